@@ -1,0 +1,37 @@
+//! What the device asks of whoever runs it.
+
+use engine::{Fault, Grid, Memory, Outcome};
+
+#[derive(Debug, Clone, Copy)]
+pub struct Config {
+    pub engine: engine::Options,
+    /// Whether [`Supervisor::call`] hears of each API call.
+    pub log_calls: bool,
+}
+
+/// Runs the device's grids and hears what it has to say. The device prints nothing itself.
+pub trait Supervisor {
+    /// Advances a launch, usually with [`Grid::run`]. After `Stalled` or `Stopped` the device does other
+    /// work and calls again. `Interrupted` ends the session: `serve` returns and drops what is pending.
+    ///
+    /// The device then reports the faults that are left in the grid. `host` makes a finding of one earlier.
+    fn advance(&mut self, grid: &mut Grid, memory: &mut Memory, host: &dyn Host) -> Outcome;
+
+    /// A bug in the program. It is reported in every mode; `run` gives it one line.
+    fn finding(&mut self, finding: check::Finding);
+
+    /// warpstep can't go on, and must end with status 125. The client exits with that status too.
+    fn failure(&mut self, message: &str);
+
+    /// Something that the user should know, such as the name of a function that we lack.
+    fn note(&mut self, message: &str);
+
+    /// One API call with its arguments and result, as a line without its newline.
+    fn call(&mut self, _line: &str) {}
+}
+
+/// The device's knowledge of the client process.
+pub trait Host {
+    /// Describes a fault, with the host lines that allocated and freed its object.
+    fn finding(&self, fault: &Fault, grid: &Grid) -> check::Finding;
+}
