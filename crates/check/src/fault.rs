@@ -1,0 +1,51 @@
+//! Findings from the faults of a launch.
+
+use engine::{Fault, FaultKind, Kernel};
+
+use crate::{Finding, Host, Kind, Role, location, memory};
+
+impl Finding {
+    /// `None` for [`FaultKind::Unsupported`], which is warpstep's failure and no bug of the program's.
+    pub fn from_fault(fault: &Fault, kernel: &Kernel, host: &dyn Host) -> Option<Finding> {
+        let mut finding = match &fault.kind {
+            FaultKind::Access { access, address, size, miss, .. } => {
+                memory::bad_access(*access, *address, u64::from(*size), miss, host)
+            }
+            FaultKind::InvalidFree { address, object } => {
+                memory::bad_free("free", *address, object.as_deref(), host)
+            }
+            FaultKind::Assert { expression, .. } => {
+                Finding::new(Kind::Assert, format!("assertion `{expression}` failed"))
+            }
+            FaultKind::Trap => Finding::new(Kind::Trap, "the kernel aborted with a trap instruction"),
+            FaultKind::StackOverflow => {
+                Finding::new(Kind::StackOverflow, "this call overflows the thread's stack")
+            }
+            FaultKind::BadTarget { address } => Finding {
+                address: Some(address.0),
+                ..Finding::new(
+                    Kind::InvalidCall,
+                    "the target of this call or jump is no device code of its type",
+                )
+            },
+            FaultKind::Deadlock => Finding::new(
+                Kind::Deadlock,
+                "every live thread of the block waits for threads that cannot arrive",
+            ),
+            FaultKind::Unsupported(_) => return None,
+        };
+        let mut stack = location::on_device(kernel.program(), &fault.stack, Role::Fault);
+        if let FaultKind::Assert { file, line, function, .. } = &fault.kind
+            && let Some(first) = stack.first_mut().filter(|first| !first.has_source())
+        {
+            // An assertion carries its own position, so it needs no line information.
+            (first.file, first.line, first.function) = (file.clone(), *line, function.clone());
+            first.ptx = None;
+        }
+        finding.locations.splice(0..0, stack);
+        finding.count = fault.count;
+        finding.kernel = Some(debuginfo::demangle(&kernel.declaration().name));
+        finding.thread = Some(fault.thread.into());
+        Some(finding)
+    }
+}

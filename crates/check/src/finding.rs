@@ -1,0 +1,179 @@
+//! The data of a finding. Its serialised form is the JSON report, so names here are a promise.
+
+use std::fmt;
+
+use serde::{Serialize, Serializer};
+
+use crate::Location;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Kind {
+    OutOfBounds,
+    Misaligned,
+    UseAfterFree,
+    InvalidFree,
+    HostPointer,
+    ReadOnly,
+    Assert,
+    Deadlock,
+    Trap,
+    StackOverflow,
+    InvalidCall,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Kind::OutOfBounds => "out-of-bounds",
+            Kind::Misaligned => "misaligned",
+            Kind::UseAfterFree => "use-after-free",
+            Kind::InvalidFree => "invalid-free",
+            Kind::HostPointer => "host-pointer",
+            Kind::ReadOnly => "read-only",
+            Kind::Assert => "assert",
+            Kind::Deadlock => "deadlock",
+            Kind::Trap => "trap",
+            Kind::StackOverflow => "stack-overflow",
+            Kind::InvalidCall => "invalid-call",
+        }
+    }
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl Serialize for Kind {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
+    }
+}
+
+/// One bug. Where it happened many times, the details are those of the first.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct Finding {
+    pub kind: Kind,
+    /// One line that stands by itself, with no source position in it.
+    pub message: String,
+    /// How many times a thread or a host call did it.
+    pub count: u64,
+    /// Every place involved. The first is the one to show: the innermost in the user's own code.
+    pub locations: Vec<Location>,
+    /// Demangled. `None` for a host call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kernel: Option<String>,
+    #[serde(flatten)]
+    pub thread: Option<Thread>,
+    /// The API function, for a host call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub call: Option<String>,
+    /// The address that was accessed, freed or called.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "hexadecimal")]
+    pub address: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub access: Option<MemoryAccess>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub object: Option<MemoryObject>,
+}
+
+impl Finding {
+    pub(crate) fn new(kind: Kind, message: impl Into<String>) -> Finding {
+        Finding {
+            kind,
+            message: message.into(),
+            count: 1,
+            locations: Vec::new(),
+            kernel: None,
+            thread: None,
+            call: None,
+            address: None,
+            access: None,
+            object: None,
+        }
+    }
+}
+
+/// The whole finding on one line. It holds the user's text, so escape it for wherever it goes.
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if let Some(location) = self.locations.first() {
+            write!(f, "{location}: ")?;
+        }
+        write!(f, "{}: {}", self.kind, self.message)?;
+        match (&self.thread, &self.kernel) {
+            (Some(thread), Some(kernel)) => write!(f, ", in {thread} of {kernel}"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// JSON numbers lose precision above 2^53 in most readers.
+fn hexadecimal<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S::Ok, S::Error> {
+    address.map(|address| format!("{address:#x}")).serialize(serializer)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct Thread {
+    pub block: [u32; 3],
+    pub thread: [u32; 3],
+}
+
+impl From<engine::ThreadId> for Thread {
+    fn from(id: engine::ThreadId) -> Thread {
+        let [block, thread] = [id.block, id.thread].map(|point| [point.x, point.y, point.z]);
+        Thread { block, thread }
+    }
+}
+
+impl fmt::Display for Thread {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let [thread, block] = [self.thread, self.block].map(|[x, y, z]| format!("({x},{y},{z})"));
+        write!(f, "thread {thread} of block {block}")
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum AccessKind {
+    Read,
+    Write,
+    Atomic,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+pub struct MemoryAccess {
+    pub kind: AccessKind,
+    /// In bytes.
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum ObjectClass {
+    Device,
+    Managed,
+    Pinned,
+    Heap,
+    Global,
+    Constant,
+    Shared,
+    DynamicShared,
+    Local,
+    Frame,
+    Parameters,
+}
+
+/// The allocation or variable that the address belongs to.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+pub struct MemoryObject {
+    pub kind: ObjectClass,
+    /// A variable's name in the source.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
+    /// In bytes.
+    pub size: u64,
+    /// Bytes from the object's start to the address.
+    pub offset: i64,
+}

@@ -1,0 +1,149 @@
+//! Places in the program, and the choice of which one the user should look at.
+
+use std::fmt;
+
+use debuginfo::SourceFrame;
+use engine::{CodePoint, Origin, Program};
+use serde::Serialize;
+
+use crate::Host;
+
+/// What a place has to do with its finding.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Role {
+    /// Where it went wrong.
+    Fault,
+    /// Where the object was allocated.
+    Allocated,
+    /// Where the object was freed.
+    Freed,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Location {
+    /// A source file. With no line information it is a PTX module, or a host binary.
+    pub file: String,
+    /// 0 in a host binary with no line information.
+    pub line: u32,
+    /// 0 when unknown.
+    pub column: u32,
+    pub function: String,
+    pub role: Role,
+    /// The place in its role's call stack: 0 is innermost, and inlined calls count.
+    pub frame: usize,
+    /// The instruction's opcode, only where `file` and `line` are those of the PTX.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ptx: Option<String>,
+}
+
+/// Folders that only a toolkit's or the system's headers are in.
+const LIBRARY_FOLDERS: &[&str] = &[
+    "/usr/include/",
+    "/usr/lib/",
+    "/usr/local/cuda",
+    "/opt/cuda",
+    "/opt/nvidia/",
+    "/site-packages/",
+    "/include/c++/",
+    "/include/cccl/",
+    "/include/cub/",
+    "/include/thrust/",
+    "/include/cuda/std/",
+    "/include/cooperative_groups",
+    "/include/crt/",
+    "/lib/clang/",
+    // nvcc names its own headers from the folder that it is installed in, wherever that is.
+    "/bin/../include/",
+    "/bin/..//include/",
+    "/bin/../targets/",
+    "/nvidia/cu13/include/",
+];
+
+impl Location {
+    /// Whether this is a line of the user's own source, rather than of a header or a generated file.
+    pub fn is_users(&self) -> bool {
+        self.has_source()
+            && !LIBRARY_FOLDERS.iter().any(|folder| self.file.contains(folder))
+            && !self.file.ends_with(".cudafe1.stub.c")
+    }
+
+    pub fn has_source(&self) -> bool {
+        self.line != 0 && self.ptx.is_none()
+    }
+
+    fn of(source: SourceFrame, role: Role) -> Location {
+        let SourceFrame { function, file, line, column } = source;
+        Location { file, line, column, function, role, frame: 0, ptx: None }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.line, &self.ptx) {
+            (0, _) => f.write_str(&self.file),
+            (line, None) => write!(f, "{}:{line}", self.file),
+            (line, Some(_)) => write!(f, "PTX line {line} of {}", self.file),
+        }
+    }
+}
+
+/// A device call stack, with its inlined calls.
+pub(crate) fn on_device(program: &Program, stack: &[CodePoint], role: Role) -> Vec<Location> {
+    arrange(stack.iter().flat_map(|&point| at_instruction(program, point, role)))
+}
+
+pub(crate) fn on_host(host: &dyn Host, site: u64, role: Role) -> Vec<Location> {
+    arrange(host.call_site(site).into_iter().map(|source| Location::of(source, role)))
+}
+
+pub(crate) fn of_origin(host: &dyn Host, origin: &Origin, role: Role) -> Vec<Location> {
+    match *origin {
+        Origin::Host(site) => on_host(host, site, role),
+        Origin::Device { program, at } => {
+            host.program(program).map(|program| on_device(&program, &[at], role)).unwrap_or_default()
+        }
+        Origin::Declared => Vec::new(),
+    }
+}
+
+fn at_instruction(program: &Program, point: CodePoint, role: Role) -> Vec<Location> {
+    let mut frames = program.debug_info(point.module).frames_at(point.function, point.statement);
+    frames.retain(|frame| frame.line != 0);
+    if !frames.is_empty() {
+        return frames.into_iter().map(|source| Location::of(source, role)).collect();
+    }
+    let module = &program.modules()[point.module];
+    let body = module.body(point.function).ok().flatten();
+    let Some(ptx::Statement::Instruction(instruction)) = body.and_then(|b| b.statements.get(point.statement))
+    else {
+        return Vec::new();
+    };
+    vec![Location {
+        file: module.name.clone(),
+        line: instruction.line,
+        column: 0,
+        function: debuginfo::demangle(&module.functions[point.function].name),
+        role,
+        frame: 0,
+        ptx: Some(instruction.opcode.to_string()),
+    }]
+}
+
+/// Numbers a call stack, drops the repeats of a recursion, and puts the frame to show first.
+fn arrange(stack: impl Iterator<Item = Location>) -> Vec<Location> {
+    let mut frames: Vec<Location> = Vec::new();
+    for location in stack {
+        if !frames.contains(&location) {
+            frames.push(location);
+        }
+    }
+    for (depth, location) in frames.iter_mut().enumerate() {
+        location.frame = depth;
+    }
+    let shown = frames.iter().position(Location::is_users);
+    if let Some(shown) = shown.or_else(|| frames.iter().position(Location::has_source)) {
+        frames[..=shown].rotate_right(1);
+    }
+    frames
+}
