@@ -1,8 +1,21 @@
 //! Fatbins, cubins and PTX text to a syntax tree. Nothing here executes code.
+//!
+//! [`load`] takes PTX text out of whatever holds it, and [`Source::parse`] makes a [`Module`] of it.
+//! Function bodies and debug sections are parsed when they are first asked for.
 
+mod container;
+mod debug_sections;
+mod lexer;
+mod module;
+mod parser;
 mod syntax;
 
+pub use container::{Capability, LoadError, LoadProblem, Source, Unit, bundle, load, units};
+pub use debug_sections::DebugSections;
 pub use syntax::*;
+
+/// The most PTX text, in bytes, that one module or one container may hold.
+pub const MAX_TEXT_BYTES: usize = 1 << 30;
 
 /// Malformed PTX.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -11,16 +24,4 @@ pub struct Error {
     pub module: String,
     pub line: u32,
     pub message: String,
-}
-
-impl Module {
-    /// Parses a module's declarations. Function bodies wait until [`Module::body`] asks for them.
-    pub fn parse(_name: &str, _text: &[u8]) -> Result<Module, Error> {
-        todo!()
-    }
-
-    /// The body of `self.functions[function]`, or `None` for a declaration.
-    pub fn body(&self, _function: usize) -> Result<Option<&Body>, Error> {
-        todo!()
-    }
 }

@@ -22,6 +22,7 @@ pub struct Module {
     pub functions: Vec<Function>,
     /// `.alias` pairs: the new name, then the function that it stands for.
     pub aliases: Vec<(Name, Name)>,
+    pub(crate) deferred: crate::module::Deferred,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -140,7 +141,9 @@ pub struct Variable {
 impl Variable {
     /// The size in bytes, saturating.
     pub fn size(&self) -> u64 {
-        self.dimensions.iter().fold(u64::from(self.ty.size() * self.vector), |size, &n| size.saturating_mul(n))
+        self.dimensions
+            .iter()
+            .fold(u64::from(self.ty.size() * self.vector), |size, &n| size.saturating_mul(n))
     }
 
     pub fn alignment(&self) -> u32 {
@@ -205,7 +208,10 @@ pub enum Statement {
     Declare(Box<Variable>),
     Label(Name),
     /// `name: .branchtargets a, b, c;`
-    BranchTargets { name: Name, targets: Vec<Name> },
+    BranchTargets {
+        name: Name,
+        targets: Vec<Name>,
+    },
     Loc(Loc),
     Instruction(Instruction),
 }
@@ -243,11 +249,22 @@ pub enum Operand {
     Name(Name),
     /// `!p`
     Not(Name),
+    /// `-a`, which only `vmad` takes.
+    Negated(Name),
+    /// `array[index+4]` with a register as index. A constant index gives an `Address` or an `Offset`.
+    Element {
+        array: Name,
+        index: Name,
+        offset: i32,
+    },
     /// `name+4`
     Offset(Name, i64),
     Literal(Literal),
     /// `[name]`, `[name+4]` or `[4]`.
-    Address { base: Option<Name>, offset: i64 },
+    Address {
+        base: Option<Name>,
+        offset: i64,
+    },
     /// `{a, b}`
     Vector(Vec<Operand>),
     /// `(a, b)` in a call.

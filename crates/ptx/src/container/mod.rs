@@ -1,0 +1,168 @@
+//! Finds PTX text in whatever holds it: fatbins, cubins, host files, archives, or plain text.
+
+mod cubin;
+mod fatbin;
+mod host;
+mod text;
+
+use std::fmt;
+
+pub use text::bundle;
+
+use crate::{Error, MAX_TEXT_BYTES, Module};
+
+/// One module's PTX text, taken out of its container.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Source {
+    /// The container's name, with `[N]` after it if it holds several modules.
+    pub name: String,
+    pub text: Vec<u8>,
+}
+
+impl Source {
+    /// Like [`Module::parse`], without copying the text.
+    pub fn parse(self) -> Result<Module, Error> {
+        Module::parse_owned(&self.name, self.text)
+    }
+}
+
+/// A compute capability as `sm_` spells it: 80 is 8.0.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Capability(pub u32);
+
+impl fmt::Display for Capability {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}.{}", self.0 / 10, self.0 % 10)
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{name}: {problem}")]
+pub struct LoadError {
+    pub name: String,
+    pub problem: LoadProblem,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum LoadProblem {
+    #[error("the {0} is cut off (truncated); copy or build it again")]
+    CutOff(&'static str),
+    #[error("{0}; copy or build it again")]
+    Damaged(String),
+    #[error("this is not PTX, a fatbin, a cubin, or a 64-bit ELF executable, library, object or archive")]
+    Unrecognized,
+    #[error(
+        "there is no PTX or other CUDA device code in it; name a file that nvcc built from kernels, \
+         which may be a shared library that the program loads"
+    )]
+    NoDeviceCode,
+    #[error(
+        "it has machine code (SASS) but no PTX, and warpstep runs PTX; rebuild with nvcc's `-arch=sm_80`, \
+         or add `-gencode arch=compute_80,code=compute_80`, to embed PTX"
+    )]
+    MachineCodeOnly,
+    #[error(
+        "its PTX needs compute capability {oldest} or newer, and the device has {device}; \
+         rebuild with `-arch=sm_{0}`, or add `-gencode arch=compute_{0},code=compute_{0}`", .device.0
+    )]
+    TooNew { oldest: Capability, device: Capability },
+    #[error("its device code is larger than the limit of 1 GiB; build fewer kernels into one file")]
+    TooLarge,
+}
+
+/// The device code of one translation unit.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unit {
+    pub name: String,
+    /// The PTX that suits the device best, even if it is too new.
+    pub text: Option<Vec<u8>>,
+    /// Why the device can't run it.
+    pub problem: Option<LoadProblem>,
+}
+
+/// The PTX that a device of this capability would run, from a fatbin, cubin, PTX text, host ELF
+/// file or archive. Units that it can't run are left out, unless that leaves nothing.
+pub fn load(name: &str, bytes: &[u8], device: Capability) -> Result<Vec<Source>, LoadError> {
+    let mut sources = Vec::new();
+    let mut first_problem = None;
+    for unit in units(name, bytes, device)? {
+        match unit.problem {
+            None => sources.extend(unit.text.map(|text| Source { name: unit.name, text })),
+            problem => first_problem = first_problem.or(problem),
+        }
+    }
+    match first_problem {
+        Some(problem) if sources.is_empty() => Err(LoadError { name: name.to_owned(), problem }),
+        _ => Ok(sources),
+    }
+}
+
+/// Every unit in a container, whether the device can run it or not.
+pub fn units(name: &str, bytes: &[u8], device: Capability) -> Result<Vec<Unit>, LoadError> {
+    let mut search = Search { device, name: name.to_owned(), units: Vec::new(), bytes_left: MAX_TEXT_BYTES };
+    search.container(bytes).map_err(|problem| LoadError { name: search.name.clone(), problem })?;
+    let mut units = search.units;
+    for namesakes in units.chunk_by_mut(|a, b| a.name == b.name) {
+        let mut modules: Vec<_> = namesakes.iter_mut().filter(|unit| unit.text.is_some()).collect();
+        if modules.len() > 1 {
+            modules.iter_mut().zip(1..).for_each(|(unit, number)| unit.name += &format!("[{number}]"));
+        }
+    }
+    Ok(units)
+}
+
+type Found = Result<(), LoadProblem>;
+
+/// One walk through a container.
+struct Search {
+    device: Capability,
+    /// The file or archive member being read.
+    name: String,
+    units: Vec<Unit>,
+    /// How much more may be copied or decompressed.
+    bytes_left: usize,
+}
+
+impl Search {
+    fn container(&mut self, bytes: &[u8]) -> Found {
+        if !host::is_archive(bytes) {
+            return self.file(bytes);
+        }
+        self.archive(bytes)
+    }
+
+    fn file(&mut self, bytes: &[u8]) -> Found {
+        if fatbin::is_fatbin(bytes) {
+            self.fatbins(bytes, |_| false)
+        } else if cubin::is_cubin(bytes) {
+            self.cubin(bytes, None)
+        } else if host::is_elf(bytes) {
+            self.host_file(bytes)
+        } else {
+            self.plain_text(bytes)
+        }
+    }
+
+    fn spend(&mut self, bytes: usize) -> Found {
+        self.bytes_left = self.bytes_left.checked_sub(bytes).ok_or(LoadProblem::TooLarge)?;
+        Ok(())
+    }
+
+    fn copy(&mut self, bytes: &[u8]) -> Result<Vec<u8>, LoadProblem> {
+        self.spend(bytes.len()).map(|()| bytes.to_vec())
+    }
+
+    /// `needs` is the capability that the container says the PTX is for.
+    fn add_ptx(&mut self, text: Vec<u8>, needs: Option<Capability>) -> Found {
+        let device = self.device;
+        let problem =
+            needs.filter(|&oldest| oldest > device).map(|oldest| LoadProblem::TooNew { oldest, device });
+        self.add(Some(text), problem)
+    }
+
+    fn add(&mut self, text: Option<Vec<u8>>, problem: Option<LoadProblem>) -> Found {
+        self.spend(size_of::<Unit>() + self.name.len())?;
+        self.units.push(Unit { name: self.name.clone(), text, problem });
+        Ok(())
+    }
+}
