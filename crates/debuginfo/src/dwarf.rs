@@ -1,0 +1,228 @@
+//! The entries of `.debug_info`, by their offset in the section.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, UnitOffset};
+use ptx::Name;
+
+use crate::Error;
+
+pub(crate) type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
+
+/// How many `DW_AT_abstract_origin` and `DW_AT_specification` links are followed. Compilers need two.
+const MAX_ORIGINS: usize = 8;
+
+pub(crate) struct Dwarf {
+    module: Arc<ptx::Module>,
+    units: Vec<Unit>,
+    /// Each function's entry, by the label at its start.
+    subprograms: HashMap<Name, usize>,
+    /// The variables outside any function.
+    pub globals: Vec<usize>,
+    /// The entries that can give a type a name.
+    pub named_types: Vec<usize>,
+}
+
+struct Unit {
+    offset: usize,
+    abbreviations: gimli::Abbreviations,
+}
+
+#[derive(Clone)]
+pub(crate) struct Entry<'a> {
+    pub dwarf: &'a Arc<Dwarf>,
+    unit: &'a Unit,
+    header: gimli::UnitHeader<Slice<'a>>,
+    raw: gimli::DebuggingInformationEntry<Slice<'a>>,
+}
+
+impl Dwarf {
+    /// Indexes the module in one pass that decodes only the attributes of functions.
+    pub fn read(module: &Arc<ptx::Module>) -> Result<Dwarf, Error> {
+        let sections = module.debug_sections()?;
+        let abbrev = gimli::DebugAbbrev::new(sections.section(".debug_abbrev"), LittleEndian);
+        let mut dwarf = Dwarf {
+            module: module.clone(),
+            units: Vec::new(),
+            subprograms: HashMap::new(),
+            globals: Vec::new(),
+            named_types: Vec::new(),
+        };
+        let mut headers = gimli::DebugInfo::new(sections.section(".debug_info"), LittleEndian).units();
+        while let Some(header) = headers.next()? {
+            let unit = Unit { offset: header.offset().0, abbreviations: header.abbreviations(&abbrev)? };
+            dwarf.index(&header, &unit, sections)?;
+            dwarf.units.push(unit);
+        }
+        Ok(dwarf)
+    }
+
+    fn index(
+        &mut self,
+        header: &gimli::UnitHeader<Slice>,
+        unit: &Unit,
+        sections: &ptx::DebugSections,
+    ) -> Result<(), Error> {
+        let mut entries = header.entries_raw(&unit.abbreviations, None)?;
+        let mut function_depth = None;
+        while !entries.is_empty() {
+            let (offset, depth) = (unit.offset + entries.next_offset().0, entries.next_depth());
+            let Some(abbreviation) = entries.read_abbreviation()? else { continue };
+            function_depth = function_depth.filter(|&outer| outer < depth);
+            match abbreviation.tag() {
+                gimli::DW_TAG_subprogram => {
+                    function_depth.get_or_insert(depth);
+                    for &specification in abbreviation.attributes() {
+                        let attribute = entries.read_attribute(specification)?;
+                        if attribute.name() == gimli::DW_AT_low_pc
+                            && let AttributeValue::Addr(address) = attribute.raw_value()
+                            && let Some((label, _)) = sections.symbol(address)
+                        {
+                            self.subprograms.insert(label.clone(), offset);
+                        }
+                    }
+                    continue;
+                }
+                gimli::DW_TAG_variable if function_depth.is_none() => self.globals.push(offset),
+                gimli::DW_TAG_structure_type
+                | gimli::DW_TAG_class_type
+                | gimli::DW_TAG_union_type
+                | gimli::DW_TAG_enumeration_type
+                | gimli::DW_TAG_typedef => self.named_types.push(offset),
+                _ => {}
+            }
+            entries.skip_attributes(abbreviation.attributes())?;
+        }
+        Ok(())
+    }
+
+    pub fn sections(&self) -> Result<&ptx::DebugSections, Error> {
+        Ok(self.module.debug_sections()?)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.units.is_empty()
+    }
+
+    /// The entry that describes this body.
+    pub fn subprogram<'a>(self: &'a Arc<Self>, body: &ptx::Body) -> Result<Option<Entry<'a>>, Error> {
+        let offset = body.statements.iter().find_map(|statement| match statement {
+            ptx::Statement::Label(label) => self.subprograms.get(label),
+            _ => None,
+        });
+        offset.map(|&offset| self.entry(offset)).transpose()
+    }
+
+    pub fn entry<'a>(self: &'a Arc<Self>, offset: usize) -> Result<Entry<'a>, Error> {
+        let before = self.units.partition_point(|unit| unit.offset <= offset);
+        let unit =
+            self.units[..before].last().ok_or_else(|| Error::malformed("a reference outside any unit"))?;
+        let header = gimli::DebugInfo::new(self.sections()?.section(".debug_info"), LittleEndian)
+            .header_from_offset(gimli::DebugInfoOffset(unit.offset))?;
+        let raw = header.entry(&unit.abbreviations, UnitOffset(offset - unit.offset))?;
+        Ok(Entry { dwarf: self, unit, header, raw })
+    }
+}
+
+impl<'a> Entry<'a> {
+    pub fn tag(&self) -> DwTag {
+        self.raw.tag()
+    }
+
+    pub fn offset(&self) -> usize {
+        self.unit.offset + self.raw.offset().0
+    }
+
+    pub fn encoding(&self) -> gimli::Encoding {
+        self.header.encoding()
+    }
+
+    /// Everything below this entry in preorder, with its depth: 1 for a child.
+    pub fn descendants(&self) -> Result<Vec<(usize, Entry<'a>)>, Error> {
+        let mut cursor = self.header.entries_at_offset(&self.unit.abbreviations, self.raw.offset())?;
+        cursor.next_dfs()?;
+        let mut found = Vec::new();
+        while let Some(raw) = cursor.next_dfs()?.filter(|raw| raw.depth() > 0) {
+            let entry = Entry { dwarf: self.dwarf, unit: self.unit, header: self.header, raw: raw.clone() };
+            found.push((raw.depth().unsigned_abs(), entry));
+        }
+        Ok(found)
+    }
+
+    pub fn children(&self) -> Result<impl Iterator<Item = Entry<'a>> + use<'a>, Error> {
+        Ok(self.descendants()?.into_iter().filter(|(depth, _)| *depth == 1).map(|(_, entry)| entry))
+    }
+
+    pub fn attribute(&self, name: DwAt) -> Option<&gimli::Attribute<Slice<'a>>> {
+        self.raw.attr(name)
+    }
+
+    pub fn number(&self, name: DwAt) -> Option<u64> {
+        self.attribute(name)?.raw_value().udata_value()
+    }
+
+    pub fn has(&self, name: DwAt) -> bool {
+        self.raw.has_attr(name)
+    }
+
+    pub fn text(&self, name: DwAt) -> Option<String> {
+        let strings = gimli::DebugStr::new(self.dwarf.sections().ok()?.section(".debug_str"), LittleEndian);
+        Some(self.attribute(name)?.string_value(&strings)?.to_string_lossy().into_owned())
+    }
+
+    /// The code label that an address attribute names.
+    pub fn label(&self, name: DwAt) -> Option<Name> {
+        let AttributeValue::Addr(address) = self.attribute(name)?.raw_value() else { return None };
+        Some(self.dwarf.sections().ok()?.symbol(address)?.0.clone())
+    }
+
+    /// The offset of the entry that an attribute refers to.
+    pub fn target(&self, name: DwAt) -> Result<Option<usize>, Error> {
+        match self.attribute(name).map(gimli::Attribute::raw_value) {
+            None => Ok(None),
+            Some(AttributeValue::UnitRef(offset)) => Ok(Some(self.unit.offset.saturating_add(offset.0))),
+            Some(AttributeValue::DebugInfoRef(offset)) => Ok(Some(offset.0)),
+            Some(_) => Err(Error::malformed(format_args!("{name} is not a reference"))),
+        }
+    }
+
+    /// The abstract instance or declaration that this entry completes.
+    pub fn origin(&self) -> Result<Option<Entry<'a>>, Error> {
+        let target = self.target(gimli::DW_AT_abstract_origin)?.or(self.target(gimli::DW_AT_specification)?);
+        target.map(|offset| self.dwarf.entry(offset)).transpose()
+    }
+
+    /// The first answer that this entry or one of its origins gives.
+    pub fn inherited<T>(&self, get: impl Fn(&Entry<'a>) -> Option<T>) -> Result<Option<T>, Error> {
+        if let Some(found) = get(self) {
+            return Ok(Some(found));
+        }
+        let mut next = self.origin()?;
+        for _ in 0..MAX_ORIGINS {
+            let Some(entry) = next else { return Ok(None) };
+            if let Some(found) = get(&entry) {
+                return Ok(Some(found));
+            }
+            next = entry.origin()?;
+        }
+        Err(Error::malformed("an entry is its own origin"))
+    }
+
+    pub fn name(&self) -> Result<Option<String>, Error> {
+        self.inherited(|entry| entry.text(gimli::DW_AT_name))
+    }
+
+    /// The mangled name if there is one, else the plain one.
+    pub fn symbol(&self) -> Result<Option<String>, Error> {
+        let linkage = self.inherited(|entry| {
+            entry.text(gimli::DW_AT_linkage_name).or_else(|| entry.text(gimli::DW_AT_MIPS_linkage_name))
+        })?;
+        if linkage.is_some() { Ok(linkage) } else { self.name() }
+    }
+
+    /// The offset of the entry's type; `None` stands for `void`.
+    pub fn type_offset(&self) -> Result<Option<usize>, Error> {
+        self.inherited(|entry| entry.target(gimli::DW_AT_type).transpose())?.transpose()
+    }
+}

@@ -1,0 +1,300 @@
+//! One function's code, seen from its source.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use ptx::{Body, Position, Statement};
+
+use crate::dwarf::Dwarf;
+use crate::flow::{self, Flow};
+use crate::scopes::{self, Scope};
+use crate::{Error, Location, Type, TypeKind, Variable, type_entries};
+
+const NOWHERE: Position = Position { file: 0, line: 0, column: 0 };
+
+/// The function itself, or one call that was inlined into it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
+pub struct Instance(usize);
+
+/// Where a statement is within one instance. Line 0 marks code that belongs to no line.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Level {
+    pub instance: Instance,
+    pub position: Position,
+}
+
+struct InstanceData {
+    symbol: String,
+    called_from: Option<Level>,
+}
+
+#[derive(Clone, Copy)]
+struct Row {
+    innermost: Level,
+    /// The first instruction after a `.loc`.
+    starts_line: bool,
+    scope: usize,
+}
+
+pub struct Function {
+    module: Arc<ptx::Module>,
+    index: usize,
+    instances: Vec<InstanceData>,
+    /// One for each statement.
+    rows: Vec<Row>,
+    /// Empty without DWARF. Lines stay usable when it is malformed.
+    scopes: Result<Vec<Scope>, Error>,
+    /// The type that it returns.
+    result: Option<(Arc<Dwarf>, Option<usize>)>,
+    declared_at: Option<Position>,
+    prologue_end: Option<usize>,
+}
+
+impl Function {
+    pub(crate) fn new(
+        module: &Arc<ptx::Module>,
+        index: usize,
+        body: &Body,
+        dwarf: Result<&Arc<Dwarf>, Error>,
+    ) -> Function {
+        let mut result = None;
+        let scopes = dwarf.and_then(|dwarf| {
+            let Some(entry) = dwarf.subprogram(body)? else { return Ok(Vec::new()) };
+            result = Some((dwarf.clone(), entry.type_offset()?));
+            scopes::read(&entry)
+        });
+        let mut function = Function {
+            module: module.clone(),
+            index,
+            instances: vec![InstanceData {
+                symbol: module.functions[index].name.to_string(),
+                called_from: None,
+            }],
+            rows: Vec::with_capacity(body.statements.len()),
+            scopes,
+            result,
+            declared_at: None,
+            prologue_end: None,
+        };
+        function.read_lines(body);
+        function.place_scopes(body);
+        function.prologue_end = function.find_prologue_end(body);
+        function
+    }
+
+    fn read_lines(&mut self, body: &Body) {
+        // `inlined_at` gives only a position. It means the latest `.loc` that had that position.
+        let mut latest: HashMap<Position, Instance> = HashMap::new();
+        let mut known = HashMap::new();
+        let innermost = Level { instance: Instance(0), position: NOWHERE };
+        let mut row = Row { innermost, starts_line: true, scope: 0 };
+        for statement in &body.statements {
+            if let Statement::Loc(loc) = statement {
+                let instance = loc.inlined_at.map_or(Instance(0), |position| {
+                    let instance = latest.get(&position).copied().unwrap_or_default();
+                    *known.entry((instance, position, &loc.function_name)).or_insert_with(|| {
+                        let symbol = self.inlined_symbol(loc).unwrap_or_else(|| "??".to_owned());
+                        self.instances
+                            .push(InstanceData { symbol, called_from: Some(Level { instance, position }) });
+                        Instance(self.instances.len() - 1)
+                    })
+                });
+                latest.insert(loc.position, instance);
+                self.declared_at.get_or_insert(loc.position);
+                row = Row {
+                    innermost: Level { instance, position: loc.position },
+                    starts_line: true,
+                    scope: 0,
+                };
+            }
+            self.rows.push(row);
+            row.starts_line &= !matches!(statement, Statement::Instruction(_));
+        }
+    }
+
+    fn inlined_symbol(&self, loc: &ptx::Loc) -> Option<String> {
+        let (label, offset) = loc.function_name.as_ref()?;
+        let sections = self.module.debug_sections().ok()?;
+        let start = usize::try_from(sections.label_offset(label)?.checked_add(*offset)?).ok()?;
+        let text = sections.section(".debug_str").get(start..)?.split(|&byte| byte == 0).next()?;
+        Some(String::from_utf8_lossy(text).into_owned())
+    }
+
+    /// Gives each statement its scope, and its inlined calls unless `.loc` did. `.loc` is the more exact,
+    /// since a scope has a single range even if optimisation scattered its code.
+    fn place_scopes(&mut self, body: &Body) {
+        let Some(scopes) = self.scopes.as_ref().ok().filter(|scopes| !scopes.is_empty()) else { return };
+        let flow = Flow::new(body);
+        let lines_have_calls = self.instances.len() > 1;
+        let mut instances: Vec<Instance> = Vec::new();
+        for (index, scope) in scopes.iter().enumerate() {
+            let mut instance = scope.parent.map_or(Instance(0), |parent| instances[parent]);
+            if let Some(call) = scope.call.as_ref().filter(|_| !lines_have_calls) {
+                let called_from = Some(Level { instance, position: call.at });
+                instance = Instance(self.instances.len());
+                self.instances.push(InstanceData { symbol: call.symbol.clone(), called_from });
+            }
+            instances.push(instance);
+            let Some((start, end)) = &scope.labels else { continue };
+            let Some(start) = flow.label(start, 0) else { continue };
+            let end = flow.label(end, 0).unwrap_or(self.rows.len());
+            for row in self.rows.get_mut(start..end).unwrap_or_default() {
+                row.scope = index;
+                if !lines_have_calls {
+                    row.innermost.instance = instance;
+                }
+            }
+        }
+    }
+
+    fn find_prologue_end(&self, body: &Body) -> Option<usize> {
+        let flow = Flow::new(body);
+        let mut instructions =
+            (0..self.rows.len()).filter_map(|index| Some((index, flow.instruction(index)?)));
+        let first = instructions.clone().next()?.0;
+        let Some(declared_at) = self.declared_at else { return Some(first) };
+        let end = instructions.find(|&(index, instruction)| {
+            let position = self.rows[index].innermost.position;
+            (position != declared_at && position.line != 0) || flow::is_jump(instruction)
+        });
+        Some(end.map_or(first, |(index, _)| index))
+    }
+
+    pub fn body(&self) -> &Body {
+        self.module.body(self.index).ok().flatten().expect("a Function is made from a parsed body")
+    }
+
+    pub fn instruction(&self, statement: usize) -> Option<&ptx::Instruction> {
+        match self.body().statements.get(statement)? {
+            Statement::Instruction(instruction) => Some(instruction),
+            _ => None,
+        }
+    }
+
+    /// The indices of the statements that are instructions.
+    pub fn instructions(&self) -> impl Iterator<Item = usize> {
+        let statements = self.body().statements.iter().enumerate();
+        statements
+            .filter(|(_, statement)| matches!(statement, Statement::Instruction(_)))
+            .map(|(index, _)| index)
+    }
+
+    /// Where the function starts in the source; `None` without line information.
+    pub fn declared_at(&self) -> Option<Position> {
+        self.declared_at
+    }
+
+    /// The first instruction at which the arguments can be read.
+    pub fn prologue_end(&self) -> Option<usize> {
+        self.prologue_end
+    }
+
+    /// The function's own level, then each call that was inlined on the way to the statement.
+    pub fn levels(&self, statement: usize) -> Vec<Level> {
+        let mut levels: Vec<_> = self.levels_outwards(statement).collect();
+        levels.reverse();
+        levels
+    }
+
+    /// [`Function::levels`], innermost first.
+    pub fn levels_outwards(&self, statement: usize) -> impl Iterator<Item = Level> {
+        let innermost = self.rows.get(statement).map(|row| row.innermost);
+        std::iter::successors(innermost, |level| self.instances[level.instance.0].called_from)
+    }
+
+    /// The statement, or for code that the compiler gave no line, the next one that has a line: such code
+    /// is mostly hoisted or merged from what follows.
+    pub fn nearest_with_line(&self, statement: usize) -> usize {
+        let has_line = |&index: &usize| self.rows[index].innermost.position.line != 0;
+        let before = || (0..statement.min(self.rows.len())).rfind(has_line);
+        (statement..self.rows.len()).find(has_line).or_else(before).unwrap_or(statement)
+    }
+
+    /// Whether the instruction is the first after a `.loc`.
+    pub fn starts_line(&self, statement: usize) -> bool {
+        self.rows.get(statement).is_some_and(|row| row.starts_line)
+    }
+
+    /// The instance's mangled name.
+    pub fn symbol(&self, instance: Instance) -> &str {
+        &self.instances[instance.0].symbol
+    }
+
+    /// The function itself, then each inlined call.
+    pub fn instances(&self) -> impl Iterator<Item = Instance> {
+        (0..self.instances.len()).map(Instance)
+    }
+
+    /// The instructions at which control first reaches a wanted level, with that level's index.
+    /// Optimisation can copy a line into several branches, and each instance counts apart.
+    pub fn entries(&self, wanted: impl Fn(Level) -> bool) -> Vec<(usize, usize)> {
+        let mut members: BTreeMap<Instance, HashMap<usize, usize>> = BTreeMap::new();
+        for statement in self.instructions() {
+            for (index, level) in
+                self.levels(statement).into_iter().enumerate().filter(|(_, level)| wanted(*level))
+            {
+                members.entry(level.instance).or_default().insert(statement, index);
+            }
+        }
+        let Some(start) = self.prologue_end.filter(|_| !members.is_empty()) else { return Vec::new() };
+        let flow = Flow::new(self.body());
+        let mut entries = Vec::new();
+        for statements in members.values() {
+            // What the prologue holds is entered at its end, where the arguments can be read.
+            if statements.keys().any(|&statement| statement < start) {
+                entries.push((start, 0));
+                continue;
+            }
+            let mut seen = vec![false; self.rows.len()];
+            let mut pending = vec![0];
+            while let Some(statement) = pending.pop() {
+                match statements.get(&statement) {
+                    _ if std::mem::replace(&mut seen[statement], true) => {}
+                    Some(&level) => entries.push((statement, level)),
+                    None => pending.extend(flow.successors(statement)),
+                }
+            }
+        }
+        entries.sort_unstable();
+        entries.dedup();
+        entries
+    }
+
+    /// Whether DWARF describes the function, as it does with `-G`.
+    pub fn has_variables(&self) -> bool {
+        self.scopes.as_ref().map_or(true, |scopes| !scopes.is_empty())
+    }
+
+    /// The variables in scope at one level of a statement, innermost scope first.
+    pub fn variables(
+        &self,
+        statement: usize,
+        level: usize,
+    ) -> Result<impl Iterator<Item = &Variable>, Error> {
+        let scopes = self.scopes.as_ref().map_err(Error::clone)?;
+        let innermost = self.rows.get(statement).and_then(|row| scopes.get(row.scope));
+        let visible = std::iter::successors(innermost, |scope| Some(&scopes[scope.parent?]))
+            .filter(move |scope| scope.level == level);
+        // In optimised code a scope's range may cover part of another inlined call.
+        let is_this_call = visible.clone().filter_map(|scope| scope.call.as_ref()).all(|call| {
+            self.levels(statement).get(level - 1).is_some_and(|caller| caller.position.line == call.at.line)
+        });
+        Ok(visible.filter(move |_| is_this_call).flat_map(|scope| &scope.variables))
+    }
+
+    /// Where one of its variables is just before a statement; `None` if it is nowhere.
+    pub fn location<'a>(
+        &self,
+        variable: &'a Variable,
+        statement: usize,
+    ) -> Result<Option<&'a Location>, Error> {
+        variable.location(Some((self.body(), statement)))
+    }
+
+    /// What it returns; `None` for `void`, and without DWARF.
+    pub fn result_type(&self) -> Result<Option<Type>, Error> {
+        let ty =
+            self.result.as_ref().map(|(dwarf, offset)| type_entries::read(dwarf, *offset)).transpose()?;
+        Ok(ty.filter(|ty| !matches!(ty.resolved(), TypeKind::Void)))
+    }
+}

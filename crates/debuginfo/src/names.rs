@@ -1,0 +1,113 @@
+//! C++ symbols as people write them.
+
+use cpp_demangle::{DemangleOptions, Symbol};
+
+/// A C++ symbol as its source spells it, with parameter types. Any other name is unchanged.
+pub fn demangle(symbol: &str) -> String {
+    spell(symbol, DemangleOptions::new().no_return_type())
+}
+
+/// A symbol's qualified name alone, such as `ns::add<int>`.
+pub fn qualified_name(symbol: &str) -> String {
+    spell(symbol, DemangleOptions::new().no_return_type().no_params())
+}
+
+fn spell(symbol: &str, options: DemangleOptions) -> String {
+    // With -rdc=true nvcc makes `static` symbols unique as `__nv_static_<N>_<N characters>_<symbol>`.
+    let symbol = without_unit_prefix(symbol).unwrap_or(symbol);
+    // The demangler also reads bare type codes, which would turn a kernel named `f` into `float`.
+    let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
+    let Some(mut text) = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()) else {
+        return symbol.to_owned();
+    };
+    // Without -rdc it wraps them in a namespace that is named after the file.
+    while let Some(start) = text.find("_INTERNAL_")
+        && let Some(length) = text[start..].find("::")
+        && text[start..start + length].chars().all(is_word)
+        && !text[..start].ends_with(is_word)
+    {
+        text.replace_range(start..start + length + 2, "");
+    }
+    text
+}
+
+fn without_unit_prefix(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse::<usize>().ok()?..)?.strip_prefix('_')
+}
+
+fn is_word(character: char) -> bool {
+    character.is_alphanumeric() || character == '_'
+}
+
+/// Whether a user who writes `wanted` means `symbol`. As in GDB, leading scopes, template arguments
+/// and the parameter list may be left out, and a leading `::` asks for the whole name.
+pub fn name_matches(wanted: &str, symbol: &str) -> bool {
+    if wanted == symbol {
+        return true;
+    }
+    // Demangling is slow, and a mangled name holds its identifiers verbatim.
+    let first_word = wanted.split(|c| !is_word(c)).find(|word| !word.is_empty()).unwrap_or_default();
+    if !symbol.contains(first_word) && !matches!(first_word, "operator" | "std" | "anonymous") {
+        return false;
+    }
+    let squeeze = |text: &str| text.replace(' ', "");
+    let wanted = squeeze(wanted);
+    let spellings = [qualified_name(symbol), demangle(symbol)].map(|name| squeeze(&name));
+    spellings.iter().flat_map(|name| [without_template_arguments(name), name.clone()]).any(|name| {
+        [Some(name.as_str()), name.strip_suffix("const").filter(|name| name.ends_with(')'))]
+            .into_iter()
+            .flatten()
+            .any(|name| match wanted.strip_prefix("::") {
+                Some(whole) => name == whole,
+                None => {
+                    name.strip_suffix(&wanted).is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
+                }
+            })
+    })
+}
+
+fn without_template_arguments(name: &str) -> String {
+    let mut plain = String::new();
+    let mut depth = 0usize;
+    for character in name.chars() {
+        let in_operator = plain.trim_end_matches(['<', '>', '-']).ends_with("operator");
+        match character {
+            '<' if !in_operator => depth += 1,
+            '>' if depth > 0 => depth -= 1,
+            _ if depth == 0 => plain.push(character),
+            _ => {}
+        }
+    }
+    plain
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn demangles_only_cpp_symbols() {
+        assert_eq!(demangle("_Z4kernPii"), "kern(int*, int)");
+        assert_eq!(demangle("f"), "f");
+        assert_eq!(demangle("_Znot valid"), "_Znot valid");
+        assert_eq!(qualified_name("_ZN2ns3addIiEET_S1_S1_"), "ns::add<int>");
+        assert_eq!(qualified_name("_ZN31_INTERNAL_4d6943fd_4_a_cu_table12__float2halfEf"), "__float2half");
+        assert_eq!(qualified_name("__nv_static_5__a_cu__Z6helperi"), "helper");
+    }
+
+    #[test]
+    fn a_name_may_leave_out_scopes_arguments_and_parameters() {
+        let add = "_ZN2ns3addIiEET_S1_S1_";
+        for wanted in
+            ["add", "ns::add", "add<int>", "::ns::add<int>", "add(int, int)", "add<int>(int,int)", add]
+        {
+            assert!(name_matches(wanted, add), "{wanted}");
+        }
+        for wanted in ["dd", "::add", "add<float>", "ns", "add(int)", "s::add"] {
+            assert!(!name_matches(wanted, add), "{wanted}");
+        }
+        assert!(name_matches("P::twice()", "_ZNK1P5twiceEv"));
+        assert!(name_matches("operator<", "_ZNK1PltERKS_"));
+    }
+}

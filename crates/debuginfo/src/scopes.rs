@@ -1,0 +1,205 @@
+//! A function's lexical scopes, inlined calls and variables, as its DWARF gives them.
+
+use std::sync::{Arc, OnceLock};
+
+use gimli::{AttributeValue, LittleEndian, RawLocListEntry};
+use ptx::{Name, Position};
+
+use crate::dwarf::{Dwarf, Entry};
+use crate::flow::{self, Flow};
+use crate::tracking::{Span, Track};
+use crate::{Error, Location, Type, type_entries};
+
+/// Scopes are kept in preorder, so the function's own is first and a parent precedes its children.
+pub(crate) struct Scope {
+    pub parent: Option<usize>,
+    /// The labels at its start and end.
+    pub labels: Option<(Name, Name)>,
+    pub call: Option<InlinedCall>,
+    /// How many inlined calls it is in.
+    pub level: usize,
+    pub variables: Vec<Variable>,
+}
+
+pub(crate) struct InlinedCall {
+    pub symbol: String,
+    pub at: Position,
+}
+
+pub struct Variable {
+    pub name: String,
+    pub is_parameter: bool,
+    line: u64,
+    dwarf: Arc<Dwarf>,
+    entry: usize,
+    ty: OnceLock<Result<Type, Error>>,
+    place: OnceLock<Result<Place, Error>>,
+}
+
+enum Place {
+    Fixed(Location),
+    Moving(Track),
+}
+
+pub(crate) fn read(function: &Entry) -> Result<Vec<Scope>, Error> {
+    let mut scopes = vec![Scope::new(function, None, 0)?];
+    // The scope at each depth above the current entry. Nested types and functions have none.
+    let mut open = vec![Some(0)];
+    for (depth, entry) in function.descendants()? {
+        open.truncate(depth);
+        let mut opened = None;
+        match (open.last().copied().flatten(), entry.tag()) {
+            (Some(scope), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter) => {
+                scopes[scope].variables.extend(Variable::new(&entry, entry.name()?)?);
+            }
+            (Some(parent), gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine) => {
+                opened = Some(scopes.len());
+                scopes.push(Scope::new(&entry, Some(parent), scopes[parent].level)?);
+            }
+            _ => {}
+        }
+        open.push(opened);
+    }
+    for scope in &mut scopes {
+        // nvcc groups locals by where it keeps them; people expect the source's order.
+        scope.variables.sort_by_key(|variable| (!variable.is_parameter).then_some(variable.line));
+    }
+    Ok(scopes)
+}
+
+impl Scope {
+    fn new(entry: &Entry, parent: Option<usize>, outer_level: usize) -> Result<Scope, Error> {
+        let number = |name| entry.number(name).and_then(|number| number.try_into().ok()).unwrap_or(0);
+        let mut call = None;
+        if entry.tag() == gimli::DW_TAG_inlined_subroutine {
+            let [file, line, column] =
+                [gimli::DW_AT_call_file, gimli::DW_AT_call_line, gimli::DW_AT_call_column].map(number);
+            call = Some(InlinedCall {
+                symbol: entry.symbol()?.unwrap_or_default(),
+                at: Position { file, line, column },
+            });
+        }
+        // Static and shared variables are the same in every inlined copy, so only the origin lists them.
+        let mut variables = Vec::new();
+        if let Some(origin) = entry.origin()?.filter(|origin| origin.tag() == gimli::DW_TAG_subprogram) {
+            for (_, shared) in origin.descendants()? {
+                if shared.tag() == gimli::DW_TAG_variable && shared.has(gimli::DW_AT_location) {
+                    variables.extend(Variable::new(&shared, shared.name()?)?);
+                }
+            }
+        }
+        let labels = entry.label(gimli::DW_AT_low_pc).zip(entry.label(gimli::DW_AT_high_pc));
+        Ok(Scope { parent, labels, level: outer_level + usize::from(call.is_some()), call, variables })
+    }
+}
+
+impl Variable {
+    pub(crate) fn new(entry: &Entry, name: Option<String>) -> Result<Option<Variable>, Error> {
+        let line = entry.inherited(|entry| entry.number(gimli::DW_AT_decl_line))?.unwrap_or(0);
+        Ok(name.map(|name| Variable {
+            name,
+            is_parameter: entry.tag() == gimli::DW_TAG_formal_parameter,
+            line,
+            dwarf: entry.dwarf.clone(),
+            entry: entry.offset(),
+            ty: OnceLock::new(),
+            place: OnceLock::new(),
+        }))
+    }
+
+    pub fn ty(&self) -> Result<Type, Error> {
+        self.ty
+            .get_or_init(|| type_entries::read(&self.dwarf, self.dwarf.entry(self.entry)?.type_offset()?))
+            .clone()
+    }
+
+    /// Where the variable is just before a statement of its function's body, which a global lacks.
+    pub(crate) fn location(&self, at: Option<(&ptx::Body, usize)>) -> Result<Option<&Location>, Error> {
+        let place = self.place.get_or_init(|| self.place(at.map(|(body, _)| body)));
+        Ok(match place.as_ref().map_err(Error::clone)? {
+            Place::Fixed(location) => Some(location),
+            Place::Moving(track) => at.and_then(|(_, statement)| track.at(statement)),
+        })
+    }
+
+    /// The location, unless it is a list.
+    pub(crate) fn single_location(&self, depot: Option<&Name>) -> Result<Option<Location>, Error> {
+        let entry = self.dwarf.entry(self.entry)?;
+        if let Some(location) = entry.attribute(gimli::DW_AT_location) {
+            return location
+                .exprloc_value()
+                .map(|bytes| Location::decode(&entry, bytes.0, depot))
+                .transpose();
+        }
+        let constant =
+            entry.inherited(|entry| match entry.attribute(gimli::DW_AT_const_value)?.raw_value() {
+                AttributeValue::Block(bytes) => Some(bytes.to_vec()),
+                AttributeValue::Sdata(value) => Some(i128::from(value).to_le_bytes().to_vec()),
+                value => Some(u128::from(value.udata_value()?).to_le_bytes().to_vec()),
+            })?;
+        Ok(Some(constant.map(Location::constant).unwrap_or_default()))
+    }
+
+    fn place(&self, body: Option<&ptx::Body>) -> Result<Place, Error> {
+        let depot = body.and_then(depot);
+        let (single, Some(body)) = (self.single_location(depot)?, body) else {
+            return Ok(Place::Fixed(self.single_location(None)?.unwrap_or_default()));
+        };
+        let flow = Flow::new(body);
+        let spans = match single {
+            Some(location) if location.as_register().is_none() => {
+                return Ok(Place::Fixed(location.with_addresses(|register| parameter_in(&flow, register))));
+            }
+            Some(location) => vec![Span { statements: 0..body.statements.len(), location }],
+            None => self.spans(&flow, depot)?,
+        };
+        Ok(Place::Moving(Track::new(&flow, &spans)))
+    }
+
+    fn spans(&self, flow: &Flow, depot: Option<&Name>) -> Result<Vec<Span>, Error> {
+        let entry = self.dwarf.entry(self.entry)?;
+        let Some(AttributeValue::LocationListsRef(offset)) =
+            entry.attribute(gimli::DW_AT_location).map(|at| at.value())
+        else {
+            return Err(Error::malformed("a location is neither an expression nor a list"));
+        };
+        let sections = self.dwarf.sections()?;
+        let lists = gimli::LocationLists::new(
+            gimli::DebugLoc::new(sections.section(".debug_loc"), LittleEndian),
+            gimli::DebugLocLists::new(sections.section(".debug_loclists"), LittleEndian),
+        );
+        let statement = |address| flow.label(sections.symbol(address)?.0, 0);
+        let mut entries = lists.raw_locations(offset, entry.encoding())?;
+        let mut spans = Vec::new();
+        while let Some(raw) = entries.next()? {
+            if let RawLocListEntry::AddressOrOffsetPair { begin, end, data }
+            | RawLocListEntry::StartEnd { begin, end, data } = raw
+                && let Some(start) = statement(begin)
+            {
+                let location = Location::decode(&entry, data.0, depot)?;
+                spans.push(Span {
+                    statements: start..statement(end).unwrap_or(flow.statements.len()),
+                    location: location.with_addresses(|register| parameter_in(flow, register)),
+                });
+            }
+        }
+        Ok(spans)
+    }
+}
+
+/// The `.local` variable that holds the function's frame.
+pub(crate) fn depot(body: &ptx::Body) -> Option<&Name> {
+    body.statements.iter().find_map(|statement| match statement {
+        ptx::Statement::Declare(variable) if variable.space == ptx::Space::Local => Some(&variable.name),
+        _ => None,
+    })
+}
+
+/// The parameter whose address is all that a register ever holds, as clang does for a struct.
+fn parameter_in(flow: &Flow, register: &Name) -> Option<Name> {
+    let mut writes = (0..flow.statements.len())
+        .filter_map(|index| flow.instruction(index))
+        .filter(|instruction| flow::destinations(instruction).any(|written| written == register));
+    let (_, source) = flow::as_copy(writes.next()?)?;
+    (writes.next().is_none() && !source.starts_with('%')).then(|| source.clone())
+}

@@ -1,0 +1,158 @@
+//! Which register holds a variable at each statement.
+//!
+//! PTX location lists can't be read as they stand. Each range just runs on in text order until the
+//! next assignment, so an `else` branch gets the register that its `then` branch set, and the code after
+//! a loop gets one from the loop's body. Only the start of a range is true: there the variable was given
+//! that location. So we follow those assignments, and copies between registers, along the control flow.
+//! Where paths meet, the variable is in the locations that they agree on, and is otherwise unavailable.
+
+use std::ops::Range;
+
+use crate::Location;
+use crate::flow::{self, Flow};
+
+/// One entry of a location list, over statement indices.
+pub(crate) struct Span {
+    pub statements: Range<usize>,
+    pub location: Location,
+}
+
+/// A variable's location before each statement.
+pub(crate) struct Track {
+    locations: Vec<Location>,
+    by_statement: Vec<Option<u32>>,
+}
+
+/// The locations that hold the value, as indices into [`Track::locations`]. `None` is a variable that
+/// has no value yet, which agrees with any other path.
+type Holders = Option<Vec<u32>>;
+
+struct Tracker<'a> {
+    flow: &'a Flow<'a>,
+    locations: Vec<Location>,
+    /// What the list says at each statement.
+    listed: Vec<Option<u32>>,
+    /// Whether a range starts or ends there.
+    changes: Vec<bool>,
+}
+
+impl Track {
+    pub fn new(flow: &Flow, spans: &[Span]) -> Track {
+        let count = flow.statements.len();
+        let mut tracker = Tracker {
+            flow,
+            locations: Vec::new(),
+            listed: vec![None; count],
+            changes: vec![false; count + 1],
+        };
+        for span in spans {
+            tracker.add(span);
+        }
+        let states = tracker.solve();
+        let pick = |(state, listed): (Option<Holders>, &Option<u32>)| {
+            let holders = state.flatten()?;
+            listed.filter(|listed| holders.contains(listed)).or(holders.first().copied())
+        };
+        Track {
+            by_statement: states.into_iter().zip(&tracker.listed).map(pick).collect(),
+            locations: tracker.locations,
+        }
+    }
+
+    pub fn at(&self, statement: usize) -> Option<&Location> {
+        Some(&self.locations[(*self.by_statement.get(statement)?)? as usize])
+    }
+}
+
+impl Tracker<'_> {
+    fn add(&mut self, span: &Span) {
+        let (start, end) = (self.reachable(span.statements.start), self.reachable(span.statements.end));
+        if start < end {
+            let location = self.intern(&span.location);
+            self.listed[start..end].fill(Some(location));
+            // A register that is listed from the function's entry holds nothing until it is written.
+            let at_entry = (0..start).all(|index| self.flow.instruction(index).is_none());
+            self.changes[start] |= !(at_entry && span.location.as_register().is_some());
+            self.changes[end] = true;
+        }
+    }
+
+    /// A label right after a jump stands for the start of the next block.
+    fn reachable(&self, label: usize) -> usize {
+        let count = self.listed.len();
+        let is_instruction = |&index: &usize| self.flow.instruction(index).is_some();
+        match (0..label).rfind(is_instruction) {
+            Some(previous) if !self.flow.falls_through(previous) => {
+                (label..count).find(is_instruction).unwrap_or(count)
+            }
+            _ => label,
+        }
+    }
+
+    fn intern(&mut self, location: &Location) -> u32 {
+        let known = self.locations.iter().position(|known| known == location);
+        known.unwrap_or_else(|| {
+            self.locations.push(location.clone());
+            self.locations.len() - 1
+        }) as u32
+    }
+
+    /// The holders at each statement, or `None` for one that can't be reached. A set only ever shrinks,
+    /// so this ends.
+    fn solve(&mut self) -> Vec<Option<Holders>> {
+        let mut arriving: Vec<Option<Holders>> = vec![None; self.listed.len()];
+        let mut states = arriving.clone();
+        let mut pending = std::collections::BTreeSet::new();
+        if let Some(entry) = arriving.first_mut() {
+            *entry = Some(None);
+            pending.insert(0);
+        }
+        while let Some(index) = pending.pop_first() {
+            let mut holders = arriving[index].clone().flatten();
+            if self.changes[index] {
+                assign(&mut holders, self.listed[index]);
+            }
+            states[index] = Some(holders.clone());
+            self.execute(index, &mut holders);
+            for next in self.flow.successors(index) {
+                let met = Some(match (arriving[next].clone().flatten(), &holders) {
+                    (Some(old), Some(new)) => {
+                        Some(old.into_iter().filter(|holder| new.contains(holder)).collect())
+                    }
+                    (old, new) => old.or_else(|| new.clone()),
+                });
+                if met != arriving[next] {
+                    arriving[next] = met;
+                    pending.insert(next);
+                }
+            }
+        }
+        states
+    }
+
+    fn execute(&mut self, index: usize, holders: &mut Holders) {
+        let Some(instruction) = self.flow.instruction(index) else { return };
+        let is = |holder: u32, name| self.locations[holder as usize].as_register() == Some(name);
+        if let Some((to, from)) = flow::as_copy(instruction)
+            && let Some(set) = holders.as_mut().filter(|set| set.iter().any(|&holder| is(holder, from)))
+        {
+            let copy = self.intern(&Location::register(to.clone()));
+            set.extend(Some(copy).filter(|copy| !set.contains(copy)));
+            return;
+        }
+        for written in flow::destinations(instruction) {
+            match self.listed[index] {
+                // Equal neighbouring ranges are merged, which hides a second assignment to one register.
+                Some(listed) if is(listed, written) => *holders = Some(vec![listed]),
+                _ => holders.iter_mut().for_each(|set| set.retain(|&holder| !is(holder, written))),
+            }
+        }
+    }
+}
+
+fn assign(holders: &mut Holders, location: Option<u32>) {
+    let is_same_value = holders.as_ref().zip(location).is_some_and(|(set, location)| set.contains(&location));
+    if !is_same_value {
+        *holders = Some(Vec::from_iter(location));
+    }
+}
