@@ -1,1 +1,92 @@
-fn main() {}
+//! The project's tasks: `cargo xtask TASK`.
+
+mod demo;
+mod startup;
+mod throughput;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+use xtask::packages::{self, Package};
+use xtask::toolkit::Toolkit;
+
+/// The compilers besides nvcc whose output the tests run.
+const TEST_COMPILERS: &[Package] = &[
+    Package { name: "clang-22", probe: &["clang-22", "--version"] },
+    Package {
+        name: "gcc-12-offload-nvptx",
+        probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"],
+    },
+];
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Build an example with a bug, check it, and look at the bug in the debugger
+    Demo,
+    /// Install the compilers that the tests need, and run every test
+    Test {
+        /// Passed on to `cargo test`
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<String>,
+    },
+    /// Measure start-up cost, and throughput against PoCL, Intel's CPU runtime and Oclgrind
+    Bench {
+        /// Run only this benchmark
+        only: Option<Benchmark>,
+        /// Measure this binary instead of a new release build
+        #[arg(long, value_name = "FILE")]
+        warpstep: Option<PathBuf>,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Benchmark {
+    Startup,
+    Throughput,
+}
+
+fn main() -> Result<()> {
+    let task = Task::parse();
+    let toolkit = Toolkit::find_or_install()?;
+    match task {
+        Task::Demo => demo::show(&toolkit, &build_warpstep("dev", "debug")?),
+        Task::Test { args } => {
+            packages::require(TEST_COMPILERS)?;
+            xtask::run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
+        }
+        Task::Bench { only, warpstep } => {
+            let warpstep = warpstep.map_or_else(|| build_warpstep("release", "release"), Ok)?;
+            let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
+            let starts = !wanted(Benchmark::Startup) || startup::measure(&toolkit, &warpstep)?;
+            let runs = !wanted(Benchmark::Throughput) || throughput::measure(&toolkit, &warpstep)?;
+            anyhow::ensure!(starts && runs, "a target was missed");
+            Ok(())
+        }
+    }
+}
+
+fn cargo() -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(xtask::root());
+    cargo
+}
+
+fn build_warpstep(profile: &str, folder: &str) -> Result<PathBuf> {
+    xtask::run(cargo().args(["build", "--package", "warpstep", "--profile", profile]))?;
+    Ok(target_folder(folder)?.join("warpstep"))
+}
+
+/// A folder in cargo's target folder, wherever the user has put that.
+fn target_folder(name: &str) -> Result<PathBuf> {
+    let xtask = std::env::current_exe()?;
+    let folder = xtask.ancestors().nth(2).context("run this through `cargo xtask`")?.join(name);
+    std::fs::create_dir_all(&folder)?;
+    Ok(folder)
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
