@@ -32,7 +32,7 @@ pub struct Location {
     pub role: Role,
     /// The place in its role's call stack: 0 is innermost, and inlined calls count.
     pub frame: usize,
-    /// The instruction's opcode, only where `file` and `line` are those of the PTX.
+    /// The text of the instruction, only where `file` and `line` are those of the PTX.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ptx: Option<String>,
 }
@@ -126,7 +126,11 @@ fn at_instruction(program: &Program, point: CodePoint, role: Role) -> Vec<Locati
         function: debuginfo::demangle(&module.functions[point.function].name),
         role,
         frame: 0,
-        ptx: Some(instruction.opcode.to_string()),
+        ptx: Some(
+            module
+                .line_text(instruction.line)
+                .map_or(instruction.opcode.to_string(), |text| text.trim().to_owned()),
+        ),
     }]
 }
 

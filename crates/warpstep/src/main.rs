@@ -1,1 +1,52 @@
-fn main() {}
+//! The `warpstep` command.
+
+mod call_log;
+mod doctor;
+mod failure;
+mod inspect;
+mod isa;
+mod launcher;
+mod report;
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// A debugger and correctness checker for CUDA programs that needs no GPU
+#[derive(Parser)]
+#[command(name = "warpstep", version)]
+enum Command {
+    /// Run a program with its kernels on the CPU
+    #[command(override_usage = "warpstep run [OPTIONS] -- PROGRAM [ARGS]...")]
+    Run(run::RunArgs),
+    /// Run a program and report the bugs in its use of the GPU
+    #[command(override_usage = "warpstep check [OPTIONS] -- PROGRAM [ARGS]...")]
+    Check(run::CheckArgs),
+    /// List the kernels and other device code in a file
+    Inspect(inspect::InspectArgs),
+    /// Say which toolchains are installed, and how to get the others
+    Doctor,
+}
+
+fn main() -> ExitCode {
+    failure::exit_on_panic();
+    let command = match Command::try_parse() {
+        Ok(command) => command,
+        Err(usage) => {
+            let _ = usage.print();
+            // clap's own status, 2, could be taken for the program's.
+            return ExitCode::from(if usage.use_stderr() { failure::STATUS } else { 0 });
+        }
+    };
+    let status = match command {
+        Command::Run(args) => run::run(args),
+        Command::Check(args) => run::check(args),
+        Command::Inspect(args) => inspect::inspect(args),
+        Command::Doctor => doctor::doctor(),
+    };
+    ExitCode::from(status.unwrap_or_else(|error| {
+        report::say(&format!("error: {error:#}"));
+        failure::STATUS
+    }))
+}

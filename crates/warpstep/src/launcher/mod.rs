@@ -1,0 +1,128 @@
+//! Starts the user's program with the shim in it, and gives each of its CUDA processes a device.
+//!
+//! Nothing here touches the file system: the shim is in a memfd and the socket is abstract. So the
+//! kernel cleans up after us, however we end.
+
+mod client;
+mod lifeline;
+mod preload;
+mod program;
+pub mod signals;
+
+use std::io::Read;
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, mpsc};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Context, Result};
+use rustix::io::Errno;
+use rustix::net::{Shutdown, sockopt::socket_peercred};
+use rustix::process::{Signal, geteuid};
+
+pub use client::Client;
+pub use program::{Ending, Program};
+
+use preload::Preloads;
+
+/// The engine recurses over a program's structure, and the default 2 MiB is tight for that.
+const DEVICE_STACK_BYTES: usize = 16 << 20;
+
+/// One run of a program, with all the processes that it starts.
+pub struct Session {
+    program: Arc<Program>,
+    listener: Arc<UnixListener>,
+    acceptor: JoinHandle<()>,
+    devices: mpsc::Receiver<JoinHandle<()>>,
+    hurry: Arc<AtomicBool>,
+    _preloads: Preloads,
+}
+
+impl Session {
+    /// Starts `command`, and calls `serve` on a new thread for each process that uses CUDA.
+    ///
+    /// The program is killed when the calling thread ends, so call this from one that outlives it.
+    pub fn start(mut command: Command, serve: impl Fn(Client) + Send + Sync + 'static) -> Result<Session> {
+        let preloads = Preloads::create().context("cannot set up the CUDA libraries in memory")?;
+        preloads.add_to(&mut command);
+        let (listener, name) = listen().context("cannot open the device's socket")?;
+        command.env(protocol::SOCKET_VARIABLE, name);
+        let program = Arc::new(Program::start(command)?);
+
+        let (listener, hurry) = (Arc::new(listener), Arc::new(AtomicBool::new(false)));
+        let (started, devices) = mpsc::channel();
+        let acceptor = thread::spawn({
+            let (listener, hurry) = (listener.clone(), hurry.clone());
+            move || accept(&listener, &hurry, Arc::new(serve), &started)
+        });
+        Ok(Session { program, listener, acceptor, devices, hurry, _preloads: preloads })
+    }
+
+    /// A handle that any thread may use to signal or kill the program.
+    pub fn program(&self) -> Arc<Program> {
+        self.program.clone()
+    }
+
+    /// Once this is set, the kernels of a process that has gone are interrupted almost at once.
+    pub fn hurry(&self) -> Arc<AtomicBool> {
+        self.hurry.clone()
+    }
+
+    /// Waits for the program, then for every call of `serve` to return.
+    pub fn wait(self) -> Result<Ending> {
+        let ending = self.program.wait()?;
+        if matches!(ending, Ending::Killed(signal) if signal == Signal::KILL.as_raw() || signals::asks_to_end(signal))
+        {
+            self.hurry.store(true, Ordering::Relaxed);
+        }
+        // A process in the background may start more clients, so keep listening while any is left.
+        self.devices.try_iter().for_each(join);
+        rustix::net::shutdown(&self.listener, Shutdown::Read)?;
+        join(self.acceptor);
+        self.devices.iter().for_each(join);
+        Ok(ending)
+    }
+}
+
+fn join(thread: JoinHandle<()>) {
+    if let Err(panic) = thread.join() {
+        std::panic::resume_unwind(panic);
+    }
+}
+
+/// The name is random so that runs in different PID namespaces don't meet, and nobody can take it first.
+fn listen() -> std::io::Result<(UnixListener, String)> {
+    let mut random = [0; 16];
+    std::fs::File::open("/dev/urandom")?.read_exact(&mut random)?;
+    let name = format!("warpstep-{:032x}", u128::from_ne_bytes(random));
+    Ok((UnixListener::bind_addr(&SocketAddr::from_abstract_name(&name)?)?, name))
+}
+
+fn accept(
+    listener: &UnixListener,
+    hurry: &Arc<AtomicBool>,
+    serve: Arc<dyn Fn(Client) + Send + Sync>,
+    started: &mpsc::Sender<JoinHandle<()>>,
+) {
+    loop {
+        let stream = match listener.accept() {
+            Ok((stream, _)) => stream,
+            Err(error) => match Errno::from_io_error(&error) {
+                // The listener was shut down, and its backlog is empty.
+                Some(Errno::INVAL) => return,
+                Some(Errno::CONNABORTED) => continue,
+                _ => crate::failure::exit(&format!("cannot accept another CUDA process: {error}")),
+            },
+        };
+        // An abstract socket has no permissions of its own.
+        let Some(peer) = socket_peercred(&stream).ok().filter(|peer| peer.uid == geteuid()) else { continue };
+        let (serve, hurry) = (serve.clone(), hurry.clone());
+        let device = thread::Builder::new().name("device".to_owned()).stack_size(DEVICE_STACK_BYTES);
+        match device.spawn(move || client::attend(stream, peer.pid, &hurry, &*serve)) {
+            Ok(device) => drop(started.send(device)),
+            Err(error) => crate::failure::exit(&format!("cannot start a thread for a CUDA process: {error}")),
+        }
+    }
+}

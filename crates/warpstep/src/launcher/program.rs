@@ -1,0 +1,99 @@
+//! The process that we start.
+
+use std::io::{self, ErrorKind};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Child, Command};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context, Result, anyhow};
+use rustix::io::retry_on_intr;
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
+
+pub struct Program {
+    pid: Pid,
+    /// Locked around each signal, so that none goes to a reused process id.
+    child: Mutex<Child>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Exited(u8),
+    /// By this signal.
+    Killed(i32),
+}
+
+impl Ending {
+    /// As a shell reports it.
+    pub fn status(self) -> u8 {
+        match self {
+            Ending::Exited(status) => status,
+            Ending::Killed(signal) => 128 + signal as u8,
+        }
+    }
+}
+
+impl Program {
+    pub(super) fn start(mut command: Command) -> Result<Program> {
+        let parent = process::getpid();
+        let die_with_parent = move || {
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            if process::getppid() == Some(parent) { Ok(()) } else { Err(ErrorKind::BrokenPipe.into()) }
+        };
+        // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
+        unsafe { command.pre_exec(die_with_parent) };
+        let child = command.spawn().map_err(|error| {
+            let path = Path::new(command.get_program());
+            anyhow!("cannot run `{}`: {}", path.display(), why_not(path, &error))
+        })?;
+        Ok(Program { pid: Pid::from_child(&child), child: Mutex::new(child) })
+    }
+
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    /// Whether the program was still there to get it.
+    pub fn signal(&self, signal: Signal) -> bool {
+        let mut child = self.child();
+        matches!(child.try_wait(), Ok(None)) && process::kill_process(self.pid, signal).is_ok()
+    }
+
+    pub(super) fn wait(&self) -> Result<Ending> {
+        // This leaves it unreaped. It fails if `signal` has reaped it, and then `Child` has the status.
+        let _ = retry_on_intr(|| {
+            process::waitid(WaitId::Pid(self.pid), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT)
+        });
+        let status = self.child().wait().context("cannot wait for the program")?;
+        Ok(status.signal().map_or(Ending::Exited(status.code().unwrap_or_default() as u8), Ending::Killed))
+    }
+
+    fn child(&self) -> MutexGuard<'_, Child> {
+        self.child.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn why_not(path: &Path, error: &io::Error) -> String {
+    let searched = !path.as_os_str().as_encoded_bytes().contains(&b'/');
+    let is_source = path.extension().is_some_and(|extension| extension == "cu");
+    match error.kind() {
+        _ if is_source && path.is_file() => {
+            "it is source code; build it with nvcc and give the program".to_owned()
+        }
+        ErrorKind::NotFound if searched && path.is_file() => {
+            format!("it is not on PATH; for the one in this folder, write `./{}`", path.display())
+        }
+        ErrorKind::NotFound if searched => {
+            "no such program on PATH; check the name, or give its path".to_owned()
+        }
+        ErrorKind::NotFound if path.exists() => {
+            "its interpreter is missing; in a script, check the `#!` line and its line ending".to_owned()
+        }
+        ErrorKind::NotFound => "no such file; check the path, or build the program first".to_owned(),
+        ErrorKind::PermissionDenied if path.is_dir() => "it is a folder; give the program in it".to_owned(),
+        ErrorKind::PermissionDenied => {
+            "it is not executable; if it is a program, run `chmod +x` on it".to_owned()
+        }
+        _ => error.to_string(),
+    }
+}

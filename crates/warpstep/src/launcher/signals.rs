@@ -1,0 +1,121 @@
+//! Passes signals on to the program, exactly once.
+//!
+//! The program shares our process group, so that job control and the terminal work as without us. A
+//! signal to the group, such as Ctrl-C, thus reaches it directly, and only one sent to us alone is
+//! passed on. Linux doesn't say which of the two a signal was, so a [`Witness`] tells.
+
+use std::mem::MaybeUninit;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, Stdio};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fs, ptr, thread};
+
+use libc::{c_int, sigset_t};
+use rustix::process::{Signal, getpgid, getpgrp};
+
+use super::{Program, Session};
+
+const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
+const OTHERS: [Signal; 5] = [Signal::USR1, Signal::USR2, Signal::ALARM, Signal::WINCH, Signal::ABORT];
+
+/// Whether this is a signal by which a user asks a program to end.
+pub fn asks_to_end(signal: c_int) -> bool {
+    ENDING.iter().any(|ending| ending.as_raw() == signal)
+}
+
+/// Such as `Segmentation fault`.
+pub fn describe(signal: c_int) -> String {
+    // SAFETY: `strsignal` takes any number, and its text stays valid until this thread's next call.
+    unsafe { std::ffi::CStr::from_ptr(libc::strsignal(signal)) }.to_string_lossy().into_owned()
+}
+
+/// The signals that we pass on, blocked so that they wait for [`Held::relay`].
+pub struct Held(sigset_t);
+
+impl Held {
+    /// Call this before starting any thread. `command` will start with the signal state that we had.
+    pub fn new(command: &mut Command) -> Held {
+        let (mut held, mut before) = (MaybeUninit::zeroed(), MaybeUninit::zeroed());
+        // SAFETY: the sets are plain data, which these calls fill in. The closure makes only calls
+        // that are async-signal-safe, and restores a disposition that `exec` left: default or ignored.
+        unsafe {
+            libc::sigemptyset(held.as_mut_ptr());
+            for signal in ENDING.iter().chain(&OTHERS) {
+                libc::sigaddset(held.as_mut_ptr(), signal.as_raw());
+            }
+            libc::pthread_sigmask(libc::SIG_BLOCK, held.as_ptr(), before.as_mut_ptr());
+            // If this were ignored, the kernel would discard the program's exit status.
+            let on_child = libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+            command.pre_exec(move || {
+                libc::signal(libc::SIGCHLD, on_child);
+                libc::pthread_sigmask(libc::SIG_SETMASK, before.as_ptr(), ptr::null_mut());
+                Ok(())
+            });
+            Held(held.assume_init())
+        }
+    }
+
+    /// Passes signals on until the result is dropped.
+    pub fn relay(self, session: &Session) -> Relay {
+        let witness = Arc::new(Mutex::new(Witness::start()));
+        let (shared, program, hurry) = (witness.clone(), session.program(), session.hurry());
+        thread::spawn(move || self.pass_on(&shared, &program, &hurry));
+        Relay(witness)
+    }
+
+    fn pass_on(&self, witness: &Mutex<Option<Witness>>, program: &Program, hurry: &AtomicBool) {
+        loop {
+            // SAFETY: the set is initialised, and the second argument may be null.
+            let number = unsafe { libc::sigwaitinfo(&self.0, ptr::null_mut()) };
+            let Some(signal) = Signal::from_named_raw(number) else { continue };
+            if asks_to_end(number) {
+                hurry.store(true, Ordering::Relaxed);
+            }
+            let mut witness = witness.lock().unwrap_or_else(PoisonError::into_inner);
+            let to_group = witness.as_ref().is_some_and(|witness| witness.has(number));
+            if to_group {
+                *witness = Witness::start();
+            }
+            if !(to_group && getpgid(Some(program.pid())) == Ok(getpgrp())) {
+                program.signal(signal);
+            }
+        }
+    }
+}
+
+pub struct Relay(Arc<Mutex<Option<Witness>>>);
+
+impl Drop for Relay {
+    fn drop(&mut self) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+}
+
+/// An idle process in our group. It inherits our blocked signals, so those sent to the group stay
+/// pending in it. It ends with us, when its input closes.
+struct Witness(Child);
+
+impl Witness {
+    /// Without one, every signal is passed on, and those to the group arrive twice.
+    fn start() -> Option<Witness> {
+        let mut idle = Command::new("cat");
+        idle.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        idle.spawn().ok().map(Witness)
+    }
+
+    fn has(&self, signal: c_int) -> bool {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap_or_default();
+        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
+        pending
+            .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+            .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}

@@ -1,0 +1,94 @@
+//! A finding in the manner of a rustc error.
+
+use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
+use check::{Finding, Location, Role};
+
+use super::printable;
+use super::source::{self, Excerpt};
+
+/// How many callers of each place are shown. The JSON report has them all.
+const MAX_CALLERS: usize = 3;
+
+/// `debug` is a command that opens the debugger at the finding.
+pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
+    let title = Level::ERROR.primary_title(printable(&finding.message)).id(finding.kind.name());
+    let label = finding.thread.map(|thread| thread.to_string());
+    let mut error =
+        Group::with_title(title).elements(stack(finding, Role::Fault, label, AnnotationKind::Primary));
+    error = error.elements(notes(finding).iter().map(|note| Level::NOTE.message(printable(note))));
+
+    let mut groups = vec![error];
+    for (role, title) in [(Role::Allocated, "it was allocated here"), (Role::Freed, "it was freed here")] {
+        let places = stack(finding, role, None, AnnotationKind::Context);
+        if !places.is_empty() {
+            groups.push(Group::with_title(Level::NOTE.secondary_title(title)).elements(places));
+        }
+    }
+    let debug = debug.map(|command| format!("to stop there in the debugger: {command}"));
+    let helps = hints(finding).into_iter().chain(debug);
+    groups.extend(helps.map(|help| Group::with_title(Level::HELP.secondary_title(help))));
+
+    let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
+    renderer.render(&groups) + "\n\n"
+}
+
+/// A role's first place, then its callers in the user's code.
+fn stack(
+    finding: &Finding,
+    role: Role,
+    label: Option<String>,
+    kind: AnnotationKind,
+) -> Vec<Element<'static>> {
+    let mut places = finding.locations.iter().filter(|location| location.role == role);
+    let Some(first) = places.next() else { return Vec::new() };
+    let mut elements = place(first, label, kind);
+    for caller in places.filter(|caller| caller.is_users() || caller.ptx.is_some()).take(MAX_CALLERS) {
+        let label = format!("called from `{}`", printable(&caller.function));
+        elements.extend(place(caller, Some(label), AnnotationKind::Context));
+    }
+    elements
+}
+
+fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Vec<Element<'static>> {
+    let (path, line) = (source::path(location), location.line as usize);
+    if let Some(Excerpt { text, span }) = Excerpt::at(location) {
+        let annotation = kind.span(span).label(label);
+        return vec![Snippet::source(text).line_start(line).path(path).annotation(annotation).into()];
+    }
+    let origin = if line == 0 { Origin::path(path) } else { Origin::path(path).line(line) };
+    let function = Some(&location.function).filter(|function| !function.is_empty());
+    let label = label.or_else(|| function.map(|function| format!("in `{}`", printable(function))));
+    [origin.into()].into_iter().chain(label.map(|label| Level::NOTE.message(label).into())).collect()
+}
+
+fn notes(finding: &Finding) -> Vec<String> {
+    let mut notes = Vec::new();
+    let innermost =
+        finding.locations.iter().skip(1).find(|place| place.role == Role::Fault && place.frame == 0);
+    if let Some(inner) = innermost.filter(|inner| inner.has_source()) {
+        notes.push(format!("inside `{}`, at {}", inner.function, source::position(inner)));
+    }
+    if let Some(kernel) = &finding.kernel {
+        notes.push(format!("in the kernel `{kernel}`"));
+    }
+    match (finding.address, &finding.object) {
+        (Some(_), Some(object)) => {
+            notes.push(format!("the address is at byte offset {} of the object", object.offset))
+        }
+        (Some(address), None) => notes.push(format!("the address is {address:#x}")),
+        (None, _) => {}
+    }
+    notes
+}
+
+fn hints(finding: &Finding) -> Vec<String> {
+    let shown = finding.locations.chunk_by(|a, b| a.role == b.role).map(|stack| &stack[0]);
+    let mut hints = Vec::new();
+    if shown.clone().any(|place| place.ptx.is_some()) {
+        hints.push("this is a line of PTX; for source lines, build with `-lineinfo` or `-G`".to_owned());
+    }
+    if shown.clone().any(|place| place.line == 0) {
+        hints.push("for the source lines of host calls, build with `-g`".to_owned());
+    }
+    hints
+}

@@ -1,0 +1,62 @@
+//! The source line behind a location.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::ops::Range;
+use std::path::Path;
+
+use check::Location;
+
+use super::printable;
+
+/// Debug information may name any file, so don't read for ever.
+const MAX_SOURCE_BYTES: u64 = 64 << 20;
+
+pub struct Excerpt {
+    /// One printable line.
+    pub text: String,
+    /// The bytes of `text` to underline.
+    pub span: Range<usize>,
+}
+
+impl Excerpt {
+    /// `None` if the file has gone or no longer has that line.
+    pub fn at(location: &Location) -> Option<Excerpt> {
+        let line = match &location.ptx {
+            Some(instruction) => instruction.clone(),
+            None => read_line(Path::new(&location.file), location.line)?,
+        };
+        let text = printable(line.trim_end());
+        let span = statement(&text, location.column as usize);
+        Some(Excerpt { text, span })
+    }
+}
+
+/// The file as the user would type it here.
+pub fn path(location: &Location) -> String {
+    let (file, here) = (Path::new(&location.file), std::env::current_dir().unwrap_or_default());
+    let relative = file.strip_prefix(&here).ok().filter(|_| here.parent().is_some());
+    printable(&relative.unwrap_or(file).to_string_lossy())
+}
+
+pub fn position(location: &Location) -> String {
+    Location { file: path(location), ..location.clone() }.to_string()
+}
+
+fn read_line(path: &Path, number: u32) -> Option<String> {
+    let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
+    let mut lines = BufReader::new(file.take(MAX_SOURCE_BYTES)).split(b'\n');
+    let bytes = lines.nth(number.checked_sub(1)? as usize)?.ok()?;
+    let latin_1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
+    let line = String::from_utf8(bytes).unwrap_or_else(|error| latin_1(error.as_bytes()));
+    Some(line.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// The statement around a column. Compilers disagree on which of its tokens the column names.
+fn statement(line: &str, column: usize) -> Range<usize> {
+    let code = line.split_once(" //").map_or(line, |(code, _)| code).trim_end();
+    let before = code.get(..column.saturating_sub(1)).unwrap_or_default();
+    let start = before.rfind(';').map_or(0, |end| end + 1);
+    let end = code[before.len()..].find(';').map_or(code.len(), |end| before.len() + end);
+    end - code[start..end].trim_start().len()..end
+}

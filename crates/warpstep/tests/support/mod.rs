@@ -1,0 +1,11 @@
+//! Builds the tests' programs with real compilers, and runs the binary under test.
+
+mod build;
+mod checked;
+mod process;
+mod terminal;
+
+pub use build::{compile, fixture, generated, nvcc, toolkit};
+pub use checked::{Checked, check};
+pub use process::{Ran, Running, run, warpstep};
+pub use terminal::Terminal;
