@@ -113,9 +113,17 @@ impl<'a> Lexer<'a> {
                     Some(end) => self.jump_to(end),
                     None => return,
                 },
+                // The C preprocessor's line markers, such as `# 1 "file"`.
+                b'#' if self.byte(self.offset + 1) == b' ' && self.byte(self.offset + 2).is_ascii_digit() => {
+                    self.offset = self.line_end(self.offset);
+                }
                 _ => return,
             }
         }
+    }
+
+    fn line_end(&self, offset: usize) -> usize {
+        memchr(b'\n', &self.text[offset..]).map_or(self.text.len(), |found| offset + found)
     }
 
     fn jump_to(&mut self, offset: usize) {
@@ -157,10 +165,9 @@ impl<'a> Lexer<'a> {
 
     /// `None` if no comment starts at this slash, or if it never ends.
     fn comment_end(&self, slash: usize) -> Option<usize> {
-        let rest = self.text.get(slash + 2..)?;
         match self.byte(slash + 1) {
-            b'/' => Some(slash + 2 + memchr(b'\n', rest).unwrap_or(rest.len())),
-            b'*' => Some(slash + 4 + memmem::find(rest, b"*/")?),
+            b'/' => Some(self.line_end(slash)),
+            b'*' => Some(slash + 4 + memmem::find(&self.text[slash + 2..], b"*/")?),
             _ => None,
         }
     }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use memchr::{memchr, memmem};
 use object::read::archive::ArchiveFile;
 use object::read::elf::{ElfFile64, ElfSection64};
-use object::{LittleEndian, Object, ObjectSection};
+use object::{LittleEndian, Object, ObjectKind, ObjectSection};
 
 use super::fatbin::field;
 use super::{Found, LoadProblem, Search};
@@ -52,13 +52,12 @@ pub(super) fn section_data<'a>(
     section.data().map_err(|_| LoadProblem::CutOff(what))
 }
 
-/// The addresses of the fatbins that the device linker made from the file's relocatable units.
+/// The addresses of the fatbins that the device linker made from relocatable units.
 fn linked_fatbins(file: &Elf) -> HashSet<u64> {
-    let (Some(wrappers), Some(_)) =
-        (file.section_by_name(WRAPPERS), file.section_by_name(RELOCATABLE_FATBINS))
-    else {
-        return HashSet::new();
-    };
+    // The units of `nvcc -dlink`'s object are in other objects.
+    let has_units =
+        file.section_by_name(RELOCATABLE_FATBINS).is_some() || file.kind() == ObjectKind::Relocatable;
+    let Some(wrappers) = file.section_by_name(WRAPPERS).filter(|_| has_units) else { return HashSet::new() };
     let mut pointers = HashMap::new();
     let contents = wrappers.data().unwrap_or_default();
     for (wrapper, offset) in contents.chunks_exact(WRAPPER_BYTES).zip((8..).step_by(WRAPPER_BYTES)) {

@@ -58,7 +58,7 @@ pub enum LoadProblem {
     NoDeviceCode,
     #[error(
         "it has machine code (SASS) but no PTX, and warpstep runs PTX; rebuild with nvcc's `-arch=sm_80`, \
-         or add `-gencode arch=compute_80,code=compute_80`, to embed PTX"
+         or add `-gencode arch=compute_80,code=compute_80`, to embed PTX (with clang, `--cuda-include-ptx=all`)"
     )]
     MachineCodeOnly,
     #[error(

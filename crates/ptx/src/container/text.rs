@@ -8,6 +8,9 @@ use super::{Found, LoadProblem, Search};
 use crate::lexer::{Kind, Lexer, Place};
 use crate::module::content_range;
 
+/// How far into a file its first directive is looked for.
+const SNIFFED_BYTES: usize = 16 << 20;
+
 fn heading(number: usize) -> String {
     format!("// warpstep module {number}:")
 }
@@ -37,10 +40,13 @@ fn looks_like_ptx(text: &[u8]) -> bool {
 
 impl Search {
     pub(super) fn plain_text(&mut self, bytes: &[u8]) -> Found {
-        let mut text = &bytes[content_range(bytes)];
-        if !looks_like_ptx(&text[..text.len().min(crate::MAX_TEXT_BYTES)]) {
+        let head = &bytes[..bytes.len().min(SNIFFED_BYTES)];
+        if !looks_like_ptx(&head[content_range(head)]) {
             return Err(LoadProblem::Unrecognized);
+        } else if bytes.len() > self.bytes_left {
+            return Err(LoadProblem::TooLarge);
         }
+        let mut text = &bytes[content_range(bytes)];
         let mut number = 1;
         while text.starts_with(heading(number).as_bytes()) {
             number += 1;

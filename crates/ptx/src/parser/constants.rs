@@ -205,7 +205,8 @@ impl Parser<'_> {
         let condition = condition.bits().map_err(|message| self.error(message))?;
         let if_true = self.nested(Self::conditional)?;
         self.expect(":")?;
-        let (if_true, if_false) = convert(if_true, self.nested(Self::conditional)?);
+        let if_false = self.nested(Self::conditional)?;
+        // As in ptxas, the other operand's type does not matter.
         Ok(if condition != 0 { if_true } else { if_false })
     }
 

@@ -141,7 +141,7 @@ impl<'a> Parser<'a> {
             (Kind::End, _) => format!("expected {what}, but the text ends here"),
             (Kind::Invalid, b"\"") => "this string has no closing quote".to_owned(),
             (Kind::Invalid, b"/*") => "this comment has no closing `*/`".to_owned(),
-            (_, b"#") => "found a preprocessor directive; run the PTX through `cpp -P` first".to_owned(),
+            (_, b"#") => "found a preprocessor directive; run the PTX through `cpp` first".to_owned(),
             (_, text) => format!("expected {what}, found {}", quoted(text)),
         })
     }

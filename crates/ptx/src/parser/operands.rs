@@ -103,11 +103,6 @@ impl<'a> Parser<'a> {
             b"[" => self.address(context),
             b"{" => self.operands_until("}", context).map(Operand::Vector),
             b"(" if context.mnemonic == b"call" => self.operands_until(")", context).map(Operand::List),
-            b"(" if self.name_follows() => {
-                self.advance();
-                let inner = self.nested(|parser| parser.single_operand(context))?;
-                self.expect(")").map(|()| inner)
-            }
             b"!" | b"-" if self.name_follows() => {
                 let make = if self.advance().text == b"!" { Operand::Not } else { Operand::Negated };
                 self.selected_name().map(make)
