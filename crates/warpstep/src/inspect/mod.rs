@@ -1,0 +1,128 @@
+//! `warpstep inspect`: what device code a file holds.
+
+mod inventory;
+mod listing;
+
+use std::fs::File;
+use std::io::{self, BufWriter, Read, Write};
+use std::num::NonZeroUsize;
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+use ptx::{LoadError, LoadProblem, Source};
+
+use crate::report::say;
+use inventory::{Inventory, ModuleEntry};
+
+#[derive(clap::Args)]
+pub struct InspectArgs {
+    /// An executable, library, object, archive, fatbin, cubin or PTX file
+    file: PathBuf,
+    /// Write the listing as JSON
+    #[arg(long)]
+    json: bool,
+    /// Write the device code itself instead of a listing
+    #[arg(long, value_name = "FORMAT", conflicts_with = "json")]
+    emit: Option<Format>,
+    /// Only the Nth module, counted from 1
+    #[arg(long, value_name = "N")]
+    module: Option<NonZeroUsize>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    Ptx,
+}
+
+pub fn inspect(args: InspectArgs) -> Result<u8> {
+    let name = args.file.to_string_lossy();
+    let bytes = read(&args.file).with_context(|| format!("cannot read `{name}`"))?;
+    let (sources, warnings) = sources(&name, &bytes)?;
+    let count = sources.len();
+    let mut chosen: Vec<(usize, Source)> = (1..).zip(sources).collect();
+    if let Some(wanted) = args.module {
+        chosen.retain(|(number, _)| *number == wanted.get());
+        if chosen.is_empty() {
+            bail!("{name}: there is no module {wanted}; the last is module {count}");
+        }
+    }
+    warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+
+    if let Some(Format::Ptx) = args.emit {
+        return emit(chosen.into_iter().map(|(_, source)| source).collect()).map(|()| 0);
+    }
+    let modules = chosen.into_iter().map(|(number, source)| ModuleEntry::new(number, source));
+    let inventory = Inventory::new(&name, modules.collect::<Result<_>>()?, warnings);
+    to_stdout(|out| match args.json {
+        true => serde_json::to_writer_pretty(&mut *out, &inventory)
+            .map_err(Into::into)
+            .and_then(|()| writeln!(out)),
+        false => listing::write(&inventory, out),
+    })?;
+    Ok(0)
+}
+
+/// Maps a file, since device code is a small part of a large library. A pipe has to be read.
+fn read(path: &Path) -> Result<Box<dyn Deref<Target = [u8]>>> {
+    let file = File::open(path)?;
+    // SAFETY: the bytes are only read, and parsed as untrusted input. If another process shortens
+    // the file meanwhile, this one dies of SIGBUS, as the program in that file would.
+    if let Ok(mapped) = unsafe { memmap2::Mmap::map(&file) }
+        && !mapped.is_empty()
+    {
+        return Ok(Box::new(mapped));
+    }
+    let mut bytes = Vec::new();
+    file.take(ptx::MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    match bytes.len() {
+        0 => bail!("it is empty"),
+        1..=ptx::MAX_TEXT_BYTES => Ok(Box::new(bytes)),
+        _ => bail!("a stream may have at most 1 GiB; save it to a file first"),
+    }
+}
+
+/// Every module, even one that is too new to run, and a warning for each kind of unit that won't run.
+fn sources(name: &str, bytes: &[u8]) -> Result<(Vec<Source>, Vec<String>), LoadError> {
+    let (mut sources, mut problems) = (Vec::new(), Vec::<LoadError>::new());
+    for unit in ptx::units(name, bytes, device::CAPABILITY)? {
+        problems.extend(unit.problem.map(|problem| LoadError { name: unit.name.clone(), problem }));
+        sources.extend(unit.text.map(|text| Source { name: unit.name, text }));
+    }
+    if sources.is_empty() {
+        let problem = problems.pop().map_or(LoadProblem::NoDeviceCode, |last| last.problem);
+        return Err(LoadError { name: name.to_owned(), problem });
+    }
+    problems.dedup();
+    let warnings = problems.into_iter().map(|error| match error.problem {
+        LoadProblem::MachineCodeOnly => format!("part of {}: {}", error.name, error.problem),
+        _ => error.to_string(),
+    });
+    Ok((sources, warnings.collect()))
+}
+
+fn emit(sources: Vec<Source>) -> Result<()> {
+    let texts: Vec<&[u8]> = sources.iter().map(|source| source.text.as_slice()).collect();
+    if texts.len() > 1 {
+        let count = texts.len();
+        say(&format!(
+            "writing {count} modules as one text; tools other than warpstep need one, from `--module N`"
+        ));
+    }
+    to_stdout(|out| ptx::bundle(&texts, out))?;
+    // Checked afterwards, so that the line in an error can be looked up in the output.
+    for source in sources {
+        let module = source.parse()?;
+        (0..module.functions.len()).try_for_each(|function| module.body(function).map(drop))?;
+    }
+    Ok(())
+}
+
+fn to_stdout(write: impl FnOnce(&mut BufWriter<io::StdoutLock>) -> io::Result<()>) -> Result<()> {
+    let mut out = BufWriter::new(io::stdout().lock());
+    match write(&mut out).and_then(|()| out.flush()) {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        result => result.context("cannot write to standard output"),
+    }
+}
