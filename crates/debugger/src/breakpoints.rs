@@ -1,0 +1,219 @@
+//! The user's breakpoints, and the test of them in each lane.
+
+use std::collections::{BTreeMap, HashMap};
+
+use debuginfo::DebugInfo;
+use engine::{CodePoint, LaneMask, Program, WarpView};
+
+use crate::expression::{self, Evaluator, Expression};
+use crate::frame::{locate, modules_of};
+use crate::scope::{Scope, Site};
+use crate::{CodeLocation, Error, Place, Result, Value};
+
+#[derive(Debug, Clone)]
+pub struct Breakpoint {
+    pub number: u32,
+    /// The place as the user wrote it.
+    pub written: String,
+    pub condition: Option<String>,
+    /// Deleted by its first hit.
+    pub is_temporary: bool,
+    pub is_enabled: bool,
+    /// How many stops it has made in this run.
+    pub hits: u64,
+    /// Empty while it is pending.
+    pub locations: Vec<CodeLocation>,
+    place: Place,
+    /// By the program's id.
+    sites: HashMap<u64, Vec<Site>>,
+}
+
+#[derive(Default)]
+pub(crate) struct Breakpoints {
+    by_number: BTreeMap<u32, Breakpoint>,
+    last_number: u32,
+}
+
+impl Breakpoint {
+    pub fn new(written: &str, place: Place) -> Breakpoint {
+        Breakpoint {
+            number: 0,
+            written: written.to_owned(),
+            condition: None,
+            is_temporary: false,
+            is_enabled: true,
+            hits: 0,
+            locations: Vec::new(),
+            place,
+            sites: HashMap::new(),
+        }
+    }
+
+    /// Looks for its code among what is known now, and checks that `condition` makes sense there.
+    pub(crate) fn resolve(
+        &mut self,
+        condition: Option<String>,
+        known: &[Vec<&DebugInfo>],
+        history: &[Value],
+    ) -> Result<()> {
+        for modules in known {
+            let sites = self.place.sites(modules)?;
+            if let Some(text) = &condition {
+                // A template's instances differ, so one that accepts the condition is enough.
+                let check = |&site| {
+                    let scope = Scope { modules, site: Some(site), thread: None };
+                    Evaluator::new(&scope, history).check_condition(&expression::parse(text, &scope)?)
+                };
+                if let Some(first) = sites.first().filter(|_| !sites.iter().any(|site| check(site).is_ok())) {
+                    check(first)?;
+                }
+            }
+            if !sites.is_empty() {
+                self.locations = sites.iter().filter_map(|&site| locate(modules, site)).collect();
+                break;
+            }
+        }
+        self.condition = condition;
+        Ok(())
+    }
+
+    pub(crate) fn place(&self) -> &Place {
+        &self.place
+    }
+}
+
+impl Breakpoints {
+    pub fn add(&mut self, breakpoint: Breakpoint) -> &Breakpoint {
+        self.last_number += 1;
+        self.by_number
+            .entry(self.last_number)
+            .or_insert(Breakpoint { number: self.last_number, ..breakpoint })
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Breakpoint> {
+        self.by_number.values()
+    }
+
+    pub fn get_mut(&mut self, number: u32) -> Result<&mut Breakpoint> {
+        self.by_number.get_mut(&number).ok_or_else(|| Error::new(format!("No breakpoint number {number}.")))
+    }
+
+    pub fn remove(&mut self, number: u32) -> Result<()> {
+        self.get_mut(number)?;
+        self.by_number.remove(&number);
+        Ok(())
+    }
+
+    pub fn start_run(&mut self) {
+        for breakpoint in self.by_number.values_mut() {
+            breakpoint.hits = 0;
+            breakpoint.sites.clear();
+        }
+    }
+
+    /// Counts a stop at these breakpoints, and gives the first that still exists and is enabled.
+    pub fn count_hit(&mut self, numbers: &[u32]) -> Option<Breakpoint> {
+        let mut first = None;
+        for number in numbers {
+            let Some(breakpoint) = self.by_number.get_mut(number).filter(|breakpoint| breakpoint.is_enabled)
+            else {
+                continue;
+            };
+            breakpoint.hits += 1;
+            first.get_or_insert_with(|| breakpoint.clone());
+            if breakpoint.is_temporary {
+                self.by_number.remove(number);
+            }
+        }
+        first
+    }
+
+    /// The enabled breakpoints in one program, with their conditions parsed.
+    pub fn arm(&mut self, program: &Program) -> Result<Armed> {
+        let modules = modules_of(program);
+        let mut armed = Armed::default();
+        for breakpoint in self.by_number.values_mut().filter(|breakpoint| breakpoint.is_enabled) {
+            let sites = match breakpoint.sites.entry(program.id()) {
+                std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
+                std::collections::hash_map::Entry::Vacant(free) => {
+                    free.insert(breakpoint.place.sites(&modules)?)
+                }
+            };
+            if breakpoint.locations.is_empty() {
+                breakpoint.locations = sites.iter().filter_map(|&site| locate(&modules, site)).collect();
+            }
+            for &site in sites.iter() {
+                let scope = Scope { modules: &modules, site: Some(site), thread: None };
+                let condition = breakpoint.condition.as_ref().map(|text| expression::parse(text, &scope));
+                let trigger = Trigger { number: breakpoint.number, level: site.level, condition };
+                armed.0.entry(site.point).or_default().push(trigger);
+            }
+        }
+        Ok(armed)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Armed(HashMap<CodePoint, Vec<Trigger>>);
+
+struct Trigger {
+    number: u32,
+    level: usize,
+    condition: Option<Result<Expression>>,
+}
+
+/// The lanes of one warp that stop at one breakpoint.
+#[derive(Debug, Clone)]
+pub(crate) struct Hit {
+    pub number: u32,
+    pub site: Site,
+    pub block: u64,
+    pub warp: u32,
+    pub lanes: LaneMask,
+    pub is_conditional: bool,
+    /// Why the condition could not be tested in the first of the lanes. As in GDB, that stops too.
+    pub error: Option<Error>,
+}
+
+impl Armed {
+    pub fn contains(&self, point: CodePoint) -> bool {
+        self.0.contains_key(&point)
+    }
+
+    /// Tests the breakpoints at the warp's instruction in each of `lanes`.
+    pub fn test(
+        &self,
+        modules: &[&DebugInfo],
+        warp: &WarpView,
+        lanes: LaneMask,
+        history: &[Value],
+    ) -> Vec<Hit> {
+        let test = |trigger: &Trigger| {
+            let site = Site { point: warp.at(), level: trigger.level };
+            let (mut stopping, mut error) =
+                (if trigger.condition.is_some() { LaneMask(0) } else { lanes }, None);
+            for (lane, condition) in lanes.lanes().zip(trigger.condition.iter().cycle()) {
+                let thread = warp.thread(lane);
+                let scope = Scope { modules, site: Some(site), thread: Some((&thread, 0)) };
+                let condition = condition.as_ref().map_err(Error::clone);
+                let holds =
+                    condition.and_then(|condition| Evaluator::new(&scope, history).is_true(condition));
+                if stopping.is_empty() {
+                    error = holds.as_ref().err().cloned();
+                }
+                stopping.0 |= u32::from(holds.unwrap_or(true)) << lane;
+            }
+            let (number, is_conditional) = (trigger.number, trigger.condition.is_some());
+            (!stopping.is_empty()).then(|| Hit {
+                number,
+                site,
+                block: warp.block(),
+                warp: warp.warp(),
+                lanes: stopping,
+                is_conditional,
+                error,
+            })
+        };
+        self.0.get(&warp.at()).into_iter().flatten().filter_map(test).collect()
+    }
+}

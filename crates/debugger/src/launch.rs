@@ -1,0 +1,328 @@
+//! Runs one launch until something stops it.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::AtomicBool;
+
+use check::{Finding, Findings};
+use debuginfo::{DebugInfo, Target};
+use engine::{
+    Address, BlockState, CodePoint, Fault, FaultKind, LaneMask, Outcome, Problem, Scope as Reach,
+    ThreadState, ThreadView, Traps, WARP_SIZE, WarpView,
+};
+
+use crate::Value;
+use crate::breakpoints::{Armed, Hit};
+use crate::frame::modules_of;
+use crate::link::Loan;
+use crate::scope::{Scope, function_at};
+use crate::stepping::{Stepper, follows_barrier, is_return};
+
+const NO_LANES: LaneMask = LaneMask(0);
+
+/// A thread, by its block's linear index and its own.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Thread {
+    pub block: u64,
+    pub index: u32,
+}
+
+impl Thread {
+    pub fn in_warp(block: u64, warp: u32, lanes: LaneMask) -> Thread {
+        Thread { block, index: warp * WARP_SIZE + lanes.0.trailing_zeros() % WARP_SIZE }
+    }
+
+    pub fn warp(self) -> u32 {
+        self.index / WARP_SIZE
+    }
+
+    pub fn lane(self) -> usize {
+        (self.index % WARP_SIZE) as usize
+    }
+
+    fn mask(self) -> LaneMask {
+        LaneMask(1 << self.lane())
+    }
+
+    fn is_in(self, warp: &WarpView) -> bool {
+        (warp.block(), warp.warp()) == (self.block, self.warp())
+    }
+}
+
+/// A `step`, `next` or `finish` in progress.
+pub(crate) struct Stride {
+    pub thread: Thread,
+    stepper: Stepper,
+    /// Where the thread started, until it has run an instruction.
+    start: Option<CodePoint>,
+    /// Only the thread's warp runs, unless it has to wait for its block, or for the grid.
+    reach: Reach,
+    /// The block's other warps make the same step once they are through a barrier.
+    followers: HashMap<u32, Stepper>,
+    /// The depth of the frame whose result `finish` wants.
+    returning: Option<usize>,
+    pub result: Option<Value>,
+}
+
+/// Why a launch has stopped running. Several can hold at once.
+#[derive(Default)]
+pub(crate) struct Halt {
+    /// In the order of their warps.
+    pub hits: Vec<Hit>,
+    /// Those not seen before.
+    pub findings: Vec<(Thread, Finding)>,
+    /// The stride has ended, at this level of inlining.
+    pub arrived: Option<usize>,
+    /// The stride's thread has exited.
+    pub thread_exited: bool,
+    pub interrupted: bool,
+    /// For the device: the launch is over, or waits for other work.
+    pub outcome: Option<Outcome>,
+}
+
+/// What a launch runs under.
+pub(crate) struct Runner<'a> {
+    pub loan: &'a mut Loan,
+    pub armed: &'a Armed,
+    pub history: &'a [Value],
+    pub seen: &'a mut Findings,
+    pub interrupt: &'a AtomicBool,
+}
+
+/// Bad accesses that would certainly fold into an earlier finding. This spares describing each.
+type KnownAccesses = HashSet<(Vec<CodePoint>, Problem, Option<Address>)>;
+
+impl Stride {
+    pub fn new(
+        thread: Thread,
+        stepper: Stepper,
+        wants_result: bool,
+        modules: &[&DebugInfo],
+        view: &ThreadView,
+    ) -> Stride {
+        let stack = view.stack();
+        let mut stride = Stride {
+            thread,
+            start: stack.first().copied(),
+            reach: Reach::Warp { block: thread.block, warp: thread.warp() },
+            followers: HashMap::new(),
+            returning: wants_result.then(|| stepper.depth()),
+            result: None,
+            stepper,
+        };
+        if let Some(at) = stride.start {
+            stride.watch_return(modules, view, at, stack.len());
+        }
+        stride
+    }
+
+    /// Whether warps other than the thread's have been let go.
+    pub fn has_moved_others(&self) -> bool {
+        !matches!(self.reach, Reach::Warp { .. })
+    }
+
+    /// A result is in the callee's return parameter, which is gone once it has returned.
+    fn watch_return(&mut self, modules: &[&DebugInfo], thread: &ThreadView, at: CodePoint, depth: usize) {
+        if self.returning != Some(depth) || !is_return(modules, at) {
+            return;
+        }
+        let scope = Scope { modules, site: None, thread: Some((thread, 0)) };
+        let slot = modules[at.module].module().functions[at.function].returns.first();
+        self.result = function_at(modules, at).and_then(|function| function.result_type().ok()?).map(|ty| {
+            let value = slot
+                .and_then(|slot| Value::at(ty.clone(), scope.address_of(&slot.name)?).detached(&scope).ok());
+            value.unwrap_or_else(|| Value::unavailable(ty))
+        });
+    }
+
+    fn follow(&mut self, modules: &[&DebugInfo], warp: &WarpView) -> bool {
+        let stepper = match self.followers.entry(warp.warp()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(free) if follows_barrier(modules, warp.at()) => free.insert(self.stepper.clone()),
+            Entry::Vacant(_) => return false,
+        };
+        let has_arrived = stepper.arrive(modules, warp.at(), warp.depth()).is_some();
+        if has_arrived {
+            self.followers.remove(&warp.warp());
+        }
+        has_arrived
+    }
+}
+
+impl Runner<'_> {
+    /// Runs the whole grid to a breakpoint or a new finding.
+    pub fn run(&mut self) -> Halt {
+        let kernel = self.loan.grid.kernel().clone();
+        let modules = modules_of(kernel.program());
+        let (armed, history) = (self.armed, self.history);
+        let traps = kernel.traps(|point| armed.contains(point));
+        let (mut halt, mut known) = (Halt::default(), KnownAccesses::new());
+        loop {
+            let outcome = self.debug(Reach::Grid, &traps, |warp| {
+                halt.add(armed.test(&modules, warp, warp.active(), history))
+            });
+            if self.settle(outcome, &mut halt, &mut known) {
+                return halt;
+            }
+        }
+    }
+
+    /// Moves one thread. Other threads pass breakpoints meanwhile, so that the focus stays.
+    pub fn step(&mut self, stride: &mut Stride) -> Halt {
+        let kernel = self.loan.grid.kernel().clone();
+        let modules = modules_of(kernel.program());
+        let (armed, history, thread) = (self.armed, self.history, stride.thread);
+        let traps = kernel.traps(|_| true);
+        let (mut halt, mut known) = (Halt::default(), KnownAccesses::new());
+        loop {
+            let reach = stride.reach;
+            let outcome = self.debug(reach, &traps, |warp| {
+                if !thread.is_in(warp) {
+                    let stops = warp.block() == thread.block && stride.follow(&modules, warp);
+                    return if stops { warp.active() } else { NO_LANES };
+                }
+                if !warp.active().contains(thread.lane()) {
+                    if warp.thread(thread.lane()).state() != ThreadState::Exited {
+                        return NO_LANES;
+                    }
+                    halt.add(armed.test(&modules, warp, warp.active(), history));
+                    return warp.active();
+                }
+                if stride.start.take() == Some(warp.at()) {
+                    return NO_LANES;
+                }
+                stride.watch_return(&modules, &warp.thread(thread.lane()), warp.at(), warp.depth());
+                halt.arrived = stride.stepper.arrive(&modules, warp.at(), warp.depth());
+                let hit = halt.add(armed.test(&modules, warp, thread.mask(), history));
+                if halt.arrived.is_some() { thread.mask() } else { hit }
+            });
+            halt.thread_exited = self.has_exited(thread) && !matches!(outcome, Outcome::Failed(_));
+            match (outcome, reach) {
+                (Outcome::Finished | Outcome::Stalled, _) if halt.thread_exited => return halt,
+                (Outcome::Stalled, Reach::Warp { .. }) => stride.reach = Reach::Block(thread.block),
+                (Outcome::Stalled, Reach::Block(_)) => stride.reach = Reach::Grid,
+                (outcome, _) => {
+                    if self.settle(outcome, &mut halt, &mut known)
+                        || halt.arrived.is_some()
+                        || halt.thread_exited
+                    {
+                        return halt;
+                    }
+                }
+            }
+        }
+    }
+
+    /// Starts a thread's block and runs it to a breakpoint, or without any to `fallback`. Whatever
+    /// happens, the thread stops before it exits, so that there is something to look at.
+    pub fn start_block(&mut self, thread: Thread, fallback: Option<CodePoint>) -> Halt {
+        let kernel = self.loan.grid.kernel().clone();
+        let modules = modules_of(kernel.program());
+        let (armed, history) = (self.armed, self.history);
+        let mut has_breakpoints = false;
+        let traps = kernel.traps(|point| {
+            has_breakpoints |= armed.contains(point);
+            armed.contains(point) || Some(point) == fallback || is_return(&modules, point)
+        });
+        let mut halt = Halt::default();
+        let outcome = self.debug(Reach::Block(thread.block), &traps, |warp| {
+            let hit = halt.add(armed.test(&modules, warp, warp.active(), history));
+            let is_last = thread.is_in(warp)
+                && warp.active().contains(thread.lane())
+                && warp.depth() == 1
+                && is_return(&modules, warp.at());
+            if is_last || (!has_breakpoints && Some(warp.at()) == fallback) { warp.active() } else { hit }
+        });
+        if !matches!(outcome, Outcome::Finished | Outcome::Stalled) {
+            self.settle(outcome, &mut halt, &mut KnownAccesses::new());
+        }
+        halt
+    }
+
+    /// A thread to show after an interrupt. If that came between two blocks, the next one is started.
+    pub fn any_thread(&mut self) -> Result<Thread, Outcome> {
+        loop {
+            let Loan { grid, memory, .. } = &mut *self.loan;
+            let count = grid.launch().block.count() as u32;
+            let threads = grid
+                .resident_blocks()
+                .into_iter()
+                .flat_map(|block| (0..count).map(move |index| Thread { block, index }));
+            let state =
+                |thread: Thread| grid.thread(memory, thread.block, thread.index).map(|view| view.state());
+            let live =
+                threads.filter(|&thread| state(thread).is_some_and(|state| state != ThreadState::Exited));
+            if let Some(thread) = live.min_by_key(|&thread| state(thread) != Some(ThreadState::Ready)) {
+                return Ok(thread);
+            }
+            let traps = grid.kernel().traps(|_| true);
+            match grid.debug(memory, Reach::Grid, &traps, &mut |warp| warp.active(), &AtomicBool::new(false))
+            {
+                Outcome::Stopped { .. } => {}
+                outcome => return Err(outcome),
+            }
+        }
+    }
+
+    fn has_exited(&self, thread: Thread) -> bool {
+        let Loan { grid, memory, .. } = &*self.loan;
+        grid.block_state(thread.block) == BlockState::Finished
+            || grid
+                .thread(memory, thread.block, thread.index)
+                .is_some_and(|view| view.state() == ThreadState::Exited)
+    }
+
+    fn debug(&mut self, reach: Reach, traps: &Traps, mut stop: impl FnMut(&WarpView) -> LaneMask) -> Outcome {
+        if self.interrupt.load(std::sync::atomic::Ordering::Relaxed) {
+            return Outcome::Interrupted;
+        }
+        self.loan.grid.debug(&mut self.loan.memory, reach, traps, &mut stop, self.interrupt)
+    }
+
+    /// Adds an outcome to `halt`, and says whether that now has a reason to stop.
+    fn settle(&mut self, outcome: Outcome, halt: &mut Halt, known: &mut KnownAccesses) -> bool {
+        match outcome {
+            Outcome::Stopped { block } => {
+                for fault in self.loan.grid.held(block).into_iter().filter_map(|held| held.fault) {
+                    self.note_fault(&fault, halt, known);
+                }
+            }
+            Outcome::Interrupted => halt.interrupted = true,
+            outcome => {
+                if let Outcome::Failed(fault) = &outcome {
+                    self.note_fault(fault, halt, known);
+                }
+                halt.outcome = Some(outcome);
+            }
+        }
+        halt.hits.sort_by_key(|hit| (hit.block, hit.warp));
+        !halt.hits.is_empty() || !halt.findings.is_empty() || halt.interrupted || halt.outcome.is_some()
+    }
+
+    fn note_fault(&mut self, fault: &Fault, halt: &mut Halt, known: &mut KnownAccesses) {
+        if let FaultKind::Access { miss, .. } = &fault.kind
+            && !known.insert((
+                fault.stack.clone(),
+                miss.problem,
+                miss.object.as_ref().map(|object| object.base),
+            ))
+        {
+            return;
+        }
+        if let Some(finding) = self.loan.describe(fault).filter(|finding| self.seen.add(finding.clone())) {
+            let launch = self.loan.grid.launch();
+            let (block, index) =
+                (launch.grid.index_of(fault.thread.block), launch.block.index_of(fault.thread.thread));
+            halt.findings.push((Thread { block, index: index as u32 }, finding));
+        }
+    }
+}
+
+impl Halt {
+    /// Records hits, and gives all their lanes.
+    fn add(&mut self, hits: Vec<Hit>) -> LaneMask {
+        let lanes = LaneMask(hits.iter().fold(0, |lanes, hit| lanes | hit.lanes.0));
+        self.hits.extend(hits);
+        lanes
+    }
+}

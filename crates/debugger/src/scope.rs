@@ -1,0 +1,208 @@
+//! What names mean at one place in the code, and what one thread has in them.
+
+use debuginfo::{AddressSpace, DebugInfo, Function, Global, Location, Target, Type, TypeKind, Variable};
+use engine::{Address, CodePoint, Dim3, Problem, Space, ThreadView};
+
+use crate::value::{Number, builtin};
+use crate::{Error, Result, Value};
+
+/// Said wherever variables are wanted from a program that has none to show.
+pub const NO_VARIABLES: &str = "Build the program with nvcc -G (or clang -g) to see its variables.";
+
+/// One level of inlining at one instruction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) struct Site {
+    pub point: CodePoint,
+    pub level: usize,
+}
+
+pub(crate) struct Scope<'a> {
+    pub modules: &'a [&'a DebugInfo],
+    pub site: Option<Site>,
+    /// The thread, and which of its real frames is at `site`.
+    pub thread: Option<(&'a ThreadView<'a>, usize)>,
+}
+
+pub(crate) fn function_at<'a>(modules: &[&'a DebugInfo], point: CodePoint) -> Option<&'a Function> {
+    modules.get(point.module)?.function(point.function).ok()?
+}
+
+impl<'a> Scope<'a> {
+    fn function(&self) -> Option<(&'a Function, Site)> {
+        Some((function_at(self.modules, self.site?.point)?, self.site?))
+    }
+
+    /// Whether DWARF describes the variables here.
+    pub fn has_variables(&self) -> bool {
+        self.function().is_some_and(|(function, _)| function.has_variables())
+    }
+
+    /// The parameters and locals in scope, innermost first.
+    pub fn variables(&self) -> Result<impl Iterator<Item = &'a Variable>> {
+        let variables =
+            self.function().map(|(function, site)| function.variables(site.point.statement, site.level));
+        Ok(variables.transpose()?.into_iter().flatten())
+    }
+
+    /// The value of one of [`Scope::variables`].
+    pub fn value_of(&self, variable: &Variable) -> Result<Value> {
+        let location =
+            self.function().map(|(function, site)| function.location(variable, site.point.statement));
+        Ok(self.value_at(variable.ty()?, location.transpose()?.flatten()))
+    }
+
+    fn value_at(&self, ty: Type, location: Option<&Location>) -> Value {
+        match location {
+            Some(location) => Value::stored(ty, location.evaluate(self), self),
+            None => Value::unavailable(ty),
+        }
+    }
+
+    pub fn is_variable(&self, name: &str) -> bool {
+        self.find(name).is_ok_and(|found| found.is_some())
+    }
+
+    pub fn lookup(&self, name: &str) -> Result<Value> {
+        self.find(name)?.ok_or_else(|| {
+            let lacks_dwarf = match self.site {
+                Some(_) => !self.has_variables(),
+                None => !self.modules.is_empty() && !self.modules.iter().any(|module| module.has_dwarf()),
+            };
+            let hint = if lacks_dwarf { format!("\n{NO_VARIABLES}") } else { String::new() };
+            Error::new(format!("No symbol \"{name}\" in current context.{hint}"))
+        })
+    }
+
+    /// In C++'s order: locals, members of `this` (which a lambda's captures are), then outer scopes.
+    fn find(&self, name: &str) -> Result<Option<Value>> {
+        if let Some(variable) = self.variables()?.find(|variable| variable.name == name) {
+            return self.value_of(variable).map(Some);
+        }
+        if let Some(value) = self.member_of_this(name)?.or_else(|| self.builtin(name)) {
+            return Ok(Some(value));
+        }
+        for module in self.modules_nearest_first() {
+            let globals = module.globals()?;
+            if let Some(global) = self.choose(name, globals.variables(name).collect())? {
+                if self.site.is_none() {
+                    return Ok(Some(Value::at(global.variable().ty()?, 0)));
+                }
+                return Ok(Some(self.value_at(global.variable().ty()?, global.location()?)));
+            }
+            if let Some((ty, value)) = globals.enumerator(name) {
+                return Value::from_number(ty.clone(), Number::Signed(value)).map(Some);
+            }
+        }
+        Ok(None)
+    }
+
+    fn member_of_this(&self, name: &str) -> Result<Option<Value>> {
+        let Some(this) = self.variables()?.find(|variable| variable.name == "this") else { return Ok(None) };
+        let this = self.value_of(this)?;
+        let TypeKind::Pointer { target, .. } = this.ty.resolved() else { return Ok(None) };
+        let object = match this.is_unavailable() {
+            true => Value::unavailable(target.clone()),
+            false => Value::at(target.clone(), this.target_address(self)?),
+        };
+        object.member_named(name, self)
+    }
+
+    /// The variable in the nearest enclosing namespace, or else the only one of that name.
+    fn choose(&self, name: &str, candidates: Vec<&'a Global>) -> Result<Option<&'a Global>> {
+        if candidates.len() < 2 {
+            return Ok(candidates.first().copied());
+        }
+        let here = self.function().and_then(|(function, site)| {
+            let level = *function.levels(site.point.statement).get(site.level)?;
+            Some(debuginfo::qualified_name(function.symbol(level.instance)))
+        });
+        let encloses = |global: &&&Global| {
+            let namespace = global.variable().name.strip_suffix(name);
+            namespace.is_some_and(|namespace| here.as_deref().unwrap_or_default().starts_with(namespace))
+        };
+        match candidates.iter().filter(encloses).max_by_key(|global| global.variable().name.len()) {
+            Some(global) => Ok(Some(global)),
+            None => {
+                let names: Vec<_> = candidates.iter().map(|global| global.variable().name.as_str()).collect();
+                Err(Error::new(format!("\"{name}\" is ambiguous. Write one of: {}.", names.join(", "))))
+            }
+        }
+    }
+
+    fn builtin(&self, name: &str) -> Option<Value> {
+        let (ty, read): (_, fn(&ThreadView) -> Dim3) = match name {
+            "threadIdx" => ("uint3", |thread| thread.id().thread),
+            "blockIdx" => ("uint3", |thread| thread.id().block),
+            "blockDim" => ("dim3", |thread| thread.launch().block),
+            "gridDim" => ("dim3", |thread| thread.launch().grid),
+            "warpSize" => {
+                return Some(Value::from_bytes(builtin::integer(4, true), &engine::WARP_SIZE.to_le_bytes()));
+            }
+            _ => return None,
+        };
+        // With a site and no thread, a breakpoint's condition is being checked, and the type is enough.
+        self.site?;
+        let triple = self.thread.map(|(thread, _)| read(thread));
+        let bytes: Vec<u8> =
+            triple.iter().flat_map(|at| [at.x, at.y, at.z]).flat_map(u32::to_le_bytes).collect();
+        Some(Value::from_bytes(builtin::triple(ty), &bytes))
+    }
+
+    pub fn named_type(&self, name: &str) -> Result<Option<Type>> {
+        let found = self
+            .modules_nearest_first()
+            .find_map(|module| module.globals().and_then(|all| all.named_type(name)).transpose());
+        Ok(found.transpose()?)
+    }
+
+    fn modules_nearest_first(&self) -> impl Iterator<Item = &'a DebugInfo> {
+        let own = self.site.map(|site| site.point.module);
+        let others = (0..self.modules.len()).filter(move |&index| Some(index) != own);
+        own.into_iter().chain(others).filter_map(|index| self.modules.get(index).copied())
+    }
+
+    pub fn read_memory(&self, address: u64, into: &mut [u8]) -> Result<()> {
+        let Some((thread, _)) = self.thread else {
+            return Err(Error::new("Device memory can be read only while a kernel is stopped."));
+        };
+        thread.read(Address(address), into).map_err(|miss| {
+            // A range that starts in an object is at fault from that object's end on.
+            let end = miss.object.iter().map(|object| (object.base.0, object.base.0 + object.size));
+            let mut inside = end.filter(|&(base, end)| {
+                miss.problem == Problem::OutOfBounds && (base..end).contains(&address)
+            });
+            Error::new(format!(
+                "Cannot access memory at address {:#x}",
+                inside.next().map_or(address, |(_, end)| end)
+            ))
+        })
+    }
+}
+
+impl Target for Scope<'_> {
+    fn register(&self, name: &str) -> Option<u64> {
+        let (thread, frame) = self.thread?;
+        thread.register(frame, name)
+    }
+
+    fn address_of(&self, symbol: &str) -> Option<u64> {
+        let (thread, frame) = self.thread?;
+        Some(thread.address_of(frame, symbol).or_else(|| Some(thread.program().variable(symbol)?.0))?.0)
+    }
+
+    fn to_generic(&self, space: AddressSpace, address: u64) -> u64 {
+        let space = match space {
+            AddressSpace::Generic => return address,
+            AddressSpace::Constant => Space::Constant,
+            AddressSpace::Global => Space::Global,
+            AddressSpace::Local => Space::Local,
+            AddressSpace::Parameter => Space::Param,
+            AddressSpace::Shared => Space::Shared,
+        };
+        self.thread.map_or(address, |(thread, _)| thread.to_generic(space, address).0)
+    }
+
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.read_memory(address, into).is_ok()
+    }
+}

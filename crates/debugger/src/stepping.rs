@@ -1,0 +1,94 @@
+//! Decides where `step`, `next` and `finish` end, from the instructions that one thread arrives at.
+
+use debuginfo::{DebugInfo, Level};
+use engine::CodePoint;
+
+use crate::frame::levels_at;
+use crate::scope::function_at;
+use crate::{Frame, Motion};
+
+#[derive(Debug, Clone)]
+pub(crate) struct Stepper {
+    motion: Motion,
+    /// The calls that lead to the frame being stepped, outermost first.
+    callers: Vec<CodePoint>,
+    /// The line that the thread is on, at each level of inlining in that frame.
+    levels: Vec<Level>,
+    /// The frame's latest instruction.
+    statement: usize,
+}
+
+impl Stepper {
+    /// `stack` is the thread's, innermost first.
+    pub fn new(motion: Motion, modules: &[&DebugInfo], stack: &[CodePoint], frame: &Frame) -> Stepper {
+        let point = frame.site.point;
+        let callers = stack[frame.real + 1..].iter().rev().copied().collect();
+        let mut levels = levels_at(modules, point);
+        levels.truncate(frame.site.level + 1);
+        if let Some((level, shown)) = levels.last_mut().zip(frame.location.source.as_ref()) {
+            level.position.line = shown.line;
+        }
+        Stepper { motion, callers, levels, statement: point.statement }
+    }
+
+    /// How many real frames the thread has while it is in the stepped one.
+    pub fn depth(&self) -> usize {
+        self.callers.len() + 1
+    }
+
+    /// The thread is about to run `at`. If it should stop there, the result is the level of inlining to show.
+    pub fn arrive(&mut self, modules: &[&DebugInfo], at: CodePoint, depth: usize) -> Option<usize> {
+        if depth > self.depth() && self.motion != Motion::Step {
+            return None;
+        }
+        let function = function_at(modules, at)?;
+        let levels = function.levels(at.statement);
+        let has_line = levels.last()?.position.line != 0;
+        if depth > self.depth() {
+            return (has_line && function.prologue_end()? <= at.statement).then_some(0);
+        }
+        while depth < self.depth() {
+            let call = self.callers.pop()?;
+            (self.levels, self.statement) = (levels_at(modules, call), call.statement);
+            if self.motion == Motion::Finish {
+                return Some(shared_levels(&self.levels, &levels).saturating_sub(1));
+            }
+        }
+        let went_back = at.statement < std::mem::replace(&mut self.statement, at.statement);
+        let shared = shared_levels(&self.levels, &levels);
+        if !has_line {
+            return None;
+        }
+        if self.motion == Motion::Finish {
+            return (shared < self.levels.len()).then(|| shared.saturating_sub(1));
+        }
+        let line = |level: &Level| (level.position.file, level.position.line);
+        match (0..shared).find(|&index| line(&levels[index]) != line(&self.levels[index])) {
+            // Branches often join in code that carries the last one's line, which this thread never ran.
+            Some(_) if !function.starts_line(at.statement) && !went_back => self.levels = levels,
+            Some(level) => return Some(level),
+            None if self.motion == Motion::Step && levels.len() > shared => return Some(shared),
+            None => self.levels.truncate(shared),
+        }
+        None
+    }
+}
+
+/// How many levels, from the outermost on, are in the same calls.
+fn shared_levels(before: &[Level], now: &[Level]) -> usize {
+    before.iter().zip(now).take_while(|(before, now)| before.instance == now.instance).count()
+}
+
+/// Whether a warp that arrives here has just been let through a block's barrier.
+pub(crate) fn follows_barrier(modules: &[&DebugInfo], at: CodePoint) -> bool {
+    let previous = function_at(modules, at)
+        .and_then(|function| (0..at.statement).rev().find_map(|index| function.instruction(index)));
+    previous.is_some_and(|previous| {
+        matches!(debuginfo::mnemonic(previous), "bar" | "barrier") && !previous.opcode.contains(".warp")
+    })
+}
+
+pub(crate) fn is_return(modules: &[&DebugInfo], at: CodePoint) -> bool {
+    let instruction = function_at(modules, at).and_then(|function| function.instruction(at.statement));
+    instruction.is_some_and(|instruction| matches!(debuginfo::mnemonic(instruction), "ret" | "exit"))
+}
