@@ -97,6 +97,11 @@ impl Debugger {
         Ok(self.breakpoints.add(breakpoint))
     }
 
+    /// Whether any known code is at the breakpoint's place.
+    pub fn has_code_for(&self, breakpoint: &Breakpoint) -> Result<bool> {
+        Ok(!breakpoint.place().sites(&self.known_code().concat())?.is_empty())
+    }
+
     /// Why a breakpoint has no locations.
     pub fn why_pending(&self, breakpoint: &Breakpoint) -> String {
         breakpoint.place().absence(&self.known_code().concat())

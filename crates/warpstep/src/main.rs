@@ -6,6 +6,7 @@ mod failure;
 mod inspect;
 mod isa;
 mod launcher;
+mod prompt;
 mod report;
 mod run;
 
@@ -23,6 +24,9 @@ enum Command {
     /// Run a program and report the bugs in its use of the GPU
     #[command(override_usage = "warpstep check [OPTIONS] -- PROGRAM [ARGS]...")]
     Check(run::CheckArgs),
+    /// Debug a program's kernels, with GDB's and cuda-gdb's commands
+    #[command(disable_help_flag = true, override_help = prompt::USAGE)]
+    Debug(prompt::DebugArgs),
     /// List the kernels and other device code in a file
     Inspect(inspect::InspectArgs),
     /// Say which toolchains are installed, and how to get the others
@@ -42,6 +46,7 @@ fn main() -> ExitCode {
     let status = match command {
         Command::Run(args) => run::run(args),
         Command::Check(args) => run::check(args),
+        Command::Debug(args) => prompt::debug(args),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
     };

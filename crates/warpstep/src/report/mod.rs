@@ -14,7 +14,7 @@ use check::{Finding, Findings};
 
 pub use diagnostic::render;
 pub use json::JsonFile;
-pub use output::{create_output, say, write};
+pub use output::{create_output, has_colour, say, write};
 pub use quoting::printable;
 
 use crate::launcher::Ending;

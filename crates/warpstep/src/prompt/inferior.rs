@@ -1,0 +1,104 @@
+//! The program that is being debugged: its file, and its process.
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow, bail};
+use debugger::{Exit, Link};
+use ptx::LoadProblem;
+use rustix::process::Signal;
+
+use super::console::complain;
+use super::{interrupt, plain};
+use crate::launcher::{Ending, Program, Session};
+
+pub enum Arguments {
+    /// From `--args`, passed on as they are.
+    Words(Vec<OsString>),
+    /// From `run` or `set args`. As in GDB a shell reads them, so quotes and redirections work.
+    Shell(String),
+}
+
+impl std::fmt::Display for Arguments {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Arguments::Words(words) => f.write_str(&words.join(" ".as_ref()).to_string_lossy()),
+            Arguments::Shell(text) => f.write_str(text),
+        }
+    }
+}
+
+/// As GDB does, looks in the working directory and then along `PATH`.
+pub fn find(name: &Path) -> Result<PathBuf> {
+    let path = std::env::var_os("PATH").filter(|_| name.components().count() == 1).unwrap_or_default();
+    let on_path = || std::env::split_paths(&path).map(|folder| folder.join(name)).find(|file| file.is_file());
+    let found = if name.is_file() { name.to_owned() } else { on_path().unwrap_or_else(|| name.to_owned()) };
+    let metadata = found.metadata().map_err(|error| anyhow!("{}: {}.", name.display(), plain(&error)))?;
+    if !metadata.is_file() || name.extension().is_some_and(|extension| extension == "cu") {
+        bail!("\"{}\": not in executable format. Give the program that nvcc built.", name.display());
+    }
+    Ok(std::path::absolute(found)?)
+}
+
+/// The device code in the program's own file. A script has none, and nor has a program whose kernels
+/// are all in libraries; their breakpoints stay pending until it runs.
+pub fn modules(path: &Path) -> Vec<ptx::Module> {
+    let read = || -> Result<Vec<ptx::Module>> {
+        let mut bytes = Vec::new();
+        std::io::Read::read_to_end(&mut File::open(path)?, &mut bytes)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        match ptx::load(&name, &bytes, device::CAPABILITY) {
+            Err(error) if matches!(error.problem, LoadProblem::Unrecognized | LoadProblem::NoDeviceCode) => {
+                Ok(Vec::new())
+            }
+            sources => Ok(sources?.into_iter().map(ptx::Source::parse).collect::<Result<_, _>>()?),
+        }
+    };
+    read().inspect_err(|error| complain(&format!("warning: {error}"))).unwrap_or_default()
+}
+
+/// Dropping it kills the program.
+pub struct Process(Arc<Program>);
+
+impl Process {
+    pub fn start(path: &Path, arguments: &Arguments, link: Link) -> Result<Process> {
+        let mut command =
+            Command::new(if let Arguments::Shell(_) = arguments { Path::new("/bin/sh") } else { path });
+        match arguments {
+            Arguments::Words(words) => command.args(words),
+            Arguments::Shell(text) => command.arg("-c").arg(format!("exec \"$0\" {text}")).arg(path),
+        };
+        interrupt::shield(&mut command);
+        let engine = engine::Options { mode: engine::Mode::Debug, isa: crate::isa::chosen()? };
+        let (config, devices) = (device::Config { engine, log_calls: false }, link.clone());
+        let session = Session::start(command, move |client| {
+            device::serve(client.stream, &config, &mut devices.supervisor())
+        })?;
+        let process = Process(session.program());
+        std::thread::spawn(move || match session.wait() {
+            Ok(Ending::Exited(code)) => link.exited(Exit::Code(code)),
+            Ok(Ending::Killed(signal)) => link.exited(Exit::Signal(signal)),
+            Err(error) => link.fail(&format!("{error:#}")),
+        });
+        Ok(process)
+    }
+
+    /// As GDB names it.
+    pub fn title(&self) -> String {
+        format!("Inferior 1 (process {})", self.0.pid().as_raw_pid())
+    }
+
+    /// Stops or resumes its host code.
+    pub fn set_paused(&self, is_paused: bool) {
+        self.0.signal(if is_paused { Signal::STOP } else { Signal::CONT });
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.0.signal(Signal::KILL);
+    }
+}

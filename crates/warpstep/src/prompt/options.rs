@@ -1,0 +1,85 @@
+//! The command line of `warpstep debug`. It is GDB's, whose long options take one dash or two.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+
+pub const USAGE: &str = "\
+Debug a program's kernels, with GDB's and cuda-gdb's commands
+
+Usage: warpstep debug [OPTIONS] [PROGRAM]
+       warpstep debug [OPTIONS] --args PROGRAM [ARGS]...
+
+Options:
+  --args        Pass everything after PROGRAM to it
+  -ex COMMAND   Run a command; may be given many times
+  -x FILE       Run the commands in a file
+  -iex COMMAND  Run a command before PROGRAM is loaded
+  -batch        Exit after those commands, with status 1 if the last one failed
+  -q            Leave out the greeting
+  -nx, -nw      Accepted for GDB's sake: there is no init file and no window
+  -h, --help    Print help";
+
+#[derive(Default)]
+pub struct Options {
+    pub wants_help: bool,
+    pub is_batch: bool,
+    pub is_quiet: bool,
+    pub early_commands: Vec<String>,
+    pub actions: Vec<Action>,
+    pub program: Option<PathBuf>,
+    pub arguments: Vec<OsString>,
+}
+
+pub enum Action {
+    Command(String),
+    File(PathBuf),
+}
+
+impl Options {
+    pub fn parse(words: Vec<OsString>) -> Result<Options> {
+        let mut options = Options::default();
+        let mut words = words.into_iter();
+        while let Some(word) = words.next() {
+            let text = word.to_string_lossy();
+            let Some(option) = text.strip_prefix("--").or_else(|| text.strip_prefix('-')) else {
+                options.set_program(word)?;
+                continue;
+            };
+            let (name, attached) =
+                option.split_once('=').map_or((option, None), |(name, value)| (name, Some(value.into())));
+            let value =
+                || attached.or_else(|| words.next()).with_context(|| format!("`{text}` needs a value"));
+            let command = |value: OsString| value.to_string_lossy().into_owned();
+            match name {
+                "h" | "help" => options.wants_help = true,
+                "batch" => options.is_batch = true,
+                "q" | "quiet" | "silent" => options.is_quiet = true,
+                "n" | "nx" | "nh" | "nw" | "nowindows" => {}
+                "ex" | "eval-command" => options.actions.push(Action::Command(command(value()?))),
+                "iex" | "init-eval-command" => options.early_commands.push(command(value()?)),
+                "x" | "command" => options.actions.push(Action::File(value()?.into())),
+                "args" | "" => {
+                    options.set_program(
+                        words.next().with_context(|| format!("`{text}` needs a program after it"))?,
+                    )?;
+                    options.arguments.extend(&mut words);
+                }
+                _ => bail!("`{text}` is not an option of `warpstep debug`; see `warpstep debug --help`"),
+            }
+        }
+        Ok(options)
+    }
+
+    fn set_program(&mut self, word: OsString) -> Result<()> {
+        if self.program.is_some() {
+            bail!(
+                "unexpected `{}`; to give the program arguments, write `--args PROGRAM ARGS...`",
+                word.display()
+            );
+        }
+        self.program = Some(word.into());
+        Ok(())
+    }
+}
