@@ -1,0 +1,193 @@
+//! A kernel's functions as one flat list of steps, with rows for their operands.
+
+use std::ops::Range;
+
+use rustc_hash::FxHashMap;
+
+use crate::ir::{Function, Kind, Op, Storage};
+use crate::lower::Names;
+use crate::memory::address::STACK_BYTES;
+use crate::program::Item;
+use crate::simd::{Operands, Routine, RowId, Stack};
+use crate::{Address, CodePoint, Isa, LinkError, Program, passes, semantics};
+
+/// An index into `Code::steps`. Within a function, a lower one is earlier in the program's flow.
+pub type Pc = u32;
+
+pub struct Step {
+    /// Present exactly for `Kind::Compute`.
+    pub routine: Option<Routine>,
+    pub rows: Operands,
+    pub kind: Kind,
+    pub out_count: u8,
+    /// Where a jump or branch goes. For a switch, call or service, `targets[0]` is an index into
+    /// `Code::switches` or `Code::calls`.
+    pub targets: [Pc; 2],
+}
+
+/// A call's operands, which may be too many for a step.
+pub struct CallRows {
+    pub arguments: Vec<RowId>,
+    pub results: Vec<RowId>,
+}
+
+pub struct FunctionCode {
+    pub item: Item,
+    pub entry: Pc,
+    /// Steps to run once for each place in a block, before its first thread.
+    pub setup: Range<Pc>,
+    pub rows: u32,
+    /// The frame's alignment in rows.
+    pub align: u32,
+    pub result_words: u32,
+    pub parameter_words: u32,
+    pub memory_words: u32,
+    pub constants: Vec<(RowId, u32)>,
+    /// Rows that may be read before they are written. They start as zero, so that even such a
+    /// program behaves the same whichever block used the stack before.
+    pub unset: Vec<RowId>,
+    pub names: Names,
+    /// Each slot's row, kept only when `names` has registers.
+    pub slot_rows: Vec<Option<u32>>,
+}
+
+pub struct Code {
+    isa: Isa,
+    pub steps: Vec<Step>,
+    /// Each step's function and statement.
+    sites: Vec<(u32, u32)>,
+    /// The kernel comes first.
+    pub functions: Vec<FunctionCode>,
+    pub by_address: FxHashMap<Address, u32>,
+    pub switches: Vec<Vec<Pc>>,
+    pub calls: Vec<CallRows>,
+    largest_frame: u32,
+}
+
+impl Code {
+    pub fn new(isa: Isa) -> Code {
+        Code {
+            isa,
+            steps: Vec::new(),
+            sites: Vec::new(),
+            functions: Vec::new(),
+            by_address: FxHashMap::default(),
+            switches: Vec::new(),
+            calls: Vec::new(),
+            largest_frame: 0,
+        }
+    }
+
+    pub fn function_at(&self, pc: Pc) -> &FunctionCode {
+        &self.functions[self.sites[pc as usize].0 as usize]
+    }
+
+    pub fn point(&self, pc: Pc) -> CodePoint {
+        let Item { module, index } = self.function_at(pc).item;
+        CodePoint { module, function: index, statement: self.sites[pc as usize].1 as usize }
+    }
+
+    pub fn new_stack(&self) -> Stack {
+        // SAFETY: `append` makes every `RowId`, and checks it against its function's row count.
+        unsafe { Stack::new(self.largest_frame) }
+    }
+
+    /// Adds a function whose blocks are in order.
+    pub fn append(
+        &mut self,
+        program: &Program,
+        item: Item,
+        function: &Function,
+        names: Names,
+    ) -> Result<(), LinkError> {
+        let frame = passes::allocate_rows(function);
+        if frame.size > STACK_BYTES / 4 {
+            let name = &program.function(item).name;
+            return Err(LinkError::Limit(format!(
+                "{name} needs more than {STACK_BYTES} bytes of stack for each thread"
+            )));
+        }
+        let row = |index: u32| {
+            assert!(index < frame.size);
+            RowId::new(index)
+        };
+        let rows_of = |slots: &[crate::ir::Slot]| -> Vec<RowId> {
+            slots.iter().map(|slot| row(frame.rows[slot.index()].expect("a used slot has a row"))).collect()
+        };
+
+        let setup_start = self.steps.len() as Pc;
+        function.setup.iter().for_each(|op| self.push(op, &rows_of(&op.outs), &rows_of(&op.ins), &[]));
+        let entry = self.steps.len() as Pc;
+        let lengths = emitted_lengths(function);
+        let starts: Vec<Pc> =
+            lengths.iter().scan(entry, |pc, &len| Some(std::mem::replace(pc, *pc + len as Pc))).collect();
+        for (block, &len) in function.blocks.iter().zip(&lengths) {
+            let targets: Vec<Pc> = block.targets.iter().map(|&target| starts[target]).collect();
+            block.ops[..len]
+                .iter()
+                .for_each(|op| self.push(op, &rows_of(&op.outs), &rows_of(&op.ins), &targets));
+        }
+
+        let constants = function.slots.iter().zip(&frame.rows).filter_map(|slot| match slot {
+            (Storage::Constant(value), Some(index)) => Some((row(*index), *value)),
+            _ => None,
+        });
+        self.by_address.insert(program.function_address(item), self.functions.len() as u32);
+        self.largest_frame = self.largest_frame.max(frame.size);
+        self.functions.push(FunctionCode {
+            item,
+            entry,
+            setup: setup_start..entry,
+            rows: frame.size,
+            align: function.align.max(16) / 4,
+            result_words: function.result_words,
+            parameter_words: function.parameter_words,
+            memory_words: function.memory_words,
+            constants: constants.collect(),
+            unset: rows_of(&frame.unset),
+            slot_rows: if names.registers.is_empty() { Vec::new() } else { frame.rows.clone() },
+            names,
+        });
+        Ok(())
+    }
+
+    fn push(&mut self, op: &Op, outs: &[RowId], ins: &[RowId], targets: &[Pc]) {
+        let mut step =
+            Step { routine: None, rows: Operands::default(), kind: op.kind, out_count: 0, targets: [0; 2] };
+        let (outs, ins) = match op.kind {
+            Kind::Call(_) | Kind::CallIndirect | Kind::Service(_) => {
+                let (address, arguments) = ins.split_at(if op.kind == Kind::CallIndirect { 2 } else { 0 });
+                step.targets[0] = self.calls.len() as u32;
+                self.calls.push(CallRows { arguments: arguments.to_vec(), results: outs.to_vec() });
+                (&[][..], address)
+            }
+            _ => (outs, ins),
+        };
+        step.rows.outs[..outs.len()].copy_from_slice(outs);
+        step.rows.ins[..ins.len()].copy_from_slice(ins);
+        step.out_count = outs.len() as u8;
+        match op.kind {
+            Kind::Compute(operation) => step.routine = Some(semantics::routine(operation, self.isa)),
+            Kind::Jump | Kind::Branch => step.targets[..targets.len()].copy_from_slice(targets),
+            Kind::Switch => {
+                step.targets[0] = self.switches.len() as u32;
+                self.switches.push(targets.to_vec());
+            }
+            _ => {}
+        }
+        self.steps.push(step);
+        self.sites.push((self.functions.len() as u32, op.statement));
+    }
+}
+
+/// How many of each block's operations become steps. Lanes reconverge only at jumps, so a jump to
+/// the next block is dropped only when no other leads there.
+fn emitted_lengths(function: &Function) -> Vec<usize> {
+    let mut entries = vec![0u32; function.blocks.len()];
+    function.blocks.iter().flat_map(|block| &block.targets).for_each(|&target| entries[target] += 1);
+    let length = |(index, block): (usize, &crate::ir::Block)| {
+        let jumps = block.ops.last().is_some_and(|op| op.kind == Kind::Jump);
+        block.ops.len() - usize::from(jumps && block.targets[0] == index + 1 && entries[index + 1] == 1)
+    };
+    function.blocks.iter().enumerate().map(length).collect()
+}

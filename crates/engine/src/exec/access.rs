@@ -1,0 +1,369 @@
+//! Loads, stores and atomics. The whole warp goes at once where it can; otherwise each lane is
+//! located by itself, which is also where faults are found.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use super::linear::{Addresses, Linear};
+use super::locate::Place;
+use super::{Flow, Runner};
+use crate::code::Step;
+use crate::geometry::LANES;
+use crate::ir::Transfer;
+use crate::memory::Region;
+use crate::memory::address::{LocalAddress, SHARED_SLOT_BITS, SHARED_WINDOW, shared_base};
+use crate::operation::AtomicOp;
+use crate::semantics::atomic;
+use crate::simd::{CHUNKS, Row, Vectors};
+use crate::{Access, Address, FaultKind, LaneMask, Miss, Problem, Space};
+
+type Places = [Option<Place>; LANES];
+
+impl<'a> Runner<'_, 'a> {
+    #[inline(always)]
+    fn address(&self, step: &Step, transfer: Transfer, lane: usize) -> Address {
+        Address(self.wide(&step.rows.ins, lane)).offset(transfer.offset.into()).generic(transfer.space)
+    }
+
+    /// The accesses, if they are all good and in one shared or (unless they are strong) global object.
+    #[inline(always)]
+    fn linear<S: Vectors>(
+        &mut self,
+        simd: S,
+        step: &Step,
+        transfer: Transfer,
+        write: bool,
+    ) -> Option<Linear<'a>> {
+        let frame = self.warp.stack.frame(self.path.base);
+        let (low, high, active) =
+            (frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1]), &self.warp.active);
+        let first = Address::join(low.0[active.lanes.first()], high.0[active.lanes.first()])
+            .offset(transfer.offset.into());
+        let region = if first.high() == SHARED_WINDOW
+            && matches!(transfer.space, Space::Shared | Space::Generic)
+        {
+            let slot = (first.low() >> SHARED_SLOT_BITS) as usize;
+            let &(start, size) = self.cx.launched.shared.get(slot)?;
+            let host = self.block.shared.as_mut_ptr().wrapping_add(start as usize);
+            Region {
+                base: Address::join(shared_base(slot), SHARED_WINDOW).0,
+                size: size.into(),
+                host,
+                writable: true,
+            }
+        } else if transfer.strong
+            || first.is_local()
+            || matches!(transfer.space, Space::Shared | Space::Local)
+        {
+            return None;
+        } else {
+            Some(self.cx.regions.find(self.cx.memory, first)).filter(|region| region.writable || !write)?
+        };
+        let addresses = Addresses { low, high: (transfer.space != Space::Shared).then_some(high), first };
+        // SAFETY: the block's shared bytes hold every slot of `Launched::shared`, and a global region
+        // stays valid while the memory is borrowed. The caller uses the result within this step.
+        unsafe { Linear::new(simd, region, &addresses, transfer.size, active) }
+    }
+
+    /// The stack row, if all lanes access the same whole words of their own stacks.
+    #[inline(always)]
+    fn local_row<S: Vectors>(&self, simd: S, step: &Step, transfer: Transfer) -> Option<usize> {
+        let lane = self.path.lanes.first();
+        let address = self.address(step, transfer, lane);
+        let whole = transfer.size >= 4 && address.low() & u32::from(transfer.size - 1) == 0;
+        if !whole || !address.is_local() || !matches!(transfer.space, Space::Local | Space::Generic) {
+            return None;
+        }
+        for row in [self.row(step.rows.ins[0]), self.row(step.rows.ins[1])] {
+            for index in 0..CHUNKS {
+                let difference = simd.xor(simd.chunk(row, index), simd.splat(row.0[lane]));
+                if !simd.disjoint(difference, simd.chunk(&self.warp.active.row, index)) {
+                    return None;
+                }
+            }
+        }
+        let stack = self.warp.stack.rows().len() * 4;
+        Some(self.cx.launched.local_offset(LocalAddress::decode(address), transfer.size.into(), stack)? / 4)
+    }
+
+    #[inline(always)]
+    pub(super) fn load<S: Vectors>(&mut self, simd: S, step: &Step, transfer: Transfer) -> Flow {
+        let outs = &step.rows.outs[..step.out_count.into()];
+        if let Some(linear) = self.linear(simd, step, transfer, false) {
+            let mut frame = self.warp.stack.frame(self.path.base);
+            for (word, &row) in outs.iter().enumerate() {
+                if linear.uniform {
+                    frame.set(row, &Row::splat(linear.read(0, word)), &self.warp.active);
+                } else {
+                    linear.load(simd, word, frame.get_mut(row), &self.warp.active);
+                }
+            }
+            if transfer.strong {
+                self.note_poll(step, false);
+            }
+        } else if let Some(first) = self.local_row(simd, step, transfer) {
+            for (word, &row) in outs.iter().enumerate() {
+                let value = self.warp.stack.rows()[first + word];
+                self.set(row, &value);
+            }
+        } else {
+            return self.each_lane(step, transfer, Access::Read, |runner, lane, place| {
+                runner.set_lane(outs, lane, place.map_or(0, |place| runner.read(place, lane, transfer.size)));
+            });
+        }
+        Flow::Next
+    }
+
+    #[inline(always)]
+    pub(super) fn store<S: Vectors>(&mut self, simd: S, step: &Step, transfer: Transfer) -> Flow {
+        let data = &step.rows.ins[2..][..transfer.size.div_ceil(4).into()];
+        if let Some(linear) = self.linear(simd, step, transfer, true) {
+            for (word, &row) in data.iter().enumerate() {
+                linear.store(simd, word, self.row(row), &self.warp.active);
+            }
+        } else if let Some(first) = self.local_row(simd, step, transfer) {
+            for (word, &row) in data.iter().enumerate() {
+                let value = *self.row(row);
+                self.warp.stack.rows_mut()[first + word].update(&value, &self.warp.active);
+            }
+        } else {
+            return self.each_lane(step, transfer, Access::Write, |runner, lane, place| {
+                let value = data
+                    .iter()
+                    .rev()
+                    .fold(0, |value, &row| value << 32 | u128::from(runner.row(row).0[lane]));
+                place.inspect(|&place| runner.write(place, lane, transfer.size, value));
+            });
+        }
+        Flow::Next
+    }
+
+    #[inline(always)]
+    pub(super) fn atomic<S: Vectors>(
+        &mut self,
+        simd: S,
+        step: &Step,
+        transfer: Transfer,
+        op: AtomicOp,
+    ) -> Flow {
+        match self.linear(simd, step, transfer, true) {
+            Some(shared) if transfer.size == 4 => {
+                let (a, b, mut olds) = (self.row(step.rows.ins[2]), self.row(step.rows.ins[3]), Row::ZERO);
+                let mut update = |op| {
+                    for lane in self.path.lanes.lanes() {
+                        olds.0[lane] = shared.read(lane, 0);
+                        let new = atomic::apply(
+                            op,
+                            4,
+                            false,
+                            olds.0[lane].into(),
+                            a.0[lane].into(),
+                            b.0[lane].into(),
+                        );
+                        shared.write(lane, 0, new as u32);
+                    }
+                };
+                // The commonest operation gets a loop of its own.
+                if op == AtomicOp::Add {
+                    update(AtomicOp::Add)
+                } else {
+                    update(op)
+                }
+                if step.out_count > 0 {
+                    self.set(step.rows.outs[0], &olds);
+                    self.note_poll(step, false);
+                }
+                Flow::Next
+            }
+            _ => self.atomic_by_lane(step, transfer, op),
+        }
+    }
+
+    #[inline(never)]
+    fn atomic_by_lane(&mut self, step: &Step, transfer: Transfer, op: AtomicOp) -> Flow {
+        let (size, ins) = (transfer.size, &step.rows.ins);
+        self.each_lane(step, transfer, Access::Atomic, |runner, lane, place| {
+            let operand = |index: usize| match size {
+                8 => runner.wide(&ins[2 + 2 * index..], lane),
+                _ => u64::from(runner.row(ins[2 + index]).0[lane]) & u64::MAX >> (64 - 8 * size),
+            };
+            let (a, b) = (operand(0), operand(1));
+            let old = match place {
+                // SAFETY: the place was located for `size` aligned bytes.
+                Some(Place::Global(at)) => unsafe {
+                    update(at, size, |old| Some(atomic::apply(op, size, true, old, a, b)))
+                },
+                Some(place) => {
+                    let old = runner.read(place, lane, size) as u64;
+                    runner.write(place, lane, size, atomic::apply(op, size, false, old, a, b).into());
+                    old
+                }
+                None => 0,
+            };
+            runner.set_lane(&step.rows.outs[..step.out_count.into()], lane, old.into());
+        })
+    }
+
+    /// Locates every lane's access and deals with the faults, before any access happens.
+    #[inline(never)]
+    fn each_lane(
+        &mut self,
+        step: &Step,
+        transfer: Transfer,
+        access: Access,
+        mut perform: impl FnMut(&mut Self, usize, Option<Place>),
+    ) -> Flow {
+        let mut places = [None; LANES];
+        let outside = match self.prepare(step, transfer, access, &mut places) {
+            Ok(outside) => outside,
+            Err(flow) => return flow,
+        };
+        self.path.lanes.lanes().for_each(|lane| perform(self, lane, places[lane]));
+        if transfer.strong && step.out_count > 0 {
+            self.note_poll(step, outside);
+        }
+        Flow::Next
+    }
+
+    /// Tells whether any access is to global memory.
+    fn prepare(
+        &mut self,
+        step: &Step,
+        transfer: Transfer,
+        access: Access,
+        places: &mut Places,
+    ) -> Result<bool, Flow> {
+        let lanes = self.path.lanes;
+        let private =
+            |lane| matches!(self.address(step, transfer, lane).space(), Space::Shared | Space::Local);
+        let outside = transfer.strong && !lanes.lanes().all(private);
+        if outside {
+            self.in_order()?;
+        }
+        let mut faults = Vec::new();
+        for lane in lanes.lanes() {
+            let address = self.address(step, transfer, lane);
+            let located = match transfer.space {
+                Space::Global | Space::Constant if address.high() == SHARED_WINDOW || address.is_local() => {
+                    Err(Miss::bare(Problem::Unmapped))
+                }
+                _ => self.locate(address, transfer.size, access),
+            };
+            match located {
+                Ok(place) => places[lane] = Some(place),
+                Err(miss) => {
+                    faults.push((LaneMask::only(lane), access_fault(access, address, transfer.size, miss)))
+                }
+            }
+        }
+        self.skip_or_stop(faults).map(|()| outside)
+    }
+
+    #[inline]
+    pub(super) fn locate(&mut self, address: Address, size: u8, access: Access) -> Result<Place, Miss> {
+        let (launched, memory, stack) = (self.cx.launched, self.cx.memory, self.warp.stack.rows().len() * 4);
+        let place = launched.locate(
+            (memory, self.cx.regions),
+            stack,
+            address,
+            size.into(),
+            access != Access::Read,
+        )?;
+        if address.low() & u32::from(size - 1) != 0 {
+            return Err(launched.miss(memory, address, Problem::Misaligned));
+        }
+        Ok(place)
+    }
+
+    #[inline]
+    pub(super) fn read(&self, place: Place, lane: usize, size: u8) -> u128 {
+        let size = usize::from(size);
+        let from_bytes =
+            |bytes: &[u8]| bytes[..size].iter().rev().fold(0, |value, &byte| value << 8 | u128::from(byte));
+        match place {
+            // SAFETY: the place was located for `size` aligned bytes, and each read stays within them.
+            Place::Global(at) => unsafe {
+                let low = u128::from(update(at, size.min(8) as u8, |_| None));
+                if size == 16 { low | u128::from(update(at.add(8), 8, |_| None)) << 64 } else { low }
+            },
+            Place::Shared(offset) => from_bytes(&self.block.shared[offset..]),
+            Place::Argument(offset) => from_bytes(&self.cx.launched.launch.arguments[offset..]),
+            Place::Local(offset) => {
+                let rows = self.warp.stack.rows()[offset / 4..][..size.div_ceil(4)].iter().rev();
+                let words = rows.fold(0, |value, row| value << 32 | u128::from(row.0[lane]));
+                words >> (offset % 4 * 8) & u128::MAX >> (128 - 8 * size)
+            }
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, place: Place, lane: usize, size: u8, value: u128) {
+        let (size, bytes) = (usize::from(size), value.to_le_bytes());
+        match place {
+            // SAFETY: as in `read`.
+            Place::Global(at) => unsafe {
+                update(at, size.min(8) as u8, |_| Some(value as u64));
+                if size == 16 {
+                    update(at.add(8), 8, |_| Some((value >> 64) as u64));
+                }
+            },
+            Place::Shared(offset) => self.block.shared[offset..][..size].copy_from_slice(&bytes[..size]),
+            Place::Argument(_) => unreachable!("arguments are read-only"),
+            Place::Local(offset) => {
+                let (shift, rows) =
+                    (offset % 4 * 8, &mut self.warp.stack.rows_mut()[offset / 4..][..size.div_ceil(4)]);
+                let mask = u32::MAX >> (32 - 8 * size.min(4)) << shift;
+                for (index, row) in rows.iter_mut().enumerate() {
+                    row.0[lane] = row.0[lane] & !mask | ((value >> (32 * index)) as u32) << shift & mask;
+                }
+            }
+        }
+    }
+
+    /// Tells the spin detector what a volatile or atomic read saw.
+    #[inline(never)]
+    fn note_poll(&mut self, step: &Step, outside: bool) {
+        let rows = step.rows.outs[..step.out_count.into()].iter().chain(&step.rows.ins[..1]);
+        let digest = rows.fold(u64::from(self.path.pc), |digest, &row| {
+            let words = self.row(row).0.iter().zip(&self.warp.active.row.0);
+            digest.rotate_left(21) ^ words.map(|(word, on)| u64::from(word & on)).sum::<u64>()
+        });
+        self.warp.spin.polled(digest, outside);
+    }
+
+    pub(super) fn in_space(&mut self, step: &Step, space: Space) {
+        let holds = |lane| {
+            let address = Address(self.wide(&step.rows.ins, lane));
+            // Kernel parameters lie in the global window ("Generic Addressing").
+            address.space() == space || (space, address.space()) == (Space::Global, Space::Param)
+        };
+        self.set(step.rows.outs[0], &Row::from_fn(|lane| u32::from(holds(lane)).wrapping_neg()));
+    }
+}
+
+pub(super) fn access_fault(access: Access, address: Address, size: u8, miss: Miss) -> FaultKind {
+    FaultKind::Access { access, space: address.space(), address, size: size.into(), miss }
+}
+
+/// Atomically replaces a value with what `change` makes of it, if anything, and returns the old one.
+/// The host program may be using the same bytes.
+///
+/// # Safety
+/// `at` must be valid for `size` bytes, and aligned to that, which must be 1, 2, 4 or 8.
+#[inline]
+unsafe fn update(at: *mut u8, size: u8, change: impl Fn(u64) -> Option<u64>) -> u64 {
+    macro_rules! as_atomic {
+        ($atomic:ty, $int:ty) => {{
+            // SAFETY: by this function's contract.
+            let cell = unsafe { <$atomic>::from_ptr(at.cast()) };
+            let changed = |old: $int| change(old.into()).map(|new| new as $int).filter(|&new| new != old);
+            cell.fetch_update(SeqCst, SeqCst, changed).unwrap_or_else(|old| old).into()
+        }};
+    }
+    match size {
+        1 => as_atomic!(AtomicU8, u8),
+        2 => as_atomic!(AtomicU16, u16),
+        4 => as_atomic!(AtomicU32, u32),
+        _ => as_atomic!(AtomicU64, u64),
+    }
+}

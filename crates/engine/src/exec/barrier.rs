@@ -1,0 +1,117 @@
+//! A block's sixteen barriers. They count whole warps, and threads that have exited hold up nothing.
+
+use super::warp::{Status, Wait, Warp};
+use crate::WARP_SIZE;
+use crate::code::Code;
+use crate::ir::{BarrierOp, Kind};
+use crate::simd::{Active, Portable, Row, Vectors};
+
+#[derive(Debug, Default, Clone, Copy)]
+struct Barrier {
+    /// Sets of warps, a bit for each.
+    arrived: u32,
+    waiting: u32,
+    /// A warp that doesn't wait may arrive twice.
+    arrivals: u32,
+    /// How many threads complete it; 0 for all.
+    expected: u32,
+    /// The threads in a reduction, and those of them whose operand is true.
+    voters: u32,
+    ayes: u32,
+}
+
+#[derive(Debug, Default)]
+pub struct Barriers {
+    barriers: [Barrier; 16],
+    /// The warps that have not exited.
+    live: u32,
+    /// The barriers that some warp has arrived at.
+    pending: u32,
+}
+
+fn members(set: u32) -> impl Iterator<Item = usize> {
+    crate::LaneMask(set).lanes()
+}
+
+impl Barriers {
+    pub fn reset(&mut self, warps: usize) {
+        members(std::mem::take(&mut self.pending))
+            .for_each(|number| self.barriers[number] = Barrier::default());
+        self.live = u32::MAX >> (32 - warps);
+    }
+
+    pub fn all_exited(&self) -> bool {
+        self.live == 0
+    }
+
+    /// Every lane of the warp is at a barrier.
+    #[inline]
+    pub fn arrive(&mut self, code: &Code, warps: &mut [Warp], index: usize) {
+        let warp = &mut warps[index];
+        warp.status = Status::Waiting;
+        let operand = |path: &super::Path, operand: usize| {
+            warp.stack.get(path.base, code.steps[path.pc as usize].rows.ins[operand])
+        };
+        let number_at = |path: &super::Path| operand(path, 0).0[path.lanes.first()] as usize % 16;
+        let (first, others) = (&warp.paths[0], &warp.paths[1..]);
+        let number = number_at(first);
+        if others.iter().any(|path| number_at(path) != number) {
+            return;
+        }
+        let barrier = &mut self.barriers[number];
+        self.pending |= 1 << number;
+        barrier.expected = operand(first, 1).0[first.lanes.first()];
+        barrier.arrived |= 1 << index;
+        barrier.arrivals += 1;
+        let kind = code.steps[first.pc as usize].kind;
+        if !matches!(kind, Kind::Barrier(BarrierOp::Sync | BarrierOp::Arrive)) {
+            barrier.voters += warp.live.0.count_ones();
+            for path in &warp.paths {
+                barrier.ayes += (Portable.true_lanes(operand(path, 2)) & path.lanes).0.count_ones();
+            }
+        }
+        if kind == Kind::Barrier(BarrierOp::Arrive) {
+            resume(code, warp, barrier);
+        } else {
+            barrier.waiting |= 1 << index;
+        }
+        self.complete(code, warps, number);
+    }
+
+    pub fn exit(&mut self, code: &Code, warps: &mut [Warp], index: usize) {
+        warps[index].status = Status::Exited;
+        self.live &= !(1 << index);
+        members(self.pending).for_each(|number| self.complete(code, warps, number));
+    }
+
+    #[inline]
+    fn complete(&mut self, code: &Code, warps: &mut [Warp], number: usize) {
+        let barrier = &mut self.barriers[number];
+        let counted = barrier.expected != 0 && barrier.arrivals * WARP_SIZE >= barrier.expected;
+        if counted || self.live & !barrier.arrived == 0 {
+            let barrier = std::mem::take(barrier);
+            self.pending &= !(1 << number);
+            members(barrier.waiting).for_each(|index| resume(code, &mut warps[index], &barrier));
+        }
+    }
+}
+
+#[inline]
+fn resume(code: &Code, warp: &mut Warp, barrier: &Barrier) {
+    warp.status = Status::Ready;
+    for path in &mut warp.paths {
+        let step = &code.steps[path.pc as usize];
+        (path.pc, path.wait) = (path.pc + 1, Wait::Nothing);
+        let result = match step.kind {
+            Kind::Barrier(BarrierOp::Count) => barrier.ayes,
+            Kind::Barrier(BarrierOp::All) => u32::from(barrier.ayes == barrier.voters).wrapping_neg(),
+            Kind::Barrier(BarrierOp::Any) => u32::from(barrier.ayes != 0).wrapping_neg(),
+            _ => continue,
+        };
+        warp.stack.frame(path.base).set(
+            step.rows.outs[0],
+            &Row::splat(result),
+            &Active::new(path.lanes, false),
+        );
+    }
+}

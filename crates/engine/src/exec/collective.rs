@@ -1,0 +1,131 @@
+//! Shuffles, votes, matches and reductions across a warp.
+
+use super::warp::{Path, Wait};
+use super::{Flow, Runner};
+use crate::LaneMask;
+use crate::code::Step;
+use crate::ir::{Collective, Kind, Shuffle};
+use crate::semantics::atomic;
+use crate::simd::{Active, Portable, Row, Vectors};
+
+/// The member masks, then three operands.
+type Inputs = [Row; 4];
+
+impl Runner<'_, '_> {
+    pub(super) fn collective(&mut self, step: &Step, collective: Collective) -> Flow {
+        let lanes = self.path.lanes;
+        let inputs: Inputs = std::array::from_fn(|index| *self.row(step.rows.ins[index]));
+        let awaited =
+            inputs[0].0.iter().zip(&self.warp.active.row.0).fold(0, |all, (mask, on)| all | mask & on);
+        if !lanes.covers(LaneMask(awaited) & self.warp.live) {
+            self.park(Wait::Collective);
+            self.complete_collectives();
+            return Flow::Switch;
+        }
+        let results = exchange(collective, lanes, &inputs);
+        for (&row, result) in step.rows.outs[..step.out_count.into()].iter().zip(&results) {
+            self.set(row, result);
+        }
+        Flow::Next
+    }
+
+    /// Lanes may meet from different branches, if they run the same operation with the same mask.
+    pub(super) fn complete_collectives(&mut self) {
+        let (steps, warp) = (&self.code.steps, &mut *self.warp);
+        let waiting: Vec<Path> = warp.paths.extract_if(.., |path| path.wait == Wait::Collective).collect();
+        let mut inputs: Inputs = [Row::ZERO; 4];
+        for path in &waiting {
+            let active = Active::new(path.lanes, false);
+            for (input, &row) in inputs.iter_mut().zip(&steps[path.pc as usize].rows.ins) {
+                input.update(warp.stack.get(path.base, row), &active);
+            }
+        }
+        for path in &waiting {
+            let step = &steps[path.pc as usize];
+            let Kind::Collective(collective) = step.kind else { unreachable!("it waits at a collective") };
+            let peers = waiting.iter().filter(|other| steps[other.pc as usize].kind == step.kind);
+            let peers = peers.fold(LaneMask::NONE, |all, other| all | other.lanes);
+            let ready = peers.filter(|lane| {
+                let members = inputs[0].0[lane];
+                peers.filter(|peer| inputs[0].0[peer] == members).covers(LaneMask(members) & warp.live)
+            });
+            let (going, staying) = (path.lanes & ready, path.lanes & !ready);
+            if !going.is_empty() {
+                let (results, active) = (exchange(collective, ready, &inputs), Active::new(going, false));
+                for (&row, result) in step.rows.outs[..step.out_count.into()].iter().zip(&results) {
+                    warp.stack.frame(path.base).set(row, result, &active);
+                }
+                warp.put(Path { lanes: going, pc: path.pc + 1, wait: Wait::Nothing, ..*path });
+            }
+            if !staying.is_empty() {
+                warp.put(Path { lanes: staying, ..*path });
+            }
+        }
+    }
+}
+
+fn truth(value: bool) -> u32 {
+    u32::from(value).wrapping_neg()
+}
+
+/// The result and its truth value, for the lanes that are `present`.
+fn exchange(collective: Collective, present: LaneMask, [members, a, b, c]: &Inputs) -> [Row; 2] {
+    let group = |lane: usize| LaneMask(members.0[lane]) & present;
+    let vote = |result: fn(LaneMask, LaneMask) -> u32| {
+        let yes = Portable.true_lanes(a);
+        [Row::from_fn(|lane| result(group(lane) & yes, group(lane))), Row::ZERO]
+    };
+    let matching = |lane: usize| {
+        let same = Row::from_fn(|peer| truth((a.0[peer] == a.0[lane]) & (b.0[peer] == b.0[lane])));
+        group(lane) & Portable.true_lanes(&same)
+    };
+    match collective {
+        Collective::Sync => [Row::ZERO; 2],
+        Collective::All => vote(|yes, group| truth(yes == group)),
+        Collective::Any => vote(|yes, _| truth(!yes.is_empty())),
+        Collective::Same => vote(|yes, group| truth(yes == group || yes.is_empty())),
+        Collective::Ballot => vote(|yes, _| yes.0),
+        Collective::MatchAny => [Row::from_fn(|lane| matching(lane).0), Row::ZERO],
+        Collective::MatchAll => {
+            let all = Row::from_fn(|lane| truth(matching(lane) == group(lane)));
+            [Row::from_fn(|lane| all.0[lane] & group(lane).0), all]
+        }
+        Collective::Reduce(op) => {
+            let mut last = (LaneMask::NONE, 0);
+            let reduce = |lane| {
+                if group(lane) != last.0 {
+                    let values = group(lane).lanes().map(|peer| a.0[peer]);
+                    let combine = |x: u32, y: u32| atomic::apply(op, 4, false, x.into(), y.into(), 0) as u32;
+                    last = (group(lane), values.reduce(combine).unwrap_or(0));
+                }
+                last.1
+            };
+            [Row::from_fn(reduce), Row::ZERO]
+        }
+        Collective::Shuffle(mode) => {
+            let mut results = [Row::ZERO; 2];
+            for lane in 0..a.0.len() {
+                let source =
+                    shuffle_source(mode, lane as i32, b.0[lane].cast_signed(), c.0[lane].cast_signed());
+                // What an absent lane yields is undefined; the reader keeps its own value.
+                results[0].0[lane] = a.0[source.filter(|&source| present.contains(source)).unwrap_or(lane)];
+                results[1].0[lane] = truth(source.is_some());
+            }
+            results
+        }
+    }
+}
+
+/// The lane to read, if it is in range ("shfl.sync").
+#[inline]
+fn shuffle_source(mode: Shuffle, lane: i32, b: i32, c: i32) -> Option<usize> {
+    let (b, clamp, segment) = (b & 31, c & 31, c >> 8 & 31);
+    let bound = lane & segment | clamp & !segment;
+    let source = match mode {
+        Shuffle::Up => return (lane - b >= bound).then(|| (lane - b) as usize),
+        Shuffle::Down => lane + b,
+        Shuffle::Butterfly => lane ^ b,
+        Shuffle::Index => lane & segment | b & !segment,
+    };
+    (source <= bound).then_some(source as usize)
+}

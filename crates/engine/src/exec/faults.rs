@@ -1,0 +1,112 @@
+//! What a fault does in each mode.
+
+use super::block::BlockData;
+use super::warp::{Path, Warp};
+use super::{Flow, Launched, Pause, Runner};
+use crate::{Fault, FaultKind, LaneMask, Mode, ThreadId, WARP_SIZE};
+
+/// A stack overflow's trace would otherwise be hundreds of thousands of calls.
+const DEEPEST_TRACE: usize = 64;
+
+/// A warp that a debugger has stopped.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Held {
+    pub warp: u32,
+    /// The lanes that chose to stop, or that fault.
+    pub lanes: LaneMask,
+    pub fault: Option<Fault>,
+}
+
+impl BlockData {
+    pub(super) fn thread_id(&self, launched: &Launched, warp: &Warp, lane: usize) -> ThreadId {
+        let thread = launched.launch.block.point_at(u64::from(warp.number * WARP_SIZE) + lane as u64);
+        ThreadId { block: self.position, thread }
+    }
+
+    pub(super) fn fault(
+        &self,
+        launched: &Launched,
+        warp: &Warp,
+        path: Path,
+        kind: FaultKind,
+        lanes: LaneMask,
+    ) -> Fault {
+        Fault {
+            kind,
+            thread: self.thread_id(launched, warp, lanes.first()),
+            stack: warp
+                .frames(path)
+                .take(DEEPEST_TRACE)
+                .map(|frame| launched.kernel.code.point(frame.pc))
+                .collect(),
+            count: lanes.0.count_ones().into(),
+        }
+    }
+}
+
+impl Runner<'_, '_> {
+    fn mode(&self) -> Mode {
+        self.cx.launched.kernel.program().options.mode
+    }
+
+    /// Logs the faults and returns the first. `Err` means that the warp is held before its instruction.
+    pub(super) fn report(&mut self, faults: Vec<(LaneMask, FaultKind)>) -> Result<Fault, Flow> {
+        let lanes = faults.iter().fold(LaneMask::NONE, |all, (lanes, _)| all | *lanes);
+        let mut first = None;
+        for (lanes, kind) in faults {
+            let fault = self.block.fault(self.cx.launched, self.warp, self.path, kind, lanes);
+            first.get_or_insert_with(|| fault.clone());
+            if !self.path.excused {
+                self.block.log.record(fault);
+            }
+        }
+        let first = first.expect("there is a fault to report");
+        if self.mode() == Mode::Debug && !std::mem::replace(&mut self.path.excused, true) {
+            self.warp.held = Some(Held { warp: self.warp.number, lanes, fault: Some(first) });
+            return Err(self.pause(Pause::Held));
+        }
+        Ok(first)
+    }
+
+    #[cold]
+    pub(super) fn fail(&mut self, kind: FaultKind, lanes: LaneMask) -> Flow {
+        match self.report(vec![(lanes, kind)]) {
+            Ok(fault) => {
+                self.block.failure.get_or_insert(Box::new(fault));
+                self.pause(Pause::Failed)
+            }
+            Err(held) => held,
+        }
+    }
+
+    /// For faults that a checked run gets past. `Ok` means: go on without the faulting lanes' accesses.
+    pub(super) fn skip_or_stop(&mut self, mut faults: Vec<(LaneMask, FaultKind)>) -> Result<(), Flow> {
+        match self.mode() {
+            _ if faults.is_empty() => Ok(()),
+            Mode::Run => {
+                let (lanes, kind) = faults.swap_remove(0);
+                Err(self.fail(kind, lanes))
+            }
+            Mode::Check | Mode::Debug => self.report(faults).map(drop),
+        }
+    }
+
+    pub(super) fn refuse(&mut self, index: u32) -> Flow {
+        let kernel = &self.cx.launched.kernel;
+        let instruction = &kernel.tables.refusals[index as usize].instruction;
+        let module = &kernel.program().modules()[self.code.point(self.path.pc).module].name;
+        let text = format!(
+            "can't run `{}` at line {} of {module}: {}",
+            instruction.opcode, instruction.line, instruction.reason
+        );
+        self.fail(FaultKind::Unsupported(text), self.path.lanes)
+    }
+
+    /// Waits for the block's turn before an operation whose outcome depends on the order of blocks.
+    pub(super) fn in_order(&mut self) -> Result<(), Flow> {
+        if self.cx.launched.kernel.order_matters && !self.cx.schedule.take_turn() {
+            return Err(self.pause(Pause::Suspended));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,200 @@
+//! The interpreter's loop, and control flow within a function.
+
+use super::spin::Verdict;
+use super::warp::{Path, Wait};
+use super::{Flow, Pause, Runner};
+use crate::code::{Pc, Step};
+use crate::ir::Kind;
+use crate::simd::{Portable, Row, Vectors};
+use crate::{Address, FaultKind, Isa, LaneMask};
+
+impl Runner<'_, '_> {
+    pub(super) fn run(&mut self) -> Pause {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = self.cx.launched.avx2 {
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+            fn run_avx2(runner: &mut Runner, avx2: crate::simd::Avx2) -> Pause {
+                runner.interpret(avx2)
+            }
+            // SAFETY: `avx2` is proof that the processor has these instructions.
+            return unsafe { run_avx2(self, avx2) };
+        }
+        self.run_portable()
+    }
+
+    #[inline(never)]
+    fn run_portable(&mut self) -> Pause {
+        self.interpret(Portable)
+    }
+
+    #[inline(always)]
+    fn interpret<S: Vectors>(&mut self, simd: S) -> Pause {
+        let steps = &self.code.steps[..];
+        while let Some(next) = self.warp.take() {
+            (self.path, self.meeting) = next;
+            self.warp.activate(self.path.lanes);
+            let mut pc = self.path.pc;
+            loop {
+                let mut step = &steps[pc as usize];
+                let mut frame = self.warp.stack.frame(self.path.base);
+                while let Some(routine) = &step.routine {
+                    routine.run(frame.reborrow(), &step.rows, &self.warp.active);
+                    pc += 1;
+                    step = &steps[pc as usize];
+                }
+                self.path.pc = pc;
+                let flow = match step.kind {
+                    Kind::Load(transfer) => self.load(simd, step, transfer),
+                    Kind::Store(transfer) => self.store(simd, step, transfer),
+                    Kind::Jump => self.go_to(step.targets[0]),
+                    Kind::Branch => {
+                        let taken = simd.true_lanes(frame.get(step.rows.ins[0])) & self.path.lanes;
+                        self.branch(taken, step.targets)
+                    }
+                    Kind::Special(special) => self.special(step, special),
+                    Kind::Barrier(_) => self.park(Wait::Barrier),
+                    Kind::Call(callee) => self.call(step, callee),
+                    Kind::Return => self.return_to_caller(),
+                    Kind::Atomic(transfer, op) => self.atomic(simd, step, transfer, op),
+                    Kind::Exit => self.exit(),
+                    Kind::Point if self.traps.get(pc as usize) != Some(&true) => {
+                        self.path.excused = false;
+                        Flow::Next
+                    }
+                    _ => self.uncommon(step),
+                };
+                match flow {
+                    Flow::Next => pc += 1,
+                    Flow::Moved => pc = self.path.pc,
+                    Flow::Switch => break,
+                    Flow::Pause(pause) => return pause,
+                }
+            }
+        }
+        self.idle()
+    }
+
+    /// Computes what every block's thread in this place would.
+    pub(super) fn set_up(&mut self) {
+        let kernel = &self.code.functions[0];
+        self.path = Path { lanes: self.warp.present, top: kernel.rows, ..Path::default() };
+        kernel.constants.iter().for_each(|&(row, value)| self.set(row, &Row::splat(value)));
+        for step in &self.code.steps[kernel.setup.start as usize..kernel.setup.end as usize] {
+            match &step.routine {
+                Some(routine) => routine.run(self.warp.stack.frame(0), &step.rows, &self.warp.active),
+                None => _ = self.uncommon(step),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn uncommon(&mut self, step: &Step) -> Flow {
+        match step.kind {
+            Kind::Point => return self.pause(Pause::Trapped(self.path)),
+            Kind::Special(special) => return self.special(step, special),
+            Kind::Collective(collective) => return self.collective(step, collective),
+            Kind::Service(service) => return self.service(step, service),
+            Kind::CallIndirect => return self.call_indirect(step),
+            Kind::Switch => return self.switch(step),
+            Kind::GrowStack { align } => return self.grow_stack(step, align),
+            Kind::Trap => return self.fail(FaultKind::Trap, self.path.lanes),
+            Kind::Refuse(index) => return self.refuse(index),
+            Kind::SaveStack => self.set_stack_address(step, 0, self.path.top * 4),
+            Kind::RestoreStack => self.restore_stack(step),
+            Kind::FrameAddress { offset, object } => {
+                self.set_stack_address(step, object, self.path.base * 4 + offset)
+            }
+            Kind::Argument(offset) => {
+                self.set_uniform(&step.rows.outs[..1], self.cx.launched.argument(offset).into())
+            }
+            Kind::InSpace(space) => self.in_space(step, space),
+            Kind::Fence => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
+            kind => unreachable!("the interpreter's loop runs {kind:?} itself"),
+        }
+        Flow::Next
+    }
+
+    /// Why nothing can run.
+    #[inline]
+    fn idle(&mut self) -> Pause {
+        let (mut spinning, mut stuck) = (false, false);
+        for path in &mut self.warp.paths {
+            stuck |= path.wait == Wait::Collective;
+            if path.wait == Wait::Yielded {
+                (path.wait, spinning) = (Wait::Nothing, true);
+            }
+        }
+        match () {
+            _ if spinning => Pause::Spinning { outside: self.warp.spin.take_outside() },
+            _ if stuck => Pause::Stuck,
+            _ if self.warp.paths.is_empty() => Pause::Exited,
+            _ => Pause::Arrived,
+        }
+    }
+
+    #[inline(always)]
+    fn go_to(&mut self, target: Pc) -> Flow {
+        if target <= std::mem::replace(&mut self.path.pc, target) {
+            match self.warp.spin.repeat() {
+                Verdict::Working => {}
+                Verdict::SliceOver => return self.pause(Pause::Preempted),
+                Verdict::Spinning => return self.park(Wait::Yielded),
+            }
+        }
+        if target >= self.meeting { self.park(Wait::Nothing) } else { Flow::Moved }
+    }
+
+    #[inline(always)]
+    fn branch(&mut self, taken: LaneMask, [yes, no]: [Pc; 2]) -> Flow {
+        let rest = self.path.lanes & !taken;
+        let target = if rest.is_empty() || yes == no {
+            yes
+        } else if taken.is_empty() {
+            no
+        } else {
+            let ((near, lanes), (far, others)) =
+                if yes < no { ((yes, taken), (no, rest)) } else { ((no, rest), (yes, taken)) };
+            self.warp.put(Path { lanes: others, pc: far, ..self.path });
+            (self.path.lanes, self.meeting) = (lanes, self.meeting.min(far));
+            self.warp.activate(lanes);
+            near
+        };
+        self.go_to(target)
+    }
+
+    fn switch(&mut self, step: &Step) -> Flow {
+        let (table, index) = (&self.code.switches[step.targets[0] as usize], *self.row(step.rows.ins[0]));
+        let outside = self.path.lanes.filter(|lane| index.0[lane] as usize >= table.len());
+        if !outside.is_empty() {
+            return self
+                .fail(FaultKind::BadTarget { address: Address(index.0[outside.first()].into()) }, outside);
+        }
+        let target = |lane: usize| table[index.0[lane] as usize];
+        let nearest = self.path.lanes.lanes().map(target).min().unwrap_or(self.path.pc);
+        for lane in self.path.lanes.lanes().filter(|&lane| target(lane) != nearest) {
+            self.warp.put(Path { lanes: LaneMask::only(lane), pc: target(lane), ..self.path });
+            self.path.lanes &= !LaneMask::only(lane);
+            self.meeting = self.meeting.min(target(lane));
+        }
+        self.warp.activate(self.path.lanes);
+        self.go_to(nearest)
+    }
+
+    #[inline]
+    pub(super) fn exit(&mut self) -> Flow {
+        while self.path.depth > 0 {
+            self.path = self.warp.end_call(&self.path);
+        }
+        self.warp.live &= !self.path.lanes;
+        if self.warp.paths.iter().any(|path| path.wait == Wait::Collective) {
+            self.complete_collectives();
+        }
+        Flow::Switch
+    }
+}
+
+/// The token for the interpreter's vector path, if `isa` has one.
+#[cfg(target_arch = "x86_64")]
+pub(super) fn vectors_for(isa: Isa) -> Option<crate::simd::Avx2> {
+    crate::simd::Avx2::detect().filter(|_| isa != Isa::Portable)
+}

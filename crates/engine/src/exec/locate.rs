@@ -1,0 +1,174 @@
+//! From an address to the bytes that it means, or to the reason why it means none.
+
+use std::sync::Arc;
+
+use crate::lower::SharedKey;
+use crate::memory::Region;
+use crate::memory::address::{
+    LocalAddress, PARAM_BASE, SHARED_SLOT_BITS, SHARED_WINDOW, in_heap, shared_base,
+};
+use crate::{Address, Kernel, Launch, Memory, Miss, Object, ObjectKind, Problem, Space};
+
+/// A kernel with the shape and arguments of one launch.
+pub struct Launched {
+    pub kernel: Arc<Kernel>,
+    pub launch: Launch,
+    /// For each slot of the shared addresses, its variable's offset and size in a block's bytes.
+    pub(super) shared: Vec<(u32, u32)>,
+    pub(super) shared_bytes: usize,
+    #[cfg(target_arch = "x86_64")]
+    pub(super) avx2: Option<crate::simd::Avx2>,
+}
+
+/// Bytes that are known to be in bounds.
+#[derive(Debug, Clone, Copy)]
+pub(super) enum Place {
+    /// Valid for the whole access, for as long as the `Memory` is borrowed.
+    Global(*mut u8),
+    /// Offsets in the block's shared bytes, the thread's stack and the launch's arguments.
+    Shared(usize),
+    Local(usize),
+    Argument(usize),
+}
+
+/// The objects that a worker has used lately. It must not outlive the borrow of the memory.
+pub struct RegionCache([Region; 64]);
+
+impl RegionCache {
+    pub fn new() -> RegionCache {
+        RegionCache([Region::EMPTY; 64])
+    }
+
+    /// The live object at `address`, or an empty region.
+    #[inline(always)]
+    pub(super) fn find(&mut self, memory: &Memory, address: Address) -> Region {
+        let entry = &mut self.0[((address.0 >> 28).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
+        if address.0.wrapping_sub(entry.base) < entry.size { *entry } else { refill(entry, memory, address) }
+    }
+}
+
+#[cold]
+fn refill(entry: &mut Region, memory: &Memory, address: Address) -> Region {
+    let region = memory.region(address).unwrap_or(Region::EMPTY);
+    // A kernel can free what is on the heap at any time.
+    if !in_heap(address) {
+        *entry = region;
+    }
+    region
+}
+
+impl Launched {
+    pub fn new(kernel: Arc<Kernel>, launch: Launch) -> Launched {
+        let fixed = kernel.static_shared_bytes();
+        let variables = kernel.tables.shared.iter().map(|variable| match variable.key {
+            SharedKey::Dynamic => (fixed, launch.dynamic_shared),
+            _ => (variable.offset, variable.size),
+        });
+        Launched {
+            shared: std::iter::once((0, 0)).chain(variables).collect(),
+            shared_bytes: fixed as usize + launch.dynamic_shared as usize,
+            #[cfg(target_arch = "x86_64")]
+            avx2: super::interpret::vectors_for(kernel.program().options.isa),
+            kernel,
+            launch,
+        }
+    }
+
+    /// The word of the arguments at `offset`, padded with zeros.
+    pub(super) fn argument(&self, offset: u32) -> u32 {
+        let bytes = self.launch.arguments.iter().skip(offset as usize).take(4);
+        bytes.rev().fold(0, |word, &byte| word << 8 | u32::from(byte))
+    }
+
+    /// `stack` is the size of a thread's stack in bytes.
+    pub(super) fn locate(
+        &self,
+        (memory, regions): (&Memory, &mut RegionCache),
+        stack: usize,
+        address: Address,
+        size: u64,
+        write: bool,
+    ) -> Result<Place, Miss> {
+        let within = |base: u64, len: u64| {
+            let offset = address.0.wrapping_sub(base);
+            (offset <= len && size <= len - offset).then_some(offset as usize)
+        };
+        let (place, writable) = match address.space() {
+            Space::Shared => {
+                let slot = (address.low() >> SHARED_SLOT_BITS) as usize;
+                let place = self.shared.get(slot).and_then(|&(start, len)| {
+                    Some(
+                        start as usize
+                            + within(Address::join(shared_base(slot), SHARED_WINDOW).0, len.into())?,
+                    )
+                });
+                (place.map(Place::Shared), true)
+            }
+            Space::Local => {
+                (self.local_offset(LocalAddress::decode(address), size, stack).map(Place::Local), true)
+            }
+            Space::Param => {
+                (within(PARAM_BASE.0, self.launch.arguments.len() as u64).map(Place::Argument), false)
+            }
+            _ => {
+                let region = regions.find(memory, address);
+                let Some(offset) = within(region.base, region.size).filter(|_| region.size > 0) else {
+                    return Err(memory.miss(address));
+                };
+                (Some(Place::Global(region.host.wrapping_add(offset))), region.writable)
+            }
+        };
+        match place {
+            Some(place) if writable || !write => Ok(place),
+            Some(_) => Err(self.miss(memory, address, Problem::ReadOnly)),
+            None => Err(self.miss(memory, address, Problem::OutOfBounds)),
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn local_offset(&self, address: LocalAddress, size: u64, stack: usize) -> Option<usize> {
+        let (start, len) = match address.object.checked_sub(1) {
+            Some(index) => {
+                let object = self.kernel.tables.locals.get(usize::from(index))?;
+                (u64::from(address.frame + object.offset), u64::from(object.size))
+            }
+            None => (0, stack as u64),
+        };
+        let offset = u64::try_from(address.offset).ok()?;
+        (offset >= start && offset.saturating_add(size) <= (start + len).min(stack as u64))
+            .then_some(offset as usize)
+    }
+
+    /// A problem with the object that `address` belongs to.
+    pub(super) fn miss(&self, memory: &Memory, address: Address, problem: Problem) -> Miss {
+        Miss { problem, object: self.object_at(memory, address).map(Box::new) }
+    }
+
+    fn object_at(&self, memory: &Memory, address: Address) -> Option<Object> {
+        let tables = &self.kernel.tables;
+        match address.space() {
+            Space::Shared => {
+                let slot = (address.low() >> SHARED_SLOT_BITS) as usize;
+                let variable = tables.shared.get(slot.checked_sub(1)?)?;
+                let dynamic = variable.key == SharedKey::Dynamic;
+                let kind = if dynamic { ObjectKind::DynamicShared } else { ObjectKind::SharedVariable };
+                let base = Address::join(shared_base(slot), SHARED_WINDOW);
+                Some(Object::declared(kind, base, self.shared[slot].1.into(), Some(&variable.name)))
+            }
+            Space::Local => {
+                let pointer = LocalAddress::decode(address);
+                let object = tables.locals.get(usize::from(pointer.object.checked_sub(1)?))?;
+                let base = LocalAddress { offset: (pointer.frame + object.offset).cast_signed(), ..pointer }
+                    .encode();
+                Some(Object::declared(object.kind, base, object.size.into(), object.name.as_deref()))
+            }
+            Space::Param => Some(Object::declared(
+                ObjectKind::Parameters,
+                PARAM_BASE,
+                self.launch.arguments.len() as u64,
+                None,
+            )),
+            _ => memory.object_near(address),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Runs a kernel's steps: a block at a time on each worker, and a warp at a time in each block.
+
+mod access;
+mod barrier;
+mod block;
+mod calls;
+mod collective;
+mod faults;
+mod interpret;
+mod linear;
+mod locate;
+mod printf;
+mod services;
+mod special;
+mod spin;
+mod view;
+mod warp;
+
+pub(crate) use block::{Block, BlockEnd, Debugging, Schedule};
+pub use faults::Held;
+pub(crate) use locate::{Launched, RegionCache};
+pub use view::{ThreadState, ThreadView, WarpView};
+
+use crate::Memory;
+use crate::code::{Code, Pc};
+use crate::simd::{Row, RowId};
+use block::BlockData;
+use warp::{Path, Wait, Warp};
+
+/// What a worker needs to run blocks.
+pub(crate) struct Context<'a> {
+    pub launched: &'a Launched,
+    pub memory: &'a Memory,
+    pub regions: &'a mut RegionCache,
+    pub schedule: &'a dyn Schedule,
+}
+
+/// One warp in motion. The path that is running is out of the warp's list until it is parked.
+struct Runner<'r, 'a> {
+    cx: &'r mut Context<'a>,
+    code: &'a Code,
+    block: &'r mut BlockData,
+    warp: &'r mut Warp,
+    /// Empty unless a debugger has set some.
+    traps: &'r [bool],
+    path: Path,
+    /// The nearest place ahead where other lanes of this call wait.
+    meeting: Pc,
+}
+
+/// What follows a step.
+enum Flow {
+    Next,
+    /// The path goes on from its new `pc`.
+    Moved,
+    /// The path is parked or gone, so another one is chosen.
+    Switch,
+    Pause(Pause),
+}
+
+/// Why a warp hands control back to its block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Pause {
+    Exited,
+    /// All its lanes wait at one barrier.
+    Arrived,
+    /// Its lanes wait for each other in different places.
+    Stuck,
+    /// It has had its share of time.
+    Preempted,
+    /// All that can run is waiting for memory to change; `outside` if another block may change it.
+    Spinning {
+        outside: bool,
+    },
+    /// It may not go on until the block is resumed.
+    Suspended,
+    /// This path is about to execute a trapped instruction.
+    Trapped(Path),
+    Held,
+    Failed,
+}
+
+impl Runner<'_, '_> {
+    #[inline(always)]
+    fn row(&self, row: RowId) -> &Row {
+        self.warp.stack.get(self.path.base, row)
+    }
+
+    /// Two rows' words in one lane.
+    #[inline]
+    fn wide(&self, rows: &[RowId], lane: usize) -> u64 {
+        u64::from(self.row(rows[1]).0[lane]) << 32 | u64::from(self.row(rows[0]).0[lane])
+    }
+
+    #[inline(always)]
+    fn set(&mut self, row: RowId, value: &Row) {
+        self.warp.stack.frame(self.path.base).set(row, value, &self.warp.active);
+    }
+
+    /// Gives every active lane the same value, low word first.
+    #[inline(always)]
+    fn set_uniform(&mut self, rows: &[RowId], value: u64) {
+        for (&row, word) in rows.iter().zip([value as u32, (value >> 32) as u32]) {
+            self.set(row, &Row::splat(word));
+        }
+    }
+
+    fn set_lane(&mut self, rows: &[RowId], lane: usize, value: u128) {
+        let mut frame = self.warp.stack.frame(self.path.base);
+        for (index, &row) in rows.iter().enumerate() {
+            frame.get_mut(row).0[lane] = (value >> (32 * index)) as u32;
+        }
+    }
+
+    #[inline(always)]
+    fn park(&mut self, wait: Wait) -> Flow {
+        self.warp.put(Path { wait, ..self.path });
+        Flow::Switch
+    }
+
+    fn pause(&mut self, pause: Pause) -> Flow {
+        self.park(Wait::Nothing);
+        Flow::Pause(pause)
+    }
+}

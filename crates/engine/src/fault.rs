@@ -1,0 +1,119 @@
+//! What a launch has to tell: its faults and what it printed.
+
+use std::mem::discriminant;
+
+use crate::{Address, CodePoint, Miss, Object, Space, ThreadId};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Access {
+    Read,
+    Write,
+    Atomic,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum FaultKind {
+    /// `space` is the one that the address lies in (never `Generic`); `address` is generic.
+    Access {
+        access: Access,
+        space: Space,
+        address: Address,
+        size: u32,
+        miss: Miss,
+    },
+    /// `free` of something that `malloc` in a kernel didn't return, or a second time.
+    InvalidFree {
+        address: Address,
+        object: Option<Box<Object>>,
+    },
+    /// This and the rest fail the launch in every mode.
+    Assert {
+        expression: String,
+        file: String,
+        line: u32,
+        function: String,
+    },
+    Trap,
+    StackOverflow,
+    /// A call through a pointer that names no function of that signature, or a jump outside its table.
+    BadTarget {
+        address: Address,
+    },
+    /// Every live thread of the block waits at a barrier or warp collective that can't complete.
+    Deadlock,
+    /// warpstep's own failure: the text names the instruction and says why.
+    Unsupported(String),
+}
+
+impl FaultKind {
+    /// Whether two faults of one instruction are the same mistake, whatever their addresses.
+    fn is_like(&self, other: &FaultKind) -> bool {
+        fn alike(a: &Option<Box<Object>>, b: &Option<Box<Object>>) -> bool {
+            match (a, b) {
+                (Some(a), Some(b)) => {
+                    (a.kind, &a.name, &a.allocated, &a.freed) == (b.kind, &b.name, &b.allocated, &b.freed)
+                }
+                _ => a.is_none() && b.is_none(),
+            }
+        }
+        match (self, other) {
+            (Self::Access { miss: a, .. }, Self::Access { miss: b, .. }) => {
+                a.problem == b.problem && alike(&a.object, &b.object)
+            }
+            (Self::InvalidFree { object: a, .. }, Self::InvalidFree { object: b, .. }) => alike(a, b),
+            (Self::Assert { .. }, _) => self == other,
+            _ => discriminant(self) == discriminant(other),
+        }
+    }
+}
+
+/// Like faults of a launch are folded. `thread` is the first, in an order that is the same for any
+/// number of jobs.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    pub thread: ThreadId,
+    /// The instruction, then each call that led to it.
+    pub stack: Vec<CodePoint>,
+    /// How many times a thread did it.
+    pub count: u64,
+}
+
+/// What kernels printed, for the program's own streams.
+#[derive(Debug, Default, Clone, PartialEq, Eq)]
+pub struct Output {
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Log {
+    pub faults: Vec<Fault>,
+    pub output: Output,
+}
+
+impl Log {
+    pub fn is_empty(&self) -> bool {
+        self.faults.is_empty() && self.output.stdout.is_empty() && self.output.stderr.is_empty()
+    }
+
+    pub fn record(&mut self, fault: Fault) {
+        // Recursion gives one mistake a stack of every depth, so only the innermost calls count.
+        const COMPARED: usize = 8;
+        let like = |known: &&mut Fault| {
+            known.stack.iter().take(COMPARED).eq(fault.stack.iter().take(COMPARED))
+                && known.kind.is_like(&fault.kind)
+        };
+        match self.faults.iter_mut().rev().find(like) {
+            Some(known) => known.count += fault.count,
+            None => self.faults.push(fault),
+        }
+    }
+
+    /// Moves all of `later` to the end of this log.
+    pub fn absorb(&mut self, later: &mut Log) {
+        later.faults.drain(..).for_each(|fault| self.record(fault));
+        self.output.stdout.append(&mut later.output.stdout);
+        self.output.stderr.append(&mut later.output.stderr);
+    }
+}

@@ -1,0 +1,147 @@
+//! Running a grid under a debugger's control, on one thread.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::{Grid, Outcome};
+use crate::exec::{Block, BlockEnd, Context, Debugging, RegionCache, Schedule};
+use crate::{Held, LaneMask, Memory, ThreadView, Traps, WarpView};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Scope {
+    Grid,
+    Block(u64),
+    Warp { block: u64, warp: u32 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BlockState {
+    NotStarted,
+    Resident,
+    Finished,
+}
+
+struct Alone<'a>(&'a AtomicBool);
+
+impl Schedule for Alone<'_> {
+    fn take_turn(&self) -> bool {
+        true
+    }
+
+    fn should_suspend(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
+}
+
+struct Stepper<'a> {
+    memory: &'a Memory,
+    regions: RegionCache,
+    interrupt: &'a AtomicBool,
+    debugging: Debugging<'a>,
+    spare: Option<Box<Block>>,
+}
+
+impl Stepper<'_> {
+    /// Runs one block, starting it if need be. `Ok` tells whether it made progress.
+    fn advance(&mut self, grid: &mut Grid, index: u64) -> Result<bool, Outcome> {
+        if grid.block_state(index) == BlockState::Finished {
+            return Ok(true);
+        }
+        let (launched, schedule) = (&grid.launched, &Alone(self.interrupt));
+        let cx = &mut Context { launched, memory: self.memory, regions: &mut self.regions, schedule };
+        let mut block = grid.resident.remove(&index).unwrap_or_else(|| {
+            grid.early.insert(index);
+            while grid.early.remove(&grid.next) {
+                grid.next += 1;
+            }
+            let mut block = self.spare.take().unwrap_or_else(|| Box::new(Block::new(cx)));
+            block.start(launched, index);
+            block
+        });
+        let end = block.run(cx, Some(&mut self.debugging));
+        grid.log.absorb(block.log());
+        let result = match end {
+            BlockEnd::Finished => {
+                self.spare = Some(block);
+                return Ok(true);
+            }
+            BlockEnd::Failed(fault) => Err(Outcome::Failed(grid.failure.insert(fault).clone())),
+            BlockEnd::Spinning { again } => Ok(!again),
+            BlockEnd::Suspended if block.held().is_empty() => Err(Outcome::Interrupted),
+            BlockEnd::Suspended | BlockEnd::Held => Err(Outcome::Stopped { block: index }),
+        };
+        grid.resident.insert(index, block);
+        result
+    }
+
+    fn round(&mut self, grid: &mut Grid) -> Result<bool, Outcome> {
+        let mut progress = false;
+        for index in grid.resident_blocks() {
+            progress |= self.advance(grid, index)?;
+        }
+        while grid.next < grid.launch().grid.count() && grid.resident.len() < grid.most_resident() {
+            progress |= self.advance(grid, grid.next)?;
+        }
+        Ok(progress)
+    }
+}
+
+impl Grid {
+    /// Runs what is in `scope`, blocks in order. A block that `scope` names starts if it has not.
+    ///
+    /// When lanes are about to execute a trapped instruction, `stop` says which of them want to
+    /// stop; if any does, their warp is held. A fault holds its warp too. The block's other warps in
+    /// scope run until they are held, wait or exit, and the outcome is `Stopped`.
+    ///
+    /// A held warp is released when it is next in scope. It executes that instruction without
+    /// trapping or faulting again: a bad access is skipped, and a fatal fault takes effect.
+    /// `Finished` means that everything in scope has exited.
+    pub fn debug(
+        &mut self,
+        memory: &mut Memory,
+        scope: Scope,
+        traps: &Traps,
+        stop: &mut dyn FnMut(&WarpView<'_>) -> LaneMask,
+        interrupt: &AtomicBool,
+    ) -> Outcome {
+        let (block, warp) = match scope {
+            Scope::Grid => (None, None),
+            Scope::Block(block) => (Some(block), None),
+            Scope::Warp { block, warp } => (Some(block), Some(warp)),
+        };
+        let debugging = Debugging { traps: &traps.0, stop, warp };
+        let mut stepper = Stepper { memory, regions: RegionCache::new(), interrupt, debugging, spare: None };
+        self.in_rounds(interrupt, |grid| {
+            let Some(index) = block else { return stepper.round(grid) };
+            stepper.advance(grid, index)?;
+            let over =
+                grid.resident.get(&index).is_none_or(|block| warp.is_some_and(|warp| block.has_exited(warp)));
+            Err(if over { Outcome::Finished } else { Outcome::Stalled })
+        })
+    }
+
+    /// The block's held warps, in order.
+    pub fn held(&self, block: u64) -> Vec<Held> {
+        self.resident.get(&block).map(|block| block.held()).unwrap_or_default()
+    }
+
+    /// A block outside the grid counts as finished.
+    pub fn block_state(&self, block: u64) -> BlockState {
+        if self.resident.contains_key(&block) {
+            BlockState::Resident
+        } else if (self.next..self.launch().grid.count()).contains(&block) && !self.early.contains(&block) {
+            BlockState::NotStarted
+        } else {
+            BlockState::Finished
+        }
+    }
+
+    /// The blocks that have started and not finished, in order.
+    pub fn resident_blocks(&self) -> Vec<u64> {
+        self.resident.keys().copied().collect()
+    }
+
+    /// `None` unless the block is resident. `thread` is a linear index in the block.
+    pub fn thread<'a>(&'a self, memory: &'a Memory, block: u64, thread: u32) -> Option<ThreadView<'a>> {
+        self.resident.get(&block)?.thread(&self.launched, memory, thread)
+    }
+}

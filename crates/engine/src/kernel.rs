@@ -1,0 +1,129 @@
+//! A kernel with everything that it can call, ready to run.
+
+use std::sync::Arc;
+
+use crate::code::Code;
+use crate::ir::Kind;
+use crate::lower::{self, Tables};
+use crate::program::Item;
+use crate::{Isa, LinkError, Mode, Options, Program, Space, passes};
+
+/// An instruction: `program.modules()[module].body(function).statements[statement]`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CodePoint {
+    pub module: usize,
+    pub function: usize,
+    pub statement: usize,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Parameter {
+    pub offset: u32,
+    pub size: u32,
+}
+
+pub struct Kernel {
+    program: Arc<Program>,
+    entry: Item,
+    parameters: Vec<Parameter>,
+    pub(crate) code: Code,
+    pub(crate) tables: Tables,
+    /// Whether the order in which blocks reach their atomics could change a result.
+    pub(crate) order_matters: bool,
+}
+
+/// Instructions at which `Grid::debug` asks whether to stop.
+pub struct Traps(pub(crate) Vec<bool>);
+
+impl Kernel {
+    pub(crate) fn build(program: &Arc<Program>, entry: Item) -> Result<Kernel, LinkError> {
+        let mut tables = Tables::default();
+        let mut code = Code::new(program.options.isa);
+        tables.callee(entry);
+        while let Some(&item) = tables.functions.get(code.functions.len()) {
+            let (mut function, names) = lower::function(program, item, &mut tables)?;
+            if function.ops().any(|op| op.kind == Kind::CallIndirect) {
+                let defined =
+                    program.address_taken()?.iter().filter(|&&item| program.function(item).is_defined);
+                defined.for_each(|&item| _ = tables.callee(item));
+            }
+            passes::order_blocks(&mut function);
+            if program.options.mode != Mode::Debug {
+                passes::simplify(&mut function, item == entry);
+            }
+            code.append(program, item, &function, names)?;
+        }
+        let parameters = lower::parameter_layout(program.function(entry))?;
+        let order_matters = order_matters(&code);
+        Ok(Kernel { program: program.clone(), entry, parameters, code, tables, order_matters })
+    }
+
+    pub fn program(&self) -> &Arc<Program> {
+        &self.program
+    }
+
+    /// Its name, `.maxntid` and so on.
+    pub fn declaration(&self) -> &ptx::Function {
+        self.program.function(self.entry)
+    }
+
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    pub fn static_shared_bytes(&self) -> u32 {
+        self.tables.shared_bytes
+    }
+
+    pub fn local_bytes(&self) -> u32 {
+        self.code.functions[0].memory_words * 4
+    }
+
+    /// The instructions for which `wanted` holds, in the kernel and all it can call.
+    pub fn traps(&self, mut wanted: impl FnMut(CodePoint) -> bool) -> Traps {
+        let steps = self.code.steps.iter().zip(0..);
+        Traps(steps.map(|(step, pc)| step.kind == Kind::Point && wanted(self.code.point(pc))).collect())
+    }
+}
+
+/// Order can't matter if nothing reads what other blocks publish, and all their updates commute.
+fn order_matters(code: &Code) -> bool {
+    let mut update = None;
+    code.steps.iter().any(|step| match step.kind {
+        Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _)
+            if !transfer.strong || matches!(transfer.space, Space::Shared | Space::Local) =>
+        {
+            false
+        }
+        Kind::Load(_) | Kind::Store(_) => true,
+        Kind::Atomic(transfer, op) => {
+            step.out_count > 0
+                || !op.commutes()
+                || *update.get_or_insert((op, transfer.size)) != (op, transfer.size)
+        }
+        Kind::Service(service) => matches!(service, crate::ir::Service::Allocate | crate::ir::Service::Free),
+        _ => false,
+    })
+}
+
+/// An instruction that the engine can't run.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Unsupported {
+    pub function: String,
+    pub line: u32,
+    pub opcode: String,
+    pub reason: String,
+}
+
+/// Lowers every function of the module, without running anything. Names that another module may
+/// define are not reported.
+pub fn unsupported(module: &Arc<ptx::Module>) -> Result<Vec<Unsupported>, LinkError> {
+    let program = Program::resolve(vec![module.clone()], Options { mode: Mode::Run, isa: Isa::Portable })?;
+    let mut found = Vec::new();
+    for index in (0..module.functions.len()).filter(|&index| module.functions[index].is_defined) {
+        let mut tables = Tables::default();
+        lower::function(&program, Item { module: 0, index }, &mut tables)?;
+        found.extend(tables.refusals.into_iter().filter(|r| !r.undefined).map(|refusal| refusal.instruction));
+    }
+    Ok(found)
+}

@@ -1,0 +1,217 @@
+//! Loads, stores, atomics and fences.
+
+use ptx::{Operand, Type};
+
+use super::opcode::{Opcode, float_format, is_signed, wrong_type};
+use super::operands::elements;
+use super::scopes::Binding;
+use super::{Lowered, Lowering, refuse};
+use crate::Space;
+use crate::ir::{Kind, Slots, Transfer};
+use crate::operation::{AtomicOp, Operation};
+
+pub const SPACES: &[(&str, Space)] = &[
+    ("global", Space::Global),
+    ("shared", Space::Shared),
+    ("shared::cta", Space::Shared),
+    ("local", Space::Local),
+    ("const", Space::Constant),
+    ("param", Space::Param),
+    ("param::entry", Space::Param),
+    ("param::func", Space::Param),
+];
+
+/// Every access here is as strong as any of these asks for.
+const ORDERINGS: &[&str] = &["volatile", "relaxed", "acquire", "release", "acq_rel", "sc", "mmio"];
+const SCOPES: &[&str] = &["cta", "cluster", "gpu", "gl", "sys"];
+#[rustfmt::skip]
+const CACHE_HINTS: &[&str] = &[
+    "weak", "nc", "ca", "cs", "lu", "wb", "L2::64B", "L2::128B", "L2::256B",
+    "L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate",
+    "L2::evict_normal", "L2::evict_first", "L2::evict_last",
+];
+/// These bypass a multiprocessor's cache, so older code polls with them.
+const UNCACHED: &[&str] = &["cg", "cv", "wt"];
+
+/// What is the same for loads, stores and atomics.
+struct Shape<'o> {
+    space: Space,
+    strong: bool,
+    ty: Type,
+    count: usize,
+    operands: &'o [Operand],
+}
+
+impl<'o> Shape<'o> {
+    fn new(op: &mut Opcode, operands: &'o [Operand]) -> Lowered<Shape<'o>> {
+        op.ignore(CACHE_HINTS);
+        op.ignore(SCOPES);
+        let policies = usize::from(op.take("L2::cache_hint"));
+        let shape = Shape {
+            space: op.choose(SPACES).unwrap_or(Space::Generic),
+            strong: op.ignore(ORDERINGS) | op.ignore(UNCACHED),
+            count: op.choose(&[("v2", 2), ("v4", 4)]).unwrap_or(1),
+            ty: op.ty()?,
+            operands: &operands[..operands.len().saturating_sub(policies)],
+        };
+        if shape.ty == Type::Pred || shape.ty.size() as usize * shape.count > 16 {
+            return Err(wrong_type());
+        }
+        Ok(shape)
+    }
+
+    fn size(&self) -> u8 {
+        self.ty.size() as u8 * self.count as u8
+    }
+}
+
+/// Where an access goes, when that is known while lowering.
+enum Known {
+    Frame(u32),
+    Argument(u32),
+}
+
+impl Lowering<'_> {
+    fn known_place(&mut self, operand: &Operand, shape: &Shape) -> Option<Known> {
+        let Operand::Address { base: Some(name), offset } = operand else { return None };
+        let size = u32::from(shape.size());
+        if let Some(Binding::Argument { offset: start, size: len }) = self.binding(name) {
+            let at = start.checked_add(u32::try_from(*offset).ok().filter(|&offset| offset < len)?)?;
+            return (shape.space == Space::Param && at % size.min(4) == 0).then_some(Known::Argument(at));
+        }
+        let pointer = self.known_pointer(&Operand::Name(name.clone()))?;
+        let at = self.frame.direct(pointer, *offset, size)?;
+        matches!(shape.space, Space::Generic | Space::Local | Space::Param).then_some(Known::Frame(at))
+    }
+
+    fn address(&mut self, operand: &Operand, shape: &Shape) -> Lowered<(Transfer, Slots)> {
+        let Operand::Address { base, mut offset } = operand.clone() else {
+            return Err(refuse("this form of address is not supported"));
+        };
+        // A pointer to a parameter is generic: the parameter may be the kernel's, or in the frame.
+        let mut space = if shape.space == Space::Param { Space::Generic } else { shape.space };
+        let mut address = match &base {
+            None => self.constant_words(std::mem::take(&mut offset).cast_unsigned(), 2),
+            Some(name) => match self.register(name) {
+                Some((slots, _)) => slots,
+                None => {
+                    let (address, home) = self.symbol_address(name)?;
+                    if space == Space::Generic && home != Space::Param {
+                        space = home;
+                    }
+                    address
+                }
+            },
+        };
+        address.resize(2, self.constant(0));
+        if i32::try_from(offset).is_err() {
+            address = self.displaced(&address, std::mem::take(&mut offset));
+        }
+        if space == Space::Shared {
+            address = self.generic(&address, space);
+        }
+        Ok((Transfer { space, size: shape.size(), strong: shape.strong, offset: offset as i32 }, address))
+    }
+
+    pub(super) fn load(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        let mut shape = Shape::new(op, operands)?;
+        if op.name == "ldu" && shape.space == Space::Generic {
+            shape.space = Space::Global;
+        }
+        let [d, a] = super::exactly(shape.operands)?;
+        let (size, count) = (u32::from(shape.size()), u32::from(shape.size()).div_ceil(4));
+        let (mut data, skipped): (Slots, _) = match self.known_place(a, &shape) {
+            Some(Known::Frame(at)) => {
+                ((0..count).map(|word| self.frame_word(at / 4 + word)).collect(), Some(at % 4))
+            }
+            Some(Known::Argument(at)) => {
+                let word = |word| self.results(Kind::Argument(at / 4 * 4 + word * 4), 1, &[])[0];
+                ((0..count).map(word).collect(), Some(at % 4))
+            }
+            None => {
+                let (transfer, address) = self.address(a, &shape)?;
+                (self.results(Kind::Load(transfer), count as usize, &address), None)
+            }
+        };
+        if let Some(skipped) = skipped.filter(|_| size < 4) {
+            data[0] = self.extract(data[0], skipped as u8 * 8, size as u8 * 8, false);
+        }
+        let (mut targets, mut values) = (Slots::new(), Slots::new());
+        for (index, d) in elements(d, shape.count)?.iter().enumerate() {
+            let part = if shape.count == 1 {
+                data.clone()
+            } else {
+                self.unpacked(&data, index, shape.ty.size() as usize)
+            };
+            let [target, value] = self.widened(d, shape.ty, &part, true)?;
+            targets.extend(target);
+            values.extend(value);
+        }
+        self.deliver(&targets, &values);
+        Ok(())
+    }
+
+    pub(super) fn store(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        let shape = Shape::new(op, operands)?;
+        let [a, value] = super::exactly(shape.operands)?;
+        let data = self.packed(&elements(value, shape.count)?, shape.ty)?;
+        match self.known_place(a, &shape) {
+            Some(Known::Frame(at)) if shape.size() < 4 => {
+                let word = self.frame_word(at / 4);
+                let merged = self.insert(word, data[0], (at % 4) as u8 * 8, shape.size() * 8);
+                self.deliver(&[word], &[merged]);
+            }
+            Some(Known::Frame(at)) => {
+                for (word, &value) in (at / 4..).zip(&data) {
+                    let word = self.frame_word(word);
+                    self.compute(Operation::Copy, &[word], &[value]);
+                }
+            }
+            _ => {
+                let (transfer, address) = self.address(a, &shape)?;
+                self.emit(Kind::Store(transfer), &[], &[address, data].concat());
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn atomic(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        let shape = Shape { strong: true, ..Shape::new(op, operands)? };
+        let (ty, signed) = (shape.ty, is_signed(shape.ty));
+        op.ignore(&["noftz"]);
+        let update = match float_format(ty) {
+            _ if shape.count != 1 || !(2..=8).contains(&ty.size()) => return Err(wrong_type()),
+            Some((format, _)) => op.require(&[("add", AtomicOp::AddFloat(format))])?,
+            None => op.require(&[
+                ("add", AtomicOp::Add),
+                ("min", AtomicOp::Min { signed }),
+                ("max", AtomicOp::Max { signed }),
+                ("and", AtomicOp::And),
+                ("or", AtomicOp::Or),
+                ("xor", AtomicOp::Xor),
+                ("inc", AtomicOp::Increment),
+                ("dec", AtomicOp::Decrement),
+                ("exch", AtomicOp::Exchange),
+                ("cas", AtomicOp::CompareExchange),
+            ])?,
+        };
+        let (outs, a, values) = match (op.name, shape.operands) {
+            ("atom", [d, a, values @ ..]) => (self.target(d, ty)?, a, values),
+            ("red", [a, values @ ..]) => (Slots::new(), a, values),
+            _ => return Err(refuse("it has the wrong number of operands")),
+        };
+        let values =
+            self.sources(values, &[ty; 2][..if update == AtomicOp::CompareExchange { 2 } else { 1 }])?;
+        let (transfer, address) = self.address(a, &shape)?;
+        self.emit(Kind::Atomic(transfer, update), &outs, &[address, values].concat());
+        Ok(())
+    }
+
+    pub(super) fn fence(&mut self, op: &mut Opcode) -> Lowered {
+        op.ignore(ORDERINGS);
+        op.ignore(SCOPES);
+        op.ignore(&["proxy", "alias"]);
+        self.emit(Kind::Fence, &[], &[]);
+        Ok(())
+    }
+}

@@ -1,0 +1,105 @@
+//! Logic, shifts and bit fields.
+
+use ptx::{Literal, Operand, Type};
+
+use super::opcode::{Opcode, int, is_signed, words, wrong_type};
+use super::{Lowered, Lowering, exactly, refuse};
+use crate::ir::Kind;
+use crate::operation::{IntOp, Operation, Permutation, Relation, WordOp};
+
+const WORD: Type = Type::B32;
+const CLAMP: &[(&str, bool)] = &[("clamp", true), ("wrap", false)];
+
+impl Lowering<'_> {
+    pub(super) fn logic(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        let ty = op.ty()?;
+        let count = words(ty);
+        let (function, types) = match op.name {
+            "and" => (WordOp::And, &[ty, ty][..]),
+            "or" => (WordOp::Or, &[ty, ty][..]),
+            "xor" => (WordOp::Xor, &[ty, ty][..]),
+            "not" => (WordOp::Not, &[ty][..]),
+            _ => {
+                let [d, a] = exactly(operands)?;
+                let (a, zero, one) = (self.extended(a, ty)?, self.constant_words(0, count), self.constant(1));
+                let truth =
+                    self.word(Operation::CompareInt(Relation::Equal, int(ty)?), &[a, zero.clone()].concat());
+                let mut result = zero;
+                result[0] = self.word(Operation::Word(WordOp::And), &[truth, one]);
+                return self.assign(d, ty, &result);
+            }
+        };
+        let ins = self.sources(operands.get(1..).unwrap_or_default(), types)?;
+        for (index, &out) in self.target(&operands[0], ty)?.iter().enumerate() {
+            let ins: Vec<_> = ins.iter().skip(index).step_by(count).copied().collect();
+            self.compute(Operation::Word(function), &[out], &ins);
+        }
+        Ok(())
+    }
+
+    pub(super) fn bit_field(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        let ty = op.ty()?;
+        let kind = int(ty)?;
+        let (function, result, types) = match op.name {
+            "shr" => {
+                let [d, a, by] = exactly(operands)?;
+                let (a, by) = (self.extended(a, ty)?, self.source(by, WORD)?);
+                let shifted = self.int_value(IntOp::ShiftRight, kind, &[&a, &by]);
+                return self.assign(d, ty, &shifted);
+            }
+            "shl" => (IntOp::ShiftLeft, ty, &[ty, WORD][..]),
+            _ if ty.size() < 4 => return Err(wrong_type()),
+            "popc" => (IntOp::CountOnes, WORD, &[ty][..]),
+            "clz" => (IntOp::LeadingZeros, WORD, &[ty][..]),
+            "bfind" => (IntOp::HighestBit { as_shift: op.take("shiftamt") }, WORD, &[ty][..]),
+            "brev" => (IntOp::Reverse, ty, &[ty][..]),
+            "bfe" => (IntOp::ExtractField, ty, &[ty, WORD, WORD][..]),
+            _ => (IntOp::InsertField, ty, &[ty, ty, WORD, WORD][..]),
+        };
+        self.apply(Kind::Compute(Operation::Int(function, kind)), operands, result, types)
+    }
+
+    pub(super) fn word_function(&mut self, op: &mut Opcode, mut operands: &[Operand]) -> Lowered {
+        let ty = op.ty()?;
+        if ty.size() != 4 {
+            return Err(wrong_type());
+        }
+        let (function, arity) = match op.name {
+            "lop3" => {
+                let Some((Operand::Literal(Literal::Int(table)), rest)) = operands.split_last() else {
+                    return Err(refuse("its last operand must be a constant"));
+                };
+                operands = rest;
+                (WordOp::Table(*table as u8), 3)
+            }
+            "shf" => (
+                WordOp::FunnelShift {
+                    left: op.require(&[("l", true), ("r", false)])?,
+                    clamp: op.require(CLAMP)?,
+                },
+                3,
+            ),
+            "prmt" => {
+                use Permutation::*;
+                let modes = [
+                    ("f4e", Forward),
+                    ("b4e", Backward),
+                    ("rc8", ReplicateByte),
+                    ("ecl", ClampLeft),
+                    ("ecr", ClampRight),
+                    ("rc16", ReplicateHalf),
+                ];
+                (WordOp::Permute(op.choose(&modes).unwrap_or(Selectors)), 3)
+            }
+            "fns" => (WordOp::NthSet, 3),
+            "bmsk" => (WordOp::Mask { clamp: op.require(CLAMP)? }, 2),
+            "szext" => (WordOp::ExtendFrom { signed: is_signed(ty), clamp: op.require(CLAMP)? }, 2),
+            name => {
+                let (parts, first) =
+                    if name == "dp4a" { (4, 0) } else { (2, op.require(&[("lo", 0), ("hi", 2)])?) };
+                (WordOp::Dot { parts, first, a_signed: is_signed(ty), b_signed: is_signed(op.ty()?) }, 3)
+            }
+        };
+        self.apply(Kind::Compute(Operation::Word(function)), operands, WORD, &[WORD; 3][..arity])
+    }
+}

@@ -1,0 +1,57 @@
+//! Special registers. The device has 108 multiprocessors, and no clusters.
+
+use super::Lowering;
+use crate::ir::{Kind, Slots, Special};
+
+pub const PROCESSORS: u32 = 108;
+
+impl Lowering<'_> {
+    pub(super) fn special(&mut self, name: &str) -> Option<Slots> {
+        let name = name.strip_prefix('%')?;
+        let mask = |below, own, above| Special::LaneMask { below, own, above };
+        let (special, word) = match name.split_once('.') {
+            Some(("tid" | "ntid" | "ctaid" | "nctaid", "w")) => return Some(self.constant_words(0, 1)),
+            Some((vector, axis)) => {
+                let axis = ["x", "y", "z"].iter().position(|name| *name == axis)? as u8;
+                let special = match vector {
+                    "tid" => Special::Thread(axis),
+                    "ntid" => Special::BlockSize(axis),
+                    "ctaid" => Special::Block(axis),
+                    "nctaid" => Special::GridSize(axis),
+                    _ => return None,
+                };
+                (special, None)
+            }
+            None => match name {
+                "laneid" => (Special::Lane, None),
+                "warpid" => (Special::Warp, None),
+                "smid" => (Special::Processor, None),
+                "lanemask_eq" => (mask(false, true, false), None),
+                "lanemask_lt" => (mask(true, false, false), None),
+                "lanemask_le" => (mask(true, true, false), None),
+                "lanemask_gt" => (mask(false, false, true), None),
+                "lanemask_ge" => (mask(false, true, true), None),
+                "dynamic_smem_size" => (Special::DynamicSharedSize, None),
+                "total_smem_size" => (Special::TotalSharedSize, None),
+                "gridid" => return Some(self.results(Kind::Special(Special::GridId), 2, &[])),
+                "clock64" | "globaltimer" => {
+                    return Some(self.results(Kind::Special(Special::Clock), 2, &[]));
+                }
+                "clock" | "globaltimer_lo" => (Special::Clock, Some(0)),
+                "clock_hi" | "globaltimer_hi" => (Special::Clock, Some(1)),
+                "envreg2" => (Special::GridBarrier, Some(0)),
+                "envreg1" => (Special::GridBarrier, Some(1)),
+                "nwarpid" => return Some(self.constant_words(64, 1)),
+                "nsmid" => return Some(self.constant_words(PROCESSORS.into(), 1)),
+                _ => {
+                    // The driver sets no other environment register, and no profiler counts.
+                    let number = name.strip_prefix("envreg").or(name.strip_prefix("pm"))?;
+                    number.trim_end_matches("_64").parse::<u8>().ok().filter(|&number| number < 32)?;
+                    return Some(self.constant_words(0, 2));
+                }
+            },
+        };
+        let value = self.results(Kind::Special(special), if word.is_some() { 2 } else { 1 }, &[]);
+        Some(value[word.unwrap_or(0)..][..1].into())
+    }
+}

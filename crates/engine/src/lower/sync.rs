@@ -1,0 +1,90 @@
+//! Barriers and warp collectives.
+
+use ptx::{Literal, Operand, Type};
+
+use super::opcode::{Opcode, is_signed, wrong_type};
+use super::{Lowered, Lowering, refuse};
+use crate::ir::{BarrierOp, Collective, Kind, Shuffle, Slots, Special};
+use crate::operation::AtomicOp;
+
+const WORD: Type = Type::B32;
+
+impl Lowering<'_> {
+    pub(super) fn barrier(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        op.ignore(&["cta", "aligned"]);
+        if op.take("warp") && op.take("sync") {
+            let members = self.sources(operands, &[WORD])?;
+            self.emit(Kind::Collective(Collective::Sync), &[], &members);
+            return Ok(());
+        }
+        let (kind, outs, operands, truth) = match (op.take("red"), operands) {
+            (true, [d, operands @ .., truth]) => {
+                let kind = op.require(&[
+                    ("popc", BarrierOp::Count),
+                    ("and", BarrierOp::All),
+                    ("or", BarrierOp::Any),
+                ])?;
+                let ty = if kind == BarrierOp::Count { op.require(&[("u32", WORD)])? } else { op.ty()? };
+                (kind, self.target(d, ty)?, operands, self.source(truth, Type::Pred)?[0])
+            }
+            _ => {
+                let kind = op.require(&[("sync", BarrierOp::Sync), ("arrive", BarrierOp::Arrive)])?;
+                (kind, Slots::new(), operands, self.constant(0))
+            }
+        };
+        let (number, count) = match operands {
+            [Operand::Literal(Literal::Int(16..)), ..] => return Err(refuse("there are only 16 barriers")),
+            [number] => (number, self.constant(0)),
+            [number, count] => (number, self.source(count, WORD)?[0]),
+            _ => return Err(refuse("it has the wrong number of operands")),
+        };
+        let number = self.source(number, WORD)?[0];
+        self.emit(Kind::Barrier(kind), &outs, &[number, count, truth]);
+        Ok(())
+    }
+
+    pub(super) fn collective(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        let ty = op.ty()?;
+        if op.name == "activemask" {
+            return self.apply(Kind::Special(Special::ActiveLanes), operands, WORD, &[]);
+        }
+        let (d, operands, members) = match (op.take("sync"), operands) {
+            (true, [d, operands @ .., members]) => (d, operands, self.source(members, WORD)?),
+            // Before Volta, whichever lanes were active took part.
+            (false, [d, operands @ ..]) => {
+                (d, operands, self.results(Kind::Special(Special::ActiveLanes), 1, &[]))
+            }
+            _ => return Err(refuse("it has the wrong number of operands")),
+        };
+        let (collective, mut ins) = match op.name {
+            "shfl" => {
+                use Shuffle::*;
+                let mode = op.require(&[("up", Up), ("down", Down), ("bfly", Butterfly), ("idx", Index)])?;
+                (Collective::Shuffle(mode), self.sources(operands, &[WORD; 3])?)
+            }
+            "vote" => {
+                use Collective::*;
+                let vote = op.require(&[("all", All), ("any", Any), ("uni", Same), ("ballot", Ballot)])?;
+                (vote, self.sources(operands, &[Type::Pred])?)
+            }
+            "match" if matches!(ty.size(), 4 | 8) => {
+                let kind = op.require(&[("any", Collective::MatchAny), ("all", Collective::MatchAll)])?;
+                (kind, self.sources(operands, &[ty])?)
+            }
+            "redux" if matches!(ty, Type::U32 | Type::S32 | Type::B32) => {
+                use AtomicOp::*;
+                let signed = is_signed(ty);
+                let (min, max) = (Min { signed }, Max { signed });
+                let combine =
+                    [("add", Add), ("min", min), ("max", max), ("and", And), ("or", Or), ("xor", Xor)];
+                (Collective::Reduce(op.require(&combine)?), self.sources(operands, &[WORD])?)
+            }
+            _ => return Err(wrong_type()),
+        };
+        ins.resize(3, self.constant(0));
+        let (mut outs, truth) = self.target_pair(d, WORD)?;
+        outs.extend(truth);
+        self.emit(Kind::Collective(collective), &outs, &[members, ins].concat());
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! What lowering a kernel's functions gathers for the kernel as a whole.
+
+use std::ops::Range;
+
+use ptx::{Name, Type};
+use rustc_hash::FxHashMap;
+
+use super::{Lowered, refuse};
+use crate::ir::Slots;
+use crate::memory::address::{SHARED_SLOT_BITS, SHARED_SLOTS, shared_base};
+use crate::program::Item;
+use crate::{Address, ObjectKind, Unsupported};
+
+#[derive(Default)]
+pub struct Tables {
+    /// The functions reached so far, the kernel first.
+    pub functions: Vec<Item>,
+    numbers: FxHashMap<Item, u32>,
+    /// Entry `n` lies in slot `n + 1` of the shared addresses.
+    pub shared: Vec<SharedVariable>,
+    pub shared_bytes: u32,
+    /// Entry `n` is object `n + 1` of a local address.
+    pub locals: Vec<LocalObject>,
+    pub refusals: Vec<Refusal>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SharedKey {
+    Module(Item),
+    /// Declared by this statement of a function.
+    Inner(Item, u32),
+    /// All unsized arrays are the same memory.
+    Dynamic,
+}
+
+pub struct SharedVariable {
+    pub key: SharedKey,
+    pub name: Name,
+    /// Where it is in a block's bytes. Dynamic memory follows all the others, whatever this says.
+    pub offset: u32,
+    pub size: u32,
+}
+
+pub struct LocalObject {
+    pub kind: ObjectKind,
+    pub name: Option<String>,
+    /// In the frame.
+    pub offset: u32,
+    pub size: u32,
+}
+
+pub struct Refusal {
+    pub instruction: Unsupported,
+    /// It would run if another module defined a name.
+    pub undefined: bool,
+}
+
+/// A function's PTX names, for a debugger.
+#[derive(Default)]
+pub struct Names {
+    pub registers: FxHashMap<Name, (Slots, Type)>,
+    /// With the statements that see each.
+    pub variables: Vec<(Name, Range<u32>, Place)>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Place {
+    /// This byte of the frame.
+    Frame(u32),
+    Fixed(Address),
+    Shared(SharedKey),
+}
+
+impl Tables {
+    /// The function's number in this kernel.
+    pub fn callee(&mut self, item: Item) -> u32 {
+        *self.numbers.entry(item).or_insert_with(|| {
+            self.functions.push(item);
+            self.functions.len() as u32 - 1
+        })
+    }
+
+    pub fn shared_address(&self, key: SharedKey) -> Option<u32> {
+        self.shared.iter().position(|variable| variable.key == key).map(|index| shared_base(index + 1))
+    }
+
+    pub(super) fn place_shared(&mut self, key: SharedKey, variable: &ptx::Variable) -> Lowered<u32> {
+        const LARGEST: u64 = 1 << (SHARED_SLOT_BITS - 1);
+        if let Some(address) = self.shared_address(key) {
+            return Ok(address);
+        }
+        if self.shared.len() + 1 == SHARED_SLOTS || variable.size() > LARGEST {
+            let most = SHARED_SLOTS - 1;
+            return Err(refuse(format!(
+                "a kernel may have {most} shared variables, each of {LARGEST} bytes at most"
+            )));
+        }
+        let offset = self.shared_bytes.next_multiple_of(variable.alignment().clamp(1, 1024));
+        let size = variable.size() as u32;
+        if key != SharedKey::Dynamic {
+            self.shared_bytes = offset + size;
+        }
+        self.shared.push(SharedVariable { key, name: variable.name.clone(), offset, size });
+        Ok(shared_base(self.shared.len()))
+    }
+
+    /// Past the 65,535 that an address can name, an object is bounded by the stack alone.
+    pub(super) fn add_local(&mut self, object: LocalObject) -> u16 {
+        let Ok(number) = u16::try_from(self.locals.len() + 1) else { return 0 };
+        self.locals.push(object);
+        number
+    }
+}

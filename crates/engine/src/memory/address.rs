@@ -1,0 +1,206 @@
+//! The map of the generic address space.
+//!
+//! Objects lie far apart, so that an address tells which object its pointer came from even after
+//! it has left it. Everything below 2^47 avoids the ranges where Linux puts a process's own memory.
+
+use super::OutOfMemory;
+
+/// A generic address, as kernels and the host program see it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Address(pub u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Space {
+    Generic,
+    Global,
+    Constant,
+    Shared,
+    Local,
+    Param,
+}
+
+/// The upper halves of the generic addresses of shared memory, kernel parameters and functions.
+pub(crate) const SHARED_WINDOW: u32 = 0x0f00;
+pub(crate) const PARAM_WINDOW: u32 = 0x0f10;
+pub(crate) const CODE_WINDOW: u32 = 0x0f20;
+/// The bit in the upper half that marks local memory.
+pub(crate) const LOCAL_MARK: u32 = 1 << 30;
+pub(crate) const PARAM_BASE: Address = Address::join(1 << 31, PARAM_WINDOW);
+
+/// Each shared variable sits in the middle of a slot of 2^21 addresses. Slot 0 stays empty.
+pub(crate) const SHARED_SLOT_BITS: u32 = 21;
+pub(crate) const SHARED_SLOTS: usize = 1 << (31 - SHARED_SLOT_BITS);
+
+pub(crate) const fn shared_base(slot: usize) -> u32 {
+    (slot as u32) << SHARED_SLOT_BITS | 1 << (SHARED_SLOT_BITS - 1)
+}
+
+impl Address {
+    #[inline]
+    pub(crate) const fn join(low: u32, high: u32) -> Address {
+        Address((high as u64) << 32 | low as u64)
+    }
+
+    #[inline]
+    pub(crate) fn low(self) -> u32 {
+        self.0 as u32
+    }
+
+    #[inline]
+    pub(crate) fn high(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    #[inline]
+    pub(crate) fn offset(self, bytes: i64) -> Address {
+        Address(self.0.wrapping_add_signed(bytes))
+    }
+
+    /// The generic address of an address in `space`.
+    #[inline]
+    pub(crate) fn generic(self, space: Space) -> Address {
+        match space {
+            Space::Shared => Address::join(self.low(), SHARED_WINDOW),
+            Space::Local => Address::join(self.low(), self.high() | LOCAL_MARK),
+            _ => self,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_local(self) -> bool {
+        self.high() >> 28 == LOCAL_MARK >> 28
+    }
+
+    #[inline]
+    pub(crate) fn space(self) -> Space {
+        match self.high() {
+            SHARED_WINDOW => Space::Shared,
+            PARAM_WINDOW => Space::Param,
+            _ if self.is_local() => Space::Local,
+            _ if CONSTANTS.iter().any(|zone| zone.holds(self)) => Space::Constant,
+            _ => Space::Global,
+        }
+    }
+}
+
+/// A local address. Variables are packed on the stack, so the pointer itself carries its object:
+/// from the top, 4 bits of mark, 16 of object, 16 of frame and 28 of biased offset.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct LocalAddress {
+    /// An index into the kernel's local objects; 0 stands for the whole stack.
+    pub object: u16,
+    /// The stack offset of the frame that holds the object.
+    pub frame: u32,
+    /// The stack offset pointed at.
+    pub offset: i32,
+}
+
+/// The size limit of one thread's stack, its registers included.
+pub(crate) const STACK_BYTES: u32 = 1 << 20;
+const LOCAL_BIAS: i32 = 1 << 27;
+
+impl LocalAddress {
+    #[inline]
+    pub fn encode(self) -> Address {
+        let fields = u64::from(self.object) << 44 | u64::from(self.frame / 16) << 28;
+        Address(fields.wrapping_add_signed(i64::from(self.offset) + i64::from(LOCAL_BIAS)))
+            .generic(Space::Local)
+    }
+
+    #[inline]
+    pub fn decode(address: Address) -> LocalAddress {
+        LocalAddress {
+            object: (address.0 >> 44) as u16,
+            frame: u32::from((address.0 >> 28) as u16) * 16,
+            offset: (address.low() & 0x0fff_ffff) as i32 - LOCAL_BIAS,
+        }
+    }
+}
+
+/// A range of addresses whose objects are at least `gap` apart.
+#[derive(Debug)]
+pub(crate) struct Zone {
+    start: u64,
+    end: u64,
+    gap: u64,
+}
+
+impl Zone {
+    const fn new(start: u64, end: u64, gap_bits: u32) -> Zone {
+        Zone { start: start << 40, end: end << 40, gap: 1 << gap_bits }
+    }
+
+    fn holds(&self, address: Address) -> bool {
+        (self.start..self.end).contains(&address.0)
+    }
+}
+
+// Bounds are in TiB. Some programs keep tags in a pointer's top 16 bits, so each kind of object
+// narrows its gaps before it leaves the low 47 bits. What the host maps too can't leave them at all.
+pub(crate) const HEAP: &[Zone] = &[Zone::new(0x10, 0x18, 20), Zone::new(0x30_0000, 0x40_0000, 24)];
+pub(crate) const CONSTANTS: &[Zone] = &[Zone::new(0x18, 0x1a, 30), Zone::new(0x1a, 0x1c, 20)];
+pub(crate) const VARIABLES: &[Zone] = &[Zone::new(0x1c, 0x20, 30), Zone::new(0x20_0000, 0x30_0000, 30)];
+pub(crate) const ALLOCATIONS: &[Zone] =
+    &[Zone::new(0x20, 0x30, 35), Zone::new(0x30, 0x40, 28), Zone::new(0x100, 0x20_0000, 35)];
+pub(crate) const MAPPINGS: &[Zone] = &[Zone::new(0x40, 0x48, 33), Zone::new(0x48, 0x54, 21)];
+
+/// How far an address may be from an object of its zone and still be blamed on it.
+pub(crate) fn reach(address: Address) -> u64 {
+    let zones = [HEAP, CONSTANTS, VARIABLES, ALLOCATIONS, MAPPINGS].into_iter().flatten();
+    zones.filter(|zone| zone.holds(address)).map(|zone| zone.gap.max(1 << 35)).next().unwrap_or(0)
+}
+
+#[inline]
+pub(crate) fn in_heap(address: Address) -> bool {
+    HEAP.iter().any(|zone| zone.holds(address))
+}
+
+/// Hands out addresses, none of them twice.
+#[derive(Debug)]
+pub(crate) struct Arena {
+    zones: &'static [Zone],
+    next: u64,
+}
+
+impl Arena {
+    pub fn new(zones: &'static [Zone]) -> Arena {
+        Arena { zones, next: 0 }
+    }
+
+    pub fn reserve(&mut self, size: u64) -> Result<Address, OutOfMemory> {
+        for zone in self.zones {
+            // Clear of multiples of 2^32, so that a warp's addresses nearly always share their upper half.
+            let base = self.next.max(zone.start + zone.gap + (1 << 30));
+            let span = size.checked_next_multiple_of(zone.gap).and_then(|size| size.checked_add(zone.gap));
+            if let Some(end) = span.and_then(|span| base.checked_add(span)).filter(|&end| end <= zone.end) {
+                self.next = end;
+                return Ok(Address(base));
+            }
+        }
+        Err(OutOfMemory)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_arena_moves_on_when_a_zone_is_full() {
+        let mut arena = Arena::new(ALLOCATIONS);
+        let bases: Vec<u64> = (0..100_000).map(|_| arena.reserve(4096).unwrap().0).collect();
+        assert!(bases.windows(2).all(|pair| pair[1] - pair[0] >= 1 << 28));
+        assert!(bases[..10_000].iter().all(|&base| base < 1 << 47));
+        assert!(bases.iter().all(|&base| base % 256 == 0 && Address(base).space() == Space::Global));
+        assert_eq!(arena.reserve(u64::MAX), Err(OutOfMemory));
+    }
+
+    #[test]
+    fn a_local_pointer_keeps_its_object_as_it_wanders() {
+        let pointer = LocalAddress { object: 7, frame: 4096, offset: 4100 }.encode();
+        for step in [-(1 << 26), -8192, 0, 1 << 26] {
+            let moved = LocalAddress::decode(pointer.offset(step.into()));
+            assert_eq!((moved.object, moved.frame, moved.offset), (7, 4096, 4100 + step));
+        }
+    }
+}

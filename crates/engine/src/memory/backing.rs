@@ -1,0 +1,98 @@
+//! The host memory behind an object.
+
+use memmap2::{MmapOptions, MmapRaw};
+use std::cell::UnsafeCell;
+
+use super::{Address, OutOfMemory};
+
+/// Pages that another process maps too. The object starts `offset` bytes in.
+pub struct SharedPages {
+    pub pages: MmapRaw,
+    pub offset: usize,
+    /// The object's address if the other process has it mapped already. `None` picks a fresh,
+    /// page-aligned one below 2^47 that is normally free in a Linux process.
+    pub at: Option<Address>,
+}
+
+/// Zero-filled bytes that kernels on several threads read and write through raw pointers.
+pub(crate) struct Backing {
+    store: Store,
+    offset: usize,
+    len: usize,
+}
+
+enum Store {
+    Small(Box<[UnsafeCell<u128>]>),
+    Pages(MmapRaw),
+}
+
+// SAFETY: threads meet on the same bytes only where the user's kernel races with itself. The bytes
+// are plain data that every reader validates before use, so a torn value harms only that kernel.
+unsafe impl Sync for Backing {}
+
+const SMALL: usize = 1 << 16;
+const HUGE_PAGE: usize = 2 << 20;
+
+impl Backing {
+    pub fn new(size: u64) -> Result<Backing, OutOfMemory> {
+        let len = usize::try_from(size).map_err(|_| OutOfMemory)?;
+        let store = if len <= SMALL {
+            Store::Small((0..len.div_ceil(16)).map(|_| UnsafeCell::new(0)).collect())
+        } else {
+            Store::Pages(
+                MmapOptions::new().len(len).no_reserve_swap().map_anon().map_err(|_| OutOfMemory)?.into(),
+            )
+        };
+        Ok(Backing { store, offset: 0, len })
+    }
+
+    pub fn shared(shared: SharedPages, size: u64) -> Result<Backing, OutOfMemory> {
+        let room = shared.pages.len().checked_sub(shared.offset).ok_or(OutOfMemory)?;
+        let len = usize::try_from(size).ok().filter(|&len| len <= room).ok_or(OutOfMemory)?;
+        Ok(Backing { store: Store::Pages(shared.pages), offset: shared.offset, len })
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn start(&self) -> *mut u8 {
+        match &self.store {
+            Store::Small(cells) => UnsafeCell::raw_get(cells.as_ptr()).cast(),
+            Store::Pages(pages) => pages.as_mut_ptr().wrapping_add(self.offset),
+        }
+    }
+
+    /// Only for use while no kernel runs, which `Grid` ensures by borrowing the memory mutably.
+    pub fn bytes(&self) -> &[u8] {
+        // SAFETY: both constructors make `len` bytes from `start` valid for as long as `self` lives.
+        unsafe { std::slice::from_raw_parts(self.start(), self.len) }
+    }
+
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `bytes`, and the borrow is exclusive.
+        unsafe { std::slice::from_raw_parts_mut(self.start(), self.len) }
+    }
+
+    /// A range that is about to be written whole may as well have huge pages, which fault in faster.
+    pub fn expect_write(&self, offset: usize, len: usize) {
+        #[cfg(target_os = "linux")]
+        if let (Store::Pages(pages), true) = (&self.store, len >= 2 * HUGE_PAGE) {
+            // Only a hint: a kernel without huge pages refuses it.
+            let _ = pages.advise_range(memmap2::Advice::HugePage, self.offset + offset, len);
+        }
+    }
+}
+
+/// A live object as the interpreter sees it. `host` is valid for `size` bytes while a grid runs.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Region {
+    pub base: u64,
+    pub size: u64,
+    pub host: *mut u8,
+    pub writable: bool,
+}
+
+impl Region {
+    pub const EMPTY: Region = Region { base: 0, size: 0, host: std::ptr::null_mut(), writable: false };
+}

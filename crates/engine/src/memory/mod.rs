@@ -1,0 +1,177 @@
+//! Device memory: every object that outlives a block.
+
+pub(crate) mod address;
+mod backing;
+mod heap;
+mod object;
+mod table;
+
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+
+pub use address::{Address, Space};
+pub(crate) use backing::Region;
+pub use backing::SharedPages;
+pub use object::{Miss, Object, ObjectKind, Origin, OutOfMemory, Problem};
+
+use address::{Arena, in_heap};
+use backing::Backing;
+use heap::Heap;
+use table::Table;
+
+pub struct Memory {
+    /// Changes only between launches, so running blocks read it without a lock.
+    table: Table,
+    heap: RwLock<Heap>,
+    capacity: u64,
+    allocations: Arena,
+    mappings: Arena,
+    variables: Arena,
+    constants: Arena,
+}
+
+impl Memory {
+    /// `capacity` bounds the total size of live objects.
+    pub fn new(capacity: u64) -> Memory {
+        Memory {
+            table: Table::default(),
+            heap: RwLock::new(Heap::new()),
+            capacity,
+            allocations: Arena::new(address::ALLOCATIONS),
+            mappings: Arena::new(address::MAPPINGS),
+            variables: Arena::new(address::VARIABLES),
+            constants: Arena::new(address::CONSTANTS),
+        }
+    }
+
+    pub fn used(&self) -> u64 {
+        self.table.used
+    }
+
+    /// The limit of `malloc` in kernels; 8 MiB at first.
+    pub fn set_heap_limit(&mut self, bytes: u64) {
+        self.heap_mut().limit = bytes;
+    }
+
+    /// Zero-filled, backed when touched, at an address that is never reused.
+    pub fn allocate(&mut self, size: u64, origin: Origin) -> Result<Address, OutOfMemory> {
+        self.create(ObjectKind::Device, size, None, None, origin)
+    }
+
+    pub fn share(
+        &mut self,
+        kind: ObjectKind,
+        size: u64,
+        pages: SharedPages,
+        origin: Origin,
+    ) -> Result<Address, OutOfMemory> {
+        self.create(kind, size, None, Some(pages), origin)
+    }
+
+    pub(crate) fn create(
+        &mut self,
+        kind: ObjectKind,
+        size: u64,
+        name: Option<&str>,
+        pages: Option<SharedPages>,
+        allocated: Origin,
+    ) -> Result<Address, OutOfMemory> {
+        if size > self.capacity - self.used() {
+            return Err(OutOfMemory);
+        }
+        let base = match (&pages, kind) {
+            (Some(SharedPages { at: Some(at), .. }), _) => self.vacant(*at, size)?,
+            (Some(_), _) => self.mappings.reserve(size)?,
+            (None, ObjectKind::GlobalVariable) => self.variables.reserve(size)?,
+            (None, ObjectKind::ConstantVariable) => self.constants.reserve(size)?,
+            (None, _) => self.allocations.reserve(size)?,
+        };
+        let backing = match pages {
+            Some(pages) => Backing::shared(pages, size)?,
+            None => Backing::new(size)?,
+        };
+        // Atomics rely on an aligned device address being an aligned host address.
+        if size > 0 && (backing.start().addr() as u64 ^ base.0) % 16 != 0 {
+            return Err(OutOfMemory);
+        }
+        self.table.insert(Object { allocated, ..Object::declared(kind, base, size, name) }, backing);
+        Ok(base)
+    }
+
+    fn vacant(&self, base: Address, size: u64) -> Result<Address, OutOfMemory> {
+        let end = base.0.checked_add(size.max(1)).ok_or(OutOfMemory)?;
+        let overlaps = |object: &Object| object.base.0 < end && base.0 < object.base.0 + object.size.max(1);
+        let taken = in_heap(base) || base.space() != Space::Global || self.table.live().any(overlaps);
+        if taken { Err(OutOfMemory) } else { Ok(base) }
+    }
+
+    /// Frees the live object that starts exactly at `base`, of whatever kind. An object that was
+    /// shared `at` a given address is forgotten, as that range is ordinary host memory again.
+    pub fn free(&mut self, base: Address, origin: Origin) -> Result<Object, Miss> {
+        if in_heap(base) {
+            return self.heap_mut().free(base, origin);
+        }
+        self.table.free(base, origin).map(|(object, _)| object)
+    }
+
+    /// The object, live or freed, that the address is in or belongs nearest to.
+    pub fn object_near(&self, address: Address) -> Option<Object> {
+        self.with_table(address, |table| table.near(address).cloned())
+    }
+
+    pub fn live_objects(&self) -> Vec<Object> {
+        self.table.live().chain(self.heap().table.live()).cloned().collect()
+    }
+
+    /// The range must lie in one live object. As on hardware, the host can't reach the kernels' heap.
+    pub fn bytes(&self, address: Address, len: u64) -> Result<&[u8], Miss> {
+        self.table.bytes(address, len)
+    }
+
+    pub fn bytes_mut(&mut self, address: Address, len: u64) -> Result<&mut [u8], Miss> {
+        self.table.bytes_mut(address, len)
+    }
+
+    /// Like `memmove`.
+    pub fn copy(&mut self, to: Address, from: Address, len: u64) -> Result<(), Miss> {
+        let pointer = |address| match self.table.locate(address, len) {
+            Some((_, backing, offset)) => Ok(backing.start().wrapping_add(offset)),
+            None => Err(self.table.miss(address)),
+        };
+        let (source, target) = (pointer(from)?, pointer(to)?);
+        // SAFETY: both ranges lie in live objects, and `self` is borrowed exclusively.
+        unsafe { std::ptr::copy(source, target, len as usize) };
+        Ok(())
+    }
+
+    pub(crate) fn region(&self, address: Address) -> Option<Region> {
+        self.with_table(address, |table| table.region(address))
+    }
+
+    pub(crate) fn miss(&self, address: Address) -> Miss {
+        self.with_table(address, |table| table.miss(address))
+    }
+
+    pub(crate) fn heap_allocate(&self, size: u64, origin: Origin) -> Option<Address> {
+        self.heap_mut().allocate(size, origin)
+    }
+
+    pub(crate) fn heap_holds(&self, base: Address) -> bool {
+        self.heap().table.region(base).is_some_and(|region| region.base == base.0)
+    }
+
+    pub(crate) fn heap_free(&self, base: Address, origin: Origin) -> Result<Object, Miss> {
+        self.heap_mut().free(base, origin)
+    }
+
+    fn with_table<T>(&self, address: Address, look: impl FnOnce(&Table) -> T) -> T {
+        if in_heap(address) { look(&self.heap().table) } else { look(&self.table) }
+    }
+
+    fn heap(&self) -> RwLockReadGuard<'_, Heap> {
+        self.heap.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn heap_mut(&self) -> RwLockWriteGuard<'_, Heap> {
+        self.heap.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}

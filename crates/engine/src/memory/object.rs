@@ -1,0 +1,85 @@
+//! The things that a pointer can point into, and why an access can miss them.
+
+use crate::{Address, CodePoint};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ObjectKind {
+    /// This and the next two come from the host's API.
+    Device,
+    Managed,
+    Pinned,
+    /// From `malloc` in a kernel.
+    Heap,
+    GlobalVariable,
+    ConstantVariable,
+    SharedVariable,
+    DynamicShared,
+    LocalVariable,
+    /// A function's whole local frame.
+    LocalFrame,
+    Parameters,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Origin {
+    /// A token of the caller's own choice, such as an index into its table of host call sites.
+    Host(u64),
+    /// `malloc` or `free` in a kernel: the program's `id()`, and the call.
+    Device { program: u64, at: CodePoint },
+    /// A variable.
+    Declared,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Object {
+    pub kind: ObjectKind,
+    pub base: Address,
+    pub size: u64,
+    /// The PTX symbol (mangled), or a local variable's source name.
+    pub name: Option<String>,
+    pub allocated: Origin,
+    pub freed: Option<Origin>,
+}
+
+impl Object {
+    pub(crate) fn declared(kind: ObjectKind, base: Address, size: u64, name: Option<&str>) -> Object {
+        Object { kind, base, size, name: name.map(str::to_owned), allocated: Origin::Declared, freed: None }
+    }
+
+    /// How far into the object a range starts, if it lies wholly inside.
+    pub(crate) fn offset_of(&self, address: Address, len: u64) -> Option<u64> {
+        let offset = address.0.checked_sub(self.base.0)?;
+        (offset.checked_add(len)? <= self.size).then_some(offset)
+    }
+
+    pub(crate) fn miss(&self, problem: Problem) -> Miss {
+        Miss { problem, object: Some(Box::new(self.clone())) }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Problem {
+    OutOfBounds,
+    Misaligned,
+    Freed,
+    ReadOnly,
+    /// Near no device object: null, wild, or in the host's memory.
+    Unmapped,
+}
+
+/// Why a range of memory can't be used, and the nearest object if there is one.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Miss {
+    pub problem: Problem,
+    pub object: Option<Box<Object>>,
+}
+
+impl Miss {
+    pub(crate) fn bare(problem: Problem) -> Miss {
+        Miss { problem, object: None }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("out of device memory")]
+pub struct OutOfMemory;

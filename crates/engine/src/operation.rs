@@ -1,0 +1,301 @@
+//! Pure operations on each lane by itself. `semantics` gives them their meaning.
+//!
+//! Operands are 32-bit words. A 64-bit value is two of them, low first. A truth value is all ones
+//! or zero. A narrower value is in the low bits, and the bits above it are unspecified.
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Operation {
+    Copy,
+    /// `(truth, if_true, if_false)`
+    Select,
+    Word(WordOp),
+    Int(IntOp, Int),
+    CompareInt(Relation, Int),
+    Float(FloatOp, Format, Modes),
+    /// Also true of a NaN when `unordered`.
+    CompareFloat {
+        relation: Relation,
+        unordered: bool,
+        format: Format,
+        flush: bool,
+    },
+    Classify(Class, Format),
+    Convert {
+        to: Number,
+        from: Number,
+        modes: Modes,
+    },
+    /// To a whole number of the same format.
+    RoundToWhole(Format, Modes),
+    Video(Video),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum WordOp {
+    And,
+    Or,
+    Xor,
+    Not,
+    /// The three-input function with this truth table.
+    Table(u8),
+    /// A field of the word, extended to a word.
+    Extract {
+        at: u8,
+        bits: u8,
+        signed: bool,
+    },
+    /// `(word, field)`
+    Insert {
+        at: u8,
+        bits: u8,
+    },
+    /// `(low, high, distance)`
+    FunnelShift {
+        left: bool,
+        clamp: bool,
+    },
+    Permute(Permutation),
+    /// `(mask, base, offset)`: the position of the n-th set bit.
+    NthSet,
+    /// `(position, width)`
+    Mask {
+        clamp: bool,
+    },
+    /// `(value, width)`
+    ExtendFrom {
+        signed: bool,
+        clamp: bool,
+    },
+    /// `(a, b, sum)`: the dot product of `parts` pieces of `a` with bytes of `b`, from byte `first`.
+    Dot {
+        parts: u8,
+        first: u8,
+        a_signed: bool,
+        b_signed: bool,
+    },
+    /// `(a, b, carry)` to the sum and the carry out, which is 0 or 1.
+    AddCarry,
+    SubBorrow,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Permutation {
+    Selectors,
+    Forward,
+    Backward,
+    ReplicateByte,
+    ClampLeft,
+    ClampRight,
+    ReplicateHalf,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Int {
+    U32,
+    S32,
+    U64,
+    S64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum IntOp {
+    Add,
+    Sub,
+    AddSaturating,
+    SubSaturating,
+    Mul,
+    MulHigh,
+    /// Of 32-bit operands, to 64 bits.
+    MulWide,
+    MulAdd,
+    Div,
+    Rem,
+    Abs,
+    Min,
+    Max,
+    /// The distance is a word, and may exceed the width.
+    ShiftLeft,
+    ShiftRight,
+    CountOnes,
+    LeadingZeros,
+    /// The highest bit that differs from the sign, as a position or as the shift that takes it to the top.
+    HighestBit {
+        as_shift: bool,
+    },
+    Reverse,
+    /// `(value, position, length)`
+    ExtractField,
+    /// `(field, value, position, length)`
+    InsertField,
+}
+
+/// The orderings for which a comparison holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Relation {
+    Never,
+    Equal,
+    Unequal,
+    Less,
+    LessOrEqual,
+    Always,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Format {
+    Half,
+    Brain,
+    /// Ten bits of fraction, laid out as a `Single`.
+    Tensor,
+    Single,
+    Double,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Number {
+    Int { bits: u8, signed: bool },
+    Float(Format),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub enum Rounding {
+    #[default]
+    NearestEven,
+    NearestAway,
+    TowardZero,
+    Down,
+    Up,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub enum Clamp {
+    #[default]
+    None,
+    /// To [0, 1] with NaN as 0, or to an integer's range.
+    Saturate,
+    /// Negative results become 0.
+    Positive,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Default)]
+pub struct Modes {
+    pub rounding: Rounding,
+    /// Subnormal inputs and results become zeros of their sign.
+    pub flush: bool,
+    pub clamp: Clamp,
+    /// Infinite results become the largest finite value.
+    pub finite: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum FloatOp {
+    Add,
+    Sub,
+    Mul,
+    MulAdd,
+    Div,
+    /// A product with the reciprocal, which is 0 for the largest divisors.
+    DivByReciprocal,
+    Reciprocal,
+    Sqrt,
+    ReciprocalSqrt,
+    /// These two look at the upper word of a double alone.
+    CoarseReciprocal,
+    CoarseReciprocalSqrt,
+    Abs,
+    Neg,
+    Min {
+        keep_nan: bool,
+    },
+    Max {
+        keep_nan: bool,
+    },
+    Sin,
+    Cos,
+    Log2,
+    Exp2,
+    Tanh,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Class {
+    Finite,
+    Infinite,
+    Number,
+    NotANumber,
+    /// Zero counts as normal.
+    Normal,
+    Subnormal,
+}
+
+/// `(a, b, c)`: arithmetic on pieces of words, exact until the result is clamped or cut.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Video {
+    pub op: VideoOp,
+    /// Of the result, `a` and `b`.
+    pub signed: [bool; 3],
+    pub saturate: bool,
+    /// How the result is combined with `c`. Without one it replaces its piece of `c`.
+    pub then: Option<VideoOp>,
+    /// For each of up to four results: where it goes, and its pieces of the 64 bits `b:a`.
+    pub parts: [Option<[Piece; 3]>; 4],
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Piece {
+    pub at: u8,
+    pub bits: u8,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum VideoOp {
+    Add,
+    Sub,
+    Average,
+    Distance,
+    Min,
+    Max,
+    ShiftLeft {
+        clamp: bool,
+    },
+    ShiftRight {
+        clamp: bool,
+    },
+    /// `swapped` compares `b` with `a`.
+    Compare {
+        relation: Relation,
+        swapped: bool,
+    },
+    /// `(a * b + c + plus_one) >> shift`
+    MulAdd {
+        plus_one: bool,
+        shift: u8,
+    },
+}
+
+/// A read-modify-write of memory, given the old value and one or two operands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum AtomicOp {
+    Add,
+    Min {
+        signed: bool,
+    },
+    Max {
+        signed: bool,
+    },
+    And,
+    Or,
+    Xor,
+    Increment,
+    Decrement,
+    Exchange,
+    CompareExchange,
+    /// On each value of this format that the access holds.
+    AddFloat(Format),
+}
+
+impl AtomicOp {
+    /// Whether any order of such updates leaves the same value.
+    pub fn commutes(self) -> bool {
+        matches!(self, Self::Add | Self::Min { .. } | Self::Max { .. } | Self::And | Self::Or | Self::Xor)
+    }
+}

@@ -1,0 +1,44 @@
+//! What an atomic operation leaves in memory ("atom").
+
+use super::float::narrow_lane;
+use crate::operation::{AtomicOp, FloatOp, Format, Modes};
+
+/// All values are `size` bytes, zero-extended. The result may have other bits above those.
+/// In global memory, unlike shared memory, adding singles flushes subnormals.
+#[inline(always)]
+pub fn apply(op: AtomicOp, size: u8, global: bool, old: u64, a: u64, b: u64) -> u64 {
+    let less = |signed: bool, x: u64, y: u64| {
+        let flip = u64::from(signed) << (size * 8 - 1);
+        x ^ flip < y ^ flip
+    };
+    match op {
+        AtomicOp::Add => old.wrapping_add(a),
+        AtomicOp::Min { signed } if less(signed, a, old) => a,
+        AtomicOp::Max { signed } if less(signed, old, a) => a,
+        AtomicOp::And => old & a,
+        AtomicOp::Or => old | a,
+        AtomicOp::Xor => old ^ a,
+        AtomicOp::Increment if old >= a => 0,
+        AtomicOp::Increment => old + 1,
+        AtomicOp::Decrement if old == 0 || old > a => a,
+        AtomicOp::Decrement => old - 1,
+        AtomicOp::Exchange => a,
+        AtomicOp::CompareExchange if old == a => b,
+        AtomicOp::Min { .. } | AtomicOp::Max { .. } | AtomicOp::CompareExchange => old,
+        AtomicOp::AddFloat(format) => add_float(format, global, old, a),
+    }
+}
+
+fn add_float(format: Format, global: bool, old: u64, a: u64) -> u64 {
+    use super::float::{canonical, flush};
+    let single = |bits: u64| flush(f32::from_bits(bits as u32), global);
+    let half = |at: u32| {
+        let operands = [(old >> at) as u32, (a >> at) as u32, 0];
+        u64::from(narrow_lane(FloatOp::Add, format, Modes::default(), operands)) << at
+    };
+    match format {
+        Format::Double => (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
+        Format::Single => canonical(flush(single(old) + single(a), global)).to_bits().into(),
+        _ => half(0) | half(16),
+    }
+}

@@ -1,0 +1,47 @@
+//! The meaning of each operation in one lane, written once for every mode and instruction set.
+//! Section names in comments are those of the PTX ISA specification.
+
+/// An operation that runs on all lanes with vector instructions.
+macro_rules! vector {
+    ($isa:expr, |$($name:ident: $ty:ty),*| $body:expr) => {
+        $crate::simd::every_lane($isa, #[inline(always)] move |($($name,)*): ($($ty,)*)| $body)
+    };
+}
+
+/// An operation that runs on one active lane after another.
+macro_rules! scalar {
+    (|$($name:ident: $ty:ty),*| $body:expr) => {
+        $crate::simd::each_active_lane(move |($($name,)*): ($($ty,)*)| $body)
+    };
+}
+
+pub(crate) mod atomic;
+mod convert;
+mod float;
+mod integer;
+mod rounding;
+mod video;
+mod word;
+
+use crate::operation::Operation;
+use crate::simd::{Isa, Routine};
+
+pub(crate) use rounding::from_double;
+
+pub(crate) fn routine(operation: Operation, isa: Isa) -> Routine {
+    match operation {
+        Operation::Copy => vector!(isa, |a: u32| a),
+        Operation::Select => vector!(isa, |truth: bool, a: u32, b: u32| if truth { a } else { b }),
+        Operation::Word(op) => word::routine(op, isa),
+        Operation::Int(op, int) => integer::routine(op, int, isa),
+        Operation::CompareInt(relation, int) => integer::compare(relation, int, isa),
+        Operation::Float(op, format, modes) => float::routine(op, format, modes, isa),
+        Operation::CompareFloat { relation, unordered, format, flush } => {
+            float::compare(relation, unordered, format, flush, isa)
+        }
+        Operation::Classify(class, format) => float::classify(class, format),
+        Operation::Convert { to, from, modes } => convert::routine(to, from, modes, isa),
+        Operation::RoundToWhole(format, modes) => convert::round_to_whole(format, modes, isa),
+        Operation::Video(op) => scalar!(|a: u32, b: u32, c: u32| video::apply(&op, a, b, c)),
+    }
+}

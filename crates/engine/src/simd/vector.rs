@@ -1,0 +1,143 @@
+//! The few vector operations that compilers don't find by themselves, for branches and memory accesses.
+
+use super::Row;
+use crate::LaneMask;
+use crate::geometry::LANES;
+
+/// The lanes in one vector.
+pub const CHUNK: usize = 8;
+pub const CHUNKS: usize = LANES / CHUNK;
+
+/// A value of an implementing type is proof that the processor has its instructions.
+pub trait Vectors: Copy {
+    type V: Copy;
+
+    fn vector(self, words: [u32; CHUNK]) -> Self::V;
+    fn to_array(self, vector: Self::V) -> [u32; CHUNK];
+    fn splat(self, word: u32) -> Self::V;
+    fn sub(self, a: Self::V, b: Self::V) -> Self::V;
+    fn and(self, a: Self::V, b: Self::V) -> Self::V;
+    fn or(self, a: Self::V, b: Self::V) -> Self::V;
+    fn xor(self, a: Self::V, b: Self::V) -> Self::V;
+    /// Unsigned.
+    fn max(self, a: Self::V, b: Self::V) -> Self::V;
+    /// Whether `a & b` is all zeros.
+    fn disjoint(self, a: Self::V, b: Self::V) -> bool;
+    /// The top bit of each lane.
+    fn signs(self, vector: Self::V) -> u32;
+
+    #[inline(always)]
+    fn chunk(self, row: &Row, index: usize) -> Self::V {
+        self.vector(row.0.as_chunks().0[index])
+    }
+
+    #[inline(always)]
+    fn equal(self, a: Self::V, b: Self::V) -> bool {
+        let difference = self.xor(a, b);
+        self.disjoint(difference, difference)
+    }
+
+    /// The lanes in which a row of truth values is true.
+    #[inline(always)]
+    fn true_lanes(self, row: &Row) -> LaneMask {
+        let mut lanes = 0;
+        for index in 0..CHUNKS {
+            lanes |= self.signs(self.chunk(row, index)) << (index * CHUNK);
+        }
+        LaneMask(lanes)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Portable;
+
+macro_rules! lanewise {
+    ($($name:ident: $op:expr),*) => {$(
+        #[inline(always)]
+        fn $name(self, mut a: Self::V, b: Self::V) -> Self::V {
+            for lane in 0..CHUNK {
+                a[lane] = $op(a[lane], b[lane]);
+            }
+            a
+        }
+    )*};
+}
+
+impl Vectors for Portable {
+    type V = [u32; CHUNK];
+
+    lanewise!(sub: u32::wrapping_sub, and: |a, b| a & b, or: |a, b| a | b, xor: |a, b| a ^ b, max: u32::max);
+
+    #[inline(always)]
+    fn vector(self, words: [u32; CHUNK]) -> Self::V {
+        words
+    }
+
+    #[inline(always)]
+    fn to_array(self, vector: Self::V) -> [u32; CHUNK] {
+        vector
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> Self::V {
+        [word; CHUNK]
+    }
+
+    #[inline(always)]
+    fn disjoint(self, a: Self::V, b: Self::V) -> bool {
+        self.and(a, b).iter().fold(0, |all, word| all | word) == 0
+    }
+
+    #[inline(always)]
+    fn signs(self, vector: Self::V) -> u32 {
+        (0..CHUNK).fold(0, |signs, lane| signs | (vector[lane] >> 31) << lane)
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+pub use avx2::Avx2;
+
+#[cfg(target_arch = "x86_64")]
+mod avx2 {
+    use std::arch::x86_64::*;
+    use std::mem::transmute;
+
+    use super::{CHUNK, Vectors};
+    use crate::Isa;
+
+    #[derive(Clone, Copy)]
+    pub struct Avx2(());
+
+    impl Avx2 {
+        pub fn detect() -> Option<Avx2> {
+            Isa::Avx2.is_available().then_some(Avx2(()))
+        }
+    }
+
+    macro_rules! intrinsics {
+        ($($name:ident($($arg:ident: $ty:ty),*) -> $result:ty = $body:expr;)*) => {$(
+            #[inline(always)]
+            fn $name(self, $($arg: $ty),*) -> $result {
+                // SAFETY: `self` proves that AVX2 is there, and any 32 bytes are a valid vector or array.
+                unsafe { $body }
+            }
+        )*};
+    }
+
+    impl Vectors for Avx2 {
+        type V = __m256i;
+
+        intrinsics! {
+            vector(words: [u32; CHUNK]) -> __m256i = transmute::<[u32; CHUNK], __m256i>(words);
+            to_array(vector: __m256i) -> [u32; CHUNK] = transmute::<__m256i, [u32; CHUNK]>(vector);
+            splat(word: u32) -> __m256i = _mm256_set1_epi32(word.cast_signed());
+            sub(a: __m256i, b: __m256i) -> __m256i = _mm256_sub_epi32(a, b);
+            and(a: __m256i, b: __m256i) -> __m256i = _mm256_and_si256(a, b);
+            or(a: __m256i, b: __m256i) -> __m256i = _mm256_or_si256(a, b);
+            xor(a: __m256i, b: __m256i) -> __m256i = _mm256_xor_si256(a, b);
+            max(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epu32(a, b);
+            disjoint(a: __m256i, b: __m256i) -> bool = _mm256_testz_si256(a, b) != 0;
+            signs(vector: __m256i) -> u32 = _mm256_movemask_ps(_mm256_castsi256_ps(vector)).cast_unsigned();
+        }
+    }
+}
