@@ -128,6 +128,9 @@ impl Debugger {
     /// The source line that a place names, whether or not it has code. A function's is its heading.
     pub fn find_line(&self, place: &Place) -> Result<SourceLine> {
         let modules = self.known_code().concat();
+        if modules.is_empty() {
+            return Err(Error::new("No device code is loaded. Use the \"file\" or \"run\" command."));
+        }
         let found = match place {
             Place::Line { file: Some(name), line } => {
                 place::find_file(&modules, name).map(|file| SourceLine { file, line: *line })

@@ -156,3 +156,39 @@ fn assign(holders: &mut Holders, location: Option<u32>) {
         *holders = Some(Vec::from_iter(location));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Where the variable is at each probe label, if each listed label starts a range that runs to the next.
+    fn track(code: &str, list: &[(&str, &str)], probes: &[&str]) -> Vec<String> {
+        let text = format!(".version 7.0\n.target sm_75\n.func f() {{ .reg .b32 %r<9>; .reg .pred %p; {code} }}");
+        let module = ptx::Module::parse("test", text.as_bytes()).unwrap();
+        let flow = Flow::new(module.body(0).unwrap().unwrap());
+        let at = |label| flow.label(label, 0).unwrap();
+        let ends = list.iter().skip(1).map(|(label, _)| at(label)).chain([flow.statements.len()]);
+        let span = |(&(label, register), end): (&(_, &str), _)| Span {
+            statements: at(label)..end,
+            location: Location::register(register.into()),
+        };
+        let track = Track::new(&flow, &list.iter().zip(ends).map(span).collect::<Vec<_>>());
+        let register = |probe| track.at(at(probe)).and_then(Location::as_register).map_or("none", |name| name);
+        probes.iter().map(|probe| register(probe).to_owned()).collect()
+    }
+
+    #[test]
+    fn branches_that_disagree_leave_the_variable_nowhere() {
+        let code = "first: mov.u32 %r1, 1; a: @%p bra other; mov.u32 %r2, 2; b: bra join;
+                    other: bra join; join: ret;";
+        let found = track(code, &[("a", "%r1"), ("b", "%r2")], &["first", "b", "other", "join"]);
+        assert_eq!(found, ["none", "%r2", "%r1", "none"]);
+    }
+
+    #[test]
+    fn branches_agree_on_the_register_that_both_copy_to() {
+        let code = "mov.u32 %r1, 1; a: @%p bra other; mov.u32 %r2, 2; b: mov.u32 %r3, %r2; bra join;
+                    other: mov.u32 %r3, %r1; bra join; join: ret;";
+        assert_eq!(track(code, &[("a", "%r1"), ("b", "%r2")], &["join"]), ["%r3"]);
+    }
+}
