@@ -1,8 +1,34 @@
 //! The software GPU: serves one client process its modules, memory, streams and launches.
-#![allow(unused_variables)]
+//!
+//! Each client has one event loop, on one thread, so the same requests always do the same things in the
+//! same order. Only a launch that polls memory gives way to later work.
+
+mod allocations;
+mod arena;
+mod client;
+mod events;
+mod launches;
+mod programs;
+mod queues;
+mod server;
 mod supervisor;
-pub use supervisor::{Config, Host, Supervisor};
+mod transfers;
+
+use std::io::ErrorKind;
+use std::os::unix::net::UnixStream;
+
+pub use supervisor::{Config, Supervisor};
+
+/// The compute capability that the device presents.
+pub const CAPABILITY: ptx::Capability = ptx::Capability(80);
 
 /// Serves one client on the calling thread, until it has gone and its last launches have run.
 /// Whatever goes wrong is told to the supervisor.
-pub fn serve(stream: std::os::unix::net::UnixStream, config: &Config, supervisor: &mut dyn Supervisor) {}
+pub fn serve(stream: UnixStream, config: &Config, supervisor: &mut dyn Supervisor) {
+    let pid = rustix::net::sockopt::socket_peercred(&stream).ok().map(|peer| peer.pid.as_raw_pid());
+    match protocol::accept(stream, protocol::Greeting { log_calls: config.log_calls }) {
+        Ok(link) => server::Server::new(config, supervisor, link, client::Client::new(pid)).run(),
+        Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {}
+        Err(error) => supervisor.failure(&format!("cannot make a device for the program: {error}")),
+    }
+}

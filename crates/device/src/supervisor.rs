@@ -1,6 +1,7 @@
 //! What the device asks of whoever runs it.
 
-use engine::{Fault, Grid, Memory, Outcome};
+use check::{Finding, Host};
+use engine::{Grid, Memory, Outcome};
 
 #[derive(Debug, Clone, Copy)]
 pub struct Config {
@@ -14,11 +15,12 @@ pub trait Supervisor {
     /// Advances a launch, usually with [`Grid::run`]. After `Stalled` or `Stopped` the device does other
     /// work and calls again. `Interrupted` ends the session: `serve` returns and drops what is pending.
     ///
-    /// The device then reports the faults that are left in the grid. `host` makes a finding of one earlier.
+    /// The device then reports the faults that are left in the grid. To report one sooner, pass `host` to
+    /// [`Finding::from_fault`].
     fn advance(&mut self, grid: &mut Grid, memory: &mut Memory, host: &dyn Host) -> Outcome;
 
-    /// A bug in the program. It is reported in every mode; `run` gives it one line.
-    fn finding(&mut self, finding: check::Finding);
+    /// Bugs in the program: one of a host call, or those of one advance of a launch. They come in every mode.
+    fn findings(&mut self, findings: Vec<Finding>);
 
     /// warpstep can't go on, and must end with status 125. The client exits with that status too.
     fn failure(&mut self, message: &str);
@@ -28,10 +30,4 @@ pub trait Supervisor {
 
     /// One API call with its arguments and result, as a line without its newline.
     fn call(&mut self, _line: &str) {}
-}
-
-/// The device's knowledge of the client process.
-pub trait Host {
-    /// Describes a fault, with the host lines that allocated and freed its object.
-    fn finding(&self, fault: &Fault, grid: &Grid) -> check::Finding;
 }

@@ -1,4 +1,33 @@
 //! The messages between the shim and the device, and the channel that carries them.
+//!
+//! A client sends [`Message`]s in order. The device answers each with one [`Response`], except those for
+//! which [`Request::is_answered`] is false. It never keeps an answer back: a request that must wait gets
+//! [`Reply::Pending`] and is sent again, so one waiting thread holds up no other. Bulk data follows its
+//! message as raw bytes. Nothing here names a type of CUDA's or OpenCL's.
+
+mod channel;
+mod handshake;
+mod maps;
+mod region;
+mod reply;
+mod request;
+mod ring;
+
+pub use channel::Channel;
+pub use handshake::{Greeting, accept, connect};
+pub use maps::{Mapping, mappings};
+pub use region::{Extent, Region};
+pub use reply::*;
+pub use request::*;
+
+/// Changes whenever the encoding or meaning of a message does.
+pub const VERSION: u32 = 1;
 
 /// The environment variable that names the device's abstract Unix socket, without the leading NUL.
 pub const SOCKET_VARIABLE: &str = "WARPSTEP_SOCKET";
+
+/// The bytes of device memory. Only what a program touches takes real memory.
+pub const MEMORY_CAPACITY: u64 = 40 << 30;
+
+/// The status with which a client exits when warpstep itself has failed.
+pub const FAILURE_STATUS: i32 = 125;

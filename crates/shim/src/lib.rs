@@ -1,1 +1,18 @@
-//! shim
+//! The library that is preloaded into the user's program, and turns its CUDA calls into messages.
+//!
+//! It exports the runtime's and the driver's functions, and patches any other copy of them to jump here.
+//! It runs no kernels. A panic ends the process, so nothing unwinds into C. A process that calls no CUDA
+//! function never connects to the device.
+
+mod api;
+mod call;
+mod call_site;
+mod error_names;
+mod errors;
+mod ffi;
+mod images;
+mod lifetime;
+mod loader;
+mod pages;
+mod properties;
+mod state;

@@ -1,0 +1,139 @@
+//! The client's allocations: who owns each, and which call may free it.
+
+use check::Finding;
+use engine::{Address, Object, ObjectKind, Origin, OutOfMemory, SharedPages};
+use protocol::{Allocation, ContextId, MemoryKind, Pages, Queue, Refusal, Reply, Work};
+
+use crate::queues::Task;
+use crate::server::{Answer, Caller, Server};
+
+pub struct Record {
+    pub context: ContextId,
+    pub kind: MemoryKind,
+    tag: u32,
+    pages: Option<Pages>,
+}
+
+impl Server<'_> {
+    pub fn allocate(&mut self, caller: Caller, kind: MemoryKind, size: u64, tag: u32) -> Answer {
+        if size > protocol::MEMORY_CAPACITY {
+            return Err(OutOfMemory.into());
+        }
+        match kind {
+            MemoryKind::Device => {
+                let address = self.memory.allocate(size, self.origin(caller))?.0;
+                self.allocations.insert(address, Record { context: caller.context, kind, tag, pages: None });
+                Ok(Reply::Allocated { address, pages: None })
+            }
+            MemoryKind::Managed | MemoryKind::Pinned => {
+                let pages = self.arena.fresh(size)?;
+                self.share(caller, kind, size, tag, pages)
+            }
+            MemoryKind::Registered | MemoryKind::Internal => Err(Refusal::InvalidValue.into()),
+        }
+    }
+
+    pub fn register(&mut self, caller: Caller, address: u64, size: u64, tag: u32) -> Answer {
+        let end = address.saturating_add(size);
+        if let Some((&last, record)) = self.allocations.range(..end).next_back()
+            && self.describe(last).is_some_and(|last| last.base + last.size > address)
+        {
+            let registered = record.kind == MemoryKind::Registered;
+            return Err(if registered { Refusal::AlreadyRegistered } else { Refusal::InvalidValue }.into());
+        }
+        let pages = self.arena.mirror(address, size)?;
+        self.share(caller, MemoryKind::Registered, size, tag, pages)
+    }
+
+    fn share(
+        &mut self,
+        caller: Caller,
+        kind: MemoryKind,
+        size: u64,
+        tag: u32,
+        pages: (SharedPages, Pages),
+    ) -> Answer {
+        let (shared, pages) = pages;
+        let class = if kind == MemoryKind::Managed { ObjectKind::Managed } else { ObjectKind::Pinned };
+        let lead = shared.offset as u64;
+        let address = self.memory.share(class, size, shared, self.origin(caller))?.0;
+        let pages = Some(Pages { address: address - lead, ..pages });
+        self.allocations.insert(address, Record { context: caller.context, kind, tag, pages });
+        Ok(Reply::Allocated { address, pages })
+    }
+
+    pub fn free(&mut self, caller: Caller, address: u64, kinds: &[MemoryKind]) -> Answer {
+        self.after(caller, Work::Context)?;
+        self.deliver_output();
+        self.healthy(caller.context)?;
+        self.may_free(caller, address, kinds)?;
+        Ok(Reply::Released(self.release(address, self.origin(caller)).into_iter().collect()))
+    }
+
+    pub fn free_in_order(&mut self, caller: Caller, queue: Queue, address: u64) -> Answer {
+        self.may_free(caller, address, &[MemoryKind::Device])?;
+        self.queues.push(caller.context, queue, Task::Free { address, caller });
+        Ok(Reply::Done)
+    }
+
+    /// Another free may have come first while this one was queued.
+    pub fn run_free(&mut self, caller: Caller, address: u64) {
+        if self.may_free(caller, address, &[MemoryKind::Device]).is_ok() {
+            self.release(address, self.origin(caller));
+        }
+    }
+
+    fn may_free(&mut self, caller: Caller, address: u64, kinds: &[MemoryKind]) -> Result<(), Refusal> {
+        if self.allocations.get(&address).is_some_and(|record| kinds.contains(&record.kind)) {
+            return Ok(());
+        }
+        let call = self.client.call(caller.site.unwrap_or(self.unknown_site));
+        let finding =
+            Finding::from_host_free(call, Address(address), self.object_near(address).as_ref(), &self.client);
+        self.supervisor.findings(vec![finding]);
+        Err(Refusal::InvalidValue)
+    }
+
+    /// Frees an allocation, and returns the pages that the client maps for it.
+    pub fn release(&mut self, address: u64, origin: Origin) -> Option<(MemoryKind, Pages)> {
+        let record = self.allocations.remove(&address)?;
+        self.memory.free(Address(address), origin).ok()?;
+        let pages = record.pages?;
+        // The client has yet to take back what its registered pages hold.
+        if record.kind != MemoryKind::Registered {
+            self.arena.release(pages);
+        }
+        Some((record.kind, pages))
+    }
+
+    /// The object that a pointer from the client belongs to. Registered memory has ordinary memory for
+    /// neighbours, so being near it means nothing.
+    pub fn object_near(&self, address: u64) -> Option<Object> {
+        let object = self.memory.object_near(Address(address))?;
+        (contains(&object, address) || !self.is_registered(&object)).then_some(object)
+    }
+
+    pub fn is_registered(&self, object: &Object) -> bool {
+        self.allocations.get(&object.base.0).is_some_and(|record| record.kind == MemoryKind::Registered)
+    }
+
+    /// The live allocation or variable that holds the address.
+    pub fn describe(&self, address: u64) -> Option<Allocation> {
+        let object =
+            self.object_near(address).filter(|object| object.freed.is_none() && contains(object, address))?;
+        let record = self.allocations.get(&object.base.0);
+        let is_managed = object.kind == ObjectKind::Managed || self.client.programs.is_managed(object.base.0);
+        let kind = if is_managed { MemoryKind::Managed } else { MemoryKind::Internal };
+        Some(Allocation {
+            kind: record.map_or(kind, |record| record.kind),
+            base: object.base.0,
+            size: object.size,
+            context: record.map(|record| record.context),
+            tag: record.map_or(0, |record| record.tag),
+        })
+    }
+}
+
+fn contains(object: &Object, address: u64) -> bool {
+    address.wrapping_sub(object.base.0) < object.size
+}

@@ -1,0 +1,82 @@
+//! The file that both processes map, for managed, pinned and registered memory.
+
+use std::fs::File;
+
+use engine::{OutOfMemory, SharedPages};
+use memmap2::MmapOptions;
+use protocol::Pages;
+use rustix::fs::{FallocateFlags, fallocate};
+use rustix::process::{Resource, getrlimit};
+
+/// Past the channel's rings.
+const FIRST_OFFSET: u64 = 1 << 20;
+/// A registered page lies at this offset plus its address, so registrations that share a page agree.
+const MIRROR_OFFSET: u64 = 1 << 56;
+
+/// The file is sparse, so offsets are never reused.
+pub struct Arena {
+    file: File,
+    size: u64,
+    next: u64,
+}
+
+impl Arena {
+    pub fn new(file: File) -> Arena {
+        Arena { file, size: 0, next: FIRST_OFFSET }
+    }
+
+    /// New zeroed pages. Their address is for the engine to choose.
+    pub fn fresh(&mut self, size: u64) -> Result<(SharedPages, Pages), OutOfMemory> {
+        let len = whole_pages(size.max(1))?;
+        let end = self.next.checked_add(len).filter(|&end| end <= MIRROR_OFFSET).ok_or(OutOfMemory)?;
+        let pages = Pages { address: 0, offset: self.next, len };
+        let map = self.map(pages)?;
+        self.next = end;
+        Ok((SharedPages { pages: map, offset: 0, at: None }, pages))
+    }
+
+    /// The pages that are to replace the client's own at this range.
+    pub fn mirror(&mut self, address: u64, size: u64) -> Result<(SharedPages, Pages), OutOfMemory> {
+        let end = address.checked_add(size).filter(|&end| end < MIRROR_OFFSET).ok_or(OutOfMemory)?;
+        let start = address - address % page_size();
+        let pages = Pages { address: start, offset: MIRROR_OFFSET + start, len: whole_pages(end - start)? };
+        let (offset, at) = ((address - start) as usize, Some(engine::Address(address)));
+        Ok((SharedPages { pages: self.map(pages)?, offset, at }, pages))
+    }
+
+    /// Gives the pages' memory back to the system.
+    pub fn release(&self, pages: Pages) {
+        // If this fails, the memory only stays in use until the client ends.
+        let _ = fallocate(
+            &self.file,
+            FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE,
+            pages.offset,
+            pages.len,
+        );
+    }
+
+    fn map(&mut self, pages: Pages) -> Result<memmap2::MmapRaw, OutOfMemory> {
+        let end = pages.offset + pages.len;
+        if end > self.size {
+            // Going past `ulimit -f` would kill this process.
+            if getrlimit(Resource::Fsize).current.is_some_and(|limit| end > limit) {
+                return Err(OutOfMemory);
+            }
+            self.file.set_len(end).map_err(|_| OutOfMemory)?;
+            self.size = end;
+        }
+        MmapOptions::new()
+            .offset(pages.offset)
+            .len(pages.len as usize)
+            .map_raw(&self.file)
+            .map_err(|_| OutOfMemory)
+    }
+}
+
+fn page_size() -> u64 {
+    rustix::param::page_size() as u64
+}
+
+fn whole_pages(size: u64) -> Result<u64, OutOfMemory> {
+    size.checked_next_multiple_of(page_size()).ok_or(OutOfMemory)
+}

@@ -1,0 +1,46 @@
+//! Events: marks in a queue that other work can wait for, and that note the time.
+
+use std::cell::OnceCell;
+use std::rc::Rc;
+use std::time::Instant;
+
+use protocol::{EventId, Queue, Refusal, Reply, Work};
+
+use crate::queues::{Position, Task};
+use crate::server::{Answer, Caller, Server};
+
+/// Set when the queue gets to the mark.
+pub type Stamp = Rc<OnceCell<Instant>>;
+
+/// An event's latest recording.
+pub struct Mark {
+    pub position: Position,
+    stamp: Stamp,
+}
+
+impl Server<'_> {
+    pub fn record(&mut self, caller: Caller, queue: Queue, event: EventId) -> Answer {
+        let stamp = Stamp::default();
+        let position = self.queues.push(caller.context, queue, Task::Record(Rc::clone(&stamp)));
+        self.events.insert(event, Mark { position, stamp });
+        Ok(Reply::Done)
+    }
+
+    /// An event that was never recorded holds nothing up.
+    pub fn await_event(&mut self, caller: Caller, queue: Queue, event: EventId) -> Answer {
+        if let Some(mark) = self.events.get(&event) {
+            self.queues.push(caller.context, queue, Task::Await(mark.position));
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn elapsed(&self, caller: Caller, from: EventId, to: EventId) -> Answer {
+        let time = |event| -> Result<Instant, crate::server::Stop> {
+            self.after(caller, Work::Event(event))?;
+            Ok(*self.events.get(&event).and_then(|mark| mark.stamp.get()).ok_or(Refusal::NotFound)?)
+        };
+        let (from, to) = (time(from)?, time(to)?);
+        let [forward, back] = [to.saturating_duration_since(from), from.saturating_duration_since(to)];
+        Ok(Reply::Nanoseconds(forward.as_nanos() as i64 - back.as_nanos() as i64))
+    }
+}

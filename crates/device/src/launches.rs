@@ -1,0 +1,86 @@
+//! Running a launch, and what its faults do to its context.
+
+use check::Finding;
+use engine::{Address, Dim3, Fault, FaultKind, Grid, Origin, Outcome, Problem};
+use protocol::{ContextId, Failure, Launch, Refusal, Reply};
+
+use crate::queues::Task;
+use crate::server::{Answer, Caller, Server, Stop};
+
+const MAX_BLOCK_THREADS: u64 = 1024;
+const GRID_BARRIER_BYTES: u64 = 64;
+
+pub struct Running {
+    grid: Grid,
+}
+
+impl Server<'_> {
+    pub fn launch(&mut self, caller: Caller, launch: Launch) -> Answer {
+        let kernel = self.client.programs.kernel(launch.kernel).ok_or(Refusal::NotFound)?;
+        let [grid, block] = [launch.grid, launch.block].map(|[x, y, z]| Dim3 { x, y, z });
+        let threads = launch.block.iter().fold(1, |threads: u64, &n| threads.saturating_mul(n.into()));
+        let size = kernel.parameters().iter().map(|parameter| parameter.offset + parameter.size).max();
+        if launch.grid.contains(&0)
+            || !(1..=MAX_BLOCK_THREADS).contains(&threads)
+            || launch.arguments.len() != size.unwrap_or(0) as usize
+        {
+            return Err(Refusal::InvalidValue.into());
+        }
+        let cooperative =
+            launch.cooperative.then(|| self.memory.allocate(GRID_BARRIER_BYTES, Origin::Declared));
+        self.launches += 1;
+        let settings = engine::Launch {
+            grid,
+            block,
+            dynamic_shared: launch.dynamic_shared,
+            arguments: launch.arguments,
+            cooperative: cooperative.transpose()?,
+            id: self.launches,
+        };
+        let running = Box::new(Running { grid: Grid::new(kernel, settings) });
+        self.queues.push(caller.context, launch.queue, Task::Launch(running));
+        Ok(Reply::Done)
+    }
+
+    /// Whether the launch is over. In a context that has failed it is dropped.
+    pub fn run_launch(&mut self, context: ContextId, Running { grid }: &mut Running) -> Result<bool, Stop> {
+        if self.healthy(context).is_ok() {
+            let outcome = self.supervisor.advance(grid, &mut self.memory, &self.client);
+            let output = grid.take_output();
+            self.output.stdout.extend(output.stdout);
+            self.output.stderr.extend(output.stderr);
+            let faults = grid.take_faults();
+            let describe = |fault| Finding::from_fault(fault, grid.kernel(), &self.client);
+            let findings: Vec<Finding> = faults.iter().filter_map(describe).collect();
+            if !findings.is_empty() {
+                self.supervisor.findings(findings);
+            }
+            match outcome {
+                Outcome::Finished => {}
+                Outcome::Failed(fault) => self.fail_context(context, &fault),
+                Outcome::Stalled | Outcome::Stopped { .. } => return Ok(false),
+                Outcome::Interrupted => return Err(Stop::Interrupted),
+            }
+        }
+        if let Some(Address(barrier)) = grid.launch().cooperative {
+            // Nothing else knows this address, so it is still allocated.
+            let _ = self.memory.free(Address(barrier), Origin::Declared);
+        }
+        Ok(true)
+    }
+
+    fn fail_context(&mut self, context: ContextId, fault: &Fault) {
+        let failure = match &fault.kind {
+            FaultKind::Access { miss, .. } if miss.problem == Problem::Misaligned => Failure::Misaligned,
+            FaultKind::Access { .. } | FaultKind::StackOverflow => Failure::IllegalAddress,
+            FaultKind::Assert { .. } => Failure::Assert,
+            FaultKind::BadTarget { .. } => Failure::BadTarget,
+            FaultKind::InvalidFree { .. } | FaultKind::Trap | FaultKind::Deadlock => Failure::Other,
+            FaultKind::Unsupported(message) => {
+                self.fail(message);
+                return;
+            }
+        };
+        self.failures.insert(context, failure);
+    }
+}

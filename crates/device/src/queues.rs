@@ -1,0 +1,148 @@
+//! Queued work, and the rules for what must wait for what.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use protocol::{ContextId, GateId, Order, Queue, QueueId, Tick, Transfer};
+
+use crate::events::Stamp;
+use crate::launches::Running;
+use crate::server::Caller;
+use crate::transfers::Source;
+
+pub enum Task {
+    Launch(Box<Running>),
+    Transfer(Transfer, Source),
+    Free { address: u64, caller: Caller },
+    Record(Stamp),
+    Await(Position),
+    Gate(GateId),
+}
+
+/// A command's place in the order of all commands.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub tick: Tick,
+    queue: QueueId,
+}
+
+struct Backlog {
+    context: ContextId,
+    queue: Queue,
+    /// Never empty. A task is `None` while it runs.
+    commands: VecDeque<(Tick, Option<Task>)>,
+}
+
+impl Backlog {
+    fn head(&self) -> Position {
+        Position { tick: self.commands[0].0, queue: self.queue.id }
+    }
+
+    fn is_ordered_with(&self, context: ContextId, queue: Queue) -> bool {
+        use Order::*;
+        let implicit =
+            matches!((self.queue.order, queue.order), (Exclusive, Exclusive | Shared) | (Shared, Exclusive));
+        self.queue.id == queue.id || (implicit && self.context == context)
+    }
+}
+
+/// Only queues with work in them are kept.
+#[derive(Default)]
+pub struct Queues {
+    backlogs: BTreeMap<QueueId, Backlog>,
+    now: Tick,
+}
+
+impl Queues {
+    /// Later than every command so far.
+    pub fn now(&self) -> Tick {
+        self.now
+    }
+
+    pub fn push(&mut self, context: ContextId, queue: Queue, task: Task) -> Position {
+        let tick = self.now;
+        self.now.0 += 1;
+        let backlog =
+            self.backlogs.entry(queue.id).or_insert(Backlog { context, queue, commands: VecDeque::new() });
+        backlog.commands.push_back((tick, Some(task)));
+        Position { tick, queue: queue.id }
+    }
+
+    pub fn is_done(&self, position: Position) -> bool {
+        self.backlogs.get(&position.queue).is_none_or(|backlog| backlog.head().tick > position.tick)
+    }
+
+    /// Whether a command put in this queue at `tick` would have nothing to wait for.
+    pub fn is_turn_of(&self, context: ContextId, queue: Queue, tick: Tick) -> bool {
+        !self.before(tick).any(|backlog| backlog.is_ordered_with(context, queue))
+    }
+
+    pub fn is_queue_idle(&self, queue: QueueId, tick: Tick) -> bool {
+        !self.before(tick).any(|backlog| backlog.queue.id == queue)
+    }
+
+    pub fn is_context_idle(&self, context: ContextId, tick: Tick) -> bool {
+        !self.before(tick).any(|backlog| backlog.context == context)
+    }
+
+    fn before(&self, tick: Tick) -> impl Iterator<Item = &Backlog> {
+        self.backlogs.values().filter(move |backlog| backlog.head().tick < tick)
+    }
+
+    fn ready(&self) -> impl Iterator<Item = &Backlog> {
+        self.backlogs
+            .values()
+            .filter(|backlog| self.is_turn_of(backlog.context, backlog.queue, backlog.head().tick))
+    }
+
+    /// Takes out the earliest task, from `since` on, whose turn has come. [`Queues::settle`] must follow.
+    pub fn take_next(&mut self, since: Tick) -> Option<(Position, ContextId, Task)> {
+        let position = self.ready().map(Backlog::head).filter(|head| head.tick >= since).min()?;
+        let backlog = self.backlogs.get_mut(&position.queue)?;
+        Some((position, backlog.context, backlog.commands[0].1.take()?))
+    }
+
+    /// Puts back a task that isn't over, or moves on past it.
+    pub fn settle(&mut self, position: Position, unfinished: Option<Task>) {
+        let Some(backlog) = self.backlogs.get_mut(&position.queue) else { return };
+        if unfinished.is_some() {
+            backlog.commands[0].1 = unfinished;
+        } else if backlog.commands.len() > 1 {
+            backlog.commands.pop_front();
+        } else {
+            self.backlogs.remove(&position.queue);
+        }
+    }
+
+    /// The gates that their queues have reached.
+    pub fn gates(&self) -> impl Iterator<Item = (Position, ContextId, GateId)> {
+        self.ready().filter_map(|backlog| match backlog.commands[0].1 {
+            Some(Task::Gate(gate)) => Some((backlog.head(), backlog.context, gate)),
+            _ => None,
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Whether work in a queue of the second order waits for earlier work in another of the first.
+    fn waits(first: Order, second: Order, context: u64) -> bool {
+        let mut queues = Queues::default();
+        queues.push(ContextId(1), Queue { id: QueueId(1), order: first }, Task::Gate(GateId(1)));
+        !queues.is_turn_of(ContextId(context), Queue { id: QueueId(2), order: second }, queues.now())
+    }
+
+    /// CUDA runtime API, "Stream synchronization behavior".
+    #[test]
+    fn only_the_exclusive_queue_orders_others() {
+        use Order::*;
+        assert!(waits(Exclusive, Shared, 1) && waits(Shared, Exclusive, 1));
+        assert!(
+            !waits(Shared, Shared, 1)
+                && !waits(Exclusive, Independent, 1)
+                && !waits(Independent, Exclusive, 1)
+        );
+        assert!(!waits(Exclusive, Shared, 2) && !waits(Exclusive, Exclusive, 2));
+    }
+}

@@ -1,0 +1,329 @@
+//! One client's event loop: take a request, answer it, then run all the queued work that can run.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io;
+use std::time::{Duration, Instant};
+
+use engine::{Memory, Miss, ObjectKind, Origin, OutOfMemory, Output};
+use protocol::{
+    CallSite, Channel, ContextId, EventId, Failure, Message, Order, Queue, Refusal, Reply, Request, Response,
+    Tick, Work,
+};
+
+use crate::allocations::Record;
+use crate::arena::Arena;
+use crate::client::Client;
+use crate::events::Mark;
+use crate::queues::{Queues, Task};
+use crate::{Config, Supervisor};
+
+/// A stalled kernel may be polling memory that the client writes with no request, so it is tried again.
+const RETRY_PAUSE: Duration = Duration::from_micros(200);
+
+/// Who made a request.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub context: ContextId,
+    pub site: Option<u64>,
+    /// Work queued from this tick on is not waited for.
+    horizon: Tick,
+}
+
+/// Why a request has no ordinary reply.
+pub enum Stop {
+    Refused(Refusal),
+    Pending(Tick),
+    WhoCalls,
+    /// The handler has sent all that there is to send.
+    Answered,
+    /// The supervisor has ended the session.
+    Interrupted,
+    Channel(io::Error),
+}
+
+impl From<Refusal> for Stop {
+    fn from(refusal: Refusal) -> Stop {
+        Stop::Refused(refusal)
+    }
+}
+
+impl From<OutOfMemory> for Stop {
+    fn from(_: OutOfMemory) -> Stop {
+        Stop::Refused(Refusal::OutOfMemory)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Stop {
+        Stop::Channel(error)
+    }
+}
+
+/// Memory that was checked has gone in mid-transfer, which leaves the two sides out of step.
+impl From<Miss> for Stop {
+    fn from(miss: Miss) -> Stop {
+        Stop::Channel(io::Error::other(format!("a copy lost its memory ({:?})", miss.problem)))
+    }
+}
+
+pub type Answer = Result<Reply, Stop>;
+
+pub struct Server<'a> {
+    pub config: &'a Config,
+    pub supervisor: &'a mut dyn Supervisor,
+    pub channel: Channel,
+    pub client: Client,
+    pub memory: Memory,
+    pub arena: Arena,
+    pub allocations: BTreeMap<u64, Record>,
+    pub queues: Queues,
+    pub events: HashMap<EventId, Mark>,
+    pub failures: HashMap<ContextId, Failure>,
+    pub launches: u64,
+    /// Stands for a call whose stack wasn't kept.
+    pub unknown_site: u64,
+    /// What kernels have printed since the client last synchronised.
+    pub output: Output,
+    output_is_due: bool,
+    has_failed: bool,
+}
+
+impl<'a> Server<'a> {
+    pub fn new(
+        config: &'a Config,
+        supervisor: &'a mut dyn Supervisor,
+        link: (Channel, File),
+        mut client: Client,
+    ) -> Self {
+        Server {
+            config,
+            supervisor,
+            channel: link.0,
+            unknown_site: client
+                .token(CallSite { function: "a queued copy".to_owned(), ..CallSite::default() }),
+            client,
+            memory: Memory::new(protocol::MEMORY_CAPACITY),
+            arena: Arena::new(link.1),
+            allocations: BTreeMap::new(),
+            queues: Queues::default(),
+            events: HashMap::new(),
+            failures: HashMap::new(),
+            launches: 0,
+            output: Output::default(),
+            output_is_due: false,
+            has_failed: false,
+        }
+    }
+
+    pub fn run(mut self) {
+        use io::ErrorKind::{BrokenPipe, UnexpectedEof};
+        let Err(stop) = self.serve();
+        if let Stop::Channel(error) = stop
+            && !matches!(error.kind(), UnexpectedEof | BrokenPipe)
+        {
+            self.fail(&format!("the connection to the program broke: {error}"));
+        }
+        let unread = [self.output.stdout, self.output.stderr].concat();
+        if !unread.is_empty() {
+            self.supervisor
+                .note("the program ended without synchronising, so it never wrote this kernel output:");
+            String::from_utf8_lossy(&unread)
+                .lines()
+                .for_each(|line| self.supervisor.note(&format!("  {line}")));
+        }
+    }
+
+    fn serve(&mut self) -> Result<std::convert::Infallible, Stop> {
+        loop {
+            let is_stalled = self.run_queues()?;
+            if !is_stalled || self.channel.has_input(RETRY_PAUSE)? {
+                let message = self.channel.receive()?;
+                self.handle(message)?;
+            }
+        }
+    }
+
+    /// Gives each task whose turn has come one try, earliest first, and says whether a launch stalled.
+    /// A task waits only for earlier ones, so one pass finds all that can run.
+    fn run_queues(&mut self) -> Result<bool, Stop> {
+        let (mut since, mut is_stalled) = (Tick::default(), false);
+        while let Some((position, context, mut task)) = self.queues.take_next(since) {
+            since = Tick(position.tick.0 + 1);
+            let mut is_over = true;
+            match &mut task {
+                Task::Launch(running) => {
+                    is_over = self.run_launch(context, running)?;
+                    is_stalled |= !is_over;
+                }
+                Task::Transfer(transfer, source) if self.healthy(context).is_ok() => {
+                    self.run_transfer(*transfer, source)
+                }
+                Task::Transfer(..) => {}
+                Task::Free { address, caller } => self.run_free(*caller, *address),
+                Task::Record(stamp) => drop(stamp.set(Instant::now())),
+                Task::Await(other) => is_over = self.queues.is_done(*other),
+                Task::Gate(_) => is_over = false,
+            }
+            self.queues.settle(position, (!is_over).then_some(task));
+        }
+        Ok(is_stalled)
+    }
+
+    fn handle(&mut self, Message { context, site, horizon, request }: Message) -> Result<(), Stop> {
+        let site = site.map(|site| self.client.token(site));
+        let caller = Caller { context, site, horizon: horizon.unwrap_or(self.queues.now()) };
+        let is_answered = request.is_answered();
+        let result = match self.answer(caller, request) {
+            Ok(reply) => Ok(reply),
+            Err(Stop::Refused(refusal)) => Err(refusal),
+            Err(Stop::Pending(tick)) => Ok(Reply::Pending(tick)),
+            Err(Stop::WhoCalls) => Ok(Reply::WhoCalls),
+            Err(Stop::Answered) => return Ok(()),
+            Err(stop) => return Err(stop),
+        };
+        match result {
+            result if is_answered => self.respond(result)?,
+            Ok(_) | Err(Refusal::Failed(_) | Refusal::Fatal) => {}
+            Err(refusal) => self.fail(&format!("a launch could not be started ({refusal:?})")),
+        }
+        Ok(())
+    }
+
+    fn answer(&mut self, caller: Caller, request: Request) -> Answer {
+        use Request::*;
+        // These work in a context that has failed, or find that out for themselves.
+        match request {
+            Log(line) => self.supervisor.call(&line),
+            Note(note) => self.supervisor.note(&note),
+            Fail(message) => self.fail(&message),
+            Validate(image) => drop(self.receive_modules(&[image], true)?),
+            Load { program, images, eager } => return self.load(caller, program, &images, eager),
+            Unload(program) => return self.unload(caller, program),
+            Free { address, kinds } => return self.free(caller, address, &kinds),
+            Describe { address } => return Ok(Reply::Described(self.describe(address))),
+            ForgetEvent(event) => drop(self.events.remove(&event)),
+            Gate { queue, gate } => drop(self.queues.push(caller.context, queue, Task::Gate(gate))),
+            NextGate => return self.next_gate(),
+            OpenGate(gate) => {
+                let reached = self.queues.gates().find(|&(.., reached)| reached == gate);
+                reached.into_iter().for_each(|(position, ..)| self.queues.settle(position, None));
+            }
+            Finish(work) => {
+                self.after(caller, work)?;
+                self.deliver_output();
+                self.healthy(caller.context)?;
+            }
+            Drain => self.deliver_output(),
+            Reset => return self.reset(caller),
+            request => return self.answer_if_healthy(caller, request),
+        }
+        Ok(Reply::Done)
+    }
+
+    fn answer_if_healthy(&mut self, caller: Caller, request: Request) -> Answer {
+        use Request::*;
+        self.healthy(caller.context)?;
+        match request {
+            Allocate { kind, size, tag } => self.allocate(caller, kind, size, tag),
+            Register { address, size, tag } => self.register(caller, address, size, tag),
+            FreeInOrder { queue, address } => self.free_in_order(caller, queue, address),
+            MemoryUsage => Ok(Reply::BytesUsed(self.memory.used())),
+            SetHeapLimit(bytes) => {
+                self.memory.set_heap_limit(bytes);
+                Ok(Reply::Done)
+            }
+            Copy { transfer, from } => self.copy(caller, transfer, from),
+            Fill { transfer, pattern } => self.fill(caller, transfer, pattern),
+            KernelNames(program) => self.kernel_names(program),
+            Kernel { program, name, kernel } => self.ready_kernel(program, &name, kernel),
+            Variable { program, name } => self.variable(program, &name),
+            Launch(launch) => self.launch(caller, launch),
+            Record { queue, event } => self.record(caller, queue, event),
+            AwaitEvent { queue, event } => self.await_event(caller, queue, event),
+            Elapsed { from, to } => self.elapsed(caller, from, to),
+            _ => Err(Refusal::InvalidValue.into()),
+        }
+    }
+
+    pub fn respond(&mut self, result: Result<Reply, Refusal>) -> io::Result<()> {
+        let result = if self.has_failed { Err(Refusal::Fatal) } else { result };
+        let is_due = std::mem::take(&mut self.output_is_due)
+            || matches!(result, Err(Refusal::Failed(_) | Refusal::Fatal));
+        let Output { stdout, stderr } =
+            if is_due { std::mem::take(&mut self.output) } else { Output::default() };
+        self.channel.send(&Response { result, stdout, stderr })
+    }
+
+    /// Sends the kernels' output with the next response.
+    pub fn deliver_output(&mut self) {
+        self.output_is_due = true;
+    }
+
+    /// warpstep's own failure. Only the first is told, as the rest follow from it.
+    pub fn fail(&mut self, message: &str) {
+        if !std::mem::replace(&mut self.has_failed, true) {
+            self.supervisor.failure(message);
+        }
+    }
+
+    pub fn healthy(&self, context: ContextId) -> Result<(), Refusal> {
+        match self.failures.get(&context) {
+            _ if self.has_failed => Err(Refusal::Fatal),
+            Some(&failure) => Err(Refusal::Failed(failure)),
+            None => Ok(()),
+        }
+    }
+
+    pub fn origin(&self, caller: Caller) -> Origin {
+        Origin::Host(caller.site.unwrap_or(self.unknown_site))
+    }
+
+    pub fn is_turn_of(&self, caller: Caller, queue: Queue) -> bool {
+        self.queues.is_turn_of(caller.context, queue, caller.horizon)
+    }
+
+    pub fn pending(&self, caller: Caller) -> Stop {
+        Stop::Pending(caller.horizon)
+    }
+
+    /// Puts the request off unless the work is over.
+    pub fn after(&self, caller: Caller, work: Work) -> Result<(), Stop> {
+        let is_over = match work {
+            Work::Context => self.queues.is_context_idle(caller.context, caller.horizon),
+            Work::Queue(queue) if queue.order == Order::Exclusive => self.is_turn_of(caller, queue),
+            Work::Queue(queue) => self.queues.is_queue_idle(queue.id, caller.horizon),
+            Work::Event(event) => {
+                self.events.get(&event).is_none_or(|mark| self.queues.is_done(mark.position))
+            }
+        };
+        if is_over { Ok(()) } else { Err(self.pending(caller)) }
+    }
+
+    fn next_gate(&mut self) -> Answer {
+        let (_, context, gate) = self.queues.gates().min().ok_or(Stop::Pending(self.queues.now()))?;
+        self.deliver_output();
+        Ok(Reply::Gate { gate, failure: self.failures.get(&context).copied() })
+    }
+
+    fn reset(&mut self, caller: Caller) -> Answer {
+        self.after(Caller { horizon: self.queues.now(), ..caller }, Work::Context)?;
+        self.deliver_output();
+        self.failures.remove(&caller.context);
+        let (origin, programs) = (self.origin(caller), self.client.programs.of_context(caller.context));
+        for object in self.memory.live_objects() {
+            let by_its_kernel = |program| programs.iter().any(|&(_, id)| id == program);
+            if object.kind == ObjectKind::Heap
+                && matches!(object.allocated, Origin::Device { program, .. } if by_its_kernel(program))
+            {
+                self.memory.free(object.base, origin.clone())?;
+            }
+        }
+        let owned = self.allocations.iter().filter(|(_, record)| record.context == caller.context);
+        let addresses: Vec<u64> = owned.map(|(&address, _)| address).collect();
+        let mut pages: Vec<_> =
+            addresses.into_iter().filter_map(|at| self.release(at, origin.clone())).collect();
+        pages.extend(programs.into_iter().flat_map(|(id, _)| self.drop_program(id, origin.clone())));
+        Ok(Reply::Released(pages))
+    }
+}

@@ -1,0 +1,174 @@
+//! Copies and fills. Rows of the client's ordinary memory go straight between the channel and device memory.
+
+use std::io::{Read, Write};
+
+use check::Finding;
+use engine::{Access, Address, Miss, ObjectKind, Problem};
+use protocol::{Extent, Refusal, Region, Reply, Transfer, Work};
+
+use crate::queues::Task;
+use crate::server::{Answer, Caller, Server, Stop};
+
+/// No process has memory below this address.
+const FIRST_PAGE: u64 = 4096;
+
+/// What a queued transfer writes.
+pub enum Source {
+    Memory(Region),
+    /// Rows from the client, end to end.
+    Staged(Vec<u8>),
+    Pattern(Vec<u8>),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Place {
+    /// Only the client can reach it.
+    Client,
+    Both,
+    Device,
+}
+
+impl Server<'_> {
+    pub fn copy(&mut self, caller: Caller, transfer: Transfer, from: Region) -> Answer {
+        let Transfer { queue, to, extent, blocking } = transfer;
+        let source = self.place(caller, from, extent, Access::Read)?;
+        let target = self.place(caller, to, extent, Access::Write)?;
+        if target == Place::Client || (blocking && (source, target) != (Place::Device, Place::Device)) {
+            self.transfer_turn(caller, transfer)?;
+        }
+        let width = extent.width as usize;
+        match (source, target) {
+            (Place::Client, Place::Client) => Ok(Reply::CopyYourself),
+            (_, Place::Client) => {
+                self.respond(Ok(Reply::TakeRows))?;
+                let bytes = self.memory.bytes(Address(from.address), from.span(extent))?;
+                from.rows(extent)
+                    .try_for_each(|row| self.channel.write_all(&bytes[row as usize..][..width]))?;
+                Err(Stop::Answered)
+            }
+            (Place::Client, _) => {
+                self.respond(Ok(Reply::SendRows))?;
+                if self.is_turn_of(caller, queue) {
+                    let bytes = self.memory.bytes_mut(Address(to.address), to.span(extent))?;
+                    to.rows(extent)
+                        .try_for_each(|row| self.channel.read_exact(&mut bytes[row as usize..][..width]))?;
+                } else {
+                    let mut rows = Vec::new();
+                    self.channel.receive_bytes(extent.width * extent.height * extent.depth, &mut rows)?;
+                    self.submit(caller, transfer, Source::Staged(rows));
+                }
+                // The client may look at shared memory once this comes.
+                Ok(Reply::Done)
+            }
+            _ => {
+                self.submit(caller, transfer, Source::Memory(from));
+                Ok(Reply::Done)
+            }
+        }
+    }
+
+    pub fn fill(&mut self, caller: Caller, transfer: Transfer, pattern: Vec<u8>) -> Answer {
+        if !transfer.extent.width.is_multiple_of(pattern.len() as u64) {
+            return Err(Refusal::InvalidValue.into());
+        }
+        let to = Region { on_device: true, ..transfer.to };
+        if self.place(caller, to, transfer.extent, Access::Write)? == Place::Both && transfer.blocking {
+            self.transfer_turn(caller, transfer)?;
+        }
+        self.submit(caller, transfer, Source::Pattern(pattern));
+        Ok(Reply::Done)
+    }
+
+    fn transfer_turn(&mut self, caller: Caller, transfer: Transfer) -> Result<(), Stop> {
+        if !self.is_turn_of(caller, transfer.queue) {
+            return Err(self.pending(caller));
+        }
+        self.deliver_output();
+        self.after(caller, Work::Queue(transfer.queue))
+    }
+
+    fn submit(&mut self, caller: Caller, transfer: Transfer, source: Source) {
+        if self.is_turn_of(caller, transfer.queue) {
+            self.run_transfer(transfer, &source);
+        } else {
+            self.queues.push(caller.context, transfer.queue, Task::Transfer(transfer, source));
+        }
+    }
+
+    /// Where one end of a transfer lies. A bad one is a finding.
+    fn place(
+        &mut self,
+        caller: Caller,
+        region: Region,
+        extent: Extent,
+        access: Access,
+    ) -> Result<Place, Stop> {
+        if extent.is_empty() || !region.holds(extent) {
+            return Err(Refusal::InvalidValue.into());
+        }
+        let (address, span) = (region.address, region.span(extent));
+        let is_ordinary = !region.on_device && address >= FIRST_PAGE && address.checked_add(span).is_some();
+        let miss = match (self.object_near(address), self.memory.bytes(Address(address), span)) {
+            (Some(object), Ok(_)) => {
+                let shared = matches!(object.kind, ObjectKind::Managed | ObjectKind::Pinned)
+                    || self.client.programs.is_managed(object.base.0);
+                return Ok(if shared { Place::Both } else { Place::Device });
+            }
+            (Some(object), Err(miss)) if !(is_ordinary && self.is_registered(&object)) => miss,
+            _ if is_ordinary => return Ok(Place::Client),
+            _ => Miss { problem: Problem::Unmapped, object: None },
+        };
+        self.bad_access(caller.site.ok_or(Stop::WhoCalls)?, access, address, span, &miss);
+        Err(Refusal::InvalidValue.into())
+    }
+
+    fn bad_access(&mut self, site: u64, access: Access, address: u64, size: u64, miss: &Miss) {
+        let call = self.client.call(site);
+        let finding = Finding::from_host_access(call, access, Address(address), size, miss, &self.client);
+        self.supervisor.findings(vec![finding]);
+    }
+
+    /// Both ends were good when the transfer was queued, but another queue may have freed one since.
+    pub fn run_transfer(&mut self, Transfer { to, extent, .. }: Transfer, source: &Source) {
+        let from = if let Source::Memory(from) = source { Some((*from, Access::Read)) } else { None };
+        for (region, access) in from.into_iter().chain([(to, Access::Write)]) {
+            let span = region.span(extent);
+            if let Err(miss) = self.memory.bytes(Address(region.address), span) {
+                return self.bad_access(self.unknown_site, access, region.address, span, &miss);
+            }
+        }
+        for (index, row) in to.rows(extent).enumerate() {
+            let target = Address(to.address + row);
+            let written = match source {
+                Source::Memory(from) => {
+                    let (y, z) = (index as u64 % extent.height, index as u64 / extent.height);
+                    let row = from.address + z * from.slice_pitch + y * from.row_pitch;
+                    self.memory.copy(target, Address(row), extent.width)
+                }
+                Source::Staged(rows) => self.memory.bytes_mut(target, extent.width).map(|bytes| {
+                    bytes.copy_from_slice(&rows[index * bytes.len()..][..bytes.len()]);
+                }),
+                Source::Pattern(pattern) => {
+                    self.memory.bytes_mut(target, extent.width).map(|bytes| repeat(bytes, pattern))
+                }
+            };
+            if let Err(miss) = written {
+                return self.bad_access(self.unknown_site, Access::Write, target.0, extent.width, &miss);
+            }
+        }
+    }
+}
+
+/// `bytes` holds the pattern a whole number of times, and at least once.
+fn repeat(bytes: &mut [u8], pattern: &[u8]) {
+    if let [byte] = pattern {
+        return bytes.fill(*byte);
+    }
+    bytes[..pattern.len()].copy_from_slice(pattern);
+    let mut done = pattern.len();
+    while done < bytes.len() {
+        let more = done.min(bytes.len() - done);
+        bytes.copy_within(..more, done);
+        done += more;
+    }
+}

@@ -1,0 +1,226 @@
+//! What a client asks.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Extent, Region};
+
+macro_rules! identifiers {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+        pub struct $name(pub u64);
+    )*};
+}
+
+// The client chooses these, so making one takes no round trip.
+identifiers! {
+    /// Owns allocations, programs and queued work, and fails as a whole.
+    ContextId,
+    QueueId,
+    EventId,
+    /// A point in a queue at which the device waits for the client.
+    GateId,
+    ProgramId,
+    KernelId,
+}
+
+/// A count of the commands queued so far, which tells earlier work from later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default, Serialize, Deserialize)]
+pub struct Tick(pub u64);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Message {
+    pub context: ContextId,
+    /// Sent with whatever allocates or frees, and after [`crate::Reply::WhoCalls`].
+    pub site: Option<CallSite>,
+    /// From [`crate::Reply::Pending`]: work queued since then is not waited for.
+    pub horizon: Option<Tick>,
+    pub request: Request,
+}
+
+impl Message {
+    pub fn new(context: ContextId, request: Request) -> Message {
+        Message { context, site: None, horizon: None, request }
+    }
+}
+
+/// An API call and the stack that made it.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct CallSite {
+    pub function: String,
+    /// Paths of executables and shared libraries.
+    pub binaries: Vec<Vec<u8>>,
+    /// Innermost first: an index into `binaries`, and a return address as that file counts addresses.
+    pub frames: Vec<(usize, u64)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Queue {
+    pub id: QueueId,
+    pub order: Order,
+}
+
+/// How a queue's work is ordered against that of its context's other queues.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Order {
+    /// It waits for, and holds up, every queue that is not independent.
+    Exclusive,
+    Shared,
+    Independent,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum MemoryKind {
+    Device,
+    Managed,
+    Pinned,
+    /// The client's own pages, which it has lent to the device.
+    Registered,
+    /// A program's variable or a kernel's own allocation, which the client can't free.
+    Internal,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Work {
+    Context,
+    Queue(Queue),
+    Event(EventId),
+}
+
+/// A fatbin, a cubin, an object file or PTX text.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Image {
+    /// What messages call it.
+    pub name: String,
+    pub size: u64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Launch {
+    pub queue: Queue,
+    pub kernel: KernelId,
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub dynamic_shared: u32,
+    pub cooperative: bool,
+    pub arguments: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Transfer {
+    pub queue: Queue,
+    pub to: Region,
+    pub extent: Extent,
+    /// If the client can see either end, the transfer is over by the time of the reply.
+    pub blocking: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Request {
+    /// An API call with its arguments and result.
+    Log(String),
+    Note(String),
+    /// The client can't go on, through warpstep's fault or a limit of it.
+    Fail(String),
+
+    /// `tag` is the client's own, and comes back in [`crate::Allocation`].
+    Allocate {
+        kind: MemoryKind,
+        size: u64,
+        tag: u32,
+    },
+    Register {
+        address: u64,
+        size: u64,
+        tag: u32,
+    },
+    /// Waits for the context's work. Memory of any kind but those listed is refused.
+    Free {
+        address: u64,
+        kinds: Vec<MemoryKind>,
+    },
+    FreeInOrder {
+        queue: Queue,
+        address: u64,
+    },
+    Describe {
+        address: u64,
+    },
+    MemoryUsage,
+    SetHeapLimit(u64),
+    Copy {
+        transfer: Transfer,
+        from: Region,
+    },
+    /// Repeats a pattern of bytes.
+    Fill {
+        transfer: Transfer,
+        pattern: Vec<u8>,
+    },
+
+    /// Parses an image, whose bytes follow, and keeps nothing.
+    Validate(Image),
+    /// Links images, whose bytes follow. Unless `eager`, a function is parsed when first needed.
+    Load {
+        program: ProgramId,
+        images: Vec<Image>,
+        eager: bool,
+    },
+    Unload(ProgramId),
+    KernelNames(ProgramId),
+    /// Readies a kernel, to be launched as `kernel`.
+    Kernel {
+        program: ProgramId,
+        name: String,
+        kernel: KernelId,
+    },
+    Variable {
+        program: ProgramId,
+        name: String,
+    },
+
+    Launch(Launch),
+    Record {
+        queue: Queue,
+        event: EventId,
+    },
+    AwaitEvent {
+        queue: Queue,
+        event: EventId,
+    },
+    ForgetEvent(EventId),
+    Elapsed {
+        from: EventId,
+        to: EventId,
+    },
+    Gate {
+        queue: Queue,
+        gate: GateId,
+    },
+    /// The earliest gate that its queue has reached.
+    NextGate,
+    OpenGate(GateId),
+
+    /// Waits for the work.
+    Finish(Work),
+    /// Takes the output of whatever could run, in any context.
+    Drain,
+    /// Waits for the context's work, then drops all that it owns, and its failure.
+    Reset,
+}
+
+impl Request {
+    pub fn is_answered(&self) -> bool {
+        use Request::*;
+        !matches!(
+            self,
+            Log(_)
+                | Launch(_)
+                | Record { .. }
+                | AwaitEvent { .. }
+                | ForgetEvent(_)
+                | Gate { .. }
+                | OpenGate(_)
+        )
+    }
+}

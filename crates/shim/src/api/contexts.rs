@@ -1,0 +1,269 @@
+//! Contexts: the primary one, which the runtime uses, and those that the driver makes.
+
+use std::collections::BTreeMap;
+
+use protocol::{ProgramId, QueueId, Reply, Request, Work};
+
+use super::devices::device;
+use super::registry::ReadyKernel;
+use crate::call::{Call, THREAD, current_context, expect_reply, set_current_context};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::properties::PRIORITIES;
+use crate::state::{Locked, PRIMARY, State};
+
+const MAP_HOST: u32 = 8;
+const HEAP_LIMIT: usize = 2;
+/// In `cudaLimit`'s order: stack, printf buffer, heap, sync depth, pending launches, L2 fetch, persisting L2.
+const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
+const API_VERSION: u32 = 3020;
+
+#[derive(Default)]
+pub struct Context {
+    /// The sticky error, once a reply has told of it.
+    pub failure: Option<Error>,
+    /// By library.
+    pub programs: BTreeMap<Handle, ProgramId>,
+    pub kernels: BTreeMap<Handle, ReadyKernel>,
+    /// Each thread's default stream, by the thread's number.
+    pub thread_queues: BTreeMap<u64, QueueId>,
+    flags: u32,
+    limits: [u64; 7],
+    cache_config: u32,
+}
+
+impl Context {
+    fn new(flags: u32) -> Context {
+        Context { flags, limits: DEFAULT_LIMITS, ..Context::default() }
+    }
+}
+
+/// At most one way of scheduling, in the low three bits, and no unknown flag.
+pub fn checked_flags(flags: u32) -> Result<u32> {
+    require(flags < 0x100 && (flags & 7).count_ones() <= 1).map(|()| flags)
+}
+
+impl State {
+    pub fn start_primary(&mut self) {
+        self.contexts.entry(PRIMARY).or_insert_with(|| Context::new(0));
+    }
+
+    fn flags(&mut self, context: Handle) -> Result<&mut u32> {
+        if context == PRIMARY { Ok(&mut self.primary_flags) } else { Ok(&mut self.context(context)?.flags) }
+    }
+}
+
+fn destroy(call: Call, state: Locked, context: Handle) -> Result<Locked> {
+    let (mut state, reply) = call.ask(state, context, Request::Reset)?;
+    state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), None);
+    state.streams.retain(|_, stream| stream.context != context);
+    state.events.retain(|_, event| event.context != context);
+    if state.contexts.remove(&context).is_some_and(|old| old.limits[HEAP_LIMIT] != DEFAULT_LIMITS[HEAP_LIMIT])
+    {
+        state.request(context, Request::SetHeapLimit(DEFAULT_LIMITS[HEAP_LIMIT]))?;
+    }
+    Ok(state)
+}
+
+fn reset_primary(call: Call, state: Locked) -> Result {
+    let Some(primary) = state.contexts.get(&PRIMARY) else { return Ok(()) };
+    // Host code reaches managed variables through pointers that it never asks for again.
+    let managed: Vec<Handle> =
+        primary.programs.keys().copied().filter(|&library| state.registry.has_managed(library)).collect();
+    let mut state = destroy(call, state, PRIMARY)?;
+    state.primary_flags = 0;
+    if state.primary_users > 0 || !managed.is_empty() {
+        state.start_primary();
+    }
+    managed.into_iter().try_for_each(|library| state.program(PRIMARY, library).map(drop))
+}
+
+fn create(call: Call, result: Out<Handle>, flags: u32, ordinal: i32) -> Result {
+    let (mut state, flags) = (device(call, ordinal)?, checked_flags(flags)?);
+    let context = state.new_handle();
+    result.set(context)?;
+    state.contexts.insert(context, Context::new(flags));
+    THREAD.with(|thread| thread.contexts.borrow_mut().push(context));
+    Ok(())
+}
+
+/// The named context, or for a null handle the current one.
+fn named(call: Call, context: Handle) -> Result<(Locked, Handle)> {
+    if context == Handle::NULL {
+        return call.any_context();
+    }
+    let state = call.state()?;
+    if state.contexts.contains_key(&context) { Ok((state, context)) } else { Err(Error::InvalidContext) }
+}
+
+fn synchronize(call: Call, context: Handle) -> Result {
+    let (state, context) = named(call, context)?;
+    call.ask(state, context, Request::Finish(Work::Context)).map(drop)
+}
+
+api! {
+    fn cudaDeviceSynchronize | cudaThreadSynchronize | cuCtxSynchronize(call) {
+        synchronize(call, Handle::NULL)
+    }
+
+    fn cuCtxSynchronize_v2(call, context: Handle) {
+        synchronize(call, context)
+    }
+
+    fn cudaDeviceReset | cudaThreadExit(call) {
+        THREAD.with(|thread| thread.last_error.set(None));
+        reset_primary(call, call.state()?)
+    }
+
+    fn cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(call, ordinal: i32) {
+        reset_primary(call, device(call, ordinal)?)
+    }
+
+    fn cuDevicePrimaryCtxRetain(call, context: Out<Handle>, ordinal: i32) {
+        let mut state = device(call, ordinal)?;
+        context.set(PRIMARY)?;
+        state.primary_users += 1;
+        state.start_primary();
+        Ok(())
+    }
+
+    /// The runtime is a user too, and never lets go.
+    fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(call, ordinal: i32) {
+        let mut state = device(call, ordinal)?;
+        state.primary_users = state.primary_users.checked_sub(1).ok_or(Error::InvalidContext)?;
+        if state.primary_users == 0 && !state.runtime_uses_primary { reset_primary(call, state) } else { Ok(()) }
+    }
+
+    fn cuDevicePrimaryCtxGetState(call, ordinal: i32, flags: Out<u32>, active: Out<i32>) {
+        let state = device(call, ordinal)?;
+        flags.set(state.primary_flags).and(active.set(state.contexts.contains_key(&PRIMARY).into()))
+    }
+
+    fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(call, ordinal: i32, flags: u32) {
+        device(call, ordinal)?.primary_flags = checked_flags(flags)?;
+        Ok(())
+    }
+
+    fn cudaSetDeviceFlags | cuCtxSetFlags(call, flags: u32) {
+        let (mut state, context) = call.any_context()?;
+        *state.flags(context)? = checked_flags(flags)?;
+        Ok(())
+    }
+
+    /// The runtime always maps host memory.
+    fn cudaGetDeviceFlags | cuCtxGetFlags(call, flags: Out<u32>) {
+        let (mut state, context) = call.any_context()?;
+        flags.set(*state.flags(context)? | if call.is_runtime() { MAP_HOST } else { 0 })
+    }
+
+    fn cuCtxCreate | cuCtxCreate_v2(call, context: Out<Handle>, flags: u32, ordinal: i32) {
+        create(call, context, flags, ordinal)
+    }
+
+    fn cuCtxCreate_v3(call, context: Out<Handle>, _affinity: Pointer, count: i32, flags: u32, ordinal: i32) {
+        if count != 0 { call.unsupported(" with execution affinity") } else { create(call, context, flags, ordinal) }
+    }
+
+    /// `CUctxCreateParams` is a pointer, a count and a pointer.
+    fn cuCtxCreate_v4(call, context: Out<Handle>, settings: In<[u64; 3]>, flags: u32, ordinal: i32) {
+        match settings.get() {
+            Ok([0, _, 0]) | Err(_) => create(call, context, flags, ordinal),
+            Ok(_) => call.unsupported(" with execution affinity or graphics settings"),
+        }
+    }
+
+    fn cuCtxDestroy | cuCtxDestroy_v2(call, context: Handle) {
+        require(context != Handle::NULL)?;
+        if context == PRIMARY {
+            return Err(Error::InvalidContext);
+        }
+        destroy(call, named(call, context)?.0, context)?;
+        if current_context() == Some(context) {
+            set_current_context(Handle::NULL);
+        }
+        Ok(())
+    }
+
+    fn cuCtxGetCurrent(call, context: Out<Handle>) {
+        call.state().and_then(|_| context.set(current_context().unwrap_or_default()))
+    }
+
+    fn cuCtxSetCurrent(call, context: Handle) {
+        if context == Handle::NULL { drop(call.state()?) } else { drop(named(call, context)?) }
+        set_current_context(context);
+        Ok(())
+    }
+
+    fn cuCtxPushCurrent | cuCtxPushCurrent_v2(call, context: Handle) {
+        require(context != Handle::NULL)?;
+        named(call, context)?;
+        THREAD.with(|thread| thread.contexts.borrow_mut().push(context));
+        Ok(())
+    }
+
+    fn cuCtxPopCurrent | cuCtxPopCurrent_v2(call, context: Out<Handle>) {
+        call.state()?;
+        context.offer(current_context().ok_or(Error::InvalidContext)?);
+        set_current_context(Handle::NULL);
+        Ok(())
+    }
+
+    fn cuCtxGetDevice(call, ordinal: Out<i32>) {
+        call.any_context().and_then(|_| ordinal.set(0))
+    }
+
+    fn cuCtxGetDevice_v2(call, ordinal: Out<i32>, context: Handle) {
+        named(call, context).and_then(|_| ordinal.set(0))
+    }
+
+    fn cuCtxGetId(call, context: Handle, id: Out<Handle>) {
+        id.set(named(call, context)?.1)
+    }
+
+    fn cuCtxGetApiVersion(call, context: Handle, version: Out<u32>) {
+        named(call, context).and_then(|_| version.set(API_VERSION))
+    }
+
+    fn cudaDeviceGetLimit | cuCtxGetLimit(call, value: Out<u64>, limit: u32) {
+        let (mut state, context) = call.context()?;
+        value.set(*state.context(context)?.limits.get(limit as usize).ok_or(Error::UnsupportedLimit)?)
+    }
+
+    /// Only the heap's limit has an effect. Stacks and the printf buffer grow as they need to.
+    fn cudaDeviceSetLimit | cuCtxSetLimit(call, limit: u32, value: u64) {
+        let (mut state, context) = call.context()?;
+        if limit as usize == HEAP_LIMIT {
+            state.request(context, Request::SetHeapLimit(value))?;
+        }
+        *state.context(context)?.limits.get_mut(limit as usize).ok_or(Error::UnsupportedLimit)? = value;
+        Ok(())
+    }
+
+    fn cudaDeviceGetCacheConfig | cuCtxGetCacheConfig(call, config: Out<u32>) {
+        let (mut state, context) = call.context()?;
+        config.set(state.context(context)?.cache_config)
+    }
+
+    fn cudaDeviceSetCacheConfig | cuCtxSetCacheConfig(call, config: u32) {
+        let (mut state, context) = call.context()?;
+        require(config <= 3)?;
+        state.context(context)?.cache_config = config;
+        Ok(())
+    }
+
+    /// Banks are four bytes wide, whatever is asked for.
+    fn cudaDeviceGetSharedMemConfig | cuCtxGetSharedMemConfig(call, config: Out<u32>) {
+        call.context().and_then(|_| config.set(1))
+    }
+
+    fn cudaDeviceSetSharedMemConfig | cuCtxSetSharedMemConfig(call, config: u32) {
+        call.context().and_then(|_| require(config <= 2))
+    }
+
+    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+        call.context()?;
+        least.offer(*PRIORITIES.end());
+        greatest.offer(*PRIORITIES.start());
+        Ok(())
+    }
+}

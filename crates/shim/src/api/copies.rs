@@ -1,0 +1,277 @@
+//! Copies. The device tells which ends are its own, so a stated direction only says what must be.
+
+use std::io::{Read, Write};
+
+use protocol::{Extent, Region, Reply, Request, Transfer};
+
+use super::devices::device;
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Extent3, Handle, In, PitchedPointer, Pointer, api, host_memory};
+use crate::state::connected;
+
+// `cudaMemcpyKind`
+const TO_DEVICE: u32 = 1;
+const TO_HOST: u32 = 2;
+const ON_DEVICE: u32 = 3;
+const INFERRED: u32 = 4;
+// `CUmemorytype`
+const HOST_MEMORY: u32 = 1;
+const DEVICE_MEMORY: u32 = 2;
+const ARRAY_MEMORY: u32 = 3;
+const UNIFIED_MEMORY: u32 = 4;
+
+pub fn region(Handle(address): Pointer, row_pitch: u64, rows: u64) -> Region {
+    Region { address, row_pitch, slice_pitch: row_pitch.saturating_mul(rows), on_device: false }
+}
+
+/// The part of a region from a byte, row and slice on.
+fn starting_at(region: Region, [x, y, z]: [u64; 3]) -> Region {
+    let offset = z
+        .saturating_mul(region.slice_pitch)
+        .saturating_add(y.saturating_mul(region.row_pitch))
+        .saturating_add(x);
+    Region { address: region.address.saturating_add(offset), ..region }
+}
+
+fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) -> Result {
+    let (state, context, queue) = call.stream(stream)?;
+    if extent.is_empty() {
+        return Ok(());
+    }
+    if !to.holds(extent) || !from.holds(extent) {
+        return Err(call.either(Error::InvalidPitch, Error::InvalidValue));
+    }
+    let transfer = Transfer { queue, to, extent, blocking: !call.is_async() };
+    let (mut state, reply) = call.ask(state, context, Request::Copy { transfer, from })?;
+    let rows = |region: Region| region.rows(extent).map(move |row| host_memory(region.address + row));
+    let width = extent.width as usize;
+    match reply {
+        Reply::SendRows => {
+            for row in rows(from) {
+                // SAFETY: the caller gave these rows to be read.
+                connected(state.channel().write_all(unsafe { std::slice::from_raw_parts(row, width) }));
+            }
+            state.response(context)?;
+        }
+        Reply::TakeRows => {
+            for row in rows(to) {
+                // SAFETY: the caller gave these rows to be written.
+                connected(state.channel().read_exact(unsafe { std::slice::from_raw_parts_mut(row, width) }));
+            }
+        }
+        // SAFETY: both of the above.
+        Reply::CopyYourself => {
+            rows(to).zip(rows(from)).for_each(|(to, from)| unsafe { to.copy_from(from, width) })
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn directed(call: Call, to: Region, from: Region, extent: Extent, kind: u32, stream: Handle) -> Result {
+    if kind > INFERRED {
+        return Err(Error::InvalidDirection);
+    }
+    let to = Region { on_device: to.on_device || matches!(kind, TO_DEVICE | ON_DEVICE), ..to };
+    let from = Region { on_device: from.on_device || matches!(kind, TO_HOST | ON_DEVICE), ..from };
+    copy(call, to, from, extent, stream)
+}
+
+fn linear(call: Call, to: Pointer, from: Pointer, size: u64, kind: u32, stream: Handle) -> Result {
+    directed(call, region(to, 0, 0), region(from, 0, 0), Extent::row(size), kind, stream)
+}
+
+/// Some way into a variable, for a copy in a direction that `kinds` allows.
+fn in_symbol(call: Call, symbol: Pointer, offset: u64, kind: u32, direction: u32) -> Result<Pointer> {
+    let (address, size) = call.symbol(symbol)?;
+    if ![direction, ON_DEVICE, INFERRED].contains(&kind) {
+        return Err(Error::InvalidDirection);
+    }
+    // A small overrun is left to the device, to be a finding. A huge one could reach another object.
+    require(offset <= size + (1 << 20)).map(|()| Handle(address.0 + offset))
+}
+
+/// One end in `cudaMemcpy3DParms`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct RuntimeEnd {
+    array: Handle,
+    position: [u64; 3],
+    memory: PitchedPointer,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct RuntimeCopy3D {
+    from: RuntimeEnd,
+    to: RuntimeEnd,
+    extent: Extent3,
+    kind: u32,
+}
+
+fn runtime_3d(call: Call, settings: In<RuntimeCopy3D>, stream: Handle) -> Result {
+    let RuntimeCopy3D { from, to, extent: Extent3 { width, height, depth }, kind } = settings.get()?;
+    if (from.array, to.array) != (Handle::NULL, Handle::NULL) {
+        return call.unsupported(" with an array");
+    }
+    let [to, from] = [to, from].map(|end| {
+        starting_at(region(end.memory.pointer, end.memory.pitch, end.memory.height), end.position)
+    });
+    directed(call, to, from, Extent { width, height, depth }, kind, stream)
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverMemory {
+    kind: u32,
+    host: Pointer,
+    device: Pointer,
+    array: Handle,
+}
+
+/// One end in `CUDA_MEMCPY2D`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverEnd2D {
+    position: [u64; 2],
+    memory: DriverMemory,
+    pitch: u64,
+}
+
+/// One end in `CUDA_MEMCPY3D`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverEnd3D {
+    position: [u64; 3],
+    level: u64,
+    memory: DriverMemory,
+    reserved: Pointer,
+    pitch: u64,
+    rows: u64,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverCopy<End, const DIMENSIONS: usize> {
+    from: End,
+    to: End,
+    extent: [u64; DIMENSIONS],
+}
+
+fn driver_region(
+    call: Call,
+    memory: DriverMemory,
+    pitch: u64,
+    rows: u64,
+    position: [u64; 3],
+) -> Result<Region> {
+    let pointer = match memory.kind {
+        HOST_MEMORY => memory.host,
+        DEVICE_MEMORY | UNIFIED_MEMORY => memory.device,
+        ARRAY_MEMORY => return call.unsupported(" with an array"),
+        _ => return Err(Error::InvalidValue),
+    };
+    Ok(Region {
+        on_device: memory.kind == DEVICE_MEMORY,
+        ..starting_at(region(pointer, pitch, rows), position)
+    })
+}
+
+fn driver_2d(call: Call, settings: In<DriverCopy<DriverEnd2D, 2>>, stream: Handle) -> Result {
+    let DriverCopy { from, to, extent: [width, height] } = settings.get()?;
+    let place =
+        |DriverEnd2D { position: [x, y], memory, pitch }| driver_region(call, memory, pitch, 0, [x, y, 0]);
+    copy(call, place(to)?, place(from)?, Extent { width, height, depth: 1 }, stream)
+}
+
+fn driver_3d(call: Call, settings: In<DriverCopy<DriverEnd3D, 3>>, stream: Handle) -> Result {
+    let DriverCopy { from, to, extent: [width, height, depth] } = settings.get()?;
+    let place = |end: DriverEnd3D| driver_region(call, end.memory, end.pitch, end.rows, end.position);
+    copy(call, place(to)?, place(from)?, Extent { width, height, depth }, stream)
+}
+
+/// Defines a function that uses the default stream, and its `Async` twin, which takes a stream as well.
+macro_rules! with_async {
+    ($(fn $($name:ident $(+ $suffix:ident)?)|+, $($twin:ident $(+ $twin_suffix:ident)?)|+
+        ($call:ident $(, $argument:ident: $type:ty)*; $stream:ident) $body:block)*) => {
+        api! {$(
+            fn $($name $(+ $suffix)?)|+ ($call $(, $argument: $type)*) {
+                let $stream = Handle::NULL;
+                $body
+            }
+            fn $($twin $(+ $twin_suffix)?)|+ ($call $(, $argument: $type)*, $stream: Handle) $body
+        )*}
+    };
+}
+pub(super) use with_async;
+
+with_async! {
+    fn cudaMemcpy + ptds, cudaMemcpyAsync + ptsz(call, to: Pointer, from: Pointer, size: u64, kind: u32; stream) {
+        linear(call, to, from, size, kind, stream)
+    }
+
+    fn cuMemcpy + ptds, cuMemcpyAsync + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+        linear(call, to, from, size, INFERRED, stream)
+    }
+
+    fn cuMemcpyHtoD_v2 + ptds, cuMemcpyHtoDAsync_v2 + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+        linear(call, to, from, size, TO_DEVICE, stream)
+    }
+
+    fn cuMemcpyDtoH_v2 + ptds, cuMemcpyDtoHAsync_v2 + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+        linear(call, to, from, size, TO_HOST, stream)
+    }
+
+    fn cuMemcpyDtoD_v2 + ptds, cuMemcpyDtoDAsync_v2 + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+        linear(call, to, from, size, ON_DEVICE, stream)
+    }
+
+    fn cudaMemcpyPeer, cudaMemcpyPeerAsync(
+        call, to: Pointer, to_device: i32, from: Pointer, from_device: i32, size: u64; stream
+    ) {
+        device(call, to_device | from_device)?;
+        linear(call, to, from, size, ON_DEVICE, stream)
+    }
+
+    fn cuMemcpyPeer + ptds, cuMemcpyPeerAsync + ptsz(
+        call, to: Pointer, _to_context: Handle, from: Pointer, _from_context: Handle, size: u64; stream
+    ) {
+        linear(call, to, from, size, ON_DEVICE, stream)
+    }
+
+    fn cudaMemcpyToSymbol + ptds, cudaMemcpyToSymbolAsync + ptsz(
+        call, symbol: Pointer, from: Pointer, size: u64, offset: u64, kind: u32; stream
+    ) {
+        linear(call, in_symbol(call, symbol, offset, kind, TO_DEVICE)?, from, size, kind, stream)
+    }
+
+    fn cudaMemcpyFromSymbol + ptds, cudaMemcpyFromSymbolAsync + ptsz(
+        call, to: Pointer, symbol: Pointer, size: u64, offset: u64, kind: u32; stream
+    ) {
+        linear(call, to, in_symbol(call, symbol, offset, kind, TO_HOST)?, size, kind, stream)
+    }
+
+    fn cudaMemcpy2D + ptds, cudaMemcpy2DAsync + ptsz(
+        call, to: Pointer, to_pitch: u64, from: Pointer, from_pitch: u64, width: u64, height: u64, kind: u32; stream
+    ) {
+        directed(call, region(to, to_pitch, 0), region(from, from_pitch, 0), Extent { width, height, depth: 1 }, kind, stream)
+    }
+
+    fn cudaMemcpy3D + ptds, cudaMemcpy3DAsync + ptsz(call, settings: In<RuntimeCopy3D>; stream) {
+        runtime_3d(call, settings, stream)
+    }
+
+    fn cuMemcpy2D_v2 + ptds | cuMemcpy2DUnaligned_v2 + ptds, cuMemcpy2DAsync_v2 + ptsz(
+        call, settings: In<DriverCopy<DriverEnd2D, 2>>; stream
+    ) {
+        driver_2d(call, settings, stream)
+    }
+
+    // The peer's structure has contexts where the other has reserved fields.
+    fn cuMemcpy3D_v2 + ptds | cuMemcpy3DPeer + ptds, cuMemcpy3DAsync_v2 + ptsz | cuMemcpy3DPeerAsync + ptsz(
+        call, settings: In<DriverCopy<DriverEnd3D, 3>>; stream
+    ) {
+        driver_3d(call, settings, stream)
+    }
+}

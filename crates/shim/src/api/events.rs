@@ -1,0 +1,107 @@
+//! Events.
+
+use protocol::{EventId, Reply, Request, Work};
+
+use super::streams::query;
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Handle, Out, api};
+use crate::state::{Locked, State};
+
+const DISABLE_TIMING: u32 = 2;
+const INTERPROCESS: u32 = 4;
+
+pub struct Event {
+    pub context: Handle,
+    flags: u32,
+    is_recorded: bool,
+}
+
+impl State {
+    fn event(&mut self, event: Handle) -> Result<&mut Event> {
+        self.events.get_mut(&event).ok_or(Error::InvalidHandle)
+    }
+}
+
+fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
+    let (mut state, context) = call.context()?;
+    require(flags < 8 && flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS)?;
+    let event = state.new_handle();
+    result.set(event)?;
+    state.events.insert(event, Event { context, flags, is_recorded: false });
+    Ok(())
+}
+
+fn record(call: Call, event: Handle, stream: Handle) -> Result {
+    let (mut state, context, queue) = call.stream(stream)?;
+    let recorded =
+        state.event(event).ok().filter(|event| event.context == context).ok_or(Error::InvalidHandle)?;
+    recorded.is_recorded = true;
+    state.post(context, Request::Record { queue, event: EventId(event.0) });
+    Ok(())
+}
+
+fn context_of(call: Call, event: Handle) -> Result<(Locked, Handle)> {
+    let mut state = call.state()?;
+    let context = state.event(event)?.context;
+    Ok((state, context))
+}
+
+api! {
+    fn cudaEventCreate(call, event: Out<Handle>) {
+        create(call, event, 0)
+    }
+
+    fn cudaEventCreateWithFlags | cuEventCreate(call, event: Out<Handle>, flags: u32) {
+        create(call, event, flags)
+    }
+
+    fn cudaEventDestroy | cuEventDestroy | cuEventDestroy_v2(call, event: Handle) {
+        let (mut state, context) = context_of(call, event)?;
+        state.events.remove(&event);
+        state.post(context, Request::ForgetEvent(EventId(event.0)));
+        Ok(())
+    }
+
+    fn cudaEventRecord + ptsz | cuEventRecord + ptsz(call, event: Handle, stream: Handle) {
+        record(call, event, stream)
+    }
+
+    /// The one flag is for stream capture.
+    fn cudaEventRecordWithFlags + ptsz | cuEventRecordWithFlags + ptsz(call, event: Handle, stream: Handle, flags: u32) {
+        require(flags == 0).and_then(|()| record(call, event, stream))
+    }
+
+    fn cudaStreamWaitEvent + ptsz | cuStreamWaitEvent + ptsz(call, stream: Handle, event: Handle, flags: u32) {
+        let (mut state, context, queue) = call.stream(stream)?;
+        state.event(event).and(require(flags == 0))?;
+        state.post(context, Request::AwaitEvent { queue, event: EventId(event.0) });
+        Ok(())
+    }
+
+    fn cudaEventSynchronize | cuEventSynchronize(call, event: Handle) {
+        let (state, context) = context_of(call, event)?;
+        call.ask(state, context, Request::Finish(Work::Event(EventId(event.0)))).map(drop)
+    }
+
+    fn cudaEventQuery | cuEventQuery(call, event: Handle) {
+        let (state, context) = context_of(call, event)?;
+        query(state, context, Work::Event(EventId(event.0)))
+    }
+
+    fn cudaEventElapsedTime | cuEventElapsedTime | cuEventElapsedTime_v2(
+        call, milliseconds: Out<f32>, start: Handle, end: Handle,
+    ) {
+        let (mut state, context) = context_of(call, start)?;
+        for event in [start, end] {
+            let event = state.event(event)?;
+            if !event.is_recorded || event.flags & DISABLE_TIMING != 0 {
+                return Err(Error::InvalidHandle);
+            }
+        }
+        match state.request(context, Request::Elapsed { from: EventId(start.0), to: EventId(end.0) })? {
+            Reply::Nanoseconds(time) => milliseconds.set((time as f64 / 1e6) as f32),
+            _ => Err(Error::NotReady),
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Kernels' attributes and occupancy.
+
+use std::fmt;
+
+use super::registry::ReadyKernel;
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Handle, Out, Pointer, Show, api};
+use crate::properties::*;
+
+const MAX_DYNAMIC_SHARED: u32 = 8;
+const CARVEOUT: u32 = 9;
+const LAST_ATTRIBUTE: u32 = 17;
+const SHARED_GRANULE: u64 = 128;
+
+/// `cudaFuncAttributes` has the driver's attributes 1 to 3 as sizes, then 0 and those from 4 on as `int`s.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Attributes {
+    sizes: [u64; 3],
+    max_threads: i32,
+    others: [i32; 28],
+}
+
+impl ReadyKernel {
+    pub fn max_threads(&self) -> u32 {
+        let bound = self.info.required_threads.or(self.info.max_threads);
+        bound.map_or(u32::MAX, |bound| bound.into_iter().fold(1, u32::saturating_mul)).min(MAX_BLOCK_THREADS)
+    }
+
+    /// By `CUfunction_attribute`. Those about clusters are 0.
+    fn attribute(&self, number: u32) -> i32 {
+        match number {
+            0 => self.max_threads() as i32,
+            1 => self.info.static_shared as i32,
+            2 => self.info.constant as i32,
+            3 => self.info.local as i32,
+            4 => REGISTERS_PER_THREAD as i32,
+            5 => self.info.target as i32,
+            6 => (MAJOR * 10 + MINOR) as i32,
+            MAX_DYNAMIC_SHARED => self.max_dynamic_shared as i32,
+            CARVEOUT => self.carveout,
+            _ => 0,
+        }
+    }
+
+    /// How many blocks fit on one multiprocessor.
+    pub fn occupancy(&self, threads: u32, dynamic_shared: u64) -> u32 {
+        if threads == 0 || threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared.into() {
+            return 0;
+        }
+        let shared = dynamic_shared + u64::from(self.info.static_shared + RESERVED_SHARED_PER_BLOCK);
+        let by_shared = u64::from(SHARED_PER_MULTIPROCESSOR) / shared.next_multiple_of(SHARED_GRANULE);
+        let by_threads = THREADS_PER_MULTIPROCESSOR / threads.next_multiple_of(WARP_SIZE);
+        by_threads.min(by_shared as u32).min(BLOCKS_PER_MULTIPROCESSOR)
+    }
+}
+
+fn with_kernel<T>(
+    call: Call,
+    function: Pointer,
+    act: impl FnOnce(&mut ReadyKernel) -> Result<T>,
+) -> Result<T> {
+    let (mut state, context) = call.context()?;
+    act(state.ready_kernel(call, context, function)?)
+}
+
+fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Result {
+    if number > CARVEOUT && number <= LAST_ATTRIBUTE {
+        return call.unsupported(&format!(" of attribute {number}"));
+    }
+    with_kernel(call, function, |kernel| {
+        let room = SHARED_PER_BLOCK_OPT_IN.saturating_sub(kernel.info.static_shared) as i32;
+        match number {
+            MAX_DYNAMIC_SHARED if (0..=room).contains(&value) => kernel.max_dynamic_shared = value as u32,
+            CARVEOUT if (-1..=100).contains(&value) => kernel.carveout = value,
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    })
+}
+
+/// Gives the dynamic shared memory that a block of some size needs.
+type SharedFunction = Option<extern "C" fn(i32) -> u64>;
+
+impl Show for SharedFunction {
+    fn show(&self, f: &mut fmt::Formatter, _: bool) -> fmt::Result {
+        write!(f, "{:#x}", self.map_or(0, |function| function as usize))
+    }
+}
+
+api! {
+    fn cudaGetKernel | __cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(call, kernel: Out<Handle>, function: Pointer) {
+        kernel.set(call.state()?.registry.kernel(call, function)?.0)
+    }
+
+    fn cuFuncGetModule | cuKernelGetLibrary(call, library: Out<Handle>, function: Pointer) {
+        library.set(call.state()?.registry.kernel(call, function)?.1.library)
+    }
+
+    fn cudaFuncGetName | cuFuncGetName | cuKernelGetName(call, name: Buffer<*const std::ffi::c_char>, function: Pointer) {
+        name.0.set(call.state()?.registry.kernel(call, function)?.1.name.as_ptr())
+    }
+
+    fn cuFuncLoad(call, function: Pointer) {
+        with_kernel(call, function, |_| Ok(()))
+    }
+
+    fn cuFuncIsLoaded(call, loaded: Out<u32>, function: Pointer) {
+        let (mut state, context) = call.context()?;
+        let (kernel, _) = state.registry.kernel(call, function)?;
+        loaded.set(state.context(context)?.kernels.contains_key(&kernel).into())
+    }
+
+    fn cudaFuncGetParamInfo | cuFuncGetParamInfo | cuKernelGetParamInfo(
+        call, function: Pointer, index: usize, offset: Out<u64>, size: Out<u64>,
+    ) {
+        let parameter = with_kernel(call, function, |kernel| kernel.info.parameters.get(index).copied().ok_or(Error::InvalidValue))?;
+        size.offer(parameter.1.into());
+        offset.set(parameter.0.into())
+    }
+
+    fn cudaFuncGetParamCount | cuFuncGetParamCount | cuKernelGetParamCount(call, function: Pointer, count: Out<usize>) {
+        with_kernel(call, function, |kernel| count.set(kernel.info.parameters.len()))
+    }
+
+    fn cudaFuncGetAttributes(call, attributes: Buffer<Attributes>, function: Pointer) {
+        with_kernel(call, function, |kernel| attributes.0.set(Attributes {
+            sizes: [1, 2, 3].map(|number| kernel.attribute(number) as u64),
+            max_threads: kernel.attribute(0),
+            others: std::array::from_fn(|index| kernel.attribute(index as u32 + 4)),
+        }))
+    }
+
+    fn cuFuncGetAttribute | cuKernelGetAttribute(call, value: Out<i32>, number: u32, function: Pointer) {
+        require(number <= LAST_ATTRIBUTE)?;
+        with_kernel(call, function, |kernel| value.set(kernel.attribute(number)))
+    }
+
+    fn cudaFuncSetAttribute | cuFuncSetAttribute | cudaKernelSetAttributeForDevice(call, function: Pointer, number: u32, value: i32) {
+        set_attribute(call, function, number, value)
+    }
+
+    fn cuKernelSetAttribute(call, number: u32, value: i32, function: Pointer) {
+        set_attribute(call, function, number, value)
+    }
+
+    /// These are preferences, which a device may ignore.
+    fn cudaFuncSetCacheConfig | cuFuncSetCacheConfig | cuKernelSetCacheConfig | cudaFuncSetSharedMemConfig
+        | cuFuncSetSharedMemConfig(call, function: Pointer, config: u32)
+    {
+        with_kernel(call, function, |_| require(config <= 3))
+    }
+
+    /// The flags, which follow, are about caching on older devices.
+    fn cudaOccupancyMaxActiveBlocksPerMultiprocessor | cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags
+        | cuOccupancyMaxActiveBlocksPerMultiprocessor | cuOccupancyMaxActiveBlocksPerMultiprocessorWithFlags(
+        call, blocks: Out<u32>, function: Pointer, threads: i32, dynamic_shared: u64,
+    ) {
+        require(threads > 0)?;
+        with_kernel(call, function, |kernel| blocks.set(kernel.occupancy(threads as u32, dynamic_shared)))
+    }
+
+    fn cudaOccupancyAvailableDynamicSMemPerBlock | cuOccupancyAvailableDynamicSMemPerBlock(
+        call, bytes: Out<u64>, function: Pointer, blocks: i32, threads: i32,
+    ) {
+        with_kernel(call, function, |kernel| {
+            require(blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0) >= blocks as u32)?;
+            let share = u64::from(SHARED_PER_MULTIPROCESSOR / blocks as u32) / SHARED_GRANULE * SHARED_GRANULE;
+            let fixed = u64::from(kernel.info.static_shared + RESERVED_SHARED_PER_BLOCK);
+            bytes.set((share - fixed).min(kernel.max_dynamic_shared.into()))
+        })
+    }
+
+    /// The largest block of those that keep the most threads resident.
+    fn cuOccupancyMaxPotentialBlockSize | cuOccupancyMaxPotentialBlockSizeWithFlags(
+        call, grid: Out<u32>, block: Out<u32>, function: Pointer, shared_for: SharedFunction, dynamic_shared: u64, limit: i32,
+    ) {
+        require(limit >= 0)?;
+        let most = with_kernel(call, function, |kernel| Ok(kernel.max_threads()))?;
+        let most = if limit == 0 { most } else { most.min(limit as u32) };
+        let mut best = (0, 0);
+        for threads in (1..=most.div_ceil(WARP_SIZE)).rev().map(|warps| (warps * WARP_SIZE).min(most)) {
+            let shared = shared_for.map_or(dynamic_shared, |shared_for| shared_for(threads as i32));
+            let blocks = with_kernel(call, function, |kernel| Ok(kernel.occupancy(threads, shared)))?;
+            if blocks * threads > best.0 * best.1 {
+                best = (blocks, threads);
+            }
+        }
+        grid.set(best.0 * MULTIPROCESSORS).and(block.set(best.1))
+    }
+}

@@ -1,0 +1,206 @@
+//! Launching kernels. A launch is checked here, so that it needs no reply.
+
+use protocol::{Launch, Request};
+
+use super::registry::ReadyKernel;
+use crate::call::{Call, THREAD};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Dim3, Handle, In, Out, Pointer, api};
+use crate::properties::*;
+
+// The keys in `cuLaunchKernel`'s `extra`.
+const EXTRA_END: u64 = 0;
+const EXTRA_BUFFER: u64 = 1;
+const EXTRA_SIZE: u64 = 2;
+// `cudaLaunchAttributeID`
+const COOPERATIVE: u32 = 2;
+const CLUSTER_DIMENSION: u32 = 4;
+/// Caching, waiting, priority, overlap with the kernel before, memory domains and carve-out.
+const HINTS: [u32; 9] = [0, 1, 3, 5, 6, 8, 9, 10, 14];
+
+/// A pointer to each argument.
+type Arguments = In<In<u8>>;
+
+#[derive(Clone, Copy)]
+struct Shape {
+    grid: Dim3,
+    block: Dim3,
+    dynamic_shared: u64,
+    stream: Handle,
+    cooperative: bool,
+}
+
+/// `cudaLaunchAttribute` and `CUlaunchAttribute`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Attribute {
+    id: u32,
+    padding: u32,
+    value: [u32; 16],
+}
+
+/// `cudaLaunchConfig_t`, or with a 32-bit size `CUlaunchConfig`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Config<Size> {
+    grid: Dim3,
+    block: Dim3,
+    dynamic_shared: Size,
+    stream: Handle,
+    attributes: In<Attribute>,
+    count: u32,
+}
+
+impl<Size: Copy + Into<u64>> Config<Size> {
+    fn shape(self, call: Call) -> Result<Shape> {
+        let Config { grid, block, dynamic_shared, stream, attributes, count } = self;
+        let mut cooperative = false;
+        for index in 0..count as usize {
+            match attributes.at(index)? {
+                Attribute { id: COOPERATIVE, value, .. } => cooperative = value[0] != 0,
+                Attribute { id: CLUSTER_DIMENSION, value, .. } if value[..3].iter().all(|&n| n <= 1) => {}
+                Attribute { id, .. } if HINTS.contains(&id) => {}
+                Attribute { id, .. } => return call.unsupported(&format!(" with launch attribute {id}")),
+            }
+        }
+        Ok(Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative })
+    }
+}
+
+fn extents(Dim3(x, y, z): Dim3) -> [u32; 3] {
+    [x, y, z]
+}
+
+fn check(call: Call, kernel: &ReadyKernel, shape: Shape) -> Result {
+    let (grid, block) = (extents(shape.grid), extents(shape.block));
+    let within =
+        |extents: [u32; 3], most: [u32; 3]| extents.iter().zip(most).all(|(n, most)| (1..=most).contains(n));
+    if !within(grid, [MAX_GRID_X, MAX_GRID_Y, MAX_GRID_Z])
+        || !within(block, [MAX_BLOCK_X, MAX_BLOCK_Y, MAX_BLOCK_Z])
+        || block.iter().product::<u32>() > MAX_BLOCK_THREADS
+    {
+        return Err(call.either(Error::InvalidConfiguration, Error::InvalidValue));
+    }
+    let threads = block.iter().product();
+    require(
+        threads <= kernel.max_threads()
+            && kernel.info.required_threads.is_none_or(|required| required == block),
+    )?;
+    require(shape.dynamic_shared <= kernel.max_dynamic_shared.into())?;
+    let blocks: u64 = grid.into_iter().map(u64::from).product();
+    if shape.cooperative
+        && blocks > (kernel.occupancy(threads, shape.dynamic_shared) * MULTIPROCESSORS).into()
+    {
+        return Err(Error::CooperativeTooLarge);
+    }
+    Ok(())
+}
+
+/// The arguments as the caller has laid them out, from a list of keys and values.
+fn packed(extra: In<In<u8>>) -> Result<Vec<u8>> {
+    let (mut buffer, mut size) = (None, None);
+    for index in (0..).step_by(2) {
+        match extra.at(index)?.address() {
+            EXTRA_END => break,
+            EXTRA_BUFFER => buffer = Some(extra.at(index + 1)?),
+            EXTRA_SIZE => size = Some(extra.at(index + 1)?.cast::<usize>().get()?),
+            _ => return Err(Error::InvalidValue),
+        }
+    }
+    buffer.zip(size).map_or(Ok(Vec::new()), |(buffer, size)| Ok(buffer.bytes(size)?.to_vec()))
+}
+
+fn gather(parameters: &[(u32, u32)], arguments: Arguments, extra: Arguments) -> Result<Vec<u8>> {
+    let total = parameters.iter().map(|(offset, size)| (offset + size) as usize).max().unwrap_or(0);
+    if !extra.is_null() {
+        let mut bytes = packed(extra)?;
+        require(arguments.is_null() && bytes.len() >= total)?;
+        bytes.truncate(total);
+        return Ok(bytes);
+    }
+    let mut bytes = vec![0; total];
+    for (index, &(offset, size)) in parameters.iter().enumerate() {
+        bytes[offset as usize..][..size as usize].copy_from_slice(arguments.at(index)?.bytes(size as usize)?);
+    }
+    Ok(bytes)
+}
+
+fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, extra: Arguments) -> Result {
+    let (mut state, context, queue) = call.stream(shape.stream)?;
+    let kernel = state.ready_kernel(call, context, function)?;
+    check(call, kernel, shape)?;
+    let launch = Launch {
+        queue,
+        kernel: kernel.id,
+        grid: extents(shape.grid),
+        block: extents(shape.block),
+        dynamic_shared: shape.dynamic_shared as u32,
+        cooperative: shape.cooperative,
+        arguments: gather(&kernel.info.parameters, arguments, extra)?,
+    };
+    state.post(context, Request::Launch(launch));
+    Ok(())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaPushCallConfiguration(
+    grid: Dim3,
+    block: Dim3,
+    dynamic_shared: usize,
+    stream: Handle,
+) -> u32 {
+    THREAD.with(|thread| thread.configurations.borrow_mut().push((grid, block, dynamic_shared, stream)));
+    0
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn __cudaPopCallConfiguration(
+    grid: Out<Dim3>,
+    block: Out<Dim3>,
+    shared: Out<usize>,
+    stream: Out<Handle>,
+) -> u32 {
+    let Some(configuration) = THREAD.with(|thread| thread.configurations.borrow_mut().pop()) else {
+        return Call::new("__cudaPopCallConfiguration", false).finish(Err(Error::MissingConfiguration), &[]);
+    };
+    grid.offer(configuration.0);
+    block.offer(configuration.1);
+    shared.offer(configuration.2);
+    stream.offer(configuration.3);
+    0
+}
+
+api! {
+    fn cudaLaunchKernel + ptsz | __cudaLaunchKernel + ptsz | cudaLaunchCooperativeKernel + ptsz(
+        call, function: Pointer, grid: Dim3, block: Dim3, arguments: Arguments, dynamic_shared: u64, stream: Handle,
+    ) {
+        let cooperative = call.name() == "cudaLaunchCooperativeKernel";
+        launch(call, function, Shape { grid, block, dynamic_shared, stream, cooperative }, arguments, In::NULL)
+    }
+
+    fn cudaLaunchKernelExC + ptsz(call, config: In<Config<u64>>, function: Pointer, arguments: Arguments) {
+        launch(call, function, config.get()?.shape(call)?, arguments, In::NULL)
+    }
+
+    fn cuLaunchKernelEx + ptsz(call, config: In<Config<u32>>, function: Pointer, arguments: Arguments, extra: Arguments) {
+        launch(call, function, config.get()?.shape(call)?, arguments, extra)
+    }
+
+    fn cuLaunchKernel + ptsz(
+        call, function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        dynamic_shared: u32, stream: Handle, arguments: Arguments, extra: Arguments,
+    ) {
+        let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
+        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: false };
+        launch(call, function, shape, arguments, extra)
+    }
+
+    fn cuLaunchCooperativeKernel + ptsz(
+        call, function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        dynamic_shared: u32, stream: Handle, arguments: Arguments,
+    ) {
+        let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
+        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: true };
+        launch(call, function, shape, arguments, In::NULL)
+    }
+}

@@ -1,0 +1,138 @@
+//! The driver's linker, and the logs of its compiler. What it makes is a bundle of its inputs.
+
+use protocol::{ContextId, ImageProblem, Message, Refusal, Reply, Request};
+
+use super::modules::read_file;
+use crate::call::{Call, expect_reply};
+use crate::errors::{Error, Result};
+use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer, api};
+use crate::images::{self, Image};
+use crate::state::{PRIMARY, State};
+
+// `CUjit_option`. Each log's size is the option after its buffer.
+const WALL_TIME: u32 = 2;
+const INFO_LOG: u32 = 3;
+const ERROR_LOG: u32 = 5;
+// `CUjitInputType`
+const LIBRARY_INPUT: u32 = 4;
+
+#[derive(Clone, Copy)]
+struct Log {
+    text: Out<u8>,
+    capacity: usize,
+    /// The size's place among the option values, where the bytes used are written back.
+    used: Out<u64>,
+}
+
+/// The options that ask for output. The others tune machine code, which we don't make.
+#[derive(Clone, Copy)]
+pub struct JitOptions {
+    info: Option<Log>,
+    errors: Option<Log>,
+}
+
+impl JitOptions {
+    pub const NONE: JitOptions = JitOptions { info: None, errors: None };
+
+    pub fn new(count: u32, options: In<u32>, Buffer(values): Buffer<u64>) -> Result<JitOptions> {
+        let options = (0..count as usize).map(|index| options.at(index)).collect::<Result<Vec<u32>>>()?;
+        let value =
+            |wanted| options.iter().position(|&option| option == wanted).map(|index| values.offset(index));
+        value(WALL_TIME).into_iter().for_each(|time| time.cast().offer(0f32));
+        let log = |option| {
+            let (text, used) = (value(option)?.cast().as_in().get().ok()?, value(option + 1)?);
+            Some(Log { text, capacity: used.cast::<u32>().as_in().get().ok()? as usize, used })
+        };
+        Ok(JitOptions { info: log(INFO_LOG), errors: log(ERROR_LOG) })
+    }
+
+    /// Fills the logs. An error goes to the user too, as few programs print theirs.
+    pub fn report<T>(self, state: &mut State, result: std::result::Result<T, Refusal>) -> Result<T> {
+        let message = if let Err(Refusal::BadImage(_, message)) = &result { message.as_str() } else { "" };
+        for (log, text) in [(self.info, ""), (self.errors, message)] {
+            if let Some(log) = log {
+                let used = log.text.set_text(text, log.capacity).unwrap_or(0);
+                log.used.offer(if text.is_empty() { 0 } else { used as u64 });
+            }
+        }
+        if !message.is_empty() {
+            state.note_once(message.to_owned());
+        }
+        Ok(result?)
+    }
+}
+
+pub struct Linker {
+    options: JitOptions,
+    inputs: Vec<(String, Vec<u8>)>,
+    output: Vec<u8>,
+}
+
+impl State {
+    pub fn validate(&mut self, (name, bytes): &Image) -> std::result::Result<(), Refusal> {
+        let request = Request::Validate(protocol::Image { name: name.clone(), size: bytes.len() as u64 });
+        self.exchange(&Message::new(ContextId(PRIMARY.0), request), &[bytes]).map(drop)
+    }
+
+    fn linker(&mut self, linker: Handle) -> Result<&mut Linker> {
+        self.linkers.get_mut(&linker).ok_or(Error::InvalidHandle)
+    }
+}
+
+fn add(call: Call, linker: Handle, kind: u32, name: &str, bytes: &[u8]) -> Result {
+    if kind > LIBRARY_INPUT {
+        return call.unsupported(" of NVVM code");
+    }
+    let mut state = call.state()?;
+    let options = state.linker(linker)?.options;
+    for image in images::unbundle(name, bytes)? {
+        match state.validate(&image) {
+            // A library counts only for what is used from it, and such a use fails as undefined.
+            Err(Refusal::BadImage(ImageProblem::NoCodeForDevice, _)) if kind == LIBRARY_INPUT => continue,
+            checked => options.report(&mut state, checked)?,
+        }
+        state.linker(linker)?.inputs.push((image.0, image.1.to_vec()));
+    }
+    Ok(())
+}
+
+api! {
+    fn cuLinkCreate | cuLinkCreate_v2(call, count: u32, options: In<u32>, values: Buffer<u64>, linker: Out<Handle>) {
+        let (mut state, _) = call.context()?;
+        let (options, handle) = (JitOptions::new(count, options, values)?, state.new_handle());
+        linker.set(handle)?;
+        state.linkers.insert(handle, Linker { options, inputs: Vec::new(), output: Vec::new() });
+        Ok(())
+    }
+
+    fn cuLinkAddData | cuLinkAddData_v2(call, linker: Handle, kind: u32, data: In<u8>, size: usize, name: Name) {
+        let count = call.state()?.linker(linker)?.inputs.len();
+        let name = name.0.string().ok().filter(|name| !name.is_empty());
+        add(call, linker, kind, &name.unwrap_or_else(|| format!("link input {}", count + 1)), data.bytes(size)?)
+    }
+
+    fn cuLinkAddFile | cuLinkAddFile_v2(call, linker: Handle, kind: u32, path: Name) {
+        read_file(path).and_then(|(name, bytes)| add(call, linker, kind, &name, &bytes))
+    }
+
+    /// A trial link finds what is undefined or defined twice. The output lives as long as the linker.
+    fn cuLinkComplete(call, linker: Handle, image: Out<Pointer>, size: Out<usize>) {
+        let (mut state, _) = call.context()?;
+        let Linker { options, inputs, .. } = state.linker(linker)?;
+        let (options, bundle) = (*options, images::bundle(inputs));
+        // A context of its own, so that unloading waits for none of the program's work.
+        let trial = state.new_handle();
+        let linked = state.load(trial, &images::unbundle("", &bundle)?, false);
+        let program = options.report(&mut state, linked)?;
+        let released = state.request(trial, Request::Unload(program))?;
+        state.release_pages(expect_reply!(released, Reply::Released(pages) => pages), None);
+        let output = &mut state.linker(linker)?.output;
+        *output = bundle;
+        size.offer(output.len());
+        image.set(Handle(output.as_ptr().expose_provenance() as u64))
+    }
+
+    fn cuLinkDestroy(call, linker: Handle) {
+        call.state()?.linkers.remove(&linker).map(drop).ok_or(Error::InvalidHandle)
+    }
+}

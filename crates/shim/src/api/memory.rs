@@ -1,0 +1,155 @@
+//! Allocating and freeing.
+
+use protocol::MemoryKind::{self, Device, Managed, Pinned, Registered};
+use protocol::{Reply, Request};
+
+use super::devices::device;
+use crate::call::{Call, expect_reply};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Extent3, Handle, Out, PitchedPointer, Pointer, api};
+use crate::pages;
+use crate::state::PRIMARY;
+
+const PITCH_ALIGNMENT: u64 = 512;
+/// The only pool. It keeps no memory back, so that a use after a free is always seen.
+const DEFAULT_POOL: Handle = Handle(PRIMARY.0 + 8);
+const RELEASE_THRESHOLD: u32 = 4;
+
+/// The runtime answers a request for no bytes with a null pointer.
+fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: u32) -> Result {
+    let (state, context) = call.context()?;
+    result.set(Pointer::NULL)?;
+    if size == 0 {
+        return require(call.is_runtime() || call.is_async() || kind == Pinned);
+    }
+    let (mut state, reply) = call.ask(state, context, Request::Allocate { kind, size, tag })?;
+    let (address, pages) = expect_reply!(reply, Reply::Allocated { address, pages } => (address, pages));
+    pages.into_iter().for_each(|pages| state.map_pages(pages));
+    result.set(Handle(address))
+}
+
+/// Returns the pitch.
+fn allocate_rows(call: Call, result: Out<Pointer>, width: u64, rows: Option<u64>) -> Result<u64> {
+    let pitch = width.checked_next_multiple_of(PITCH_ALIGNMENT).ok_or(Error::OutOfMemory)?;
+    let size = rows.and_then(|rows| rows.checked_mul(pitch)).ok_or(Error::OutOfMemory)?;
+    allocate(call, result, Device, size, 0).map(|()| pitch)
+}
+
+fn free(call: Call, Handle(address): Pointer, kinds: &[MemoryKind]) -> Result {
+    if address == 0 {
+        return call.context().map(drop);
+    }
+    let (state, context) = call.any_context()?;
+    let (mut state, reply) = call.ask(state, context, Request::Free { address, kinds: kinds.to_vec() })?;
+    state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), Some(address));
+    Ok(())
+}
+
+fn pool(call: Call, pool: Handle) -> Result<crate::state::Locked> {
+    require(pool == DEFAULT_POOL).and_then(|()| call.state())
+}
+
+api! {
+    fn cudaMalloc | cuMemAlloc_v2(call, pointer: Out<Pointer>, size: u64) {
+        allocate(call, pointer, Device, size, 0)
+    }
+
+    fn cudaMallocPitch(call, pointer: Out<Pointer>, pitch: Out<u64>, width: u64, height: u64) {
+        pitch.required()?.set(allocate_rows(call, pointer, width, Some(height))?)
+    }
+
+    fn cuMemAllocPitch_v2(call, pointer: Out<Pointer>, pitch: Out<u64>, width: u64, height: u64, element_size: u32) {
+        require(matches!(element_size, 4 | 8 | 16))?;
+        pitch.required()?.set(allocate_rows(call, pointer, width, Some(height))?)
+    }
+
+    fn cudaMalloc3D(call, result: Buffer<PitchedPointer>, extent: Extent3) {
+        let (Buffer(result), Extent3 { width, height, depth }) = (result, extent);
+        let pitch = allocate_rows(call, result.cast(), width, height.checked_mul(depth))?;
+        result.set(PitchedPointer { pointer: result.cast().as_in().get()?, pitch, width, height })
+    }
+
+    fn cudaMallocManaged | cuMemAllocManaged(call, pointer: Out<Pointer>, size: u64, flags: u32) {
+        require(matches!(flags, 1 | 2)).and_then(|()| allocate(call, pointer, Managed, size, flags))
+    }
+
+    fn cudaMallocHost | cuMemAllocHost_v2(call, pointer: Out<Pointer>, size: u64) {
+        allocate(call, pointer, Pinned, size, 0)
+    }
+
+    fn cudaHostAlloc | cuMemHostAlloc(call, pointer: Out<Pointer>, size: u64, flags: u32) {
+        require(flags < 8).and_then(|()| allocate(call, pointer, Pinned, size, flags))
+    }
+
+    fn cudaFree | cuMemFree_v2(call, pointer: Pointer) {
+        free(call, pointer, &[Device, Managed])
+    }
+
+    fn cudaFreeHost | cuMemFreeHost(call, pointer: Pointer) {
+        free(call, pointer, &[Pinned])
+    }
+
+    fn cudaHostRegister | cuMemHostRegister | cuMemHostRegister_v2(call, pointer: Pointer, size: u64, flags: u32) {
+        require(size != 0 && flags < 16)?;
+        match pages::check_registrable(pointer.0, size) {
+            Err(Error::NotSupported) => return call.unsupported(" of a shared mapping"),
+            checked => checked?,
+        }
+        let (state, context) = call.context()?;
+        let (mut state, reply) = call.ask(state, context, Request::Register { address: pointer.0, size, tag: flags })?;
+        state.lend(pointer.0, size, expect_reply!(reply, Reply::Allocated { pages: Some(pages), .. } => pages));
+        Ok(())
+    }
+
+    fn cudaHostUnregister | cuMemHostUnregister(call, pointer: Pointer) {
+        require(pointer != Pointer::NULL)?;
+        free(call, pointer, &[Registered]).map_err(|error| if error == Error::InvalidValue { Error::NotRegistered } else { error })
+    }
+
+    /// The memory is there at once, which is never later than its stream's turn.
+    fn cudaMallocAsync + ptsz | cuMemAllocAsync + ptsz(call, pointer: Out<Pointer>, size: u64, stream: Handle) {
+        call.stream(stream)?;
+        allocate(call, pointer, Device, size, 0)
+    }
+
+    fn cudaMallocFromPoolAsync + ptsz | cuMemAllocFromPoolAsync + ptsz(
+        call, pointer: Out<Pointer>, size: u64, from: Handle, stream: Handle,
+    ) {
+        pool(call, from)?;
+        call.stream(stream)?;
+        allocate(call, pointer, Device, size, 0)
+    }
+
+    fn cudaFreeAsync + ptsz | cuMemFreeAsync + ptsz(call, pointer: Pointer, stream: Handle) {
+        let (state, context, queue) = call.stream(stream)?;
+        if pointer == Pointer::NULL {
+            return Ok(());
+        }
+        call.ask(state, context, Request::FreeInOrder { queue, address: pointer.0 }).map(drop)
+    }
+
+    fn cudaDeviceGetDefaultMemPool | cudaDeviceGetMemPool | cuDeviceGetDefaultMemPool | cuDeviceGetMemPool(
+        call, result: Out<Handle>, ordinal: i32,
+    ) {
+        device(call, ordinal).and_then(|_| result.set(DEFAULT_POOL))
+    }
+
+    fn cudaMemPoolTrimTo | cuMemPoolTrimTo(call, trimmed: Handle, _keep: u64) {
+        pool(call, trimmed).map(drop)
+    }
+
+    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(call, of: Handle, attribute: u32, value: Out<u64>) {
+        if attribute != RELEASE_THRESHOLD {
+            return call.unsupported(" of anything but the release threshold");
+        }
+        pool(call, of)?.pool_threshold = value.as_in().get()?;
+        Ok(())
+    }
+
+    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(call, of: Handle, attribute: u32, value: Out<u64>) {
+        if attribute != RELEASE_THRESHOLD {
+            return call.unsupported(" of anything but the release threshold");
+        }
+        value.set(pool(call, of)?.pool_threshold)
+    }
+}

@@ -1,0 +1,167 @@
+//! Questions about pointers, and hints about managed memory. All memory is in one place, so a hint is only checked.
+
+use protocol::{Allocation, MemoryKind, Reply, Request};
+
+use super::devices::{device, require_current_runtime};
+use crate::call::{Call, expect_reply};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
+use crate::state::PRIMARY;
+
+const HOST: u32 = 1;
+const DEVICE: u32 = 2;
+const MANAGED: u32 = 3;
+const NO_DEVICE: i32 = -2;
+const CPU_DEVICE: i32 = -1;
+const MAPPED_FLAG: u32 = 2;
+
+/// `cudaPointerAttributes`, up to its reserved fields, which older toolkits lack.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Attributes {
+    kind: u32,
+    device: i32,
+    on_device: Pointer,
+    on_host: Pointer,
+}
+
+fn describe(call: Call, Handle(address): Pointer) -> Result<Option<Allocation>> {
+    Ok(
+        expect_reply!(call.state()?.request(PRIMARY, Request::Describe { address })?, Reply::Described(found) => found),
+    )
+}
+
+fn memory_type(allocation: Allocation) -> u32 {
+    match allocation.kind {
+        MemoryKind::Pinned | MemoryKind::Registered => HOST,
+        MemoryKind::Device | MemoryKind::Internal => DEVICE,
+        MemoryKind::Managed => MANAGED,
+    }
+}
+
+fn host_allocation(call: Call, pointer: Pointer) -> Result<Allocation> {
+    describe(call, pointer)?.filter(|&found| memory_type(found) != DEVICE).ok_or(Error::InvalidValue)
+}
+
+/// One `CUpointer_attribute`. For ordinary memory it is zero.
+fn attribute(
+    call: Call,
+    number: u32,
+    pointer: Pointer,
+    found: Option<Allocation>,
+    result: Out<u8>,
+) -> Result {
+    let wide = |value: &dyn Fn(Allocation) -> u64| result.cast().set(found.map_or(0, value));
+    let narrow = |value: &dyn Fn(Allocation) -> u32| result.cast().set(found.map_or(0, value));
+    let flag = |value: &dyn Fn(Allocation) -> bool| result.set(found.is_some_and(value).into());
+    match number {
+        1 => wide(&|found| found.context.map_or(PRIMARY.0, |context| context.0)),
+        2 => narrow(&|found| memory_type(found).min(DEVICE)),
+        3 => wide(&|_| pointer.0),
+        4 => wide(&|found| if memory_type(found) == DEVICE { 0 } else { pointer.0 }),
+        6 | 10 | 15 => flag(&|_| false),
+        // An address is never reused, so it serves as the buffer's identifier too.
+        7 | 11 | 19 => wide(&|found| found.base),
+        8 => narrow(&|found| (found.kind == MemoryKind::Managed).into()),
+        9 => result.cast().set(found.map_or(NO_DEVICE, |_| 0)),
+        12 | 18 => wide(&|found| found.size),
+        13 => flag(&|_| true),
+        14 | 17 => wide(&|_| 0),
+        _ => call.unsupported(&format!(" of attribute {number}")),
+    }
+}
+
+fn managed_range(call: Call, pointer: Pointer, size: u64) -> Result {
+    call.context()?;
+    let found = describe(call, pointer)?.filter(|found| found.kind == MemoryKind::Managed);
+    require(found.is_some_and(|found| size <= found.base + found.size - pointer.0))
+}
+
+fn check_location(call: Call, location: Location) -> Result {
+    require_current_runtime(call)?;
+    match location.kind {
+        1 => device(call, location.id).map(drop),
+        kind => require((2..=4).contains(&kind)),
+    }
+}
+
+fn location_of(ordinal: i32) -> Location {
+    Location { kind: if ordinal == CPU_DEVICE { 2 } else { 1 }, id: ordinal }
+}
+
+fn prefetch(call: Call, pointer: Pointer, size: u64, to: Location, stream: Handle) -> Result {
+    check_location(call, to)?;
+    call.stream(stream)?;
+    managed_range(call, pointer, size)
+}
+
+fn advise(call: Call, pointer: Pointer, size: u64, advice: u32, location: Location) -> Result {
+    match advice {
+        1 | 2 | 4 => {}
+        3 | 5 | 6 => check_location(call, location)?,
+        _ => return Err(Error::InvalidValue),
+    }
+    managed_range(call, pointer, size)
+}
+
+api! {
+    fn cudaPointerGetAttributes(call, result: Buffer<Attributes>, pointer: Pointer) {
+        let kind = describe(call, pointer)?.map_or(0, memory_type);
+        let only_if = |is_so: bool| if is_so { pointer } else { Pointer::NULL };
+        let device = if kind == 0 { NO_DEVICE } else { 0 };
+        result.0.set(Attributes { kind, device, on_device: only_if(kind != 0), on_host: only_if(kind != DEVICE) })
+    }
+
+    fn cuPointerGetAttribute(call, result: Buffer, number: u32, pointer: Pointer) {
+        let found = describe(call, pointer)?.ok_or(Error::InvalidValue)?;
+        require(number != 4 || memory_type(found) != DEVICE)?;
+        attribute(call, number, pointer, Some(found), result.0)
+    }
+
+    fn cuPointerGetAttributes(call, count: u32, numbers: In<u32>, results: In<Out<u8>>, pointer: Pointer) {
+        let found = describe(call, pointer)?;
+        (0..count as usize).try_for_each(|index| attribute(call, numbers.at(index)?, pointer, found, results.at(index)?))
+    }
+
+    fn cuMemGetAddressRange_v2(call, base: Out<Pointer>, size: Out<u64>, pointer: Pointer) {
+        let found = describe(call, pointer)?.ok_or(Error::NotFound)?;
+        base.offer(Handle(found.base));
+        size.offer(found.size);
+        Ok(())
+    }
+
+    fn cudaHostGetDevicePointer | cuMemHostGetDevicePointer_v2(call, result: Out<Pointer>, pointer: Pointer, flags: u32) {
+        require(flags == 0)?;
+        host_allocation(call, pointer).and_then(|_| result.set(pointer))
+    }
+
+    /// With unified addressing all pinned memory is mapped.
+    fn cudaHostGetFlags | cuMemHostGetFlags(call, flags: Out<u32>, pointer: Pointer) {
+        flags.set(host_allocation(call, pointer)?.tag | MAPPED_FLAG)
+    }
+
+    fn cudaMemPrefetchAsync + ptsz | cuMemPrefetchAsync_v2 + ptsz(
+        call, pointer: Pointer, size: u64, to: Location, flags: u32, stream: Handle,
+    ) {
+        prefetch(call, pointer, size, to, stream).and_then(|()| require(flags == 0))
+    }
+
+    fn cuMemPrefetchAsync + ptsz(call, pointer: Pointer, size: u64, ordinal: i32, stream: Handle) {
+        prefetch(call, pointer, size, location_of(ordinal), stream)
+    }
+
+    fn cudaMemAdvise | cuMemAdvise_v2(call, pointer: Pointer, size: u64, advice: u32, location: Location) {
+        advise(call, pointer, size, advice, location)
+    }
+
+    fn cuMemAdvise(call, pointer: Pointer, size: u64, advice: u32, ordinal: i32) {
+        advise(call, pointer, size, advice, location_of(ordinal))
+    }
+
+    fn cudaStreamAttachMemAsync + ptsz | cuStreamAttachMemAsync + ptsz(
+        call, stream: Handle, pointer: Pointer, size: u64, flags: u32,
+    ) {
+        call.stream(stream)?;
+        require(matches!(flags, 1 | 2 | 4)).and_then(|()| managed_range(call, pointer, size))
+    }
+}

@@ -1,0 +1,209 @@
+//! Device code and its kernels. A library is loaded into a context when it is first used there.
+//!
+//! A registered fatbin, a library and a module are all a [`Library`]. A kernel has one handle, which
+//! serves as `cudaKernel_t`, `CUkernel` and `CUfunction`.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
+
+use protocol::{ContextId, KernelId, KernelInfo, Message, ProgramId, Refusal, Reply, Request};
+
+use crate::call::{Call, expect_reply};
+use crate::errors::{Error, Result};
+use crate::ffi::{Handle, In, Out, Pointer};
+use crate::images::{self, Image};
+use crate::loader::objects;
+use crate::properties::SHARED_PER_BLOCK;
+use crate::state::State;
+
+pub enum Code {
+    /// A fatbin's wrapper in one of the program's binaries.
+    Registered(In<u8>),
+    Owned(Vec<(String, Vec<u8>)>),
+    /// A module, which is in the one context that loaded it.
+    Loaded,
+}
+
+pub struct Library {
+    pub code: Code,
+    kernels: BTreeMap<CString, Handle>,
+    /// Where host code keeps the address of each managed variable.
+    pub managed: Vec<(Out<Pointer>, String)>,
+}
+
+pub struct Kernel {
+    pub library: Handle,
+    pub name: CString,
+}
+
+#[derive(Default)]
+pub struct Registry {
+    pub libraries: BTreeMap<Handle, Library>,
+    pub kernels: BTreeMap<Handle, Kernel>,
+    /// Kernels, by the host function that stands for each.
+    pub stubs: BTreeMap<Pointer, Handle>,
+    /// Each variable's library and name, by the host variable that stands for it.
+    pub variables: BTreeMap<Pointer, (Handle, String)>,
+}
+
+/// A kernel in one context.
+pub struct ReadyKernel {
+    pub id: KernelId,
+    pub info: KernelInfo,
+    pub max_dynamic_shared: u32,
+    pub carveout: i32,
+}
+
+impl Registry {
+    pub fn has_managed(&self, library: Handle) -> bool {
+        self.libraries.get(&library).is_some_and(|library| !library.managed.is_empty())
+    }
+
+    /// The kernel behind a host function or a handle.
+    pub fn kernel(&self, call: Call, function: Pointer) -> Result<(Handle, &Kernel)> {
+        let handle = self.stubs.get(&function).copied().unwrap_or(function);
+        let unknown = call.either(Error::InvalidDeviceFunction, Error::InvalidHandle);
+        Ok((handle, self.kernels.get(&handle).ok_or(unknown)?))
+    }
+
+    pub fn remove(&mut self, library: Handle) {
+        self.libraries.remove(&library);
+        self.kernels.retain(|_, kernel| kernel.library != library);
+        self.stubs.retain(|_, kernel| self.kernels.contains_key(kernel));
+        self.variables.retain(|_, (owner, _)| *owner != library);
+    }
+
+    /// Host code names a managed variable by its real address.
+    fn variable(&self, symbol: Pointer) -> Option<(Handle, String)> {
+        self.variables.get(&symbol).cloned().or_else(|| {
+            self.libraries.iter().find_map(|(&handle, library)| {
+                let mut managed = library.managed.iter();
+                let (_, name) =
+                    managed.find(|(slot, _)| symbol != Pointer::NULL && slot.as_in().get() == Ok(symbol))?;
+                Some((handle, name.clone()))
+            })
+        })
+    }
+}
+
+impl State {
+    pub fn add_library(&mut self, code: Code) -> Handle {
+        let handle = self.new_handle();
+        self.registry
+            .libraries
+            .insert(handle, Library { code, kernels: BTreeMap::new(), managed: Vec::new() });
+        handle
+    }
+
+    /// The handle of a library's kernel, whether or not it has one of that name.
+    pub fn kernel_handle(&mut self, library: Handle, name: &CStr) -> Result<Handle> {
+        let fresh = self.new_handle();
+        let kernels = &mut self.registry.libraries.get_mut(&library).ok_or(Error::InvalidHandle)?.kernels;
+        let handle = *kernels.entry(name.to_owned()).or_insert(fresh);
+        self.registry.kernels.entry(handle).or_insert_with(|| Kernel { library, name: name.to_owned() });
+        Ok(handle)
+    }
+
+    /// Links images in a context. `eager` finds malformed functions now rather than when they are needed.
+    pub fn load(
+        &mut self,
+        context: Handle,
+        images: &[Image],
+        eager: bool,
+    ) -> std::result::Result<ProgramId, Refusal> {
+        let program = ProgramId(self.new_handle().0);
+        let payload: Vec<&[u8]> = images.iter().map(|(_, bytes)| *bytes).collect();
+        let images = images
+            .iter()
+            .map(|(name, bytes)| protocol::Image { name: name.clone(), size: bytes.len() as u64 });
+        let request = Request::Load { program, images: images.collect(), eager };
+        let reply = self.exchange(&Message::new(ContextId(context.0), request), &payload)?;
+        expect_reply!(reply, Reply::Loaded(managed) => managed)
+            .into_iter()
+            .for_each(|pages| self.map_pages(pages));
+        Ok(program)
+    }
+
+    /// A program can't go on without its own kernels, but it may have other code to try for what it loads itself.
+    fn refuse_code(&mut self, library: Handle, refusal: Refusal) -> Error {
+        if let Refusal::BadImage(_, message) = &refusal {
+            match self.registry.libraries.get(&library) {
+                Some(Library { code: Code::Registered(_), .. }) => self.fail(message.clone()),
+                _ => self.note_once(message.clone()),
+            }
+        }
+        refusal.into()
+    }
+
+    pub fn program(&mut self, context: Handle, library: Handle) -> Result<ProgramId> {
+        if let Some(&program) = self.context(context)?.programs.get(&library) {
+            return Ok(program);
+        }
+        let Library { code, managed, .. } =
+            self.registry.libraries.get(&library).ok_or(Error::InvalidHandle)?;
+        let managed = managed.clone();
+        let images = match code {
+            Code::Registered(wrapper) => {
+                let name = objects::path_of(wrapper.address()).unwrap_or_default().display().to_string();
+                // As one image, units with no PTX are passed over while others have it.
+                match images::at(*wrapper) {
+                    Ok(fatbins) => vec![(name, fatbins.concat())],
+                    Err(_) => self.fail(format!("{name}: its fatbin is damaged; build it again")),
+                }
+            }
+            Code::Owned(images) => images.clone(),
+            Code::Loaded => return Err(Error::InvalidHandle),
+        };
+        let program = self
+            .load(context, &images::borrowed(&images), false)
+            .map_err(|refusal| self.refuse_code(library, refusal))?;
+        self.context(context)?.programs.insert(library, program);
+        for (slot, name) in managed {
+            slot.set(self.variable(context, library, name)?.0)?;
+        }
+        Ok(program)
+    }
+
+    pub fn variable(&mut self, context: Handle, library: Handle, name: String) -> Result<(Pointer, u64)> {
+        let program = self.program(context, library)?;
+        let reply = self.request(context, Request::Variable { program, name })?;
+        Ok(expect_reply!(reply, Reply::Variable { address, size } => (Handle(address), size)))
+    }
+
+    pub fn ready_kernel(
+        &mut self,
+        call: Call,
+        context: Handle,
+        function: Pointer,
+    ) -> Result<&mut ReadyKernel> {
+        let (handle, _) = self.registry.kernel(call, function)?;
+        if !self.context(context)?.kernels.contains_key(&handle) {
+            let (_, Kernel { library, name }) = self.registry.kernel(call, handle)?;
+            let (library, name) = (*library, name.to_string_lossy().into_owned());
+            let (program, id) = (self.program(context, library)?, KernelId(self.new_handle().0));
+            let info = match self.request(context, Request::Kernel { program, name, kernel: id }) {
+                Ok(reply) => expect_reply!(reply, Reply::Kernel(info) => info),
+                Err(Refusal::NotFound) => {
+                    return Err(call.either(Error::InvalidDeviceFunction, Error::NotFound));
+                }
+                Err(refusal) => return Err(self.refuse_code(library, refusal)),
+            };
+            let max_dynamic_shared = SHARED_PER_BLOCK.saturating_sub(info.static_shared);
+            self.context(context)?
+                .kernels
+                .insert(handle, ReadyKernel { id, info, max_dynamic_shared, carveout: -1 });
+        }
+        self.context(context)?.kernels.get_mut(&handle).ok_or(Error::InvalidHandle)
+    }
+}
+
+impl Call {
+    /// The address and size of the device variable that a host variable stands for.
+    pub fn symbol(self, symbol: Pointer) -> Result<(Pointer, u64)> {
+        let (mut state, context) = self.context()?;
+        let (library, name) = state.registry.variable(symbol).ok_or(Error::InvalidSymbol)?;
+        state
+            .variable(context, library, name)
+            .map_err(|error| if error == Error::NotFound { Error::InvalidSymbol } else { error })
+    }
+}

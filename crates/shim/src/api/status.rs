@@ -1,0 +1,68 @@
+//! Errors and versions.
+
+use std::ffi::{CStr, c_char};
+
+use crate::call::{Call, THREAD, current_context};
+use crate::errors::{self, Error, Result};
+use crate::ffi::{Buffer, Out, api};
+use crate::properties::VERSION;
+use crate::state;
+
+/// A sticky error stays, however often it is read.
+fn last_error(name: &'static str, clear: bool) -> u32 {
+    let last = THREAD.with(|thread| if clear { thread.last_error.take() } else { thread.last_error.get() });
+    let sticky = || state::lock().contexts.get(&current_context()?)?.failure;
+    Call::new(name, false).log(last.or_else(sticky).map_or(Ok(()), Err), &[])
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetLastError() -> u32 {
+    last_error("cudaGetLastError", true)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaPeekAtLastError() -> u32 {
+    last_error("cudaPeekAtLastError", false)
+}
+
+const UNKNOWN: &CStr = c"unrecognized error code";
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetErrorName(code: u32) -> *const c_char {
+    errors::name(code, true).unwrap_or(UNKNOWN).as_ptr()
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn cudaGetErrorString(code: u32) -> *const c_char {
+    errors::text(code, true).unwrap_or(UNKNOWN).as_ptr()
+}
+
+fn give(text: Option<&'static CStr>, Buffer(out): Buffer<*const c_char>) -> Result {
+    out.set(text.map_or(std::ptr::null(), CStr::as_ptr))?;
+    text.map(drop).ok_or(Error::InvalidValue)
+}
+
+api! {
+    fn cuGetErrorName(_, code: u32, name: Buffer<*const c_char>) {
+        give(errors::name(code, false), name)
+    }
+
+    fn cuGetErrorString(_, code: u32, text: Buffer<*const c_char>) {
+        give(errors::text(code, false), text)
+    }
+
+    fn cudaRuntimeGetVersion | cudaDriverGetVersion | cuDriverGetVersion(_, version: Out<i32>) {
+        version.set(VERSION)
+    }
+
+    fn cuInit(_, flags: u32) {
+        errors::require(flags == 0)?;
+        state::lock().is_initialized = true;
+        Ok(())
+    }
+
+    /// With no profiler attached these do nothing, on a GPU too.
+    fn cudaProfilerStart | cudaProfilerStop | cuProfilerStart | cuProfilerStop(call) {
+        call.context().map(drop)
+    }
+}

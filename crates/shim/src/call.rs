@@ -1,0 +1,196 @@
+//! One API call: its context, its requests to the device, its last error and its line in the log.
+
+use std::cell::{Cell, RefCell};
+use std::fmt::Write;
+use std::mem::ManuallyDrop;
+use std::time::Duration;
+
+use protocol::{ContextId, Message, Reply, Request};
+
+use crate::call_site;
+use crate::errors::{self, Error, Result};
+use crate::ffi::{Dim3, Handle, Show};
+use crate::state::{self, Locked, PRIMARY};
+
+/// What a thread keeps between calls. It has no destructor, so calls from other destructors still work.
+pub struct Thread {
+    pub last_error: Cell<Option<Error>>,
+    pub contexts: RefCell<Vec<Handle>>,
+    /// From `<<<...>>>`. They nest when a launch's arguments launch a kernel.
+    pub configurations: RefCell<Vec<(Dim3, Dim3, usize, Handle)>>,
+    /// Tells this thread's default streams from those of others; 0 until it is needed.
+    pub number: Cell<u64>,
+    pub runs_callbacks: Cell<bool>,
+    pub holds_state: Cell<bool>,
+}
+
+thread_local! {
+    pub static THREAD: ManuallyDrop<Thread> = const {
+        ManuallyDrop::new(Thread {
+            last_error: Cell::new(None),
+            contexts: RefCell::new(Vec::new()),
+            configurations: RefCell::new(Vec::new()),
+            number: Cell::new(0),
+            runs_callbacks: Cell::new(false),
+            holds_state: Cell::new(false),
+        })
+    };
+}
+
+pub fn current_context() -> Option<Handle> {
+    THREAD.with(|thread| thread.contexts.borrow().last().copied())
+}
+
+/// Replaces the top of this thread's stack of contexts, or with a null handle pops it.
+pub fn set_current_context(context: Handle) {
+    THREAD.with(|thread| {
+        let mut contexts = thread.contexts.borrow_mut();
+        contexts.pop();
+        contexts.extend((context != Handle::NULL).then_some(context));
+    });
+}
+
+/// Sleeps between tries, longer each time. Only a host callback or a kernel that polls makes a call wait.
+#[derive(Default)]
+pub struct Patience(u32);
+
+impl Patience {
+    pub fn pause(&mut self) {
+        self.0 = (self.0 + 10).min(1000);
+        std::thread::sleep(Duration::from_micros(self.0.into()));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Call {
+    symbol: &'static str,
+    /// Whether the null stream is the thread's own.
+    pub per_thread: bool,
+}
+
+impl Call {
+    pub const fn new(symbol: &'static str, per_thread: bool) -> Call {
+        Call { symbol, per_thread }
+    }
+
+    /// The name as the user wrote it.
+    pub fn name(self) -> &'static str {
+        let name = self.symbol.trim_start_matches('_');
+        name.split_once('_').map_or(name, |(name, _suffix)| name)
+    }
+
+    pub fn is_runtime(self) -> bool {
+        self.name().starts_with("cuda")
+    }
+
+    pub fn is_async(self) -> bool {
+        self.name().ends_with("Async")
+    }
+
+    /// For the few errors that the two APIs name differently.
+    pub fn either(self, runtime: Error, driver: Error) -> Error {
+        if self.is_runtime() { runtime } else { driver }
+    }
+
+    pub fn run(self, body: impl FnOnce(Call) -> Result) -> Result {
+        // A callback that waited for the device would wait for itself.
+        if THREAD.with(|thread| thread.runs_callbacks.get()) { Err(Error::NotPermitted) } else { body(self) }
+    }
+
+    pub fn finish(self, result: Result, arguments: &[(&str, &dyn Show)]) -> u32 {
+        if let Err(error) = result
+            && self.is_runtime()
+            && error != Error::NotReady
+        {
+            THREAD.with(|thread| thread.last_error.set(Some(error)));
+        }
+        self.log(result, arguments)
+    }
+
+    /// Returns the status code.
+    pub fn log(self, result: Result, arguments: &[(&str, &dyn Show)]) -> u32 {
+        let code = result.map_or_else(|error| error as u32, |()| 0);
+        let mut state = state::lock();
+        if state.logs_calls() {
+            let mut line = format!("{}(", self.name());
+            for (index, (name, value)) in arguments.iter().enumerate() {
+                let (comma, name) = (if index > 0 { ", " } else { "" }, name.trim_start_matches('_'));
+                let _ =
+                    write!(line, "{comma}{name}={}", std::fmt::from_fn(|f| value.show(f, result.is_ok())));
+            }
+            let status = errors::name(code, self.is_runtime()).unwrap_or_default().to_string_lossy();
+            state.post(PRIMARY, Request::Log(format!("{line}) = {status}")));
+        }
+        code
+    }
+
+    /// The state, for a call that needs no context. The runtime starts the driver itself.
+    pub fn state(self) -> Result<Locked> {
+        let mut state = state::lock();
+        state.is_initialized |= self.is_runtime();
+        if state.is_initialized { Ok(state) } else { Err(Error::NotInitialized) }
+    }
+
+    /// The current context, even if it has failed. For the runtime that is the primary one by default.
+    pub fn any_context(self) -> Result<(Locked, Handle)> {
+        let mut state = self.state()?;
+        if self.is_runtime() && current_context().is_none_or(|context| context == PRIMARY) {
+            state.runtime_uses_primary = true;
+            state.start_primary();
+            set_current_context(PRIMARY);
+        }
+        let context = current_context().ok_or(Error::InvalidContext)?;
+        state.context(context)?;
+        Ok((state, context))
+    }
+
+    /// The current context, or its sticky error.
+    pub fn context(self) -> Result<(Locked, Handle)> {
+        let (mut state, context) = self.any_context()?;
+        state.context(context)?.failure.map_or(Ok((state, context)), Err)
+    }
+
+    pub fn message(self, context: Handle, request: Request) -> Message {
+        use Request::*;
+        let keeps_site = matches!(
+            request,
+            Allocate { .. } | Register { .. } | Free { .. } | FreeInOrder { .. } | Unload(_) | Reset
+        );
+        let site = keeps_site.then(|| call_site::capture(self.name()));
+        Message { site, ..Message::new(ContextId(context.0), request) }
+    }
+
+    /// Asks until there is an answer. Other threads have the state while this one waits.
+    pub fn ask(self, mut state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
+        let (mut message, mut patience) = (self.message(context, request), Patience::default());
+        loop {
+            match state.exchange(&message, &[])? {
+                Reply::WhoCalls => message.site = Some(call_site::capture(self.name())),
+                Reply::Pending(horizon) => {
+                    message.horizon = Some(horizon);
+                    drop(state);
+                    patience.pause();
+                    state = state::lock();
+                }
+                reply => return Ok((state, reply)),
+            }
+        }
+    }
+
+    /// Says that we lack this function, or this use of it.
+    pub fn unsupported<T>(self, detail: &str) -> Result<T> {
+        state::lock().note_once(format!("{}{detail} is not supported", self.name()));
+        Err(Error::NotSupported)
+    }
+}
+
+/// Takes apart the reply that a request always gets.
+macro_rules! expect_reply {
+    ($reply:expr, $pattern:pat => $value:expr) => {
+        match $reply {
+            $pattern => $value,
+            _ => $crate::lifetime::die("the device gave an answer of the wrong kind"),
+        }
+    };
+}
+pub(crate) use expect_reply;

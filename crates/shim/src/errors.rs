@@ -1,0 +1,125 @@
+//! CUDA's error codes. The runtime and the driver number these alike.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString};
+use std::sync::{Mutex, PoisonError};
+
+use protocol::{Failure, ImageProblem, Refusal};
+
+use crate::error_names;
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+macro_rules! errors {
+    ($($name:ident = $code:literal: $text:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        pub enum Error { $($name = $code,)* }
+
+        /// Scripts and tests search output for these short phrases, so they are the customary ones.
+        fn customary_text(code: u32) -> Option<&'static CStr> {
+            match code {
+                0 => Some(c"no error"),
+                $($code => Some($text),)*
+                _ => None,
+            }
+        }
+    };
+}
+
+errors! {
+    InvalidValue = 1: c"invalid argument",
+    OutOfMemory = 2: c"out of memory",
+    NotInitialized = 3: c"initialization error",
+    InvalidConfiguration = 9: c"invalid configuration argument",
+    InvalidPitch = 12: c"invalid pitch argument",
+    InvalidSymbol = 13: c"invalid device symbol",
+    InvalidDirection = 21: c"invalid copy direction for memcpy",
+    MissingConfiguration = 52: c"the launch has no configuration",
+    InvalidDeviceFunction = 98: c"invalid device function",
+    InvalidDevice = 101: c"invalid device ordinal",
+    InvalidImage = 200: c"device kernel image is invalid",
+    InvalidContext = 201: c"invalid device context",
+    NoCodeForDevice = 209: c"no kernel image is available for execution on the device",
+    UnsupportedLimit = 215: c"the device has no such limit",
+    InvalidPtx = 218: c"the PTX could not be compiled",
+    FileNotFound = 301: c"file not found",
+    InvalidHandle = 400: c"invalid resource handle",
+    NotFound = 500: c"named symbol not found",
+    NotReady = 600: c"device not ready",
+    IllegalAddress = 700: c"an illegal memory access was encountered",
+    ContextIsDestroyed = 709: c"context is destroyed",
+    Assert = 710: c"device-side assert triggered",
+    AlreadyRegistered = 712: c"the host memory is already registered",
+    NotRegistered = 713: c"the host memory is not registered",
+    Misaligned = 716: c"misaligned address",
+    InvalidPc = 718: c"invalid program counter",
+    LaunchFailure = 719: c"unspecified launch failure",
+    CooperativeTooLarge = 720: c"too many blocks in cooperative launch",
+    NotPermitted = 800: c"operation not permitted",
+    NotSupported = 801: c"operation not supported",
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Error {
+        match failure {
+            Failure::IllegalAddress => Error::IllegalAddress,
+            Failure::Misaligned => Error::Misaligned,
+            Failure::Assert => Error::Assert,
+            Failure::BadTarget => Error::InvalidPc,
+            Failure::Other => Error::LaunchFailure,
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        match refusal {
+            Refusal::InvalidValue => Error::InvalidValue,
+            Refusal::OutOfMemory => Error::OutOfMemory,
+            Refusal::NotFound => Error::NotFound,
+            Refusal::AlreadyRegistered => Error::AlreadyRegistered,
+            Refusal::BadImage(ImageProblem::Damaged, _) => Error::InvalidImage,
+            Refusal::BadImage(ImageProblem::NoCodeForDevice, _) => Error::NoCodeForDevice,
+            Refusal::BadImage(ImageProblem::Malformed, _) => Error::InvalidPtx,
+            Refusal::Failed(failure) => failure.into(),
+            Refusal::Fatal => Error::LaunchFailure,
+        }
+    }
+}
+
+/// Refuses an argument.
+pub fn require(condition: bool) -> Result {
+    if condition { Ok(()) } else { Err(Error::InvalidValue) }
+}
+
+pub fn name(code: u32, is_runtime: bool) -> Option<&'static CStr> {
+    let name = match (code, is_runtime) {
+        (0, true) => "cudaSuccess\0",
+        (0, false) => "CUDA_SUCCESS\0",
+        (_, true) => error_names::runtime(code)?,
+        (_, false) => error_names::driver(code)?,
+    };
+    CStr::from_bytes_with_nul(name.as_bytes()).ok()
+}
+
+/// An error that we never return is described by the words of its name.
+pub fn text(code: u32, is_runtime: bool) -> Option<&'static CStr> {
+    static SPELLED: Mutex<BTreeMap<&CStr, &CStr>> = Mutex::new(BTreeMap::new());
+    let name = name(code, is_runtime)?;
+    customary_text(code).or_else(|| {
+        let mut spelled = SPELLED.lock().unwrap_or_else(PoisonError::into_inner);
+        Some(spelled.entry(name).or_insert_with(|| Box::leak(words(name.to_bytes()).into_boxed_c_str())))
+    })
+}
+
+fn words(name: &[u8]) -> CString {
+    let name = name.strip_prefix(b"cudaError").or(name.strip_prefix(b"CUDA_ERROR_")).unwrap_or(name);
+    let mut text = Vec::new();
+    for (index, &letter) in name.iter().enumerate() {
+        if letter.is_ascii_uppercase() && index > 0 && name[index - 1].is_ascii_lowercase() {
+            text.push(b' ');
+        }
+        text.push(if letter == b'_' { b' ' } else { letter.to_ascii_lowercase() });
+    }
+    CString::new(text).unwrap_or_default()
+}

@@ -1,0 +1,267 @@
+//! The types of the C interface, and the macro that exports functions.
+//!
+//! [`In`] and [`Out`] can only come from a caller, whose side of the contract is that a pointer is null or
+//! valid for what the function's documentation says. That is what makes their methods safe.
+
+use std::ffi::{CStr, c_char};
+use std::fmt::{self, Formatter};
+
+use crate::errors::{Error, Result};
+
+/// A context, stream, event, library or kernel, or an address that nothing here dereferences.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
+#[repr(transparent)]
+pub struct Handle(pub u64);
+
+impl Handle {
+    pub const NULL: Handle = Handle(0);
+}
+
+/// An address on the device or on the host.
+pub type Pointer = Handle;
+pub type Text = In<c_char>;
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct In<T>(*const T);
+
+impl<T: Copy> In<T> {
+    pub const NULL: In<T> = In(std::ptr::null());
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    pub fn address(self) -> u64 {
+        self.0 as u64
+    }
+
+    pub fn get(self) -> Result<T> {
+        self.at(0)
+    }
+
+    pub fn at(self, index: usize) -> Result<T> {
+        // SAFETY: the caller's contract; see the head of this module.
+        (!self.is_null()).then(|| unsafe { self.0.add(index).read_unaligned() }).ok_or(Error::InvalidValue)
+    }
+
+    /// For an argument whose type depends on other arguments.
+    pub fn cast<U>(self) -> In<U> {
+        In(self.0.cast())
+    }
+
+    /// Valid until the call returns, or for a registered fatbin until it is unregistered.
+    pub fn bytes<'a>(self, len: usize) -> Result<&'a [u8]> {
+        if self.is_null() || isize::try_from(len).is_err() {
+            return Err(Error::InvalidValue);
+        }
+        // SAFETY: the caller's contract.
+        Ok(unsafe { std::slice::from_raw_parts(self.0.cast(), len) })
+    }
+
+    pub fn c_str<'a>(self) -> Result<&'a CStr> {
+        // SAFETY: the caller's contract.
+        (!self.is_null()).then(|| unsafe { CStr::from_ptr(self.0.cast()) }).ok_or(Error::InvalidValue)
+    }
+
+    pub fn string(self) -> Result<String> {
+        Ok(self.c_str()?.to_string_lossy().into_owned())
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Out<T>(*mut T);
+
+// SAFETY: these are addresses in the caller's memory, which any of its threads may use.
+unsafe impl<T> Send for In<T> {}
+// SAFETY: as for `In`.
+unsafe impl<T> Send for Out<T> {}
+
+impl<T: Copy> Out<T> {
+    pub const NULL: Out<T> = Out(std::ptr::null_mut());
+
+    pub fn is_null(self) -> bool {
+        self.0.is_null()
+    }
+
+    /// Refuses a null pointer before the call has any effect.
+    pub fn required(self) -> Result<Out<T>> {
+        if self.is_null() { Err(Error::InvalidValue) } else { Ok(self) }
+    }
+
+    pub fn set(self, value: T) -> Result {
+        self.set_at(0, value)
+    }
+
+    pub fn set_at(self, index: usize, value: T) -> Result {
+        self.required()?;
+        // SAFETY: the caller's contract.
+        unsafe { self.0.add(index).write_unaligned(value) };
+        Ok(())
+    }
+
+    /// An element of the array that this starts.
+    pub fn offset(self, index: usize) -> Out<T> {
+        if self.is_null() { self } else { Out(self.0.wrapping_add(index)) }
+    }
+
+    /// For a result that the caller may not want.
+    pub fn offer(self, value: T) {
+        let _ = self.set(value);
+    }
+
+    pub fn as_in(self) -> In<T> {
+        In(self.0)
+    }
+
+    pub fn cast<U>(self) -> Out<U> {
+        Out(self.0.cast())
+    }
+
+    pub fn set_bytes(self, bytes: &[u8]) -> Result {
+        bytes.iter().enumerate().try_for_each(|(index, &byte)| self.cast().set_at(index, byte))
+    }
+
+    /// Writes as much of the text as fits with its NUL, and says how many bytes that took.
+    pub fn set_text(self, text: &str, capacity: usize) -> Result<usize> {
+        let len = text.len().min(capacity.checked_sub(1).ok_or(Error::InvalidValue)?);
+        self.set_bytes(&[&text.as_bytes()[..len], &[0]].concat())?;
+        Ok(len + 1)
+    }
+}
+
+/// Memory that the caller has named for a copy, and that the device has said is not its own.
+pub fn host_memory(address: u64) -> *mut u8 {
+    std::ptr::with_exposed_provenance_mut(address as usize)
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Dim3(pub u32, pub u32, pub u32);
+
+/// `cudaExtent`, or `cudaPos`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Extent3 {
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+}
+
+/// `cudaPitchedPtr`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct PitchedPointer {
+    pub pointer: Pointer,
+    pub pitch: u64,
+    pub width: u64,
+    pub height: u64,
+}
+
+/// `cudaMemLocation`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Location {
+    pub kind: u32,
+    pub id: i32,
+}
+
+/// How the log shows an argument. What a pointer points to is read only after a call that worked.
+pub trait Show {
+    fn show(&self, f: &mut Formatter, worked: bool) -> fmt::Result;
+}
+
+macro_rules! show {
+    ($($($type:ty),+: |$value:ident| $format:tt;)*) => {$($(
+        impl Show for $type {
+            fn show(&self, f: &mut Formatter, _: bool) -> fmt::Result {
+                let $value = self;
+                f.write_fmt(format_args! $format)
+            }
+        }
+    )+)*};
+}
+
+show! {
+    u8, u16, i32, u32, u64, usize, f32: |number| ("{}", number);
+    Handle: |handle| ("{:#x}", handle.0);
+    Dim3: |d| ("({},{},{})", d.0, d.1, d.2);
+    Extent3: |extent| ("({},{},{})", extent.width, extent.height, extent.depth);
+    PitchedPointer: |p| ("({:#x},{},{},{})", p.pointer.0, p.pitch, p.width, p.height);
+    Location: |location| ("({},{})", location.kind, location.id);
+}
+
+impl<T: Copy> Show for In<T> {
+    fn show(&self, f: &mut Formatter, worked: bool) -> fmt::Result {
+        Handle(self.address()).show(f, worked)
+    }
+}
+
+/// A name or a path, as opposed to bytes.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Name(pub Text);
+
+impl Show for Name {
+    fn show(&self, f: &mut Formatter, worked: bool) -> fmt::Result {
+        match self.0.c_str() {
+            Ok(text) => write!(f, "{text:?}"),
+            Err(_) => self.0.show(f, worked),
+        }
+    }
+}
+
+/// An array or a structure that a call fills. The log shows only its address.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Buffer<T = u8>(pub Out<T>);
+
+impl<T: Copy> Show for Buffer<T> {
+    fn show(&self, f: &mut Formatter, worked: bool) -> fmt::Result {
+        self.0.as_in().show(f, worked)
+    }
+}
+
+impl<T: Copy + Show> Show for Out<T> {
+    fn show(&self, f: &mut Formatter, worked: bool) -> fmt::Result {
+        match worked.then(|| self.as_in().get()) {
+            Some(Ok(value)) => write!(f, "&{}", fmt::from_fn(|f| value.show(f, worked))),
+            _ => self.as_in().show(f, worked),
+        }
+    }
+}
+
+/// Exports a function that returns a status, under each of its names. A name with `+ ptsz` or `+ ptds` is
+/// also exported with that suffix, for programs in which the null stream is each thread's own.
+macro_rules! api {
+    ($($(#[doc = $doc:literal])* fn $($name:ident $(+ $suffix:ident)?)|+ ($($parameters:tt)*) $body:block)*) => {
+        $(api!(@function [$($name $($suffix)?),+] ($($parameters)*) $body);)*
+    };
+    (@function [$($name:ident $($suffix:ident)?),+] $parameters:tt $body:block) => {
+        const _: () = {
+            api!(@define $parameters $body);
+            $(
+                api!(@export stringify!($name), false, stringify!($name), $parameters);
+                $(api!(@export stringify!($name), true, concat!(stringify!($name), "_", stringify!($suffix)), $parameters);)?
+            )+
+        };
+    };
+    (@define ($call:pat $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
+        #[allow(clippy::too_many_arguments, reason = "the signatures are CUDA's")]
+        #[inline(never)]
+        fn run(call: $crate::call::Call $(, $argument: $type)*) -> u32 {
+            let result = call.run(|$call| $body);
+            call.finish(result, &[$((stringify!($argument), &$argument)),*])
+        }
+    };
+    (@export $name:expr, $per_thread:expr, $symbol:expr, ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            extern "C" fn export($($argument: $type),*) -> u32 {
+                run($crate::call::Call::new($name, $per_thread) $(, $argument)*)
+            }
+        };
+    };
+}
+pub(crate) use api;

@@ -1,0 +1,107 @@
+//! Finding the bytes of device code, given only a pointer to its start.
+
+use object::Endianness;
+use object::elf::FileHeader64;
+
+use crate::errors::{Error, Result};
+use crate::ffi::In;
+
+const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+const FATBIN_MAGIC: u32 = 0xba55_ed50;
+const ELF_MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
+/// What `cuLinkComplete` makes: its inputs, kept apart until they are loaded.
+const BUNDLE_MAGIC: u32 = u32::from_le_bytes(*b"\x7fWSB");
+const BUNDLE_HEADER: usize = 16;
+/// Far above any real image. A size past it comes from a damaged header.
+const MAX_SIZE: u64 = 1 << 32;
+
+/// A name for messages, and the bytes.
+pub type Image<'a> = (String, &'a [u8]);
+
+/// `__fatBinC_Wrapper_t`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Wrapper {
+    magic: u32,
+    version: u32,
+    fatbin: In<u8>,
+    /// In version 2, from `-rdc=true`: the fatbins from before linking, which alone have PTX.
+    units: In<In<u8>>,
+}
+
+/// Stops at a NUL, in case this is a very short text.
+fn magic(image: In<u8>) -> Result<u32> {
+    let mut bytes = [0; 4];
+    for (index, byte) in bytes.iter_mut().enumerate() {
+        *byte = image.at(index)?;
+        if *byte == 0 {
+            break;
+        }
+    }
+    Ok(u32::from_le_bytes(bytes))
+}
+
+/// The bytes of a fatbin, a wrapper's fatbins, a cubin, a bundle or PTX text.
+pub fn at<'a>(image: In<u8>) -> Result<Vec<&'a [u8]>> {
+    let size = match magic(image)? {
+        WRAPPER_MAGIC => return unwrap(image.cast().get()?),
+        FATBIN_MAGIC => image.cast::<u64>().at(1)?.saturating_add(image.cast::<u16>().at(3)?.into()),
+        BUNDLE_MAGIC => image.cast::<u64>().at(1)?,
+        ELF_MAGIC => {
+            let (header, order) = (image.cast::<FileHeader64<Endianness>>().get()?, Endianness::Little);
+            let end =
+                |start: u64, count: u16, size: u16| start.saturating_add(u64::from(count) * u64::from(size));
+            let sections =
+                end(header.e_shoff.get(order), header.e_shnum.get(order), header.e_shentsize.get(order));
+            sections.max(end(
+                header.e_phoff.get(order),
+                header.e_phnum.get(order),
+                header.e_phentsize.get(order),
+            ))
+        }
+        _ => return Ok(vec![image.c_str()?.to_bytes()]),
+    };
+    if size > MAX_SIZE { Err(Error::InvalidImage) } else { Ok(vec![image.bytes(size as usize)?]) }
+}
+
+fn unwrap<'a>(wrapper: Wrapper) -> Result<Vec<&'a [u8]>> {
+    let mut fatbins = Vec::new();
+    if wrapper.version == 2 && !wrapper.units.is_null() {
+        let units = (0..).map_while(|index| wrapper.units.at(index).ok().filter(|unit| !unit.is_null()));
+        for unit in units {
+            fatbins.extend(at(unit)?);
+        }
+    }
+    if fatbins.is_empty() { at(wrapper.fatbin) } else { Ok(fatbins) }
+}
+
+pub fn bundle(images: &[(String, Vec<u8>)]) -> Vec<u8> {
+    let mut body = Vec::new();
+    for field in images.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]) {
+        body.extend((field.len() as u64).to_le_bytes());
+        body.extend(field);
+    }
+    let header = [BUNDLE_MAGIC.into(), (BUNDLE_HEADER + body.len()) as u64].map(u64::to_le_bytes);
+    [header.as_flattened(), &body].concat()
+}
+
+/// A bundle's images. Anything else is one image, with the given name.
+pub fn unbundle<'a>(name: &str, bytes: &'a [u8]) -> Result<Vec<Image<'a>>> {
+    fn field<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+        let len = u64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
+        rest.split_off(..len as usize)
+    }
+    if !bytes.starts_with(&BUNDLE_MAGIC.to_le_bytes()) {
+        return Ok(vec![(name.to_owned(), bytes)]);
+    }
+    let (mut rest, mut images) = (bytes.get(BUNDLE_HEADER..).ok_or(Error::InvalidImage)?, Vec::new());
+    while !rest.is_empty() {
+        let (name, bytes) = field(&mut rest).zip(field(&mut rest)).ok_or(Error::InvalidImage)?;
+        images.push((String::from_utf8_lossy(name).into_owned(), bytes));
+    }
+    Ok(images)
+}
+
+pub fn borrowed(images: &[(String, Vec<u8>)]) -> Vec<Image<'_>> {
+    images.iter().map(|(name, bytes)| (name.clone(), bytes.as_slice())).collect()
+}

@@ -1,0 +1,158 @@
+//! Takes over every other copy of the CUDA runtime in the process, before its first call.
+//!
+//! A static runtime talks to the driver through undocumented tables, so its public functions, found in
+//! `.symtab`, get a jump to ours. So does NVIDIA's shared runtime or driver when opened by its path.
+
+mod jump;
+pub mod objects;
+
+use std::ffi::CString;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, PoisonError};
+
+use memmap2::Mmap;
+use object::Endianness;
+use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
+use object::read::elf::{FileHeader, Sym};
+
+use crate::state;
+
+/// Only a whole runtime has both, unlike a library that wraps a few of its functions.
+const RUNTIME_MARKS: [&[u8]; 2] = [b"__cudaRegisterFatBinary", b"cudaGetExportTable"];
+/// CUDA 13 dropped this function, and changed some structures and signatures.
+const OLD_RUNTIME_MARK: &[u8] = b"cudaThreadSynchronize";
+
+static HAS_OLD_RUNTIME: AtomicBool = AtomicBool::new(false);
+static PATCHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+
+/// Every executable and library calls this profiling hook, if it exists, just before its constructors.
+/// That is the one moment between `dlopen` mapping a library and its fatbins being registered.
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    patch_new_objects();
+}
+
+/// For an executable that has a profiling hook of its own, or calls none.
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = {
+    extern "C" fn start() {
+        patch_new_objects();
+    }
+    start
+};
+
+struct Candidate {
+    bias: u64,
+    path: PathBuf,
+    own_path: PathBuf,
+    is_nvidias: bool,
+}
+
+fn patch_new_objects() {
+    /// The objects seen so far, and the count of unloads at the time.
+    static SEEN: Mutex<(usize, u64)> = Mutex::new((0, 0));
+    let mut candidates = Vec::new();
+    {
+        let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let (before, mut count) = (*seen, 0);
+        objects::for_each(|object| {
+            count += 1;
+            *seen = (count, object.unloads);
+            // New objects join the end of the list. Each unload may have moved one into the part that was seen.
+            if count as u64 + (object.unloads - before.1) <= before.0 as u64 || object.is_shim() {
+                return;
+            }
+            let soname = object.soname();
+            // A runtime opens the driver, so what doesn't import dlopen needs no look at its file.
+            if !soname.starts_with(b"libc.so") && contains(object.dynamic_strings(), b"dlopen\0") {
+                let is_nvidias = soname.starts_with(b"libcudart.so") || soname.starts_with(b"libcuda.so");
+                candidates.push(Candidate {
+                    bias: object.bias,
+                    path: object.path(),
+                    own_path: object.own_path(),
+                    is_nvidias,
+                });
+            }
+        });
+    }
+    for candidate in candidates {
+        if let Err(why) = patch(&candidate) {
+            state::lock()
+                .fail(format!("cannot take over the CUDA runtime in {}: {why}", candidate.path.display()));
+        }
+    }
+}
+
+fn contains(bytes: &[u8], part: &[u8]) -> bool {
+    // SAFETY: both are live slices.
+    !unsafe { libc::memmem(bytes.as_ptr().cast(), bytes.len(), part.as_ptr().cast(), part.len()) }.is_null()
+}
+
+fn map_file(path: &Path) -> Option<Mmap> {
+    // SAFETY: the loader has this file mapped already, so a change to it would wreck the process anyway.
+    unsafe { Mmap::map(&File::open(path).ok()?) }.ok()
+}
+
+/// The functions that a file defines, by address, if any might be CUDA's.
+fn functions(file: &[u8], is_nvidias: bool) -> Option<Vec<(u64, &[u8])>> {
+    let header = FileHeader64::<Endianness>::parse(file).ok()?;
+    let order = header.endian().ok()?;
+    let sections = header.sections(order, file).ok()?;
+    let symbols = sections.symbols(order, file, if is_nvidias { SHT_DYNSYM } else { SHT_SYMTAB }).ok()?;
+    let defined = symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(order));
+    let named = defined
+        .filter_map(|symbol| Some((symbol.st_value(order), symbol.name(order, symbols.strings()).ok()?)));
+    let mut functions: Vec<_> = named.collect();
+    let is_runtime = RUNTIME_MARKS.iter().all(|mark| functions.iter().any(|(_, name)| name == mark));
+    (is_nvidias || is_runtime).then(|| {
+        functions.sort_unstable_by_key(|&(address, _)| address);
+        functions
+    })
+}
+
+fn patch(candidate: &Candidate) -> Result<(), String> {
+    let Some(file) = map_file(&candidate.own_path) else { return Ok(()) };
+    let Some(functions) = functions(&file, candidate.is_nvidias) else { return Ok(()) };
+    HAS_OLD_RUNTIME.fetch_or(functions.iter().any(|&(_, name)| name == OLD_RUNTIME_MARK), Relaxed);
+    let mut jumps = Vec::new();
+    for (index, &(address, name)) in functions.iter().enumerate() {
+        let is_wanted = candidate.is_nvidias || name.starts_with(b"cuda") || name.starts_with(b"__cuda");
+        let Some(ours) = is_wanted.then(|| objects::export(&CString::new(name).ok()?)).flatten() else {
+            continue;
+        };
+        if functions[index..]
+            .iter()
+            .find(|&&(next, _)| next > address)
+            .is_some_and(|&(next, _)| next - address < jump::size())
+        {
+            return Err(format!("{} is too short to patch; relink with -cudart shared", name.escape_ascii()));
+        }
+        jumps.push((candidate.bias + address, ours));
+    }
+    // SAFETY: each function has room, and has either not run yet or holds this very jump already.
+    unsafe { jump::write(&jumps) }.map_err(|error| format!("{error}; relink with -cudart shared"))?;
+    PATCHED.lock().unwrap_or_else(PoisonError::into_inner).push(candidate.path.clone());
+    Ok(())
+}
+
+pub fn has_old_runtime() -> bool {
+    HAS_OLD_RUNTIME.load(Relaxed)
+}
+
+/// What to tell the user if this binary, which wants the driver's private tables, holds a CUDA runtime.
+pub fn unpatched_runtime(path: &Path) -> Option<String> {
+    let shown = path.display();
+    if PATCHED.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|patched| patched == path) {
+        return Some(format!("{shown} calls a CUDA runtime function that is newer than this warpstep"));
+    }
+    // A runtime has the names of its errors even when it has no symbols.
+    contains(&map_file(path)?, b"cudaErrorInsufficientDriver\0").then(|| {
+        format!(
+            "{shown} has the CUDA runtime linked statically, and is stripped of the symbols by which \
+             warpstep takes it over; use a copy that is not stripped, or relink with -cudart shared"
+        )
+    })
+}

@@ -1,0 +1,123 @@
+//! The executable and the shared libraries that the process has loaded.
+
+use std::ffi::{CStr, OsStr, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
+
+const DT_NULL: i64 = 0;
+const DT_STRTAB: i64 = 5;
+const DT_STRSZ: i64 = 10;
+const DT_SONAME: i64 = 14;
+
+pub struct Object<'a> {
+    /// What was added to the file's addresses.
+    pub bias: u64,
+    /// Empty for the executable.
+    name: &'a CStr,
+    segments: &'a [libc::Elf64_Phdr],
+    /// How many objects the process has ever unloaded.
+    pub unloads: u64,
+}
+
+/// The visitor must not load or unload a library.
+pub fn for_each(mut visit: impl FnMut(&Object)) {
+    extern "C" fn call(info: *mut libc::dl_phdr_info, _: usize, visit: *mut c_void) -> c_int {
+        // SAFETY: the loader describes an object that stays loaded meanwhile, and `visit` is from below.
+        unsafe {
+            let info = &*info;
+            let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
+            let (name, unloads) = (CStr::from_ptr(info.dlpi_name), info.dlpi_subs);
+            (*visit.cast::<&mut dyn FnMut(&Object)>())(&Object {
+                bias: info.dlpi_addr,
+                name,
+                segments,
+                unloads,
+            });
+        }
+        0
+    }
+    let mut visit: &mut dyn FnMut(&Object) = &mut visit;
+    // SAFETY: `call` takes the pointer for what it is, and the closure outlives the iteration.
+    unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
+}
+
+pub fn path_of(address: u64) -> Option<PathBuf> {
+    let mut path = None;
+    for_each(|object| {
+        if object.contains(address) {
+            path = Some(object.path());
+        }
+    });
+    path
+}
+
+/// The address of a function that this library exports.
+pub fn export(name: &CStr) -> Option<u64> {
+    static SHIM: OnceLock<usize> = OnceLock::new();
+    // Opening may wait for the loader's lock, so it must not happen inside `get_or_init`.
+    let shim = SHIM.get().copied().unwrap_or_else(|| {
+        // SAFETY: this is our own soname, so nothing new is loaded.
+        let shim = unsafe { libc::dlopen(c"libcuda.so.1".as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD) };
+        *SHIM.get_or_init(|| shim.expose_provenance())
+    });
+    // SAFETY: the handle is never closed. A failed search leaves an error, which is taken here.
+    let address = unsafe {
+        let address = libc::dlsym(std::ptr::with_exposed_provenance_mut(shim), name.as_ptr());
+        libc::dlerror();
+        address as u64
+    };
+    // The search goes on into the C library.
+    let mut is_ours = false;
+    for_each(|object| is_ours |= object.contains(address) && object.is_shim());
+    is_ours.then_some(address)
+}
+
+impl Object<'_> {
+    pub fn contains(&self, address: u64) -> bool {
+        let mut loaded = self.segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
+        loaded.any(|segment| address.wrapping_sub(self.bias + segment.p_vaddr) < segment.p_memsz)
+    }
+
+    pub fn is_shim(&self) -> bool {
+        self.contains(export as *const () as u64)
+    }
+
+    /// A path by which another process can open it.
+    pub fn path(&self) -> PathBuf {
+        static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().unwrap_or_default());
+        let name = Path::new(OsStr::from_bytes(self.name.to_bytes()));
+        std::path::absolute(name).unwrap_or_else(|_| EXECUTABLE.clone())
+    }
+
+    /// A path by which this process can open it, even if it is a deleted executable.
+    pub fn own_path(&self) -> PathBuf {
+        if self.name.is_empty() { "/proc/self/exe".into() } else { self.path() }
+    }
+
+    fn dynamic(&self, tag: i64) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
+        let start = std::ptr::with_exposed_provenance::<[u64; 2]>((self.bias + segment.p_vaddr) as usize);
+        // SAFETY: the dynamic segment is mapped, and is pairs of a tag and a value.
+        let entries = unsafe { std::slice::from_raw_parts(start, segment.p_memsz as usize / 16) };
+        let mut entries = entries.iter().take_while(|entry| entry[0].cast_signed() != DT_NULL);
+        entries.find(|entry| entry[0].cast_signed() == tag).map(|entry| entry[1])
+    }
+
+    /// The names of what it imports and exports, each after a NUL.
+    pub fn dynamic_strings(&self) -> &[u8] {
+        let Some((start, len)) = self.dynamic(DT_STRTAB).zip(self.dynamic(DT_STRSZ)) else { return &[] };
+        // The loader adds the bias to this entry unless the segment is read-only.
+        let start = if self.contains(start) { start } else { start.wrapping_add(self.bias) };
+        if !self.contains(start) {
+            return &[];
+        }
+        // SAFETY: the string table is mapped for as long as its object is.
+        unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start as usize), len as usize) }
+    }
+
+    pub fn soname(&self) -> &[u8] {
+        let name = self.dynamic(DT_SONAME).and_then(|at| self.dynamic_strings().get(at as usize..));
+        name.and_then(|name| CStr::from_bytes_until_nul(name).ok()).map_or(&[], CStr::to_bytes)
+    }
+}

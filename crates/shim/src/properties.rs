@@ -1,0 +1,125 @@
+//! What the device says of itself: an A100, less the features that we lack, which read as 0.
+
+pub const NAME: &str = "warpstep";
+pub const UUID: [u8; 16] = *b"warpstep-device0";
+pub const PCI_BUS_ID: &str = "0000:01:00.0";
+/// CUDA 13.5, whose headers the tests compare with.
+pub const VERSION: i32 = 13050;
+/// We allocate no registers, so every kernel claims a count that never limits a launch.
+pub const REGISTERS_PER_THREAD: u32 = 32;
+/// Lower is more urgent. Priorities are hints, so they change nothing.
+pub const PRIORITIES: std::ops::RangeInclusive<i32> = -5..=0;
+
+const LAST_ATTRIBUTE: u32 = 161;
+
+/// Each row is `cudaDeviceAttr`'s number, which is also `CUdevice_attribute`'s, and the value.
+macro_rules! attributes {
+    ($($number:literal $name:ident = $value:expr,)*) => {
+        $(pub const $name: u32 = $value;)*
+
+        pub fn attribute(number: u32) -> Option<u32> {
+            match number {
+                $($number => Some($name),)*
+                number => (1..=LAST_ATTRIBUTE).contains(&number).then_some(0),
+            }
+        }
+    };
+}
+
+attributes! {
+    1 MAX_BLOCK_THREADS = 1024,
+    2 MAX_BLOCK_X = 1024,
+    3 MAX_BLOCK_Y = 1024,
+    4 MAX_BLOCK_Z = 64,
+    5 MAX_GRID_X = i32::MAX as u32,
+    6 MAX_GRID_Y = 65535,
+    7 MAX_GRID_Z = 65535,
+    8 SHARED_PER_BLOCK = 48 << 10,
+    9 CONSTANT_MEMORY = 64 << 10,
+    10 WARP_SIZE = 32,
+    11 MAX_PITCH = i32::MAX as u32,
+    12 REGISTERS_PER_BLOCK = 65536,
+    13 CLOCK_KHZ = 1_410_000,
+    14 TEXTURE_ALIGNMENT = 512,
+    15 OVERLAPS_COPIES = 1,
+    16 MULTIPROCESSORS = 108,
+    19 MAPS_HOST_MEMORY = 1,
+    30 SURFACE_ALIGNMENT = 512,
+    31 CONCURRENT_KERNELS = 1,
+    33 PCI_BUS = 1,
+    36 MEMORY_CLOCK_KHZ = 1_215_000,
+    37 MEMORY_BUS_BITS = 5120,
+    38 L2_SIZE = 40 << 20,
+    39 THREADS_PER_MULTIPROCESSOR = 2048,
+    40 COPY_ENGINES = 3,
+    41 UNIFIED_ADDRESSING = 1,
+    51 TEXTURE_PITCH_ALIGNMENT = 32,
+    75 MAJOR = 8,
+    76 MINOR = 0,
+    78 STREAM_PRIORITIES = 1,
+    79 CACHES_GLOBALS = 1,
+    80 CACHES_LOCALS = 1,
+    81 SHARED_PER_MULTIPROCESSOR = 164 << 10,
+    82 REGISTERS_PER_MULTIPROCESSOR = 65536,
+    83 MANAGED_MEMORY = 1,
+    87 SINGLE_TO_DOUBLE_RATIO = 2,
+    89 CONCURRENT_MANAGED_ACCESS = 1,
+    90 PREEMPTION = 1,
+    91 USES_REGISTERED_POINTERS = 1,
+    95 COOPERATIVE_LAUNCH = 1,
+    97 SHARED_PER_BLOCK_OPT_IN = 163 << 10,
+    99 REGISTERS_HOST_MEMORY = 1,
+    106 BLOCKS_PER_MULTIPROCESSOR = 32,
+    111 RESERVED_SHARED_PER_BLOCK = 1 << 10,
+    115 MEMORY_POOLS = 1,
+    126 SYNC_DOMAINS = 1,
+    131 NUMA_ID = u32::MAX,
+}
+
+enum Fields {
+    /// The `int`s that hold these attributes.
+    Ints(&'static [u32]),
+    /// The `size_t`s that hold these attributes.
+    Sizes(&'static [u32]),
+    /// So many `int`s that are 0.
+    Zeros(usize),
+}
+use Fields::*;
+
+/// `cudaDeviceProp` after `totalGlobalMem`.
+#[rustfmt::skip]
+const LAYOUT: &[Fields] = &[
+    Sizes(&[8]), Ints(&[12, 10]), Sizes(&[11]), Ints(&[1, 2, 3, 4, 5, 6, 7]), Sizes(&[9]), Ints(&[75, 76]),
+    Sizes(&[14, 51]), Ints(&[16, 18, 19]),
+    // The extents of textures and surfaces.
+    Zeros(39),
+    Sizes(&[30]), Ints(&[31, 32, 33, 34, 50, 35, 40, 41, 37, 38, 108, 39, 78, 79, 80]), Sizes(&[81]),
+    Ints(&[82, 83, 84, 85, 86, 88, 89, 90, 91, 95]), Sizes(&[97]), Ints(&[100, 101, 106, 109]), Sizes(&[111]),
+    Ints(&[99, 112, 113, 114, 115, 116, 117, 118, 119, 121, 125, 120, 129, 130, 131, 133, 134, 139, 140, 143]),
+    Zeros(56),
+];
+
+/// The bytes of a `cudaDeviceProp`.
+pub fn structure(memory: u64) -> Vec<u8> {
+    fn push<const N: usize>(bytes: &mut Vec<u8>, field: [u8; N]) {
+        bytes.resize(bytes.len().next_multiple_of(N), 0);
+        bytes.extend(field);
+    }
+    let value = |&number: &u32| attribute(number).unwrap_or(0);
+    let mut bytes = NAME.as_bytes().to_vec();
+    bytes.resize(256, 0);
+    bytes.extend(UUID);
+    // The identifier and node mask that only Windows has.
+    bytes.extend([0; 12]);
+    push(&mut bytes, memory.to_ne_bytes());
+    for fields in LAYOUT {
+        match fields {
+            Ints(numbers) => numbers.iter().map(value).for_each(|int| push(&mut bytes, int.to_ne_bytes())),
+            Sizes(numbers) => {
+                numbers.iter().map(value).for_each(|size| push(&mut bytes, u64::from(size).to_ne_bytes()))
+            }
+            Zeros(count) => bytes.resize(bytes.len() + 4 * count, 0),
+        }
+    }
+    bytes
+}

@@ -1,0 +1,182 @@
+//! Everything that the process's threads share, behind one lock, which no thread holds while it waits
+//! for queued work.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Write};
+use std::ops::{Deref, DerefMut};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+
+use protocol::{Channel, ContextId, Message, Refusal, Reply, Request, Response};
+
+use crate::api::{Callbacks, Context, Event, Linker, Registry, Stream};
+use crate::call::THREAD;
+use crate::errors::{Error, Result};
+use crate::ffi::Handle;
+use crate::lifetime;
+
+/// Handles are never reused, and are no addresses that a process can have, so a stale or wild one is refused.
+pub const PRIMARY: Handle = Handle(0x0c0d_0000_0000_0010);
+
+#[derive(Default)]
+pub struct State {
+    /// What the program's own binaries hold. It is all that a forked child keeps.
+    pub registry: Registry,
+    handles: u64,
+    link: Option<Link>,
+    pub is_initialized: bool,
+    pub contexts: BTreeMap<Handle, Context>,
+    pub primary_users: u32,
+    pub runtime_uses_primary: bool,
+    pub primary_flags: u32,
+    pub streams: BTreeMap<Handle, Stream>,
+    pub events: BTreeMap<Handle, Event>,
+    pub callbacks: Callbacks,
+    pub linkers: BTreeMap<Handle, Linker>,
+    pub pool_threshold: u64,
+    /// The size of each registered range of host memory, by its start.
+    pub registered: BTreeMap<u64, u64>,
+    /// The shared file's offset of a registered page, less its address.
+    pub mirror_offset: u64,
+    notes: BTreeSet<String>,
+}
+
+struct Link {
+    channel: Channel,
+    memory: File,
+    logs_calls: bool,
+}
+
+pub struct Locked(MutexGuard<'static, State>);
+
+pub fn lock() -> Locked {
+    static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
+        lifetime::install_hooks();
+        Mutex::default()
+    });
+    let guard = STATE.lock().unwrap_or_else(PoisonError::into_inner);
+    THREAD.with(|thread| thread.holds_state.set(true));
+    Locked(guard)
+}
+
+impl Drop for Locked {
+    fn drop(&mut self) {
+        THREAD.with(|thread| thread.holds_state.set(false));
+    }
+}
+
+impl Deref for Locked {
+    type Target = State;
+    fn deref(&self) -> &State {
+        &self.0
+    }
+}
+
+impl DerefMut for Locked {
+    fn deref_mut(&mut self) -> &mut State {
+        &mut self.0
+    }
+}
+
+fn connect() -> io::Result<Link> {
+    let variable = protocol::SOCKET_VARIABLE;
+    let name =
+        std::env::var_os(variable).ok_or_else(|| io::Error::other(format!("{variable} is not set")))?;
+    let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name.as_bytes())?)?;
+    // Anyone may take an abstract name once its owner has gone.
+    if rustix::net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
+        return Err(io::Error::other("it belongs to another user"));
+    }
+    let (channel, memory, greeting) = protocol::connect(socket)?;
+    Ok(Link { channel, memory, logs_calls: greeting.log_calls })
+}
+
+/// No call can be answered without the device, and an error code would pass for the program's own fault.
+pub fn connected<T>(result: io::Result<T>) -> T {
+    result
+        .unwrap_or_else(|error| lifetime::die(&format!("the program lost its device, so it stops ({error})")))
+}
+
+impl State {
+    fn link(&mut self) -> &mut Link {
+        let reach =
+            || connect().unwrap_or_else(|error| lifetime::die(&format!("cannot reach the device: {error}")));
+        self.link.get_or_insert_with(reach)
+    }
+
+    pub fn is_connected(&self) -> bool {
+        self.link.is_some()
+    }
+
+    pub fn logs_calls(&mut self) -> bool {
+        self.link().logs_calls
+    }
+
+    pub fn channel(&mut self) -> &mut Channel {
+        &mut self.link().channel
+    }
+
+    pub fn shared_file(&mut self) -> &File {
+        &self.link().memory
+    }
+
+    pub fn new_handle(&mut self) -> Handle {
+        self.handles += 1;
+        Handle(PRIMARY.0 + 16 * self.handles)
+    }
+
+    /// Sends a request that has no answer.
+    pub fn post(&mut self, context: Handle, request: Request) {
+        connected(self.channel().send(&Message::new(ContextId(context.0), request)));
+    }
+
+    /// One round trip, for a request that never has to wait.
+    pub fn request(&mut self, context: Handle, request: Request) -> std::result::Result<Reply, Refusal> {
+        self.exchange(&Message::new(ContextId(context.0), request), &[])
+    }
+
+    pub fn exchange(&mut self, message: &Message, payload: &[&[u8]]) -> std::result::Result<Reply, Refusal> {
+        let channel = self.channel();
+        connected(channel.send(message));
+        payload.iter().for_each(|bytes| connected(channel.write_all(bytes)));
+        self.response(Handle(message.context.0))
+    }
+
+    pub fn response(&mut self, context: Handle) -> std::result::Result<Reply, Refusal> {
+        let Response { result, stdout, stderr } = connected(self.channel().receive());
+        lifetime::print(&stdout, &stderr);
+        match (&result, self.contexts.get_mut(&context)) {
+            (Err(Refusal::Fatal), _) => lifetime::exit_failed(),
+            (Err(Refusal::Failed(failure)), Some(context)) => context.failure = Some((*failure).into()),
+            _ => {}
+        }
+        result
+    }
+
+    pub fn note_once(&mut self, note: String) {
+        if self.notes.insert(note.clone()) {
+            let _ = self.request(PRIMARY, Request::Note(note));
+        }
+    }
+
+    /// Has warpstep say why it can't run this program, and ends the program.
+    pub fn fail(&mut self, message: String) -> ! {
+        let _ = self.request(PRIMARY, Request::Fail(message));
+        lifetime::exit_failed()
+    }
+
+    pub fn context(&mut self, context: Handle) -> Result<&mut Context> {
+        self.contexts.get_mut(&context).ok_or(Error::ContextIsDestroyed)
+    }
+
+    /// In a forked child, which gets a device of its own.
+    pub fn start_afresh(&mut self) {
+        let old = std::mem::take(self);
+        (self.registry, self.handles) = (old.registry, old.handles);
+        // The thread that it names is the parent's.
+        std::mem::forget(old.callbacks);
+    }
+}

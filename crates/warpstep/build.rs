@@ -1,0 +1,60 @@
+//! Builds the libraries that the launcher preloads, and lists them in `preloads.rs` to be embedded.
+//!
+//! The loader satisfies `DT_NEEDED` and `dlopen` with any loaded library of that soname. So the shim is
+//! named as the driver, and empty libraries that depend on it take CUDA's other names.
+
+use std::env;
+use std::error::Error;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+const SHIM_NAME: &str = "libcuda.so.1";
+/// Programs linked with the shared runtime also ask for a symbol version of this name.
+const RUNTIME_NAME: &str = "libcudart.so.13";
+const OTHER_NAMES: [&str; 3] = [RUNTIME_NAME, "libcudart.so", "libcuda.so"];
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+fn main() -> Result<()> {
+    let out = PathBuf::from(env::var("OUT_DIR")?);
+    for input in ["build.rs", "../shim", "../protocol", "../../Cargo.toml", "../../Cargo.lock"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let shim = out.join(SHIM_NAME);
+    fs::copy(build_shim(&out)?, &shim)?;
+    let versions = out.join("versions");
+    fs::write(&versions, format!("{RUNTIME_NAME} {{ }};\n"))?;
+    for name in OTHER_NAMES {
+        let mut link = Command::new(env::var_os("RUSTC_LINKER").unwrap_or_else(|| OsString::from("cc")));
+        link.args(["-shared", "-nostdlib", "-s", "-Wl,--no-as-needed,-z,noexecstack"]).arg(&shim);
+        link.arg(format!("-Wl,-soname,{name}"))
+            .args(["-Xlinker", "--version-script", "-Xlinker"])
+            .arg(&versions);
+        run(link.arg("-o").arg(out.join(name)))?;
+    }
+    let entry = |name: &&str| format!("({name:?}, include_bytes!({:?})),", out.join(name));
+    let entries: String = [SHIM_NAME].iter().chain(&OTHER_NAMES).map(entry).collect();
+    Ok(fs::write(out.join("preloads.rs"), format!("&[{entries}]"))?)
+}
+
+/// Cargo can't yet depend on a cdylib, so a second cargo builds it. Its folder lies beside the profiles'
+/// folders, which it would otherwise wait to lock, and serves them all.
+fn build_shim(out: &Path) -> Result<PathBuf> {
+    let folder = out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target folder")?.join("preload");
+    let target = env::var("TARGET")?;
+    let mut cargo = Command::new(env::var("CARGO")?);
+    cargo.args(["rustc", "--quiet", "--package", "warpstep-shim", "--profile", "shim", "--target", &target]);
+    cargo.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+    cargo.args(["--", "-C", &format!("link-arg=-Wl,-soname,{SHIM_NAME}")]);
+    // Lints, coverage and sanitisers are for the outer build, not for a library in the user's process.
+    cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
+    run(&mut cargo)?;
+    Ok(folder.join(target).join("shim/libwarpstep_shim.so"))
+}
+
+fn run(command: &mut Command) -> Result<()> {
+    let status = command.status().map_err(|error| format!("cannot run {command:?}: {error}"))?;
+    if status.success() { Ok(()) } else { Err(format!("{command:?} failed: {status}").into()) }
+}
