@@ -129,7 +129,7 @@ pub struct Variable {
     pub align: Option<u32>,
     /// Array extents, outermost first. `[]` is taken from the initialiser, or is 0 without one.
     pub dimensions: Vec<u64>,
-    /// `Some(n)` for `%r<n>`, which declares `%r0` to `%r(n-1)`.
+    /// `Some(n)` for `%r<n>`, which declares `%r0` to `%r(n-1)`. Only registers have it.
     pub count: Option<u32>,
     /// `.attribute(.managed)`.
     pub managed: bool,

@@ -3,7 +3,7 @@
 use super::operands::{Context, ElementSizes};
 use super::{MAX_NESTING, Parsed, Parser, name_of};
 use crate::lexer::Kind;
-use crate::{Body, Function, Instruction, Linkage, Loc, Module, Operand, Position, Statement};
+use crate::{Body, Function, Instruction, Linkage, Loc, Module, Name, Operand, Position, Statement};
 
 /// Parses from just after the body's opening brace.
 pub(crate) fn body(parser: &mut Parser, module: &Module, function: &Function) -> Parsed<Body> {
@@ -70,7 +70,7 @@ impl Parser<'_> {
         Ok(Some(Statement::Instruction(Instruction { guard, opcode, operands, line: first.at.line })))
     }
 
-    fn labelled(&mut self, name: crate::Name) -> Parsed<Option<Statement>> {
+    fn labelled(&mut self, name: Name) -> Parsed<Option<Statement>> {
         if self.eat(".branchtargets") {
             let mut targets = Vec::new();
             self.list_until(";", |parser| parser.branch_target(&mut targets))?;
@@ -91,15 +91,14 @@ impl Parser<'_> {
     }
 
     /// `label`, or `L<3>` for `L0, L1, L2`.
-    fn branch_target(&mut self, targets: &mut Vec<crate::Name>) -> Parsed<()> {
+    fn branch_target(&mut self, targets: &mut Vec<Name>) -> Parsed<()> {
         let label = self.name("a label")?;
         if !self.eat("<") {
             targets.push(label);
             return Ok(());
         }
         let count = self.small_integer()?;
-        self.charge::<u8>((count as usize).saturating_mul(size_of_val(&label) + label.len()))?;
-        targets.extend((0..count).map(|index| smol_str::format_smolstr!("{label}{index}")));
+        targets.extend(self.numbered::<Name>(&label, count)?);
         self.expect(">")
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Parsed, Parser, ascii, quoted};
 use crate::lexer::Kind;
-use crate::{Initial, InitialAddress, Linkage, Literal, Space, Type, Variable};
+use crate::{Initial, InitialAddress, Linkage, Literal, Name, Space, Type, Variable};
 
 const MAX_DIMENSIONS: usize = 32;
 
@@ -38,15 +38,41 @@ impl Parser<'_> {
     /// `.reg .b32 a, b;`
     pub(super) fn declaration(&mut self, linkage: Linkage) -> Parsed<Vec<Variable>> {
         let qualified = self.qualifiers(linkage)?;
-        let variables = self.list(|parser| {
+        let mut variables = Vec::new();
+        self.list(|parser| {
             let mut variable = parser.declarator(qualified.clone())?;
             if parser.eat("=") {
                 parser.initializer(&mut variable)?;
             }
-            Ok(variable)
+            parser.spell_out(variable, &mut variables)
         })?;
         self.expect(";")?;
         Ok(variables)
+    }
+
+    /// Only registers stay as `name<count>`. GCC also declares parameters that way.
+    fn spell_out(&mut self, variable: Variable, into: &mut Vec<Variable>) -> Parsed<()> {
+        let Some(count) = variable.count.filter(|_| variable.space != Space::Reg) else {
+            self.charge::<Variable>(1)?;
+            into.push(variable);
+            return Ok(());
+        };
+        if !variable.dimensions.is_empty() || !variable.initializer.is_empty() {
+            return Err(self.error("a name with `<count>` can't have dimensions or an initialiser"));
+        }
+        let names = self.numbered::<Variable>(&variable.name, count)?;
+        into.extend(names.map(|name| Variable { name, count: None, ..variable.clone() }));
+        Ok(())
+    }
+
+    /// The names that `stem<count>` stands for, each charged as a `T`.
+    pub(super) fn numbered<'s, T>(
+        &mut self,
+        stem: &'s str,
+        count: u32,
+    ) -> Parsed<impl Iterator<Item = Name> + use<'s, T>> {
+        self.charge::<u8>((count as usize).saturating_mul(size_of::<T>() + stem.len()))?;
+        Ok((0..count).map(move |index| smol_str::format_smolstr!("{stem}{index}")))
     }
 
     /// A parameter list in parentheses, if there is one.

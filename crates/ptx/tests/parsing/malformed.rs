@@ -60,9 +60,11 @@ fn deep_nesting_is_refused() {
 
 #[test]
 fn small_text_cannot_ask_for_a_huge_tree() {
-    for text in
-        [".global .u8 a[2][1000000000000] = {{1}, {2}};", ".func f { t: .branchtargets L<4000000000>; }"]
-    {
+    for text in [
+        ".global .u8 a[2][1000000000000] = {{1}, {2}};",
+        ".func f { t: .branchtargets L<4000000000>; }",
+        ".global .u8 a<4000000000>;",
+    ] {
         assert!(after_header(text).unwrap_err().message.contains("limit of 64 MiB"), "{text}");
     }
 }

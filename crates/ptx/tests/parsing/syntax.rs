@@ -68,6 +68,15 @@ fn short_inner_lists_are_padded() {
 }
 
 #[test]
+fn numbered_names_outside_registers_are_spelled_out() {
+    let module = after_header(".entry k { .param .u64 %P<2>; }").unwrap();
+    let [Statement::Declare(first), Statement::Declare(second)] = kernel_statements(&module) else {
+        panic!()
+    };
+    assert_eq!((first.name.as_str(), second.name.as_str(), second.count), ("%P0", "%P1", None));
+}
+
+#[test]
 fn signatures() {
     let module = parse_all(HANDWRITTEN).unwrap();
     let summary: Vec<_> =

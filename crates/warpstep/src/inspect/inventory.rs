@@ -103,10 +103,21 @@ pub struct Location {
 }
 
 impl ModuleEntry {
-    pub fn new(number: usize, source: Source) -> Result<ModuleEntry> {
+    pub fn new(number: usize, source: Source, warnings: &mut Vec<String>) -> Result<ModuleEntry> {
         let module = Arc::new(source.parse()?);
         let variables = variables(&module)?;
         module.debug_sections()?;
+        let cannot_run = match engine::unsupported(&module) {
+            Ok(found) => found,
+            Err(engine::LinkError::Malformed(error)) => return Err(error.into()),
+            // Such as 32-bit PTX, which is still worth listing.
+            Err(error) => {
+                warnings.push(format!(
+                    "module {number} can't run, so its instructions were not checked: {error}"
+                ));
+                Vec::new()
+            }
+        };
         let (kernels, functions): (Vec<_>, Vec<_>) =
             module.functions.iter().partition(|function| function.is_kernel && function.is_defined);
         let (targets, options): (Vec<_>, Vec<_>) = (module.target.iter().map(ToString::to_string))
@@ -127,7 +138,7 @@ impl ModuleEntry {
             functions: functions.into_iter().map(function_entry).collect(),
             variables,
             source_files: module.files.values().cloned().collect(),
-            unsupported: unsupported(&module)?,
+            unsupported: locate(&module, cannot_run)?,
         })
     }
 }
@@ -203,8 +214,7 @@ fn variables(module: &Module) -> Result<BTreeMap<&'static str, Vec<VariableEntry
     Ok(SPACES.into_iter().map(|(space, name)| (name, in_space(space))).collect())
 }
 
-fn unsupported(module: &Arc<Module>) -> Result<Vec<UnsupportedEntry>> {
-    let found = engine::unsupported(module)?;
+fn locate(module: &Arc<Module>, found: Vec<engine::Unsupported>) -> Result<Vec<UnsupportedEntry>> {
     let mut points: HashMap<u32, Option<(usize, usize)>> = found.iter().map(|one| (one.line, None)).collect();
     for function in 0..module.functions.len() {
         let statements = module.body(function)?.into_iter().flat_map(|body| &body.statements);

@@ -38,7 +38,7 @@ enum Format {
 pub fn inspect(args: InspectArgs) -> Result<u8> {
     let name = args.file.to_string_lossy();
     let bytes = read(&args.file).with_context(|| format!("cannot read `{name}`"))?;
-    let (sources, warnings) = sources(&name, &bytes)?;
+    let (sources, mut warnings) = sources(&name, &bytes)?;
     let count = sources.len();
     let mut chosen: Vec<(usize, Source)> = (1..).zip(sources).collect();
     if let Some(wanted) = args.module {
@@ -47,13 +47,16 @@ pub fn inspect(args: InspectArgs) -> Result<u8> {
             bail!("{name}: there is no module {wanted}; the last is module {count}");
         }
     }
-    warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
+    let warn = |warnings: &[String]| warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
 
     if let Some(Format::Ptx) = args.emit {
+        warn(&warnings);
         return emit(chosen.into_iter().map(|(_, source)| source).collect()).map(|()| 0);
     }
-    let modules = chosen.into_iter().map(|(number, source)| ModuleEntry::new(number, source));
-    let inventory = Inventory::new(&name, modules.collect::<Result<_>>()?, warnings);
+    let modules = chosen.into_iter().map(|(number, source)| ModuleEntry::new(number, source, &mut warnings));
+    let modules = modules.collect::<Result<_>>()?;
+    warn(&warnings);
+    let inventory = Inventory::new(&name, modules, warnings);
     to_stdout(|out| match args.json {
         true => serde_json::to_writer_pretty(&mut *out, &inventory)
             .map_err(Into::into)

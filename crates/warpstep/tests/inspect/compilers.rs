@@ -52,6 +52,7 @@ fn gcc_offloading() {
     let embedded = String::from_utf8_lossy(&fs::read(&program).unwrap()).matches("\n.version ").count();
     assert!(modules.len() == embedded && embedded > 10, "{} of {embedded}", modules.len());
     assert_eq!(each(&modules[0]["kernels"], "name"), ["main$_omp_fn$0"]);
+    modules.iter().for_each(|module| assert_eq!(module["unsupported"], json!([])));
     let mut functions = modules.iter().flat_map(|module| items(&module["functions"]));
     assert!(functions.any(|function| function["name"] == "GOMP_parallel" && function["external"] == false));
 }

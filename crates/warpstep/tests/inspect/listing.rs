@@ -71,6 +71,14 @@ fn an_instruction_that_cannot_run_is_named_with_its_place() {
 }
 
 #[test]
+fn a_module_that_cannot_run_is_listed_with_a_warning() {
+    let ran =
+        inspect(&generated("narrow.ptx", ".version 8.0\n.target sm_80\n.entry k() { ret; }"), &[]).exits(0);
+    assert!(ran.stdout.contains("32-bit\n  kernels:\n    k\n"), "{}", ran.stdout);
+    assert!(ran.stderr.contains("warning: module 1 can't run") && ran.stderr.contains(".address_size 64"));
+}
+
+#[test]
 fn names_from_the_file_cannot_drive_the_terminal() {
     let ptx = generated(
         "naïve name.ptx",
