@@ -7,9 +7,9 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::event::{PollFd, PollFlags, poll};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::retry_on_intr;
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
+use rustix::process::{Pid, PidfdFlags, Signal, kill_process, pidfd_open};
 
 use super::lifeline::Lifeline;
 
@@ -19,6 +19,17 @@ const GRACE: Duration = Duration::from_secs(10);
 /// The same, once the user has asked for the run to end.
 const HURRIED_GRACE: Duration = Duration::from_millis(250);
 
+/// How long a process that outlives the program has to end by itself, once the user has asked for that.
+const ORPHAN_GRACE: Duration = Duration::from_secs(2);
+
+/// How near the run is to its end.
+#[derive(Default)]
+pub(super) struct Closing {
+    /// By a signal to us or to the program.
+    pub asked: AtomicBool,
+    pub program_ended: AtomicBool,
+}
+
 pub struct Client {
     /// For `device::serve`.
     pub stream: UnixStream,
@@ -27,7 +38,7 @@ pub struct Client {
     pub interrupt: Arc<AtomicBool>,
 }
 
-pub(super) fn attend(stream: UnixStream, pid: Pid, hurry: &AtomicBool, serve: &dyn Fn(Client)) {
+pub(super) fn attend(stream: UnixStream, pid: Pid, closing: &Closing, serve: &dyn Fn(Client)) {
     let watched = stream
         .try_clone()
         .unwrap_or_else(|error| crate::failure::exit(&format!("cannot serve another CUDA process: {error}")));
@@ -38,10 +49,10 @@ pub(super) fn attend(stream: UnixStream, pid: Pid, hurry: &AtomicBool, serve: &d
     thread::scope(|scope| {
         let (watched, flag) = (&watched, interrupt.clone());
         scope.spawn(move || {
-            wait_until_gone(watched, pid);
+            wait_until_gone(watched, pid, closing);
             let gone = Instant::now();
             while served.recv_timeout(HURRIED_GRACE) == Err(mpsc::RecvTimeoutError::Timeout) {
-                if hurry.load(Ordering::Relaxed) || gone.elapsed() >= GRACE {
+                if closing.asked.load(Ordering::Relaxed) || gone.elapsed() >= GRACE {
                     flag.store(true, Ordering::Relaxed);
                 }
             }
@@ -52,13 +63,22 @@ pub(super) fn attend(stream: UnixStream, pid: Pid, hurry: &AtomicBool, serve: &d
     });
 }
 
-fn wait_until_gone(stream: &UnixStream, pid: Pid) {
+fn wait_until_gone(stream: &UnixStream, pid: Pid, closing: &Closing) {
     // A forked child may hold the socket open long after its parent, so watch the process too.
     let process = pidfd_open(pid, PidfdFlags::empty());
     if !matches!(process, Err(rustix::io::Errno::SRCH)) {
         let mut watched = vec![PollFd::new(stream, PollFlags::RDHUP)];
         watched.extend(process.iter().map(|process| PollFd::new(process, PollFlags::IN)));
-        let _ = retry_on_intr(|| poll(&mut watched, None));
+        let (pause, mut unwanted_since) = (Timespec::try_from(HURRIED_GRACE).ok(), None);
+        while retry_on_intr(|| poll(&mut watched, pause.as_ref())) == Ok(0) {
+            // A signal that ends a shell script doesn't reach the script's children.
+            if closing.asked.load(Ordering::Relaxed)
+                && closing.program_ended.load(Ordering::Relaxed)
+                && unwanted_since.get_or_insert_with(Instant::now).elapsed() >= ORPHAN_GRACE
+            {
+                let _ = kill_process(pid, Signal::KILL);
+            }
+        }
     }
     // The device still reads what was sent, and then sees the end.
     let _ = stream.shutdown(Shutdown::Both);

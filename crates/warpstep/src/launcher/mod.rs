@@ -13,7 +13,7 @@ use std::io::Read;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixListener};
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, mpsc};
 use std::thread::{self, JoinHandle};
 
@@ -25,6 +25,7 @@ use rustix::process::{Signal, geteuid};
 pub use client::Client;
 pub use program::{Ending, Program};
 
+use client::Closing;
 use preload::Preloads;
 
 /// The engine recurses over a program's structure, and the default 2 MiB is tight for that.
@@ -36,7 +37,7 @@ pub struct Session {
     listener: Arc<UnixListener>,
     acceptor: JoinHandle<()>,
     devices: mpsc::Receiver<JoinHandle<()>>,
-    hurry: Arc<AtomicBool>,
+    closing: Arc<Closing>,
     _preloads: Preloads,
 }
 
@@ -51,13 +52,13 @@ impl Session {
         command.env(protocol::SOCKET_VARIABLE, name);
         let program = Arc::new(Program::start(command)?);
 
-        let (listener, hurry) = (Arc::new(listener), Arc::new(AtomicBool::new(false)));
+        let (listener, closing) = (Arc::new(listener), Arc::new(Closing::default()));
         let (started, devices) = mpsc::channel();
         let acceptor = thread::spawn({
-            let (listener, hurry) = (listener.clone(), hurry.clone());
-            move || accept(&listener, &hurry, Arc::new(serve), &started)
+            let (listener, closing) = (listener.clone(), closing.clone());
+            move || accept(&listener, &closing, Arc::new(serve), &started)
         });
-        Ok(Session { program, listener, acceptor, devices, hurry, _preloads: preloads })
+        Ok(Session { program, listener, acceptor, devices, closing, _preloads: preloads })
     }
 
     /// A handle that any thread may use to signal or kill the program.
@@ -65,18 +66,14 @@ impl Session {
         self.program.clone()
     }
 
-    /// Once this is set, the kernels of a process that has gone are interrupted almost at once.
-    pub fn hurry(&self) -> Arc<AtomicBool> {
-        self.hurry.clone()
-    }
-
     /// Waits for the program, then for every call of `serve` to return.
     pub fn wait(self) -> Result<Ending> {
         let ending = self.program.wait()?;
         if matches!(ending, Ending::Killed(signal) if signal == Signal::KILL.as_raw() || signals::asks_to_end(signal))
         {
-            self.hurry.store(true, Ordering::Relaxed);
+            self.closing.asked.store(true, Ordering::Relaxed);
         }
+        self.closing.program_ended.store(true, Ordering::Relaxed);
         // A process in the background may start more clients, so keep listening while any is left.
         self.devices.try_iter().for_each(join);
         rustix::net::shutdown(&self.listener, Shutdown::Read)?;
@@ -102,7 +99,7 @@ fn listen() -> std::io::Result<(UnixListener, String)> {
 
 fn accept(
     listener: &UnixListener,
-    hurry: &Arc<AtomicBool>,
+    closing: &Arc<Closing>,
     serve: Arc<dyn Fn(Client) + Send + Sync>,
     started: &mpsc::Sender<JoinHandle<()>>,
 ) {
@@ -118,9 +115,9 @@ fn accept(
         };
         // An abstract socket has no permissions of its own.
         let Some(peer) = socket_peercred(&stream).ok().filter(|peer| peer.uid == geteuid()) else { continue };
-        let (serve, hurry) = (serve.clone(), hurry.clone());
+        let (serve, closing) = (serve.clone(), closing.clone());
         let device = thread::Builder::new().name("device".to_owned()).stack_size(DEVICE_STACK_BYTES);
-        match device.spawn(move || client::attend(stream, peer.pid, &hurry, &*serve)) {
+        match device.spawn(move || client::attend(stream, peer.pid, &closing, &*serve)) {
             Ok(device) => drop(started.send(device)),
             Err(error) => crate::failure::exit(&format!("cannot start a thread for a CUDA process: {error}")),
         }

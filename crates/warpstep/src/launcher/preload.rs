@@ -40,6 +40,10 @@ impl Preloads {
         let all: Vec<&OsStr> = users.chain(self.0.iter().map(|(_, path)| path.as_os_str())).collect();
         command.env("LD_PRELOAD", all.join(OsStr::new(":")));
 
+        // An OpenCL loader that is linked statically or opened by its path finds the shim, and no other driver.
+        // ocl-icd reads the first of these, and Khronos's loader both.
+        command.envs(["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"].map(|name| (name, &self.0[0].1)));
+
         // AddressSanitizer refuses to start when a preloaded library comes before its own.
         let mut options = value_for(command, "ASAN_OPTIONS");
         options.push(if options.is_empty() { "" } else { ":" });

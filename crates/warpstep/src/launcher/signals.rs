@@ -7,14 +7,14 @@
 use std::mem::MaybeUninit;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, Stdio};
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fs, ptr, thread};
 
 use libc::{c_int, sigset_t};
 use rustix::process::{Signal, getpgid, getpgrp};
 
-use super::{Program, Session};
+use super::{Closing, Program, Session};
 
 const ENDING: [Signal; 4] = [Signal::HUP, Signal::INT, Signal::QUIT, Signal::TERM];
 const OTHERS: [Signal; 5] = [Signal::USR1, Signal::USR2, Signal::ALARM, Signal::WINCH, Signal::ABORT];
@@ -59,24 +59,21 @@ impl Held {
     /// Passes signals on until the result is dropped.
     pub fn relay(self, session: &Session) -> Relay {
         let witness = Arc::new(Mutex::new(Witness::start()));
-        let (shared, program, hurry) = (witness.clone(), session.program(), session.hurry());
-        thread::spawn(move || self.pass_on(&shared, &program, &hurry));
+        let (shared, program, closing) = (witness.clone(), session.program(), session.closing.clone());
+        thread::spawn(move || self.pass_on(&shared, &program, &closing));
         Relay(witness)
     }
 
-    fn pass_on(&self, witness: &Mutex<Option<Witness>>, program: &Program, hurry: &AtomicBool) {
+    fn pass_on(&self, witness: &Mutex<Option<Witness>>, program: &Program, closing: &Closing) {
         loop {
             // SAFETY: the set is initialised, and the second argument may be null.
             let number = unsafe { libc::sigwaitinfo(&self.0, ptr::null_mut()) };
             let Some(signal) = Signal::from_named_raw(number) else { continue };
             if asks_to_end(number) {
-                hurry.store(true, Ordering::Relaxed);
+                closing.asked.store(true, Ordering::Relaxed);
             }
             let mut witness = witness.lock().unwrap_or_else(PoisonError::into_inner);
-            let to_group = witness.as_ref().is_some_and(|witness| witness.has(number));
-            if to_group {
-                *witness = Witness::start();
-            }
+            let to_group = witness.as_mut().is_some_and(|witness| witness.take(number));
             if !(to_group && getpgid(Some(program.pid())) == Ok(getpgrp())) {
                 program.signal(signal);
             }
@@ -94,28 +91,45 @@ impl Drop for Relay {
 
 /// An idle process in our group. It inherits our blocked signals, so those sent to the group stay
 /// pending in it. It ends with us, when its input closes.
-struct Witness(Child);
+struct Witness {
+    process: Child,
+    /// Signals that an earlier witness saw, and that we have yet to handle.
+    inherited: u64,
+}
 
 impl Witness {
     /// Without one, every signal is passed on, and those to the group arrive twice.
     fn start() -> Option<Witness> {
         let mut idle = Command::new("cat");
         idle.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        idle.spawn().ok().map(Witness)
+        Some(Witness { process: idle.spawn().ok()?, inherited: 0 })
     }
 
-    fn has(&self, signal: c_int) -> bool {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.0.id())).unwrap_or_default();
-        let pending = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
-        pending
-            .and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok())
-            .is_some_and(|mask| mask >> (signal - 1) & 1 == 1)
+    /// Whether the group got this signal. A pending signal can't be cleared, so the process is replaced.
+    fn take(&mut self, signal: c_int) -> bool {
+        let seen = self.seen() >> (signal - 1) & 1 == 1;
+        if seen && let Some(mut next) = Witness::start() {
+            next.inherited = self.seen() & pending_in("self");
+            *self = next;
+        }
+        seen
+    }
+
+    fn seen(&self) -> u64 {
+        self.inherited | pending_in(&self.process.id().to_string())
     }
 }
 
 impl Drop for Witness {
     fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        let _ = self.process.kill();
+        let _ = self.process.wait();
     }
+}
+
+/// A mask in which signal 1 is the lowest bit.
+fn pending_in(process: &str) -> u64 {
+    let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
+    let mask = status.lines().find_map(|line| line.strip_prefix("ShdPnd:"));
+    mask.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok()).unwrap_or_default()
 }

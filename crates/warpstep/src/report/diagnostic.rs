@@ -42,7 +42,8 @@ fn stack(
     let mut places = finding.locations.iter().filter(|location| location.role == role);
     let Some(first) = places.next() else { return Vec::new() };
     let mut elements = place(first, label, kind);
-    for caller in places.filter(|caller| caller.is_users() || caller.ptx.is_some()).take(MAX_CALLERS) {
+    let callers = places.filter(|place| place.frame > first.frame);
+    for caller in callers.filter(|caller| caller.is_users() || caller.ptx.is_some()).take(MAX_CALLERS) {
         let label = format!("called from `{}`", printable(&caller.function));
         elements.extend(place(caller, Some(label), AnnotationKind::Context));
     }
@@ -63,20 +64,22 @@ fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Ve
 
 fn notes(finding: &Finding) -> Vec<String> {
     let mut notes = Vec::new();
-    let innermost =
-        finding.locations.iter().skip(1).find(|place| place.role == Role::Fault && place.frame == 0);
-    if let Some(inner) = innermost.filter(|inner| inner.has_source()) {
-        notes.push(format!("inside `{}`, at {}", inner.function, source::position(inner)));
+    // What the user's line called, if the fault is inside a header.
+    let mut stack = finding.locations.iter().filter(|place| place.role == Role::Fault);
+    if let Some(shown) = stack.next()
+        && let Some(called) = stack.find(|place| place.frame + 1 == shown.frame && place.has_source())
+    {
+        notes.push(format!("inside `{}`, at {}", called.function, source::position(called)));
     }
     if let Some(kernel) = &finding.kernel {
         notes.push(format!("in the kernel `{kernel}`"));
     }
     match (finding.address, &finding.object) {
-        (Some(_), Some(object)) => {
+        (Some(_), Some(object)) if finding.access.is_some() => {
             notes.push(format!("the address is at byte offset {} of the object", object.offset))
         }
         (Some(address), None) => notes.push(format!("the address is {address:#x}")),
-        (None, _) => {}
+        _ => {}
     }
     notes
 }

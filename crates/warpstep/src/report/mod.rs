@@ -22,8 +22,8 @@ use crate::launcher::Ending;
 pub enum Style {
     /// For `run`.
     OneLine,
-    /// For `check`. `command` is the program and its arguments.
-    Full { command: Vec<OsString> },
+    /// For `check`. `command` is the program and its arguments; the debugger needs `options` too.
+    Full { command: Vec<OsString>, options: Vec<OsString> },
 }
 
 /// Shared by the devices of all the run's processes.
@@ -56,9 +56,9 @@ impl Report {
         let Some((finding, earlier)) = state.findings.as_slice().split_last() else { return };
         match &self.style {
             Style::OneLine => say(&printable(&finding.to_string())),
-            Style::Full { command } => {
+            Style::Full { command, options } => {
                 let stops_before = earlier.iter().filter(|earlier| earlier.kernel.is_some()).count();
-                let debug = finding.kernel.is_some().then(|| debug_command(stops_before, command));
+                let debug = finding.kernel.is_some().then(|| debug_command(stops_before, options, command));
                 write(&render(finding, debug.as_deref(), output::has_colour()));
             }
         }
@@ -136,7 +136,7 @@ impl State {
 }
 
 /// The debugger stops once at each distinct finding, so the earlier ones are continued past.
-fn debug_command(stops_before: usize, program: &[OsString]) -> String {
+fn debug_command(stops_before: usize, options: &[OsString], program: &[OsString]) -> String {
     let warpstep = std::env::args_os().next().unwrap_or_else(|| "warpstep".into());
     let program: Vec<String> = program.iter().map(|word| quoting::for_shell(word)).collect();
     let continues = " -ex c".repeat(stops_before);

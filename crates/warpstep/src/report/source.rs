@@ -55,8 +55,8 @@ fn read_line(path: &Path, number: u32) -> Option<String> {
 /// The statement around a column. Compilers disagree on which of its tokens the column names.
 fn statement(line: &str, column: usize) -> Range<usize> {
     let code = line.split_once(" //").map_or(line, |(code, _)| code).trim_end();
-    let before = code.get(..column.saturating_sub(1)).unwrap_or_default();
-    let start = before.rfind(';').map_or(0, |end| end + 1);
+    let before = code.get(..column.saturating_sub(1)).unwrap_or_default().trim_end_matches(';');
+    let start = before.rfind(';').max(before.rfind("{ ")).map_or(0, |end| end + 1);
     let end = code[before.len()..].find(';').map_or(code.len(), |end| before.len() + end);
     end - code[start..end].trim_start().len()..end
 }

@@ -45,6 +45,13 @@ impl Terminal {
         }
     }
 
+    /// Waits for `text`, then forgets the screen up to its end, so that the same text can be awaited again.
+    #[track_caller]
+    pub fn skip_past(&mut self, text: &str) {
+        self.wait_for(text);
+        self.screen = self.text().split_once(text).unwrap().1.into();
+    }
+
     /// All that was shown is in `stdout`.
     pub fn finish(mut self) -> Ran {
         while self.read_more() {}
