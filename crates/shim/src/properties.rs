@@ -81,6 +81,8 @@ enum Fields {
     Ints(&'static [u32]),
     /// The `size_t`s that hold these attributes.
     Sizes(&'static [u32]),
+    /// An `int` that CUDA 13 dropped.
+    Dropped(u32),
     /// So many `int`s that are 0.
     Zeros(usize),
 }
@@ -89,18 +91,19 @@ use Fields::*;
 /// `cudaDeviceProp` after `totalGlobalMem`.
 #[rustfmt::skip]
 const LAYOUT: &[Fields] = &[
-    Sizes(&[8]), Ints(&[12, 10]), Sizes(&[11]), Ints(&[1, 2, 3, 4, 5, 6, 7]), Sizes(&[9]), Ints(&[75, 76]),
-    Sizes(&[14, 51]), Ints(&[16, 18, 19]),
+    Sizes(&[8]), Ints(&[12, 10]), Sizes(&[11]), Ints(&[1, 2, 3, 4, 5, 6, 7]), Dropped(13), Sizes(&[9]),
+    Ints(&[75, 76]), Sizes(&[14, 51]), Dropped(15), Ints(&[16]), Dropped(17), Ints(&[18, 19]), Dropped(20),
     // The extents of textures and surfaces.
-    Zeros(39),
-    Sizes(&[30]), Ints(&[31, 32, 33, 34, 50, 35, 40, 41, 37, 38, 108, 39, 78, 79, 80]), Sizes(&[81]),
-    Ints(&[82, 83, 84, 85, 86, 88, 89, 90, 91, 95]), Sizes(&[97]), Ints(&[100, 101, 106, 109]), Sizes(&[111]),
+    Dropped(69), Zeros(39),
+    Sizes(&[30]), Ints(&[31, 32, 33, 34, 50, 35, 40, 41]), Dropped(36), Ints(&[37, 38, 108, 39, 78, 79, 80]),
+    Sizes(&[81]), Ints(&[82, 83, 84, 85, 86]), Dropped(87), Ints(&[88, 89, 90, 91, 95]), Dropped(96),
+    Sizes(&[97]), Ints(&[100, 101, 106, 109]), Sizes(&[111]),
     Ints(&[99, 112, 113, 114, 115, 116, 117, 118, 119, 121, 125, 120, 129, 130, 131, 133, 134, 139, 140, 143]),
     Zeros(56),
 ];
 
 /// The bytes of a `cudaDeviceProp`.
-pub fn structure(memory: u64) -> Vec<u8> {
+pub fn structure(memory: u64, is_cuda_12: bool) -> Vec<u8> {
     fn push<const N: usize>(bytes: &mut Vec<u8>, field: [u8; N]) {
         bytes.resize(bytes.len().next_multiple_of(N), 0);
         bytes.extend(field);
@@ -118,6 +121,8 @@ pub fn structure(memory: u64) -> Vec<u8> {
             Sizes(numbers) => {
                 numbers.iter().map(value).for_each(|size| push(&mut bytes, u64::from(size).to_ne_bytes()))
             }
+            Dropped(number) if is_cuda_12 => push(&mut bytes, value(number).to_ne_bytes()),
+            Dropped(_) => {}
             Zeros(count) => bytes.resize(bytes.len() + 4 * count, 0),
         }
     }

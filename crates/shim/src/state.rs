@@ -12,7 +12,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use protocol::{Channel, ContextId, Message, Refusal, Reply, Request, Response};
 
-use crate::api::{Callbacks, Context, Event, Linker, Registry, Stream};
+use crate::api::{Callbacks, Context, Event, Linker, Pools, Registry, Stream};
 use crate::call::THREAD;
 use crate::errors::{Error, Result};
 use crate::ffi::Handle;
@@ -36,7 +36,7 @@ pub struct State {
     pub events: BTreeMap<Handle, Event>,
     pub callbacks: Callbacks,
     pub linkers: BTreeMap<Handle, Linker>,
-    pub pool_threshold: u64,
+    pub pools: Pools,
     /// The size of each registered range of host memory, by its start.
     pub registered: BTreeMap<u64, u64>,
     /// The shared file's offset of a registered page, less its address.
@@ -130,7 +130,11 @@ impl State {
 
     /// Sends a request that has no answer.
     pub fn post(&mut self, context: Handle, request: Request) {
-        connected(self.channel().send(&Message::new(ContextId(context.0), request)));
+        self.post_from(None, context, request);
+    }
+
+    pub fn post_from(&mut self, site: Option<protocol::CallSite>, context: Handle, request: Request) {
+        connected(self.channel().send(&Message { site, ..Message::new(ContextId(context.0), request) }));
     }
 
     /// One round trip, for a request that never has to wait.

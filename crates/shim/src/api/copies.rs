@@ -110,8 +110,13 @@ struct RuntimeCopy3D {
     kind: u32,
 }
 
-fn runtime_3d(call: Call, settings: In<RuntimeCopy3D>, stream: Handle) -> Result {
-    let RuntimeCopy3D { from, to, extent: Extent3 { width, height, depth }, kind } = settings.get()?;
+/// `cudaMemcpy3DPeerParms`, with each end's device after it.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct PeerCopy3D(RuntimeEnd, i32, RuntimeEnd, i32, Extent3);
+
+fn runtime_3d(call: Call, settings: RuntimeCopy3D, stream: Handle) -> Result {
+    let RuntimeCopy3D { from, to, extent: Extent3 { width, height, depth }, kind } = settings;
     if (from.array, to.array) != (Handle::NULL, Handle::NULL) {
         return call.unsupported(" with an array");
     }
@@ -259,7 +264,13 @@ with_async! {
     }
 
     fn cudaMemcpy3D + ptds, cudaMemcpy3DAsync + ptsz(call, settings: In<RuntimeCopy3D>; stream) {
-        runtime_3d(call, settings, stream)
+        runtime_3d(call, settings.get()?, stream)
+    }
+
+    fn cudaMemcpy3DPeer + ptds, cudaMemcpy3DPeerAsync + ptsz(call, settings: In<PeerCopy3D>; stream) {
+        let PeerCopy3D(from, from_device, to, to_device, extent) = settings.get()?;
+        device(call, from_device | to_device)?;
+        runtime_3d(call, RuntimeCopy3D { from, to, extent, kind: ON_DEVICE }, stream)
     }
 
     fn cuMemcpy2D_v2 + ptds | cuMemcpy2DUnaligned_v2 + ptds, cuMemcpy2DAsync_v2 + ptsz(
@@ -273,5 +284,18 @@ with_async! {
         call, settings: In<DriverCopy<DriverEnd3D, 3>>; stream
     ) {
         driver_3d(call, settings, stream)
+    }
+}
+
+api! {
+    /// The attributes only loosen the order in which sources may be read.
+    fn cudaMemcpyBatchAsync + ptsz | cuMemcpyBatchAsync_v2 + ptsz(
+        call, to: In<Pointer>, from: In<Pointer>, sizes: In<u64>, count: usize,
+        _attributes: Pointer, _indices: Pointer, _attribute_count: usize, stream: Handle,
+    ) {
+        if call.is_runtime() && crate::loader::has_old_runtime() {
+            return call.unsupported(" of a toolkit before CUDA 13");
+        }
+        (0..count).try_for_each(|n| linear(call, to.at(n)?, from.at(n)?, sizes.at(n)?, INFERRED, stream))
     }
 }

@@ -15,15 +15,6 @@ pub fn device(call: Call, ordinal: i32) -> Result<Locked> {
     if ordinal == 0 { Ok(state) } else { Err(Error::InvalidDevice) }
 }
 
-/// For the few functions whose arguments changed in CUDA 13.
-pub fn require_current_runtime(call: Call) -> Result {
-    if call.is_runtime() && loader::has_old_runtime() {
-        call.unsupported(" of a toolkit before CUDA 13")
-    } else {
-        Ok(())
-    }
-}
-
 fn attribute(number: u32) -> Result<i32> {
     properties::attribute(number).map(u32::cast_signed).ok_or(Error::InvalidValue)
 }
@@ -65,8 +56,17 @@ api! {
     }
 
     fn cudaGetDeviceProperties(call, result: Buffer, ordinal: i32) {
-        require_current_runtime(call)?;
-        device(call, ordinal).and_then(|_| result.0.set_bytes(&properties::structure(protocol::MEMORY_CAPACITY)))
+        if loader::has_old_runtime() {
+            return call.unsupported(" of a toolkit before CUDA 12");
+        }
+        device(call, ordinal)?;
+        result.0.set_bytes(&properties::structure(protocol::MEMORY_CAPACITY, false))
+    }
+
+    /// CUDA 12's name for it.
+    fn cudaGetDeviceProperties_v2(call, result: Buffer, ordinal: i32) {
+        device(call, ordinal)?;
+        result.0.set_bytes(&properties::structure(protocol::MEMORY_CAPACITY, true))
     }
 
     fn cudaDeviceGetAttribute | cuDeviceGetAttribute(call, value: Out<i32>, number: u32, ordinal: i32) {

@@ -23,6 +23,7 @@ const REVISIONS: &[(&str, &[i32])] = &[
     ("cuGetProcAddress", &[12000]),
     ("cuLaunchHostFunc", &[13010]),
     ("cuMemAdvise", &[12020]),
+    ("cuMemcpyBatchAsync", &[13000]),
     ("cuMemPrefetchAsync", &[12020]),
     ("cuStreamGetCaptureInfo", &[11030, 12030]),
     ("cuStreamGetCtx", &[12050]),

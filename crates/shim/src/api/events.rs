@@ -89,7 +89,7 @@ api! {
         query(state, context, Work::Event(EventId(event.0)))
     }
 
-    fn cudaEventElapsedTime | cuEventElapsedTime | cuEventElapsedTime_v2(
+    fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
         call, milliseconds: Out<f32>, start: Handle, end: Handle,
     ) {
         let (mut state, context) = context_of(call, start)?;

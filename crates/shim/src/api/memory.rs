@@ -3,17 +3,12 @@
 use protocol::MemoryKind::{self, Device, Managed, Pinned, Registered};
 use protocol::{Reply, Request};
 
-use super::devices::device;
 use crate::call::{Call, expect_reply};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, Extent3, Handle, Out, PitchedPointer, Pointer, api};
 use crate::pages;
-use crate::state::PRIMARY;
 
 const PITCH_ALIGNMENT: u64 = 512;
-/// The only pool. It keeps no memory back, so that a use after a free is always seen.
-const DEFAULT_POOL: Handle = Handle(PRIMARY.0 + 8);
-const RELEASE_THRESHOLD: u32 = 4;
 
 /// The runtime answers a request for no bytes with a null pointer.
 fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: u32) -> Result {
@@ -43,10 +38,6 @@ fn free(call: Call, Handle(address): Pointer, kinds: &[MemoryKind]) -> Result {
     let (mut state, reply) = call.ask(state, context, Request::Free { address, kinds: kinds.to_vec() })?;
     state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), Some(address));
     Ok(())
-}
-
-fn pool(call: Call, pool: Handle) -> Result<crate::state::Locked> {
-    require(pool == DEFAULT_POOL).and_then(|()| call.state())
 }
 
 api! {
@@ -115,7 +106,7 @@ api! {
     fn cudaMallocFromPoolAsync + ptsz | cuMemAllocFromPoolAsync + ptsz(
         call, pointer: Out<Pointer>, size: u64, from: Handle, stream: Handle,
     ) {
-        pool(call, from)?;
+        call.state()?.pools.settings(from)?;
         call.stream(stream)?;
         allocate(call, pointer, Device, size, 0)
     }
@@ -126,30 +117,5 @@ api! {
             return Ok(());
         }
         call.ask(state, context, Request::FreeInOrder { queue, address: pointer.0 }).map(drop)
-    }
-
-    fn cudaDeviceGetDefaultMemPool | cudaDeviceGetMemPool | cuDeviceGetDefaultMemPool | cuDeviceGetMemPool(
-        call, result: Out<Handle>, ordinal: i32,
-    ) {
-        device(call, ordinal).and_then(|_| result.set(DEFAULT_POOL))
-    }
-
-    fn cudaMemPoolTrimTo | cuMemPoolTrimTo(call, trimmed: Handle, _keep: u64) {
-        pool(call, trimmed).map(drop)
-    }
-
-    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(call, of: Handle, attribute: u32, value: Out<u64>) {
-        if attribute != RELEASE_THRESHOLD {
-            return call.unsupported(" of anything but the release threshold");
-        }
-        pool(call, of)?.pool_threshold = value.as_in().get()?;
-        Ok(())
-    }
-
-    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(call, of: Handle, attribute: u32, value: Out<u64>) {
-        if attribute != RELEASE_THRESHOLD {
-            return call.unsupported(" of anything but the release threshold");
-        }
-        value.set(pool(call, of)?.pool_threshold)
     }
 }

@@ -2,10 +2,11 @@
 
 use protocol::{Allocation, MemoryKind, Reply, Request};
 
-use super::devices::{device, require_current_runtime};
+use super::devices::device;
 use crate::call::{Call, expect_reply};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
+use crate::loader::has_old_runtime;
 use crate::state::PRIMARY;
 
 const HOST: u32 = 1;
@@ -78,7 +79,6 @@ fn managed_range(call: Call, pointer: Pointer, size: u64) -> Result {
 }
 
 fn check_location(call: Call, location: Location) -> Result {
-    require_current_runtime(call)?;
     match location.kind {
         1 => device(call, location.id).map(drop),
         kind => require((2..=4).contains(&kind)),
@@ -140,7 +140,15 @@ api! {
         flags.set(host_allocation(call, pointer)?.tag | MAPPED_FLAG)
     }
 
-    fn cudaMemPrefetchAsync + ptsz | cuMemPrefetchAsync_v2 + ptsz(
+    /// Before CUDA 13 the third and fourth arguments were a device and the stream.
+    fn cudaMemPrefetchAsync + ptsz(call, pointer: Pointer, size: u64, to: Location, flags: u64, stream: Handle) {
+        if has_old_runtime() {
+            return prefetch(call, pointer, size, location_of(to.kind.cast_signed()), Handle(flags));
+        }
+        prefetch(call, pointer, size, to, stream).and_then(|()| require(flags as u32 == 0))
+    }
+
+    fn cudaMemPrefetchAsync_v2 + ptsz | cuMemPrefetchAsync_v2 + ptsz(
         call, pointer: Pointer, size: u64, to: Location, flags: u32, stream: Handle,
     ) {
         prefetch(call, pointer, size, to, stream).and_then(|()| require(flags == 0))
@@ -150,7 +158,12 @@ api! {
         prefetch(call, pointer, size, location_of(ordinal), stream)
     }
 
-    fn cudaMemAdvise | cuMemAdvise_v2(call, pointer: Pointer, size: u64, advice: u32, location: Location) {
+    fn cudaMemAdvise(call, pointer: Pointer, size: u64, advice: u32, location: Location) {
+        let location = if has_old_runtime() { location_of(location.kind.cast_signed()) } else { location };
+        advise(call, pointer, size, advice, location)
+    }
+
+    fn cudaMemAdvise_v2 | cuMemAdvise_v2(call, pointer: Pointer, size: u64, advice: u32, location: Location) {
         advise(call, pointer, size, advice, location)
     }
 

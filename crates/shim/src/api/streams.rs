@@ -124,8 +124,18 @@ api! {
         context.set(describe(call, stream)?.context)
     }
 
+    /// Caching, waiting, priority and memory domains: hints, none of which can be read back.
+    fn cudaStreamSetAttribute + ptsz | cuStreamSetAttribute + ptsz(call, stream: Handle, id: u32, value: Handle) {
+        describe(call, stream).and_then(|_| require(matches!(id, 1 | 3 | 8..=10) && value != Handle::NULL))
+    }
+
+    fn cudaCtxResetPersistingL2Cache | cuCtxResetPersistingL2Cache(call) {
+        call.context().map(drop)
+    }
+
     /// No capture can begin, so none is under way. The arguments after the status apply only to one that is.
     fn cudaStreamIsCapturing + ptsz | cuStreamIsCapturing + ptsz | cudaStreamGetCaptureInfo + ptsz
+        | cudaStreamGetCaptureInfo_v2 + ptsz | cudaStreamGetCaptureInfo_v3 + ptsz
         | cuStreamGetCaptureInfo + ptsz | cuStreamGetCaptureInfo_v2 + ptsz | cuStreamGetCaptureInfo_v3 + ptsz(
         call, stream: Handle, status: Out<u32>,
     ) {

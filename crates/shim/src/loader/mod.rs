@@ -37,12 +37,7 @@ extern "C" fn __gmon_start__() {
 /// For an executable that has a profiling hook of its own, or calls none.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_START: extern "C" fn() = {
-    extern "C" fn start() {
-        patch_new_objects();
-    }
-    start
-};
+static AT_START: extern "C" fn() = patch_new_objects;
 
 struct Candidate {
     bias: u64,
@@ -51,7 +46,9 @@ struct Candidate {
     is_nvidias: bool,
 }
 
-fn patch_new_objects() {
+/// Inlined, it would be merged with the hook, whose name such an executable takes over.
+#[inline(never)]
+extern "C" fn patch_new_objects() {
     /// The objects seen so far, and the count of unloads at the time.
     static SEEN: Mutex<(usize, u64)> = Mutex::new((0, 0));
     let mut candidates = Vec::new();
@@ -148,8 +145,15 @@ pub fn unpatched_runtime(path: &Path) -> Option<String> {
     if PATCHED.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|patched| patched == path) {
         return Some(format!("{shown} calls a CUDA runtime function that is newer than this warpstep"));
     }
+    let file = map_file(path)?;
+    if functions(&file, false).is_some() {
+        return Some(format!(
+            "{shown} was loaded in a way that hid its static CUDA runtime from warpstep, such as by a \
+             program built with -pg; relink it with -cudart shared"
+        ));
+    }
     // A runtime has the names of its errors even when it has no symbols.
-    contains(&map_file(path)?, b"cudaErrorInsufficientDriver\0").then(|| {
+    contains(&file, b"cudaErrorInsufficientDriver\0").then(|| {
         format!(
             "{shown} has the CUDA runtime linked statically, and is stripped of the symbols by which \
              warpstep takes it over; use a copy that is not stripped, or relink with -cudart shared"

@@ -73,6 +73,18 @@ pub fn export(name: &CStr) -> Option<u64> {
     is_ours.then_some(address)
 }
 
+/// When the loader is run as a command, it is the process's executable, and the program is only named.
+fn executable() -> &'static Path {
+    // SAFETY: `AT_EXECFN` is a string that lasts as long as the process.
+    unsafe {
+        let name = libc::getauxval(libc::AT_EXECFN) as usize;
+        if libc::getauxval(libc::AT_BASE) != 0 || name == 0 {
+            return Path::new("/proc/self/exe");
+        }
+        Path::new(OsStr::from_bytes(CStr::from_ptr(std::ptr::with_exposed_provenance(name)).to_bytes()))
+    }
+}
+
 impl Object<'_> {
     pub fn contains(&self, address: u64) -> bool {
         let mut loaded = self.segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
@@ -85,14 +97,15 @@ impl Object<'_> {
 
     /// A path by which another process can open it.
     pub fn path(&self) -> PathBuf {
-        static EXECUTABLE: LazyLock<PathBuf> = LazyLock::new(|| std::env::current_exe().unwrap_or_default());
+        static EXECUTABLE: LazyLock<PathBuf> =
+            LazyLock::new(|| std::fs::canonicalize(executable()).unwrap_or_else(|_| executable().to_owned()));
         let name = Path::new(OsStr::from_bytes(self.name.to_bytes()));
         std::path::absolute(name).unwrap_or_else(|_| EXECUTABLE.clone())
     }
 
     /// A path by which this process can open it, even if it is a deleted executable.
     pub fn own_path(&self) -> PathBuf {
-        if self.name.is_empty() { "/proc/self/exe".into() } else { self.path() }
+        if self.name.is_empty() { executable().to_owned() } else { self.path() }
     }
 
     fn dynamic(&self, tag: i64) -> Option<u64> {
