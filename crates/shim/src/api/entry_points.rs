@@ -56,6 +56,11 @@ fn look_up(
     Ok(found.is_some())
 }
 
+fn is_compiler(library: &Path) -> bool {
+    let name = library.file_name().unwrap_or_default().as_bytes();
+    name.starts_with(b"libnvrtc") || name.starts_with(b"libnvJitLink")
+}
+
 api! {
     fn cuGetProcAddress(call, name: Name, function: Out<Pointer>, version: i32, flags: u64) {
         let is_found = look_up(call, name, version, flags, function, Out::NULL)?;
@@ -79,6 +84,8 @@ api! {
         let caller = site.frames.first().map(|&(binary, _)| Path::new(OsStr::from_bytes(&site.binaries[binary])));
         match caller.filter(|_| !call.is_runtime()).and_then(loader::unpatched_runtime) {
             Some(message) => state::lock().fail(message),
+            // NVIDIA's compiler libraries only probe for a cache, and do without.
+            None if caller.is_some_and(is_compiler) => Err(Error::NotSupported),
             None => call.unsupported(""),
         }
     }

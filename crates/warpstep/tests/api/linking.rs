@@ -75,6 +75,12 @@ fn a_program_built_for_gprof_works_and_through_the_loader_too() {
 }
 
 #[test]
+fn code_from_nvrtc_runs() {
+    let folder = format!("-rpath={}", toolkit().libraries().display());
+    assert_answers(&nvcc("api/compiled.cpp", &["-Xlinker", "-l:libnvrtc.so.13", "-Xlinker", &folder]));
+}
+
+#[test]
 fn clang_launches_kernels() {
     let mut clang = Command::new("clang++-22");
     clang.args([
