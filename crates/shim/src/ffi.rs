@@ -235,7 +235,10 @@ impl<T: Copy + Show> Show for Out<T> {
 /// Exports a function that returns a status, under each of its names. A name with `+ ptsz` or `+ ptds` is
 /// also exported with that suffix, for programs in which the null stream is each thread's own.
 macro_rules! api {
-    ($($(#[doc = $doc:literal])* fn $($name:ident $(+ $suffix:ident)?)|+ ($($parameters:tt)*) $body:block)*) => {
+    ($(
+        $(#[doc = $doc:literal])*
+        fn $($name:ident $(+ $suffix:ident)?)|+ ($($parameters:tt)*) $body:block
+    )*) => {
         $(api!(@function [$($name $($suffix)?),+] ($($parameters)*) $body);)*
     };
     (@function [$($name:ident $($suffix:ident)?),+] $parameters:tt $body:block) => {
@@ -243,7 +246,8 @@ macro_rules! api {
             api!(@define $parameters $body);
             $(
                 api!(@export stringify!($name), false, stringify!($name), $parameters);
-                $(api!(@export stringify!($name), true, concat!(stringify!($name), "_", stringify!($suffix)), $parameters);)?
+                $(api!(@export stringify!($name), true,
+                    concat!(stringify!($name), "_", stringify!($suffix)), $parameters);)?
             )+
         };
     };
@@ -255,7 +259,8 @@ macro_rules! api {
             call.finish(result, &[$((stringify!($argument), &$argument)),*])
         }
     };
-    (@export $name:expr, $per_thread:expr, $symbol:expr, ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
+    (@export $name:expr, $per_thread:expr, $symbol:expr,
+        ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
         const _: () = {
             #[unsafe(export_name = $symbol)]
             extern "C" fn export($($argument: $type),*) -> u32 {

@@ -1,4 +1,4 @@
-//! Host functions in a stream. The device stops at a gate, and a thread of ours runs the function and opens it.
+//! Host functions in a stream. The device stops at a gate, which our thread opens after the function.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -73,7 +73,8 @@ fn enqueue(call: Call, stream: Handle, callback: Callback) -> Result {
 
 api! {
     /// The later version's extra argument only says how to wait. After a fault the function is not called.
-    fn cudaLaunchHostFunc + ptsz | cudaLaunchHostFunc_v2 + ptsz | cuLaunchHostFunc + ptsz | cuLaunchHostFunc_v2 + ptsz(
+    fn cudaLaunchHostFunc + ptsz | cudaLaunchHostFunc_v2 + ptsz
+        | cuLaunchHostFunc + ptsz | cuLaunchHostFunc_v2 + ptsz(
         call, stream: Handle, function: HostFunction, data: Pointer,
     ) {
         let function = function.ok_or(Error::InvalidValue)?;
@@ -84,6 +85,7 @@ api! {
         call, stream: Handle, function: StreamFunction, data: Pointer, flags: u32,
     ) {
         let function = function.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
-        enqueue(call, stream, Box::new(move |failure| function(stream, failure.map_or(0, |error| error as u32), data)))
+        let status = |failure: Option<Error>| failure.map_or(0, |error| error as u32);
+        enqueue(call, stream, Box::new(move |failure| function(stream, status(failure), data)))
     }
 }

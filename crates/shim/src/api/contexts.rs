@@ -131,7 +131,8 @@ api! {
     fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(call, ordinal: i32) {
         let mut state = device(call, ordinal)?;
         state.primary_users = state.primary_users.checked_sub(1).ok_or(Error::InvalidContext)?;
-        if state.primary_users == 0 && !state.runtime_uses_primary { reset_primary(call, state) } else { Ok(()) }
+        let is_unused = state.primary_users == 0 && !state.runtime_uses_primary;
+        if is_unused { reset_primary(call, state) } else { Ok(()) }
     }
 
     fn cuDevicePrimaryCtxGetState(call, ordinal: i32, flags: Out<u32>, active: Out<i32>) {
@@ -161,7 +162,10 @@ api! {
     }
 
     fn cuCtxCreate_v3(call, context: Out<Handle>, _affinity: Pointer, count: i32, flags: u32, ordinal: i32) {
-        if count != 0 { call.unsupported(" with execution affinity") } else { create(call, context, flags, ordinal) }
+        if count != 0 {
+            return call.unsupported(" with execution affinity");
+        }
+        create(call, context, flags, ordinal)
     }
 
     /// `CUctxCreateParams` is a pointer, a count and a pointer.
@@ -260,7 +264,9 @@ api! {
         call.context().and_then(|_| require(config <= 2))
     }
 
-    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(call, least: Out<i32>, greatest: Out<i32>) {
+    fn cudaDeviceGetStreamPriorityRange | cuCtxGetStreamPriorityRange(
+        call, least: Out<i32>, greatest: Out<i32>,
+    ) {
         call.context()?;
         least.offer(*PRIORITIES.end());
         greatest.offer(*PRIORITIES.start());

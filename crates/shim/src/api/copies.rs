@@ -60,9 +60,11 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
                 connected(state.channel().read_exact(unsafe { std::slice::from_raw_parts_mut(row, width) }));
             }
         }
-        // SAFETY: both of the above.
         Reply::CopyYourself => {
-            rows(to).zip(rows(from)).for_each(|(to, from)| unsafe { to.copy_from(from, width) })
+            for (to, from) in rows(to).zip(rows(from)) {
+                // SAFETY: both of the above.
+                unsafe { to.copy_from(from, width) };
+            }
         }
         _ => {}
     }
@@ -212,7 +214,9 @@ macro_rules! with_async {
 pub(super) use with_async;
 
 with_async! {
-    fn cudaMemcpy + ptds, cudaMemcpyAsync + ptsz(call, to: Pointer, from: Pointer, size: u64, kind: u32; stream) {
+    fn cudaMemcpy + ptds, cudaMemcpyAsync + ptsz(
+        call, to: Pointer, from: Pointer, size: u64, kind: u32; stream
+    ) {
         linear(call, to, from, size, kind, stream)
     }
 
@@ -220,15 +224,21 @@ with_async! {
         linear(call, to, from, size, INFERRED, stream)
     }
 
-    fn cuMemcpyHtoD_v2 + ptds, cuMemcpyHtoDAsync_v2 + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+    fn cuMemcpyHtoD_v2 + ptds, cuMemcpyHtoDAsync_v2 + ptsz(
+        call, to: Pointer, from: Pointer, size: u64; stream
+    ) {
         linear(call, to, from, size, TO_DEVICE, stream)
     }
 
-    fn cuMemcpyDtoH_v2 + ptds, cuMemcpyDtoHAsync_v2 + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+    fn cuMemcpyDtoH_v2 + ptds, cuMemcpyDtoHAsync_v2 + ptsz(
+        call, to: Pointer, from: Pointer, size: u64; stream
+    ) {
         linear(call, to, from, size, TO_HOST, stream)
     }
 
-    fn cuMemcpyDtoD_v2 + ptds, cuMemcpyDtoDAsync_v2 + ptsz(call, to: Pointer, from: Pointer, size: u64; stream) {
+    fn cuMemcpyDtoD_v2 + ptds, cuMemcpyDtoDAsync_v2 + ptsz(
+        call, to: Pointer, from: Pointer, size: u64; stream
+    ) {
         linear(call, to, from, size, ON_DEVICE, stream)
     }
 
@@ -258,9 +268,11 @@ with_async! {
     }
 
     fn cudaMemcpy2D + ptds, cudaMemcpy2DAsync + ptsz(
-        call, to: Pointer, to_pitch: u64, from: Pointer, from_pitch: u64, width: u64, height: u64, kind: u32; stream
+        call, to: Pointer, to_pitch: u64, from: Pointer, from_pitch: u64,
+        width: u64, height: u64, kind: u32; stream
     ) {
-        directed(call, region(to, to_pitch, 0), region(from, from_pitch, 0), Extent { width, height, depth: 1 }, kind, stream)
+        let extent = Extent { width, height, depth: 1 };
+        directed(call, region(to, to_pitch, 0), region(from, from_pitch, 0), extent, kind, stream)
     }
 
     fn cudaMemcpy3D + ptds, cudaMemcpy3DAsync + ptsz(call, settings: In<RuntimeCopy3D>; stream) {

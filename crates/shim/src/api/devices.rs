@@ -78,7 +78,8 @@ api! {
     }
 
     fn cuDeviceGetName(call, name: Buffer, capacity: i32, ordinal: i32) {
-        device(call, ordinal).and_then(|_| name.0.set_text(properties::NAME, capacity.max(0) as usize).map(drop))
+        device(call, ordinal)
+            .and_then(|_| name.0.set_text(properties::NAME, capacity.max(0) as usize).map(drop))
     }
 
     fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, uuid: Buffer, ordinal: i32) {
@@ -90,14 +91,16 @@ api! {
     }
 
     fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(call, id: Buffer, capacity: i32, ordinal: i32) {
-        device(call, ordinal).and_then(|_| id.0.set_text(properties::PCI_BUS_ID, capacity.max(0) as usize).map(drop))
+        device(call, ordinal)
+            .and_then(|_| id.0.set_text(properties::PCI_BUS_ID, capacity.max(0) as usize).map(drop))
     }
 
     /// The domain and the function may be left out.
     fn cudaDeviceGetByPCIBusId | cuDeviceGetByPCIBusId(call, ordinal: Out<i32>, id: Name) {
         let id = id.0.string()?;
-        let numbers: Vec<_> = id.split([':', '.']).map(|number| u32::from_str_radix(number, 16).ok()).collect();
-        let is_ours = matches!(numbers[..], [Some(0), Some(1), Some(0)] | [Some(0), Some(1), Some(0), Some(0)] | [Some(1), Some(0), Some(0)]);
+        let numbers: Option<Vec<_>> =
+            id.split([':', '.']).map(|number| u32::from_str_radix(number, 16).ok()).collect();
+        let is_ours = matches!(numbers.as_deref(), Some([0, 1, 0] | [0, 1, 0, 0] | [1, 0, 0]));
         device(call, (!is_ours).into()).and_then(|_| ordinal.set(0))
     }
 
@@ -116,7 +119,8 @@ api! {
 
     fn cudaMemGetInfo | cuMemGetInfo_v2(call, free: Out<u64>, total: Out<u64>) {
         let (mut state, context) = call.context()?;
-        let used = expect_reply!(state.request(context, Request::MemoryUsage)?, Reply::BytesUsed(used) => used);
+        let used =
+            expect_reply!(state.request(context, Request::MemoryUsage)?, Reply::BytesUsed(used) => used);
         free.offer(protocol::MEMORY_CAPACITY.saturating_sub(used));
         total.offer(protocol::MEMORY_CAPACITY);
         Ok(())

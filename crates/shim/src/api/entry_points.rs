@@ -74,14 +74,17 @@ api! {
         look_up(call, name, version, flags, function, status).map(drop)
     }
 
-    fn cudaGetDriverEntryPoint + ptsz(call, name: Name, function: Out<Pointer>, flags: u64, status: Out<u32>) {
+    fn cudaGetDriverEntryPoint + ptsz(
+        call, name: Name, function: Out<Pointer>, flags: u64, status: Out<u32>,
+    ) {
         look_up(call, name, VERSION, flags, function, status).map(drop)
     }
 
     /// The driver's private tables. A runtime that asks for them is one that we could not take over.
     fn cuGetExportTable | cudaGetExportTable(call, _table: Pointer, _id: Pointer) {
         let site = call_site::capture(call.name());
-        let caller = site.frames.first().map(|&(binary, _)| Path::new(OsStr::from_bytes(&site.binaries[binary])));
+        let caller =
+            site.frames.first().map(|&(binary, _)| Path::new(OsStr::from_bytes(&site.binaries[binary])));
         match caller.filter(|_| !call.is_runtime()).and_then(loader::unpatched_runtime) {
             Some(message) => state::lock().fail(message),
             // NVIDIA's compiler libraries only probe for a cache, and do without.

@@ -68,11 +68,15 @@ api! {
     }
 
     /// The one flag is for stream capture.
-    fn cudaEventRecordWithFlags + ptsz | cuEventRecordWithFlags + ptsz(call, event: Handle, stream: Handle, flags: u32) {
+    fn cudaEventRecordWithFlags + ptsz | cuEventRecordWithFlags + ptsz(
+        call, event: Handle, stream: Handle, flags: u32,
+    ) {
         require(flags == 0).and_then(|()| record(call, event, stream))
     }
 
-    fn cudaStreamWaitEvent + ptsz | cuStreamWaitEvent + ptsz(call, stream: Handle, event: Handle, flags: u32) {
+    fn cudaStreamWaitEvent + ptsz | cuStreamWaitEvent + ptsz(
+        call, stream: Handle, event: Handle, flags: u32,
+    ) {
         let (mut state, context, queue) = call.stream(stream)?;
         state.event(event).and(require(flags == 0))?;
         state.post(context, Request::AwaitEvent { queue, event: EventId(event.0) });

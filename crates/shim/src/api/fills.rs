@@ -21,13 +21,16 @@ fn fill(call: Call, to: Region, value: &[u8], extent: Extent, stream: Handle) ->
 }
 
 macro_rules! fills {
-    ($($type:ty: $row:ident $row_async:ident $plane:ident $plane_async:ident, |$value:ident| $bytes:expr;)*) => {
+    ($($type:ty: $row:ident $row_async:ident $plane:ident $plane_async:ident,
+        |$value:ident| $bytes:expr;)*) => {
         with_async! {$(
             fn $row + ptds, $row_async + ptsz(call, to: Pointer, $value: $type, count: u64; stream) {
                 fill(call, region(to, 0, 0), &$bytes, Extent::row(count), stream)
             }
 
-            fn $plane + ptds, $plane_async + ptsz(call, to: Pointer, pitch: u64, $value: $type, width: u64, height: u64; stream) {
+            fn $plane + ptds, $plane_async + ptsz(
+                call, to: Pointer, pitch: u64, $value: $type, width: u64, height: u64; stream
+            ) {
                 fill(call, region(to, pitch, 0), &$bytes, Extent { width, height, depth: 1 }, stream)
             }
         )*}
@@ -42,8 +45,11 @@ fills! {
 }
 
 with_async! {
-    fn cudaMemset3D + ptds, cudaMemset3DAsync + ptsz(call, to: PitchedPointer, value: i32, extent: Extent3; stream) {
+    fn cudaMemset3D + ptds, cudaMemset3DAsync + ptsz(
+        call, to: PitchedPointer, value: i32, extent: Extent3; stream
+    ) {
         let Extent3 { width, height, depth } = extent;
-        fill(call, region(to.pointer, to.pitch, to.height), &[value as u8], Extent { width, height, depth }, stream)
+        let to = region(to.pointer, to.pitch, to.height);
+        fill(call, to, &[value as u8], Extent { width, height, depth }, stream)
     }
 }

@@ -90,7 +90,9 @@ impl Show for SharedFunction {
 }
 
 api! {
-    fn cudaGetKernel | __cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(call, kernel: Out<Handle>, function: Pointer) {
+    fn cudaGetKernel | __cudaGetKernel | cudaGetFuncBySymbol | cuKernelGetFunction(
+        call, kernel: Out<Handle>, function: Pointer,
+    ) {
         kernel.set(call.state()?.registry.kernel(call, function)?.0)
     }
 
@@ -98,7 +100,9 @@ api! {
         library.set(call.state()?.registry.kernel(call, function)?.1.library)
     }
 
-    fn cudaFuncGetName | cuFuncGetName | cuKernelGetName(call, name: Buffer<*const std::ffi::c_char>, function: Pointer) {
+    fn cudaFuncGetName | cuFuncGetName | cuKernelGetName(
+        call, name: Buffer<*const std::ffi::c_char>, function: Pointer,
+    ) {
         name.0.set(call.state()?.registry.kernel(call, function)?.1.name.as_ptr())
     }
 
@@ -115,12 +119,16 @@ api! {
     fn cudaFuncGetParamInfo | cuFuncGetParamInfo | cuKernelGetParamInfo(
         call, function: Pointer, index: usize, offset: Out<u64>, size: Out<u64>,
     ) {
-        let parameter = with_kernel(call, function, |kernel| kernel.info.parameters.get(index).copied().ok_or(Error::InvalidValue))?;
+        let parameter = with_kernel(call, function, |kernel| {
+            kernel.info.parameters.get(index).copied().ok_or(Error::InvalidValue)
+        })?;
         size.offer(parameter.1.into());
         offset.set(parameter.0.into())
     }
 
-    fn cudaFuncGetParamCount | cuFuncGetParamCount | cuKernelGetParamCount(call, function: Pointer, count: Out<usize>) {
+    fn cudaFuncGetParamCount | cuFuncGetParamCount | cuKernelGetParamCount(
+        call, function: Pointer, count: Out<usize>,
+    ) {
         with_kernel(call, function, |kernel| count.set(kernel.info.parameters.len()))
     }
 
@@ -137,7 +145,9 @@ api! {
         with_kernel(call, function, |kernel| value.set(kernel.attribute(number)))
     }
 
-    fn cudaFuncSetAttribute | cuFuncSetAttribute | cudaKernelSetAttributeForDevice(call, function: Pointer, number: u32, value: i32) {
+    fn cudaFuncSetAttribute | cuFuncSetAttribute | cudaKernelSetAttributeForDevice(
+        call, function: Pointer, number: u32, value: i32,
+    ) {
         set_attribute(call, function, number, value)
     }
 
@@ -166,7 +176,8 @@ api! {
     ) {
         with_kernel(call, function, |kernel| {
             require(blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0) >= blocks as u32)?;
-            let share = u64::from(SHARED_PER_MULTIPROCESSOR / blocks as u32) / SHARED_GRANULE * SHARED_GRANULE;
+            let share =
+                u64::from(SHARED_PER_MULTIPROCESSOR / blocks as u32) / SHARED_GRANULE * SHARED_GRANULE;
             let fixed = u64::from(kernel.info.static_shared + RESERVED_SHARED_PER_BLOCK);
             bytes.set((share - fixed).min(kernel.max_dynamic_shared.into()))
         })
@@ -174,7 +185,8 @@ api! {
 
     /// The largest block of those that keep the most threads resident.
     fn cuOccupancyMaxPotentialBlockSize | cuOccupancyMaxPotentialBlockSizeWithFlags(
-        call, grid: Out<u32>, block: Out<u32>, function: Pointer, shared_for: SharedFunction, dynamic_shared: u64, limit: i32,
+        call, grid: Out<u32>, block: Out<u32>, function: Pointer,
+        shared_for: SharedFunction, dynamic_shared: u64, limit: i32,
     ) {
         require(limit >= 0)?;
         let most = with_kernel(call, function, |kernel| Ok(kernel.max_threads()))?;

@@ -97,7 +97,9 @@ fn add(call: Call, linker: Handle, kind: u32, name: &str, bytes: &[u8]) -> Resul
 }
 
 api! {
-    fn cuLinkCreate | cuLinkCreate_v2(call, count: u32, options: In<u32>, values: Buffer<u64>, linker: Out<Handle>) {
+    fn cuLinkCreate | cuLinkCreate_v2(
+        call, count: u32, options: In<u32>, values: Buffer<u64>, linker: Out<Handle>,
+    ) {
         let (mut state, _) = call.context()?;
         let (options, handle) = (JitOptions::new(count, options, values)?, state.new_handle());
         linker.set(handle)?;
@@ -105,10 +107,13 @@ api! {
         Ok(())
     }
 
-    fn cuLinkAddData | cuLinkAddData_v2(call, linker: Handle, kind: u32, data: In<u8>, size: usize, name: Name) {
+    fn cuLinkAddData | cuLinkAddData_v2(
+        call, linker: Handle, kind: u32, data: In<u8>, size: usize, name: Name,
+    ) {
         let count = call.state()?.linker(linker)?.inputs.len();
         let name = name.0.string().ok().filter(|name| !name.is_empty());
-        add(call, linker, kind, &name.unwrap_or_else(|| format!("link input {}", count + 1)), data.bytes(size)?)
+        let name = name.unwrap_or_else(|| format!("link input {}", count + 1));
+        add(call, linker, kind, &name, data.bytes(size)?)
     }
 
     fn cuLinkAddFile | cuLinkAddFile_v2(call, linker: Handle, kind: u32, path: Name) {

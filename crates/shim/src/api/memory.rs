@@ -49,7 +49,9 @@ api! {
         pitch.required()?.set(allocate_rows(call, pointer, width, Some(height))?)
     }
 
-    fn cuMemAllocPitch_v2(call, pointer: Out<Pointer>, pitch: Out<u64>, width: u64, height: u64, element_size: u32) {
+    fn cuMemAllocPitch_v2(
+        call, pointer: Out<Pointer>, pitch: Out<u64>, width: u64, height: u64, element_size: u32,
+    ) {
         require(matches!(element_size, 4 | 8 | 16))?;
         pitch.required()?.set(allocate_rows(call, pointer, width, Some(height))?)
     }
@@ -80,25 +82,32 @@ api! {
         free(call, pointer, &[Pinned])
     }
 
-    fn cudaHostRegister | cuMemHostRegister | cuMemHostRegister_v2(call, pointer: Pointer, size: u64, flags: u32) {
+    fn cudaHostRegister | cuMemHostRegister | cuMemHostRegister_v2(
+        call, pointer: Pointer, size: u64, flags: u32,
+    ) {
         require(size != 0 && flags < 16)?;
         match pages::check_registrable(pointer.0, size) {
             Err(Error::NotSupported) => return call.unsupported(" of a shared mapping"),
             checked => checked?,
         }
         let (state, context) = call.context()?;
-        let (mut state, reply) = call.ask(state, context, Request::Register { address: pointer.0, size, tag: flags })?;
-        state.lend(pointer.0, size, expect_reply!(reply, Reply::Allocated { pages: Some(pages), .. } => pages));
+        let (mut state, reply) =
+            call.ask(state, context, Request::Register { address: pointer.0, size, tag: flags })?;
+        let pages = expect_reply!(reply, Reply::Allocated { pages: Some(pages), .. } => pages);
+        state.lend(pointer.0, size, pages);
         Ok(())
     }
 
     fn cudaHostUnregister | cuMemHostUnregister(call, pointer: Pointer) {
         require(pointer != Pointer::NULL)?;
-        free(call, pointer, &[Registered]).map_err(|error| if error == Error::InvalidValue { Error::NotRegistered } else { error })
+        free(call, pointer, &[Registered])
+            .map_err(|error| if error == Error::InvalidValue { Error::NotRegistered } else { error })
     }
 
     /// The memory is there at once, which is never later than its stream's turn.
-    fn cudaMallocAsync + ptsz | cuMemAllocAsync + ptsz(call, pointer: Out<Pointer>, size: u64, stream: Handle) {
+    fn cudaMallocAsync + ptsz | cuMemAllocAsync + ptsz(
+        call, pointer: Out<Pointer>, size: u64, stream: Handle,
+    ) {
         call.stream(stream)?;
         allocate(call, pointer, Device, size, 0)
     }

@@ -1,4 +1,4 @@
-//! Every public function of the runtime and the driver that we lack. Each says so, and returns "not supported".
+//! The public functions of both APIs that we lack. Each says so, and returns "not supported".
 
 use crate::call::Call;
 

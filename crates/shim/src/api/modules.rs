@@ -80,7 +80,9 @@ api! {
         load_module(call, module, read_memory(call, image)?, JitOptions::NONE)
     }
 
-    fn cuModuleLoadDataEx(call, module: Out<Handle>, image: In<u8>, count: u32, options: In<u32>, values: Buffer<u64>) {
+    fn cuModuleLoadDataEx(
+        call, module: Out<Handle>, image: In<u8>, count: u32, options: In<u32>, values: Buffer<u64>,
+    ) {
         load_module(call, module, read_memory(call, image)?, JitOptions::new(count, options, values)?)
     }
 
@@ -114,7 +116,9 @@ api! {
         Ok(())
     }
 
-    fn cuModuleGetFunction | cudaLibraryGetKernel | cuLibraryGetKernel(call, kernel: Out<Handle>, library: Handle, name: Name) {
+    fn cuModuleGetFunction | cudaLibraryGetKernel | cuLibraryGetKernel(
+        call, kernel: Out<Handle>, library: Handle, name: Name,
+    ) {
         let (mut state, context) = lookup_context(call)?;
         let handle = state.kernel_handle(library, name.0.c_str()?)?;
         match state.ready_kernel(call, context, handle) {
@@ -123,7 +127,8 @@ api! {
         }
     }
 
-    fn cuModuleGetGlobal_v2 | cudaLibraryGetGlobal | cuLibraryGetGlobal | cudaLibraryGetManaged | cuLibraryGetManaged(
+    fn cuModuleGetGlobal_v2 | cudaLibraryGetGlobal | cuLibraryGetGlobal
+        | cudaLibraryGetManaged | cuLibraryGetManaged(
         call, address: Out<Pointer>, size: Out<u64>, library: Handle, name: Name,
     ) {
         let (mut state, context) = lookup_context(call)?;
@@ -133,7 +138,9 @@ api! {
         Ok(())
     }
 
-    fn cuModuleGetFunctionCount | cudaLibraryGetKernelCount | cuLibraryGetKernelCount(call, count: Out<u32>, library: Handle) {
+    fn cuModuleGetFunctionCount | cudaLibraryGetKernelCount | cuLibraryGetKernelCount(
+        call, count: Out<u32>, library: Handle,
+    ) {
         count.set(kernel_names(call, library)?.1.len() as u32)
     }
 
@@ -141,7 +148,8 @@ api! {
         call, kernels: Buffer<Handle>, capacity: u32, library: Handle,
     ) {
         let (mut state, names) = kernel_names(call, library)?;
-        let mut names = names.into_iter().filter_map(|name| CString::new(name).ok()).take(capacity as usize).enumerate();
+        let mut names =
+            names.into_iter().filter_map(|name| CString::new(name).ok()).take(capacity as usize).enumerate();
         names.try_for_each(|(index, name)| kernels.0.set_at(index, state.kernel_handle(library, &name)?))
     }
 

@@ -1,4 +1,4 @@
-//! Questions about pointers, and hints about managed memory. All memory is in one place, so a hint is only checked.
+//! Questions about pointers, and hints about managed memory. Memory never moves, so a hint is only checked.
 
 use protocol::{Allocation, MemoryKind, Reply, Request};
 
@@ -27,9 +27,8 @@ struct Attributes {
 }
 
 fn describe(call: Call, Handle(address): Pointer) -> Result<Option<Allocation>> {
-    Ok(
-        expect_reply!(call.state()?.request(PRIMARY, Request::Describe { address })?, Reply::Described(found) => found),
-    )
+    let reply = call.state()?.request(PRIMARY, Request::Describe { address })?;
+    Ok(expect_reply!(reply, Reply::Described(found) => found))
 }
 
 fn memory_type(allocation: Allocation) -> u32 {
@@ -109,7 +108,8 @@ api! {
         let kind = describe(call, pointer)?.map_or(0, memory_type);
         let only_if = |is_so: bool| if is_so { pointer } else { Pointer::NULL };
         let device = if kind == 0 { NO_DEVICE } else { 0 };
-        result.0.set(Attributes { kind, device, on_device: only_if(kind != 0), on_host: only_if(kind != DEVICE) })
+        let (on_device, on_host) = (only_if(kind != 0), only_if(kind != DEVICE));
+        result.0.set(Attributes { kind, device, on_device, on_host })
     }
 
     fn cuPointerGetAttribute(call, result: Buffer, number: u32, pointer: Pointer) {
@@ -120,7 +120,8 @@ api! {
 
     fn cuPointerGetAttributes(call, count: u32, numbers: In<u32>, results: In<Out<u8>>, pointer: Pointer) {
         let found = describe(call, pointer)?;
-        (0..count as usize).try_for_each(|index| attribute(call, numbers.at(index)?, pointer, found, results.at(index)?))
+        (0..count as usize)
+            .try_for_each(|index| attribute(call, numbers.at(index)?, pointer, found, results.at(index)?))
     }
 
     fn cuMemGetAddressRange_v2(call, base: Out<Pointer>, size: Out<u64>, pointer: Pointer) {
@@ -130,7 +131,9 @@ api! {
         Ok(())
     }
 
-    fn cudaHostGetDevicePointer | cuMemHostGetDevicePointer_v2(call, result: Out<Pointer>, pointer: Pointer, flags: u32) {
+    fn cudaHostGetDevicePointer | cuMemHostGetDevicePointer_v2(
+        call, result: Out<Pointer>, pointer: Pointer, flags: u32,
+    ) {
         require(flags == 0)?;
         host_allocation(call, pointer).and_then(|_| result.set(pointer))
     }
@@ -141,7 +144,9 @@ api! {
     }
 
     /// Before CUDA 13 the third and fourth arguments were a device and the stream.
-    fn cudaMemPrefetchAsync + ptsz(call, pointer: Pointer, size: u64, to: Location, flags: u64, stream: Handle) {
+    fn cudaMemPrefetchAsync + ptsz(
+        call, pointer: Pointer, size: u64, to: Location, flags: u64, stream: Handle,
+    ) {
         if has_old_runtime() {
             return prefetch(call, pointer, size, location_of(to.kind.cast_signed()), Handle(flags));
         }

@@ -52,9 +52,9 @@ fn index_of(call: Call, attribute: u32) -> Result<usize> {
 
 api! {
     fn cudaMemPoolCreate | cuMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
-        let Properties { allocation_type: 1, shareable_as: 0, location: Location { kind: 1, id }, max_size: 0, .. } =
-            properties.get()?
-        else {
+        let Properties {
+            allocation_type: 1, shareable_as: 0, location: Location { kind: 1, id }, max_size: 0, ..
+        } = properties.get()? else {
             return call.unsupported(" of anything but unshared device memory with no size limit");
         };
         let mut state = device(call, id)?;
@@ -94,12 +94,15 @@ api! {
 
     fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(call, pool: Handle, attribute: u32, value: In<u64>) {
         let index = index_of(call, attribute)?;
-        let value = if attribute == RELEASE_THRESHOLD { value.get()? } else { value.cast::<u32>().get()?.into() };
+        let value =
+            if attribute == RELEASE_THRESHOLD { value.get()? } else { value.cast::<u32>().get()?.into() };
         call.state()?.pools.settings(pool)?[index] = value;
         Ok(())
     }
 
-    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(call, pool: Handle, attribute: u32, result: Buffer<u64>) {
+    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(
+        call, pool: Handle, attribute: u32, result: Buffer<u64>,
+    ) {
         let index = index_of(call, attribute)?;
         let value = call.state()?.pools.settings(pool)?[index];
         if attribute == RELEASE_THRESHOLD { result.0.set(value) } else { result.0.cast().set(value as u32) }

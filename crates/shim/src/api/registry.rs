@@ -124,7 +124,7 @@ impl State {
         Ok(program)
     }
 
-    /// A program can't go on without its own kernels, but it may have other code to try for what it loads itself.
+    /// A program can't go on without its own kernels, but may have a fallback for code that it loads.
     fn refuse_code(&mut self, library: Handle, refusal: Refusal) -> Error {
         if let Refusal::BadImage(_, message) = &refusal {
             match self.registry.libraries.get(&library) {

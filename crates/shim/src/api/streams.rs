@@ -80,7 +80,9 @@ api! {
         create(call, stream, flags, 0)
     }
 
-    fn cudaStreamCreateWithPriority | cuStreamCreateWithPriority(call, stream: Out<Handle>, flags: u32, priority: i32) {
+    fn cudaStreamCreateWithPriority | cuStreamCreateWithPriority(
+        call, stream: Out<Handle>, flags: u32, priority: i32,
+    ) {
         create(call, stream, flags, priority)
     }
 
@@ -125,7 +127,9 @@ api! {
     }
 
     /// Caching, waiting, priority and memory domains: hints, none of which can be read back.
-    fn cudaStreamSetAttribute + ptsz | cuStreamSetAttribute + ptsz(call, stream: Handle, id: u32, value: Handle) {
+    fn cudaStreamSetAttribute + ptsz | cuStreamSetAttribute + ptsz(
+        call, stream: Handle, id: u32, value: Handle,
+    ) {
         describe(call, stream).and_then(|_| require(matches!(id, 1 | 3 | 8..=10) && value != Handle::NULL))
     }
 

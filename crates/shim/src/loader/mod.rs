@@ -58,7 +58,7 @@ extern "C" fn patch_new_objects() {
         objects::for_each(|object| {
             count += 1;
             *seen = (count, object.unloads);
-            // New objects join the end of the list. Each unload may have moved one into the part that was seen.
+            // New objects join the end of the list. Each unload may move one into the part seen.
             if count as u64 + (object.unloads - before.1) <= before.0 as u64 || object.is_shim() {
                 return;
             }
