@@ -70,6 +70,7 @@ impl Place {
     /// Why there is no code here, in GDB's words where it has some.
     pub(crate) fn absence(&self, modules: &[&DebugInfo]) -> String {
         let has_lines = modules.iter().any(|info| !info.module().files.is_empty());
+        let has_functions = modules.iter().any(|info| !info.module().functions.is_empty());
         match self {
             Place::Function { name, .. } if name == "main" => {
                 "Function \"main\" not defined in device code, which is all that warpstep debugs.".to_owned()
@@ -78,7 +79,7 @@ impl Place {
                 format!("Function \"{name}\" not defined in \"{file}\".")
             }
             Place::Function { name, .. } => format!("Function \"{name}\" not defined."),
-            Place::Line { .. } if !modules.is_empty() && !has_lines => NO_LINES.to_owned(),
+            Place::Line { .. } if has_functions && !has_lines => NO_LINES.to_owned(),
             Place::Line { file: Some(file), .. } if find_file(modules, file).is_none() => {
                 format!("No source file named {file}.")
             }

@@ -1,6 +1,8 @@
 //! What names mean at one place in the code, and what one thread has in them.
 
-use debuginfo::{AddressSpace, DebugInfo, Function, Global, Location, Target, Type, TypeKind, Variable};
+use debuginfo::{
+    AddressSpace, DebugInfo, Function, Global, Location, Storage, Target, Type, TypeKind, Variable,
+};
 use engine::{Address, CodePoint, Dim3, Problem, Space, ThreadView};
 
 use crate::value::{Number, builtin};
@@ -52,9 +54,11 @@ impl<'a> Scope<'a> {
     }
 
     fn value_at(&self, ty: Type, location: Option<&Location>) -> Value {
-        match location {
-            Some(location) => Value::stored(ty, location.evaluate(self), self),
-            None => Value::unavailable(ty),
+        match (location.map_or(Storage::Missing, |location| location.evaluate(self)), self.thread) {
+            (Storage::Memory(address), Some((thread, frame))) => {
+                Value::at(ty, thread.as_pointer(frame, Address(address)).0)
+            }
+            (storage, _) => Value::stored(ty, storage, self),
         }
     }
 

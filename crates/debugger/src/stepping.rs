@@ -65,7 +65,7 @@ impl Stepper {
         let line = |level: &Level| (level.position.file, level.position.line);
         match (0..shared).find(|&index| line(&levels[index]) != line(&self.levels[index])) {
             // Branches often join in code that carries the last one's line, which this thread never ran.
-            Some(_) if !function.starts_line(at.statement) && !went_back => self.levels = levels,
+            Some(_) if !function.starts_line(at.statement) && !went_back => {}
             Some(level) => return Some(level),
             None if self.motion == Motion::Step && levels.len() > shared => return Some(shared),
             None => self.levels.truncate(shared),

@@ -1,6 +1,7 @@
 //! One function's code, seen from its source.
 
 use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
 use ptx::{Body, Position, Statement};
@@ -138,11 +139,24 @@ impl Function {
             let Some((start, end)) = &scope.labels else { continue };
             let Some(start) = flow.label(start, 0) else { continue };
             let end = flow.label(end, 0).unwrap_or(self.rows.len());
-            for row in self.rows.get_mut(start..end).unwrap_or_default() {
-                row.scope = index;
-                if !lines_have_calls {
-                    row.innermost.instance = instance;
+            let mut place = |statements, scope| {
+                for row in self.rows.get_mut::<Range<usize>>(statements).unwrap_or_default() {
+                    row.scope = scope;
+                    if !lines_have_calls {
+                        row.innermost.instance = instances[scope];
+                    }
                 }
+            };
+            place(start..end, index);
+            // nvcc marks an inlined call with a jump to its first instruction. The jump has the call's
+            // line, but is left out of the callers' ranges if they start at the same place.
+            if let Some((call, parent)) = scope.call.as_ref().zip(scope.parent)
+                && let Some(marker) = (0..start).rfind(|&before| flow.instruction(before).is_some())
+                && flow.successors(marker).eq([start])
+                && !flow.falls_through(marker)
+                && matches!(&body.statements[marker.saturating_sub(1)], Statement::Loc(loc) if same_line(loc.position, call.at))
+            {
+                place(marker..marker + 1, parent);
             }
         }
     }
@@ -229,7 +243,8 @@ impl Function {
     /// Optimisation can copy a line into several branches, and each instance counts apart.
     pub fn entries(&self, wanted: impl Fn(Level) -> bool) -> Vec<(usize, usize)> {
         let mut members: BTreeMap<Instance, HashMap<usize, usize>> = BTreeMap::new();
-        for statement in self.instructions() {
+        // Code with no `.loc` of its own may only have inherited its line from the text above it.
+        for statement in self.instructions().filter(|&statement| self.starts_line(statement)) {
             for (index, level) in
                 self.levels(statement).into_iter().enumerate().filter(|(_, level)| wanted(*level))
             {
@@ -297,4 +312,8 @@ impl Function {
             self.result.as_ref().map(|(dwarf, offset)| type_entries::read(dwarf, *offset)).transpose()?;
         Ok(ty.filter(|ty| !matches!(ty.resolved(), TypeKind::Void)))
     }
+}
+
+fn same_line(one: Position, other: Position) -> bool {
+    (one.file, one.line) == (other.file, other.line)
 }

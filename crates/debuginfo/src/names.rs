@@ -9,7 +9,9 @@ pub fn demangle(symbol: &str) -> String {
 
 /// A symbol's qualified name alone, such as `ns::add<int>`.
 pub fn qualified_name(symbol: &str) -> String {
-    spell(symbol, DemangleOptions::new().no_return_type().no_params())
+    let name = spell(symbol, DemangleOptions::new().no_return_type().no_params());
+    // The demangler leaves a lambda's qualifier behind.
+    name.strip_suffix(" const").map(str::to_owned).unwrap_or(name)
 }
 
 fn spell(symbol: &str, options: DemangleOptions) -> String {

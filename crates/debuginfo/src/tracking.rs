@@ -45,8 +45,10 @@ impl Track {
             listed: vec![None; count],
             changes: vec![false; count + 1],
         };
-        for span in spans {
-            tracker.add(span);
+        let mut current = None;
+        for (index, span) in spans.iter().enumerate() {
+            current = current.filter(|_| is_belated(flow, &spans[..index], span)).or(Some(&span.location));
+            tracker.add(&span.statements, current.unwrap_or(&span.location));
         }
         let states = tracker.solve();
         let pick = |(state, listed): (Option<Holders>, &Option<u32>)| {
@@ -65,14 +67,14 @@ impl Track {
 }
 
 impl Tracker<'_> {
-    fn add(&mut self, span: &Span) {
-        let (start, end) = (self.reachable(span.statements.start), self.reachable(span.statements.end));
+    fn add(&mut self, statements: &Range<usize>, location: &Location) {
+        let (start, end) = (self.reachable(statements.start), self.reachable(statements.end));
         if start < end {
-            let location = self.intern(&span.location);
-            self.listed[start..end].fill(Some(location));
+            let index = self.intern(location);
+            self.listed[start..end].fill(Some(index));
             // A register that is listed from the function's entry holds nothing until it is written.
             let at_entry = (0..start).all(|index| self.flow.instruction(index).is_none());
-            self.changes[start] |= !(at_entry && span.location.as_register().is_some());
+            self.changes[start] |= !(at_entry && location.as_register().is_some());
             self.changes[end] = true;
         }
     }
@@ -150,6 +152,23 @@ impl Tracker<'_> {
     }
 }
 
+/// Where branches join, the variable is copied to a new register. nvcc sometimes lists that register
+/// only after a later assignment in the same block, and it then holds the old value.
+fn is_belated(flow: &Flow, earlier: &[Span], span: &Span) -> bool {
+    let (Some(register), Some(previous)) = (span.location.as_register(), earlier.last()) else {
+        return false;
+    };
+    let was_listed = |name| earlier.iter().any(|span| span.location.as_register() == Some(name));
+    let block = (0..span.statements.start).rev().filter_map(|index| Some((index, flow.instruction(index)?)));
+    let written = block
+        .take_while(|(_, instruction)| !flow::is_jump(instruction))
+        .find(|(_, instruction)| flow::destinations(instruction).any(|written| written == register));
+    written.is_some_and(|(index, instruction)| {
+        index < previous.statements.start
+            && flow::as_copy(instruction).is_some_and(|(to, from)| was_listed(from) && !was_listed(to))
+    })
+}
+
 fn assign(holders: &mut Holders, location: Option<u32>) {
     let is_same_value = holders.as_ref().zip(location).is_some_and(|(set, location)| set.contains(&location));
     if !is_same_value {
@@ -163,7 +182,8 @@ mod tests {
 
     /// Where the variable is at each probe label, if each listed label starts a range that runs to the next.
     fn track(code: &str, list: &[(&str, &str)], probes: &[&str]) -> Vec<String> {
-        let text = format!(".version 7.0\n.target sm_75\n.func f() {{ .reg .b32 %r<9>; .reg .pred %p; {code} }}");
+        let text =
+            format!(".version 7.0\n.target sm_75\n.func f() {{ .reg .b32 %r<9>; .reg .pred %p; {code} }}");
         let module = ptx::Module::parse("test", text.as_bytes()).unwrap();
         let flow = Flow::new(module.body(0).unwrap().unwrap());
         let at = |label| flow.label(label, 0).unwrap();
@@ -173,7 +193,8 @@ mod tests {
             location: Location::register(register.into()),
         };
         let track = Track::new(&flow, &list.iter().zip(ends).map(span).collect::<Vec<_>>());
-        let register = |probe| track.at(at(probe)).and_then(Location::as_register).map_or("none", |name| name);
+        let register =
+            |probe| track.at(at(probe)).and_then(Location::as_register).map_or("none", |name| name);
         probes.iter().map(|probe| register(probe).to_owned()).collect()
     }
 
@@ -183,6 +204,13 @@ mod tests {
                     other: bra join; join: ret;";
         let found = track(code, &[("a", "%r1"), ("b", "%r2")], &["first", "b", "other", "join"]);
         assert_eq!(found, ["none", "%r2", "%r1", "none"]);
+    }
+
+    #[test]
+    fn a_join_that_is_listed_late_does_not_undo_an_assignment() {
+        let code = "mov.u32 %r1, 1; a: bra join; join: mov.u32 %r2, %r1; add.u32 %r3, %r2, 1;
+                    b: mov.u32 %r4, 0; late: mov.u32 %r5, 0; end: ret;";
+        assert_eq!(track(code, &[("a", "%r1"), ("b", "%r3"), ("late", "%r2")], &["end"]), ["%r3"]);
     }
 
     #[test]

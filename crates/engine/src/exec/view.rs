@@ -137,6 +137,18 @@ impl ThreadView<'_> {
         }
     }
 
+    /// The address of a frame's local variable as the program's own pointers to it have it, with its
+    /// object inside. Any other address is unchanged.
+    pub fn as_pointer(&self, frame: usize, address: Address) -> Address {
+        let tagged = self.frames().nth(frame).filter(|_| address.is_local()).and_then(|frame| {
+            let (plain, base) = (LocalAddress::decode(address), frame.base * 4);
+            let locals = &self.launched.kernel.code.function_at(frame.pc).names.locals;
+            let object = *locals.get(&plain.offset.cast_unsigned().checked_sub(base)?)?;
+            (plain.object == 0).then(|| LocalAddress { object, frame: base, ..plain }.encode())
+        });
+        tagged.unwrap_or(address)
+    }
+
     /// Like `cvta`. An address that is generic already is unchanged.
     pub fn to_generic(&self, space: Space, address: u64) -> Address {
         if address >> 32 == 0 && address != 0 { Address(address).generic(space) } else { Address(address) }
