@@ -2,18 +2,20 @@
 
 use std::ffi::OsString;
 use std::fs::File;
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use anyhow::{Result, anyhow, bail};
 use debugger::{Exit, Link};
 use ptx::LoadProblem;
-use rustix::process::Signal;
+use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::console::complain;
 use super::{interrupt, plain};
 use crate::launcher::{Ending, Program, Session};
+use crate::opencl_options::OpenClOptions;
 
 pub enum Arguments {
     /// From `--args`, passed on as they are.
@@ -61,10 +63,14 @@ pub fn modules(path: &Path) -> Vec<ptx::Module> {
 }
 
 /// Dropping it kills the program.
-pub struct Process(Arc<Program>);
+pub struct Process {
+    program: Arc<Program>,
+    /// A pidfd for each process that is using a device, which may be one that the program started.
+    clients: Arc<Mutex<Vec<Weak<OwnedFd>>>>,
+}
 
 impl Process {
-    pub fn start(path: &Path, arguments: &Arguments, link: Link) -> Result<Process> {
+    pub fn start(path: &Path, arguments: &Arguments, opencl: &OpenClOptions, link: Link) -> Result<Process> {
         let mut command =
             Command::new(if let Arguments::Shell(_) = arguments { Path::new("/bin/sh") } else { path });
         match arguments {
@@ -72,12 +78,21 @@ impl Process {
             Arguments::Shell(text) => command.arg("-c").arg(format!("exec \"$0\" {text}")).arg(path),
         };
         interrupt::shield(&mut command);
-        let engine = engine::Options { mode: engine::Mode::Debug, isa: crate::isa::chosen()? };
-        let (config, devices) = (device::Config { engine, log_calls: false }, link.clone());
+        let engine = engine::Options {
+            mode: engine::Mode::Debug,
+            isa: crate::isa::chosen()?,
+            checks: engine::Checks::USUAL,
+        };
+        let settings = protocol::Settings { debug: true, ..opencl.settings() };
+        let (config, devices) = (device::Config { engine, log_calls: false, settings }, link.clone());
+        let clients = Arc::<Mutex<Vec<_>>>::default();
+        let known = clients.clone();
         let session = Session::start(command, move |client| {
+            let pidfd = pidfd_open(client.pid, PidfdFlags::empty()).map(Arc::new);
+            known.lock().unwrap_or_else(PoisonError::into_inner).extend(pidfd.iter().map(Arc::downgrade));
             device::serve(client.stream, &config, &mut devices.supervisor())
         })?;
-        let process = Process(session.program());
+        let process = Process { program: session.program(), clients };
         std::thread::spawn(move || match session.wait() {
             Ok(Ending::Exited(code)) => link.exited(Exit::Code(code)),
             Ok(Ending::Killed(signal)) => link.exited(Exit::Signal(signal)),
@@ -88,17 +103,27 @@ impl Process {
 
     /// As GDB names it.
     pub fn title(&self) -> String {
-        format!("Inferior 1 (process {})", self.0.pid().as_raw_pid())
+        format!("Inferior 1 (process {})", self.program.pid().as_raw_pid())
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.program.signal(signal);
+        for pidfd in
+            self.clients.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade)
+        {
+            // It may have ended already.
+            let _ = pidfd_send_signal(&pidfd, signal);
+        }
     }
 
     /// Stops or resumes its host code.
     pub fn set_paused(&self, is_paused: bool) {
-        self.0.signal(if is_paused { Signal::STOP } else { Signal::CONT });
+        self.signal(if is_paused { Signal::STOP } else { Signal::CONT });
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
-        self.0.signal(Signal::KILL);
+        self.signal(Signal::KILL);
     }
 }

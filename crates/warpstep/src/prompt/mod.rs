@@ -42,6 +42,7 @@ struct Prompt {
     settings: Settings,
     program: Option<PathBuf>,
     arguments: Arguments,
+    opencl: crate::opencl_options::OpenClOptions,
     process: Option<Process>,
     /// Whether the process is stopped in host code.
     is_paused: bool,
@@ -74,6 +75,7 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
         settings: Settings::default(),
         program: None,
         arguments: Arguments::Words(options.arguments),
+        opencl: crate::opencl_options::OpenClOptions::parse(options.opencl)?,
         process: None,
         is_paused: false,
         listing: Listing::default(),
@@ -101,6 +103,12 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
         prompt.converse()?;
     }
     Ok(if prompt.has_failed { crate::failure::STATUS } else { prompt.status.unwrap_or(u8::from(!succeeded)) })
+}
+
+impl Drop for Prompt {
+    fn drop(&mut self) {
+        self.end_run();
+    }
 }
 
 impl Prompt {

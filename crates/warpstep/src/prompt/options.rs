@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 
+use crate::opencl_options::OpenClOptions;
+
 pub const USAGE: &str = "\
 Debug a program's kernels, with GDB's and cuda-gdb's commands
 
@@ -19,7 +21,10 @@ Options:
   -batch        Exit after those commands, with status 1 if the last one failed
   -q            Leave out the greeting
   -nx, -nw      Accepted for GDB's sake: there is no init file and no window
-  -h, --help    Print help";
+  -h, --help    Print help
+
+OpenCL:
+  --build-options, --max-wgsize, --local-mem-size and --global-mem-size, as for `warpstep run`";
 
 #[derive(Default)]
 pub struct Options {
@@ -30,6 +35,8 @@ pub struct Options {
     pub actions: Vec<Action>,
     pub program: Option<PathBuf>,
     pub arguments: Vec<OsString>,
+    /// For [`OpenClOptions::parse`].
+    pub opencl: Vec<OsString>,
 }
 
 pub enum Action {
@@ -65,6 +72,9 @@ impl Options {
                         words.next().with_context(|| format!("`{text}` needs a program after it"))?,
                     )?;
                     options.arguments.extend(&mut words);
+                }
+                _ if OpenClOptions::NAMES.contains(&name) => {
+                    options.opencl.extend([format!("--{name}").into(), value()?])
                 }
                 _ => bail!("`{text}` is not an option of `warpstep debug`; see `warpstep debug --help`"),
             }

@@ -53,7 +53,7 @@ impl Prompt {
         if self.is_interactive {
             show!("Starting program: {} {}", path.display(), self.arguments);
         }
-        let started = Process::start(&path, &self.arguments, self.debugger.start());
+        let started = Process::start(&path, &self.arguments, &self.opencl, self.debugger.start());
         self.process = Some(started.inspect_err(|_| self.debugger.abandon())?);
         self.go(Motion::Continue).map(drop)
     }
@@ -109,7 +109,7 @@ impl Prompt {
     }
 
     /// The process dies first, or it would complain that its device has gone.
-    fn end_run(&mut self) {
+    pub(super) fn end_run(&mut self) {
         (self.process, self.announced, self.is_paused) = (None, None, false);
         self.debugger.abandon();
     }

@@ -1,0 +1,101 @@
+//! `warpstep debug` on real programs. Each `.gdb` script has its reviewed transcript beside it.
+
+mod invocation;
+mod random_flow;
+mod terminal;
+
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::support::{compile, fixture, nvcc, run, warpstep};
+
+/// The kernels to step through, built with these flags.
+fn control(flags: &[&str]) -> PathBuf {
+    nvcc("debug/control.cu", flags)
+}
+
+fn clang_ptx() -> PathBuf {
+    let mut clang = Command::new("clang-22");
+    clang.args(["-x", "cuda", "--cuda-device-only", "-nocudainc", "-nocudalib", "--cuda-gpu-arch=sm_75"]);
+    clang.args(["-Xclang", "-target-feature", "-Xclang", "+ptx78", "-g", "-O0", "-S"]);
+    compile("clang.ptx", clang.arg(fixture("debug/clang.cu")))
+}
+
+/// Runs each line of a script as a command of its own, so that an error doesn't end it.
+fn check_script(name: &str, program: &[&OsStr]) {
+    let mut debug = Command::new("sh");
+    debug.args(["-c", "exec \"$@\" 2>&1", "sh"]).arg(warpstep(&[]).get_program()).args(["debug", "-batch"]);
+    for line in std::fs::read_to_string(fixture(format!("debug/{name}.gdb"))).unwrap().lines() {
+        let prompt = if line.starts_with('#') { "" } else { "(warpstep) " };
+        debug.arg("-ex").arg(format!("echo {prompt}{}\\n", line.replace('\\', "\\\\"))).args(["-ex", line]);
+    }
+    debug.args(program.first().map(|_| "--args")).args(program).current_dir(fixture("debug"));
+    let mut transcript = steady(&run(&mut debug).stdout).replace(fixture("debug/").to_str().unwrap(), "");
+    for folder in program.iter().filter_map(|path| Path::new(path).parent()?.to_str()) {
+        transcript = transcript.replace(folder, "BUILD");
+    }
+    insta::with_settings!({snapshot_path => ".", prepend_module_to_snapshot => false, omit_expression => true}, {
+        insta::assert_snapshot!(name, transcript);
+    });
+}
+
+/// Hides what depends on the compiler's version or on the run: addresses, process ids and header lines.
+/// Of a finding's report, which has tests of its own, only the first line stays.
+fn steady(transcript: &str) -> String {
+    let mut is_in_report = false;
+    let transcript: &String = &transcript
+        .split_inclusive('\n')
+        .filter(|line| {
+            let is_shown = !is_in_report;
+            is_in_report = line.starts_with("error[") || (is_in_report && *line != "\n");
+            is_shown
+        })
+        .collect();
+    let is_address = |before: &str, digits: usize| digits > 8 || before.ends_with(" at ");
+    let mut text = hide(transcript, "0x", is_address);
+    for marker in ["(process ", ".hpp:"] {
+        text = hide(&text, marker, |_, _| true);
+    }
+    text
+}
+
+/// Replaces the digits after each `marker` for which `wanted` holds of the text before and their count.
+fn hide(text: &str, marker: &str, wanted: impl Fn(&str, usize) -> bool) -> String {
+    let mut parts = text.split(marker);
+    let mut hidden = parts.next().unwrap().to_owned();
+    for part in parts {
+        let rest = part.trim_start_matches(|c: char| c.is_ascii_hexdigit());
+        let kept =
+            if wanted(&hidden, part.len() - rest.len()) { format!("_{rest}") } else { part.to_owned() };
+        hidden = hidden + marker + &kept;
+    }
+    hidden
+}
+
+macro_rules! scripts {
+    ($($name:ident: [$($word:expr),*];)*) => {
+        $(#[test] fn $name() { check_script(stringify!($name), &[$($word.as_os_str()),*]) })*
+    };
+}
+
+scripts! {
+    commands: [];
+    expressions: [];
+    variables: [nvcc("debug/values.cu", &["-G"])];
+    stepping: [control(&["-G"])];
+    breakpoints: [control(&["-G"])];
+    divergence: [control(&["-G"])];
+    barriers: [control(&["-G"])];
+    findings: [control(&["-G"])];
+    lines_only: [control(&["-lineinfo"])];
+    no_information: [control(&[])];
+    clang: [nvcc("debug/loader.cu", &[]), clang_ptx()];
+    linked: [linked_program()];
+}
+
+fn linked_program() -> PathBuf {
+    let callee = nvcc("debug/linked.cu", &["-G", "-dc", "-DCALLEE"]);
+    let object = crate::support::generated("callee.o", std::fs::read(callee).unwrap());
+    nvcc("debug/linked.cu", &["-G", "-rdc=true", object.to_str().unwrap()])
+}
