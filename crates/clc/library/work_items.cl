@@ -1,0 +1,58 @@
+// Work-item functions, barriers and fences. `abi::environment` gives the values of %envreg3 to %envreg9.
+
+#define GROUP_ID (uint3)(__nvvm_read_ptx_sreg_ctaid_x(), REGISTER("ctaid.y"), REGISTER("ctaid.z"))
+#define GROUPS (uint3)(__nvvm_read_ptx_sreg_nctaid_x(), REGISTER("nctaid.y"), REGISTER("nctaid.z"))
+
+HELPER uint on_axis(uint3 values, uint axis, uint beyond) {
+  return axis == 0 ? values.x : axis == 1 ? values.y : axis == 2 ? values.z : beyond;
+}
+
+BUILTIN uint get_work_dim(void) { return REGISTER("envreg3"); }
+BUILTIN size_t get_local_id(uint axis) { return on_axis(LOCAL_ID, axis, 0); }
+BUILTIN size_t get_local_size(uint axis) { return on_axis(LOCAL_SIZE, axis, 1); }
+BUILTIN size_t get_enqueued_local_size(uint axis) { return get_local_size(axis); }
+BUILTIN size_t get_group_id(uint axis) { return on_axis(GROUP_ID, axis, 0); }
+BUILTIN size_t get_num_groups(uint axis) { return on_axis(GROUPS, axis, 1); }
+BUILTIN size_t get_global_size(uint axis) { return get_num_groups(axis) * get_local_size(axis); }
+
+BUILTIN size_t get_global_offset(uint axis) {
+  uint3 low = (uint3)(REGISTER("envreg4"), REGISTER("envreg6"), REGISTER("envreg8"));
+  uint3 high = (uint3)(REGISTER("envreg5"), REGISTER("envreg7"), REGISTER("envreg9"));
+  return (size_t)on_axis(high, axis, 0) << 32 | on_axis(low, axis, 0);
+}
+
+HELPER size_t place(uint axis) { return get_group_id(axis) * get_local_size(axis) + get_local_id(axis); }
+
+BUILTIN size_t get_global_id(uint axis) { return place(axis) + get_global_offset(axis); }
+BUILTIN size_t get_local_linear_id(void) { return local_linear_id(); }
+
+BUILTIN size_t get_global_linear_id(void) {
+  return (place(2) * get_global_size(1) + place(1)) * get_global_size(0) + place(0);
+}
+
+BUILTIN void barrier(cl_mem_fence_flags flags) { __syncthreads(); }
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { __syncthreads(); }
+
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
+  if (scope == memory_scope_device) __nvvm_membar_gl();
+  __syncthreads();
+}
+
+BUILTIN void wait_group_events(int count, event_t *events) { __syncthreads(); }
+
+BUILTIN void mem_fence(cl_mem_fence_flags flags) {
+  if (flags & CLK_GLOBAL_MEM_FENCE) __nvvm_membar_gl();
+  else __nvvm_membar_cta();
+}
+
+BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
+BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
+
+BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order, memory_scope scope) {
+  if (order != memory_order_relaxed) mem_fence(scope == memory_scope_device ? flags : CLK_LOCAL_MEM_FENCE);
+}
+
+// clang calls this for a sampler that the source declares. A sampler is just its bits.
+__attribute__((always_inline)) constant void *__translate_sampler_initializer(int bits) {
+  return (constant void *)(size_t)bits;
+}

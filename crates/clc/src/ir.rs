@@ -1,0 +1,112 @@
+//! Small changes to LLVM IR as clang prints it: one declaration or function header to a line.
+
+use std::collections::HashMap;
+
+/// clang puts a kernel's code in a function with this prefix, which the kernel and other kernels call.
+const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+const KERNEL_MARK: &str = " ptx_kernel ";
+
+/// The name of the function that a `define` or `declare` line is about.
+pub fn function_name(line: &str) -> Option<&str> {
+    let rest = line.split_once('@')?.1;
+    match rest.strip_prefix('"') {
+        Some(quoted) => quoted.split('"').next(),
+        None => rest.split('(').next(),
+    }
+}
+
+pub fn declared(ir: &str) -> impl Iterator<Item = &str> {
+    ir.lines().filter(|line| line.starts_with("declare ")).filter_map(function_name)
+}
+
+pub fn kernel_headers(ir: &str) -> impl Iterator<Item = &str> {
+    ir.lines().filter(|line| line.starts_with("define ") && line.contains(KERNEL_MARK))
+}
+
+/// What a name of the IR's is called in PTX, which has only ASCII names, and none that is just `_`.
+pub fn symbol(name: &str) -> String {
+    if name == "_" { "_$".into() } else { name.replace('\\', "$") }
+}
+
+/// Makes one of the program's `units` ready for linking.
+pub fn prepare(ir: &str, optimise: bool, units: &[&str]) -> String {
+    // A kernel that nothing calls takes over its body, so that users see one frame.
+    let is_called = |body: &&str| {
+        let mentions = [format!("@{BODY_PREFIX}{body}("), format!("@\"{BODY_PREFIX}{body}\"(")];
+        units.iter().flat_map(|unit| mentions.iter().flat_map(|it| unit.matches(it.as_str()))).count() > 2
+    };
+    let kernels = kernel_headers(ir).filter_map(|header| Some((function_name(header)?, header)));
+    let merged: HashMap<&str, &str> = kernels.filter(|(name, _)| !is_called(name)).collect();
+
+    let mut out = String::with_capacity(ir.len());
+    let mut lines = ir.lines();
+    while let Some(line) = lines.next() {
+        let name = line.strip_prefix("define ").and_then(function_name);
+        let line = match name {
+            Some(name) if merged.contains_key(name) => {
+                lines.find(|&line| line == "}");
+                continue;
+            }
+            Some(name) => match name.strip_prefix(BODY_PREFIX).and_then(|name| merged.get(name)) {
+                Some(header) => merged_header(header, line),
+                None => with_linkage(line, optimise, units.len() == 1),
+            },
+            None if line.contains(BODY_PREFIX) => without_merged_name(line, &merged),
+            None => line.to_owned(),
+        };
+        out += &if line.starts_with('!') { line } else { with_ptx_names(&line) };
+        out.push('\n');
+    }
+    out
+}
+
+/// The kernel's header, with the body's debug information.
+fn merged_header(kernel: &str, body: &str) -> String {
+    let subprogram = |header: &str| {
+        let node = header.split_once(" !dbg ").and_then(|(_, rest)| rest.split(' ').next());
+        node.map(|node| format!(" !dbg {node} ")).unwrap_or_default()
+    };
+    kernel.replacen(&subprogram(kernel), &subprogram(body), 1)
+}
+
+fn without_merged_name(line: &str, merged: &HashMap<&str, &str>) -> String {
+    let field = format!("linkageName: \"{BODY_PREFIX}");
+    let parts = line.split_once(&field).and_then(|(before, rest)| Some((before, rest.split_once("\", ")?)));
+    match parts {
+        Some((before, (name, after))) if merged.contains_key(name) => {
+            let symbol = symbol(name);
+            let field = if symbol == name { String::new() } else { format!("linkageName: \"{symbol}\", ") };
+            [before, &field, after].concat()
+        }
+        _ => line.to_owned(),
+    }
+}
+
+fn with_linkage(header: &str, optimise: bool, alone: bool) -> String {
+    let rest = |prefix| header.strip_prefix(prefix).filter(|_| !header.contains(KERNEL_MARK));
+    if let Some(rest) = rest("define available_externally ") {
+        // A C99 `inline` function, which must have a body even where it isn't inlined.
+        format!("define linkonce_odr {rest}")
+    } else if let Some(rest) = rest("define dso_local ").filter(|_| optimise && alone) {
+        format!("define internal {rest}")
+    } else if let Some(rest) = rest("define dso_local ").filter(|_| !optimise && !alone) {
+        // It may be `inline` in a header that several sources include.
+        format!("define weak_odr {rest}")
+    } else {
+        header.to_owned()
+    }
+}
+
+/// Renames the globals that a line mentions outside its strings.
+fn with_ptx_names(line: &str) -> String {
+    let mut is_name = false;
+    let pieces = line.split('"').enumerate().map(|(index, piece)| match index % 2 {
+        0 => {
+            is_name = piece.ends_with('@');
+            piece.replace("@printf(", "@__warpstep_printf(").replace("@_(", "@_$(")
+        }
+        _ if is_name => symbol(piece),
+        _ => piece.to_owned(),
+    });
+    pieces.collect::<Vec<_>>().join("\"")
+}
