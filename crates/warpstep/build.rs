@@ -1,7 +1,7 @@
 //! Builds the libraries that the launcher preloads, and lists them in `preloads.rs` to be embedded.
 //!
 //! The loader satisfies `DT_NEEDED` and `dlopen` with any loaded library of that soname. So the shim is
-//! named as the driver, and empty libraries that depend on it take CUDA's other names.
+//! named as the driver, and empty libraries that depend on it take the other names of CUDA and OpenCL.
 
 use std::env;
 use std::error::Error;
@@ -13,19 +13,22 @@ use std::process::Command;
 const SHIM_NAME: &str = "libcuda.so.1";
 /// Programs linked with the shared runtime also ask for a symbol version of this name.
 const RUNTIME_NAME: &str = "libcudart.so.13";
-const OTHER_NAMES: [&str; 3] = [RUNTIME_NAME, "libcudart.so", "libcuda.so"];
+const OTHER_NAMES: [&str; 5] = [RUNTIME_NAME, "libcudart.so", "libcuda.so", "libOpenCL.so.1", "libOpenCL.so"];
+/// The symbol versions of OpenCL's loader.
+const OPENCL_VERSIONS: [&str; 7] = ["1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "3.0"];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["build.rs", "../shim", "../protocol", "../../Cargo.toml", "../../Cargo.lock"] {
+    for input in ["build.rs", "../clc", "../shim", "../protocol", "../../Cargo.toml", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let shim = out.join(SHIM_NAME);
     fs::copy(build_shim(&out)?, &shim)?;
     let versions = out.join("versions");
-    fs::write(&versions, format!("{RUNTIME_NAME} {{ }};\n"))?;
+    let opencl = OPENCL_VERSIONS.map(|version| format!("OPENCL_{version} {{ }};\n")).concat();
+    fs::write(&versions, format!("{RUNTIME_NAME} {{ }};\n{opencl}"))?;
     for name in OTHER_NAMES {
         let mut link = Command::new(env::var_os("RUSTC_LINKER").unwrap_or_else(|| OsString::from("cc")));
         link.args(["-shared", "-nostdlib", "-s", "-Wl,--no-as-needed,-z,noexecstack"]).arg(&shim);

@@ -8,17 +8,21 @@
 mod channel;
 mod handshake;
 mod maps;
+mod range;
 mod region;
 mod reply;
 mod request;
 mod ring;
+mod settings;
 
 pub use channel::Channel;
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};
+pub use range::*;
 pub use region::{Extent, Region};
 pub use reply::*;
 pub use request::*;
+pub use settings::Settings;
 
 /// Changes whenever the encoding or meaning of a message does.
 pub const VERSION: u32 = 1;

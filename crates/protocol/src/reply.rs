@@ -19,6 +19,7 @@ pub enum Reply {
     Pending(Tick),
     /// Nothing was done, as the request has a bug. Ask again with the call site, for the finding.
     WhoCalls,
+    Settings(crate::Settings),
     Allocated {
         address: u64,
         pages: Option<Pages>,
@@ -77,6 +78,8 @@ pub struct KernelInfo {
     pub required_threads: Option<[u32; 3]>,
     /// The architecture that it was compiled for, such as 75.
     pub target: u32,
+    /// Whether each launch should come with its call site.
+    pub wants_sites: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -104,6 +104,7 @@ pub struct Launch {
     pub dynamic_shared: u32,
     pub cooperative: bool,
     pub arguments: Vec<u8>,
+    pub range: Option<crate::Range>,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -122,6 +123,7 @@ pub enum Request {
     Note(String),
     /// The client can't go on, through warpstep's fault or a limit of it.
     Fail(String),
+    Settings,
 
     /// `tag` is the client's own, and comes back in [`crate::Allocation`].
     Allocate {

@@ -1,4 +1,4 @@
-//! The library that is preloaded into the user's program, and turns its CUDA calls into messages.
+//! The library that is preloaded into the user's program, and turns its GPU calls into messages.
 //!
 //! It exports the runtime's and the driver's functions, and patches any other copy of them to jump here.
 //! It runs no kernels. A panic ends the process, so nothing unwinds into C. A process that calls no CUDA
@@ -13,6 +13,7 @@ mod ffi;
 mod images;
 mod lifetime;
 mod loader;
+mod opencl;
 mod pages;
 mod properties;
 mod state;

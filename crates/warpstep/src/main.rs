@@ -6,6 +6,7 @@ mod failure;
 mod inspect;
 mod isa;
 mod launcher;
+mod opencl_options;
 mod prompt;
 mod report;
 mod run;

@@ -2,13 +2,13 @@
 
 use std::io::{Read, Write};
 
-use protocol::{Extent, Region, Reply, Request, Transfer};
+use protocol::{Extent, Refusal, Region, Reply, Request, Transfer};
 
 use super::devices::device;
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Extent3, Handle, In, PitchedPointer, Pointer, api, host_memory};
-use crate::state::connected;
+use crate::state::{State, connected};
 
 // `cudaMemcpyKind`
 const TO_DEVICE: u32 = 1;
@@ -44,6 +44,17 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
     }
     let transfer = Transfer { queue, to, extent, blocking: !call.is_async() };
     let (mut state, reply) = call.ask(state, context, Request::Copy { transfer, from })?;
+    Ok(exchange_rows(&mut state, context, reply, (to, from), extent)?)
+}
+
+/// Does the client's share of a copy, as the device's reply says.
+pub fn exchange_rows(
+    state: &mut State,
+    context: Handle,
+    reply: Reply,
+    (to, from): (Region, Region),
+    extent: Extent,
+) -> std::result::Result<(), Refusal> {
     let rows = |region: Region| region.rows(extent).map(move |row| host_memory(region.address + row));
     let width = extent.width as usize;
     match reply {

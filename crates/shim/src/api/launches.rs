@@ -130,6 +130,7 @@ fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, ext
     let kernel = state.ready_kernel(call, context, function)?;
     check(call, kernel, shape)?;
     let launch = Launch {
+        range: None,
         queue,
         kernel: kernel.id,
         grid: extents(shape.grid),
@@ -138,7 +139,8 @@ fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, ext
         cooperative: shape.cooperative,
         arguments: gather(&kernel.info.parameters, arguments, extra)?,
     };
-    state.post(context, Request::Launch(launch));
+    let site = kernel.info.wants_sites.then(|| crate::call_site::capture(call.name()));
+    state.post_from(site, context, Request::Launch(launch));
     Ok(())
 }
 
@@ -172,22 +174,27 @@ extern "C" fn __cudaPopCallConfiguration(
 
 api! {
     fn cudaLaunchKernel + ptsz | __cudaLaunchKernel + ptsz | cudaLaunchCooperativeKernel + ptsz(
-        call, function: Pointer, grid: Dim3, block: Dim3, arguments: Arguments, dynamic_shared: u64, stream: Handle,
+        call, function: Pointer, grid: Dim3, block: Dim3, arguments: Arguments,
+        dynamic_shared: u64, stream: Handle,
     ) {
         let cooperative = call.name() == "cudaLaunchCooperativeKernel";
-        launch(call, function, Shape { grid, block, dynamic_shared, stream, cooperative }, arguments, In::NULL)
+        let shape = Shape { grid, block, dynamic_shared, stream, cooperative };
+        launch(call, function, shape, arguments, In::NULL)
     }
 
     fn cudaLaunchKernelExC + ptsz(call, config: In<Config<u64>>, function: Pointer, arguments: Arguments) {
         launch(call, function, config.get()?.shape(call)?, arguments, In::NULL)
     }
 
-    fn cuLaunchKernelEx + ptsz(call, config: In<Config<u32>>, function: Pointer, arguments: Arguments, extra: Arguments) {
+    fn cuLaunchKernelEx + ptsz(
+        call, config: In<Config<u32>>, function: Pointer, arguments: Arguments, extra: Arguments,
+    ) {
         launch(call, function, config.get()?.shape(call)?, arguments, extra)
     }
 
     fn cuLaunchKernel + ptsz(
-        call, function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        call, function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32,
+        block_x: u32, block_y: u32, block_z: u32,
         dynamic_shared: u32, stream: Handle, arguments: Arguments, extra: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
@@ -196,7 +203,8 @@ api! {
     }
 
     fn cuLaunchCooperativeKernel + ptsz(
-        call, function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
+        call, function: Pointer, grid_x: u32, grid_y: u32, grid_z: u32,
+        block_x: u32, block_y: u32, block_z: u32,
         dynamic_shared: u32, stream: Handle, arguments: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));

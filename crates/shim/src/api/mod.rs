@@ -22,6 +22,7 @@ mod streams;
 
 pub use callbacks::Callbacks;
 pub use contexts::Context;
+pub use copies::exchange_rows;
 pub use events::Event;
 pub use linker::Linker;
 pub use pools::Pools;

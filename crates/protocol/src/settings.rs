@@ -1,0 +1,30 @@
+//! What the user has asked of the device, for a client that compiles its own kernels.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Settings {
+    /// Added to the options of every compilation.
+    pub build_options: Vec<u8>,
+    /// Whether kernels should describe their variables, and not be optimised.
+    pub debug: bool,
+    pub max_block_threads: u32,
+    /// For each block.
+    pub shared_bytes: u32,
+    pub memory_bytes: u64,
+    /// Whether a launch of a [`crate::Range`] runs only its first and last block.
+    pub ends_only: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Settings {
+        Settings {
+            build_options: Vec::new(),
+            debug: false,
+            max_block_threads: 1024,
+            shared_bytes: 48 << 10,
+            memory_bytes: crate::MEMORY_CAPACITY,
+            ends_only: false,
+        }
+    }
+}

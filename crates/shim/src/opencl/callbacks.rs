@@ -1,0 +1,134 @@
+//! Calls back into the program. None is made with the lock held, so each may call the API.
+//!
+//! An event's callbacks run on a thread of ours. The others run on the caller's, as its call ends.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::thread::{self, Thread};
+use std::time::{Duration, Instant};
+
+use opencl_sys::*;
+
+use super::events::Event;
+use super::export::{Function, cl};
+use super::objects::Object;
+use super::runtime::{locked, runtime, unlocked, wait_until};
+use super::status::{Result, require};
+use crate::ffi::{Handle, Pointer};
+
+/// How long a wait for commands also waits for their callbacks. Many programs count on these having run,
+/// but a callback may itself be waiting for the caller.
+const GRACE: Duration = Duration::from_millis(50);
+
+/// It is given an object and the program's own pointer.
+pub type Notify = Function<Option<extern "C" fn(Handle, Pointer)>>;
+type EventFunction = extern "C" fn(Handle, i32, Pointer);
+type Due = Box<dyn FnOnce() + Send>;
+
+struct Watch {
+    event: Rc<Event>,
+    status: i32,
+    function: EventFunction,
+    data: Pointer,
+}
+
+impl Watch {
+    /// Whether its event gets there with no further call of the program's.
+    fn is_near(&self) -> bool {
+        self.event.mark.is_under_way() || self.event.mark.known_status() <= self.status
+    }
+}
+
+#[derive(Default)]
+pub struct Callbacks {
+    due: RefCell<Vec<Due>>,
+    watches: RefCell<VecDeque<Watch>>,
+    thread: OnceCell<Thread>,
+    is_calling: Cell<bool>,
+}
+
+impl Callbacks {
+    pub fn after_call(&self, callback: impl FnOnce() + Send + 'static) {
+        self.due.borrow_mut().push(Box::new(callback));
+    }
+
+    pub fn take_due(&self) -> Vec<Due> {
+        self.due.take()
+    }
+
+    /// An event's status has changed.
+    pub fn wake(&self) {
+        self.thread.get().into_iter().for_each(Thread::unpark);
+    }
+
+    /// Gives the callbacks that can run now the time to do so.
+    pub fn settle(&self) {
+        if self.thread.get().is_some_and(|thread| thread.id() != thread::current().id()) {
+            let start = Instant::now();
+            let is_busy = || self.is_calling.get() || self.watches.borrow().iter().any(Watch::is_near);
+            wait_until(|| !is_busy() || start.elapsed() > GRACE);
+        }
+    }
+
+    /// Whether there was one to call.
+    fn call_next(&self) -> bool {
+        let next = self.watches.borrow().iter().position(Watch::is_near);
+        let Some(watch) = next.and_then(|index| self.watches.borrow_mut().remove(index)) else {
+            return false;
+        };
+        self.is_calling.set(true);
+        let Watch { event, status, function, data } = watch;
+        let failure = if event.mark.is_under_way() { event.mark.wait() } else { event.mark.known_status() };
+        let (handle, status) = (event.handle(), if failure < 0 { failure } else { status });
+        unlocked(|| function(handle, status, data));
+        self.is_calling.set(false);
+        true
+    }
+
+    fn start_thread(&self) -> Result {
+        if self.thread.get().is_none() {
+            // The usual size for a C program's threads.
+            let builder = thread::Builder::new().name("opencl-events".to_owned()).stack_size(8 << 20);
+            let started = builder.spawn(|| {
+                loop {
+                    if !locked("clSetEventCallback", || runtime().callbacks.call_next()) {
+                        thread::park();
+                    }
+                }
+            });
+            let _ = self.thread.set(started.map_err(|_| CL_OUT_OF_HOST_MEMORY)?.thread().clone());
+        }
+        Ok(())
+    }
+}
+
+/// What to call when an object is destroyed.
+#[derive(Default)]
+pub struct Destructors(RefCell<Vec<(extern "C" fn(Handle, Pointer), Pointer)>>);
+
+impl Destructors {
+    pub fn add(&self, function: Notify, data: Pointer) -> Result {
+        self.0.borrow_mut().push((function.0.ok_or(CL_INVALID_VALUE)?, data));
+        Ok(())
+    }
+
+    /// The latest comes first.
+    pub fn fire(&self, object: Handle) {
+        for (function, data) in self.0.take().into_iter().rev() {
+            runtime().callbacks.after_call(move || function(object, data));
+        }
+    }
+}
+
+cl! {
+    status clSetEventCallback(event: Handle, status: i32, function: Function<Option<EventFunction>>, data: Pointer) {
+        let (event, function) = (Event::find(event)?, function.0.ok_or(CL_INVALID_VALUE)?);
+        require([CL_SUBMITTED, CL_RUNNING, CL_COMPLETE].contains(&status), CL_INVALID_VALUE)?;
+        let callbacks = &runtime().callbacks;
+        callbacks.start_thread()?;
+        callbacks.watches.borrow_mut().push_back(Watch { event, status, function, data });
+        callbacks.wake();
+        Ok(())
+    }
+}

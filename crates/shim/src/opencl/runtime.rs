@@ -1,0 +1,152 @@
+//! The state of the API, behind one lock that a call holds from start to end.
+//!
+//! So objects are plain `Rc`s and cells. A call lets go only inside [`unlocked`], whose closure can't
+//! carry any of them.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+
+use protocol::{CallSite, Message, Refusal, Reply, Request, Settings};
+
+use super::callbacks::Callbacks;
+use super::commands::Command;
+use super::objects::Objects;
+use crate::call::{Call, Patience, expect_reply};
+use crate::ffi::Handle;
+use crate::state::{self, Locked, PRIMARY};
+use crate::{call_site, lifetime};
+
+#[derive(Default)]
+pub struct Runtime {
+    pub objects: RefCell<Objects>,
+    /// Commands that wait for a user event, directly or not, in the order of their calls.
+    pub held: RefCell<Vec<Command>>,
+    pub callbacks: Callbacks,
+    /// The bytes of all live buffers and images.
+    pub allocated: Cell<u64>,
+    /// The API function that has the lock.
+    function: Cell<&'static str>,
+    /// While a held command is sent: the call that made it.
+    pub site: RefCell<Option<CallSite>>,
+    /// What the call that is failing returns instead of null.
+    pub made_despite_error: Cell<Option<Handle>>,
+    settings: OnceCell<Settings>,
+}
+
+#[derive(Default)]
+struct Guarded {
+    lock: Mutex<()>,
+    runtime: Runtime,
+}
+
+type Access = (MutexGuard<'static, ()>, &'static Runtime);
+
+/// Null at first, and again in a forked child, which has a device of its own.
+static CURRENT: AtomicPtr<Guarded> = AtomicPtr::new(std::ptr::null_mut());
+
+thread_local! {
+    static ACCESS: RefCell<Option<ManuallyDrop<Access>>> = const { RefCell::new(None) };
+}
+
+fn acquire(function: &'static str) {
+    extern "C" fn forget() {
+        CURRENT.store(std::ptr::null_mut(), SeqCst);
+    }
+    if CURRENT.load(SeqCst).is_null() {
+        static HOOK: Once = Once::new();
+        // SAFETY: the handler stays valid, as a preloaded library is never unloaded.
+        HOOK.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forget)) });
+        let fresh = Box::into_raw(Box::default());
+        let _ = CURRENT.compare_exchange(std::ptr::null_mut(), fresh, SeqCst, SeqCst);
+    }
+    // SAFETY: it is never freed, and `runtime` is used only by the thread that holds `lock`.
+    let Guarded { lock, runtime } = unsafe { &*CURRENT.load(SeqCst) };
+    let guard = lock.lock().unwrap_or_else(PoisonError::into_inner);
+    runtime.function.set(function);
+    ACCESS.set(Some(ManuallyDrop::new((guard, runtime))));
+}
+
+fn release() {
+    drop(ACCESS.take().map(ManuallyDrop::into_inner));
+}
+
+/// Runs one API call, and then the callbacks of the objects that it destroyed.
+pub fn locked<T: Send>(function: &'static str, body: impl FnOnce() -> T) -> T {
+    if ACCESS.with_borrow(Option::is_some) {
+        lifetime::die(&format!("{function} was called from a signal handler, during another OpenCL call"));
+    }
+    acquire(function);
+    let result = body();
+    let due = runtime().callbacks.take_due();
+    release();
+    due.into_iter().for_each(|callback| callback());
+    result
+}
+
+/// Lets other threads call the API meanwhile. The caller must have no cell borrowed.
+pub fn unlocked<T>(body: impl FnOnce() -> T + Send) -> T {
+    let function = runtime().function.get();
+    release();
+    let result = body();
+    acquire(function);
+    result
+}
+
+pub fn runtime() -> &'static Runtime {
+    ACCESS.with_borrow(|access| access.as_ref().expect("only a call that has the lock gets here").1)
+}
+
+pub fn settings() -> &'static Settings {
+    runtime().settings.get_or_init(
+        || expect_reply!(state::lock().request(PRIMARY, Request::Settings), Ok(Reply::Settings(it)) => it),
+    )
+}
+
+/// A number for a context, queue, event, program or kernel of the device.
+pub fn new_id() -> u64 {
+    state::lock().new_handle().0
+}
+
+pub fn current_site() -> CallSite {
+    runtime().site.borrow().clone().unwrap_or_else(|| call_site::capture(runtime().function.get()))
+}
+
+fn message(context: Handle, request: Request) -> Message {
+    let mut message = Call::new(runtime().function.get(), false).message(context, request);
+    if let (Some(site), Some(held)) = (&mut message.site, &*runtime().site.borrow()) {
+        site.clone_from(held);
+    }
+    message
+}
+
+/// Sends a request that has no answer.
+pub fn post(context: Handle, request: Request) {
+    state::lock().post(context, request);
+}
+
+/// Asks until there is an answer. The device never waits for this process, so the lock can stay taken.
+pub fn ask(context: Handle, request: Request) -> Result<(Locked, Reply), Refusal> {
+    let (mut message, mut patience) = (message(context, request), Patience::default());
+    loop {
+        let mut state = state::lock();
+        match state.exchange(&message, &[])? {
+            Reply::WhoCalls => message.site = Some(current_site()),
+            Reply::Pending(horizon) => {
+                message.horizon = Some(horizon);
+                drop(state);
+                patience.pause();
+            }
+            reply => return Ok((state, reply)),
+        }
+    }
+}
+
+/// Waits for something that only another thread's call can bring about.
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let mut patience = Patience::default();
+    while !condition() {
+        unlocked(|| patience.pause());
+    }
+}

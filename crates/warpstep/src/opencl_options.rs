@@ -1,0 +1,60 @@
+//! The options that shape the OpenCL device. Their names are Oclgrind's.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+
+use clap::value_parser;
+use protocol::Settings;
+
+#[derive(clap::Args, Default, Clone)]
+#[command(next_help_heading = "OpenCL")]
+pub struct OpenClOptions {
+    /// Add these to the options of every OpenCL build
+    #[arg(long, value_name = "OPTIONS", allow_hyphen_values = true)]
+    build_options: Vec<OsString>,
+    /// The most work-items in a work-group [default: 1024]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
+    max_wgsize: Option<u32>,
+    /// The __local memory of a work-group [default: 49152]
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..=i64::from(device::MAX_SHARED_BYTES)))]
+    local_mem_size: Option<u32>,
+    /// The device's memory [default: 40 GiB]
+    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u64).range(1..=protocol::MEMORY_CAPACITY))]
+    global_mem_size: Option<u64>,
+}
+
+impl OpenClOptions {
+    pub const NAMES: [&str; 4] = ["build-options", "max-wgsize", "local-mem-size", "global-mem-size"];
+
+    /// For a command line that clap doesn't read.
+    pub fn parse(words: Vec<OsString>) -> anyhow::Result<OpenClOptions> {
+        use clap::{Args, FromArgMatches};
+        let command = OpenClOptions::augment_args(clap::Command::new("warpstep").no_binary_name(true));
+        let matches = command.try_get_matches_from(words).map_err(|error| {
+            let text = error.to_string();
+            anyhow::anyhow!("{}", text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        })?;
+        Ok(OpenClOptions::from_arg_matches(&matches)?)
+    }
+
+    /// The words that give another command the same device.
+    pub fn words(&self) -> Vec<OsString> {
+        let numbers =
+            [self.max_wgsize.map(u64::from), self.local_mem_size.map(u64::from), self.global_mem_size];
+        let numbers = numbers.into_iter().zip(&Self::NAMES[1..]);
+        let numbers = numbers.filter_map(|(number, name)| Some((name, number?.to_string().into())));
+        let all = self.build_options.iter().map(|options| (&Self::NAMES[0], options.clone())).chain(numbers);
+        all.flat_map(|(name, value)| [format!("--{name}").into(), value]).collect()
+    }
+
+    pub fn settings(&self) -> Settings {
+        let usual = Settings::default();
+        Settings {
+            build_options: self.build_options.join(" ".as_ref()).as_bytes().to_vec(),
+            max_block_threads: self.max_wgsize.unwrap_or(usual.max_block_threads),
+            shared_bytes: self.local_mem_size.unwrap_or(usual.shared_bytes),
+            memory_bytes: self.global_mem_size.unwrap_or(usual.memory_bytes),
+            ..usual
+        }
+    }
+}
