@@ -23,7 +23,7 @@ fn all_right(ran: &Ran, context: &str) -> usize {
     summary.unwrap().split(' ').next().unwrap().parse().unwrap()
 }
 
-/// `run` on each vector path, then `check`, which lowers differently and must find nothing.
+/// `run` on each vector path, then `check`, which must find nothing.
 fn configurations() -> Vec<(&'static str, &'static str)> {
     let runs = Isa::available().into_iter().map(|isa| ("run", isa.name()));
     runs.chain([("check", Isa::best().name())]).collect()
@@ -38,7 +38,9 @@ fn variants(family: &str) {
     let mut ptxas = Command::new(toolkit().root.join("bin/ptxas"));
     compile("legal.cubin", ptxas.args(["-arch=sm_80", "--entry=v0"]).arg(generated("variants.ptx", &ptx)));
 
-    for (command, isa) in configurations() {
+    // Checking changes nothing about arithmetic, and rightly objects to shuffles from absent lanes.
+    let worthwhile = |(command, _): &(&str, &str)| *command == "run" || family == "memory";
+    for (command, isa) in configurations().into_iter().filter(worthwhile) {
         let ran = run(warpstep(&[command, "--"]).arg(&program).arg(family).env("WARPSTEP_ISA", isa));
         assert_eq!(all_right(&ran, &format!("{command} on {isa}")), ptx.matches(".entry").count());
     }
@@ -117,12 +119,21 @@ fn a_failed_assertion_is_printed_and_sticks() {
 }
 
 #[test]
+fn a_trap_fails_the_launch() {
+    for (build, program) in builds(LANGUAGE) {
+        all_right(&run(warpstep(&["run", "--"]).arg(&program).arg("trap")), build);
+    }
+}
+
+#[test]
 fn an_unsupported_instruction_is_named_when_it_is_reached() {
     let source = "instructions/unsupported.cu";
     let program = nvcc(source, &["-arch=compute_80", "-lineinfo"]);
     assert_eq!(run(warpstep(&["run", "--"]).arg(&program)).exits(0).stderr, "");
     for command in ["run", "check"] {
-        let stderr = run(warpstep(&[command, "--"]).arg(&program).arg("reach")).exits(125).stderr;
+        let stderr = run(warpstep(&[command, "--"]).arg(&program).arg("surface")).exits(125).stderr;
         assert!(stderr.contains("suq.width.b32") && stderr.contains(&place_of("suq", source)), "{stderr}");
     }
+    let stderr = run(warpstep(&["run", "--"]).arg(&program).arg("variadic")).exits(125).stderr;
+    assert!(stderr.contains("pointers to variadic functions"), "{stderr}");
 }

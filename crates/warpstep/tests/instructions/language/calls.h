@@ -6,7 +6,6 @@
 
 #include "expect.h"
 
-#define BOTH __host__ __device__
 #define CALLED __host__ __device__ __noinline__
 
 CALLED unsigned fibonacci(unsigned n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
@@ -119,7 +118,9 @@ CALLED u64 sum_of(int pairs, ...) {
   va_end(list);
   return total;
 }
-BOTH u64 variadic_calls(unsigned id) { return sum_of(id % 3, -int(id), id * 2.0, 5, 1e10); }
+BOTH u64 variadic_calls(unsigned id) {
+  return sum_of(id % 3, -int(id), id * 2.0, 5, 1e10) + sum_of(1, 2, 3.0) + sum_of(0);
+}
 
 BOTH u64 switches(unsigned id) {
   u64 value = id;
@@ -192,12 +193,6 @@ CALLED u64 on_the_stack(unsigned count, unsigned depth) {
 }
 BOTH u64 allocas(unsigned id) { return on_the_stack(id % 13 + 1, id % 3); }
 
-BOTH u64 wide_integers(unsigned id) {
-  __int128 a = (__int128(int(scramble(id))) << 80) + scramble(id + 1), b = (__int128(id) << id % 70) + 3;
-  unsigned __int128 mixed = (unsigned __int128)(a / b) * a + (a % b) + (a >> id % 128);
-  return u64(mixed >> 64) ^ u64(mixed) ^ u64(double(b) / 1024);
-}
-
 __device__ u64 jump_table(unsigned id) {
   unsigned value;
   asm("{ targets: .branchtargets first, second, third, first; mov.u32 %0, 100; brx.idx %1, targets;"
@@ -254,7 +249,6 @@ inline void calls() {
   SAME_AS_HOST(divergent_loops);
   SAME_AS_HOST(local_arrays);
   SAME_AS_HOST(allocas);
-  SAME_AS_HOST(wide_integers);
   GIVES(jump_table, scramble(id) % 4 == 1 ? 120 : scramble(id) % 4 == 2 ? 7 : 121);
   GIVES(stack_pointer, 3000 * id);
   GIVES(mixed_spaces, (id % 3 == 0   ? -int(id)

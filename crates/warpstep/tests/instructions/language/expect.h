@@ -6,6 +6,8 @@
 
 using u64 = unsigned long long;
 
+#define BOTH __host__ __device__
+
 inline int comparisons, failures;
 
 inline void expect_equal(u64 got, u64 wanted, const char *what, long long index) {

@@ -1,4 +1,4 @@
-// printf, assert and the device heap.
+// printf, assert, trap and the device heap.
 #pragma once
 #include <unistd.h>
 
@@ -93,6 +93,17 @@ inline void assertion() {
   insist<<<2, 40>>>(45);
   EXPECT(cudaDeviceSynchronize(), cudaErrorAssert);
   EXPECT(cudaDeviceSynchronize(), cudaErrorAssert);
+}
+
+__global__ void trap_in(unsigned culprit) {
+  if (global_id() == culprit) __trap();
+}
+
+inline void trap() {
+  trap_in<<<2, 40>>>(1000);
+  finish_launch();
+  trap_in<<<2, 40>>>(45);
+  EXPECT(cudaDeviceSynchronize(), cudaErrorLaunchFailure);
 }
 
 struct Node {

@@ -7,16 +7,20 @@
 #include "maths.h"
 
 int main(int argc, char **argv) {
-#define SCENARIO(name) \
-  {                    \
-    #name, name        \
-  }
-  const std::pair<std::string, void (*)()> scenarios[] = {SCENARIO(calls),      SCENARIO(special_registers),
-                                                          SCENARIO(barriers),   SCENARIO(contended_atomics),
-                                                          SCENARIO(spin_locks), SCENARIO(ordered_results),
-                                                          SCENARIO(groups),     SCENARIO(printing),
-                                                          SCENARIO(assertion),  SCENARIO(heap),
-                                                          SCENARIO(maths)};
+  const std::pair<std::string, void (*)()> scenarios[] = {
+      {"calls", calls},
+      {"special_registers", special_registers},
+      {"barriers", barriers},
+      {"contended_atomics", contended_atomics},
+      {"spin_locks", spin_locks},
+      {"ordered_results", ordered_results},
+      {"groups", groups},
+      {"printing", printing},
+      {"assertion", assertion},
+      {"trap", trap},
+      {"heap", heap},
+      {"maths", maths},
+  };
   for (const auto &[name, scenario] : scenarios) {
     if (argc != 2 || name != argv[1]) continue;
     scenario();

@@ -1,22 +1,26 @@
-// CUDA's maths library, against the host's in `long double`.
+// CUDA's maths library against the host's in `long double`, and its 16-bit and 128-bit numbers.
 #pragma once
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
 #include <cmath>
 #include <limits>
 
 #include "expect.h"
 
 // The name, its arguments, and the CUDA C++ Programming Guide's bounds in ulps for float and double.
-#define MATHS_FUNCTIONS(F)                                                                                           \
-  F(sqrt, (x), 0, 0)                                                                                                 \
-  F(cbrt, (x), 1, 1) F(hypot, (x, y), 3, 2) F(exp, (x), 2, 1) F(exp2, (x), 2, 1) F(exp10, (x), 2, 1)                 \
-      F(expm1, (x), 1, 1) F(log, (x), 1, 1) F(log2, (x), 1, 1) F(log10, (x), 2, 1) F(log1p, (x), 1, 1)               \
-          F(sin, (x), 2, 2) F(cos, (x), 2, 2) F(tan, (x), 4, 2) F(asin, (x), 2, 2) F(acos, (x), 2, 2)                \
-              F(atan, (x), 2, 2) F(atan2, (x, y), 3, 2) F(sinh, (x), 3, 2) F(cosh, (x), 2, 1) F(tanh, (x), 2, 1)     \
-                  F(asinh, (x), 3, 3) F(acosh, (x), 4, 3) F(atanh, (x), 3, 2) F(pow, (x, y), 4, 2) F(erf, (x), 2, 2) \
-                      F(erfc, (x), 4, 5) F(tgamma, (x), 5, 10) F(fmod, (x, y), 0, 0) F(remainder, (x, y), 0, 0)      \
-                          F(round, (x), 0, 0) F(rint, (x), 0, 0) F(floor, (x), 0, 0) F(ceil, (x), 0, 0)              \
-                              F(trunc, (x), 0, 0) F(logb, (x), 0, 0) F(copysign, (x, y), 0, 0)                       \
-                                  F(ldexp, (x, -130), 0, 0)
+// clang-format off
+#define MATHS_FUNCTIONS(F) \
+  F(cbrt, (x), 1, 1) F(hypot, (x, y), 3, 2) F(pow, (x, y), 4, 2) F(ldexp, (x, -130), 0, 0) F(logb, (x), 0, 0) \
+  F(exp, (x), 2, 1) F(exp2, (x), 2, 1) F(exp10, (x), 2, 1) F(expm1, (x), 1, 1) \
+  F(log, (x), 1, 1) F(log2, (x), 1, 1) F(log10, (x), 2, 1) F(log1p, (x), 1, 1) \
+  F(sin, (x), 2, 2) F(cos, (x), 2, 2) F(tan, (x), 4, 2) F(asin, (x), 2, 2) F(acos, (x), 2, 2) F(atan, (x), 2, 2) \
+  F(atan2, (x, y), 3, 2) F(sinh, (x), 3, 2) F(cosh, (x), 2, 1) F(tanh, (x), 2, 1) \
+  F(asinh, (x), 3, 3) F(acosh, (x), 4, 3) F(atanh, (x), 3, 2) \
+  F(erf, (x), 2, 2) F(erfc, (x), 4, 5) F(tgamma, (x), 5, 10) F(lgamma, (fabs(x)), 6, 4) \
+  F(fmod, (x, y), 0, 0) F(remainder, (x, y), 0, 0) F(copysign, (x, y), 0, 0) \
+  F(round, (x), 0, 0) F(rint, (x), 0, 0) F(floor, (x), 0, 0) F(ceil, (x), 0, 0) F(trunc, (x), 0, 0)
+// clang-format on
 
 constexpr int maths_inputs = 2048;
 
@@ -61,7 +65,36 @@ void maths_in() {
   MATHS_FUNCTIONS(COMPARE)
 }
 
+// nvcc expands these into long sequences that lean on details of the carry flag and of `rcp.approx`.
+BOTH u64 wide_integers(unsigned id) {
+  using u128 = unsigned __int128;
+  u128 state = id, total = 0;
+  auto next = [&] { return state = state * (u128(0x2360ed051fc65da4) << 64 | 0x4385df649fccf645) + 12345; };
+  for (unsigned i = 0; i < 64; i++) {
+    __int128 a = __int128(next()) >> scramble(id + i) % 100, b = __int128(next()) >> (id + 2 * i) % 128 | 1;
+    total = total * 3 + a / b + a % b + u128(a) / u128(b) + u128(a) % u128(b) + (a < b);
+    total += __int128(double(a / 2)) + u128(float(u128(b) / 2)) + (total >> 64);
+  }
+  return total;
+}
+
+// The headers emulate on the host what they do with instructions on the device.
+template <class Narrow>
+BOTH u64 narrow_floats(unsigned id) {
+  u64 total = 0;
+  for (unsigned i = 0; i < 16; i++) {
+    Narrow a = int(scramble(id * 16 + i)) * 0x1p-26f, b = (int(scramble(~id - i)) >> 8 | 1 << 12) * 0x1p-20 + 9;
+    for (Narrow result : {a + b, a - b, a * b, a / b, -a, __habs(b), __hmax(a, b), Narrow(int(a) * 101)}) {
+      total = total * 31 + (long long)(float(result) * 0x1p30f) + (result < a);
+    }
+  }
+  return total;
+}
+
 inline void maths() {
+  SAME_AS_HOST(wide_integers);
+  SAME_AS_HOST(narrow_floats<__half>);
+  SAME_AS_HOST(narrow_floats<__nv_bfloat16>);
   maths_in<float>();
   maths_in<double>();
 }

@@ -205,6 +205,10 @@ inline void define_moves() {
   define("mov.b32 $d, {%byte2, %byte0, %byte3, %byte1}", {b32}, {kind("register")}, [=](In x) {
     return permute(x, 0x1302);
   }).before = "mov.b32 {%byte0, %byte1, %byte2, %byte3}, $a";
+  for (const char *vector : {"mov.v2.b32 %pair, {$a, $b}", "mov.b32 %pair.x, $a; mov.b32 %pair.g, $b"}) {
+    define("mov.v2.b32 {$e, $d}, %pair", {b32, b32}, {b32, b32}, [](In x) { return Wants(x.b, x.a); }).before =
+        string(".reg .v2 .b32 %pair; ") + vector;
+  }
   define("mov.b16 $d, {%byte1, %byte0}", {b16}, {kind("f16")}, [](In x) { return x.a >> 8 | x.a << 8; }).before =
       "mov.b16 {%byte0, %byte1}, $a";
 }

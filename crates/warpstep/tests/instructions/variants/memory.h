@@ -20,7 +20,7 @@ inline string module_variables() {
   string bytes;
   for (unsigned char byte : image()) bytes += (bytes.empty() ? "" : ",") + std::to_string(byte);
   return ".global .align 16 .b8 in_global[2048] = {" + bytes + "};\n.const .align 16 .b8 in_const[2048] = {" + bytes +
-         "};\n.global .align 32 .b8 scratch_global[" + std::to_string(32 * scratch_rows) + "];\n";
+         "};\n.global .align 128 .b8 scratch_global[" + std::to_string(32 * scratch_rows) + "];\n";
 }
 
 // A state space, addressed directly or through a generic address.
@@ -293,7 +293,8 @@ inline void define_hints() {
   for (const string &text :
        each("(membar.cta|membar.gl|membar.sys|fence.proxy.alias|membar.proxy.alias|nanosleep.u32 20|pmevent 1|"
             "prefetch.global.L1 [%at]|prefetch.global.L2 [%at]|prefetch.L2 [%at]|prefetchu.L1 [%at]|"
-            "prefetch.global.L2::evict_last [%at]|bar.warp.sync %members)")) {
+            "prefetch.global.L2::evict_last [%at]|applypriority.global.L2::evict_normal [scratch_global], 128|"
+            "bar.warp.sync %members)")) {
     all.push_back(text);
   }
   for (const string &text : all) {
