@@ -2,7 +2,7 @@
 
 use engine::{Fault, FaultKind, Kernel};
 
-use crate::{Finding, Host, Kind, Role, location, memory};
+use crate::{Finding, Host, Kind, Role, hazard, location, memory};
 
 impl Finding {
     /// `None` for [`FaultKind::Unsupported`], which is warpstep's failure and no bug of the program's.
@@ -28,13 +28,11 @@ impl Finding {
                     "the target of this call or jump is no device code of its type",
                 )
             },
-            FaultKind::Deadlock => Finding::new(
-                Kind::Deadlock,
-                "every live thread of the block waits for threads that cannot arrive",
-            ),
+            FaultKind::Hazard(found) => hazard::describe(found, fault, kernel, host),
+            FaultKind::Deadlock { spinning, others } => hazard::deadlock(*spinning, others, kernel, host),
             FaultKind::Unsupported(_) => return None,
         };
-        let mut stack = location::on_device(kernel.program(), &fault.stack, Role::Fault);
+        let mut stack = location::in_launch(kernel.program(), &fault.stack, Role::Fault, host);
         if let FaultKind::Assert { file, line, function, .. } = &fault.kind
             && let Some(first) = stack.first_mut().filter(|first| !first.has_source())
         {
@@ -46,6 +44,9 @@ impl Finding {
         finding.count = fault.count;
         finding.kernel = Some(debuginfo::demangle(&kernel.declaration().name));
         finding.thread = Some(fault.thread.into());
-        Some(finding)
+        Some(match host.range() {
+            Some(range) => finding.in_words_of(range),
+            None => finding,
+        })
     }
 }

@@ -14,7 +14,14 @@ pub enum Kind {
     InvalidFree,
     HostPointer,
     ReadOnly,
+    WriteOnly,
+    MappedBuffer,
     Assert,
+    Race,
+    Uninitialized,
+    BarrierDivergence,
+    WarpMask,
+    Nan,
     Deadlock,
     Trap,
     StackOverflow,
@@ -30,7 +37,14 @@ impl Kind {
             Kind::InvalidFree => "invalid-free",
             Kind::HostPointer => "host-pointer",
             Kind::ReadOnly => "read-only",
+            Kind::WriteOnly => "write-only",
+            Kind::MappedBuffer => "mapped-buffer",
             Kind::Assert => "assert",
+            Kind::Race => "race",
+            Kind::Uninitialized => "uninitialized",
+            Kind::BarrierDivergence => "barrier-divergence",
+            Kind::WarpMask => "warp-mask",
+            Kind::Nan => "nan",
             Kind::Deadlock => "deadlock",
             Kind::Trap => "trap",
             Kind::StackOverflow => "stack-overflow",
@@ -76,6 +90,12 @@ pub struct Finding {
     pub access: Option<MemoryAccess>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<MemoryObject>,
+    /// The other threads involved. Their stacks follow each other in `locations`, with the role `other`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub others: Vec<Thread>,
+    /// What would mend it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub help: Option<String>,
 }
 
 impl Finding {
@@ -91,6 +111,8 @@ impl Finding {
             address: None,
             access: None,
             object: None,
+            others: Vec::new(),
+            help: None,
         }
     }
 }
@@ -103,10 +125,29 @@ impl fmt::Display for Finding {
         }
         write!(f, "{}: {}", self.kind, self.message)?;
         match (&self.thread, &self.kernel) {
-            (Some(thread), Some(kernel)) => write!(f, ", in {thread} of {kernel}"),
+            (Some(thread), Some(kernel)) => write!(f, ", in {thread} of {}", abbreviate(kernel)),
             _ => Ok(()),
         }
     }
+}
+
+/// A function's name for a message. One too long to read loses its template arguments and parameters.
+pub fn abbreviate(function: &str) -> String {
+    const READABLE: usize = 100;
+    if function.len() <= READABLE {
+        return function.to_owned();
+    }
+    let (mut short, mut depth) = (String::new(), 0_usize);
+    for character in function.chars() {
+        depth -= usize::from(depth > 0 && matches!(character, '>' | ')'));
+        let opens = matches!(character, '<' | '(');
+        if depth == 0 {
+            short.push(character);
+            short += if opens { "..." } else { "" };
+        }
+        depth += usize::from(opens);
+    }
+    short
 }
 
 /// JSON numbers lose precision above 2^53 in most readers.
@@ -118,19 +159,25 @@ fn hexadecimal<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S:
 pub struct Thread {
     pub block: [u32; 3],
     pub thread: [u32; 3],
+    /// Only for a work-item of OpenCL.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub global_id: Option<[u64; 3]>,
 }
 
 impl From<engine::ThreadId> for Thread {
     fn from(id: engine::ThreadId) -> Thread {
         let [block, thread] = [id.block, id.thread].map(|point| [point.x, point.y, point.z]);
-        Thread { block, thread }
+        Thread { block, thread, global_id: None }
     }
 }
 
 impl fmt::Display for Thread {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let [thread, block] = [self.thread, self.block].map(|[x, y, z]| format!("({x},{y},{z})"));
-        write!(f, "thread {thread} of block {block}")
+        match self.global_id {
+            Some([x, y, z]) => write!(f, "work-item ({x},{y},{z}), which is {thread} in work-group {block}"),
+            None => write!(f, "thread {thread} of block {block}"),
+        }
     }
 }
 

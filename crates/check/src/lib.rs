@@ -3,14 +3,17 @@
 mod fault;
 mod finding;
 mod folding;
+mod hazard;
 mod location;
 mod memory;
+mod opencl;
 
 use std::sync::Arc;
 
-pub use finding::{AccessKind, Finding, Kind, MemoryAccess, MemoryObject, ObjectClass, Thread};
+pub use finding::{AccessKind, Finding, Kind, MemoryAccess, MemoryObject, ObjectClass, Thread, abbreviate};
 pub use folding::Findings;
-pub use location::{Location, Role};
+pub use location::{Location, Role, is_library_kernel, is_users_file};
+pub use opencl::Range;
 
 /// What only the device knows about the process that it serves.
 pub trait Host {
@@ -23,6 +26,14 @@ pub trait Host {
 
     /// Whether the process has ordinary memory at this address.
     fn is_mapped(&self, address: engine::Address) -> bool;
+
+    /// The call that made the launch that is running, if its kernel [`is_library_kernel`].
+    fn launch_site(&self) -> Option<u64>;
+
+    /// `Some` while the launch that is running is OpenCL's.
+    fn range(&self) -> Option<&Range> {
+        None
+    }
 }
 
 /// An API call that the program made.

@@ -14,6 +14,10 @@ use crate::Host;
 pub enum Role {
     /// Where it went wrong.
     Fault,
+    /// Where another thread was: the other side of a race, or a place where threads wait.
+    Other,
+    /// Where an unset value was first read.
+    Source,
     /// Where the object was allocated.
     Allocated,
     /// Where the object was freed.
@@ -60,12 +64,15 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/nvidia/cu13/include/",
 ];
 
+/// Whether a source file is the user's own, rather than a library's header or a generated file.
+pub fn is_users_file(path: &str) -> bool {
+    !LIBRARY_FOLDERS.iter().any(|folder| path.contains(folder)) && !path.ends_with(".cudafe1.stub.c")
+}
+
 impl Location {
     /// Whether this is a line of the user's own source, rather than of a header or a generated file.
     pub fn is_users(&self) -> bool {
-        self.has_source()
-            && !LIBRARY_FOLDERS.iter().any(|folder| self.file.contains(folder))
-            && !self.file.ends_with(".cudafe1.stub.c")
+        self.has_source() && is_users_file(&self.file)
     }
 
     pub fn has_source(&self) -> bool {
@@ -91,6 +98,30 @@ impl fmt::Display for Location {
 /// A device call stack, with its inlined calls.
 pub(crate) fn on_device(program: &Program, stack: &[CodePoint], role: Role) -> Vec<Location> {
     arrange(stack.iter().flat_map(|&point| at_instruction(program, point, role)))
+}
+
+/// Whether a kernel may have none of the user's code in it, so that its findings need the host's stack.
+/// Taking that stack for every launch would slow small ones down.
+pub fn is_library_kernel(symbol: &str) -> bool {
+    ["_ZN3cub", "_ZN6thrust"].iter().any(|namespace| symbol.starts_with(namespace))
+}
+
+/// A stack of the running launch. One that is all in headers goes on into the host call behind the launch.
+pub(crate) fn in_launch(
+    program: &Program,
+    stack: &[CodePoint],
+    role: Role,
+    host: &dyn Host,
+) -> Vec<Location> {
+    let mut frames: Vec<Location> =
+        stack.iter().flat_map(|&point| at_instruction(program, point, role)).collect();
+    if let Some(site) = host.launch_site()
+        && frames.iter().any(Location::has_source)
+        && !frames.iter().any(Location::is_users)
+    {
+        frames.extend(host.call_site(site).into_iter().map(|source| Location::of(source, role)));
+    }
+    arrange(frames.into_iter())
 }
 
 pub(crate) fn on_host(host: &dyn Host, site: u64, role: Role) -> Vec<Location> {

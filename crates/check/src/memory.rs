@@ -46,7 +46,7 @@ impl Finding {
         self
     }
 
-    fn about(mut self, address: Address, object: Option<&Object>, host: &dyn Host) -> Finding {
+    pub(crate) fn about(mut self, address: Address, object: Option<&Object>, host: &dyn Host) -> Finding {
         self.address = Some(address.0);
         if let Some(object) = object {
             self.object = Some(MemoryObject::new(object, address));
@@ -59,6 +59,14 @@ impl Finding {
     }
 }
 
+pub(crate) fn verb(access: Access) -> (AccessKind, &'static str) {
+    match access {
+        Access::Read => (AccessKind::Read, "read"),
+        Access::Write => (AccessKind::Write, "write"),
+        Access::Atomic => (AccessKind::Atomic, "atomic access"),
+    }
+}
+
 pub(crate) fn bad_access(
     access: Access,
     address: Address,
@@ -66,11 +74,7 @@ pub(crate) fn bad_access(
     miss: &Miss,
     host: &dyn Host,
 ) -> Finding {
-    let (access, verb) = match access {
-        Access::Read => (AccessKind::Read, "read"),
-        Access::Write => (AccessKind::Write, "write"),
-        Access::Atomic => (AccessKind::Atomic, "atomic access"),
-    };
+    let (access, verb) = verb(access);
     let object = miss.object.as_deref();
     let (kind, place) = match (miss.problem, object.map(|object| MemoryObject::new(object, address))) {
         (Problem::Misaligned, None) => {
@@ -84,8 +88,14 @@ pub(crate) fn bad_access(
         (Problem::Freed, None) => (Kind::UseAfterFree, "in memory that was freed".to_owned()),
         (Problem::ReadOnly, Some(object)) => (Kind::ReadOnly, format!("to {object}, which is read-only")),
         (Problem::ReadOnly, None) => (Kind::ReadOnly, "to read-only memory".to_owned()),
+        (Problem::WriteOnly, Some(object)) => {
+            (Kind::WriteOnly, format!("from {object}, which is write-only"))
+        }
+        (Problem::Mapped, Some(object)) => {
+            (Kind::MappedBuffer, format!("in a part of {object} that is still mapped on the host"))
+        }
         (Problem::OutOfBounds, Some(object)) => (Kind::OutOfBounds, object.how_far_outside(size)),
-        (Problem::OutOfBounds | Problem::Unmapped, _) => {
+        (Problem::OutOfBounds | Problem::Unmapped | Problem::WriteOnly | Problem::Mapped, _) => {
             let (kind, pointer) = stray(address, host);
             (kind, format!("through {pointer}"))
         }
@@ -125,12 +135,12 @@ fn stray(address: Address, host: &dyn Host) -> (Kind, &'static str) {
     }
 }
 
-fn bytes(count: u64) -> String {
+pub(crate) fn bytes(count: u64) -> String {
     if count == 1 { "1 byte".to_owned() } else { format!("{count} bytes") }
 }
 
 impl MemoryObject {
-    fn new(object: &Object, address: Address) -> MemoryObject {
+    pub(crate) fn new(object: &Object, address: Address) -> MemoryObject {
         let kind = match object.kind {
             ObjectKind::Device => ObjectClass::Device,
             ObjectKind::Managed => ObjectClass::Managed,

@@ -1,5 +1,7 @@
 //! Running a launch, and what its faults do to its context.
 
+use std::rc::Rc;
+
 use check::Finding;
 use engine::{Address, Dim3, Fault, FaultKind, Grid, Origin, Outcome, Problem};
 use protocol::{ContextId, Failure, Launch, Refusal, Reply};
@@ -12,6 +14,8 @@ const GRID_BARRIER_BYTES: u64 = 64;
 
 pub struct Running {
     grid: Grid,
+    site: Option<u64>,
+    range: Option<Rc<check::Range>>,
 }
 
 impl Server<'_> {
@@ -29,26 +33,37 @@ impl Server<'_> {
         let cooperative =
             launch.cooperative.then(|| self.memory.allocate(GRID_BARRIER_BYTES, Origin::Declared));
         self.launches += 1;
-        let settings = engine::Launch {
+        let mut settings = engine::Launch {
             grid,
             block,
             dynamic_shared: launch.dynamic_shared,
             arguments: launch.arguments,
             cooperative: cooperative.transpose()?,
             id: self.launches,
+            keep_footprint: false,
+            exits_hold_barriers: false,
+            environment: Vec::new(),
+            shared_arguments: Vec::new(),
+            restrictions: Vec::new(),
+            ends_only: false,
         };
-        let running = Box::new(Running { grid: Grid::new(kernel, settings) });
+        let range = launch.range.map(|range| crate::ranges::apply(range, &mut settings, self.config));
+        let range = range.transpose()?.map(Rc::new);
+        let running = Box::new(Running { grid: Grid::new(kernel, settings), site: caller.site, range });
         self.queues.push(caller.context, launch.queue, Task::Launch(running));
         Ok(Reply::Done)
     }
 
     /// Whether the launch is over. In a context that has failed it is dropped.
-    pub fn run_launch(&mut self, context: ContextId, Running { grid }: &mut Running) -> Result<bool, Stop> {
+    pub fn run_launch(&mut self, context: ContextId, running: &mut Running) -> Result<bool, Stop> {
+        let grid = &mut running.grid;
+        self.client.launch_site = running.site;
+        self.client.range.clone_from(&running.range);
         if self.healthy(context).is_ok() {
+            // A debugger shows the output so far when it stops, so it gets that of earlier launches too.
+            *grid.output() = std::mem::take(&mut self.output);
             let outcome = self.supervisor.advance(grid, &mut self.memory, &self.client);
-            let output = grid.take_output();
-            self.output.stdout.extend(output.stdout);
-            self.output.stderr.extend(output.stderr);
+            self.output = grid.take_output();
             let faults = grid.take_faults();
             let describe = |fault| Finding::from_fault(fault, grid.kernel(), &self.client);
             let findings: Vec<Finding> = faults.iter().filter_map(describe).collect();
@@ -75,7 +90,7 @@ impl Server<'_> {
             FaultKind::Access { .. } | FaultKind::StackOverflow => Failure::IllegalAddress,
             FaultKind::Assert { .. } => Failure::Assert,
             FaultKind::BadTarget { .. } => Failure::BadTarget,
-            FaultKind::InvalidFree { .. } | FaultKind::Trap | FaultKind::Deadlock => Failure::Other,
+            FaultKind::InvalidFree { .. } | FaultKind::Trap | FaultKind::Deadlock { .. } | FaultKind::Hazard(_) => Failure::Other,
             FaultKind::Unsupported(message) => {
                 self.fail(message);
                 return;

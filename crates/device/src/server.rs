@@ -94,8 +94,11 @@ impl<'a> Server<'a> {
         config: &'a Config,
         supervisor: &'a mut dyn Supervisor,
         link: (Channel, File),
-        mut client: Client,
-    ) -> Self {
+        mut client: Client) -> Self {
+        let mut memory = Memory::new(protocol::MEMORY_CAPACITY);
+        if config.engine.checks.unset {
+            memory.track_unset();
+        }
         Server {
             config,
             supervisor,
@@ -103,7 +106,7 @@ impl<'a> Server<'a> {
             unknown_site: client
                 .token(CallSite { function: "a queued copy".to_owned(), ..CallSite::default() }),
             client,
-            memory: Memory::new(protocol::MEMORY_CAPACITY),
+            memory,
             arena: Arena::new(link.1),
             allocations: BTreeMap::new(),
             queues: Queues::default(),
@@ -119,6 +122,11 @@ impl<'a> Server<'a> {
     pub fn run(mut self) {
         use io::ErrorKind::{BrokenPipe, UnexpectedEof};
         let Err(stop) = self.serve();
+        // A launch that gave way may yet finish and have findings. The supervisor interrupts one that doesn't.
+        let finishes = matches!(stop, Stop::Channel(_)) && self.config.engine.mode != engine::Mode::Debug;
+        while finishes && matches!(self.run_queues(), Ok(true)) {
+            std::thread::sleep(RETRY_PAUSE);
+        }
         if let Stop::Channel(error) = stop
             && !matches!(error.kind(), UnexpectedEof | BrokenPipe)
         {
@@ -197,6 +205,7 @@ impl<'a> Server<'a> {
             Log(line) => self.supervisor.call(&line),
             Note(note) => self.supervisor.note(&note),
             Fail(message) => self.fail(&message),
+            Settings => return Ok(Reply::Settings(self.config.settings.clone())),
             Validate(image) => drop(self.receive_modules(&[image], true)?),
             Load { program, images, eager } => return self.load(caller, program, &images, eager),
             Unload(program) => return self.unload(caller, program),

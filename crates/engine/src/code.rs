@@ -20,6 +20,7 @@ pub struct Step {
     pub rows: Operands,
     pub kind: Kind,
     pub out_count: u8,
+    pub in_count: u8,
     /// Where a jump or branch goes. For a switch, call or service, `targets[0]` is an index into
     /// `Code::switches` or `Code::calls`.
     pub targets: [Pc; 2],
@@ -42,6 +43,9 @@ pub struct FunctionCode {
     pub result_words: u32,
     pub parameter_words: u32,
     pub memory_words: u32,
+    pub local_words: Vec<Range<u32>>,
+    /// Its module was compiled without optimisation, for a debugger.
+    pub for_debugging: bool,
     pub constants: Vec<(RowId, u32)>,
     /// Rows that may be read before they are written. They start as zero, so that even such a
     /// program behaves the same whichever block used the stack before.
@@ -143,6 +147,8 @@ impl Code {
             result_words: function.result_words,
             parameter_words: function.parameter_words,
             memory_words: function.memory_words,
+            local_words: function.local_words.clone(),
+            for_debugging: program.modules()[item.module].target.iter().any(|word| word == "debug"),
             constants: constants.collect(),
             unset: rows_of(&frame.unset),
             slot_rows: if names.registers.is_empty() { Vec::new() } else { frame.rows.clone() },
@@ -152,8 +158,14 @@ impl Code {
     }
 
     fn push(&mut self, op: &Op, outs: &[RowId], ins: &[RowId], targets: &[Pc]) {
-        let mut step =
-            Step { routine: None, rows: Operands::default(), kind: op.kind, out_count: 0, targets: [0; 2] };
+        let mut step = Step {
+            routine: None,
+            rows: Operands::default(),
+            kind: op.kind,
+            out_count: 0,
+            in_count: 0,
+            targets: [0; 2],
+        };
         let (outs, ins) = match op.kind {
             Kind::Call(_) | Kind::CallIndirect | Kind::Service(_) => {
                 let (address, arguments) = ins.split_at(if op.kind == Kind::CallIndirect { 2 } else { 0 });
@@ -165,7 +177,7 @@ impl Code {
         };
         step.rows.outs[..outs.len()].copy_from_slice(outs);
         step.rows.ins[..ins.len()].copy_from_slice(ins);
-        step.out_count = outs.len() as u8;
+        (step.out_count, step.in_count) = (outs.len() as u8, ins.len() as u8);
         match op.kind {
             Kind::Compute(operation) => step.routine = Some(semantics::routine(operation, self.isa)),
             Kind::Jump | Kind::Branch => step.targets[..targets.len()].copy_from_slice(targets),

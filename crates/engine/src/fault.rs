@@ -2,7 +2,7 @@
 
 use std::mem::discriminant;
 
-use crate::{Address, CodePoint, Miss, Object, Space, ThreadId};
+use crate::{Address, CodePoint, Hazard, Miss, Object, Party, Space, ThreadId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Access {
@@ -26,6 +26,8 @@ pub enum FaultKind {
         address: Address,
         object: Option<Box<Object>>,
     },
+    /// Found by one of the `Checks`. It never fails the launch.
+    Hazard(Hazard),
     /// This and the rest fail the launch in every mode.
     Assert {
         expression: String,
@@ -39,8 +41,12 @@ pub enum FaultKind {
     BadTarget {
         address: Address,
     },
-    /// Every live thread of the block waits at a barrier or warp collective that can't complete.
-    Deadlock,
+    /// The threads wait at barriers or warp collectives that can't complete, or are `spinning` on
+    /// memory that can't change. `others` has a thread for each other place where some wait.
+    Deadlock {
+        spinning: bool,
+        others: Vec<Party>,
+    },
     /// warpstep's own failure: the text names the instruction and says why.
     Unsupported(String),
 }
@@ -61,6 +67,7 @@ impl FaultKind {
                 a.problem == b.problem && alike(&a.object, &b.object)
             }
             (Self::InvalidFree { object: a, .. }, Self::InvalidFree { object: b, .. }) => alike(a, b),
+            (Self::Hazard(a), Self::Hazard(b)) => a.is_like(b),
             (Self::Assert { .. }, _) => self == other,
             _ => discriminant(self) == discriminant(other),
         }
@@ -86,7 +93,7 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Log {
     pub faults: Vec<Fault>,
     pub output: Output,
@@ -101,7 +108,9 @@ impl Log {
         // Recursion gives one mistake a stack of every depth, so only the innermost calls count.
         const COMPARED: usize = 8;
         let like = |known: &&mut Fault| {
-            known.stack.iter().take(COMPARED).eq(fault.stack.iter().take(COMPARED))
+            // Only a launch's first NaN is told, since it causes the others.
+            let anywhere = matches!(fault.kind, FaultKind::Hazard(Hazard::NotFinite { .. }));
+            (anywhere || known.stack.iter().take(COMPARED).eq(fault.stack.iter().take(COMPARED)))
                 && known.kind.is_like(&fault.kind)
         };
         match self.faults.iter_mut().rev().find(like) {

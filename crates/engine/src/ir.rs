@@ -54,11 +54,14 @@ pub enum Kind {
     Store(Transfer),
     /// Takes an address, then one or two values. It has no outputs if the old value is unused.
     Atomic(Transfer, AtomicOp),
-    Fence,
+    Fence(Scope),
     /// Takes an address, and yields whether it lies in the space.
     InSpace(Space),
     /// Takes the barrier's number, its thread count (0 for all) and a truth value.
-    Barrier(BarrierOp),
+    Barrier {
+        op: BarrierOp,
+        aligned: bool,
+    },
     /// Takes the lanes that take part, then the operands.
     Collective(Collective),
     /// Takes the arguments' words and yields the results'. The callee is an index into the kernel's functions.
@@ -74,6 +77,12 @@ pub enum Kind {
     RestoreStack,
     /// The start of a source instruction, where a debugger can stop.
     Point,
+    /// Tells a debugger of an access to the frame's memory that has become a copy between slots.
+    FrameAccess {
+        offset: u32,
+        size: u8,
+        access: crate::Access,
+    },
     // Each block ends with one of the rest.
     Jump,
     /// To the first target if the operand is true, else to the second.
@@ -101,6 +110,13 @@ impl Kind {
     }
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scope {
+    Thread,
+    Block,
+    Device,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Transfer {
     pub space: Space,
@@ -108,6 +124,10 @@ pub struct Transfer {
     pub size: u8,
     /// Volatile or atomic, so it may be how threads signal each other.
     pub strong: bool,
+    /// The threads for which it is atomic.
+    pub scope: Scope,
+    pub acquire: bool,
+    pub release: bool,
     pub offset: i32,
 }
 
@@ -130,6 +150,8 @@ pub enum Special {
     GridId,
     GridBarrier,
     Clock,
+    /// An index into [`crate::Launch::environment`].
+    Environment(u8),
     DynamicSharedSize,
     TotalSharedSize,
     ActiveLanes,
@@ -178,6 +200,8 @@ pub enum Shuffle {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Service {
     Print,
+    /// Also takes vectors, and gives 0 rather than a count.
+    PrintOpenCl,
     AssertFailed,
     Allocate,
     Free,
@@ -202,6 +226,8 @@ pub struct Function {
     pub result_words: u32,
     pub parameter_words: u32,
     pub memory_words: u32,
+    /// Those of them that are local variables.
+    pub local_words: Vec<std::ops::Range<u32>>,
     /// The frame's alignment in bytes.
     pub align: u32,
 }

@@ -1,9 +1,10 @@
 //! A kernel with everything that it can call, ready to run.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::code::Code;
-use crate::ir::Kind;
+use crate::ir::{BarrierOp, Collective, Function, Kind, Scope, Storage};
 use crate::lower::{self, Tables};
 use crate::program::Item;
 use crate::{Isa, LinkError, Mode, Options, Program, Space, passes};
@@ -30,6 +31,38 @@ pub struct Kernel {
     pub(crate) tables: Tables,
     /// Whether the order in which blocks reach their atomics could change a result.
     pub(crate) order_matters: bool,
+    pub(crate) traits: Traits,
+    /// The offsets of the arguments that stores may go through, if they go through nothing else.
+    pub(crate) written_arguments: Option<Vec<u32>>,
+    /// For coverage: how many threads ran each step, or went each way at a branch.
+    pub(crate) counts: Vec<[AtomicU64; 2]>,
+}
+
+/// What the race check can leave out when a kernel doesn't have it.
+#[derive(Default)]
+pub(crate) struct Traits {
+    /// Ways to synchronise other than barriers of a whole block or a whole warp.
+    pub partial_order: bool,
+    pub block_scopes: bool,
+}
+
+impl Traits {
+    fn add(&mut self, function: &Function) {
+        for op in function.ops() {
+            let is =
+                |operand: usize, value| function.slots[op.ins[operand].index()] == Storage::Constant(value);
+            self.partial_order |= match op.kind {
+                Kind::Fence(_) | Kind::Barrier { op: BarrierOp::Arrive, .. } => true,
+                Kind::Barrier { .. } => !is(1, 0),
+                Kind::Collective(Collective::Sync) => !is(0, u32::MAX),
+                Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => {
+                    self.block_scopes |= transfer.scope == Scope::Block && transfer.space != Space::Shared;
+                    transfer.acquire || transfer.release
+                }
+                _ => false,
+            };
+        }
+    }
 }
 
 /// Instructions at which `Grid::debug` asks whether to stop.
@@ -40,6 +73,7 @@ impl Kernel {
         let mut tables = Tables::default();
         let mut code = Code::new(program.options.isa);
         tables.callee(entry);
+        let (mut traits, mut written_arguments) = (Traits::default(), None);
         while let Some(&item) = tables.functions.get(code.functions.len()) {
             let (mut function, names) = lower::function(program, item, &mut tables)?;
             if function.ops().any(|op| op.kind == Kind::CallIndirect) {
@@ -51,11 +85,27 @@ impl Kernel {
             if program.options.mode != Mode::Debug {
                 passes::simplify(&mut function, item == entry);
             }
+            if program.options.checks.races {
+                traits.add(&function);
+                written_arguments = (item == entry).then(|| passes::written_arguments(&function)).flatten();
+            }
             code.append(program, item, &function, names)?;
         }
         let parameters = lower::parameter_layout(program.function(entry))?;
         let order_matters = order_matters(&code);
-        Ok(Kernel { program: program.clone(), entry, parameters, code, tables, order_matters })
+        let counted = if program.options.checks.coverage { code.steps.len() } else { 0 };
+        let counts = (0..counted).map(|_| Default::default()).collect();
+        Ok(Kernel {
+            traits,
+            written_arguments,
+            counts,
+            program: program.clone(),
+            entry,
+            parameters,
+            code,
+            tables,
+            order_matters,
+        })
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -72,11 +122,23 @@ impl Kernel {
     }
 
     pub fn static_shared_bytes(&self) -> u32 {
-        self.tables.shared_bytes
+        self.tables.shared_bytes - self.tables.reserved_bytes
     }
 
     pub fn local_bytes(&self) -> u32 {
         self.code.functions[0].memory_words * 4
+    }
+
+    /// With `Checks::coverage`, every reachable instruction's count over all launches so far.
+    /// A branch has an entry of its own, after its instruction's.
+    pub fn coverage(&self) -> Vec<crate::Covered> {
+        let entry = |((step, counts), pc): ((&crate::code::Step, &[AtomicU64; 2]), u32)| {
+            let [taken, other] = counts.each_ref().map(|count| count.load(Ordering::Relaxed));
+            let branch = (step.kind == Kind::Branch).then_some([taken, other]);
+            let covered = crate::Covered { at: self.code.point(pc), count: taken + other, branch };
+            matches!(step.kind, Kind::Point | Kind::Branch).then_some(covered)
+        };
+        self.code.steps.iter().zip(&self.counts).zip(0..).filter_map(entry).collect()
     }
 
     /// The instructions for which `wanted` holds, in the kernel and all it can call.
@@ -118,7 +180,10 @@ pub struct Unsupported {
 /// Lowers every function of the module, without running anything. Names that another module may
 /// define are not reported.
 pub fn unsupported(module: &Arc<ptx::Module>) -> Result<Vec<Unsupported>, LinkError> {
-    let program = Program::resolve(vec![module.clone()], Options { mode: Mode::Run, isa: Isa::Portable })?;
+    let program = Program::resolve(
+        vec![module.clone()],
+        Options { mode: Mode::Run, isa: Isa::Portable, checks: crate::Checks::NONE },
+    )?;
     let mut found = Vec::new();
     for index in (0..module.functions.len()).filter(|&index| module.functions[index].is_defined) {
         let mut tables = Tables::default();

@@ -10,6 +10,7 @@ mod exec;
 mod fault;
 mod geometry;
 mod grid;
+mod hazard;
 mod ir;
 mod kernel;
 mod lower;
@@ -20,13 +21,19 @@ mod program;
 mod semantics;
 mod simd;
 
-pub use exec::{Held, ThreadState, ThreadView, WarpView};
+pub use exec::{Held, ThreadState, ThreadView, Touch, WarpView, Watched, Watches};
+pub use exec::printf;
 pub use fault::{Access, Fault, FaultKind, Output};
 pub use geometry::{Dim3, LaneMask, ThreadId, WARP_SIZE};
-pub use grid::{BlockState, Grid, Launch, Outcome, Scope, Workers};
+pub use grid::{
+    Arrival, BlockState, Diverged, Grid, Launch, Moment, Outcome, Scope, SharedArgument, Workers,
+};
+pub use hazard::{Checks, Covered, Hazard, Party, Race, Touched, UnsetKind, UnsetSource, Usage};
 pub use kernel::{CodePoint, Kernel, Parameter, Traps, Unsupported, unsupported};
+pub use memory::ledger::Writer;
 pub use memory::{
-    Address, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem, SharedPages, Space,
+    Address, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem, Restriction, Rule, SharedPages,
+    Space,
 };
 pub use program::{LinkError, Mode, Options, Program};
 pub use simd::Isa;

@@ -28,6 +28,48 @@ pub enum Operation {
     /// To a whole number of the same format.
     RoundToWhole(Format, Modes),
     Video(Video),
+    /// Of singles or doubles.
+    Elementary(Elementary, Format),
+}
+
+/// Mostly the functions of C's that have these names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Elementary {
+    Exp,
+    Exp2,
+    Exp10,
+    ExpM1,
+    Log,
+    Log2,
+    Log10,
+    Log1p,
+    Sin,
+    Cos,
+    Tan,
+    SinPi,
+    CosPi,
+    TanPi,
+    Asin,
+    Acos,
+    Atan2,
+    Sinh,
+    Cosh,
+    Tanh,
+    Asinh,
+    Acosh,
+    Atanh,
+    Cbrt,
+    /// Unspecified for a negative base, and for `0^0`, `inf^0`, `1^inf` and a NaN with 0 or 1.
+    Power,
+    Hypot,
+    Erf,
+    Erfc,
+    Gamma,
+    LogGamma,
+    Modulo,
+    Remainder,
+    /// The sign and the low seven bits of the quotient that goes with `Remainder`.
+    Quotient,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -75,7 +117,6 @@ pub enum WordOp {
     },
     /// `(a, b, carry)` to the sum and the carry out, which is 0 or 1.
     AddCarry,
-    SubBorrow,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -265,8 +306,10 @@ pub enum VideoOp {
         relation: Relation,
         swapped: bool,
     },
-    /// `(a * b + c + plus_one) >> shift`
+    /// `(±a * b ± c + plus_one) >> shift`
     MulAdd {
+        minus_product: bool,
+        minus_c: bool,
         plus_one: bool,
         shift: u8,
     },

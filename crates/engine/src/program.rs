@@ -25,6 +25,7 @@ pub enum Mode {
 pub struct Options {
     pub mode: Mode,
     pub isa: Isa,
+    pub checks: crate::Checks,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

@@ -10,8 +10,9 @@ use super::{Flow, Runner};
 use crate::code::Step;
 use crate::geometry::LANES;
 use crate::ir::Transfer;
-use crate::memory::Region;
-use crate::memory::address::{LocalAddress, SHARED_SLOT_BITS, SHARED_WINDOW, shared_base};
+
+use crate::memory::address::{LocalAddress, SHARED_WINDOW};
+use crate::memory::restriction::refusal;
 use crate::operation::AtomicOp;
 use crate::semantics::atomic;
 use crate::simd::{CHUNKS, Row, Vectors};
@@ -21,13 +22,13 @@ type Places = [Option<Place>; LANES];
 
 impl<'a> Runner<'_, 'a> {
     #[inline(always)]
-    fn address(&self, step: &Step, transfer: Transfer, lane: usize) -> Address {
+    pub(super) fn address(&self, step: &Step, transfer: Transfer, lane: usize) -> Address {
         Address(self.wide(&step.rows.ins, lane)).offset(transfer.offset.into()).generic(transfer.space)
     }
 
     /// The accesses, if they are all good and in one shared or (unless they are strong) global object.
     #[inline(always)]
-    fn linear<S: Vectors>(
+    pub(super) fn linear<S: Vectors>(
         &mut self,
         simd: S,
         step: &Step,
@@ -39,26 +40,20 @@ impl<'a> Runner<'_, 'a> {
             (frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1]), &self.warp.active);
         let first = Address::join(low.0[active.lanes.first()], high.0[active.lanes.first()])
             .offset(transfer.offset.into());
-        let region = if first.high() == SHARED_WINDOW
-            && matches!(transfer.space, Space::Shared | Space::Generic)
-        {
-            let slot = (first.low() >> SHARED_SLOT_BITS) as usize;
-            let &(start, size) = self.cx.launched.shared.get(slot)?;
-            let host = self.block.shared.as_mut_ptr().wrapping_add(start as usize);
-            Region {
-                base: Address::join(shared_base(slot), SHARED_WINDOW).0,
-                size: size.into(),
-                host,
-                writable: true,
-            }
-        } else if transfer.strong
-            || first.is_local()
-            || matches!(transfer.space, Space::Shared | Space::Local)
-        {
-            return None;
-        } else {
-            Some(self.cx.regions.find(self.cx.memory, first)).filter(|region| region.writable || !write)?
-        };
+        let region =
+            if first.high() == SHARED_WINDOW && matches!(transfer.space, Space::Shared | Space::Generic) {
+                self.cx.launched.shared_region(&mut self.block.shared, first)?
+            } else if transfer.strong
+                || first.is_local()
+                || matches!(transfer.space, Space::Shared | Space::Local)
+            {
+                return None;
+            } else {
+                let is_free =
+                    |region| !self.cx.launched.launch.restrictions.iter().any(|r| r.guards(region, write));
+                Some(self.cx.regions.find(self.cx.memory, first))
+                    .filter(|&region| (region.writable || !write) && is_free(region))?
+            };
         let addresses = Addresses { low, high: (transfer.space != Space::Shared).then_some(high), first };
         // SAFETY: the block's shared bytes hold every slot of `Launched::shared`, and a global region
         // stays valid while the memory is borrowed. The caller uses the result within this step.
@@ -67,7 +62,7 @@ impl<'a> Runner<'_, 'a> {
 
     /// The stack row, if all lanes access the same whole words of their own stacks.
     #[inline(always)]
-    fn local_row<S: Vectors>(&self, simd: S, step: &Step, transfer: Transfer) -> Option<usize> {
+    pub(super) fn local_row<S: Vectors>(&self, simd: S, step: &Step, transfer: Transfer) -> Option<usize> {
         let lane = self.path.lanes.first();
         let address = self.address(step, transfer, lane);
         let whole = transfer.size >= 4 && address.low() & u32::from(transfer.size - 1) == 0;
@@ -89,6 +84,9 @@ impl<'a> Runner<'_, 'a> {
     #[inline(always)]
     pub(super) fn load<S: Vectors>(&mut self, simd: S, step: &Step, transfer: Transfer) -> Flow {
         let outs = &step.rows.outs[..step.out_count.into()];
+        if self.block.trace.sees_reads {
+            self.trace_access(step, transfer, Access::Read);
+        }
         if let Some(linear) = self.linear(simd, step, transfer, false) {
             let mut frame = self.warp.stack.frame(self.path.base);
             for (word, &row) in outs.iter().enumerate() {
@@ -117,6 +115,9 @@ impl<'a> Runner<'_, 'a> {
     #[inline(always)]
     pub(super) fn store<S: Vectors>(&mut self, simd: S, step: &Step, transfer: Transfer) -> Flow {
         let data = &step.rows.ins[2..][..transfer.size.div_ceil(4).into()];
+        if self.block.trace.sees_writes {
+            self.trace_access(step, transfer, Access::Write);
+        }
         if let Some(linear) = self.linear(simd, step, transfer, true) {
             for (word, &row) in data.iter().enumerate() {
                 linear.store(simd, word, self.row(row), &self.warp.active);
@@ -146,6 +147,9 @@ impl<'a> Runner<'_, 'a> {
         transfer: Transfer,
         op: AtomicOp,
     ) -> Flow {
+        if self.block.trace.sees_writes {
+            self.trace_access(step, transfer, Access::Atomic);
+        }
         match self.linear(simd, step, transfer, true) {
             Some(shared) if transfer.size == 4 => {
                 let (a, b, mut olds) = (self.row(step.rows.ins[2]), self.row(step.rows.ins[3]), Row::ZERO);
@@ -200,6 +204,8 @@ impl<'a> Runner<'_, 'a> {
                 }
                 None => 0,
             };
+            runner.block.stirred |= matches!(place, Some(Place::Global(_)))
+                && (atomic::apply(op, size, true, old, a, b) ^ old) << (64 - 8 * size) != 0;
             runner.set_lane(&step.rows.outs[..step.out_count.into()], lane, old.into());
         })
     }
@@ -238,6 +244,7 @@ impl<'a> Runner<'_, 'a> {
             |lane| matches!(self.address(step, transfer, lane).space(), Space::Shared | Space::Local);
         let outside = transfer.strong && !lanes.lanes().all(private);
         if outside {
+            self.block.stirred |= self.address(step, transfer, lanes.first()).is_host_visible();
             self.in_order()?;
         }
         let mut faults = Vec::new();
@@ -271,6 +278,12 @@ impl<'a> Runner<'_, 'a> {
         )?;
         if address.low() & u32::from(size - 1) != 0 {
             return Err(launched.miss(memory, address, Problem::Misaligned));
+        }
+        let restrictions = &launched.launch.restrictions;
+        if !restrictions.is_empty() && matches!(place, Place::Global(_)) {
+            let object = (memory, self.cx.regions.find(memory, address));
+            refusal(restrictions, object, address, size.into(), access != Access::Read)
+                .map_or(Ok(()), Err)?;
         }
         Ok(place)
     }

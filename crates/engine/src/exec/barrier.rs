@@ -1,5 +1,6 @@
 //! A block's sixteen barriers. They count whole warps, and threads that have exited hold up nothing.
 
+use super::block::BlockData;
 use super::warp::{Status, Wait, Warp};
 use crate::WARP_SIZE;
 use crate::code::Code;
@@ -20,7 +21,7 @@ struct Barrier {
     ayes: u32,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Barriers {
     barriers: [Barrier; 16],
     /// The warps that have not exited.
@@ -46,7 +47,7 @@ impl Barriers {
 
     /// Every lane of the warp is at a barrier.
     #[inline]
-    pub fn arrive(&mut self, code: &Code, warps: &mut [Warp], index: usize) {
+    pub fn arrive(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], index: usize) {
         let warp = &mut warps[index];
         warp.status = Status::Waiting;
         let operand = |path: &super::Path, operand: usize| {
@@ -64,33 +65,44 @@ impl Barriers {
         barrier.arrived |= 1 << index;
         barrier.arrivals += 1;
         let kind = code.steps[first.pc as usize].kind;
-        if !matches!(kind, Kind::Barrier(BarrierOp::Sync | BarrierOp::Arrive)) {
+        if !matches!(kind, Kind::Barrier { op: BarrierOp::Sync | BarrierOp::Arrive, .. }) {
             barrier.voters += warp.live.0.count_ones();
             for path in &warp.paths {
                 barrier.ayes += (Portable.true_lanes(operand(path, 2)) & path.lanes).0.count_ones();
             }
         }
-        if kind == Kind::Barrier(BarrierOp::Arrive) {
+        let passes = matches!(kind, Kind::Barrier { op: BarrierOp::Arrive, .. });
+        if let Some(watch) = &mut block.watch {
+            watch.arrived(block.index, index, number, barrier.expected == 0 && !passes);
+        }
+        if passes {
             resume(code, warp, barrier);
         } else {
             barrier.waiting |= 1 << index;
         }
-        self.complete(code, warps, number);
+        self.complete(code, block, warps, number);
     }
 
-    pub fn exit(&mut self, code: &Code, warps: &mut [Warp], index: usize) {
+    pub fn exit(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], index: usize) {
         warps[index].status = Status::Exited;
         self.live &= !(1 << index);
-        members(self.pending).for_each(|number| self.complete(code, warps, number));
+        members(self.pending).for_each(|number| self.complete(code, block, warps, number));
     }
 
     #[inline]
-    fn complete(&mut self, code: &Code, warps: &mut [Warp], number: usize) {
+    fn complete(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], number: usize) {
         let barrier = &mut self.barriers[number];
         let counted = barrier.expected != 0 && barrier.arrivals * WARP_SIZE >= barrier.expected;
         if counted || self.live & !barrier.arrived == 0 {
             let barrier = std::mem::take(barrier);
             self.pending &= !(1 << number);
+            if let Some(watch) = &mut block.watch {
+                watch.released(
+                    number,
+                    barrier.waiting,
+                    barrier.waiting == self.live && barrier.arrived == self.live,
+                );
+            }
             members(barrier.waiting).for_each(|index| resume(code, &mut warps[index], &barrier));
         }
     }
@@ -103,9 +115,11 @@ fn resume(code: &Code, warp: &mut Warp, barrier: &Barrier) {
         let step = &code.steps[path.pc as usize];
         (path.pc, path.wait) = (path.pc + 1, Wait::Nothing);
         let result = match step.kind {
-            Kind::Barrier(BarrierOp::Count) => barrier.ayes,
-            Kind::Barrier(BarrierOp::All) => u32::from(barrier.ayes == barrier.voters).wrapping_neg(),
-            Kind::Barrier(BarrierOp::Any) => u32::from(barrier.ayes != 0).wrapping_neg(),
+            Kind::Barrier { op: BarrierOp::Count, .. } => barrier.ayes,
+            Kind::Barrier { op: BarrierOp::All, .. } => {
+                u32::from(barrier.ayes == barrier.voters).wrapping_neg()
+            }
+            Kind::Barrier { op: BarrierOp::Any, .. } => u32::from(barrier.ayes != 0).wrapping_neg(),
             _ => continue,
         };
         warp.stack.frame(path.base).set(

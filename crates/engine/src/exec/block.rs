@@ -4,10 +4,11 @@ use std::ops::Range;
 
 use super::barrier::Barriers;
 use super::warp::{Path, Status, Warp};
-use super::{Context, Held, Launched, Pause, Runner, ThreadView, WarpView};
-use crate::code::Pc;
+use super::{Context, Held, Launched, Pause, Runner, ThreadView, Trace, WarpView};
+use crate::code::{Code, Pc};
 use crate::fault::Log;
-use crate::{Dim3, Fault, FaultKind, LaneMask, Memory, Mode, WARP_SIZE};
+use crate::grid::History;
+use crate::{Dim3, Fault, LaneMask, Memory, Mode, WARP_SIZE};
 
 /// The grid's side of running a block.
 pub trait Schedule {
@@ -22,6 +23,19 @@ pub struct Debugging<'d> {
     pub stop: &'d mut dyn FnMut(&WarpView<'_>) -> LaneMask,
     /// The only warp that may run.
     pub warp: Option<u32>,
+    pub(crate) history: Option<&'d mut History>,
+    /// A warp has stopped, and the others must not run on.
+    pub is_urgent: bool,
+}
+
+impl<'d> Debugging<'d> {
+    pub fn new(
+        traps: &'d [bool],
+        stop: &'d mut dyn FnMut(&WarpView<'_>) -> LaneMask,
+        warp: Option<u32>,
+    ) -> Debugging<'d> {
+        Debugging { traps, stop, warp, history: None, is_urgent: false }
+    }
 }
 
 pub enum BlockEnd {
@@ -36,23 +50,30 @@ pub enum BlockEnd {
 }
 
 /// What the block's warps share.
+#[derive(Clone)]
 pub struct BlockData {
     pub index: u64,
     pub position: Dim3,
     pub shared: Box<[u8]>,
     pub clock: u64,
+    /// `None` while nothing is checked beyond bounds.
+    pub watch: Option<Box<super::watch::BlockWatch>>,
+    /// Since the last digest it has changed global memory with an atomic, or polled the host's memory.
+    pub stirred: bool,
     pub log: Log,
     /// The first fault that fails the launch.
     pub failure: Option<Box<Fault>>,
+    pub trace: Trace,
 }
 
 /// How many rounds of spinning a block sits through before it gives way, at first and at most.
 /// The count grows so that a long loop that merely looks like a wait isn't slowed down.
 const PATIENCE: Range<u32> = 2..256;
 
+#[derive(Clone)]
 pub struct Block {
-    data: BlockData,
-    warps: Vec<Warp>,
+    pub(super) data: BlockData,
+    pub(super) warps: Vec<Warp>,
     barriers: Barriers,
     patience: u32,
     last_reads: Option<u64>,
@@ -68,7 +89,17 @@ impl Block {
         };
         let (position, shared) = (Dim3 { x: 0, y: 0, z: 0 }, vec![0; launched.shared_bytes].into());
         let mut block = Block {
-            data: BlockData { index: 0, position, shared, clock: 0, log: Log::default(), failure: None },
+            data: BlockData {
+                watch: launched.watch.checks.any().then(Box::default),
+                stirred: false,
+                index: 0,
+                position,
+                shared,
+                clock: 0,
+                log: Log::default(),
+                failure: None,
+                trace: Trace::default(),
+            },
             warps: (0..threads.div_ceil(WARP_SIZE)).map(warp).collect(),
             barriers: Barriers::default(),
             patience: 0,
@@ -84,6 +115,9 @@ impl Block {
         self.data.shared.fill(0);
         self.warps.iter_mut().for_each(|warp| warp.restart(&launched.kernel.code.functions[0]));
         self.barriers.reset(self.warps.len());
+        if let Some(watch) = &mut self.data.watch {
+            watch.start(launched, &mut self.warps);
+        }
         (self.patience, self.last_reads) = (PATIENCE.start, None);
     }
 
@@ -110,7 +144,7 @@ impl Block {
     }
 
     #[inline]
-    fn runner<'r, 'a>(
+    pub(super) fn runner<'r, 'a>(
         &'r mut self,
         cx: &'r mut Context<'a>,
         index: usize,
@@ -132,9 +166,12 @@ impl Block {
             self.warps[scope.clone()].iter_mut().for_each(Warp::release);
         }
         let mut spins = 0;
+        let mut seed = cx.launched.watch.checks.seed.map(|seed| crate::grid::mix(seed) ^ self.data.index);
         while spins < self.patience {
             let (mut ran, mut moved, mut waits_outside) = (false, false, false);
-            for index in scope.clone() {
+            seed = seed.map(crate::grid::mix);
+            for place in 0..scope.len() as u64 {
+                let index = scope.start + crate::grid::shuffled(seed, place, scope.len() as u64) as usize;
                 if self.warps[index].status != Status::Ready {
                     continue;
                 }
@@ -144,17 +181,16 @@ impl Block {
                 };
                 ran = true;
                 moved |= !matches!(pause, Pause::Spinning { .. });
+                self.settle(code, index, pause);
                 match pause {
-                    Pause::Arrived => self.barriers.arrive(code, &mut self.warps, index),
-                    Pause::Exited => self.barriers.exit(code, &mut self.warps, index),
-                    Pause::Stuck => self.warps[index].status = Status::Waiting,
-                    Pause::Held | Pause::Trapped(_) => self.warps[index].status = Status::Held,
                     Pause::Spinning { outside } => waits_outside |= outside,
-                    Pause::Preempted => {}
                     Pause::Suspended => return BlockEnd::Suspended,
                     Pause::Failed => return self.end(cx, &scope, true),
+                    _ => {}
                 }
-                if cx.schedule.should_suspend() {
+                if cx.schedule.should_suspend()
+                    || debugging.as_ref().is_some_and(|debugging| debugging.is_urgent)
+                {
                     return BlockEnd::Suspended;
                 }
             }
@@ -166,21 +202,15 @@ impl Block {
         self.end(cx, &scope, false)
     }
 
-    /// Runs a warp through the traps at which no lane wants to stop.
-    fn debug_warp(&mut self, cx: &mut Context, index: usize, debugging: &mut Debugging) -> Pause {
-        loop {
-            let pause = self.runner(cx, index, debugging.traps).run();
-            let Pause::Trapped(path) = pause else { return pause };
-            let warp = &mut self.warps[index];
-            let first =
-                ThreadView { launched: cx.launched, memory: cx.memory, block: &self.data, warp, lane: 0 };
-            let lanes = (debugging.stop)(&WarpView { first, path }) & path.lanes;
-            if !lanes.is_empty() {
-                (warp.held, warp.trapped) =
-                    (Some(Held { warp: warp.number, lanes, fault: None }), Some(path));
-                return pause;
-            }
-            warp.pass(path);
+    /// What a warp's pause does to it and to the barriers. A replay repeats only this and the warps' runs.
+    #[inline(always)]
+    pub(super) fn settle(&mut self, code: &Code, index: usize, pause: Pause) {
+        match pause {
+            Pause::Arrived => self.barriers.arrive(code, &mut self.data, &mut self.warps, index),
+            Pause::Exited => self.barriers.exit(code, &mut self.data, &mut self.warps, index),
+            Pause::Stuck => self.warps[index].status = Status::Waiting,
+            Pause::Held | Pause::Trapped(_) => self.warps[index].status = Status::Held,
+            Pause::Spinning { .. } | Pause::Preempted | Pause::Suspended | Pause::Failed => {}
         }
     }
 
@@ -214,15 +244,30 @@ impl Block {
         self.warps.get(warp as usize).is_none_or(|warp| warp.status == Status::Exited)
     }
 
-    fn deadlock(&mut self, cx: &mut Context) -> BlockEnd {
-        let waiting = self.warps.iter().map(|warp| u64::from(warp.live.0.count_ones())).sum();
-        let warp =
-            self.warps.iter_mut().find(|warp| warp.status == Status::Waiting).expect("some warp is alive");
-        let path = warp.path_of(warp.live.first()).expect("a live lane has a path");
-        let fault = Fault {
-            count: waiting,
-            ..self.data.fault(cx.launched, warp, path, FaultKind::Deadlock, path.lanes)
+    /// Each group of live threads, whether it can run, and its size.
+    pub fn waiters(&self, launched: &Launched) -> Vec<(crate::Party, bool, u64)> {
+        let paths = self.warps.iter().flat_map(|warp| warp.paths.iter().map(move |path| (warp, *path)));
+        let waiter = |(warp, path): (&Warp, Path)| {
+            (self.data.party(launched, warp, path), path.can_run(), path.lanes.0.count_ones().into())
         };
+        paths.map(waiter).collect()
+    }
+
+    /// Feeds in all that decides what the block does next, and tells whether it has `stirred`.
+    pub fn digest(&mut self, hasher: &mut impl std::hash::Hasher) -> bool {
+        use std::hash::Hash;
+        (self.data.index, &self.data.shared, self.data.clock).hash(hasher);
+        for warp in &self.warps {
+            warp.paths.iter().for_each(|path| (path.lanes, path.pc, path.depth).hash(hasher));
+            warp.stack.rows().iter().for_each(|row| row.0.hash(hasher));
+        }
+        std::mem::take(&mut self.data.stirred)
+    }
+
+    fn deadlock(&mut self, cx: &mut Context) -> BlockEnd {
+        let fault = crate::grid::deadlock(self.waiters(cx.launched)).expect("some warp is alive");
+        let warp = self.warps.iter_mut().find(|warp| !warp.paths.is_empty()).expect("some warp is alive");
+        let path = warp.paths[0];
         if !path.excused {
             self.data.log.record(fault.clone());
             if cx.launched.kernel.program().options.mode == Mode::Debug {

@@ -25,6 +25,9 @@ impl Runner<'_, '_> {
             return self.fail(FaultKind::StackOverflow, self.path.lanes);
         }
         self.warp.stack.reserve(base);
+        if self.block.watch.is_some() {
+            self.observe_call(callee, call, base);
+        }
         let (below, frame) = self.warp.stack.rows_mut().split_at_mut(base as usize);
         let (caller, active) = (&below[self.path.base as usize..], &self.warp.active);
         let (results, rest) =
@@ -65,11 +68,14 @@ impl Runner<'_, '_> {
 
     #[inline(always)]
     pub(super) fn return_to_caller(&mut self) -> Flow {
-        let callee_base = self.path.base;
+        let callee = self.path;
         self.path = self.warp.end_call(&self.path);
         let call = &self.code.calls[self.code.steps[self.path.pc as usize].targets[0] as usize];
+        if self.warp.observe_computes {
+            self.observe_return(call, callee);
+        }
         for (word, &row) in (0..).zip(&call.results) {
-            let result = *self.warp.stack.get(callee_base, RowId::new(word));
+            let result = *self.warp.stack.get(callee.base, RowId::new(word));
             self.set(row, &result);
         }
         self.path.pc += 1;

@@ -22,6 +22,9 @@ impl Runner<'_, '_> {
             self.complete_collectives();
             return Flow::Switch;
         }
+        if let (Collective::Sync, Some(watch)) = (collective, &mut self.block.watch) {
+            watch.warp_synced(self.block.index, self.warp, lanes, &inputs[0]);
+        }
         let results = exchange(collective, lanes, &inputs);
         for (&row, result) in step.rows.outs[..step.out_count.into()].iter().zip(&results) {
             self.set(row, result);
@@ -49,6 +52,13 @@ impl Runner<'_, '_> {
                 let members = inputs[0].0[lane];
                 peers.filter(|peer| inputs[0].0[peer] == members).covers(LaneMask(members) & warp.live)
             });
+            // Lanes from several branches meet once, when the first of their paths goes on.
+            if let (Collective::Sync, Some(watch)) = (collective, &mut self.block.watch)
+                && !ready.is_empty()
+                && path.lanes.contains(ready.first())
+            {
+                watch.warp_synced(self.block.index, warp, ready, &inputs[0]);
+            }
             let (going, staying) = (path.lanes & ready, path.lanes & !ready);
             if !going.is_empty() {
                 let (results, active) = (exchange(collective, ready, &inputs), Active::new(going, false));
@@ -118,7 +128,7 @@ fn exchange(collective: Collective, present: LaneMask, [members, a, b, c]: &Inpu
 
 /// The lane to read, if it is in range ("shfl.sync").
 #[inline]
-fn shuffle_source(mode: Shuffle, lane: i32, b: i32, c: i32) -> Option<usize> {
+pub(super) fn shuffle_source(mode: Shuffle, lane: i32, b: i32, c: i32) -> Option<usize> {
     let (b, clamp, segment) = (b & 31, c & 31, c >> 8 & 31);
     let bound = lane & segment | clamp & !segment;
     let source = match mode {

@@ -23,6 +23,11 @@ impl BlockData {
         ThreadId { block: self.position, thread }
     }
 
+    pub(super) fn party(&self, launched: &Launched, warp: &Warp, path: Path) -> crate::Party {
+        let Fault { thread, stack, .. } = self.fault(launched, warp, path, FaultKind::Trap, path.lanes);
+        crate::Party { thread, stack: stack.into() }
+    }
+
     pub(super) fn fault(
         &self,
         launched: &Launched,
@@ -94,11 +99,16 @@ impl Runner<'_, '_> {
     pub(super) fn refuse(&mut self, index: u32) -> Flow {
         let kernel = &self.cx.launched.kernel;
         let instruction = &kernel.tables.refusals[index as usize].instruction;
-        let module = &kernel.program().modules()[self.code.point(self.path.pc).module].name;
-        let text = format!(
-            "can't run `{}` at line {} of {module}: {}",
-            instruction.opcode, instruction.line, instruction.reason
-        );
+        let at = self.code.point(self.path.pc);
+        let mut place =
+            format!("PTX line {} of {}", instruction.line, kernel.program().modules()[at.module].name);
+        // The outermost frame is the user's own, where the instruction comes from an inlined header.
+        if let Some(frame) =
+            kernel.program().debug_info(at.module).frames_at(at.function, at.statement).last()
+        {
+            place = format!("{}:{} ({place})", frame.file, frame.line);
+        }
+        let text = format!("can't run `{}` at {place}: {}", instruction.opcode, instruction.reason);
         self.fail(FaultKind::Unsupported(text), self.path.lanes)
     }
 

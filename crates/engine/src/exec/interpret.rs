@@ -9,41 +9,57 @@ use crate::simd::{Portable, Row, Vectors};
 use crate::{Address, FaultKind, Isa, LaneMask};
 
 impl Runner<'_, '_> {
+    #[inline]
     pub(super) fn run(&mut self) -> Pause {
+        if self.block.watch.is_some() { self.run_as::<true>() } else { self.run_as::<false>() }
+    }
+
+    #[inline]
+    fn run_as<const WATCH: bool>(&mut self) -> Pause {
         #[cfg(target_arch = "x86_64")]
         if let Some(avx2) = self.cx.launched.avx2 {
             #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
-            fn run_avx2(runner: &mut Runner, avx2: crate::simd::Avx2) -> Pause {
-                runner.interpret(avx2)
+            fn run_avx2<const WATCH: bool>(runner: &mut Runner, avx2: crate::simd::Avx2) -> Pause {
+                runner.interpret::<WATCH, _>(avx2)
             }
             // SAFETY: `avx2` is proof that the processor has these instructions.
-            return unsafe { run_avx2(self, avx2) };
+            return unsafe { run_avx2::<WATCH>(self, avx2) };
         }
-        self.run_portable()
+        self.run_portable::<WATCH>()
     }
 
     #[inline(never)]
-    fn run_portable(&mut self) -> Pause {
-        self.interpret(Portable)
+    fn run_portable<const WATCH: bool>(&mut self) -> Pause {
+        self.interpret::<WATCH, _>(Portable)
     }
 
     #[inline(always)]
-    fn interpret<S: Vectors>(&mut self, simd: S) -> Pause {
+    fn interpret<const WATCH: bool, S: Vectors>(&mut self, simd: S) -> Pause {
         let steps = &self.code.steps[..];
-        while let Some(next) = self.warp.take() {
+        let mut resumed =
+            self.warp.interrupted.take().and_then(|at| Some((self.warp.paths.pop()?, at.meeting)));
+        while let Some(next) = if resumed.is_some() { resumed.take() } else { self.warp.take() } {
             (self.path, self.meeting) = next;
             self.warp.activate(self.path.lanes);
             let mut pc = self.path.pc;
             loop {
                 let mut step = &steps[pc as usize];
+                let careful = WATCH && self.warp.observe_computes;
                 let mut frame = self.warp.stack.frame(self.path.base);
-                while let Some(routine) = &step.routine {
+                while let Some(routine) = step.routine.as_ref().filter(|_| !careful) {
                     routine.run(frame.reborrow(), &step.rows, &self.warp.active);
                     pc += 1;
                     step = &steps[pc as usize];
                 }
                 self.path.pc = pc;
+                let observed = if WATCH { self.observe(simd, step) } else { Ok(()) };
+                let mut frame = self.warp.stack.frame(self.path.base);
                 let flow = match step.kind {
+                    _ if let Err(stopped) = observed => stopped,
+                    _ if let Some(routine) = step.routine.as_ref().filter(|_| WATCH) => {
+                        routine.run(frame.reborrow(), &step.rows, &self.warp.active);
+                        Flow::Next
+                    }
                     Kind::Load(transfer) => self.load(simd, step, transfer),
                     Kind::Store(transfer) => self.store(simd, step, transfer),
                     Kind::Jump => self.go_to(step.targets[0]),
@@ -52,12 +68,16 @@ impl Runner<'_, '_> {
                         self.branch(taken, step.targets)
                     }
                     Kind::Special(special) => self.special(step, special),
-                    Kind::Barrier(_) => self.park(Wait::Barrier),
+                    Kind::Barrier { .. } => self.park(Wait::Barrier),
                     Kind::Call(callee) => self.call(step, callee),
                     Kind::Return => self.return_to_caller(),
                     Kind::Atomic(transfer, op) => self.atomic(simd, step, transfer, op),
                     Kind::Exit => self.exit(),
-                    Kind::Point if self.traps.get(pc as usize) != Some(&true) => {
+                    Kind::Point
+                        if self.traps.get(pc as usize) != Some(&true)
+                            && self.block.trace.now.tick < self.block.trace.alarm =>
+                    {
+                        self.block.trace.now.tick += 1;
                         self.path.excused = false;
                         Flow::Next
                     }
@@ -107,8 +127,9 @@ impl Runner<'_, '_> {
             Kind::Argument(offset) => {
                 self.set_uniform(&step.rows.outs[..1], self.cx.launched.argument(offset).into())
             }
+            Kind::FrameAccess { offset, size, access } => self.trace_frame_access(offset, size, access),
             Kind::InSpace(space) => self.in_space(step, space),
-            Kind::Fence => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
+            Kind::Fence(_) => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
             kind => unreachable!("the interpreter's loop runs {kind:?} itself"),
         }
         Flow::Next

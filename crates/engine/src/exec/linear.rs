@@ -11,7 +11,10 @@ use crate::simd::{Active, CHUNK, CHUNKS, Row, Vectors};
 pub struct Linear<'m> {
     /// `size` bytes are valid at each of these offsets from `start`. Inactive lanes repeat an active one's.
     start: *mut u8,
-    offsets: Row,
+    pub offsets: Row,
+    pub region: Region,
+    /// How far `start` is into the region.
+    pub position: u64,
     size: u8,
     pub uniform: bool,
     memory: PhantomData<&'m ()>,
@@ -63,14 +66,48 @@ impl<'m> Linear<'m> {
         if !simd.disjoint(wrong, wrong) {
             return None;
         }
-        let start = region.host.wrapping_add((position - u64::from(below)) as usize);
+        let position = position - u64::from(below);
+        let start = region.host.wrapping_add(position as usize);
         Some(Linear {
+            region,
+            position,
             start,
             offsets,
             size,
             uniform: simd.disjoint(differences, differences),
             memory: PhantomData,
         })
+    }
+
+    /// A lane's offset in the region.
+    #[inline(always)]
+    pub fn offset(&self, lane: usize) -> u64 {
+        self.position + u64::from(self.offsets.0[lane])
+    }
+
+    pub fn address(&self, lane: usize) -> Address {
+        Address(self.region.base + self.offset(lane))
+    }
+
+    /// The lanes whose offsets are in a range that holds some lane's.
+    #[inline]
+    pub fn lanes_in(&self, start: u64, len: u64) -> crate::LaneMask {
+        let first = start.wrapping_sub(self.position) as u32;
+        let inside =
+            Row::from_fn(|lane| u32::from(self.offsets.0[lane].wrapping_sub(first) < len as u32) << 31);
+        crate::simd::Portable.true_lanes(&inside)
+    }
+
+    #[inline(always)]
+    pub fn shared_slot(&self) -> Option<usize> {
+        let base = Address(self.region.base);
+        (base.high() == crate::memory::address::SHARED_WINDOW).then(|| base.shared_slot())
+    }
+
+    #[inline(always)]
+    pub fn unset(&self) -> Option<&'m crate::memory::UnsetBytes> {
+        // SAFETY: it is valid as long as the region's bytes.
+        unsafe { self.region.unset.as_ref() }
     }
 
     #[inline(always)]

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use crate::lower::SharedKey;
 use crate::memory::Region;
-use crate::memory::address::{
-    LocalAddress, PARAM_BASE, SHARED_SLOT_BITS, SHARED_WINDOW, in_heap, shared_base,
-};
+use crate::memory::address::{LocalAddress, PARAM_BASE, SHARED_WINDOW, in_heap, shared_base};
 use crate::{Address, Kernel, Launch, Memory, Miss, Object, ObjectKind, Problem, Space};
 
 /// A kernel with the shape and arguments of one launch.
 pub struct Launched {
     pub kernel: Arc<Kernel>,
     pub launch: Launch,
+    pub watch: super::watch::LaunchWatch,
     /// For each slot of the shared addresses, its variable's offset and size in a block's bytes.
     pub(super) shared: Vec<(u32, u32)>,
     pub(super) shared_bytes: usize,
@@ -58,20 +57,38 @@ fn refill(entry: &mut Region, memory: &Memory, address: Address) -> Region {
 }
 
 impl Launched {
-    pub fn new(kernel: Arc<Kernel>, launch: Launch) -> Launched {
-        let fixed = kernel.static_shared_bytes();
+    pub fn new(kernel: Arc<Kernel>, mut launch: Launch) -> Launched {
+        let fixed = kernel.tables.shared_bytes;
         let variables = kernel.tables.shared.iter().map(|variable| match variable.key {
             SharedKey::Dynamic => (fixed, launch.dynamic_shared),
             _ => (variable.offset, variable.size),
         });
+        let mut shared: Vec<_> = std::iter::once((0, 0)).chain(variables).collect();
+        let mut end = fixed + launch.dynamic_shared;
+        for argument in &launch.shared_arguments {
+            let pointer = Address::join(shared_base(shared.len()), SHARED_WINDOW).0.to_le_bytes();
+            launch.arguments[argument.offset as usize..][..pointer.len()].copy_from_slice(&pointer);
+            shared.push((end.next_multiple_of(16), argument.size));
+            end = end.next_multiple_of(16) + argument.size;
+        }
         Launched {
-            shared: std::iter::once((0, 0)).chain(variables).collect(),
-            shared_bytes: fixed as usize + launch.dynamic_shared as usize,
+            watch: super::watch::LaunchWatch::new(&kernel, &launch),
+            shared,
+            shared_bytes: end as usize,
             #[cfg(target_arch = "x86_64")]
             avx2: super::interpret::vectors_for(kernel.program().options.isa),
             kernel,
             launch,
         }
+    }
+
+    /// The shared variable whose slot `address` is in, among a block's `bytes`.
+    #[inline(always)]
+    pub(super) fn shared_region(&self, bytes: &mut [u8], address: Address) -> Option<Region> {
+        let &(start, size) = self.shared.get(address.shared_slot())?;
+        let base = Address::join(shared_base(address.shared_slot()), SHARED_WINDOW).0;
+        let host = bytes.as_mut_ptr().wrapping_add(start as usize);
+        Some(Region { base, size: size.into(), host, writable: true, ..Region::EMPTY })
     }
 
     /// The word of the arguments at `offset`, padded with zeros.
@@ -95,7 +112,7 @@ impl Launched {
         };
         let (place, writable) = match address.space() {
             Space::Shared => {
-                let slot = (address.low() >> SHARED_SLOT_BITS) as usize;
+                let slot = address.shared_slot();
                 let place = self.shared.get(slot).and_then(|&(start, len)| {
                     Some(
                         start as usize
@@ -144,16 +161,18 @@ impl Launched {
         Miss { problem, object: self.object_at(memory, address).map(Box::new) }
     }
 
-    fn object_at(&self, memory: &Memory, address: Address) -> Option<Object> {
+    pub(super) fn object_at(&self, memory: &Memory, address: Address) -> Option<Object> {
         let tables = &self.kernel.tables;
         match address.space() {
             Space::Shared => {
-                let slot = (address.low() >> SHARED_SLOT_BITS) as usize;
-                let variable = tables.shared.get(slot.checked_sub(1)?)?;
-                let dynamic = variable.key == SharedKey::Dynamic;
+                let slot = address.shared_slot();
+                let (name, dynamic) = match tables.shared.get(slot.checked_sub(1)?) {
+                    Some(variable) => (&*variable.name, variable.key == SharedKey::Dynamic),
+                    None => (&*self.launch.shared_arguments.get(slot - 1 - tables.shared.len())?.name, true),
+                };
                 let kind = if dynamic { ObjectKind::DynamicShared } else { ObjectKind::SharedVariable };
                 let base = Address::join(shared_base(slot), SHARED_WINDOW);
-                Some(Object::declared(kind, base, self.shared[slot].1.into(), Some(&variable.name)))
+                Some(Object::declared(kind, base, self.shared[slot].1.into(), Some(name)))
             }
             Space::Local => {
                 let pointer = LocalAddress::decode(address);

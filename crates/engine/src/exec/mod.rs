@@ -5,27 +5,37 @@ mod barrier;
 mod block;
 mod calls;
 mod collective;
+mod columns;
 mod faults;
 mod interpret;
 mod linear;
 mod locate;
-mod printf;
+pub mod printf;
+mod replay;
 mod services;
 mod special;
 mod spin;
+mod trace;
 mod view;
 mod warp;
+mod watch;
 
 pub(crate) use block::{Block, BlockEnd, Debugging, Schedule};
 pub use faults::Held;
 pub(crate) use locate::{Launched, RegionCache};
+pub(crate) use replay::{Replay, ReplayEnd, Turn};
+pub(crate) use trace::Trace;
+pub use trace::{Touch, Watched, Watches};
 pub use view::{ThreadState, ThreadView, WarpView};
+
+pub(crate) use watch::Plane;
 
 use crate::Memory;
 use crate::code::{Code, Pc};
+use crate::ir::Kind;
 use crate::simd::{Row, RowId};
 use block::BlockData;
-use warp::{Path, Wait, Warp};
+use warp::{Interruption, Path, Wait, Warp};
 
 /// What a worker needs to run blocks.
 pub(crate) struct Context<'a> {
@@ -119,7 +129,15 @@ impl Runner<'_, '_> {
     }
 
     fn pause(&mut self, pause: Pause) -> Flow {
-        self.park(Wait::Nothing);
+        if matches!(pause, Pause::Trapped(_) | Pause::Held) {
+            let start =
+                self.code.steps[..=self.path.pc as usize].iter().rposition(|step| step.kind == Kind::Point);
+            let point = start.map_or(self.path.pc, |start| start as Pc);
+            self.warp.interrupted = Some(Interruption { point, meeting: self.meeting });
+            self.warp.paths.push(Path { wait: Wait::Nothing, ..self.path });
+        } else {
+            self.park(Wait::Nothing);
+        }
         Flow::Pause(pause)
     }
 }

@@ -5,7 +5,16 @@ use std::ffi::{CString, c_char, c_int};
 /// A larger width or precision is cut to this.
 const WIDEST: i64 = 1 << 20;
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Dialect {
+    Cuda,
+    /// Adds vectors, such as `%v4hlf`.
+    OpenCl,
+}
+
 pub trait Arguments {
+    /// Skips to the next multiple of `size` bytes.
+    fn align(&mut self, size: u8);
     /// The next argument of `size` bytes.
     fn next(&mut self, size: u8) -> u64;
     /// The bytes at `address`, up to a zero or the limit.
@@ -15,17 +24,18 @@ pub trait Arguments {
 struct Parser<'f, 'a> {
     rest: &'f [u8],
     arguments: &'a mut dyn Arguments,
+    dialect: Dialect,
     used: u32,
 }
 
-/// Appends the formatted text, and returns how many arguments it used.
-pub fn format(format: &[u8], arguments: &mut dyn Arguments, out: &mut Vec<u8>) -> u32 {
-    let mut parser = Parser { rest: format, arguments, used: 0 };
+/// Appends the formatted text, and returns what `printf` does: in CUDA, how many arguments it used.
+pub fn format(format: &[u8], dialect: Dialect, arguments: &mut dyn Arguments, out: &mut Vec<u8>) -> u32 {
+    let mut parser = Parser { rest: format, arguments, dialect, used: 0 };
     loop {
         out.extend(parser.take_while(|byte| byte != b'%'));
         let start = parser.rest;
         if !parser.skip(b'%') {
-            return parser.used;
+            return if dialect == Dialect::Cuda { parser.used } else { 0 };
         }
         // What is no conversion is printed as it stands.
         out.extend(parser.conversion().as_deref().unwrap_or(&start[..start.len() - parser.rest.len()]));
@@ -60,6 +70,7 @@ impl<'f> Parser<'f, '_> {
         let flags = self.take_while(|byte| b"-+ #0".contains(&byte));
         let width = self.number();
         let precision = if self.skip(b'.') { self.number() } else { -1 };
+        let count = (self.dialect == Dialect::OpenCl && self.skip(b'v')).then(|| self.number());
         let length = self.take_while(|byte| b"hlLjzt".contains(&byte));
         let kind = *self.rest.split_off_first()?;
         let spec = |length: &[u8]| {
@@ -74,6 +85,31 @@ impl<'f> Parser<'f, '_> {
                     libc::snprintf(buffer, size, spec.as_ptr(), width as c_int, precision as c_int, value)
                 })
             }};
+        }
+        if let Some(count) = count {
+            let is_float = b"fFeEgGaA".contains(&kind);
+            if ![2, 3, 4, 8, 16].contains(&count) || !is_float && !b"diuoxX".contains(&kind) {
+                return None;
+            }
+            let size = match length {
+                b"hh" => 1,
+                b"h" => 2,
+                b"l" => 8,
+                _ => 4,
+            };
+            let vector_size = size * (count as u8).next_power_of_two();
+            self.arguments.align(vector_size);
+            let elements = (0..count).map(|_| match (is_float, size, self.argument(size)) {
+                (true, 2, bits) => render!(b"", half::f16::from_bits(bits as u16).to_f64()),
+                (true, 4, bits) => render!(b"", f64::from(f32::from_bits(bits as u32))),
+                (true, _, bits) => render!(b"", f64::from_bits(bits)),
+                (false, 8, bits) => render!(b"ll", bits.cast_signed()),
+                (false, 4, bits) => render!(b"", bits as c_int),
+                (false, _, bits) => render!(if size == 1 { b"hh" } else { b"h" }, bits as c_int),
+            });
+            let text = elements.collect::<Vec<_>>().join(&b',');
+            self.arguments.align(vector_size);
+            return Some(text);
         }
         Some(match kind {
             b'%' => vec![b'%'],

@@ -3,7 +3,7 @@
 use std::io::Write;
 
 use super::access::access_fault;
-use super::printf::{self, Arguments};
+use super::printf::{self, Arguments, Dialect};
 use super::{Flow, Runner};
 use crate::code::{CallRows, Step};
 use crate::ir::Service;
@@ -20,7 +20,11 @@ struct Reader<'x, 'r, 'a> {
 impl Reader<'_, '_, '_> {
     fn read(&mut self, address: Address, size: u8) -> u64 {
         match self.runner.locate(address, size, Access::Read) {
-            Ok(place) => self.runner.read(place, self.lane, size) as u64,
+            Ok(place) => {
+                self.fault =
+                    self.fault.take().or_else(|| self.runner.printed_unset(place, address, self.lane, size));
+                self.runner.read(place, self.lane, size) as u64
+            }
             Err(miss) => {
                 self.fault.get_or_insert(access_fault(Access::Read, address, size, miss));
                 0
@@ -34,9 +38,14 @@ impl Reader<'_, '_, '_> {
 }
 
 impl Arguments for Reader<'_, '_, '_> {
+    fn align(&mut self, size: u8) {
+        self.next_argument.0 =
+            self.next_argument.0.wrapping_add(u64::from(size) - 1) & !(u64::from(size) - 1);
+    }
+
     fn next(&mut self, size: u8) -> u64 {
-        let address =
-            Address(self.next_argument.0.wrapping_add(u64::from(size) - 1) & !(u64::from(size) - 1));
+        self.align(size);
+        let address = self.next_argument;
         self.next_argument = address.offset(size.into());
         self.read(address, size)
     }
@@ -51,7 +60,8 @@ impl<'r, 'a> Runner<'r, 'a> {
     pub(super) fn service(&mut self, step: &Step, service: Service) -> Flow {
         let call = &self.code.calls[step.targets[0] as usize];
         let outcome = match service {
-            Service::Print => self.print(call),
+            Service::Print => self.print(call, Dialect::Cuda),
+            Service::PrintOpenCl => self.print(call, Dialect::OpenCl),
             Service::AssertFailed => self.assertion_failed(call),
             Service::Allocate => self.allocate(call),
             Service::Free => self.free(call),
@@ -63,7 +73,7 @@ impl<'r, 'a> Runner<'r, 'a> {
         Reader { runner: self, lane, next_argument: Address(arguments), fault: None }
     }
 
-    fn print(&mut self, call: &CallRows) -> Result<Flow, Flow> {
+    fn print(&mut self, call: &CallRows, dialect: Dialect) -> Result<Flow, Flow> {
         let (mut text, mut counts, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for lane in self.path.lanes.lanes() {
             let (format, arguments) =
@@ -71,7 +81,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             let mut reader = self.reader(lane, arguments);
             counts.push(match format {
                 0 => u32::MAX,
-                _ => printf::format(&reader.string(format, usize::MAX), &mut reader, &mut text),
+                _ => printf::format(&reader.string(format, usize::MAX), dialect, &mut reader, &mut text),
             });
             faults.extend(reader.fault.map(|fault| (LaneMask::only(lane), fault)));
         }
@@ -112,7 +122,8 @@ impl<'r, 'a> Runner<'r, 'a> {
     fn allocate(&mut self, call: &CallRows) -> Result<Flow, Flow> {
         self.in_order()?;
         for lane in self.path.lanes.lanes() {
-            let address = self.cx.memory.heap_allocate(self.wide(&call.arguments, lane), self.origin());
+            let (size, origin) = (self.wide(&call.arguments, lane), self.origin());
+            let address = self.cx.memory.heap_allocate(size, origin, self.block.trace.journal());
             self.set_lane(&call.results, lane, address.map_or(0, |address| address.0.into()));
         }
         Ok(Flow::Next)
@@ -134,7 +145,9 @@ impl<'r, 'a> Runner<'r, 'a> {
         }
         self.skip_or_stop(faults)?;
         for address in valid {
-            memory.heap_free(address, self.origin()).expect("only the block whose turn it is frees");
+            memory
+                .heap_free(address, self.origin(), self.block.trace.journal())
+                .expect("only the block whose turn it is frees");
         }
         Ok(Flow::Next)
     }

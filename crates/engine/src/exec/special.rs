@@ -44,6 +44,9 @@ impl Runner<'_, '_> {
             Special::Processor => self.block.index % u64::from(PROCESSORS),
             Special::GridId => launch.id,
             Special::GridBarrier => launch.cooperative.map_or(0, |workspace| workspace.0),
+            Special::Environment(index) => {
+                launch.environment.get(usize::from(index)).map_or(0, |&n| n.into())
+            }
             Special::DynamicSharedSize => launch.dynamic_shared.into(),
             Special::TotalSharedSize => {
                 u64::from(launched.kernel.static_shared_bytes()) + u64::from(launch.dynamic_shared)

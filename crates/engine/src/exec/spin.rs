@@ -11,7 +11,7 @@ const POLL_COST: u32 = 64;
 const LONG_RUN: u32 = 64;
 const SAME_READS: u32 = 8;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct SpinDetector {
     used: u32,
     slices: u32,

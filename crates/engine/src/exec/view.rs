@@ -93,6 +93,20 @@ impl ThreadView<'_> {
         self.frames().map(|frame| self.launched.kernel.code.point(frame.pc)).collect()
     }
 
+    /// The number of the barrier that it waits at, and how many threads complete it: 0 for all.
+    pub fn barrier(&self) -> Option<(u32, u32)> {
+        let path = self.warp.path_of(self.lane).filter(|path| path.wait == Wait::Barrier)?;
+        let operands = self.launched.kernel.code.steps[path.pc as usize].rows.ins;
+        let operand = |index: usize| self.warp.stack.get(path.base, operands[index]).0[self.lane];
+        Some((operand(0) % 16, operand(1)))
+    }
+
+    /// The registers that a frame's function uses, in no order.
+    pub fn registers(&self, frame: usize) -> impl Iterator<Item = (&str, ptx::Type)> {
+        let function = self.frames().nth(frame).map(|frame| self.launched.kernel.code.function_at(frame.pc));
+        function.into_iter().flat_map(|it| &it.names.registers).map(|(name, (_, ty))| (name.as_str(), *ty))
+    }
+
     /// The register's bits, zero-extended; a predicate is 0 or 1. Only `Mode::Debug` keeps names.
     pub fn register(&self, frame: usize, name: &str) -> Option<u64> {
         let frame = self.frames().nth(frame)?;
@@ -159,14 +173,16 @@ impl ThreadView<'_> {
     }
 
     pub fn read(&self, address: Address, into: &mut [u8]) -> Result<(), Miss> {
+        let (memory, stack) = ((self.memory, &mut RegionCache::new()), self.warp.stack.rows().len() * 4);
+        self.launched
+            .locate(memory, stack, address, into.len() as u64, false)
+            .map(|at| self.read_place(at, into))
+    }
+
+    /// The place must have been located for all of `into`.
+    pub(super) fn read_place(&self, place: Place, into: &mut [u8]) {
         let (rows, len) = (self.warp.stack.rows(), into.len());
-        match self.launched.locate(
-            (self.memory, &mut RegionCache::new()),
-            rows.len() * 4,
-            address,
-            len as u64,
-            false,
-        )? {
+        match place {
             // SAFETY: the place is valid for `len` bytes, and `into` is no part of device memory.
             Place::Global(at) => unsafe { at.copy_to_nonoverlapping(into.as_mut_ptr(), len) },
             Place::Shared(offset) => into.copy_from_slice(&self.block.shared[offset..][..len]),
@@ -177,6 +193,5 @@ impl ThreadView<'_> {
                 }
             }
         }
-        Ok(())
     }
 }

@@ -42,7 +42,7 @@ impl Path {
     }
 
     #[inline(always)]
-    fn can_run(&self) -> bool {
+    pub fn can_run(&self) -> bool {
         matches!(self.wait, Wait::Nothing | Wait::Yielded)
     }
 }
@@ -56,6 +56,15 @@ pub enum Status {
     Exited,
 }
 
+/// The last of the warp's paths was stopped by a debugger, and goes on as if it had not been.
+#[derive(Debug, Clone, Copy)]
+pub struct Interruption {
+    /// The start of its instruction.
+    pub point: Pc,
+    pub meeting: Pc,
+}
+
+#[derive(Clone)]
 pub struct Warp {
     pub number: u32,
     /// The lanes that have threads.
@@ -69,9 +78,12 @@ pub struct Warp {
     calls: Vec<Path>,
     free_calls: Vec<u32>,
     pub spin: SpinDetector,
+    /// Whether the checks need to see computations too.
+    pub observe_computes: bool,
     pub held: Option<Held>,
     /// The path to move past its trap when the warp is released.
     pub trapped: Option<Path>,
+    pub interrupted: Option<Interruption>,
 }
 
 impl Warp {
@@ -87,8 +99,10 @@ impl Warp {
             calls: Vec::new(),
             free_calls: Vec::new(),
             spin: SpinDetector::default(),
+            observe_computes: false,
             held: None,
             trapped: None,
+            interrupted: None,
         }
     }
 

@@ -20,7 +20,7 @@ pub enum BlockState {
     Finished,
 }
 
-struct Alone<'a>(&'a AtomicBool);
+pub(super) struct Alone<'a>(pub &'a AtomicBool);
 
 impl Schedule for Alone<'_> {
     fn take_turn(&self) -> bool {
@@ -43,21 +43,23 @@ struct Stepper<'a> {
 impl Stepper<'_> {
     /// Runs one block, starting it if need be. `Ok` tells whether it made progress.
     fn advance(&mut self, grid: &mut Grid, index: u64) -> Result<bool, Outcome> {
-        if grid.block_state(index) == BlockState::Finished {
-            return Ok(true);
+        let is_new = match grid.block_state(index) {
+            BlockState::Finished => return Ok(true),
+            state => state == BlockState::NotStarted,
+        };
+        if is_new {
+            grid.note_started(index);
         }
         let (launched, schedule) = (&grid.launched, &Alone(self.interrupt));
         let cx = &mut Context { launched, memory: self.memory, regions: &mut self.regions, schedule };
         let mut block = grid.resident.remove(&index).unwrap_or_else(|| {
-            grid.early.insert(index);
-            while grid.early.remove(&grid.next) {
-                grid.next += 1;
-            }
             let mut block = self.spare.take().unwrap_or_else(|| Box::new(Block::new(cx)));
             block.start(launched, index);
             block
         });
+        self.debugging.history.iter_mut().for_each(|history| history.begin_stretch(&mut block, is_new));
         let end = block.run(cx, Some(&mut self.debugging));
+        self.debugging.history.iter_mut().for_each(|history| history.end_stretch(&mut block, cx));
         grid.log.absorb(block.log());
         let result = match end {
             BlockEnd::Finished => {
@@ -79,7 +81,7 @@ impl Stepper<'_> {
             progress |= self.advance(grid, index)?;
         }
         while grid.next < grid.launch().grid.count() && grid.resident.len() < grid.most_resident() {
-            progress |= self.advance(grid, grid.next)?;
+            progress |= self.advance(grid, grid.shuffled(grid.next))?;
         }
         Ok(progress)
     }
@@ -95,6 +97,8 @@ impl Grid {
     /// A held warp is released when it is next in scope. It executes that instruction without
     /// trapping or faulting again: a bad access is skipped, and a fatal fault takes effect.
     /// `Finished` means that everything in scope has exited.
+    ///
+    /// In the past all warps move as they did, `scope` says only which are asked, and a stop is at once.
     pub fn debug(
         &mut self,
         memory: &mut Memory,
@@ -108,15 +112,25 @@ impl Grid {
             Scope::Block(block) => (Some(block), None),
             Scope::Warp { block, warp } => (Some(block), Some(warp)),
         };
-        let debugging = Debugging { traps: &traps.0, stop, warp };
+        if self.is_in_past()
+            && let Some(outcome) =
+                self.debug_past(memory, block, &mut Debugging::new(&traps.0, stop, warp), interrupt)
+        {
+            return outcome;
+        }
+        let mut history = std::mem::take(&mut self.history);
+        let debugging = Debugging { history: Some(&mut history), ..Debugging::new(&traps.0, stop, warp) };
         let mut stepper = Stepper { memory, regions: RegionCache::new(), interrupt, debugging, spare: None };
-        self.in_rounds(interrupt, |grid| {
+        let outcome = self.in_rounds(interrupt, |grid| {
             let Some(index) = block else { return stepper.round(grid) };
             stepper.advance(grid, index)?;
             let over =
                 grid.resident.get(&index).is_none_or(|block| warp.is_some_and(|warp| block.has_exited(warp)));
             Err(if over { Outcome::Finished } else { Outcome::Stalled })
-        })
+        });
+        self.history = history;
+        self.retire_if_over(memory);
+        outcome
     }
 
     /// The block's held warps, in order.
@@ -128,11 +142,30 @@ impl Grid {
     pub fn block_state(&self, block: u64) -> BlockState {
         if self.resident.contains_key(&block) {
             BlockState::Resident
-        } else if (self.next..self.launch().grid.count()).contains(&block) && !self.early.contains(&block) {
+        } else if (self.next..self.launch().grid.count()).contains(&self.shuffled(block))
+            && !self.early.contains(&self.shuffled(block))
+        {
             BlockState::NotStarted
         } else {
             BlockState::Finished
         }
+    }
+
+    /// All blocks in order, as runs in one state. A resident block is a run of its own.
+    pub fn block_runs(&self) -> Vec<(std::ops::Range<u64>, BlockState)> {
+        let (count, group) = (self.launch().grid.count(), super::shuffle::GROUP);
+        let near_next = self.next.saturating_sub(group)..self.next + group;
+        let early = self.early.iter().map(|&position| self.shuffled(position));
+        let odd = near_next.chain(early).chain(self.resident_blocks());
+        let mut edges: Vec<u64> = odd.flat_map(|block| [block, block + 1]).chain([0]).collect();
+        edges.retain(|&edge| edge < count);
+        edges.sort_unstable();
+        edges.dedup_by_key(|&mut edge| match self.block_state(edge) {
+            BlockState::Resident => Err(edge),
+            state => Ok(state),
+        });
+        let ends = edges.iter().skip(1).chain([&count]);
+        edges.iter().zip(ends).map(|(&start, &end)| (start..end, self.block_state(start))).collect()
     }
 
     /// The blocks that have started and not finished, in order.

@@ -1,7 +1,11 @@
 //! One launch in progress.
 
+mod deadlock;
 mod debug;
+mod history;
+mod past;
 mod round;
+mod shuffle;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,11 +13,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use debug::{BlockState, Scope};
+pub(crate) use history::History;
+pub use history::Moment;
+pub use past::{Arrival, Diverged};
 pub use workers::Workers;
+
+pub(crate) use deadlock::deadlock;
+pub(crate) use shuffle::{mix, shuffled};
 
 use crate::exec::{Block, Launched};
 use crate::fault::Log;
-use crate::{Address, Dim3, Fault, Kernel, Memory, Output};
+use crate::{Address, Dim3, Fault, Kernel, Memory, Output, Restriction};
 
 #[derive(Debug, Clone)]
 pub struct Launch {
@@ -26,6 +36,25 @@ pub struct Launch {
     pub cooperative: Option<Address>,
     /// `%gridid`
     pub id: u64,
+    /// Whether the race check keeps what `Grid::take_footprint` needs, which costs time.
+    pub keep_footprint: bool,
+    /// OpenCL's rule: every thread must reach a barrier, so one that has exited is a divergence.
+    pub exits_hold_barriers: bool,
+    /// `%envreg3` and those after it.
+    pub environment: Vec<u32>,
+    pub shared_arguments: Vec<SharedArgument>,
+    pub restrictions: Vec<Restriction>,
+    /// Whether [`Grid::run`] leaves out all blocks but the first and the last.
+    pub ends_only: bool,
+}
+
+/// A parameter that points at shared memory of its own. [`Grid::new`] puts its address in the arguments.
+#[derive(Debug, Clone)]
+pub struct SharedArgument {
+    pub name: String,
+    /// Of the pointer, in the arguments.
+    pub offset: u32,
+    pub size: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -51,19 +80,36 @@ pub struct Grid {
     launched: Launched,
     /// The blocks that have started and not finished.
     resident: BTreeMap<u64, Box<Block>>,
-    /// All blocks before this one have started, and so have those in `early`.
+    /// The blocks at all positions before this one have started, and so have those in `early`.
     next: u64,
     early: BTreeSet<u64>,
+    /// Digests of the whole state at the last stalls, the latest first.
+    states: std::collections::VecDeque<u64>,
+    footprint: Vec<crate::Touched>,
+    started: Arc<std::sync::atomic::AtomicU64>,
     log: Log,
     failure: Option<Box<Fault>>,
+    /// Empty unless a debugger runs the grid.
+    history: History,
 }
 
 impl Grid {
     /// The caller has checked the extents: none is 0, and a block has at most 1024 threads.
     pub fn new(kernel: Arc<Kernel>, launch: Launch) -> Grid {
         assert!((1..=1024).contains(&launch.block.count()) && launch.grid.count() > 0);
-        let (resident, early, log) = Default::default();
-        Grid { launched: Launched::new(kernel, launch), resident, next: 0, early, log, failure: None }
+        let (resident, early, log, history) = Default::default();
+        Grid {
+            launched: Launched::new(kernel, launch),
+            resident,
+            next: 0,
+            states: Default::default(),
+            footprint: Vec::new(),
+            started: Arc::default(),
+            early,
+            log,
+            failure: None,
+            history,
+        }
     }
 
     pub fn kernel(&self) -> &Arc<Kernel> {
@@ -75,7 +121,32 @@ impl Grid {
     }
 
     pub fn run(&mut self, memory: &mut Memory, workers: &Workers, interrupt: &AtomicBool) -> Outcome {
-        self.in_rounds(interrupt, |grid| Ok(round::run(grid, memory, workers, interrupt)))
+        let outcome = self.in_rounds(interrupt, |grid| Ok(round::run(grid, memory, workers, interrupt)));
+        self.retire_if_over(memory);
+        outcome
+    }
+
+    fn retire_if_over(&mut self, memory: &Memory) {
+        if self.failure.is_some() || self.resident.is_empty() && self.next == self.launch().grid.count() {
+            let footprint = self.launched.retire_shadow(memory);
+            self.footprint.extend(footprint);
+        }
+    }
+
+    /// With `Launch::keep_footprint`, what the launch did to global memory, once it is over. The
+    /// ranges are in order of their start, and those of different accesses may overlap.
+    pub fn take_footprint(&mut self) -> Vec<crate::Touched> {
+        std::mem::take(&mut self.footprint)
+    }
+
+    /// The block that starts at this position in the order, or the position of this block.
+    fn shuffled(&self, position: u64) -> u64 {
+        shuffled(self.launched.watch.checks.seed, position, self.launch().grid.count())
+    }
+
+    /// A number that counts the blocks that have started, for another thread to show progress by.
+    pub fn started_blocks(&self) -> Arc<std::sync::atomic::AtomicU64> {
+        self.started.clone()
     }
 
     /// Repeats `round`, which tells whether it made progress, until there is an outcome.
@@ -103,6 +174,17 @@ impl Grid {
         Outcome::Stalled
     }
 
+    fn note_started(&mut self, block: u64) {
+        if self.shuffled(block) == self.next {
+            self.next += 1;
+        } else {
+            self.early.insert(self.shuffled(block));
+        }
+        while self.early.remove(&self.next) {
+            self.next += 1;
+        }
+    }
+
     /// How many blocks may wait at once before no more are started, as on a real device.
     fn most_resident(&self) -> usize {
         let each = (64 / self.launch().block.count().div_ceil(32)).min(32);
@@ -116,6 +198,11 @@ impl Grid {
     /// The faults since the last call.
     pub fn take_faults(&mut self) -> Vec<Fault> {
         std::mem::take(&mut self.log.faults)
+    }
+
+    /// What the launch has printed. It adds to whatever the caller puts here.
+    pub fn output(&mut self) -> &mut Output {
+        &mut self.log.output
     }
 
     pub fn take_output(&mut self) -> Output {

@@ -31,6 +31,7 @@ struct Round<'a> {
     /// Positions in the round count these, then the new blocks from `first_new`.
     resumed: Vec<Mutex<Option<Box<Block>>>>,
     first_new: u64,
+    started: &'a AtomicU64,
     early: &'a BTreeSet<u64>,
     positions: u64,
     most_waiting: usize,
@@ -68,6 +69,7 @@ pub(super) fn run(grid: &mut Grid, memory: &Memory, workers: &Workers, interrupt
         interrupt,
         resumed,
         first_new: grid.next,
+        started: &grid.started,
         early: &grid.early,
         positions,
         most_waiting,
@@ -154,6 +156,12 @@ impl Worker<'_> {
         let most = if round.launched.kernel.order_matters { 1 } else { LARGEST_CLAIM };
         let count = (left / (8 * round.running.len() as u64)).clamp(1, most);
         let first = round.claimed.0.fetch_add(count, SeqCst);
+        if self.number == 0 {
+            round.started.store(
+                round.first_new + first.min(round.positions).saturating_sub(round.resumed.len() as u64),
+                Relaxed,
+            );
+        }
         (first < round.positions).then(|| first..round.positions.min(first + count))
     }
 
@@ -168,6 +176,11 @@ impl Worker<'_> {
             return lock(&round.resumed[position as usize]).take();
         };
         let index = Some(round.first_new + new).filter(|index| !round.early.contains(index))?;
+        let launch = &round.launched.launch;
+        let index = super::shuffled(round.launched.watch.checks.seed, index, launch.grid.count());
+        if launch.ends_only && index != 0 && index + 1 != launch.grid.count() {
+            return None;
+        }
         let mut block = spare.take().unwrap_or_else(|| Box::new(Block::new(cx)));
         block.start(round.launched, index);
         Some(block)

@@ -6,9 +6,9 @@ use super::opcode::{Opcode, float_format, is_signed, wrong_type};
 use super::operands::elements;
 use super::scopes::Binding;
 use super::{Lowered, Lowering, refuse};
-use crate::Space;
-use crate::ir::{Kind, Slots, Transfer};
+use crate::ir::{Kind, Scope, Slots, Transfer};
 use crate::operation::{AtomicOp, Operation};
+use crate::{Access, Space};
 
 pub const SPACES: &[(&str, Space)] = &[
     ("global", Space::Global),
@@ -21,12 +21,26 @@ pub const SPACES: &[(&str, Space)] = &[
     ("param::func", Space::Param),
 ];
 
-/// Every access here is as strong as any of these asks for.
-const ORDERINGS: &[&str] = &["volatile", "relaxed", "acquire", "release", "acq_rel", "sc", "mmio"];
-const SCOPES: &[&str] = &["cta", "cluster", "gpu", "gl", "sys"];
+/// Whether each acquires, and releases. Only the race check cares: all run sequentially consistent.
+const ORDERINGS: &[(&str, (bool, bool))] = &[
+    ("volatile", (false, false)),
+    ("relaxed", (false, false)),
+    ("acquire", (true, false)),
+    ("release", (false, true)),
+    ("acq_rel", (true, true)),
+    ("sc", (true, true)),
+];
+/// A cluster is one block on this device.
+const SCOPES: &[(&str, Scope)] = &[
+    ("cta", Scope::Block),
+    ("cluster", Scope::Block),
+    ("gpu", Scope::Device),
+    ("gl", Scope::Device),
+    ("sys", Scope::Device),
+];
 #[rustfmt::skip]
 const CACHE_HINTS: &[&str] = &[
-    "weak", "nc", "ca", "cs", "lu", "wb", "L2::64B", "L2::128B", "L2::256B",
+    "weak", "mmio", "nc", "ca", "cs", "lu", "wb", "L2::64B", "L2::128B", "L2::256B",
     "L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate",
     "L2::evict_normal", "L2::evict_first", "L2::evict_last",
 ];
@@ -37,6 +51,8 @@ const UNCACHED: &[&str] = &["cg", "cv", "wt"];
 struct Shape<'o> {
     space: Space,
     strong: bool,
+    scope: Scope,
+    ordering: (bool, bool),
     ty: Type,
     count: usize,
     operands: &'o [Operand],
@@ -45,11 +61,14 @@ struct Shape<'o> {
 impl<'o> Shape<'o> {
     fn new(op: &mut Opcode, operands: &'o [Operand]) -> Lowered<Shape<'o>> {
         op.ignore(CACHE_HINTS);
-        op.ignore(SCOPES);
+        let (ordering, scope) = (op.choose(ORDERINGS), op.choose(SCOPES).unwrap_or(Scope::Device));
+        let atomic = ordering.is_some() || matches!(op.name, "atom" | "red");
         let policies = usize::from(op.take("L2::cache_hint"));
         let shape = Shape {
             space: op.choose(SPACES).unwrap_or(Space::Generic),
-            strong: op.ignore(ORDERINGS) | op.ignore(UNCACHED),
+            strong: atomic | op.ignore(UNCACHED),
+            scope: if atomic { scope } else { Scope::Thread },
+            ordering: ordering.unwrap_or_default(),
             count: op.choose(&[("v2", 2), ("v4", 4)]).unwrap_or(1),
             ty: op.ty()?,
             operands: &operands[..operands.len().saturating_sub(policies)],
@@ -84,6 +103,16 @@ impl Lowering<'_> {
         matches!(shape.space, Space::Generic | Space::Local | Space::Param).then_some(Known::Frame(at))
     }
 
+    fn noted_place(&mut self, operand: &Operand, shape: &Shape, access: Access) -> Option<Known> {
+        let known = self.known_place(operand, shape);
+        if let Some(Known::Frame(offset)) = known
+            && self.debugging()
+        {
+            self.emit(Kind::FrameAccess { offset, size: shape.size(), access }, &[], &[]);
+        }
+        known
+    }
+
     fn address(&mut self, operand: &Operand, shape: &Shape) -> Lowered<(Transfer, Slots)> {
         let Operand::Address { base, mut offset } = operand.clone() else {
             return Err(refuse("this form of address is not supported"));
@@ -110,7 +139,11 @@ impl Lowering<'_> {
         if space == Space::Shared {
             address = self.generic(&address, space);
         }
-        Ok((Transfer { space, size: shape.size(), strong: shape.strong, offset: offset as i32 }, address))
+        let Shape { strong, scope, ordering: (acquire, release), .. } = *shape;
+        Ok((
+            Transfer { space, size: shape.size(), strong, scope, acquire, release, offset: offset as i32 },
+            address,
+        ))
     }
 
     pub(super) fn load(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
@@ -120,7 +153,7 @@ impl Lowering<'_> {
         }
         let [d, a] = super::exactly(shape.operands)?;
         let (size, count) = (u32::from(shape.size()), u32::from(shape.size()).div_ceil(4));
-        let (mut data, skipped): (Slots, _) = match self.known_place(a, &shape) {
+        let (mut data, skipped): (Slots, _) = match self.noted_place(a, &shape, Access::Read) {
             Some(Known::Frame(at)) => {
                 ((0..count).map(|word| self.frame_word(at / 4 + word)).collect(), Some(at % 4))
             }
@@ -155,7 +188,7 @@ impl Lowering<'_> {
         let shape = Shape::new(op, operands)?;
         let [a, value] = super::exactly(shape.operands)?;
         let data = self.packed(&elements(value, shape.count)?, shape.ty)?;
-        match self.known_place(a, &shape) {
+        match self.noted_place(a, &shape, Access::Write) {
             Some(Known::Frame(at)) if shape.size() < 4 => {
                 let word = self.frame_word(at / 4);
                 let merged = self.insert(word, data[0], (at % 4) as u8 * 8, shape.size() * 8);
@@ -176,7 +209,7 @@ impl Lowering<'_> {
     }
 
     pub(super) fn atomic(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
-        let shape = Shape { strong: true, ..Shape::new(op, operands)? };
+        let shape = Shape::new(op, operands)?;
         let (ty, signed) = (shape.ty, is_signed(shape.ty));
         op.ignore(&["noftz"]);
         let update = match float_format(ty) {
@@ -208,10 +241,11 @@ impl Lowering<'_> {
     }
 
     pub(super) fn fence(&mut self, op: &mut Opcode) -> Lowered {
-        op.ignore(ORDERINGS);
-        op.ignore(SCOPES);
-        op.ignore(&["proxy", "alias"]);
-        self.emit(Kind::Fence, &[], &[]);
+        op.choose(ORDERINGS);
+        // A proxy fence orders one thread's own accesses, which are in order here anyway.
+        if !op.ignore(&["proxy", "alias"]) {
+            self.emit(Kind::Fence(op.require(SCOPES)?), &[], &[]);
+        }
         Ok(())
     }
 }

@@ -2,6 +2,7 @@
 
 use ptx::{Literal, Operand, Type};
 
+use super::frame::is_variadic;
 use super::opcode::{Opcode, words};
 use super::scopes::Binding;
 use super::{Ending, Lowered, Lowering, exactly, refuse, undefined};
@@ -12,6 +13,7 @@ use crate::program::Symbol;
 /// with the words of their parameters that matter, and of their results.
 const SERVICES: &[(&str, Service, &[usize], usize)] = &[
     ("vprintf", Service::Print, &[0, 1, 2, 3], 1),
+    ("__warpstep_printf", Service::PrintOpenCl, &[0, 1, 2, 3], 1),
     ("__assertfail", Service::AssertFailed, &[0, 1, 2, 3, 4, 5, 6], 0),
     ("malloc", Service::Allocate, &[0, 1], 2),
     // Every allocation is aligned to a megabyte.
@@ -68,7 +70,7 @@ impl Lowering<'_> {
             return Err(refuse(format!("{name} is a kernel")));
         }
         if !callee.is_defined {
-            return self.service(name, outs, &ins);
+            return self.elementary(name, &outs, &ins).unwrap_or_else(|| self.service(name, outs, &ins));
         }
         let number = self.tables.callee(item);
         self.emit(Kind::Call(number), &outs, &ins);
@@ -95,6 +97,9 @@ impl Lowering<'_> {
         for (index, operand) in operands.iter().enumerate() {
             let binding = if let Operand::Name(name) = operand { self.binding(name) } else { None };
             match (binding, declared.get(index)) {
+                (Some(Binding::Frame(pointer)), Some(parameter)) if is_variadic(parameter) => {
+                    slots.extend(self.frame_address(pointer));
+                }
                 (Some(Binding::Frame(pointer)), _) => {
                     slots.extend(self.frame.words_of(pointer).map(|word| self.frame_word(word)));
                 }
@@ -107,6 +112,9 @@ impl Lowering<'_> {
                 }
                 _ => return Err(refuse("this form of argument is not supported")),
             }
+        }
+        if declared.get(operands.len()).is_some_and(is_variadic) {
+            slots.extend(self.constant_words(0, 2));
         }
         Ok(slots)
     }

@@ -134,6 +134,12 @@ impl<'a> FrameState<'a> {
     }
 }
 
+/// An array of no stated size holds a function's extra arguments. It is passed as the address of
+/// the caller's array.
+pub fn is_variadic(parameter: &Variable) -> bool {
+    parameter.size() == 0
+}
+
 pub fn parameter_layout(kernel: &ptx::Function) -> Result<Vec<Parameter>, LinkError> {
     let mut end = 0u64;
     let place = |parameter: &Variable| {
@@ -171,13 +177,15 @@ impl<'a> Lowering<'a> {
     }
 
     fn declare_passed(&mut self, variable: &'a Variable) -> Result<(), LinkError> {
-        if variable.space != Space::Reg {
-            return self.declare_in_frame(variable, 0, 4);
-        }
-        let count = opcode::words(variable.ty) as u32 * variable.vector;
+        let (ty, vector) = match variable.space {
+            Space::Reg => (variable.ty, variable.vector),
+            _ if is_variadic(variable) => (ptx::Type::U64, 1),
+            _ => return self.declare_in_frame(variable, 0, 4),
+        };
+        let count = opcode::words(ty) as u32 * vector;
         let first = self.reserve(variable, u64::from(count) * 4, 4)? / 4;
         let slots = (first..first + count).map(|word| self.frame_word(word)).collect();
-        self.bind_register(0, &variable.name, slots, variable.ty);
+        self.bind_register(0, &variable.name, slots, ty);
         Ok(())
     }
 
@@ -232,6 +240,7 @@ impl<'a> Lowering<'a> {
         };
         if local {
             self.frame.kept = self.frame.top;
+            self.function.local_words.push(offset / 4..self.frame.top / 4);
             self.divide_depot(variable, object)?;
         }
         self.scopes.bind(&variable.name, Binding::Frame(FramePointer { offset, object }));
@@ -282,6 +291,11 @@ impl<'a> Lowering<'a> {
         let FrameObject { kind, name, offset, size, number, .. } = &mut self.frame.objects[pointer.object];
         let local = || LocalObject { kind: *kind, name: name.clone(), offset: *offset, size: *size };
         let object = *number.get_or_insert_with(|| self.tables.add_local(local()));
+        if let (ObjectKind::LocalVariable, start) = (*kind, *offset)
+            && self.debugging()
+        {
+            self.names.locals.insert(start, object);
+        }
         self.results(Kind::FrameAddress { offset: pointer.offset, object }, 2, &[])
     }
 

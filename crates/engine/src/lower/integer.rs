@@ -91,11 +91,13 @@ impl Lowering<'_> {
         }
         let flag = self.carry.unwrap_or_else(|| self.new_slot(Storage::Temporary, true));
         self.carry = Some(flag);
-        let step = Operation::Word(if subtract { WordOp::SubBorrow } else { WordOp::AddCarry });
-        let mut carry = if carry_in { flag } else { self.constant(0) };
+        // A subtraction adds the complement, so the flag is 1 where it did not borrow. The
+        // specification doesn't say so, but nvcc's 128-bit division reads that flag with `addc`.
+        let mut carry = if carry_in { flag } else { self.constant(subtract.into()) };
         let mut sum = Slots::new();
         for (&a, &b) in a.iter().zip(b) {
-            let both = self.value(step, 2, &[a, b, carry]);
+            let b = if subtract { self.word(Operation::Word(WordOp::Not), &[b]) } else { b };
+            let both = self.value(Operation::Word(WordOp::AddCarry), 2, &[a, b, carry]);
             sum.push(both[0]);
             carry = both[1];
         }

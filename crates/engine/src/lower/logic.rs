@@ -5,7 +5,7 @@ use ptx::{Literal, Operand, Type};
 use super::opcode::{Opcode, int, is_signed, words, wrong_type};
 use super::{Lowered, Lowering, exactly, refuse};
 use crate::ir::Kind;
-use crate::operation::{IntOp, Operation, Permutation, Relation, WordOp};
+use crate::operation::{Int, IntOp, Operation, Permutation, Relation, WordOp};
 
 const WORD: Type = Type::B32;
 const CLAMP: &[(&str, bool)] = &[("clamp", true), ("wrap", false)];
@@ -59,19 +59,36 @@ impl Lowering<'_> {
         self.apply(Kind::Compute(Operation::Int(function, kind)), operands, result, types)
     }
 
-    pub(super) fn word_function(&mut self, op: &mut Opcode, mut operands: &[Operand]) -> Lowered {
+    pub(super) fn truth_table(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+        op.require(&[("b32", ())])?;
+        let Some(([d, sources @ .., Operand::Literal(Literal::Int(table))], rest)) =
+            operands.split_at_checked(5)
+        else {
+            return Err(refuse("its fifth operand must be a constant"));
+        };
+        let ins = self.sources(sources, &[WORD; 3])?;
+        let mut results = self.value(Operation::Word(WordOp::Table(*table as u8)), 1, &ins);
+        let (mut targets, truth) = self.target_pair(d, WORD)?;
+        match (op.choose(&[("and", WordOp::And), ("or", WordOp::Or)]), truth, rest) {
+            (None, None, []) => {}
+            (Some(combine), Some(truth), [other]) => {
+                let (other, zero) = (self.source(other, Type::Pred)?[0], self.constant(0));
+                let any = self.word(Operation::CompareInt(Relation::Unequal, Int::U32), &[results[0], zero]);
+                results.push(self.word(Operation::Word(combine), &[any, other]));
+                targets.push(truth);
+            }
+            _ => return Err(refuse("it has the wrong number of operands")),
+        }
+        self.deliver(&targets, &results);
+        Ok(())
+    }
+
+    pub(super) fn word_function(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
         let ty = op.ty()?;
         if ty.size() != 4 {
             return Err(wrong_type());
         }
         let (function, arity) = match op.name {
-            "lop3" => {
-                let Some((Operand::Literal(Literal::Int(table)), rest)) = operands.split_last() else {
-                    return Err(refuse("its last operand must be a constant"));
-                };
-                operands = rest;
-                (WordOp::Table(*table as u8), 3)
-            }
             "shf" => (
                 WordOp::FunnelShift {
                     left: op.require(&[("l", true), ("r", false)])?,

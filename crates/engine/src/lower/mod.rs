@@ -6,6 +6,7 @@ mod access;
 mod compare;
 mod control;
 mod convert;
+mod elementary;
 mod float;
 mod frame;
 mod integer;
@@ -27,7 +28,7 @@ pub(crate) use operands::literal_bits;
 pub(crate) use special::PROCESSORS;
 pub(crate) use tables::{Names, Place, SharedKey, Tables};
 
-use crate::ir::{Block, BlockId, Function, Kind, Op, Slot, Slots, Storage};
+use crate::ir::{Block, BlockId, Function, Kind, Op, Slot, Slots, Special, Storage};
 use crate::operation::Operation;
 use crate::program::Item;
 use crate::{LinkError, Mode, Program, Unsupported};
@@ -160,7 +161,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn lower_guarded(&mut self, instruction: &'a Instruction) {
-        if self.debugging() {
+        if self.debugging() || self.program.options.checks.coverage {
             self.emit(Kind::Point, &[], &[]);
         }
         let guard = instruction.guard.as_ref().map(|guard| match guard {
@@ -177,9 +178,11 @@ impl<'a> Lowering<'a> {
             self.ending = Some(Ending::plain(self.refusal(instruction, reason)));
         }
         let ending = self.ending.take();
+        // `activemask` would notice if the lanes that its guard turns off ran it too.
+        let harmless = |op: &Op| op.kind.is_pure() && op.kind != Kind::Special(Special::ActiveLanes);
         match guard {
             None => self.place(ending),
-            Some(guard) if ending.is_none() && self.pending.iter().all(|op| op.kind.is_pure()) => {
+            Some(guard) if ending.is_none() && self.pending.iter().all(harmless) => {
                 self.select_results(guard);
                 self.place(None);
             }
@@ -211,9 +214,8 @@ impl<'a> Lowering<'a> {
             "testp" => self.classify(op, operands),
             "and" | "or" | "xor" | "not" | "cnot" => self.logic(op, operands),
             "shl" | "shr" | "popc" | "clz" | "bfind" | "brev" | "bfe" | "bfi" => self.bit_field(op, operands),
-            "lop3" | "shf" | "prmt" | "fns" | "bmsk" | "szext" | "dp4a" | "dp2a" => {
-                self.word_function(op, operands)
-            }
+            "lop3" => self.truth_table(op, operands),
+            "shf" | "prmt" | "fns" | "bmsk" | "szext" | "dp4a" | "dp2a" => self.word_function(op, operands),
             "set" | "setp" => self.compare(op, operands),
             "selp" | "slct" => self.select(op, operands),
             "mov" => self.mov(op, operands),

@@ -2,6 +2,7 @@
 
 use ptx::{Linkage, Literal, Operand, Type};
 
+use super::frame::is_variadic;
 use super::opcode::{bits, float_format, is_signed, words};
 use super::scopes::Binding;
 use super::tables::SharedKey;
@@ -79,6 +80,12 @@ impl Lowering<'_> {
     fn module_address(&mut self, name: &str) -> Lowered<(u64, Space)> {
         let symbol = self.program.symbol(self.item.module, name);
         let symbol = symbol.ok_or_else(|| refuse(format!("{name} is not declared, or not supported")))?;
+        // An indirect call would not know to pass the extra arguments by address.
+        if let Symbol::Function(item) = symbol
+            && self.program.function(item).params.last().is_some_and(is_variadic)
+        {
+            return Err(refuse("pointers to variadic functions are not supported"));
+        }
         if let Symbol::Variable(item) = symbol {
             let variable = self.program.declaration(item);
             match variable.space {

@@ -1,11 +1,17 @@
 //! Special registers. The device has 108 multiprocessors, and no clusters.
 
 use super::Lowering;
+use super::tables::RESERVED_SHARED;
 use crate::ir::{Kind, Slots, Special};
 
 pub const PROCESSORS: u32 = 108;
 
 impl Lowering<'_> {
+    fn reserved_shared(&mut self, offset: u32) -> Option<Slots> {
+        let start = self.tables.place_reserved().ok()?;
+        Some(self.constant_words((start + offset).into(), 1))
+    }
+
     pub(super) fn special(&mut self, name: &str) -> Option<Slots> {
         let name = name.strip_prefix('%')?;
         let mask = |below, own, above| Special::LaneMask { below, own, above };
@@ -41,8 +47,16 @@ impl Lowering<'_> {
                 "clock_hi" | "globaltimer_hi" => (Special::Clock, Some(1)),
                 "envreg2" => (Special::GridBarrier, Some(0)),
                 "envreg1" => (Special::GridBarrier, Some(1)),
+                "reserved_smem_offset_cap" => return Some(self.constant_words(RESERVED_SHARED.into(), 1)),
+                "reserved_smem_offset_begin" | "reserved_smem_offset_0" => return self.reserved_shared(0),
+                // Cooperative groups keep 288 bytes here, for tiles of several warps.
+                "reserved_smem_offset_1" => return self.reserved_shared(RESERVED_SHARED / 2),
+                "reserved_smem_offset_end" => return self.reserved_shared(RESERVED_SHARED),
                 "nwarpid" => return Some(self.constant_words(64, 1)),
                 "nsmid" => return Some(self.constant_words(PROCESSORS.into(), 1)),
+                _ if let Some(number @ 3..32) = name.strip_prefix("envreg").and_then(|n| n.parse().ok()) => {
+                    (Special::Environment(number - 3), None)
+                }
                 _ => {
                     // The driver sets no other environment register, and no profiler counts.
                     let number = name.strip_prefix("envreg").or(name.strip_prefix("pm"))?;

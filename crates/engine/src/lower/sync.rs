@@ -11,7 +11,8 @@ const WORD: Type = Type::B32;
 
 impl Lowering<'_> {
     pub(super) fn barrier(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
-        op.ignore(&["cta", "aligned"]);
+        op.ignore(&["cta"]);
+        let aligned = op.take("aligned") || op.name == "bar";
         if op.take("warp") && op.take("sync") {
             let members = self.sources(operands, &[WORD])?;
             self.emit(Kind::Collective(Collective::Sync), &[], &members);
@@ -39,7 +40,7 @@ impl Lowering<'_> {
             _ => return Err(refuse("it has the wrong number of operands")),
         };
         let number = self.source(number, WORD)?[0];
-        self.emit(Kind::Barrier(kind), &outs, &[number, count, truth]);
+        self.emit(Kind::Barrier { op: kind, aligned }, &outs, &[number, count, truth]);
         Ok(())
     }
 

@@ -11,6 +11,9 @@ use crate::memory::address::{SHARED_SLOT_BITS, SHARED_SLOTS, shared_base};
 use crate::program::Item;
 use crate::{Address, ObjectKind, Unsupported};
 
+/// The bytes of each block's shared memory that belong to the driver on compute capability 8.0.
+pub const RESERVED_SHARED: u32 = 1024;
+
 #[derive(Default)]
 pub struct Tables {
     /// The functions reached so far, the kernel first.
@@ -19,6 +22,8 @@ pub struct Tables {
     /// Entry `n` lies in slot `n + 1` of the shared addresses.
     pub shared: Vec<SharedVariable>,
     pub shared_bytes: u32,
+    /// How many of those are the driver's, and so don't count against the kernel.
+    pub reserved_bytes: u32,
     /// Entry `n` is object `n + 1` of a local address.
     pub locals: Vec<LocalObject>,
     pub refusals: Vec<Refusal>,
@@ -31,6 +36,8 @@ pub enum SharedKey {
     Inner(Item, u32),
     /// All unsized arrays are the same memory.
     Dynamic,
+    /// What the driver sets aside in every block.
+    Reserved,
 }
 
 pub struct SharedVariable {
@@ -61,6 +68,8 @@ pub struct Names {
     pub registers: FxHashMap<Name, (Slots, Type)>,
     /// With the statements that see each.
     pub variables: Vec<(Name, Range<u32>, Place)>,
+    /// The local objects whose address is taken, by their offset in the frame.
+    pub locals: FxHashMap<u32, u16>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -85,22 +94,34 @@ impl Tables {
     }
 
     pub(super) fn place_shared(&mut self, key: SharedKey, variable: &ptx::Variable) -> Lowered<u32> {
+        self.place(key, &variable.name, variable.size(), variable.alignment())
+    }
+
+    pub(super) fn place_reserved(&mut self) -> Lowered<u32> {
+        let before = self.shared_bytes;
+        let address =
+            self.place(SharedKey::Reserved, "reserved shared memory", RESERVED_SHARED.into(), 16)?;
+        self.reserved_bytes += self.shared_bytes - before;
+        Ok(address)
+    }
+
+    fn place(&mut self, key: SharedKey, name: &str, size: u64, align: u32) -> Lowered<u32> {
         const LARGEST: u64 = 1 << (SHARED_SLOT_BITS - 1);
         if let Some(address) = self.shared_address(key) {
             return Ok(address);
         }
-        if self.shared.len() + 1 == SHARED_SLOTS || variable.size() > LARGEST {
+        if self.shared.len() + 1 == SHARED_SLOTS || size > LARGEST {
             let most = SHARED_SLOTS - 1;
             return Err(refuse(format!(
                 "a kernel may have {most} shared variables, each of {LARGEST} bytes at most"
             )));
         }
-        let offset = self.shared_bytes.next_multiple_of(variable.alignment().clamp(1, 1024));
-        let size = variable.size() as u32;
+        let offset = self.shared_bytes.next_multiple_of(align.clamp(1, 1024));
+        let size = size as u32;
         if key != SharedKey::Dynamic {
             self.shared_bytes = offset + size;
         }
-        self.shared.push(SharedVariable { key, name: variable.name.clone(), offset, size });
+        self.shared.push(SharedVariable { key, name: name.into(), offset, size });
         Ok(shared_base(self.shared.len()))
     }
 

@@ -10,13 +10,12 @@ use crate::operation::{Operation, Piece, Video, VideoOp};
 
 const SIGNS: &[(&str, bool)] = &[("u32", false), ("s32", true)];
 
-/// An operand without its selector, and the pieces that the selector names, lowest first.
+/// An operand without its sign and selector, and the pieces that the selector names, lowest first.
 fn selected(operand: &Operand) -> Lowered<(Operand, Option<Vec<Piece>>)> {
-    let Some((name, selector)) =
-        (if let Operand::Name(name) = operand { name.split_once('.') } else { None })
-    else {
+    let (Operand::Name(name) | Operand::Negated(name)) = operand else {
         return Ok((operand.clone(), None));
     };
+    let Some((name, selector)) = name.split_once('.') else { return Ok((Operand::Name(name.clone()), None)) };
     let pieces = |bits: u8, digits: &str| -> Option<Vec<Piece>> {
         let piece =
             |digit: char| Some(Piece { at: digit.to_digit(64 / u32::from(bits))? as u8 * bits, bits });
@@ -39,6 +38,11 @@ impl Lowering<'_> {
     pub(super) fn video(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
         let name = op.name.trim_end_matches(['2', '4']);
         let count: u8 = op.name[name.len()..].parse().unwrap_or(1);
+        let minus = [0, 1, 2, 3].map(|index| matches!(operands.get(index), Some(Operand::Negated(_))));
+        if minus[0] || name != "vmad" && minus.contains(&true) {
+            return Err(refuse("this form of operand is not supported"));
+        }
+        let (minus_product, minus_c) = (minus[1] != minus[2], minus[3]);
         let mut clamp = || op.require(&[("clamp", true), ("wrap", false)]);
         let function = match name {
             _ if count > 4 => return Err(refuse("this instruction is not supported")),
@@ -54,6 +58,8 @@ impl Lowering<'_> {
                 .require(&TESTS[..6])
                 .map(|t| VideoOp::Compare { relation: t.relation, swapped: t.swapped })?,
             "vmad" => VideoOp::MulAdd {
+                minus_product,
+                minus_c,
                 plus_one: op.take("po"),
                 shift: op.choose(&[("shr7", 7), ("shr15", 15)]).unwrap_or(0),
             },
@@ -61,10 +67,11 @@ impl Lowering<'_> {
         };
         let mut signed = [name != "vset" && op.require(SIGNS)?, op.require(SIGNS)?, op.require(SIGNS)?];
         if name == "vmad" {
-            signed[0] = signed[1] || signed[2];
+            signed[0] = signed[1] || signed[2] || minus_product || minus_c;
         }
         let (d, a, b, c) = match operands {
             [d, a, b] => (d, a, b, Operand::Literal(ptx::Literal::Int(0))),
+            [d, a, b, Operand::Negated(c)] => (d, a, b, Operand::Name(c.clone())),
             [d, a, b, c] => (d, a, b, c.clone()),
             _ => return Err(refuse("it has the wrong number of operands")),
         };

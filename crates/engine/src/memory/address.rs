@@ -67,6 +67,22 @@ impl Address {
     }
 
     #[inline]
+    pub(crate) fn shared_slot(self) -> usize {
+        (self.low() >> SHARED_SLOT_BITS) as usize
+    }
+
+    /// Whether a kernel can come by a pointer to here without being given one.
+    #[inline]
+    pub(crate) fn is_reached_by_name(self) -> bool {
+        [HEAP, VARIABLES].into_iter().flatten().any(|zone| zone.holds(self))
+    }
+
+    /// Whether the host program has the memory here mapped too.
+    pub(crate) fn is_host_visible(self) -> bool {
+        self.space() == Space::Global && (reach(self) == 0 || MAPPINGS.iter().any(|zone| zone.holds(self)))
+    }
+
+    #[inline]
     pub(crate) fn is_local(self) -> bool {
         self.high() >> 28 == LOCAL_MARK >> 28
     }
@@ -159,7 +175,7 @@ pub(crate) fn in_heap(address: Address) -> bool {
 #[derive(Debug)]
 pub(crate) struct Arena {
     zones: &'static [Zone],
-    next: u64,
+    pub(super) next: u64,
 }
 
 impl Arena {

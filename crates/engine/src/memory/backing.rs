@@ -2,8 +2,9 @@
 
 use memmap2::{MmapOptions, MmapRaw};
 use std::cell::UnsafeCell;
+use std::sync::atomic::AtomicU8;
 
-use super::{Address, OutOfMemory};
+use super::{Address, OutOfMemory, UnsetBytes};
 
 /// Pages that another process maps too. The object starts `offset` bytes in.
 pub struct SharedPages {
@@ -19,6 +20,8 @@ pub(crate) struct Backing {
     store: Store,
     offset: usize,
     len: usize,
+    /// Boxed so that regions can point at it while the backing moves.
+    pub unset: Option<Box<UnsetBytes>>,
 }
 
 enum Store {
@@ -43,19 +46,24 @@ impl Backing {
                 MmapOptions::new().len(len).no_reserve_swap().map_anon().map_err(|_| OutOfMemory)?.into(),
             )
         };
-        Ok(Backing { store, offset: 0, len })
+        Ok(Backing { store, offset: 0, len, unset: None })
+    }
+
+    pub fn tracked(size: u64, set: bool) -> Result<Backing, OutOfMemory> {
+        Ok(Backing { unset: Some(Box::new(UnsetBytes::new(size, set)?)), ..Backing::new(size)? })
     }
 
     pub fn shared(shared: SharedPages, size: u64) -> Result<Backing, OutOfMemory> {
         let room = shared.pages.len().checked_sub(shared.offset).ok_or(OutOfMemory)?;
         let len = usize::try_from(size).ok().filter(|&len| len <= room).ok_or(OutOfMemory)?;
-        Ok(Backing { store: Store::Pages(shared.pages), offset: shared.offset, len })
+        Ok(Backing { store: Store::Pages(shared.pages), offset: shared.offset, len, unset: None })
     }
 
     pub fn len(&self) -> usize {
         self.len
     }
 
+    #[inline]
     pub fn start(&self) -> *mut u8 {
         match &self.store {
             Store::Small(cells) => UnsafeCell::raw_get(cells.as_ptr()).cast(),
@@ -67,6 +75,12 @@ impl Backing {
     pub fn bytes(&self) -> &[u8] {
         // SAFETY: both constructors make `len` bytes from `start` valid for as long as `self` lives.
         unsafe { std::slice::from_raw_parts(self.start(), self.len) }
+    }
+
+    #[inline]
+    pub fn atomic_bytes(&self) -> &[AtomicU8] {
+        // SAFETY: as in `bytes`; atomics may be shared.
+        unsafe { std::slice::from_raw_parts(self.start().cast(), self.len) }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
@@ -91,8 +105,11 @@ pub(crate) struct Region {
     pub size: u64,
     pub host: *mut u8,
     pub writable: bool,
+    /// Null unless the object tracks its unset bytes. Valid as long as `host`.
+    pub unset: *const UnsetBytes,
 }
 
 impl Region {
-    pub const EMPTY: Region = Region { base: 0, size: 0, host: std::ptr::null_mut(), writable: false };
+    pub const EMPTY: Region =
+        Region { base: 0, size: 0, host: std::ptr::null_mut(), writable: false, unset: std::ptr::null() };
 }

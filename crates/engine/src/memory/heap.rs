@@ -4,24 +4,51 @@ use std::collections::BTreeMap;
 
 use super::address::{Arena, HEAP};
 use super::backing::Backing;
-use super::table::Table;
+use super::table::{Entry, Table};
 use super::{Address, Miss, Object, ObjectKind, Origin};
 
 pub(super) struct Heap {
     pub table: Table,
     pub limit: u64,
-    arena: Arena,
+    pub arena: Arena,
     /// Freed backings by size. Another block may be in the middle of a racing access to one, so
     /// they are reused but never released while kernels run.
     spare: BTreeMap<usize, Vec<Backing>>,
 }
 
+/// One object as it is on the other side of a `malloc` or a `free`, for a debugger to go back.
+pub(crate) struct HeapChange {
+    base: Address,
+    entry: Option<Entry>,
+    /// The arena's state, so that a `malloc` that is run again gives the same address.
+    next: Option<u64>,
+}
+
+impl HeapChange {
+    pub fn allocation(base: Address, next: u64) -> HeapChange {
+        HeapChange { base, entry: None, next: Some(next) }
+    }
+
+    pub fn weight(&self) -> usize {
+        size_of::<HeapChange>() + self.entry.as_ref().map_or(0, |entry| entry.live_bytes() as usize)
+    }
+}
+
 impl Heap {
+    pub fn before_free(&self, base: Address) -> HeapChange {
+        HeapChange { base, entry: self.table.duplicate(base), next: None }
+    }
+
+    pub fn swap(&mut self, change: &mut HeapChange) {
+        change.entry = self.table.replace(change.base, change.entry.take());
+        change.next.iter_mut().for_each(|next| std::mem::swap(next, &mut self.arena.next));
+    }
+
     pub fn new() -> Heap {
         Heap { table: Table::default(), limit: 8 << 20, arena: Arena::new(HEAP), spare: BTreeMap::new() }
     }
 
-    pub fn allocate(&mut self, size: u64, origin: Origin) -> Option<Address> {
+    pub fn allocate(&mut self, size: u64, origin: Origin, tracked: bool) -> Option<Address> {
         if size == 0 || size > self.limit.saturating_sub(self.table.used) {
             return None;
         }
@@ -29,8 +56,10 @@ impl Heap {
         let backing = match self.spare.get_mut(&(class as usize)).and_then(Vec::pop) {
             Some(mut backing) => {
                 backing.bytes_mut()[..size as usize].fill(0);
+                backing.unset.iter_mut().for_each(|unset| unset.renew());
                 backing
             }
+            None if tracked => Backing::tracked(class, false).ok()?,
             None => Backing::new(class).ok()?,
         };
         let base = self.arena.reserve(size).ok()?;

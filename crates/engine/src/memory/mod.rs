@@ -3,30 +3,42 @@
 pub(crate) mod address;
 mod backing;
 mod heap;
+pub(crate) mod journal;
+pub(crate) mod ledger;
 mod object;
+pub(crate) mod restriction;
 mod table;
+mod unset;
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 pub use address::{Address, Space};
 pub(crate) use backing::Region;
 pub use backing::SharedPages;
 pub use object::{Miss, Object, ObjectKind, Origin, OutOfMemory, Problem};
+pub use restriction::{Restriction, Rule};
+
+pub(crate) use unset::{UnsetBytes, lock};
 
 use address::{Arena, in_heap};
 use backing::Backing;
 use heap::Heap;
+use journal::Journal;
 use table::Table;
 
 pub struct Memory {
     /// Changes only between launches, so running blocks read it without a lock.
     table: Table,
     heap: RwLock<Heap>,
+    ledger: Mutex<ledger::Ledger>,
     capacity: u64,
     allocations: Arena,
     mappings: Arena,
     variables: Arena,
     constants: Arena,
+    tracks_unset: bool,
+    pub(crate) sources: Mutex<unset::Sources>,
+    pub(crate) planes: Mutex<Vec<crate::exec::Plane>>,
 }
 
 impl Memory {
@@ -35,12 +47,21 @@ impl Memory {
         Memory {
             table: Table::default(),
             heap: RwLock::new(Heap::new()),
+            ledger: Mutex::default(),
             capacity,
             allocations: Arena::new(address::ALLOCATIONS),
             mappings: Arena::new(address::MAPPINGS),
             variables: Arena::new(address::VARIABLES),
             constants: Arena::new(address::CONSTANTS),
+            tracks_unset: false,
+            sources: Mutex::default(),
+            planes: Mutex::default(),
         }
+    }
+
+    /// Objects made from now on know which of their bytes were set, as `Checks::unset` needs.
+    pub fn track_unset(&mut self) {
+        self.tracks_unset = true;
     }
 
     pub fn used(&self) -> u64 {
@@ -87,6 +108,8 @@ impl Memory {
         };
         let backing = match pages {
             Some(pages) => Backing::shared(pages, size)?,
+            // The driver clears variables, and what it allocates for itself.
+            None if self.tracks_unset => Backing::tracked(size, allocated == Origin::Declared)?,
             None => Backing::new(size)?,
         };
         // Atomics rely on an aligned device address being an aligned host address.
@@ -140,6 +163,7 @@ impl Memory {
         let (source, target) = (pointer(from)?, pointer(to)?);
         // SAFETY: both ranges lie in live objects, and `self` is borrowed exclusively.
         unsafe { std::ptr::copy(source, target, len as usize) };
+        self.table.copy_unset(to, from, len);
         Ok(())
     }
 
@@ -151,15 +175,32 @@ impl Memory {
         self.with_table(address, |table| table.miss(address))
     }
 
-    pub(crate) fn heap_allocate(&self, size: u64, origin: Origin) -> Option<Address> {
-        self.heap_mut().allocate(size, origin)
+    pub(crate) fn heap_allocate(
+        &self,
+        size: u64,
+        origin: Origin,
+        journal: Option<&mut Journal>,
+    ) -> Option<Address> {
+        let mut heap = self.heap_mut();
+        let next = heap.arena.next;
+        let base = heap.allocate(size, origin, self.tracks_unset)?;
+        journal
+            .into_iter()
+            .for_each(|journal| journal.allocated.push(heap::HeapChange::allocation(base, next)));
+        Some(base)
     }
 
     pub(crate) fn heap_holds(&self, base: Address) -> bool {
         self.heap().table.region(base).is_some_and(|region| region.base == base.0)
     }
 
-    pub(crate) fn heap_free(&self, base: Address, origin: Origin) -> Result<Object, Miss> {
+    pub(crate) fn heap_free(
+        &self,
+        base: Address,
+        origin: Origin,
+        journal: Option<&mut Journal>,
+    ) -> Result<Object, Miss> {
+        journal.into_iter().for_each(|journal| journal.freed.push(self.heap().before_free(base)));
         self.heap_mut().free(base, origin)
     }
 

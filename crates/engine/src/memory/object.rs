@@ -63,6 +63,9 @@ pub enum Problem {
     Misaligned,
     Freed,
     ReadOnly,
+    /// This and the next break a [`crate::Restriction`].
+    WriteOnly,
+    Mapped,
     /// Near no device object: null, wild, or in the host's memory.
     Unmapped,
 }

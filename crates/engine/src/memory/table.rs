@@ -9,10 +9,16 @@ use super::{Address, Miss, Object, ObjectKind, Origin, Problem};
 /// How many freed objects are remembered. Using an older one is still a fault, but can't name it.
 const FREED_KEPT: usize = 1 << 16;
 
-struct Entry {
+pub(super) struct Entry {
     object: Object,
     /// `None` once freed.
     backing: Option<Backing>,
+}
+
+impl Entry {
+    pub fn live_bytes(&self) -> u64 {
+        self.backing.as_ref().map_or(0, |_| self.object.size)
+    }
 }
 
 #[derive(Default)]
@@ -48,6 +54,27 @@ impl Table {
             self.freed.pop_front().map(|oldest| self.entries.remove(&oldest));
         }
         Ok((object, backing))
+    }
+
+    /// A copy of a live object, with its contents.
+    pub fn duplicate(&self, base: Address) -> Option<Entry> {
+        let (object, backing, _) = self.locate(base, 0)?;
+        let mut copy = Backing::new(backing.len() as u64).ok()?;
+        copy.bytes_mut().copy_from_slice(backing.bytes());
+        Some(Entry { object: object.clone(), backing: Some(copy) })
+    }
+
+    /// Puts back an earlier or a later state of an object, and gives the one that it had.
+    pub fn replace(&mut self, base: Address, entry: Option<Entry>) -> Option<Entry> {
+        let old = self.entries.remove(&base);
+        self.used -= old.as_ref().map_or(0, Entry::live_bytes);
+        self.freed.pop_back_if(|last| *last == base);
+        if let Some(entry) = entry {
+            self.used += entry.live_bytes();
+            self.freed.extend(entry.backing.is_none().then_some(base));
+            self.entries.insert(base, entry);
+        }
+        old
     }
 
     pub fn live(&self) -> impl Iterator<Item = &Object> {
@@ -90,17 +117,34 @@ impl Table {
     }
 
     pub fn bytes_mut(&mut self, address: Address, len: u64) -> Result<&mut [u8], Miss> {
+        let (backing, offset) = self.written(address, len)?;
+        backing.expect_write(offset, len as usize);
+        Ok(&mut backing.bytes_mut()[offset..][..len as usize])
+    }
+
+    /// Locates a range, and counts its bytes as set from now on.
+    fn written(&mut self, address: Address, len: u64) -> Result<(&mut Backing, usize), Miss> {
         let (object, _, offset) = self.locate(address, len).ok_or_else(|| self.miss(address))?;
         let base = object.base;
         let backing = self.entries.get_mut(&base).and_then(|entry| entry.backing.as_mut());
         let backing = backing.expect("it was just located");
-        backing.expect_write(offset, len as usize);
-        Ok(&mut backing.bytes_mut()[offset..][..len as usize])
+        backing.unset.iter_mut().for_each(|unset| unset.set_range(offset as u64, len));
+        Ok((backing, offset))
+    }
+
+    /// After a copy, the bytes that were unset in the source are so in the target.
+    pub fn copy_unset(&mut self, to: Address, from: Address, len: u64) {
+        let source = self.locate(from, len).and_then(|(_, backing, at)| Some((backing.unset.as_ref()?, at)));
+        let gaps = source.map(|(unset, at)| unset.gaps(at as u64, len)).unwrap_or_default();
+        if let Ok((Backing { unset: Some(unset), .. }, offset)) = self.written(to, len) {
+            gaps.into_iter().for_each(|(at, len, source)| unset.unset_range(offset as u64 + at, len, source));
+        }
     }
 
     pub fn region(&self, address: Address) -> Option<Region> {
         let (object, backing, _) = self.locate(address, 1)?;
         let writable = object.kind != ObjectKind::ConstantVariable;
-        Some(Region { base: object.base.0, size: object.size, host: backing.start(), writable })
+        let unset = backing.unset.as_deref().map_or(std::ptr::null(), std::ptr::from_ref);
+        Some(Region { unset, base: object.base.0, size: object.size, host: backing.start(), writable })
     }
 }

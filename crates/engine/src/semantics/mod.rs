@@ -17,16 +17,18 @@ macro_rules! scalar {
 
 pub(crate) mod atomic;
 mod convert;
+mod elementary;
 mod float;
 mod integer;
 mod rounding;
+mod series;
 mod video;
 mod word;
 
 use crate::operation::Operation;
 use crate::simd::{Isa, Routine};
 
-pub(crate) use rounding::from_double;
+pub(crate) use rounding::{from_double, to_double};
 
 pub(crate) fn routine(operation: Operation, isa: Isa) -> Routine {
     match operation {
@@ -42,6 +44,7 @@ pub(crate) fn routine(operation: Operation, isa: Isa) -> Routine {
         Operation::Classify(class, format) => float::classify(class, format),
         Operation::Convert { to, from, modes } => convert::routine(to, from, modes, isa),
         Operation::RoundToWhole(format, modes) => convert::round_to_whole(format, modes, isa),
+        Operation::Elementary(function, format) => elementary::routine(function, format, isa),
         Operation::Video(op) => scalar!(|a: u32, b: u32, c: u32| video::apply(&op, a, b, c)),
     }
 }

@@ -40,6 +40,9 @@ fn evaluate(op: VideoOp, a: i128, b: i128, c: i128) -> i128 {
             let (less, equal, greater) = relation.outcomes();
             i128::from(less && a < b || equal && a == b || greater && a > b)
         }
-        VideoOp::MulAdd { plus_one, shift } => (a * b + c + i128::from(plus_one)) >> shift,
+        VideoOp::MulAdd { minus_product, minus_c, plus_one, shift } => {
+            let signed = |minus: bool, value: i128| if minus { -value } else { value };
+            (signed(minus_product, a * b) + signed(minus_c, c) + i128::from(plus_one)) >> shift
+        }
     }
 }

@@ -56,10 +56,6 @@ pub fn routine(op: WordOp, isa: Isa) -> Routine {
             let sum = partial.wrapping_add(carry);
             (sum, u32::from(partial < a) | u32::from(sum < partial))
         }),
-        WordOp::SubBorrow => vector!(isa, |a: u32, b: u32, borrow: u32| {
-            let partial = a.wrapping_sub(b);
-            (partial.wrapping_sub(borrow), u32::from(a < b) | u32::from(partial < borrow))
-        }),
     }
 }
 

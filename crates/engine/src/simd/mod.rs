@@ -4,7 +4,7 @@ mod routine;
 mod stack;
 mod vector;
 
-pub(crate) use routine::{Routine, each_active_lane, every_lane};
+pub(crate) use routine::{Routine, each_active_lane, every_lane, unless_large};
 pub(crate) use stack::{Active, Frame, Operands, Row, RowId, Stack};
 #[cfg(target_arch = "x86_64")]
 pub(crate) use vector::Avx2;

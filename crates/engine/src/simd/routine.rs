@@ -81,6 +81,19 @@ tuples!(A 0, B 1, C 2, D 3);
 pub struct Routine(Box<dyn Run>);
 
 impl Routine {
+    /// Runs it on values that are in no frame.
+    pub fn evaluate(&self, operands: [Row; 6]) -> [Row; 2] {
+        let mut rows = [Row::ZERO; 8];
+        rows[..6].copy_from_slice(&operands);
+        let ids = Operands {
+            ins: [0, 1, 2, 3, 4, 5].map(super::RowId::new),
+            outs: [6, 7, 0, 0].map(super::RowId::new),
+        };
+        // SAFETY: those ids are all below 8.
+        self.run(unsafe { Frame::over(&mut rows) }, &ids, &Active::new(crate::LaneMask::ALL, true));
+        [rows[6], rows[7]]
+    }
+
     #[inline(always)]
     pub fn run(&self, frame: Frame<'_>, operands: &Operands, active: &Active) {
         // SAFETY: `every_lane` picks an implementation only after it has detected its instructions.
@@ -166,4 +179,29 @@ impl<I: Value, O: Value, F: Fn(I) -> O + Send + Sync> Run for LaneByLane<F, I, O
 /// For operations that are rare, or too branchy for vectors.
 pub fn each_active_lane<I: Value, O: Value>(meaning: impl Fn(I) -> O + Send + Sync + 'static) -> Routine {
     Routine(Box::new(LaneByLane(meaning, PhantomData)))
+}
+
+struct UnlessLarge {
+    /// The input that holds the number's sign and exponent, and the least value of it that is large.
+    word: usize,
+    limit: u32,
+    usual: Routine,
+    general: Routine,
+}
+
+impl Run for UnlessLarge {
+    unsafe fn run(&self, frame: Frame<'_>, rows: &Operands, active: &Active) {
+        let words = &frame.get(rows.ins[self.word]).0;
+        let is_large = |word: u32| word & !(1 << 31) >= self.limit;
+        let large = words.iter().fold(false, |any, &word| any | is_large(word))
+            && active.lanes.lanes().any(|lane| is_large(words[lane]));
+        if large { &self.general } else { &self.usual }.run(frame, rows, active);
+    }
+}
+
+/// Runs `usual` if the first operand, a single or a double, is below `limit` in size in every active lane.
+pub fn unless_large(limit: f64, single: bool, usual: Routine, general: Routine) -> Routine {
+    let (word, limit) =
+        if single { (0, (limit as f32).to_bits()) } else { (1, (limit.to_bits() >> 32) as u32) };
+    Routine(Box::new(UnlessLarge { word, limit, usual, general }))
 }

@@ -78,7 +78,7 @@ impl Active {
     }
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub struct Stack {
     rows: Vec<Row>,
     /// The size of the kernel's largest frame. This many rows are kept beyond the start of every frame.
@@ -130,6 +130,12 @@ pub struct Frame<'a> {
 }
 
 impl Frame<'_> {
+    /// # Safety
+    /// Each `RowId` that is used with the frame must be one of these rows.
+    pub unsafe fn over(rows: &mut [Row]) -> Frame<'_> {
+        Frame { start: rows.as_mut_ptr(), rows: PhantomData }
+    }
+
     #[inline(always)]
     pub fn reborrow(&mut self) -> Frame<'_> {
         Frame { start: self.start, rows: PhantomData }

@@ -1,7 +1,7 @@
 //! A finding in the manner of a rustc error.
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
-use check::{Finding, Location, Role};
+use check::{Finding, Kind, Location, Role, abbreviate};
 
 use super::printable;
 use super::source::{self, Excerpt};
@@ -13,38 +13,56 @@ const MAX_CALLERS: usize = 3;
 pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
     let title = Level::ERROR.primary_title(printable(&finding.message)).id(finding.kind.name());
     let label = finding.thread.map(|thread| thread.to_string());
-    let mut error =
-        Group::with_title(title).elements(stack(finding, Role::Fault, label, AnnotationKind::Primary));
+    let own = stacks(finding, Role::Fault).next().unwrap_or_default();
+    let mut error = Group::with_title(title).elements(stack(own, label, AnnotationKind::Primary));
     error = error.elements(notes(finding).iter().map(|note| Level::NOTE.message(printable(note))));
 
     let mut groups = vec![error];
-    for (role, title) in [(Role::Allocated, "it was allocated here"), (Role::Freed, "it was freed here")] {
-        let places = stack(finding, role, None, AnnotationKind::Context);
-        if !places.is_empty() {
+    for (role, title) in roles(finding.kind) {
+        for (index, places) in stacks(finding, role).enumerate() {
+            let label = finding.others.get(index).filter(|_| role == Role::Other).map(ToString::to_string);
+            let places = stack(places, label, AnnotationKind::Context);
             groups.push(Group::with_title(Level::NOTE.secondary_title(title)).elements(places));
         }
     }
     let debug = debug.map(|command| format!("to stop there in the debugger: {command}"));
-    let helps = hints(finding).into_iter().chain(debug);
+    let helps = finding.help.iter().cloned().chain(hints(finding)).chain(debug);
     groups.extend(helps.map(|help| Group::with_title(Level::HELP.secondary_title(help))));
 
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
     renderer.render(&groups) + "\n\n"
 }
 
-/// A role's first place, then its callers in the user's code.
-fn stack(
-    finding: &Finding,
-    role: Role,
-    label: Option<String>,
-    kind: AnnotationKind,
-) -> Vec<Element<'static>> {
-    let mut places = finding.locations.iter().filter(|location| location.role == role);
+fn roles(kind: Kind) -> [(Role, &'static str); 4] {
+    let other = match kind {
+        Kind::Race => "the other access is here",
+        Kind::WarpMask => "the other lane is here",
+        _ => "other threads wait here",
+    };
+    let source = if kind == Kind::WarpMask { "it was shuffled here" } else { "the value was first read here" };
+    [(Role::Other, other), (Role::Source, source), (Role::Allocated, "it was allocated here"), (Role::Freed, "it was freed here")]
+}
+
+/// The call stacks with this role. Each has one frame 0, after any other frame that is shown first.
+fn stacks(finding: &Finding, role: Role) -> impl Iterator<Item = &[Location]> {
+    let mut rest = &finding.locations[..];
+    let all = std::iter::from_fn(move || {
+        let first = rest.first()?;
+        let frames = (0..).filter(|&frame| frame != first.frame);
+        let len = rest[1..].iter().zip(frames).take_while(|(place, frame)| (place.role, place.frame) == (first.role, *frame)).count();
+        rest.split_off(..=len)
+    });
+    all.filter(move |stack| stack[0].role == role)
+}
+
+/// A stack's first place, then its callers in the user's code.
+fn stack(places: &[Location], label: Option<String>, kind: AnnotationKind) -> Vec<Element<'static>> {
+    let mut places = places.iter();
     let Some(first) = places.next() else { return Vec::new() };
     let mut elements = place(first, label, kind);
     let callers = places.filter(|place| place.frame > first.frame);
     for caller in callers.filter(|caller| caller.is_users() || caller.ptx.is_some()).take(MAX_CALLERS) {
-        let label = format!("called from `{}`", printable(&caller.function));
+        let label = format!("called from `{}`", printable(&abbreviate(&caller.function)));
         elements.extend(place(caller, Some(label), AnnotationKind::Context));
     }
     elements
@@ -58,7 +76,8 @@ fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Ve
     }
     let origin = if line == 0 { Origin::path(path) } else { Origin::path(path).line(line) };
     let function = Some(&location.function).filter(|function| !function.is_empty());
-    let label = label.or_else(|| function.map(|function| format!("in `{}`", printable(function))));
+    let label =
+        label.or_else(|| function.map(|function| format!("in `{}`", printable(&abbreviate(function)))));
     [origin.into()].into_iter().chain(label.map(|label| Level::NOTE.message(label).into())).collect()
 }
 
@@ -69,10 +88,10 @@ fn notes(finding: &Finding) -> Vec<String> {
     if let Some(shown) = stack.next()
         && let Some(called) = stack.find(|place| place.frame + 1 == shown.frame && place.has_source())
     {
-        notes.push(format!("inside `{}`, at {}", called.function, source::position(called)));
+        notes.push(format!("inside `{}`, at {}", abbreviate(&called.function), source::position(called)));
     }
     if let Some(kernel) = &finding.kernel {
-        notes.push(format!("in the kernel `{kernel}`"));
+        notes.push(format!("in the kernel `{}`", abbreviate(kernel)));
     }
     match (finding.address, &finding.object) {
         (Some(_), Some(object)) if finding.access.is_some() => {

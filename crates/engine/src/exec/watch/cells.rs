@@ -1,0 +1,130 @@
+//! Shadow memory for the race check: who accessed each byte, when, and with which instruction.
+
+use std::sync::Mutex;
+
+use smallvec::SmallVec;
+
+use crate::Launch;
+use crate::memory::lock;
+
+/// Global memory is shadowed in pages of this many bytes.
+pub const PAGE: u64 = 4096;
+const POOLED: usize = PAGE as usize / 4;
+
+/// A stamp for each element of a stretch of memory; 0 where there is none.
+pub type Plane = Box<[u64]>;
+/// Planes of whole pages of words, kept between launches because fresh memory is slow to touch.
+pub type Pool = Mutex<Vec<Plane>>;
+
+/// How a stamp packs, from the top, a block, a time, a thread and a site. In this order, "in my
+/// block and before that time" is one comparison.
+#[derive(Debug, Clone, Copy)]
+pub struct Layout {
+    pub thread: u32,
+    pub time: u32,
+    pub block: u32,
+}
+
+impl Layout {
+    pub fn new(launch: &Launch, sites: u32) -> Layout {
+        let bits = |count: u64| u64::BITS - (count - 1).leading_zeros();
+        let thread = bits(sites.max(2).into());
+        let time = thread + bits(launch.block.count().max(32));
+        Layout { thread, time, block: (63 - bits(launch.grid.count()).min(63)).clamp(time, time + 31) }
+    }
+
+    /// The latest time that a stamp can hold.
+    pub fn last_time(self) -> u32 {
+        (1 << (self.block - self.time)) - 1
+    }
+
+    #[inline]
+    pub fn stamp(self, block: u64, time: u32, thread: usize, site: u32) -> u64 {
+        block << self.block | u64::from(time) << self.time | (thread as u64) << self.thread | u64::from(site)
+    }
+
+    /// The block, the thread and the time.
+    #[inline]
+    pub fn who(self, stamp: u64) -> (u64, usize, u32) {
+        let field = |from: u32, to: u32| stamp >> from & !(!0 << (to - from));
+        (stamp >> self.block, field(self.thread, self.time) as usize, field(self.time, self.block) as u32)
+    }
+
+    pub fn site(self, stamp: u64) -> u32 {
+        (stamp & !(!0 << self.thread)) as u32
+    }
+
+    /// The bits that name the thread in the grid.
+    #[inline]
+    pub fn identity(self) -> u64 {
+        !0 << self.block | !(!0 << self.time) & !0 << self.thread
+    }
+
+    /// 2 for different blocks, 1 for different warps, otherwise 0.
+    #[inline]
+    pub fn distance(self, a: u64, b: u64) -> u8 {
+        let differences = (a ^ b) & self.identity();
+        u8::from(differences >> self.block != 0) + u8::from(differences >> (self.thread + 5) != 0)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    Write,
+    /// A plain store of the value that was there.
+    Silent,
+    Read,
+    StrongWrite,
+    StrongRead,
+}
+
+pub const CLASSES: [Class; 5] =
+    [Class::Write, Class::Silent, Class::Read, Class::StrongWrite, Class::StrongRead];
+
+/// The shadow of a page of global memory, or of a shared variable.
+#[derive(Clone)]
+pub struct Cells {
+    bytes: usize,
+    /// An element is `1 << shift` bytes: a word, until something smaller is accessed.
+    pub shift: u32,
+    /// For each class, as many planes as some element has accesses that are unordered among themselves.
+    pub planes: [SmallVec<[Plane; 2]>; CLASSES.len()],
+}
+
+impl Cells {
+    pub fn new(bytes: usize) -> Cells {
+        Cells { bytes, shift: 2, planes: Default::default() }
+    }
+
+    #[inline]
+    pub fn fit(&mut self, size: u8) {
+        if u32::from(size) >> self.shift == 0 {
+            self.refine(size.ilog2());
+        }
+    }
+
+    #[cold]
+    fn refine(&mut self, shift: u32) {
+        let (finer, len) = (self.shift - shift, self.bytes.div_ceil(1 << shift));
+        for plane in self.planes.iter_mut().flatten() {
+            *plane = (0..len).map(|index| plane[index >> finer]).collect();
+        }
+        self.shift = shift;
+    }
+
+    #[cold]
+    pub fn add_plane(&mut self, class: Class, pool: &Pool) -> &mut Plane {
+        let len = self.bytes.div_ceil(1 << self.shift);
+        let mut pooled = if len == POOLED { lock(pool).pop() } else { None };
+        pooled.iter_mut().for_each(|plane| plane.fill(0));
+        let planes = &mut self.planes[class as usize];
+        planes.push(pooled.unwrap_or_else(|| vec![0; len].into()));
+        planes.last_mut().expect("one was just added")
+    }
+
+    pub fn recycle(&mut self, pool: &mut Vec<Plane>) {
+        pool.extend(
+            self.planes.iter_mut().flat_map(|planes| planes.drain(..)).filter(|plane| plane.len() == POOLED),
+        );
+    }
+}

@@ -1,0 +1,455 @@
+//! Data races within a launch (PTX ISA, "Memory Consistency Model: Conflict and Data-races").
+//!
+//! The rule: two accesses to the same byte, one a write, that are not both strong within each
+//! other's scope, race unless one happens before the other. Two stores of one value don't.
+//!
+//! Each byte keeps its last plain write, and of every other class the accesses that are furthest
+//! apart. With whole barriers alone, two of those suffice to find every byte that has a race.
+//!
+//! Blind spots:
+//! - With fences or partial barriers, a byte keeps at most 8 unordered accesses of a class (4 in
+//!   global memory), and a race with a further one is missed.
+//! - A store counts as "of one value" if it equals what the other thread stored last.
+//! - Once a thread has read a strong write, that write is taken to precede all of its block.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use rustc_hash::FxHashMap;
+
+use super::super::{Launched, Runner};
+use super::cells::{Cells, Class, Layout, PAGE, Pool};
+use super::ordering::BlockOrder;
+use super::sites::CALL_SITES;
+use super::{BlockWatch, Hazards, Touch, hazard};
+use crate::code::Step;
+use crate::geometry::LANES;
+use crate::ir::{Kind, Scope, Transfer};
+use crate::memory::lock;
+use crate::simd::Row;
+use crate::{Access, Address, FaultKind, Hazard, Kernel, LaneMask, Launch, Mode, Party, Race, ThreadId};
+
+pub type Page = Arc<Mutex<Cells>>;
+
+const SHARDS: usize = 64;
+const CACHED_PAGES: usize = 64;
+/// How many reads of a shared variable are put off before they are stamped anyway.
+const MOST_DEFERRED: usize = 256;
+
+pub struct GlobalShadow {
+    pub layout: Layout,
+    /// By the address of their first byte. Pages count from their object's start.
+    pub pages: OnceLock<Vec<Mutex<FxHashMap<u64, Page>>>>,
+    /// The objects that the launch may write, if that is known.
+    written: OnceLock<Option<Vec<u64>>>,
+}
+
+impl GlobalShadow {
+    pub fn new(kernel: &Kernel, launch: &Launch) -> GlobalShadow {
+        let sites =
+            kernel.code.steps.len() as u32 + if kernel.code.functions.len() > 1 { CALL_SITES } else { 0 };
+        GlobalShadow { layout: Layout::new(launch, sites), pages: OnceLock::new(), written: OnceLock::new() }
+    }
+}
+
+/// A warp's read of a shared variable that nothing had written since the last barrier. It can race
+/// only with a later write, and in most kernels none comes before the next barrier.
+#[derive(Clone)]
+struct Deferred {
+    offsets: Row,
+    position: u32,
+    lanes: LaneMask,
+    size: u8,
+    stamp: u64,
+    warp_floor: u32,
+}
+
+#[derive(Clone)]
+struct SharedShadow {
+    cells: Cells,
+    written: bool,
+    deferred: Vec<Deferred>,
+}
+
+#[derive(Clone, Default)]
+pub struct BlockShadow {
+    /// By slot. Stamps of the blocks that used it before are simply ignored.
+    shared: Vec<SharedShadow>,
+    pages: Vec<Option<(u64, Page)>>,
+    /// The words whose strong writes this block has read, with the stamps that it saw.
+    observed: FxHashMap<u64, [u64; 8]>,
+}
+
+impl BlockShadow {
+    pub fn start(&mut self, launched: &Launched) {
+        let new = |&(_, size): &(u32, u32)| SharedShadow {
+            cells: Cells::new(size as usize),
+            written: false,
+            deferred: Vec::new(),
+        };
+        if self.shared.is_empty() {
+            self.shared = launched.shared.iter().map(new).collect();
+        }
+        self.forget_shared();
+        self.observed.clear();
+    }
+
+    pub fn forget_shared(&mut self) {
+        for variable in &mut self.shared {
+            variable.written = false;
+            variable.deferred.clear();
+        }
+    }
+}
+
+/// One warp's view of which stamps happen before its own.
+struct Accessor<'a> {
+    layout: Layout,
+    /// Lane 0's.
+    stamp: u64,
+    /// The stamps in this wrapping range are ordered by a block barrier, or are not this block's shared memory.
+    settled: (u64, u64),
+    identity: u64,
+    warp_floor: u32,
+    order: Option<&'a BlockOrder>,
+    most_planes: usize,
+    pool: &'a Pool,
+}
+
+impl Accessor<'_> {
+    #[inline(always)]
+    fn stamp(&self, lane: usize) -> u64 {
+        self.stamp | (lane as u64) << self.layout.thread
+    }
+
+    #[inline(always)]
+    fn follows(&self, other: u64, mine: u64) -> bool {
+        (other == 0)
+            | (other.wrapping_sub(self.settled.0) < self.settled.1)
+            | ((other ^ mine) & self.identity == 0)
+            || self.follows_by_sync(other, mine)
+    }
+
+    #[inline]
+    fn follows_by_sync(&self, other: u64, mine: u64) -> bool {
+        let who = self.layout.who(other);
+        who.2 < self.warp_floor && self.layout.distance(other, mine) == 0
+            || self.order.is_some_and(|order| order.knows(self.layout.who(mine).1, who))
+    }
+
+    #[inline(always)]
+    fn record(&self, cells: &mut Cells, class: Class, index: usize, mine: u64) {
+        let planes = &mut cells.planes[class as usize][..];
+        if let Some(plane) = planes.iter_mut().find(|plane| self.follows(plane[index], mine)) {
+            plane[index] = mine;
+        } else if planes.len() < self.most_planes {
+            cells.add_plane(class, self.pool)[index] = mine;
+        } else if let [first, .., last] = planes
+            && self.layout.distance(first[index], mine) > self.layout.distance(first[index], last[index])
+        {
+            last[index] = mine;
+        }
+    }
+
+    fn replay(&self, variable: &mut SharedShadow) {
+        for read in variable.deferred.drain(..) {
+            let then = Accessor { stamp: read.stamp, warp_floor: read.warp_floor, order: None, ..*self };
+            variable.cells.fit(read.size);
+            for lane in read.lanes.lanes() {
+                let offset = (read.position + read.offsets.0[lane]) as usize;
+                for index in elements(&variable.cells, offset, read.size) {
+                    then.record(&mut variable.cells, Class::Read, index, then.stamp(lane));
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn elements(cells: &Cells, offset: usize, size: u8) -> std::ops::Range<usize> {
+    offset >> cells.shift..(offset + usize::from(size)) >> cells.shift
+}
+
+/// An access of one instruction to one object.
+struct Checked<'a, 'm> {
+    step: &'a Step,
+    transfer: Transfer,
+    access: Access,
+    class: Class,
+    touch: &'a Touch<'m>,
+    accessor: Accessor<'a>,
+}
+
+impl Runner<'_, '_> {
+    pub(super) fn check_races(
+        &self,
+        watch: &mut BlockWatch,
+        step: &Step,
+        transfer: Transfer,
+        access: Access,
+        touch: &Touch,
+        hazards: &mut Hazards,
+    ) {
+        let (launched, linear, slot) = (self.cx.launched, &touch.linear, touch.linear.shared_slot());
+        let (layout, traits) = (launched.watch.races.layout, &launched.kernel.traits);
+        let strong = transfer.scope != Scope::Thread;
+        let class = match (access, strong) {
+            (Access::Read, false) => Class::Read,
+            (Access::Read, true) => Class::StrongRead,
+            (_, false) => Class::Write,
+            (_, true) => Class::StrongWrite,
+        };
+        if slot.is_none() && access == Access::Read && !self.may_be_written(linear.region.base) {
+            return;
+        }
+        let (block, warp, order) = (self.block.index, self.warp.number as usize, &watch.order);
+        if order.time > layout.last_time() {
+            let text = format!(
+                "a block of this launch synchronises more than {} times, too many to check for races",
+                layout.last_time()
+            );
+            return hazards.push((touch.lanes, FaultKind::Unsupported(text)));
+        }
+        let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(self.site(watch));
+        let (order, shadow) = (&watch.order, &mut watch.races);
+        let warp_floor = order.warp_floor(warp);
+        if let Some(variable) = slot.map(|slot| &mut shadow.shared[slot])
+            && class == Class::Read
+            && !variable.written
+            && variable.deferred.len() < MOST_DEFERRED
+        {
+            let (offsets, position) = (linear.offsets, linear.position as u32);
+            return variable.deferred.push(Deferred {
+                offsets,
+                position,
+                lanes: touch.lanes,
+                size: transfer.size,
+                stamp,
+                warp_floor,
+            });
+        }
+
+        let start = layout.stamp(block + u64::from(slot.is_some()), 0, 0, 0);
+        let accessor = Accessor {
+            layout,
+            stamp,
+            settled: (start, layout.stamp(block, order.floor, 0, 0).wrapping_sub(start)),
+            identity: layout.identity(),
+            warp_floor,
+            order: traits.partial_order.then_some(order),
+            most_planes: if !traits.partial_order {
+                2
+            } else if slot.is_some() {
+                8
+            } else {
+                4
+            },
+            pool: &self.cx.memory.planes,
+        };
+        let checked = Checked { step, transfer, access, class, touch, accessor };
+        match slot {
+            Some(slot) => {
+                let variable = &mut shadow.shared[slot];
+                checked.accessor.replay(variable);
+                variable.written |= access != Access::Read;
+                self.check_cells(
+                    &checked,
+                    (&mut variable.cells, 0),
+                    touch.lanes,
+                    &mut shadow.observed,
+                    hazards,
+                );
+            }
+            None => self.check_pages(&checked, shadow, hazards),
+        }
+        if strong && traits.partial_order {
+            self.synchronise(watch, transfer, access, touch);
+        }
+    }
+
+    #[inline]
+    fn may_be_written(&self, base: u64) -> bool {
+        let (launched, memory) = (self.cx.launched, self.cx.memory);
+        let written = launched.watch.races.written.get_or_init(|| {
+            let offsets =
+                launched.kernel.written_arguments.as_ref().filter(|_| !launched.launch.keep_footprint)?;
+            let pointers =
+                offsets.iter().map(|&at| Address::join(launched.argument(at), launched.argument(at + 4)));
+            Some(
+                pointers
+                    .filter_map(|pointer| memory.object_near(pointer))
+                    .map(|object| object.base.0)
+                    .collect(),
+            )
+        });
+        // Variables and the kernels' heap are reached without arguments.
+        written.as_ref().is_none_or(|written| written.contains(&base)) || Address(base).is_reached_by_name()
+    }
+
+    fn check_pages(&self, checked: &Checked, shadow: &mut BlockShadow, hazards: &mut Hazards) {
+        let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
+        shadow.pages.resize(CACHED_PAGES, None);
+        while !rest.is_empty() {
+            let start = linear.offset(rest.first()) / PAGE * PAGE;
+            let lanes = rest & linear.lanes_in(start, PAGE);
+            rest &= !lanes;
+            let (key, hash) = (linear.region.base + start, (linear.region.base >> 28) * 17 + start / PAGE);
+            let cached = &mut shadow.pages[hash as usize % CACHED_PAGES];
+            cached.take_if(|(known, _)| *known != key);
+            let (_, page) = cached.get_or_insert_with(|| {
+                let shards = self
+                    .cx
+                    .launched
+                    .watch
+                    .races
+                    .pages
+                    .get_or_init(|| (0..SHARDS).map(|_| Mutex::default()).collect());
+                let new =
+                    || Arc::new(Mutex::new(Cells::new((linear.region.size - start).min(PAGE) as usize)));
+                (key, lock(&shards[hash as usize % SHARDS]).entry(key).or_insert_with(new).clone())
+            });
+            let mut cells = lock(page);
+            self.check_cells(checked, (&mut cells, start), lanes, &mut shadow.observed, hazards);
+            // A block on another worker compares its value with memory as soon as it sees this stamp.
+            if checked.class == Class::Write && self.cx.launched.kernel.program().options.mode != Mode::Debug
+            {
+                for (word, &row) in
+                    checked.step.rows.ins[2..][..checked.transfer.size.div_ceil(4).into()].iter().enumerate()
+                {
+                    lanes.lanes().for_each(|lane| linear.write(lane, word, self.row(row).0[lane]));
+                }
+            }
+        }
+    }
+
+    /// `start` is the offset in the object of the first cell.
+    fn check_cells(
+        &self,
+        checked: &Checked,
+        (cells, start): (&mut Cells, u64),
+        lanes: LaneMask,
+        observed: &mut FxHashMap<u64, [u64; 8]>,
+        hazards: &mut Hazards,
+    ) {
+        use Class::*;
+        let (accessor, linear, size) = (&checked.accessor, &checked.touch.linear, checked.transfer.size);
+        let narrow = self.cx.launched.kernel.traits.block_scopes;
+        let conflicts: &[Class] = match checked.class {
+            Write | Silent => &[Silent, Read, StrongWrite, StrongRead],
+            StrongWrite if narrow => &[Write, Silent, Read, StrongWrite, StrongRead],
+            StrongWrite => &[Write, Silent, Read],
+            StrongRead if !narrow => &[Write, Silent],
+            Read | StrongRead => &[Write, Silent, StrongWrite],
+        };
+        cells.fit(size);
+        let (shift, count) = (cells.shift, usize::from(size) >> cells.shift);
+        let first = |lane: usize| (linear.offset(lane) - start) as usize >> shift;
+        let mut suspect = |lane: usize, class: Class, other: u64, observed: &FxHashMap<u64, [u64; 8]>| {
+            let seen = observed.get(&(linear.address(lane).0 / 4)).is_some_and(|seen| seen.contains(&other));
+            if !seen && let Some(race) = self.race(checked, lane, class, other) {
+                hazards.push(hazard(LaneMask::only(lane), race));
+            }
+        };
+        for (&class, plane) in conflicts
+            .iter()
+            .flat_map(|class| cells.planes[*class as usize].iter().map(move |plane| (class, plane)))
+        {
+            for lane in lanes.lanes() {
+                if let Some(&other) = plane[first(lane)..][..count]
+                    .iter()
+                    .find(|&&other| !accessor.follows(other, accessor.stamp(lane)))
+                {
+                    suspect(lane, class, other, observed);
+                }
+            }
+        }
+
+        if checked.class == Write && cells.planes[Write as usize].is_empty() {
+            cells.add_plane(Write, accessor.pool);
+        }
+        let eager = self.cx.launched.launch.keep_footprint && checked.class == Write;
+        for lane in lanes.lanes() {
+            let (mine, first) = (accessor.stamp(lane), first(lane));
+            if checked.class != Write {
+                (first..first + count).for_each(|index| accessor.record(cells, checked.class, index, mine));
+                continue;
+            }
+            let stamps = &mut cells.planes[Write as usize][0][first..][..count];
+            let other = stamps.iter().copied().find(|&other| !accessor.follows(other, mine));
+            if (other.is_some() || eager) && self.is_silent(checked, lane) {
+                (first..first + count).for_each(|index| accessor.record(cells, Silent, index, mine));
+                continue;
+            }
+            other.inspect(|&other| suspect(lane, Write, other, observed));
+            stamps.fill(mine);
+        }
+
+        if checked.transfer.scope != Scope::Thread && checked.step.out_count > 0 {
+            self.note_observed(checked, cells, lanes.lanes().map(|lane| (lane, first(lane))), observed);
+        }
+    }
+
+    /// A strong write that a strong read has seen precedes what the reader does next ("Observation order").
+    fn note_observed(
+        &self,
+        checked: &Checked,
+        cells: &Cells,
+        lanes: impl Iterator<Item = (usize, usize)>,
+        observed: &mut FxHashMap<u64, [u64; 8]>,
+    ) {
+        let planes = &cells.planes[Class::StrongWrite as usize];
+        for (lane, index) in lanes.filter(|&(_, index)| planes.first().is_some_and(|plane| plane[index] != 0))
+        {
+            let stamps = std::array::from_fn(|plane| planes.get(plane).map_or(0, |plane| plane[index]));
+            let word = checked.touch.linear.address(lane).0 / 4;
+            observed.extend(
+                (word..word + u64::from(checked.transfer.size.div_ceil(4))).map(|word| (word, stamps)),
+            );
+        }
+    }
+
+    /// Whether a lane stores just what is there already, or what a lower lane is storing there.
+    fn is_silent(&self, checked: &Checked, lane: usize) -> bool {
+        let (linear, size) = (&checked.touch.linear, checked.transfer.size);
+        let lower = checked.touch.lanes & LaneMask((1 << lane) - 1);
+        let earlier = lower.lanes().filter(|&other| linear.offsets.0[other] == linear.offsets.0[lane]).last();
+        let mut data = checked.step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
+        checked.access == Access::Write
+            && !self.checks().strict
+            && data.all(|(word, &row)| {
+                let before = earlier.map_or_else(|| linear.read(lane, word), |other| self.row(row).0[other]);
+                (before ^ self.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
+            })
+    }
+
+    /// The race with an access that isn't ordered before this one, unless the rule allows the pair.
+    #[cold]
+    fn race(&self, checked: &Checked, lane: usize, class: Class, other: u64) -> Option<Hazard> {
+        let (launched, layout) = (self.cx.launched, checked.accessor.layout);
+        let (block, thread, _) = layout.who(other);
+        let (other_access, other_scope) =
+            match self.code.steps[launched.watch.sites.pc(self.code, layout.site(other)) as usize].kind {
+                Kind::Load(transfer) => (Access::Read, transfer.scope),
+                Kind::Store(transfer) => (Access::Write, transfer.scope),
+                Kind::Atomic(transfer, _) => (Access::Atomic, transfer.scope),
+                _ => unreachable!("only accesses leave stamps"),
+            };
+        let scope = checked.transfer.scope.min(other_scope);
+        let strong = scope == Scope::Device || scope == Scope::Block && block == self.block.index;
+        if strong || class != Class::Read && other_access == Access::Write && self.is_silent(checked, lane) {
+            return None;
+        }
+        let (address, launch) = (checked.touch.linear.address(lane), &launched.launch);
+        let thread =
+            ThreadId { block: launch.grid.point_at(block), thread: launch.block.point_at(thread as u64) };
+        Some(Hazard::Race(Box::new(Race {
+            access: checked.access,
+            address,
+            size: checked.transfer.size.into(),
+            object: launched.object_at(self.cx.memory, address),
+            other: Party { thread, stack: self.stack_of(layout.site(other)) },
+            other_access,
+            same_warp: layout.distance(other, checked.accessor.stamp) == 0,
+            scope_too_narrow: scope == Scope::Block,
+        })))
+    }
+}

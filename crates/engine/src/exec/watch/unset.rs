@@ -1,0 +1,419 @@
+//! Values that were never set, on their way through memory and calls, and their uses.
+//!
+//! The rule: it is a finding when one decides a branch, forms an address, is printed, or goes
+//! through arithmetic and then to global memory. Moving one about is not.
+//!
+//! Blind spots: memory that the host can write directly (pinned or managed) counts as set, and so
+//! does a byte of global memory that has any bit set. A value loses its mark on the host.
+
+use super::super::locate::Place;
+use super::super::warp::Path;
+use super::super::{Launched, Runner};
+use super::taint::{COMPUTED, Mark};
+use super::{BlockWatch, Hazards, Touch, hazard};
+use crate::code::{CallRows, FunctionCode, Step};
+use crate::ir::{Kind, Transfer};
+use crate::memory::{UnsetBytes, lock};
+use crate::operation::AtomicOp;
+use crate::simd::RowId;
+use crate::{Access, Address, FaultKind, Hazard, LaneMask, UnsetKind, UnsetSource, Usage};
+
+/// For each slot of shared memory, a mark for each word, and how many of those have unset bits.
+#[derive(Clone, Default)]
+pub struct SharedUnset(Vec<(Vec<Mark>, usize)>);
+
+impl SharedUnset {
+    pub fn start(&mut self, launched: &Launched) {
+        self.0.resize_with(launched.shared.len(), Default::default);
+        for (slot, ((marks, count), &(_, size))) in self.0.iter_mut().zip(&launched.shared).enumerate() {
+            *count = size.div_ceil(4) as usize;
+            marks.clear();
+            marks.resize(*count, Mark { bits: u32::MAX, source: 0 });
+            let key =
+                slot.checked_sub(1).and_then(|index| launched.kernel.tables.shared.get(index)).map(|v| v.key);
+            if key == Some(crate::lower::SharedKey::Reserved) {
+                marks.fill(Mark::default());
+                *count = 0;
+            }
+        }
+    }
+}
+
+/// Where the marks of some memory are kept.
+#[derive(Clone, Copy)]
+enum Store<'m> {
+    Global(&'m UnsetBytes),
+    /// Global memory that always counts as set.
+    Untracked,
+    Shared(usize),
+    Local,
+}
+
+/// One lane's access to one word, or part of one.
+#[derive(Clone, Copy)]
+struct Piece<'m> {
+    store: Store<'m>,
+    lane: usize,
+    offset: u64,
+    size: u8,
+}
+
+impl Piece<'_> {
+    /// The piece's bits of its word, and how far up they are.
+    fn field(&self) -> (u32, u32) {
+        let shift = (self.offset % 4) as u32 * 8;
+        (u32::MAX >> (32 - 8 * self.size.min(4)) << shift, shift)
+    }
+
+    fn is_global(&self) -> bool {
+        matches!(self.store, Store::Global(_) | Store::Untracked)
+    }
+}
+
+impl<'m> Touch<'m> {
+    fn store(&self) -> Store<'m> {
+        match self.linear.shared_slot() {
+            Some(slot) => Store::Shared(slot),
+            None => self.linear.unset().map_or(Store::Untracked, Store::Global),
+        }
+    }
+}
+
+impl BlockWatch {
+    #[inline]
+    fn mark_at(&self, warp: usize, piece: Piece) -> Mark {
+        let (word, (field, shift)) = (piece.offset / 4, piece.field());
+        let mark = match piece.store {
+            Store::Global(bytes) => match u32::from(bytes.unset(word)) {
+                0 => Mark::default(),
+                unset => Mark { bits: (unset * 0x20_4081 & 0x0101_0101) * 0xff, source: bytes.source(word) },
+            },
+            Store::Untracked => Mark::default(),
+            Store::Shared(slot) => self.shared_unset.0[slot].0[word as usize],
+            Store::Local => self.taints[warp].get(word as u32, piece.lane),
+        };
+        Mark { bits: (mark.bits & field) >> shift, ..mark }
+    }
+
+    #[inline]
+    fn set_mark_at(&mut self, warp: usize, piece: Piece, mark: Mark) {
+        let (word, (field, shift)) = (piece.offset / 4, piece.field());
+        let bits = mark.bits << shift & field;
+        let merged = |old: Mark| Mark {
+            bits: old.bits & !field | bits,
+            source: if bits != 0 { mark.source } else { old.source },
+        };
+        match piece.store {
+            Store::Global(bytes) => {
+                let whole =
+                    |bits: u32| (0..4).map(|byte| u8::from(bits >> (8 * byte) & 0xff == 0xff) << byte).sum();
+                bytes.mark(word, whole(field), whole(bits));
+                if whole(bits) != 0 {
+                    bytes.set_source(word, mark.source);
+                }
+            }
+            Store::Untracked => {}
+            Store::Shared(slot) => {
+                let (marks, count) = &mut self.shared_unset.0[slot];
+                let (old, new) = (marks[word as usize], merged(marks[word as usize]));
+                (marks[word as usize], *count) =
+                    (new, *count + usize::from(new.bits != 0) - usize::from(old.bits != 0));
+            }
+            Store::Local => {
+                let taint = &mut self.taints[warp];
+                taint.set(word as u32, piece.lane, merged(taint.get(word as u32, piece.lane)));
+            }
+        }
+    }
+
+    fn is_all_set(&self, store: Store) -> bool {
+        match store {
+            Store::Global(bytes) => bytes.is_all_set(),
+            Store::Untracked => true,
+            Store::Shared(slot) => self.shared_unset.0.get(slot).is_none_or(|(_, count)| *count == 0),
+            Store::Local => false,
+        }
+    }
+}
+
+impl Runner<'_, '_> {
+    /// The number for values that this instruction is the first to read. `key` tells objects apart.
+    pub(super) fn new_source(
+        &self,
+        watch: &mut BlockWatch,
+        key: u64,
+        kind: impl FnOnce() -> UnsetKind,
+    ) -> u32 {
+        let site = self.site(watch);
+        *watch.sites.sources.entry((site, key)).or_insert_with(|| {
+            let source = UnsetSource {
+                program: self.cx.launched.kernel.program().id(),
+                stack: self.stack_of(site),
+                kind: kind(),
+            };
+            lock(&self.cx.memory.sources).number(source)
+        })
+    }
+
+    fn memory_source(&self, watch: &mut BlockWatch, address: Address) -> u32 {
+        let key = if address.is_local() { address.0 >> 44 } else { address.0 >> 21 };
+        self.new_source(watch, key, || UnsetKind::Memory(self.cx.launched.object_at(self.cx.memory, address)))
+    }
+
+    /// Calls `each` for the lanes in which a stack row has unset bits. Unless `unread`, this
+    /// instruction becomes the source of those that have none.
+    pub(super) fn read_marks(
+        &self,
+        watch: &mut BlockWatch,
+        row: u32,
+        lanes: LaneMask,
+        unread: bool,
+        mut each: impl FnMut(usize, Mark),
+    ) {
+        let (warp, mut first_read) = (self.warp.number as usize, None);
+        for lane in (watch.taints[warp].lanes(row) & lanes).lanes() {
+            let mut mark = watch.taints[warp].get(row, lane);
+            if mark.source & !COMPUTED == 0 && !unread {
+                let in_memory =
+                    row.wrapping_sub(self.path.base) < self.code.function_at(self.path.pc).memory_words;
+                let kind = || if in_memory { UnsetKind::Memory(None) } else { UnsetKind::Register };
+                mark.source |=
+                    *first_read.get_or_insert_with(|| self.new_source(watch, in_memory.into(), kind));
+            }
+            each(lane, mark);
+        }
+    }
+
+    pub(super) fn define(&self, watch: &mut BlockWatch, rows: &[RowId]) {
+        let taint = &mut watch.taints[self.warp.number as usize];
+        rows.iter().for_each(|row| taint.define(self.path.base + row.index(), self.path.lanes));
+    }
+
+    /// Lanes that follow each other with one source share a finding.
+    fn used(&self, lane: usize, mark: Mark, usage: Usage, hazards: &mut Hazards) {
+        let source = lock(&self.cx.memory.sources).get(mark.source & !COMPUTED);
+        match hazards.last_mut() {
+            Some((lanes, FaultKind::Hazard(Hazard::Unset { usage: known, source: same })))
+                if *known == usage && std::sync::Arc::ptr_eq(same, &source) =>
+            {
+                *lanes |= LaneMask::only(lane);
+            }
+            _ => hazards.push(hazard(LaneMask::only(lane), Hazard::Unset { usage, source })),
+        }
+    }
+
+    /// Reports unset values in the rows, which count as set from then on.
+    #[inline]
+    pub(super) fn use_rows(
+        &self,
+        watch: &mut BlockWatch,
+        rows: &[RowId],
+        usage: Usage,
+        hazards: &mut Hazards,
+    ) {
+        if watch.taints[self.warp.number as usize].is_in_use() {
+            for row in rows {
+                let row = self.path.base + row.index();
+                self.read_marks(watch, row, self.path.lanes, false, |lane, mark| {
+                    self.used(lane, mark, usage, hazards)
+                });
+            }
+            self.define(watch, rows);
+        }
+    }
+
+    pub(super) fn observe_service(&self, watch: &mut BlockWatch, step: &Step, hazards: &mut Hazards) {
+        let call = &self.code.calls[step.targets[0] as usize];
+        self.use_rows(watch, &call.arguments, Usage::Control, hazards);
+        self.define(watch, &call.results);
+    }
+
+    pub(super) fn follow_unset(
+        &self,
+        watch: &mut BlockWatch,
+        step: &Step,
+        access: Access,
+        (touches, locals): (&[Touch], &[(usize, usize)]),
+        hazards: &mut Hazards,
+    ) {
+        let (Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _)) = step.kind else {
+            return;
+        };
+        let (warp, outs) = (self.warp.number as usize, &step.rows.outs[..step.out_count.into()]);
+        let data = &step.rows.ins[2..step.in_count.into()];
+        self.use_rows(watch, &step.rows.ins[..2], Usage::Address, hazards);
+        let taint = &watch.taints[warp];
+        let tainted =
+            data.iter().fold(LaneMask::NONE, |all, row| all | taint.lanes(self.path.base + row.index()))
+                & self.path.lanes;
+        self.define(watch, outs);
+        if !self.checks().unset {
+            return;
+        }
+        let words = usize::from(transfer.size.div_ceil(4));
+        let mut visit = |watch: &mut BlockWatch, store, lane, offset| {
+            for word in 0..words {
+                let piece = Piece { store, lane, offset: offset + 4 * word as u64, size: transfer.size };
+                self.follow_piece(watch, (step, transfer), piece, word, hazards);
+            }
+        };
+        for touch in touches {
+            let (store, linear) = (touch.store(), &touch.linear);
+            if tainted.is_empty() && watch.is_all_set(store) {
+                continue;
+            }
+            // Whole, set words are the common case, and need no marks carried.
+            let plain = tainted.is_empty() && transfer.size >= 4;
+            let rest = touch.lanes.filter(|lane| {
+                let mut range = (0..words as u64).map(|word| linear.offset(lane) / 4 + word);
+                match (store, access) {
+                    (Store::Global(bytes), Access::Write) if plain => {
+                        (range.for_each(|word| bytes.mark(word, 0xf, 0)), false).1
+                    }
+                    (Store::Global(bytes), _) if plain => range.any(|word| bytes.unset(word) != 0),
+                    (Store::Shared(slot), Access::Write) if plain => {
+                        let (marks, count) = &mut watch.shared_unset.0[slot];
+                        range.for_each(|word| {
+                            *count -= usize::from(std::mem::take(&mut marks[word as usize].bits) != 0)
+                        });
+                        false
+                    }
+                    (Store::Shared(slot), _) if plain => {
+                        range.any(|word| watch.shared_unset.0[slot].0[word as usize].bits != 0)
+                    }
+                    _ => true,
+                }
+            });
+            rest.lanes().for_each(|lane| visit(watch, store, lane, linear.offset(lane)));
+        }
+        for &(lane, offset) in locals {
+            let taint = &watch.taints[warp];
+            if tainted.contains(lane)
+                || (0..words).any(|word| taint.lanes((offset / 4 + word) as u32).contains(lane))
+            {
+                visit(watch, Store::Local, lane, offset as u64);
+            }
+        }
+    }
+
+    fn follow_piece(
+        &self,
+        watch: &mut BlockWatch,
+        (step, transfer): (&Step, Transfer),
+        piece: Piece,
+        word: usize,
+        hazards: &mut Hazards,
+    ) {
+        let (warp, lane, base) = (self.warp.number as usize, piece.lane, self.path.base);
+        let mut value = Mark::default();
+        if !matches!(step.kind, Kind::Load(_)) {
+            let row = base + step.rows.ins[2 + word].index();
+            self.read_marks(watch, row, LaneMask::only(lane), false, |_, mark| value = mark);
+            value.bits &= piece.field().0 >> piece.field().1;
+        }
+        if !matches!(step.kind, Kind::Store(_)) {
+            let mut old = watch.mark_at(warp, piece);
+            if old.bits != 0 && old.source == 0 {
+                old.source = self.memory_source(watch, self.address(step, transfer, lane));
+            }
+            if old.bits != 0 && self.checks().strict && !matches!(piece.store, Store::Local) {
+                self.used(lane, std::mem::take(&mut old), Usage::Read, hazards);
+            }
+            if let Some(row) = step.rows.outs[..step.out_count.into()].get(word) {
+                watch.taints[warp].set(base + row.index(), lane, old);
+            }
+            match step.kind {
+                Kind::Load(_) => return,
+                Kind::Atomic(_, AtomicOp::Exchange) => {}
+                // Bits that are set one by one leave the others as they were.
+                Kind::Atomic(_, AtomicOp::And | AtomicOp::Or) if !piece.is_global() => {
+                    let operand = self.row(step.rows.ins[2 + word]).0[lane];
+                    let kept =
+                        if matches!(step.kind, Kind::Atomic(_, AtomicOp::And)) { operand } else { !operand };
+                    value = if value.bits != 0 { value } else { Mark { bits: old.bits & kept, ..old } };
+                }
+                _ if old.bits | value.bits == 0 => {}
+                _ => {
+                    value = Mark {
+                        bits: u32::MAX,
+                        source: if old.bits != 0 { old.source } else { value.source } | COMPUTED,
+                    }
+                }
+            }
+        }
+        if value.bits != 0 && value.source & COMPUTED != 0 && piece.is_global() {
+            self.used(lane, std::mem::take(&mut value), Usage::Store, hazards);
+        }
+        watch.set_mark_at(warp, piece, value);
+    }
+
+    /// The finding, if `printf` is about to read unset bytes.
+    pub(in crate::exec) fn printed_unset(
+        &mut self,
+        place: Place,
+        address: Address,
+        lane: usize,
+        size: u8,
+    ) -> Option<FaultKind> {
+        let mut watch = self.block.watch.take_if(|_| self.cx.launched.watch.checks.unset)?;
+        let located = match place {
+            Place::Global(_) => {
+                let region = self.cx.regions.find(self.cx.memory, address);
+                // SAFETY: the region's object lives while the memory is borrowed.
+                unsafe { region.unset.as_ref() }.map(|bytes| (Store::Global(bytes), address.0 - region.base))
+            }
+            Place::Shared(offset) => {
+                let slot = address.shared_slot();
+                Some((Store::Shared(slot), offset as u64 - u64::from(self.cx.launched.shared[slot].0)))
+            }
+            Place::Local(offset) => Some((Store::Local, offset as u64)),
+            Place::Argument(_) => None,
+        };
+        let pieces = located.into_iter().flat_map(|(store, start)| {
+            (start..start + u64::from(size)).step_by(4).map(move |offset| Piece { store, lane, offset, size })
+        });
+        let mut hazards = Vec::new();
+        if let Some(mut mark) =
+            pieces.map(|piece| watch.mark_at(self.warp.number as usize, piece)).find(|mark| mark.bits != 0)
+        {
+            if mark.source == 0 {
+                mark.source = self.memory_source(&mut watch, address);
+            }
+            self.used(lane, mark, Usage::Print, &mut hazards);
+        }
+        self.block.watch = Some(watch);
+        hazards.pop().map(|(_, fault)| fault)
+    }
+
+    fn pass_marks(&self, watch: &mut BlockWatch, from: u32, to: u32) {
+        let mut marks = smallvec::SmallVec::<[(usize, Mark); 32]>::new();
+        self.read_marks(watch, from, self.path.lanes, false, |lane, mark| marks.push((lane, mark)));
+        let taint = &mut watch.taints[self.warp.number as usize];
+        taint.define(to, self.path.lanes);
+        marks.into_iter().for_each(|(lane, mark)| taint.set(to, lane, mark));
+    }
+
+    /// The path is still at its call, and the callee's frame will start at `base`.
+    #[inline(never)]
+    pub(in crate::exec) fn observe_call(&mut self, callee: &FunctionCode, call: &CallRows, base: u32) {
+        let _ = self.with_watch(|runner, watch, _| {
+            let taint = &mut watch.taints[runner.warp.number as usize];
+            if runner.checks().unset || taint.is_in_use() {
+                taint.enter(callee, base, runner.path.lanes);
+                for (to, argument) in (base + callee.result_words..).zip(&call.arguments) {
+                    runner.pass_marks(watch, runner.path.base + argument.index(), to);
+                }
+            }
+        });
+    }
+
+    /// The path is back at its call.
+    #[inline(never)]
+    pub(in crate::exec) fn observe_return(&mut self, call: &CallRows, callee: Path) {
+        let _ = self.with_watch(|runner, watch, _| {
+            for (from, result) in (callee.base..).zip(&call.results) {
+                runner.pass_marks(watch, from, runner.path.base + result.index());
+            }
+        });
+    }
+}
