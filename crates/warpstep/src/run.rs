@@ -12,6 +12,7 @@ use engine::{Grid, Memory, Mode, Outcome, Workers};
 
 use crate::call_log::{CallLog, ProcessLog};
 use crate::launcher::{Client, Ending, Session, signals};
+use crate::opencl_options::OpenClOptions;
 use crate::report::{JsonFile, Report, Style, say};
 use crate::{failure, isa};
 
@@ -29,6 +30,11 @@ pub struct RunArgs {
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+    /// Run only the first and the last work-group of each OpenCL kernel
+    #[arg(long, short, help_heading = "OpenCL")]
+    quick: bool,
+    #[command(flatten)]
+    opencl: OpenClOptions,
 }
 
 #[derive(clap::Args)]
@@ -55,7 +61,10 @@ pub fn run(args: RunArgs) -> Result<u8> {
 
 pub fn check(args: CheckArgs) -> Result<u8> {
     let json = args.json.as_deref().map(JsonFile::create).transpose()?;
-    let report = Arc::new(Report::new(Style::Full { command: args.run.command.clone() }, json));
+    let report = Arc::new(Report::new(
+        Style::Full { command: args.run.command.clone(), options: args.run.opencl.words() },
+        json,
+    ));
     let status = supervise(&args.run, Mode::Check, &report)?;
     Ok(if report.has_findings() && !report.has_failed() { args.error_exitcode } else { status })
 }
@@ -78,9 +87,11 @@ fn supervise(args: &RunArgs, mode: Mode, report: &Arc<Report>) -> Result<u8> {
 }
 
 fn launch(args: &RunArgs, mode: Mode, report: &Arc<Report>) -> Result<Ending> {
-    let engine = engine::Options { mode, isa: isa::chosen()? };
+    let checks = if mode == engine::Mode::Run { engine::Checks::NONE } else { engine::Checks::USUAL };
+    let engine = engine::Options { mode, isa: isa::chosen()?, checks };
     let log = args.log.as_deref().map(CallLog::create).transpose()?;
-    let config = device::Config { engine, log_calls: log.is_some() };
+    let settings = protocol::Settings { ends_only: args.quick, ..args.opencl.settings() };
+    let config = device::Config { engine, log_calls: log.is_some(), settings };
     let jobs = args.jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
 
     let mut command = Command::new(&args.command[0]);

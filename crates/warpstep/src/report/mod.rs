@@ -140,5 +140,6 @@ fn debug_command(stops_before: usize, options: &[OsString], program: &[OsString]
     let warpstep = std::env::args_os().next().unwrap_or_else(|| "warpstep".into());
     let program: Vec<String> = program.iter().map(|word| quoting::for_shell(word)).collect();
     let continues = " -ex c".repeat(stops_before);
-    format!("{} debug -ex run{continues} --args {}", quoting::for_shell(&warpstep), program.join(" "))
+    let options: String = options.iter().map(|word| format!(" {}", quoting::for_shell(word))).collect();
+    format!("{} debug{options} -ex run{continues} --args {}", quoting::for_shell(&warpstep), program.join(" "))
 }
