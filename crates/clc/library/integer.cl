@@ -44,13 +44,12 @@ BUILTIN V mad_sat(V x, V y, V z) {
   return CAST(T, MAX(MIN(exact, (W)LARGEST), (W)SMALLEST));
 }
 #else
-BUILTIN V mul_hi(V x, V y) {
 #ifdef IS_SIGNED
-  return EACH(T, __nvvm_mulhi_ll(AT(x), AT(y)));
+#define QUADRUPLE __int128
 #else
-  return EACH(T, __nvvm_mulhi_ull(AT(x), AT(y)));
+#define QUADRUPLE unsigned __int128
 #endif
-}
+BUILTIN V mul_hi(V x, V y) { return EACH(T, (QUADRUPLE)AT(x) * AT(y) >> 64); }
 
 BUILTIN V mad_sat(V x, V y, V z) {
   U low = BITS_OF(x) * BITS_OF(y) + BITS_OF(z);

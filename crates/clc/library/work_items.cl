@@ -30,15 +30,18 @@ BUILTIN size_t get_global_linear_id(void) {
   return (place(2) * get_global_size(1) + place(1)) * get_global_size(0) + place(0);
 }
 
-BUILTIN void barrier(cl_mem_fence_flags flags) { __syncthreads(); }
-BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { __syncthreads(); }
+// Barriers in the two arms of a branch must stay apart, or their divergence would go unseen.
+#define BARRIER [[clang::nomerge]] __asm__ volatile("bar.sync 0;" ::: "memory")
+
+BUILTIN void barrier(cl_mem_fence_flags flags) { BARRIER; }
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { BARRIER; }
 
 BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
   if (scope == memory_scope_device) __nvvm_membar_gl();
-  __syncthreads();
+  BARRIER;
 }
 
-BUILTIN void wait_group_events(int count, event_t *events) { __syncthreads(); }
+BUILTIN void wait_group_events(int count, event_t *events) { BARRIER; }
 
 BUILTIN void mem_fence(cl_mem_fence_flags flags) {
   if (flags & CLK_GLOBAL_MEM_FENCE) __nvvm_membar_gl();

@@ -22,7 +22,7 @@ const TARGET: &str = "-cc1 -triple nvptx64-nvidia-nvcl -target-cpu sm_75 -target
     -discard-value-names -fno-dwarf-directory-asm -fno-verbose-asm -ffp-contract=on";
 /// A checker must see the accesses that the source makes, even null or type-punned ones.
 const LANGUAGE: &str = "-x cl -finclude-default-header -fdeclare-opencl-builtins -fgnuc-version=4.2.1 \
-    -ferror-limit 19 -fno-delete-null-pointer-checks -relaxed-aliasing -D__OPENCL_VERSION__=300 \
+    -ferror-limit 19 -fno-delete-null-pointer-checks -relaxed-aliasing -no-enable-noundef-analysis -D__OPENCL_VERSION__=300 \
     -D__IMAGE_SUPPORT__=1";
 
 pub struct Clang {

@@ -58,6 +58,7 @@ pub fn compile(source: Source, options: &[u8], debug: bool) -> Result<Built, Err
         true => clang.cache().remember(Key::new(&(clang.identity(), &flags, &text)), run)?,
         false => run()?,
     };
+    let ir = crate::components::store_separately(&ir);
     Ok(Built { binary: Binary::of_units(BinaryKind::Object, vec![Unit { ir, optimise }]), log })
 }
 

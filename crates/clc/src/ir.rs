@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 /// clang puts a kernel's code in a function with this prefix, which the kernel and other kernels call.
-const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
+pub const BODY_PREFIX: &str = "__clang_ocl_kern_imp_";
 const KERNEL_MARK: &str = " ptx_kernel ";
 
 /// The name of the function that a `define` or `declare` line is about.
@@ -23,9 +23,14 @@ pub fn kernel_headers(ir: &str) -> impl Iterator<Item = &str> {
     ir.lines().filter(|line| line.starts_with("define ") && line.contains(KERNEL_MARK))
 }
 
-/// What a name of the IR's is called in PTX, which has only ASCII names, and none that is just `_`.
+/// What a name of the IR's is called in PTX, whose names are ASCII, have no dots, and are not just `_`.
 pub fn symbol(name: &str) -> String {
-    if name == "_" { "_$".into() } else { name.replace('\\', "$") }
+    match name {
+        "_" => "_$".into(),
+        "printf" => "__warpstep_printf".into(),
+        _ if name.starts_with("llvm.") => name.into(),
+        _ => name.replace('\\', "$").replace('.', "_$_"),
+    }
 }
 
 /// Makes one of the program's `units` ready for linking.
@@ -54,10 +59,27 @@ pub fn prepare(ir: &str, optimise: bool, units: &[&str]) -> String {
             None if line.contains(BODY_PREFIX) => without_merged_name(line, &merged),
             None => line.to_owned(),
         };
+        let line = if optimise { restrained(line) } else { line };
         out += &if line.starts_with('!') { line } else { with_ptx_names(&line) };
         out.push('\n');
     }
     out
+}
+
+/// Keeps the optimiser from making accesses that the source doesn't, and from hiding those that it does.
+fn restrained(line: String) -> String {
+    if line.starts_with("attributes ") && line.contains("\"target-cpu\"") {
+        // No sanitiser runs. These forbid speculative and widened loads, and early branches on unset values.
+        line.replacen('{', "{ sanitize_address sanitize_memory sanitize_thread", 1)
+    } else if line.starts_with('@') {
+        // A `__local` variable that is only read, or only written, would vanish if it were internal.
+        line.replacen(" = internal addrspace(3) ", " = addrspace(3) ", 1)
+    } else if line.starts_with("define ") {
+        // With `restrict`, LLVM moves accesses across barriers.
+        line.replace(" noalias ", " ")
+    } else {
+        line
+    }
 }
 
 /// The kernel's header, with the body's debug information.
@@ -99,14 +121,17 @@ fn with_linkage(header: &str, optimise: bool, alone: bool) -> String {
 
 /// Renames the globals that a line mentions outside its strings.
 fn with_ptx_names(line: &str) -> String {
-    let mut is_name = false;
-    let pieces = line.split('"').enumerate().map(|(index, piece)| match index % 2 {
-        0 => {
-            is_name = piece.ends_with('@');
-            piece.replace("@printf(", "@__warpstep_printf(").replace("@_(", "@_$(")
-        }
-        _ if is_name => symbol(piece),
-        _ => piece.to_owned(),
-    });
-    pieces.collect::<Vec<_>>().join("\"")
+    let (mut out, mut rest) = (String::new(), line);
+    while let Some(at) = rest.find(['@', '"']) {
+        let is_name = rest[at..].starts_with('@');
+        let is_quoted = !is_name || rest[at + 1..].starts_with('"');
+        let (before, after) = rest.split_at(at + usize::from(is_name) + usize::from(is_quoted));
+        let ends =
+            |c: char| if is_quoted { c == '"' } else { !c.is_ascii_alphanumeric() && !"_$.".contains(c) };
+        let (text, after) = after.split_at(after.find(ends).unwrap_or(after.len()));
+        let (quote, after) = after.split_at(usize::from(is_quoted).min(after.len()));
+        out.extend([before, &if is_name { symbol(text) } else { text.to_owned() }, quote]);
+        rest = after;
+    }
+    out + rest
 }

@@ -8,6 +8,7 @@ mod binary;
 mod cache;
 mod clang;
 mod compile;
+mod components;
 mod ir;
 mod kernel;
 mod library;

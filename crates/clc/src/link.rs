@@ -1,6 +1,6 @@
 //! From objects and the built-in library to one PTX module.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs;
 
@@ -66,9 +66,16 @@ fn executable(clang: &Clang, units: &[Unit]) -> Result<(Binary, String), Error> 
     Ok((Binary { kind: BinaryKind::Executable, ptx, kernels, units: Vec::new() }, output.log))
 }
 
-/// From lines such as `.extern .func (.param .b32 r) f` and `.extern .const .align 4 .b8 table[8];`.
+/// The names that the module declares, and that neither it nor the engine defines.
 fn undefined(ptx: &str) -> impl Iterator<Item = &str> {
-    let declarations = ptx.lines().filter(|line| line.starts_with(".extern "));
-    let symbols = declarations.filter_map(|line| line.rsplit(' ').next()?.split(['[', ';', '(']).next());
-    symbols.filter(|symbol| !symbol.starts_with(ENGINE_PREFIX)).map(|symbol| library::split_symbol(symbol).0)
+    let last_words = |start| {
+        ptx.lines().filter(move |line| line.starts_with(start)).filter_map(|line| line.rsplit(' ').next())
+    };
+    // Only in a definition does the parameter list start on the line of the name.
+    let defined: HashSet<&str> =
+        last_words(".func ").filter_map(|word| Some(word.split_once('(')?.0)).collect();
+    let functions = last_words(".func ").filter(move |word| !word.contains('(') && !defined.contains(word));
+    let variables = last_words(".extern ").filter_map(|word| word.split(['[', ';']).next());
+    let missing = functions.chain(variables).filter(|symbol| !symbol.starts_with(ENGINE_PREFIX));
+    missing.map(|symbol| library::split_symbol(symbol).0.trim_start_matches(ir::BODY_PREFIX))
 }

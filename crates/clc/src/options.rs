@@ -30,7 +30,11 @@ const FOR_LINKING: &[&str] = &[
     "-cl-unsafe-math-optimizations",
 ];
 
-#[derive(Debug, Default, PartialEq)]
+/// Errors in recent versions of clang, but only warnings in the compilers that programs were written for.
+const TOLERATED: &[&str] =
+    &["implicit-int", "incompatible-pointer-types", "int-conversion", "return-mismatch"];
+
+#[derive(Debug, Default)]
 pub struct Options {
     pub flags: Vec<OsString>,
     pub describe_variables: bool,
@@ -91,6 +95,9 @@ impl Options {
                     options.flags.push(OsString::from_vec(word));
                 }
             }
+        }
+        if !options.flags.iter().any(|flag| flag == "-Werror") {
+            options.flags.splice(..0, TOLERATED.iter().map(|name| format!("-Wno-error={name}").into()));
         }
         Ok(options)
     }
