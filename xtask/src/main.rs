@@ -1,6 +1,8 @@
 //! The project's tasks: `cargo xtask TASK`.
 
+mod debugging;
 mod demo;
+mod extension;
 mod startup;
 mod throughput;
 
@@ -12,13 +14,15 @@ use clap::Parser;
 use xtask::packages::{self, Package};
 use xtask::toolkit::Toolkit;
 
-/// The compilers besides nvcc whose output the tests run.
-const TEST_COMPILERS: &[Package] = &[
+/// What the tests need besides nvcc.
+const TEST_PACKAGES: &[Package] = &[
     Package { name: "clang-22", probe: &["clang-22", "--version"] },
     Package {
         name: "gcc-12-offload-nvptx",
         probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"],
     },
+    packages::OPENCL,
+    Package { name: "clinfo", probe: &["clinfo", "--version"] },
 ];
 
 #[derive(Parser)]
@@ -32,7 +36,9 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
-    /// Measure start-up cost, and throughput against PoCL, Intel's CPU runtime and Oclgrind
+    /// Package the VS Code extension as a .vsix
+    Vsix,
+    /// Measure start-up cost, the debugger, and throughput against PoCL, Intel's CPU runtime and Oclgrind
     Bench {
         /// Run only this benchmark
         only: Option<Benchmark>,
@@ -46,15 +52,18 @@ enum Task {
 enum Benchmark {
     Startup,
     Throughput,
+    Debugging,
 }
 
 fn main() -> Result<()> {
     let task = Task::parse();
     let toolkit = Toolkit::find_or_install()?;
     match task {
+        Task::Vsix => extension::package(),
         Task::Demo => demo::show(&toolkit, &build_warpstep("dev", "debug")?),
         Task::Test { args } => {
-            packages::require(TEST_COMPILERS)?;
+            packages::require(TEST_PACKAGES)?;
+            xtask::npm::install(&xtask::root().join("crates/warpstep/tests/dap"))?;
             xtask::run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Task::Bench { only, warpstep } => {
@@ -62,7 +71,8 @@ fn main() -> Result<()> {
             let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
             let starts = !wanted(Benchmark::Startup) || startup::measure(&toolkit, &warpstep)?;
             let runs = !wanted(Benchmark::Throughput) || throughput::measure(&toolkit, &warpstep)?;
-            anyhow::ensure!(starts && runs, "a target was missed");
+            let debugs = !wanted(Benchmark::Debugging) || debugging::measure(&toolkit, &warpstep)?;
+            anyhow::ensure!(debugs && starts && runs, "a target was missed");
             Ok(())
         }
     }

@@ -13,6 +13,12 @@ pub struct Package {
     pub probe: &'static [&'static str],
 }
 
+/// OpenCL's headers and loader.
+pub const OPENCL: Package = Package {
+    name: "ocl-icd-opencl-dev",
+    probe: &["sh", "-c", "g++ -print-file-name=libOpenCL.so | grep -q /"],
+};
+
 pub fn require(packages: &[Package]) -> Result<()> {
     let missing: Vec<&str> = packages.iter().filter(|p| !succeeds(p.probe)).map(|p| p.name).collect();
     if missing.is_empty() {

@@ -10,10 +10,7 @@ use xtask::toolkit::Toolkit;
 
 const PEER_PACKAGES: &[Package] = &[
     Package { name: "pocl-opencl-icd", probe: &["test", "-e", "/etc/OpenCL/vendors/pocl.icd"] },
-    Package {
-        name: "ocl-icd-opencl-dev",
-        probe: &["sh", "-c", "g++ -print-file-name=libOpenCL.so | grep -q /"],
-    },
+    packages::OPENCL,
     Package { name: "oclgrind", probe: &["oclgrind", "--version"] },
     Package { name: "python3-venv", probe: &["python3", "-c", "import ensurepip"] },
 ];

@@ -24,7 +24,7 @@ thread_local! {
 
 pub fn install_hooks() {
     IS_IN_USE.store(true, Relaxed);
-    std::panic::set_hook(Box::new(|panic| die(&format!("a bug in warpstep's CUDA library: {panic}"))));
+    std::panic::set_hook(Box::new(|panic| die(&format!("a bug in warpstep's preloaded library: {panic}"))));
     // SAFETY: the handlers stay valid, as a preloaded library is never unloaded.
     unsafe { libc::pthread_atfork(Some(before_fork), Some(after_fork_in_parent), Some(after_fork_in_child)) };
 }
@@ -67,6 +67,7 @@ static AT_EXIT: extern "C" fn() = {
         if is_between_calls() {
             let mut state = state::lock();
             if state.is_connected() {
+                state.post(PRIMARY, Request::Exiting);
                 let _ = state.request(PRIMARY, Request::Drain);
             }
         }

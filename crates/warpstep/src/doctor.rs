@@ -67,6 +67,10 @@ pub fn doctor() -> Result<u8> {
         Ok(()) => "ok       launcher: programs start with the CUDA libraries preloaded".to_owned(),
         Err(error) => format!("broken   launcher: {error:#}"),
     });
+    lines.push(match clc::compiler() {
+        Ok(clang) => format!("ok       OpenCL: kernels are compiled with {}", clang.display()),
+        Err(error) => format!("missing  OpenCL: {}", error.log().trim_end()),
+    });
     for toolchain in TOOLCHAINS {
         let Toolchain { name, purpose, how_to_get, .. } = toolchain;
         lines.extend(match toolchain.find() {

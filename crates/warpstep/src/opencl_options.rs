@@ -16,7 +16,8 @@ pub struct OpenClOptions {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     max_wgsize: Option<u32>,
     /// The __local memory of a work-group [default: 49152]
-    #[arg(long, value_name = "BYTES", value_parser = value_parser!(u32).range(1..=i64::from(device::MAX_SHARED_BYTES)))]
+    #[arg(long, value_name = "BYTES")]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(device::MAX_SHARED_BYTES)))]
     local_mem_size: Option<u32>,
     /// The device's memory [default: 40 GiB]
     #[arg(long, value_name = "BYTES", value_parser = value_parser!(u64).range(1..=protocol::MEMORY_CAPACITY))]

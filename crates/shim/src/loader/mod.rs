@@ -44,6 +44,7 @@ struct Candidate {
     path: PathBuf,
     own_path: PathBuf,
     is_nvidias: bool,
+    is_opencl_loader: bool,
 }
 
 /// Inlined, it would be merged with the hook, whose name such an executable takes over.
@@ -52,7 +53,7 @@ extern "C" fn patch_new_objects() {
     /// The objects seen so far, and the count of unloads at the time.
     static SEEN: Mutex<(usize, u64)> = Mutex::new((0, 0));
     let mut candidates = Vec::new();
-    {
+    let has_changed = {
         let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
         let (before, mut count) = (*seen, 0);
         objects::for_each(|object| {
@@ -71,15 +72,20 @@ extern "C" fn patch_new_objects() {
                     path: object.path(),
                     own_path: object.own_path(),
                     is_nvidias,
+                    is_opencl_loader: soname.starts_with(b"libOpenCL"),
                 });
             }
         });
-    }
+        *seen != before
+    };
     for candidate in candidates {
         if let Err(why) = patch(&candidate) {
             state::lock()
                 .fail(format!("cannot take over the CUDA runtime in {}: {why}", candidate.path.display()));
         }
+    }
+    if has_changed {
+        crate::debugged::loaded();
     }
 }
 
@@ -94,17 +100,17 @@ fn map_file(path: &Path) -> Option<Mmap> {
 }
 
 /// The functions that a file defines, by address, if any might be CUDA's.
-fn functions(file: &[u8], is_nvidias: bool) -> Option<Vec<(u64, &[u8])>> {
+fn functions(file: &[u8], is_library: bool) -> Option<Vec<(u64, &[u8])>> {
     let header = FileHeader64::<Endianness>::parse(file).ok()?;
     let order = header.endian().ok()?;
     let sections = header.sections(order, file).ok()?;
-    let symbols = sections.symbols(order, file, if is_nvidias { SHT_DYNSYM } else { SHT_SYMTAB }).ok()?;
+    let symbols = sections.symbols(order, file, if is_library { SHT_DYNSYM } else { SHT_SYMTAB }).ok()?;
     let defined = symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(order));
     let named = defined
         .filter_map(|symbol| Some((symbol.st_value(order), symbol.name(order, symbols.strings()).ok()?)));
     let mut functions: Vec<_> = named.collect();
     let is_runtime = RUNTIME_MARKS.iter().all(|mark| functions.iter().any(|(_, name)| name == mark));
-    (is_nvidias || is_runtime).then(|| {
+    (is_library || is_runtime).then(|| {
         functions.sort_unstable_by_key(|&(address, _)| address);
         functions
     })
@@ -112,11 +118,15 @@ fn functions(file: &[u8], is_nvidias: bool) -> Option<Vec<(u64, &[u8])>> {
 
 fn patch(candidate: &Candidate) -> Result<(), String> {
     let Some(file) = map_file(&candidate.own_path) else { return Ok(()) };
-    let Some(functions) = functions(&file, candidate.is_nvidias) else { return Ok(()) };
+    let Some(functions) = functions(&file, candidate.is_nvidias || candidate.is_opencl_loader) else {
+        return Ok(());
+    };
     HAS_OLD_RUNTIME.fetch_or(functions.iter().any(|&(_, name)| name == OLD_RUNTIME_MARK), Relaxed);
     let mut jumps = Vec::new();
     for (index, &(address, name)) in functions.iter().enumerate() {
         let is_wanted = candidate.is_nvidias || name.starts_with(b"cuda") || name.starts_with(b"__cuda");
+        // Some loaders read both of the variables that name the shim, and would list its platform twice.
+        let is_wanted = is_wanted || (candidate.is_opencl_loader && name == b"clGetPlatformIDs");
         let Some(ours) = is_wanted.then(|| objects::export(&CString::new(name).ok()?)).flatten() else {
             continue;
         };

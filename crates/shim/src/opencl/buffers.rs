@@ -31,7 +31,9 @@ cl! {
         create(context, In::NULL, flags, size, host)
     }
 
-    create clCreateBufferWithProperties(context: Handle, properties: In<u64>, flags: u64, size: u64, host: Pointer) {
+    create clCreateBufferWithProperties(
+        context: Handle, properties: In<u64>, flags: u64, size: u64, host: Pointer,
+    ) {
         create(context, properties, flags, size, host)
     }
 

@@ -1,7 +1,6 @@
 //! Building, compiling and linking programs (sections 5.8.4 and 5.8.5). Each is over when its call returns.
 
 use std::rc::Rc;
-use std::sync::Arc;
 
 use clc::{Binary, BinaryKind, Built};
 use opencl_sys::*;
@@ -23,6 +22,7 @@ type Outcome = std::result::Result<(Built, Option<Recipe>), clc::Error>;
 /// The arguments that the three functions share.
 struct Job {
     options: Vec<u8>,
+    describes_arguments: bool,
     notify: Notify,
     data: Pointer,
 }
@@ -31,11 +31,11 @@ impl Job {
     fn new(count: u32, devices: In<Handle>, options: Name, notify: Notify, data: Pointer) -> Result<Job> {
         require(notify.0.is_some() || data == Handle::NULL, CL_INVALID_VALUE)?;
         platform::devices(count, devices)?;
-        Ok(Job {
-            options: options.0.c_str().map(|text| text.to_bytes().to_vec()).unwrap_or_default(),
-            notify,
-            data,
-        })
+        let options = options.0.c_str().map(|text| text.to_bytes().to_vec()).unwrap_or_default();
+        let all = [&options, &settings().build_options];
+        let mut words = all.iter().flat_map(|options| options.split(u8::is_ascii_whitespace));
+        let describes_arguments = words.any(|word| word == b"-cl-kernel-arg-info");
+        Ok(Job { options, describes_arguments, notify, data })
     }
 
     /// `failures` are the codes for bad options and for a bad program.
@@ -50,9 +50,11 @@ impl Job {
             clc::Error::Unavailable(why) => state::lock().fail(why.clone()),
         });
         let (status, log, code) = match outcome {
-            Ok((Built { binary, log }, recipe)) => {
-                (CL_BUILD_SUCCESS, log, Some(Code::new(&program.context, Arc::new(binary), recipe)))
-            }
+            Ok((Built { binary, log }, recipe)) => (
+                CL_BUILD_SUCCESS,
+                log,
+                Some(Code::new(&program.context, binary, recipe, self.describes_arguments)),
+            ),
             Err(error) => (CL_BUILD_ERROR, error.log().to_owned(), None),
         };
         program.build.replace(Build { status, options: self.options.clone(), log, code });
@@ -83,8 +85,9 @@ impl Recipe {
     }
 }
 
-fn rebuild(job: &Job, program: &Program, code: &Code) -> Result {
-    let (binary, old) = (&*code.binary, code.recipe.clone());
+fn rebuild(mut job: Job, program: &Program, code: &Code) -> Result {
+    job.describes_arguments |= code.describes_arguments;
+    let (binary, old) = (&code.binary, code.recipe.clone());
     let is_stale =
         |old: &&Recipe| (old.debug, &old.added_options) != (settings().debug, &settings().build_options);
     let fresh = old.as_ref().filter(is_stale).map(|old| Recipe::new(old.source.clone(), old.options.clone()));
@@ -98,9 +101,18 @@ fn source_of(program: &Program, otherwise: Status) -> Result<Source> {
     if let Origin::Source(source) = &program.origin { Ok(source.clone()) } else { Err(otherwise) }
 }
 
-fn linkable(program: Handle) -> Result<Arc<Binary>> {
-    let binary = Program::find(program)?.build.borrow().code.as_ref().map(|code| Arc::clone(&code.binary));
-    binary.filter(|binary| binary.kind != BinaryKind::Executable).ok_or(CL_INVALID_OPERATION)
+/// The headers of `clCompileProgram`, by name.
+fn embedded<'a>(count: u32, names: In<Text>, programs: In<Handle>) -> Result<Vec<(&'a [u8], Source)>> {
+    let header = |(name, program): (Text, Handle)| {
+        Ok((name.c_str()?.to_bytes(), source_of(&*Program::find(program)?, CL_INVALID_PROGRAM)?))
+    };
+    let (names, programs) = (list(count, names, CL_INVALID_VALUE)?, list(count, programs, CL_INVALID_VALUE)?);
+    names.into_iter().zip(programs).map(header).collect()
+}
+
+fn linkable(program: Handle) -> Result<Rc<Code>> {
+    let code = Program::find(program)?.build.borrow().code.clone();
+    code.filter(|code| code.binary.kind != BinaryKind::Executable).ok_or(CL_INVALID_OPERATION)
 }
 
 cl! {
@@ -109,7 +121,7 @@ cl! {
     ) {
         let (program, job) = (Program::find(program)?, Job::new(count, devices, options, notify, data)?);
         if let Origin::Binary(code) = &program.origin {
-            return rebuild(&job, &program, code);
+            return rebuild(job, &program, code);
         }
         let recipe = Recipe::new(source_of(&program, CL_INVALID_OPERATION)?, job.options.clone());
         job.run(&program, [CL_INVALID_BUILD_OPTIONS, CL_BUILD_PROGRAM_FAILURE], || recipe.build())
@@ -120,18 +132,11 @@ cl! {
         header_count: u32, headers: In<Handle>, names: In<Text>, notify: Notify, data: Pointer,
     ) {
         let (program, job) = (Program::find(program)?, Job::new(count, devices, options, notify, data)?);
-        let [names, texts]: [Result<Vec<Vec<u8>>>; 2] = [
-            list(header_count, names, CL_INVALID_VALUE)?.iter().map(|it| Ok(it.c_str()?.to_bytes().to_vec())).collect(),
-            list(header_count, headers, CL_INVALID_VALUE)?
-                .into_iter()
-                .map(|header| Ok(source_of(&*Program::find(header)?, CL_INVALID_PROGRAM)?.text))
-                .collect(),
-        ];
-        let (names, texts) = (names?, texts?);
-        let headers: Vec<_> = names.iter().zip(&texts).map(|(name, text)| (&name[..], &text[..])).collect();
+        let headers = embedded(header_count, names, headers)?;
+        let headers: Vec<_> = headers.iter().map(|(name, source)| (*name, &source.text[..])).collect();
         let recipe = Recipe::new(source_of(&program, CL_INVALID_OPERATION)?, job.options.clone());
         job.run(&program, [CL_INVALID_COMPILER_OPTIONS, CL_COMPILE_PROGRAM_FAILURE], || {
-            clc::compile(recipe.source(&headers), &recipe.all_options(), recipe.debug).map(|built| (built, None))
+            Ok((clc::compile(recipe.source(&headers), &recipe.all_options(), recipe.debug)?, None))
         })
     }
 
@@ -139,13 +144,15 @@ cl! {
         context: Handle, count: u32, devices: In<Handle>, options: Name,
         input_count: u32, inputs: In<Handle>, notify: Notify, data: Pointer,
     ) {
-        let (context, job) = (Context::find(context)?, Job::new(count, devices, options, notify, data)?);
+        let (context, mut job) = (Context::find(context)?, Job::new(count, devices, options, notify, data)?);
         require(input_count > 0, CL_INVALID_VALUE)?;
         let inputs = list(input_count, inputs, CL_INVALID_VALUE)?.into_iter().map(linkable);
         let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
+        job.describes_arguments = inputs.iter().any(|code| code.describes_arguments);
+        let inputs: Vec<&Binary> = inputs.iter().map(|code| &code.binary).collect();
         let program: Rc<Program> = Program::find(Program::new(context, Origin::Linked).publish())?;
         let result = job.run(&program, [CL_INVALID_LINKER_OPTIONS, CL_LINK_PROGRAM_FAILURE], || {
-            clc::link(&inputs.iter().map(|it| &**it).collect::<Vec<_>>(), &job.options).map(|built| (built, None))
+            clc::link(&inputs, &job.options).map(|built| (built, None))
         });
         match result {
             // The program is still needed, for its log.

@@ -122,7 +122,9 @@ impl Destructors {
 }
 
 cl! {
-    status clSetEventCallback(event: Handle, status: i32, function: Function<Option<EventFunction>>, data: Pointer) {
+    status clSetEventCallback(
+        event: Handle, status: i32, function: Function<Option<EventFunction>>, data: Pointer,
+    ) {
         let (event, function) = (Event::find(event)?, function.0.ok_or(CL_INVALID_VALUE)?);
         require([CL_SUBMITTED, CL_RUNNING, CL_COMPLETE].contains(&status), CL_INVALID_VALUE)?;
         let callbacks = &runtime().callbacks;

@@ -154,6 +154,8 @@ impl Drop for Mark {
 pub struct Command {
     mark: Rc<Mark>,
     waits: Vec<Rc<Mark>>,
+    /// How many of those are from its wait list. The rest only order it, so their failure is not its own.
+    listed: usize,
     action: Action,
     /// Only of one that was held.
     site: Option<CallSite>,
@@ -161,7 +163,7 @@ pub struct Command {
 
 impl Command {
     fn is_doomed(&self) -> bool {
-        self.waits.iter().any(|mark| mark.known_status() < 0)
+        self.waits[..self.listed].iter().any(|mark| mark.known_status() < 0)
     }
 
     fn must_wait(&self) -> bool {
@@ -217,6 +219,7 @@ pub fn held_in(is_wanted: impl Fn(protocol::Queue) -> bool) -> Vec<Rc<Mark>> {
 pub struct Entry {
     pub queue: Rc<Queue>,
     pub waits: Vec<Rc<Mark>>,
+    listed: usize,
     event: Out<Handle>,
     is_blocking: bool,
 }
@@ -230,7 +233,7 @@ impl Entry {
         };
         let waits =
             list(count, waits, CL_INVALID_EVENT_WAIT_LIST)?.into_iter().map(mark).collect::<Result<_>>()?;
-        Ok(Entry { queue, waits, event, is_blocking: false })
+        Ok(Entry { queue, waits, listed: count as usize, event, is_blocking: false })
     }
 
     pub fn blocking(self, flag: u32) -> Entry {
@@ -247,7 +250,7 @@ impl Entry {
     }
 
     fn enqueue(self, command_type: u32, action: Action) -> Result<Rc<Mark>> {
-        let Entry { queue, mut waits, event, is_blocking } = self;
+        let Entry { queue, mut waits, listed, event, is_blocking } = self;
         let is_timed = !event.is_null() && queue.is_profiled();
         let mark = queue.place(&mut waits, |lane| Mark {
             context: Rc::clone(&queue.context),
@@ -257,7 +260,7 @@ impl Entry {
             end: (!event.is_null() || queue.is_out_of_order()).then(|| EventId(new_id())),
             times: Cell::new([if is_timed { nanoseconds() } else { 0 }; 2]),
         });
-        let command = Command { mark: Rc::clone(&mark), waits, action, site: None };
+        let command = Command { mark: Rc::clone(&mark), waits, listed, action, site: None };
         let is_behind = runtime().held.borrow().iter().rev().any(|other| other.mark.lane == mark.lane);
         if !command.is_doomed() && (is_behind || command.must_wait()) {
             let site = Some(current_site());

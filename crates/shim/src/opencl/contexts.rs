@@ -27,6 +27,8 @@ pub struct Context {
     /// For work of our own, which ends before the call that starts it does.
     pub lane: protocol::Queue,
     pub epoch: OnceCell<Epoch>,
+    /// Whether it has ever had a command queue.
+    pub has_queue: Cell<bool>,
     properties: Properties,
     on_error: Cell<Option<(ErrorFunction, Pointer)>>,
     destructors: Destructors,
@@ -79,16 +81,19 @@ fn create(list: In<u64>, devices: Result, on_error: Option<ErrorFunction>, data:
         id: Handle(new_id()),
         lane: new_lane(),
         epoch: OnceCell::new(),
+        has_queue: Cell::new(false),
         properties,
         on_error: Cell::new(on_error.map(|function| (function, data))),
         destructors: Destructors::default(),
     };
+    runtime::post(context.id, Request::WaitsAreExplicit);
     Ok(context.publish())
 }
 
 cl! {
     create clCreateContext(
-        properties: In<u64>, count: u32, devices: In<Handle>, on_error: Function<Option<ErrorFunction>>, data: Pointer,
+        properties: In<u64>, count: u32, devices: In<Handle>,
+        on_error: Function<Option<ErrorFunction>>, data: Pointer,
     ) {
         let devices = require(count > 0, CL_INVALID_VALUE).and_then(|()| platform::devices(count, devices));
         create(properties, devices, on_error.0, data)

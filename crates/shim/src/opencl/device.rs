@@ -47,9 +47,12 @@ cl! {
             CL_DEVICE_LATEST_CONFORMANCE_VERSION_PASSED => "v0000-01-01-00".into(),
             CL_DEVICE_OPENCL_C_VERSION => "OpenCL C 1.2 warpstep".into(),
             CL_DEVICE_OPENCL_C_ALL_VERSIONS => {
-                Info::versions(clc::VERSIONS.iter().map(|&(major, minor)| ("OpenCL C", version(major, minor))))
+                let versions = clc::VERSIONS.iter().map(|&(major, minor)| version(major, minor));
+                Info::versions(versions.map(|version| ("OpenCL C", version)))
             }
-            CL_DEVICE_OPENCL_C_FEATURES => Info::versions(clc::FEATURES.iter().map(|&name| (name, version(3, 0)))),
+            CL_DEVICE_OPENCL_C_FEATURES => {
+                Info::versions(clc::FEATURES.iter().map(|&name| (name, version(3, 0))))
+            }
             CL_DEVICE_EXTENSIONS => platform::extensions().join(" ").into(),
             CL_DEVICE_EXTENSIONS_WITH_VERSION => platform::extension_versions(),
 
@@ -75,7 +78,8 @@ cl! {
                 (CL_DEVICE_ATOMIC_ORDER_RELAXED | CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP).into()
             }
             CL_DEVICE_ATOMIC_FENCE_CAPABILITIES => {
-                (CL_DEVICE_ATOMIC_ORDER_RELAXED | CL_DEVICE_ATOMIC_ORDER_ACQ_REL | CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP)
+                (CL_DEVICE_ATOMIC_ORDER_RELAXED | CL_DEVICE_ATOMIC_ORDER_ACQ_REL
+                    | CL_DEVICE_ATOMIC_SCOPE_WORK_GROUP)
                     .into()
             }
 
@@ -87,7 +91,9 @@ cl! {
             CL_DEVICE_LOCAL_MEM_SIZE => u64::from(settings().shared_bytes).into(),
             CL_DEVICE_LOCAL_MEM_TYPE => CL_LOCAL.into(),
             CL_DEVICE_MEM_BASE_ADDR_ALIGN => (ALIGNMENT as u32 * 8).into(),
-            CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE | CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE => (ALIGNMENT as u32).into(),
+            CL_DEVICE_MIN_DATA_TYPE_ALIGN_SIZE | CL_DEVICE_GLOBAL_MEM_CACHELINE_SIZE => {
+                (ALIGNMENT as u32).into()
+            }
             CL_DEVICE_GLOBAL_MEM_CACHE_TYPE => CL_READ_WRITE_CACHE.into(),
             CL_DEVICE_GLOBAL_MEM_CACHE_SIZE => (1u64 << 20).into(),
 
@@ -98,7 +104,8 @@ cl! {
             CL_DEVICE_IMAGE_MAX_BUFFER_SIZE => MAX_IMAGE_BUFFER.into(),
 
             CL_DEVICE_AVAILABLE | CL_DEVICE_COMPILER_AVAILABLE | CL_DEVICE_LINKER_AVAILABLE
-            | CL_DEVICE_ENDIAN_LITTLE | CL_DEVICE_IMAGE_SUPPORT | CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => true.into(),
+            | CL_DEVICE_ENDIAN_LITTLE | CL_DEVICE_IMAGE_SUPPORT
+            | CL_DEVICE_PREFERRED_INTEROP_USER_SYNC => true.into(),
 
             // What follows is absent, and has the answers of appendix H.
             CL_DEVICE_VENDOR_ID | CL_DEVICE_ERROR_CORRECTION_SUPPORT | CL_DEVICE_HOST_UNIFIED_MEMORY

@@ -55,7 +55,9 @@ cl! {
     query clGetEventInfo(event: Handle, name: u32) {
         let event = Event::find(event)?;
         match name {
-            CL_EVENT_COMMAND_QUEUE => event.queue.as_ref().map_or(Handle::NULL, |queue| queue.handle()).into(),
+            CL_EVENT_COMMAND_QUEUE => {
+                event.queue.as_ref().map_or(Handle::NULL, |queue| queue.handle()).into()
+            }
             CL_EVENT_CONTEXT => event.mark.context.handle().into(),
             CL_EVENT_COMMAND_TYPE => event.command_type.into(),
             CL_EVENT_COMMAND_EXECUTION_STATUS => event.mark.status().into(),

@@ -1,13 +1,15 @@
 //! How calls get here: by the exported names, or through a loader's dispatch table (`cl_khr_icd`).
 
 use std::ffi::CString;
-use std::fmt::{self, Write};
+use std::fmt;
 use std::sync::OnceLock;
 
 use protocol::Request;
 
 use super::runtime::{locked, runtime};
 use super::status::{self, Result, Status};
+use crate::answers::is_opencl_answer;
+use crate::call::list;
 use crate::ffi::{Handle, Show};
 use crate::loader::objects;
 use crate::state::{self, PRIMARY};
@@ -83,13 +85,12 @@ pub fn call(
     });
     let mut state = state::lock();
     if state.logs_calls() {
-        let mut line = format!("{function}(");
-        for (index, (name, value)) in arguments.iter().enumerate() {
-            let (comma, name) = (if index > 0 { ", " } else { "" }, name.trim_start_matches('_'));
-            let _ = write!(line, "{comma}{name}={}", fmt::from_fn(|f| value.show(f, status == 0)));
-        }
+        let line = format!("{function}({}", list(arguments, status == 0));
         let made = made.map(|made| format!("{:#x}, ", made.0)).unwrap_or_default();
         state.post(PRIMARY, Request::Log(format!("{line}) = {made}{}", status::name(status))));
+    }
+    if status != 0 && !is_opencl_answer(function, status) && state.reports_errors() {
+        state.report_error(function, status::name(status).to_owned(), list(arguments, false));
     }
     (status, made.unwrap_or_default())
 }
@@ -100,7 +101,10 @@ pub fn call(
 /// - `create` returns a handle or pointer, and has `errcode_ret` after the listed parameters.
 /// - `query` gives an [`Info`](super::info::Info), and has the usual three after the listed parameters.
 macro_rules! cl {
-    ($($(#[doc = $doc:literal])* $shape:ident $name:ident ($($argument:ident: $type:ty),* $(,)?) $body:block)*) => {
+    ($(
+        $(#[doc = $doc:literal])*
+        $shape:ident $name:ident ($($argument:ident: $type:ty),* $(,)?) $body:block
+    )*) => {
         $($crate::opencl::export::cl!(@$shape $name ($($argument: $type),*) $body);)*
     };
     (@status $name:ident ($($argument:ident: $type:ty),*) $body:block) => {
@@ -116,7 +120,8 @@ macro_rules! cl {
         extern "C" fn $name($($argument: $type,)* error: $crate::ffi::Out<i32>) -> $crate::ffi::Handle {
             let body = || -> $crate::opencl::status::Result<$crate::ffi::Handle> { $body };
             let arguments = [$((stringify!($argument), &$argument as _)),*];
-            let (status, made) = $crate::opencl::export::call(stringify!($name), &arguments, &|| body().map(Some));
+            let (status, made) =
+                $crate::opencl::export::call(stringify!($name), &arguments, &|| body().map(Some));
             error.offer(status);
             made
         }

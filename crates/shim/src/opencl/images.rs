@@ -165,7 +165,9 @@ fn create_as_of_old(
 }
 
 cl! {
-    create clCreateImage(context: Handle, flags: u64, format: In<Format>, description: In<Description>, host: Pointer) {
+    create clCreateImage(
+        context: Handle, flags: u64, format: In<Format>, description: In<Description>, host: Pointer,
+    ) {
         create(context, In::NULL, flags, format, description.get().ok(), host)
     }
 
@@ -177,10 +179,12 @@ cl! {
     }
 
     create clCreateImage2D(
-        context: Handle, flags: u64, format: In<Format>, width: u64, height: u64, row_pitch: u64, host: Pointer,
+        context: Handle, flags: u64, format: In<Format>, width: u64, height: u64, row_pitch: u64,
+        host: Pointer,
     ) {
         let (kind, pitches) = (CL_MEM_OBJECT_IMAGE2D, [row_pitch, 0]);
-        create_as_of_old(context, flags, format, Description { kind, width, height, pitches, ..Default::default() }, host)
+        let description = Description { kind, width, height, pitches, ..Default::default() };
+        create_as_of_old(context, flags, format, description, host)
     }
 
     create clCreateImage3D(
@@ -212,7 +216,9 @@ cl! {
         let layout = memory.image.as_ref().ok_or(CL_INVALID_MEM_OBJECT)?.layout;
         let only_if = |has: bool, value: u64| Info::from(if has { value } else { 0 });
         match name {
-            CL_IMAGE_FORMAT => Info::Bytes([layout.format.order, layout.format.channel_type].map(u32::to_ne_bytes).concat()),
+            CL_IMAGE_FORMAT => {
+                Info::Bytes([layout.format.order, layout.format.channel_type].map(u32::to_ne_bytes).concat())
+            }
             CL_IMAGE_ELEMENT_SIZE => layout.pixel_size.into(),
             CL_IMAGE_ROW_PITCH => layout.pitches[0].into(),
             CL_IMAGE_SLICE_PITCH => only_if(layout.has_slices(), layout.pitches[1]),

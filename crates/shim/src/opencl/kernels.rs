@@ -140,13 +140,17 @@ cl! {
         Ok(Kernel::new(&program, index.ok_or(CL_INVALID_KERNEL_NAME)?)?.publish())
     }
 
-    status clCreateKernelsInProgram(program: Handle, capacity: u32, kernels: Buffer<Handle>, count: Out<u32>) {
+    status clCreateKernelsInProgram(
+        program: Handle, capacity: u32, kernels: Buffer<Handle>, count: Out<u32>,
+    ) {
         let program = Program::find(program)?;
         let total = program.executable()?.binary.kernels.len();
         if !kernels.0.is_null() {
             require(capacity as usize >= total, CL_INVALID_VALUE)?;
             let all: Vec<_> = (0..total).map(|index| Kernel::new(&program, index)).collect::<Result<_>>()?;
-            all.into_iter().enumerate().for_each(|(index, kernel)| kernels.0.offset(index).offer(kernel.publish()));
+            for (index, kernel) in all.into_iter().enumerate() {
+                kernels.0.offset(index).offer(kernel.publish());
+            }
         }
         count.offer(total as u32);
         Ok(())
@@ -186,7 +190,9 @@ cl! {
         }
         match name {
             CL_KERNEL_WORK_GROUP_SIZE => most.into(),
-            CL_KERNEL_COMPILE_WORK_GROUP_SIZE => kernel.declaration().required_size.unwrap_or([0; 3]).map(u64::from).into(),
+            CL_KERNEL_COMPILE_WORK_GROUP_SIZE => {
+                kernel.declaration().required_size.unwrap_or([0; 3]).map(u64::from).into()
+            }
             CL_KERNEL_LOCAL_MEM_SIZE => kernel.local_bytes().into(),
             CL_KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE => WARP_SIZE.min(most).into(),
             CL_KERNEL_PRIVATE_MEM_SIZE => u64::from(kernel.info.local).into(),
@@ -197,9 +203,12 @@ cl! {
     query clGetKernelArgInfo(kernel: Handle, index: u32, name: u32) {
         let kernel = Kernel::find(kernel)?;
         let argument = kernel.argument(index)?;
+        require(kernel.code.describes_arguments, CL_KERNEL_ARG_INFO_NOT_AVAILABLE)?;
         match name {
             CL_KERNEL_ARG_ADDRESS_QUALIFIER => Info::from(match argument.kind {
-                ArgumentKind::Pointer(Space::Global) | ArgumentKind::Image { .. } => CL_KERNEL_ARG_ADDRESS_GLOBAL,
+                ArgumentKind::Pointer(Space::Global) | ArgumentKind::Image { .. } => {
+                    CL_KERNEL_ARG_ADDRESS_GLOBAL
+                }
                 ArgumentKind::Pointer(Space::Constant) => CL_KERNEL_ARG_ADDRESS_CONSTANT,
                 ArgumentKind::Pointer(Space::Local) => CL_KERNEL_ARG_ADDRESS_LOCAL,
                 ArgumentKind::Value | ArgumentKind::Sampler => CL_KERNEL_ARG_ADDRESS_PRIVATE,

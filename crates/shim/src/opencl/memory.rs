@@ -200,7 +200,9 @@ cl! {
     query clGetMemObjectInfo(memory: Handle, name: u32) {
         let memory = Memory::find(memory)?;
         match name {
-            CL_MEM_TYPE => memory.image.as_ref().map_or(CL_MEM_OBJECT_BUFFER, |image| image.layout.kind).into(),
+            CL_MEM_TYPE => {
+                memory.image.as_ref().map_or(CL_MEM_OBJECT_BUFFER, |image| image.layout.kind).into()
+            }
             CL_MEM_FLAGS if memory.flags.0 == 0 => CL_MEM_READ_WRITE.into(),
             CL_MEM_FLAGS => memory.flags.0.into(),
             CL_MEM_SIZE => memory.size.into(),
@@ -228,7 +230,9 @@ cl! {
         let entry = Entry::new(queue, count, waits, event)?;
         let known = CL_MIGRATE_MEM_OBJECT_HOST | CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED;
         require(object_count > 0 && flags & !known == 0, CL_INVALID_VALUE)?;
-        list(object_count, objects, CL_INVALID_VALUE)?.into_iter().try_for_each(|it| entry.memory(it).map(drop))?;
+        for object in list(object_count, objects, CL_INVALID_VALUE)? {
+            entry.memory(object)?;
+        }
         entry.submit_nothing(CL_COMMAND_MIGRATE_MEM_OBJECTS).map(drop)
     }
 }

@@ -16,7 +16,9 @@ use crate::ffi::{Handle, Pointer};
 
 /// `create` names each parameter between the first and `errcode_ret`, to put that in its place.
 macro_rules! missing {
-    ($($error:ident { $($shape:ident $check:path => $($name:ident $(($($other:ident),*))?)|+;)* })*) => {$($($(
+    ($($error:ident {
+        $($shape:ident $check:path => $($name:ident $(($($other:ident),*))?)|+;)*
+    })*) => {$($($(
         cl! {
             $shape $name(object: Handle $($(, $other: Pointer)*)?) {
                 $check(object)?;
@@ -50,7 +52,8 @@ missing! {
     }
     // No context is made from one of OpenGL or EGL.
     CL_INVALID_CONTEXT {
-        create Context::find => clCreateFromGLBuffer(_flags, _buffer) | clCreateFromGLRenderbuffer(_flags, _buffer)
+        create Context::find => clCreateFromGLBuffer(_flags, _buffer)
+            | clCreateFromGLRenderbuffer(_flags, _buffer)
             | clCreateFromGLTexture(_flags, _target, _level, _texture)
             | clCreateFromGLTexture2D(_flags, _target, _level, _texture)
             | clCreateFromGLTexture3D(_flags, _target, _level, _texture) | clCreateEventFromGLsyncKHR(_sync)

@@ -95,7 +95,9 @@ cl! {
         }
     }
 
-    status clGetDeviceIDs(handle: Handle, types: u64, capacity: u32, devices: Buffer<Handle>, count: Out<u32>) {
+    status clGetDeviceIDs(
+        handle: Handle, types: u64, capacity: u32, devices: Buffer<Handle>, count: Out<u32>,
+    ) {
         platform(handle)?;
         list_one(matches(types).map(|()| *DEVICE), capacity, devices.0, count)
     }

@@ -4,7 +4,6 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use clc::{Binary, BinaryKind};
 use opencl_sys::*;
@@ -41,26 +40,34 @@ pub struct Recipe {
 
 pub struct Code {
     context: Rc<Context>,
-    pub binary: Arc<Binary>,
+    pub binary: Binary,
     pub recipe: Option<Recipe>,
+    /// Whether it was compiled with `-cl-kernel-arg-info`, without which no driver need tell of arguments.
+    pub describes_arguments: bool,
     /// The device gets it with the first kernel.
     loaded: OnceCell<ProgramId>,
     kernels: RefCell<BTreeMap<usize, (KernelId, Rc<KernelInfo>)>>,
 }
 
 impl Code {
-    pub fn new(context: &Rc<Context>, binary: Arc<Binary>, recipe: Option<Recipe>) -> Rc<Code> {
+    pub fn new(
+        context: &Rc<Context>,
+        binary: Binary,
+        recipe: Option<Recipe>,
+        describes_arguments: bool,
+    ) -> Rc<Code> {
         let (loaded, kernels) = Default::default();
-        Rc::new(Code { context: Rc::clone(context), binary, recipe, loaded, kernels })
+        Rc::new(Code { context: Rc::clone(context), binary, recipe, describes_arguments, loaded, kernels })
     }
 
     fn to_bytes(&self) -> Vec<u8> {
-        postcard::to_stdvec(&(self.binary.to_bytes(), &self.recipe)).expect("a vector takes any value")
+        postcard::to_stdvec(&(self.binary.to_bytes(), &self.recipe, self.describes_arguments))
+            .expect("a vector takes any value")
     }
 
     fn from_bytes(context: &Rc<Context>, bytes: &[u8]) -> Option<Rc<Code>> {
-        let (binary, recipe) = postcard::from_bytes(bytes).ok()?;
-        Some(Code::new(context, Arc::new(Binary::from_bytes(binary)?), recipe))
+        let (binary, recipe, describes_arguments) = postcard::from_bytes(bytes).ok()?;
+        Some(Code::new(context, Binary::from_bytes(binary)?, recipe, describes_arguments))
     }
 
     /// Readies one of the binary's kernels on the device.
@@ -140,10 +147,11 @@ impl Program {
         Program { identity: Identity::new(), context, origin, build, kernels: Cell::new(0) }
     }
 
+    /// As on most drivers, an executable binary serves without being built.
     pub fn executable(&self) -> Result<Rc<Code>> {
         let build = self.build.borrow();
         let code = build.code.clone().filter(|code| code.binary.kind == BinaryKind::Executable);
-        code.filter(|_| build.status == CL_BUILD_SUCCESS).ok_or(CL_INVALID_PROGRAM_EXECUTABLE)
+        code.filter(|_| build.status != CL_BUILD_IN_PROGRESS).ok_or(CL_INVALID_PROGRAM_EXECUTABLE)
     }
 
     fn binary(&self) -> Vec<u8> {
@@ -195,13 +203,16 @@ cl! {
             CL_PROGRAM_CONTEXT => program.context.handle().into(),
             CL_PROGRAM_NUM_DEVICES => 1u32.into(),
             CL_PROGRAM_DEVICES => (*DEVICE).into(),
-            CL_PROGRAM_SOURCE => Info::text(if let Origin::Source(it) = &program.origin { &it.text } else { b"" }),
+            CL_PROGRAM_SOURCE => {
+                Info::text(if let Origin::Source(it) = &program.origin { &it.text } else { b"" })
+            }
             CL_PROGRAM_IL => Info::Bytes(Vec::new()),
             CL_PROGRAM_BINARY_SIZES => program.binary().len().into(),
             CL_PROGRAM_BINARIES => Info::Indirect(program.binary()),
             CL_PROGRAM_NUM_KERNELS => program.executable()?.binary.kernels.len().into(),
             CL_PROGRAM_KERNEL_NAMES => {
-                program.executable()?.binary.kernels.iter().map(|it| &*it.name).collect::<Vec<_>>().join(";").into()
+                let code = program.executable()?;
+                code.binary.kernels.iter().map(|it| &*it.name).collect::<Vec<_>>().join(";").into()
             }
             CL_PROGRAM_SCOPE_GLOBAL_CTORS_PRESENT | CL_PROGRAM_SCOPE_GLOBAL_DTORS_PRESENT => false.into(),
             _ => return Err(CL_INVALID_VALUE),

@@ -17,7 +17,7 @@ use super::export::cl;
 use super::info::{Properties, list};
 use super::objects::{Identity, Object, object};
 use super::platform::{self, DEVICE};
-use super::runtime::runtime;
+use super::runtime::{post, runtime};
 use super::status::{Result, require};
 use crate::ffi::{Handle, In, Out};
 
@@ -77,7 +77,7 @@ impl Queue {
         let held = held_in(|lane| lane == self.lane || latest.iter().any(|mark| mark.lane == lane));
         held.iter().chain(&latest).for_each(|mark| _ = mark.wait());
         let unordered = &mut *self.unordered.borrow_mut();
-        let over = unordered.latest.extract_if(.., |mark| mark.known_status() == CL_COMPLETE);
+        let over = unordered.latest.extract_if(.., |mark| mark.known_status() <= CL_COMPLETE);
         unordered.idle.extend(over.map(|mark| mark.lane));
         self.context.ask(Request::Finish(Work::Queue(self.lane))).map(drop)
     }
@@ -102,6 +102,9 @@ fn create(context: Handle, device: Handle, flags: Result<(u64, Properties)>) -> 
     require(properties.get(CL_QUEUE_SIZE).is_none(), CL_INVALID_VALUE)?;
     if flags & CL_QUEUE_PROFILING_ENABLE != 0 {
         context.epoch.get_or_init(|| Epoch::take(&context));
+    }
+    if context.has_queue.replace(true) || flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
+        post(context.id, Request::MoreQueues);
     }
     let (identity, lane, unordered) = (Identity::new(), new_lane(), RefCell::default());
     Ok(Queue { identity, context, flags, properties, lane, unordered }.publish())

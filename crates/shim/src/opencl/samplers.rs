@@ -40,7 +40,8 @@ fn create(context: Rc<Context>, values: [u64; 3], properties: Properties) -> Res
 
 cl! {
     create clCreateSampler(context: Handle, normalized: u32, addressing: u32, filter: u32) {
-        create(Context::find(context)?, [normalized, addressing, filter].map(u64::from), Properties::default())
+        let values = [normalized, addressing, filter].map(u64::from);
+        create(Context::find(context)?, values, Properties::default())
     }
 
     create clCreateSamplerWithProperties(context: Handle, properties: In<u64>) {
@@ -50,8 +51,10 @@ cl! {
             (CL_SAMPLER_ADDRESSING_MODE, CL_ADDRESS_CLAMP),
             (CL_SAMPLER_FILTER_MODE, CL_FILTER_NEAREST),
         ];
-        let properties = Properties::read(properties, &defaults.map(|(name, _)| name.into()), CL_INVALID_VALUE)?;
-        create(context, defaults.map(|(name, usual)| properties.get(name).unwrap_or(usual.into())), properties)
+        let known = defaults.map(|(name, _)| name.into());
+        let properties = Properties::read(properties, &known, CL_INVALID_VALUE)?;
+        let values = defaults.map(|(name, usual)| properties.get(name).unwrap_or(usual.into()));
+        create(context, values, properties)
     }
 
     query clGetSamplerInfo(sampler: Handle, name: u32) {

@@ -1,4 +1,4 @@
-//! Finds the file that a program's source string was read from, so that reports and the debugger use its name.
+//! Finds the file that a source string was read from, so that reports and the debugger use its name.
 //!
 //! The C library's `open` and `fopen` pass through here, and the latest paths are kept. Any code may call
 //! those, even an allocator or a signal handler, so noting a path takes no lock and no allocation.
@@ -43,13 +43,14 @@ macro_rules! watch {
         extern "C" fn $name(path: Text, $($argument: $type),*) -> $result {
             static NEXT: AtomicUsize = AtomicUsize::new(0);
             if NEXT.load(Relaxed) == 0 {
+                let name = concat!(stringify!($name), "\0");
                 // SAFETY: the name ends with a NUL.
-                let next = unsafe { libc::dlsym(libc::RTLD_NEXT, concat!(stringify!($name), "\0").as_ptr().cast()) };
+                let next = unsafe { libc::dlsym(libc::RTLD_NEXT, name.as_ptr().cast()) };
                 NEXT.store(next.expose_provenance(), Relaxed);
             }
             let next = std::ptr::with_exposed_provenance::<()>(NEXT.load(Relaxed));
             // SAFETY: the C library has this function. Linux passes variadic integers like any others.
-            let next = unsafe { std::mem::transmute::<*const (), extern "C" fn(Text, $($type),*) -> $result>(next) };
+            let next: extern "C" fn(Text, $($type),*) -> $result = unsafe { std::mem::transmute(next) };
             let result = next(path, $($argument),*);
             if $is_open(result) {
                 note(path);

@@ -175,7 +175,8 @@ cl! {
         let entry = Entry::new(queue, count, waits, event)?;
         let (from, to) = (entry.buffer(from)?, entry.buffer(to)?);
         require(size > 0, CL_INVALID_VALUE)?;
-        entry.copy(CL_COMMAND_COPY_BUFFER, Part::range(to, to_offset, size)?, Part::range(from, from_offset, size)?)
+        let (from, to) = (Part::range(from, from_offset, size)?, Part::range(to, to_offset, size)?);
+        entry.copy(CL_COMMAND_COPY_BUFFER, to, from)
     }
 
     status clEnqueueReadBufferRect(
@@ -209,7 +210,8 @@ cl! {
         let source = in_buffer(entry.buffer(from)?, from_origin, region, [from_row_pitch, from_slice_pitch])?;
         let target = in_buffer(entry.buffer(to)?, to_origin, region, [to_row_pitch, to_slice_pitch])?;
         let (a, b) = (source.region, target.region);
-        require(from != to || a.row_pitch == b.row_pitch || a.slice_pitch == b.slice_pitch, CL_INVALID_VALUE)?;
+        let share_a_pitch = a.row_pitch == b.row_pitch || a.slice_pitch == b.slice_pitch;
+        require(from != to || share_a_pitch, CL_INVALID_VALUE)?;
         entry.copy(CL_COMMAND_COPY_BUFFER_RECT, target, source)
     }
 

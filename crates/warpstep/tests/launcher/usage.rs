@@ -23,6 +23,7 @@ fn a_bad_command_line_gets_one_message_and_runs_nothing() {
         ("run -- ./absent", "cannot run `./absent`: no such file"),
         ("check -- no-such-program", "no such program on PATH"),
         ("run -- app", "write `./app`"),
+        ("run -- ./app", "damaged, or for another processor"),
         ("run -- ./plain", "chmod +x"),
         ("run -- ./app.cu", "build it with nvcc"),
         ("run -- /", "it is a folder"),
@@ -68,6 +69,7 @@ fn doctor_says_what_it_found_and_how_to_get_the_rest() {
     for line in [
         "ok       launcher",
         "found    nvcc: Cuda compilation tools, release",
+        "ok       OpenCL",
         "found    clang",
         "found    gcc-nvptx",
     ] {
