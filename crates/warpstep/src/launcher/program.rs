@@ -1,12 +1,13 @@
 //! The process that we start.
 
-use std::io::{self, ErrorKind};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use rustix::io::retry_on_intr;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
@@ -35,6 +36,12 @@ impl Ending {
 
 impl Program {
     pub(super) fn start(mut command: Command) -> Result<Program> {
+        let path = Path::new(command.get_program());
+        ensure!(
+            is_searched(path) || !path.is_file() || !is_foreign(path),
+            "cannot run `{}`: it is damaged, or for another processor; build it again on this machine",
+            path.display()
+        );
         let parent = process::getpid();
         let die_with_parent = move || {
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
@@ -73,8 +80,24 @@ impl Program {
     }
 }
 
+/// `execvp` would give an ELF file that the kernel refuses to the shell, as if it were a script.
+fn is_foreign(path: &Path) -> bool {
+    const MACHINE: std::ops::Range<usize> = 18..20;
+    let header = |path: &Path| {
+        let mut bytes = Vec::new();
+        let _ = File::open(path).and_then(|file| file.take(MACHINE.end as u64).read_to_end(&mut bytes));
+        bytes
+    };
+    let (theirs, ours) = (header(path), header(Path::new("/proc/self/exe")));
+    theirs.starts_with(b"\x7fELF") && !ours.is_empty() && theirs.get(MACHINE) != ours.get(MACHINE)
+}
+
+fn is_searched(path: &Path) -> bool {
+    !path.as_os_str().as_encoded_bytes().contains(&b'/')
+}
+
 fn why_not(path: &Path, error: &io::Error) -> String {
-    let searched = !path.as_os_str().as_encoded_bytes().contains(&b'/');
+    let searched = is_searched(path);
     let is_source = path.extension().is_some_and(|extension| extension == "cu");
     match error.kind() {
         _ if is_source && path.is_file() => {

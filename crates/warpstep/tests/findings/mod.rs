@@ -98,7 +98,7 @@ fn without_line_information_a_finding_has_its_ptx_line() {
     assert!(ptx.lines().any(|line| line.trim() == instruction));
     let stderr = checked.ran.exits(1).stderr;
     assert!(stderr.contains("st.global") && stderr.contains("build with `-lineinfo`"), "{stderr}");
-    assert!(stderr.contains("build with `-g`"), "{stderr}");
+    assert!(stderr.contains("build with `-g`") && !stderr.contains("cudaMalloc<"), "{stderr}");
 
     let line = labels(false).into_iter().find(|label| label.scenario == "assert").unwrap().line;
     assert!(is_at(&check(&[], &program, &["assert"]).findings()[0]["locations"][0], line));

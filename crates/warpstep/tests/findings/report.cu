@@ -20,6 +20,8 @@ int main(int, char **argv) {
   int *values, *out;
   cudaMalloc(&values, 60 * sizeof(int));
   cudaMalloc(&out, 62 * sizeof(int));
+  cudaMemset(values, 0, 60 * sizeof(int));
+  cudaMemset(out, 0, 62 * sizeof(int));
   if (!strcmp(argv[1], "overrun")) gather<<<2, 32>>>(values, out, 0);
   if (!strcmp(argv[1], "assert")) positive<<<1, 2>>>(0);
   cudaFree(values);

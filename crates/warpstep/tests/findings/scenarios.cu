@@ -36,6 +36,7 @@ __global__ void traps(int bad) { if (bad) __trap(); }  // trap => trap: the kern
 __global__ void shared(int i) {
   __shared__ int tile[8];
   tile[threadIdx.x] = 1;
+  __syncthreads();
   sink = tile[i];  // shared => out-of-bounds: read of 4 bytes just past the end of the 32-byte shared variable `tile`
 }
 
@@ -102,10 +103,10 @@ __global__ void wander(int *p, int n, int bad) {
   if (bad) *end = 1;  // wander => out-of-bounds: write of 4 bytes just past the end
 }
 
-__global__ void many(int *p, int n) {
+__global__ void many(const int *in, int *out, int n) {
   int i = blockIdx.x * blockDim.x + threadIdx.x;
-  int mirrored = p[n - i];
-  p[i] = mirrored;
+  int mirrored = in[n - i];
+  out[i] = mirrored;
 }
 
 template <class T = int> T *allocate(size_t bytes) {
@@ -176,8 +177,8 @@ int main(int argc, char **argv) {
     if (bad) cudaFree(p);
     cudaMemcpy(on_stack, p, 64, cudaMemcpyDeviceToHost);  // stale-copy => use-after-free: cudaMemcpy: read of 64 bytes in the 64-byte device allocation that was freed
   } else if (is("many")) {
-    other = allocate(4 * 1000);
-    for (int launch = 0; launch < 3; launch++) many<<<64, 128>>>(other, 4999);
+    int *in = allocate(4 * 1000), *out = allocate(4 * 1000);
+    for (int launch = 0; launch < 3; launch++) many<<<64, 128>>>(in, out, 4999);
   } else {
     return 2;
   }
