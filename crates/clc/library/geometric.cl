@@ -9,12 +9,12 @@
 
 BUILTIN T dot(V a, V b) { return SUM_OF_PRODUCTS(T, a, b); }
 
-// A power of two that keeps the squares of the elements within a double's range.
+// A power of two that keeps the squares within a double's range. It takes no large vector below 1.
 HELPER double safe_scale(V p) {
 #ifdef T_double
   double largest = 0;
   FOR_EACH(largest = FMAX(largest, ABS(AT(p))))
-  return largest > 0x1p500 ? 0x1p-600 : largest < 0x1p-500 ? 0x1p600 : 1;
+  return largest > 0x1p800 ? 0x1p-600 : largest > 0x1p400 ? 0x1p-400 : largest < 0x1p-400 ? 0x1p600 : 1;
 #else
   return 1;
 #endif

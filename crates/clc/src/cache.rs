@@ -31,10 +31,11 @@ pub struct Key(u128);
 impl Key {
     pub fn new(inputs: &impl Serialize) -> Key {
         // The code that turns these inputs into a result is an input too.
-        const STEPS: [&str; 5] = [
+        const STEPS: [&str; 6] = [
             include_str!("clang.rs"),
             include_str!("compile.rs"),
             include_str!("ir.rs"),
+            include_str!("library.rs"),
             include_str!("link.rs"),
             include_str!("signature.rs"),
         ];

@@ -35,8 +35,12 @@ pub fn compile(source: Source, options: &[u8], debug: bool) -> Result<Built, Err
     flags.extend(
         "-emit-llvm -disable-llvm-passes -dwarf-version=5 -cl-kernel-arg-info".split(' ').map(Into::into),
     );
+    flags.push(if optimise { "-O2" } else { "-O0" }.into());
     // Without optimisation C99 gives an `inline` function no body at all, which OpenCL programs don't expect.
-    flags.extend(if optimise { &["-O2"][..] } else { &["-O0", "-fgnu89-inline"] }.iter().map(Into::into));
+    // GNU's older rule does that to an `extern inline` one instead.
+    if !optimise && !String::from_utf8_lossy(source.text).contains("extern inline") {
+        flags.push("-fgnu89-inline".into());
+    }
     flags.push("-cl-std=CL1.2".into());
     if !source.headers.is_empty() {
         flags.push(joined("-I", &keep_headers(&clang, source.headers)?));

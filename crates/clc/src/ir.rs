@@ -35,13 +35,15 @@ pub fn symbol(name: &str) -> String {
 
 /// Makes one of the program's `units` ready for linking.
 pub fn prepare(ir: &str, optimise: bool, units: &[&str]) -> String {
-    // A kernel that nothing calls takes over its body, so that users see one frame.
-    let is_called = |body: &&str| {
-        let mentions = [format!("@{BODY_PREFIX}{body}("), format!("@\"{BODY_PREFIX}{body}\"(")];
-        units.iter().flat_map(|unit| mentions.iter().flat_map(|it| unit.matches(it.as_str()))).count() > 2
-    };
+    // A kernel that nothing calls takes over its body, so that users see one frame. Its body is then
+    // mentioned just twice: where it is defined, and in the kernel.
+    let mut mentions: HashMap<&str, usize> = HashMap::new();
+    let code = units.iter().flat_map(|unit| unit.lines()).filter(|line| !line.starts_with(['!', ';']));
+    for body in code.filter_map(|line| line.split_once(BODY_PREFIX)?.1.split(['(', '"']).next()) {
+        *mentions.entry(body).or_default() += 1;
+    }
     let kernels = kernel_headers(ir).filter_map(|header| Some((function_name(header)?, header)));
-    let merged: HashMap<&str, &str> = kernels.filter(|(name, _)| !is_called(name)).collect();
+    let merged: HashMap<&str, &str> = kernels.filter(|(name, _)| mentions.get(name) == Some(&2)).collect();
 
     let mut out = String::with_capacity(ir.len());
     let mut lines = ir.lines();

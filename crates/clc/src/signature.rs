@@ -17,8 +17,10 @@ const IMAGES: [(&str, u32); 6] = [
 pub fn kernels(ir: &str, ptx: &str) -> Result<Vec<Kernel>, Error> {
     let nodes: HashMap<&str, &str> =
         ir.lines().filter_map(|line| line.strip_suffix('}')?.split_once(" = !{")).collect();
+    let entries = ptx.split(".entry ").filter_map(|entry| entry.split_once(')')?.0.split_once('('));
+    let entries: HashMap<&str, &str> = entries.collect();
     let described = |header| {
-        kernel(header, &nodes, ptx).ok_or_else(|| {
+        kernel(header, &nodes, &entries).ok_or_else(|| {
             let name = ir::function_name(header).unwrap_or(header);
             Error::Program(format!("error: warpstep cannot read the parameters of the kernel `{name}`\n"))
         })
@@ -26,7 +28,7 @@ pub fn kernels(ir: &str, ptx: &str) -> Result<Vec<Kernel>, Error> {
     ir::kernel_headers(ir).map(described).collect()
 }
 
-fn kernel(header: &str, nodes: &HashMap<&str, &str>, ptx: &str) -> Option<Kernel> {
+fn kernel(header: &str, nodes: &HashMap<&str, &str>, entries: &HashMap<&str, &str>) -> Option<Kernel> {
     let node =
         |name: &str| nodes.get(header.split_once(&format!(" !{name} "))?.1.split(' ').next()?).copied();
     let numbers =
@@ -37,7 +39,7 @@ fn kernel(header: &str, nodes: &HashMap<&str, &str>, ptx: &str) -> Option<Kernel
 
     let (names, types) = (strings("kernel_arg_name")?, strings("kernel_arg_type")?);
     let (bases, qualifiers) = (strings("kernel_arg_base_type")?, strings("kernel_arg_type_qual")?);
-    let (accesses, places) = (strings("kernel_arg_access_qual")?, layout(ptx, &symbol)?);
+    let (accesses, places) = (strings("kernel_arg_access_qual")?, layout(entries.get(&*symbol)?)?);
     let arguments = numbers("kernel_arg_addr_space")?.enumerate().map(|(index, space)| {
         let (&(offset, size), qualifiers) = (places.get(index)?, qualifiers.get(index)?);
         Some(Argument {
@@ -100,8 +102,7 @@ fn unescape(text: &str) -> String {
 }
 
 /// The offset and size of each parameter, from `.param .u64 .ptr ... a` or `.param .align 8 .b8 a[24]`.
-fn layout(ptx: &str, symbol: &str) -> Option<Vec<(u32, u32)>> {
-    let parameters = ptx.split_once(&format!(".entry {symbol}("))?.1.split_once(')')?.0;
+fn layout(parameters: &str) -> Option<Vec<(u32, u32)>> {
     let mut end = 0u32;
     let place = |parameter: &str| {
         let (size, align) = match parameter.split_whitespace().collect::<Vec<_>>()[..] {

@@ -5,6 +5,10 @@ use std::process::Command;
 
 use warpstep_clc::{EXTENSIONS, FEATURES, Source, build, compiler};
 
+/// The header declares depth images even without their extension. Another test runs the conversions, and the
+/// widest vectors, which are slow to compile, come from the same text as the narrow ones.
+const LEFT_OUT: [&str; 4] = ["depth_t", "convert_", "8", "16"];
+
 /// Each overload's declaration, without attributes.
 fn declarations(version: &str) -> BTreeSet<String> {
     let extensions = format!("-cl-ext=-all,+{}", [EXTENSIONS, FEATURES].concat().join(",+"));
@@ -17,9 +21,7 @@ fn declarations(version: &str) -> BTreeSet<String> {
         let words = declaration.split_whitespace().filter(|word| !word.starts_with("__attribute__"));
         words.collect::<Vec<_>>().join(" ")
     };
-    // The header declares depth images even without their extension. Another test runs the conversions.
-    let wanted =
-        |it: &&str| it.contains("overloadable") && !it.contains("depth_t") && !it.contains("convert_");
+    let wanted = |it: &&str| it.contains("overloadable") && !LEFT_OUT.iter().any(|word| it.contains(word));
     code.join(" ").split(';').filter(wanted).map(plain).collect()
 }
 
@@ -44,7 +46,7 @@ fn type_of(parameter: &str) -> &str {
 #[test]
 fn every_declared_function_is_defined() {
     let (old, new) = (declarations("-cl-std=CL1.2"), declarations("-cl-std=CL3.0"));
-    assert!(old.len() > 4000, "{}", old.len());
+    assert!(old.len() > 2500, "{}", old.len());
     for (version, functions) in [("-cl-std=CL3.0", &new - &old), ("-cl-std=CL1.2", old)] {
         let calls: String = functions.iter().enumerate().map(caller).collect();
         let text = format!("#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n{calls}");

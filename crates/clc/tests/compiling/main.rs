@@ -108,6 +108,17 @@ fn what_older_compilers_accept_is_a_warning() {
 }
 
 #[test]
+fn every_kind_of_inline_function_has_a_body() {
+    for (kind, debug) in ["", "static", "extern"].into_iter().flat_map(|kind| [(kind, false), (kind, true)]) {
+        let text = format!(
+            "{kind} inline int fibonacci(int n) {{ return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }}
+             kernel void k(global int *p) {{ *p = fibonacci(*p); }}"
+        );
+        build(source(&text), b"", debug).unwrap();
+    }
+}
+
+#[test]
 fn objects_and_libraries_link() {
     let headers: &[(&[u8], &[u8])] = &[
         (b"../shared/twice.h", b"inline float twice(float x) { return 2 * x; }"),

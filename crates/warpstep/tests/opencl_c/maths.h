@@ -134,6 +134,8 @@ inline void maths(const Type &t) {
   geometric("distance((T3)(a, b, 7), (T3)(0, 0, 2))", 5, HOST(WHERE(!std::isunordered(x, y), hypotl(hypotl(x, y), 5))));
   geometric("normalize((T4)(0, a, 0, b)).y", 6,
             HOST(std::isunordered(x, y) ? NAN : std::isinf(x) ? copysignl(std::isinf(y) ? sqrtl(0.5) : 1, x) : x == 0 ? x : x / hypotl(x, y)));
+  if (t.bits == 64)
+    geometric("normalize((T2)(0x1p501, a * 0x1p-500)).y", 6, HOST(WHERE(moderate(x, y), x * 0x1p-1001L)));
   geometric("dot((T3)(a, b, 1), (T3)(b, 2, 3))", 3, HOST(WHERE(moderate(x, y), x * y + 2 * y + 3)));
   geometric("cross((T4)(a, 1, b, 9), (T4)(2, 5, -b, 9)).y", 3, HOST(WHERE(moderate(x, y), 2 * y + x * y)));
   run_cases(cases);
