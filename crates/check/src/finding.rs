@@ -26,6 +26,8 @@ pub enum Kind {
     Trap,
     StackOverflow,
     InvalidCall,
+    ApiError,
+    Leak,
 }
 
 impl Kind {
@@ -49,6 +51,8 @@ impl Kind {
             Kind::Trap => "trap",
             Kind::StackOverflow => "stack-overflow",
             Kind::InvalidCall => "invalid-call",
+            Kind::ApiError => "api-error",
+            Kind::Leak => "leak",
         }
     }
 }

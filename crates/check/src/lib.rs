@@ -4,9 +4,11 @@ mod fault;
 mod finding;
 mod folding;
 mod hazard;
+mod host_calls;
 mod location;
 mod memory;
 mod opencl;
+mod streams;
 
 use std::sync::Arc;
 
@@ -14,12 +16,16 @@ pub use finding::{AccessKind, Finding, Kind, MemoryAccess, MemoryObject, ObjectC
 pub use folding::Findings;
 pub use location::{Location, Role, is_library_kernel, is_users_file};
 pub use opencl::Range;
+pub use streams::{Lane, Moment, Moved, Streams};
 
 /// What only the device knows about the process that it serves.
 pub trait Host {
     /// The frames of the host call behind an [`engine::Origin::Host`] token, innermost first.
     /// A frame with no line information has line 0, and the path of its binary as its file.
     fn call_site(&self, token: u64) -> Vec<debuginfo::SourceFrame>;
+
+    /// The API function that the token's call is to.
+    fn call_name(&self, token: u64) -> &str;
 
     /// The loaded program with this [`engine::Program::id`].
     fn program(&self, id: u64) -> Option<Arc<engine::Program>>;

@@ -113,9 +113,20 @@ pub(crate) fn in_launch(
     role: Role,
     host: &dyn Host,
 ) -> Vec<Location> {
+    launched_from(host.launch_site(), program, stack, role, host)
+}
+
+/// The same, for any launch.
+pub(crate) fn launched_from(
+    site: Option<u64>,
+    program: &Program,
+    stack: &[CodePoint],
+    role: Role,
+    host: &dyn Host,
+) -> Vec<Location> {
     let mut frames: Vec<Location> =
         stack.iter().flat_map(|&point| at_instruction(program, point, role)).collect();
-    if let Some(site) = host.launch_site()
+    if let Some(site) = site
         && frames.iter().any(Location::has_source)
         && !frames.iter().any(Location::is_users)
     {
@@ -177,7 +188,10 @@ fn arrange(stack: impl Iterator<Item = Location>) -> Vec<Location> {
         location.frame = depth;
     }
     let shown = frames.iter().position(Location::is_users);
-    if let Some(shown) = shown.or_else(|| frames.iter().position(Location::has_source)) {
+    let shown = shown.or_else(|| frames.iter().position(Location::has_source));
+    // With no lines at all, at least skip the runtime's C++ wrappers, such as `cudaMalloc<T>`.
+    let is_wrapper = |frame: &Location| frame.line == 0 && frame.function.starts_with("cuda");
+    if let Some(shown) = shown.or_else(|| frames.iter().position(|frame| !is_wrapper(frame))) {
         frames[..=shown].rotate_right(1);
     }
     frames

@@ -212,6 +212,7 @@ fn source_name(symbol: &str) -> String {
     let name = debuginfo::demangle(symbol);
     match name.rsplit_once("::") {
         Some((_, own)) if symbol.starts_with("_ZZ") => own.to_owned(),
-        _ => name,
+        // clang calls a variable of an OpenCL kernel `kernel_$_name`.
+        _ => name.split("_$_").nth(1).unwrap_or(&name).to_owned(),
     }
 }

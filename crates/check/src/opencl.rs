@@ -3,7 +3,7 @@
 use crate::{Finding, ObjectClass, Thread};
 
 /// What an OpenCL launch has beyond its grid.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Range {
     pub group_size: [u32; 3],
     /// The global id of the first work-item.

@@ -7,6 +7,9 @@ use protocol::{Allocation, ContextId, MemoryKind, Pages, Queue, Refusal, Reply, 
 use crate::queues::Task;
 use crate::server::{Answer, Caller, Server};
 
+/// Each takes one of a process's mappings, of which Linux allows 65,530.
+const MAX_INSPECTABLE: usize = 16_384;
+
 pub struct Record {
     pub context: ContextId,
     pub kind: MemoryKind,
@@ -33,6 +36,14 @@ impl Server<'_> {
         }
     }
 
+    pub fn allocate_inspectable(&mut self, caller: Caller, size: u64) -> Answer {
+        let fits = self.allocations.len() < MAX_INSPECTABLE && size <= protocol::MEMORY_CAPACITY;
+        match fits.then(|| self.arena.fresh(size)) {
+            Some(Ok(pages)) => self.share(caller, MemoryKind::Device, size, 0, pages),
+            _ => self.allocate(caller, MemoryKind::Device, size, 0),
+        }
+    }
+
     pub fn register(&mut self, caller: Caller, address: u64, size: u64, tag: u32) -> Answer {
         let end = address.saturating_add(size);
         if let Some((&last, record)) = self.allocations.range(..end).next_back()
@@ -54,7 +65,11 @@ impl Server<'_> {
         pages: (SharedPages, Pages),
     ) -> Answer {
         let (shared, pages) = pages;
-        let class = if kind == MemoryKind::Managed { ObjectKind::Managed } else { ObjectKind::Pinned };
+        let class = match kind {
+            MemoryKind::Device => ObjectKind::Device,
+            MemoryKind::Managed => ObjectKind::Managed,
+            _ => ObjectKind::Pinned,
+        };
         let lead = shared.offset as u64;
         let address = self.memory.share(class, size, shared, self.origin(caller))?.0;
         let pages = Some(Pages { address: address - lead, ..pages });
@@ -64,6 +79,7 @@ impl Server<'_> {
 
     pub fn free(&mut self, caller: Caller, address: u64, kinds: &[MemoryKind]) -> Answer {
         self.after(caller, Work::Context)?;
+        self.note_implied_wait(caller.context, Work::Context);
         self.deliver_output();
         self.healthy(caller.context)?;
         self.may_free(caller, address, kinds)?;
@@ -73,12 +89,14 @@ impl Server<'_> {
     pub fn free_in_order(&mut self, caller: Caller, queue: Queue, address: u64) -> Answer {
         self.may_free(caller, address, &[MemoryKind::Device])?;
         self.queues.push(caller.context, queue, Task::Free { address, caller });
-        Ok(Reply::Done)
+        let pages = self.allocations.get(&address).and_then(|record| Some((record.kind, record.pages?)));
+        Ok(Reply::Released(pages.into_iter().collect()))
     }
 
     /// Another free may have come first while this one was queued.
-    pub fn run_free(&mut self, caller: Caller, address: u64) {
+    pub fn run_free(&mut self, lane: check::Lane, caller: Caller, address: u64) {
         if self.may_free(caller, address, &[MemoryKind::Device]).is_ok() {
+            self.before_free(lane, caller.site.unwrap_or(self.unknown_site), address);
             self.release(address, self.origin(caller));
         }
     }
@@ -91,13 +109,15 @@ impl Server<'_> {
         let finding =
             Finding::from_host_free(call, Address(address), self.object_near(address).as_ref(), &self.client);
         self.supervisor.findings(vec![finding]);
+        self.explained.extend(caller.site);
         Err(Refusal::InvalidValue)
     }
 
     /// Frees an allocation, and returns the pages that the client maps for it.
     pub fn release(&mut self, address: u64, origin: Origin) -> Option<(MemoryKind, Pages)> {
         let record = self.allocations.remove(&address)?;
-        self.memory.free(Address(address), origin).ok()?;
+        let size = self.memory.free(Address(address), origin).ok()?.size;
+        self.streams().into_iter().for_each(|streams| streams.forget(address..address + size));
         let pages = record.pages?;
         // The client has yet to take back what its registered pages hold.
         if record.kind != MemoryKind::Registered {

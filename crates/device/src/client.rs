@@ -25,6 +25,9 @@ pub struct Client {
     tokens: HashMap<Rc<CallSite>, u64>,
     binaries: RefCell<HashMap<Vec<u8>, Option<Loader>>>,
     pub programs: Programs,
+    /// Of the launch that is running, or ran last.
+    pub range: Option<Rc<check::Range>>,
+    pub launch_site: Option<u64>,
 }
 
 impl Client {
@@ -35,6 +38,8 @@ impl Client {
             tokens: HashMap::new(),
             binaries: RefCell::default(),
             programs: Programs::default(),
+            range: None,
+            launch_site: None,
         }
     }
 
@@ -43,6 +48,17 @@ impl Client {
             self.sites.push(Rc::clone(site));
             self.sites.len() as u64 - 1
         })
+    }
+
+    pub fn thread(&self, thread: i32, launch: Option<u64>) -> Option<crate::HostThread> {
+        self.pid.map(|process| crate::HostThread { process, thread, launch })
+    }
+
+    /// 0 if that is unknown.
+    pub fn threads(&self) -> usize {
+        self.pid
+            .and_then(|pid| std::fs::read_dir(format!("/proc/{pid}/task")).ok())
+            .map_or(0, Iterator::count)
     }
 
     pub fn call(&self, site: u64) -> check::HostCall<'_> {
@@ -67,7 +83,7 @@ impl Client {
                 let function = debuginfo::demangle(name.as_deref().unwrap_or(symbol));
                 frames.push(SourceFrame {
                     function,
-                    file: file.to_owned(),
+                    file: restore_name(file),
                     line,
                     column: column.unwrap_or(0),
                 });
@@ -81,7 +97,46 @@ impl Client {
     }
 }
 
+/// How many innermost frames are the compiler's own code behind `<<<...>>>`. The last of nvcc's has the
+/// kernel's name and line, unless a tail call has removed it.
+fn stub_frames(frames: &[SourceFrame]) -> usize {
+    let Some(stub) = frames.iter().rposition(|frame| frame.function.contains("__device_stub_")) else {
+        return 0;
+    };
+    let is_namesake = frames.get(stub + 1).is_some_and(|next| {
+        let name = next.function.replace("(anonymous namespace)", "");
+        let name =
+            name.split(['<', '(']).next().and_then(|it| it.rsplit([':', ' ']).next()).unwrap_or_default();
+        let forms = [format!("{}{name}", name.len()), format!("__wrapper__device_stub_{name}<")];
+        forms.iter().any(|form| frames[stub].function.contains(form))
+    });
+    (stub + 1 + usize::from(is_namesake)).min(frames.len() - 1)
+}
+
+/// nvcc writes a source path's non-ASCII letters into the host's line table as bare octal digits,
+/// `na303257ve.cu` for `naïve.cu`. This undoes that, if only the result names a file.
+pub fn restore_name(file: &str) -> String {
+    let letter = |digits: &str| {
+        let bytes =
+            (0..digits.len()).step_by(3).map(|at| u8::from_str_radix(digits.get(at..at + 3)?, 8).ok());
+        String::from_utf8(bytes.collect::<Option<_>>()?).ok().filter(|text| text.chars().count() == 1)
+    };
+    let (mut restored, mut rest) = (String::new(), file);
+    while let Some(next) = rest.chars().next() {
+        let escaped = [6, 9, 12].into_iter().find_map(|length| Some((letter(rest.get(..length)?)?, length)));
+        let (text, length) = escaped.unwrap_or((next.into(), next.len_utf8()));
+        restored += &text;
+        rest = &rest[length..];
+    }
+    let is_better = restored != file && !Path::new(file).exists() && Path::new(&restored).exists();
+    if is_better { restored } else { file.to_owned() }
+}
+
 impl check::Host for Client {
+    fn call_name(&self, token: u64) -> &str {
+        self.sites.get(token as usize).map_or("", |site| &site.function)
+    }
+
     fn call_site(&self, token: u64) -> Vec<SourceFrame> {
         let Some(site) = self.sites.get(token as usize) else { return Vec::new() };
         let mut frames = Vec::new();
@@ -92,11 +147,20 @@ impl check::Host for Client {
             };
             frames.extend(self.frames(binary, address));
         }
+        frames.drain(..stub_frames(&frames));
         frames
     }
 
     fn program(&self, id: u64) -> Option<Arc<Program>> {
         self.programs.with_engine_id(id)
+    }
+
+    fn launch_site(&self) -> Option<u64> {
+        self.launch_site
+    }
+
+    fn range(&self) -> Option<&check::Range> {
+        self.range.as_deref()
     }
 
     fn is_mapped(&self, Address(address): Address) -> bool {

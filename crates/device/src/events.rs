@@ -10,12 +10,18 @@ use crate::queues::{Position, Task};
 use crate::server::{Answer, Caller, Server};
 
 /// Set when the queue gets to the mark.
-pub type Stamp = Rc<OnceCell<Instant>>;
+pub type Stamp = Rc<OnceCell<Reached>>;
+
+pub struct Reached {
+    pub time: Instant,
+    /// Only while races are checked.
+    pub moment: Option<check::Moment>,
+}
 
 /// An event's latest recording.
 pub struct Mark {
     pub position: Position,
-    stamp: Stamp,
+    pub stamp: Stamp,
 }
 
 impl Server<'_> {
@@ -29,17 +35,18 @@ impl Server<'_> {
     /// An event that was never recorded holds nothing up.
     pub fn await_event(&mut self, caller: Caller, queue: Queue, event: EventId) -> Answer {
         if let Some(mark) = self.events.get(&event) {
-            self.queues.push(caller.context, queue, Task::Await(mark.position));
+            self.queues.push(caller.context, queue, Task::Await(Rc::clone(&mark.stamp)));
         }
         Ok(Reply::Done)
     }
 
-    pub fn elapsed(&self, caller: Caller, from: EventId, to: EventId) -> Answer {
+    pub fn elapsed(&mut self, caller: Caller, from: EventId, to: EventId) -> Answer {
         let time = |event| -> Result<Instant, crate::server::Stop> {
             self.after(caller, Work::Event(event))?;
-            Ok(*self.events.get(&event).and_then(|mark| mark.stamp.get()).ok_or(Refusal::NotFound)?)
+            Ok(self.events.get(&event).and_then(|mark| mark.stamp.get()).ok_or(Refusal::NotFound)?.time)
         };
-        let (from, to) = (time(from)?, time(to)?);
+        let (events, from, to) = ([from, to], time(from)?, time(to)?);
+        events.into_iter().for_each(|event| self.note_wait(caller.context, Work::Event(event)));
         let [forward, back] = [to.saturating_duration_since(from), from.saturating_duration_since(to)];
         Ok(Reply::Nanoseconds(forward.as_nanos() as i64 - back.as_nanos() as i64))
     }

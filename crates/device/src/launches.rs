@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
-use check::Finding;
+use check::{Finding, Lane};
 use engine::{Address, Dim3, Fault, FaultKind, Grid, Origin, Outcome, Problem};
 use protocol::{ContextId, Failure, Launch, Refusal, Reply};
 
+use crate::ordering::Ordering;
 use crate::queues::Task;
 use crate::server::{Answer, Caller, Server, Stop};
 
@@ -16,6 +17,13 @@ pub struct Running {
     grid: Grid,
     site: Option<u64>,
     range: Option<Rc<check::Range>>,
+    has_stalled: bool,
+}
+
+impl Running {
+    pub fn is_stuck(&mut self) -> bool {
+        self.grid.is_stuck()
+    }
 }
 
 impl Server<'_> {
@@ -34,32 +42,33 @@ impl Server<'_> {
             launch.cooperative.then(|| self.memory.allocate(GRID_BARRIER_BYTES, Origin::Declared));
         self.launches += 1;
         let mut settings = engine::Launch {
-            grid,
-            block,
             dynamic_shared: launch.dynamic_shared,
-            arguments: launch.arguments,
             cooperative: cooperative.transpose()?,
             id: self.launches,
-            keep_footprint: false,
-            exits_hold_barriers: false,
-            environment: Vec::new(),
-            shared_arguments: Vec::new(),
-            restrictions: Vec::new(),
-            ends_only: false,
+            keep_footprint: self.watches_launch(),
+            ..engine::Launch::new(grid, block, launch.arguments)
         };
         let range = launch.range.map(|range| crate::ranges::apply(range, &mut settings, self.config));
         let range = range.transpose()?.map(Rc::new);
-        let running = Box::new(Running { grid: Grid::new(kernel, settings), site: caller.site, range });
+        let running = Box::new(Running {
+            grid: Grid::new(kernel, settings),
+            site: caller.site,
+            range,
+            has_stalled: false,
+        });
         self.queues.push(caller.context, launch.queue, Task::Launch(running));
         Ok(Reply::Done)
     }
 
     /// Whether the launch is over. In a context that has failed it is dropped.
-    pub fn run_launch(&mut self, context: ContextId, running: &mut Running) -> Result<bool, Stop> {
-        let grid = &mut running.grid;
+    pub fn run_launch(&mut self, lane: Lane, running: &mut Running) -> Result<bool, Stop> {
+        let (context, grid) = (lane.context, &mut running.grid);
         self.client.launch_site = running.site;
         self.client.range.clone_from(&running.range);
         if self.healthy(context).is_ok() {
+            if std::mem::take(&mut self.vigil.gives_up) {
+                grid.give_up();
+            }
             // A debugger shows the output so far when it stops, so it gets that of earlier launches too.
             *grid.output() = std::mem::take(&mut self.output);
             let outcome = self.supervisor.advance(grid, &mut self.memory, &self.client);
@@ -67,11 +76,15 @@ impl Server<'_> {
             let faults = grid.take_faults();
             let describe = |fault| Finding::from_fault(fault, grid.kernel(), &self.client);
             let findings: Vec<Finding> = faults.iter().filter_map(describe).collect();
-            if !findings.is_empty() {
-                self.supervisor.findings(findings);
-            }
+            self.report(findings);
+            running.has_stalled |= outcome == Outcome::Stalled;
             match outcome {
-                Outcome::Finished => {}
+                Outcome::Finished => {
+                    let races = self.ordering.as_mut().map(|Ordering { streams, .. }| {
+                        streams.launched(lane, grid, running.has_stalled, &self.memory, &self.client)
+                    });
+                    self.report(races.unwrap_or_default());
+                }
                 Outcome::Failed(fault) => self.fail_context(context, &fault),
                 Outcome::Stalled | Outcome::Stopped { .. } => return Ok(false),
                 Outcome::Interrupted => return Err(Stop::Interrupted),
@@ -90,7 +103,10 @@ impl Server<'_> {
             FaultKind::Access { .. } | FaultKind::StackOverflow => Failure::IllegalAddress,
             FaultKind::Assert { .. } => Failure::Assert,
             FaultKind::BadTarget { .. } => Failure::BadTarget,
-            FaultKind::InvalidFree { .. } | FaultKind::Trap | FaultKind::Deadlock { .. } | FaultKind::Hazard(_) => Failure::Other,
+            FaultKind::InvalidFree { .. }
+            | FaultKind::Trap
+            | FaultKind::Deadlock { .. }
+            | FaultKind::Hazard(_) => Failure::Other,
             FaultKind::Unsupported(message) => {
                 self.fail(message);
                 return;

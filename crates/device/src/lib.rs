@@ -7,17 +7,23 @@ mod allocations;
 mod arena;
 mod client;
 mod events;
+mod host_calls;
 mod launches;
+mod ordering;
 mod programs;
 mod queues;
+mod ranges;
 mod server;
 mod supervisor;
 mod transfers;
+mod vigil;
 
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 
-pub use supervisor::{Config, Supervisor};
+pub use client::restore_name;
+pub use ranges::MAX_SHARED_BYTES;
+pub use supervisor::{Config, HostThread, Supervisor};
 
 /// The compute capability that the device presents.
 pub const CAPABILITY: ptx::Capability = ptx::Capability(80);
@@ -26,7 +32,8 @@ pub const CAPABILITY: ptx::Capability = ptx::Capability(80);
 /// Whatever goes wrong is told to the supervisor.
 pub fn serve(stream: UnixStream, config: &Config, supervisor: &mut dyn Supervisor) {
     let pid = rustix::net::sockopt::socket_peercred(&stream).ok().map(|peer| peer.pid.as_raw_pid());
-    match protocol::accept(stream, protocol::Greeting { log_calls: config.log_calls }) {
+    let report_errors = config.engine.mode != engine::Mode::Run;
+    match protocol::accept(stream, protocol::Greeting { log_calls: config.log_calls, report_errors }) {
         Ok(link) => server::Server::new(config, supervisor, link, client::Client::new(pid)).run(),
         Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {}
         Err(error) => supervisor.failure(&format!("cannot make a device for the program: {error}")),

@@ -28,6 +28,11 @@ impl Programs {
         self.loaded.values().map(|loaded| &loaded.program).find(|program| program.id() == id).cloned()
     }
 
+    /// The owner of the program with this id of the engine's.
+    pub fn context_of(&self, id: u64) -> Option<ContextId> {
+        self.loaded.values().find(|loaded| loaded.program.id() == id).map(|loaded| loaded.context)
+    }
+
     pub fn kernel(&self, id: KernelId) -> Option<Arc<Kernel>> {
         self.kernels.get(&id).cloned()
     }
@@ -92,6 +97,7 @@ impl Server<'_> {
 
     pub fn unload(&mut self, caller: Caller, id: ProgramId) -> Answer {
         self.after(caller, Work::Context)?;
+        self.note_implied_wait(caller.context, Work::Context);
         self.deliver_output();
         Ok(Reply::Released(self.drop_program(id, self.origin(caller))))
     }
@@ -126,6 +132,7 @@ impl Server<'_> {
                 .iter()
                 .map(|parameter| (parameter.offset, parameter.size))
                 .collect(),
+            wants_sites: check::is_library_kernel(name),
             static_shared: kernel.static_shared_bytes(),
             local: kernel.local_bytes(),
             constant: variables

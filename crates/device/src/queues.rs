@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use check::Lane;
 use protocol::{ContextId, GateId, Order, Queue, QueueId, Tick, Transfer};
 
 use crate::events::Stamp;
@@ -11,10 +12,14 @@ use crate::transfers::Source;
 
 pub enum Task {
     Launch(Box<Running>),
-    Transfer(Transfer, Source),
-    Free { address: u64, caller: Caller },
+    /// With its call site, under a debugger.
+    Transfer(Transfer, Source, Option<u64>),
+    Free {
+        address: u64,
+        caller: Caller,
+    },
     Record(Stamp),
-    Await(Position),
+    Await(Stamp),
     Gate(GateId),
 }
 
@@ -35,6 +40,10 @@ struct Backlog {
 impl Backlog {
     fn head(&self) -> Position {
         Position { tick: self.commands[0].0, queue: self.queue.id }
+    }
+
+    fn lane(&self) -> Lane {
+        Lane { context: self.context, queue: self.queue }
     }
 
     fn is_ordered_with(&self, context: ContextId, queue: Queue) -> bool {
@@ -95,10 +104,10 @@ impl Queues {
     }
 
     /// Takes out the earliest task, from `since` on, whose turn has come. [`Queues::settle`] must follow.
-    pub fn take_next(&mut self, since: Tick) -> Option<(Position, ContextId, Task)> {
+    pub fn take_next(&mut self, since: Tick) -> Option<(Position, Lane, Task)> {
         let position = self.ready().map(Backlog::head).filter(|head| head.tick >= since).min()?;
         let backlog = self.backlogs.get_mut(&position.queue)?;
-        Some((position, backlog.context, backlog.commands[0].1.take()?))
+        Some((position, backlog.lane(), backlog.commands[0].1.take()?))
     }
 
     /// Puts back a task that isn't over, or moves on past it.
@@ -114,9 +123,9 @@ impl Queues {
     }
 
     /// The gates that their queues have reached.
-    pub fn gates(&self) -> impl Iterator<Item = (Position, ContextId, GateId)> {
+    pub fn gates(&self) -> impl Iterator<Item = (Position, Lane, GateId)> {
         self.ready().filter_map(|backlog| match backlog.commands[0].1 {
-            Some(Task::Gate(gate)) => Some((backlog.head(), backlog.context, gate)),
+            Some(Task::Gate(gate)) => Some((backlog.head(), backlog.lane(), gate)),
             _ => None,
         })
     }

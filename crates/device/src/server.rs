@@ -1,6 +1,6 @@
 //! One client's event loop: take a request, answer it, then run all the queued work that can run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::time::{Duration, Instant};
@@ -14,8 +14,10 @@ use protocol::{
 use crate::allocations::Record;
 use crate::arena::Arena;
 use crate::client::Client;
-use crate::events::Mark;
+use crate::events::{Mark, Reached};
+use crate::ordering::Ordering;
 use crate::queues::{Queues, Task};
+use crate::vigil::{Asking, Vigil};
 use crate::{Config, Supervisor};
 
 /// A stalled kernel may be polling memory that the client writes with no request, so it is tried again.
@@ -81,6 +83,12 @@ pub struct Server<'a> {
     pub events: HashMap<EventId, Mark>,
     pub failures: HashMap<ContextId, Failure>,
     pub launches: u64,
+    /// Only while races are checked.
+    pub ordering: Option<Ordering>,
+    pub vigil: Vigil,
+    /// The sites of calls whose error has a finding already.
+    pub explained: HashSet<u64>,
+    has_exited: bool,
     /// Stands for a call whose stack wasn't kept.
     pub unknown_site: u64,
     /// What kernels have printed since the client last synchronised.
@@ -94,7 +102,8 @@ impl<'a> Server<'a> {
         config: &'a Config,
         supervisor: &'a mut dyn Supervisor,
         link: (Channel, File),
-        mut client: Client) -> Self {
+        mut client: Client,
+    ) -> Self {
         let mut memory = Memory::new(protocol::MEMORY_CAPACITY);
         if config.engine.checks.unset {
             memory.track_unset();
@@ -113,6 +122,10 @@ impl<'a> Server<'a> {
             events: HashMap::new(),
             failures: HashMap::new(),
             launches: 0,
+            ordering: config.engine.checks.races.then(Ordering::default),
+            vigil: Vigil::default(),
+            explained: HashSet::new(),
+            has_exited: false,
             output: Output::default(),
             output_is_due: false,
             has_failed: false,
@@ -122,6 +135,7 @@ impl<'a> Server<'a> {
     pub fn run(mut self) {
         use io::ErrorKind::{BrokenPipe, UnexpectedEof};
         let Err(stop) = self.serve();
+        self.vigil = Vigil::default();
         // A launch that gave way may yet finish and have findings. The supervisor interrupts one that doesn't.
         let finishes = matches!(stop, Stop::Channel(_)) && self.config.engine.mode != engine::Mode::Debug;
         while finishes && matches!(self.run_queues(), Ok(true)) {
@@ -131,6 +145,9 @@ impl<'a> Server<'a> {
             && !matches!(error.kind(), UnexpectedEof | BrokenPipe)
         {
             self.fail(&format!("the connection to the program broke: {error}"));
+        }
+        if self.has_exited {
+            self.report_leaks(None);
         }
         let unread = [self.output.stdout, self.output.stderr].concat();
         if !unread.is_empty() {
@@ -156,33 +173,48 @@ impl<'a> Server<'a> {
     /// A task waits only for earlier ones, so one pass finds all that can run.
     fn run_queues(&mut self) -> Result<bool, Stop> {
         let (mut since, mut is_stalled) = (Tick::default(), false);
-        while let Some((position, context, mut task)) = self.queues.take_next(since) {
+        let mut are_stuck = self.vigil.is_overdue(|| self.client.threads());
+        while let Some((position, lane, mut task)) = self.queues.take_next(since) {
             since = Tick(position.tick.0 + 1);
             let mut is_over = true;
             match &mut task {
                 Task::Launch(running) => {
-                    is_over = self.run_launch(context, running)?;
+                    is_over = self.run_launch(lane, running)?;
                     is_stalled |= !is_over;
+                    are_stuck = are_stuck && !is_over && running.is_stuck();
                 }
-                Task::Transfer(transfer, source) if self.healthy(context).is_ok() => {
-                    self.run_transfer(*transfer, source)
+                Task::Transfer(transfer, source, site) if self.healthy(lane.context).is_ok() => {
+                    self.run_transfer(lane.context, *transfer, source, *site)
                 }
                 Task::Transfer(..) => {}
-                Task::Free { address, caller } => self.run_free(*caller, *address),
-                Task::Record(stamp) => drop(stamp.set(Instant::now())),
-                Task::Await(other) => is_over = self.queues.is_done(*other),
-                Task::Gate(_) => is_over = false,
+                Task::Free { address, caller } => self.run_free(lane, *caller, *address),
+                Task::Record(stamp) => {
+                    let moment = self.streams().map(|streams| streams.mark(lane, &[]));
+                    drop(stamp.set(Reached { time: Instant::now(), moment }));
+                }
+                Task::Await(stamp) => match (stamp.get(), self.streams()) {
+                    (Some(event), Some(streams)) => drop(streams.mark(lane, event.moment.as_slice())),
+                    (event, _) => is_over = event.is_some(),
+                },
+                Task::Gate(_) => (is_over, are_stuck) = (false, false),
+            }
+            if is_over {
+                (self.vigil, are_stuck) = Default::default();
             }
             self.queues.settle(position, (!is_over).then_some(task));
         }
+        self.vigil.gives_up = is_stalled && are_stuck;
         Ok(is_stalled)
     }
 
-    fn handle(&mut self, Message { context, site, horizon, request }: Message) -> Result<(), Stop> {
+    fn handle(&mut self, message: Message) -> Result<(), Stop> {
+        let (asking, Message { context, site, horizon, request }) = (Asking::of(&message), message);
         let site = site.map(|site| self.client.token(site));
         let caller = Caller { context, site, horizon: horizon.unwrap_or(self.queues.now()) };
         let is_answered = request.is_answered();
-        let result = match self.answer(caller, request) {
+        let answer = self.answer(caller, request);
+        self.vigil.note(asking, matches!(answer, Err(Stop::Pending(_))));
+        let result = match answer {
             Ok(reply) => Ok(reply),
             Err(Stop::Refused(refusal)) => Err(refusal),
             Err(Stop::Pending(tick)) => Ok(Reply::Pending(tick)),
@@ -205,6 +237,9 @@ impl<'a> Server<'a> {
             Log(line) => self.supervisor.call(&line),
             Note(note) => self.supervisor.note(&note),
             Fail(message) => self.fail(&message),
+            Request::Caller { thread, launches } => {
+                self.supervisor.caller(self.client.thread(thread, launches.then_some(self.launches + 1)));
+            }
             Settings => return Ok(Reply::Settings(self.config.settings.clone())),
             Validate(image) => drop(self.receive_modules(&[image], true)?),
             Load { program, images, eager } => return self.load(caller, program, &images, eager),
@@ -218,8 +253,13 @@ impl<'a> Server<'a> {
                 let reached = self.queues.gates().find(|&(.., reached)| reached == gate);
                 reached.into_iter().for_each(|(position, ..)| self.queues.settle(position, None));
             }
+            CallFailed { error, arguments } => self.api_error(caller, &error, &arguments),
+            MoreQueues => self.ordering.iter_mut().for_each(|ordering| ordering.has_more_queues = true),
+            WaitsAreExplicit => self.streams().into_iter().for_each(|it| it.note_opencl(caller.context)),
+            Exiting => self.has_exited = true,
             Finish(work) => {
                 self.after(caller, work)?;
+                self.note_wait(caller.context, work);
                 self.deliver_output();
                 self.healthy(caller.context)?;
             }
@@ -235,6 +275,7 @@ impl<'a> Server<'a> {
         self.healthy(caller.context)?;
         match request {
             Allocate { kind, size, tag } => self.allocate(caller, kind, size, tag),
+            AllocateInspectable { size } => self.allocate_inspectable(caller, size),
             Register { address, size, tag } => self.register(caller, address, size, tag),
             FreeInOrder { queue, address } => self.free_in_order(caller, queue, address),
             MemoryUsage => Ok(Reply::BytesUsed(self.memory.used())),
@@ -310,7 +351,10 @@ impl<'a> Server<'a> {
     }
 
     fn next_gate(&mut self) -> Answer {
-        let (_, context, gate) = self.queues.gates().min().ok_or(Stop::Pending(self.queues.now()))?;
+        let earliest = self.queues.gates().min_by_key(|&(position, ..)| position);
+        let (_, check::Lane { context, queue }, gate) = earliest.ok_or(Stop::Pending(self.queues.now()))?;
+        // The callback may tell any thread that its stream has come this far.
+        self.note_wait(context, Work::Queue(queue));
         self.deliver_output();
         Ok(Reply::Gate { gate, failure: self.failures.get(&context).copied() })
     }
@@ -318,6 +362,8 @@ impl<'a> Server<'a> {
     fn reset(&mut self, caller: Caller) -> Answer {
         self.after(Caller { horizon: self.queues.now(), ..caller }, Work::Context)?;
         self.deliver_output();
+        self.note_wait(caller.context, Work::Context);
+        self.report_leaks(Some(caller.context));
         self.failures.remove(&caller.context);
         let (origin, programs) = (self.origin(caller), self.client.programs.of_context(caller.context));
         for object in self.memory.live_objects() {

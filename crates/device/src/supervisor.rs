@@ -3,11 +3,23 @@
 use check::{Finding, Host};
 use engine::{Grid, Memory, Outcome};
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Config {
     pub engine: engine::Options,
     /// Whether [`Supervisor::call`] hears of each API call.
     pub log_calls: bool,
+    /// Whether an allocation that is never freed is a finding.
+    pub leak_check: bool,
+    pub settings: protocol::Settings,
+}
+
+/// The client's thread that is using the device.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct HostThread {
+    pub process: i32,
+    pub thread: i32,
+    /// The id of the launch that it waits in.
+    pub launch: Option<u64>,
 }
 
 /// Runs the device's grids and hears what it has to say. The device prints nothing itself.
@@ -30,4 +42,7 @@ pub trait Supervisor {
 
     /// One API call with its arguments and result, as a line without its newline.
     fn call(&mut self, _line: &str) {}
+
+    /// Who makes the requests from now on. Only a client under a debugger says.
+    fn caller(&mut self, _thread: Option<HostThread>) {}
 }

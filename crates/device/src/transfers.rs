@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use check::Finding;
 use engine::{Access, Address, Miss, ObjectKind, Problem};
-use protocol::{Extent, Refusal, Region, Reply, Transfer, Work};
+use protocol::{ContextId, Extent, Refusal, Region, Reply, Transfer, Work};
 
 use crate::queues::Task;
 use crate::server::{Answer, Caller, Server, Stop};
@@ -30,16 +30,36 @@ enum Place {
 
 impl Server<'_> {
     pub fn copy(&mut self, caller: Caller, transfer: Transfer, from: Region) -> Answer {
-        let Transfer { queue, to, extent, blocking } = transfer;
+        let (Transfer { queue, to, extent, blocking }, site) = (transfer, self.writing_site(caller)?);
         let source = self.place(caller, from, extent, Access::Read)?;
         let target = self.place(caller, to, extent, Access::Write)?;
-        if target == Place::Client || (blocking && (source, target) != (Place::Device, Place::Device)) {
+        let waits =
+            target == Place::Client || (blocking && (source, target) != (Place::Device, Place::Device));
+        if waits {
             self.transfer_turn(caller, transfer)?;
         }
+        let answer = self.copy_between(caller, transfer, from, (source, target), site);
+        if waits {
+            self.note_implied_wait(caller.context, Work::Queue(queue));
+        }
+        answer
+    }
+
+    fn copy_between(
+        &mut self,
+        caller: Caller,
+        transfer: Transfer,
+        from: Region,
+        places: (Place, Place),
+        site: Option<u64>,
+    ) -> Answer {
+        let Transfer { queue, to, extent, .. } = transfer;
         let width = extent.width as usize;
-        match (source, target) {
+        match places {
             (Place::Client, Place::Client) => Ok(Reply::CopyYourself),
             (_, Place::Client) => {
+                let watched = self.before_transfer(caller.context, transfer, [Some(from), None], site);
+                self.after_transfer(watched);
                 self.respond(Ok(Reply::TakeRows))?;
                 let bytes = self.memory.bytes(Address(from.address), from.span(extent))?;
                 from.rows(extent)
@@ -49,19 +69,22 @@ impl Server<'_> {
             (Place::Client, _) => {
                 self.respond(Ok(Reply::SendRows))?;
                 if self.is_turn_of(caller, queue) {
+                    let watched = self.before_transfer(caller.context, transfer, [None, Some(to)], site);
                     let bytes = self.memory.bytes_mut(Address(to.address), to.span(extent))?;
                     to.rows(extent)
                         .try_for_each(|row| self.channel.read_exact(&mut bytes[row as usize..][..width]))?;
+                    self.note_written(transfer, site);
+                    self.after_transfer(watched);
                 } else {
                     let mut rows = Vec::new();
                     self.channel.receive_bytes(extent.width * extent.height * extent.depth, &mut rows)?;
-                    self.submit(caller, transfer, Source::Staged(rows));
+                    self.submit(caller, transfer, Source::Staged(rows), site);
                 }
                 // The client may look at shared memory once this comes.
                 Ok(Reply::Done)
             }
             _ => {
-                self.submit(caller, transfer, Source::Memory(from));
+                self.submit(caller, transfer, Source::Memory(from), site);
                 Ok(Reply::Done)
             }
         }
@@ -71,12 +94,30 @@ impl Server<'_> {
         if !transfer.extent.width.is_multiple_of(pattern.len() as u64) {
             return Err(Refusal::InvalidValue.into());
         }
-        let to = Region { on_device: true, ..transfer.to };
-        if self.place(caller, to, transfer.extent, Access::Write)? == Place::Both && transfer.blocking {
+        let (to, site) = (Region { on_device: true, ..transfer.to }, self.writing_site(caller)?);
+        let waits =
+            self.place(caller, to, transfer.extent, Access::Write)? == Place::Both && transfer.blocking;
+        if waits {
             self.transfer_turn(caller, transfer)?;
         }
-        self.submit(caller, transfer, Source::Pattern(pattern));
+        self.submit(caller, transfer, Source::Pattern(pattern), site);
+        if waits {
+            self.note_implied_wait(caller.context, Work::Queue(transfer.queue));
+        }
         Ok(Reply::Done)
+    }
+
+    /// A debugger can be asked which call wrote a value, so it needs the site of each. So does a race.
+    fn writing_site(&self, caller: Caller) -> Result<Option<u64>, Stop> {
+        let is_needed = self.config.settings.debug || self.watches_transfer();
+        is_needed.then(|| caller.site.ok_or(Stop::WhoCalls)).transpose()
+    }
+
+    fn note_written(&mut self, Transfer { to, extent, .. }: Transfer, site: Option<u64>) {
+        let Some(site) = site.filter(|_| self.config.settings.debug) else { return };
+        for row in to.rows(extent) {
+            self.memory.note_host_write(Address(to.address + row), extent.width, site);
+        }
     }
 
     fn transfer_turn(&mut self, caller: Caller, transfer: Transfer) -> Result<(), Stop> {
@@ -87,11 +128,11 @@ impl Server<'_> {
         self.after(caller, Work::Queue(transfer.queue))
     }
 
-    fn submit(&mut self, caller: Caller, transfer: Transfer, source: Source) {
+    fn submit(&mut self, caller: Caller, transfer: Transfer, source: Source, site: Option<u64>) {
         if self.is_turn_of(caller, transfer.queue) {
-            self.run_transfer(transfer, &source);
+            self.run_transfer(caller.context, transfer, &source, site);
         } else {
-            self.queues.push(caller.context, transfer.queue, Task::Transfer(transfer, source));
+            self.queues.push(caller.context, transfer.queue, Task::Transfer(transfer, source, site));
         }
     }
 
@@ -119,6 +160,7 @@ impl Server<'_> {
             _ => Miss { problem: Problem::Unmapped, object: None },
         };
         self.bad_access(caller.site.ok_or(Stop::WhoCalls)?, access, address, span, &miss);
+        self.explained.extend(caller.site);
         Err(Refusal::InvalidValue.into())
     }
 
@@ -129,7 +171,14 @@ impl Server<'_> {
     }
 
     /// Both ends were good when the transfer was queued, but another queue may have freed one since.
-    pub fn run_transfer(&mut self, Transfer { to, extent, .. }: Transfer, source: &Source) {
+    pub fn run_transfer(
+        &mut self,
+        context: ContextId,
+        transfer: Transfer,
+        source: &Source,
+        site: Option<u64>,
+    ) {
+        let Transfer { to, extent, .. } = transfer;
         let from = if let Source::Memory(from) = source { Some((*from, Access::Read)) } else { None };
         for (region, access) in from.into_iter().chain([(to, Access::Write)]) {
             let span = region.span(extent);
@@ -137,6 +186,7 @@ impl Server<'_> {
                 return self.bad_access(self.unknown_site, access, region.address, span, &miss);
             }
         }
+        let watched = self.before_transfer(context, transfer, [from.map(|(from, _)| from), Some(to)], site);
         for (index, row) in to.rows(extent).enumerate() {
             let target = Address(to.address + row);
             let written = match source {
@@ -156,6 +206,8 @@ impl Server<'_> {
                 return self.bad_access(self.unknown_site, Access::Write, target.0, extent.width, &miss);
             }
         }
+        self.note_written(transfer, site);
+        self.after_transfer(watched);
     }
 }
 

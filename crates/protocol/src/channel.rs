@@ -157,9 +157,9 @@ mod tests {
 
     fn pair() -> (Channel, Channel) {
         let (near, far) = UnixStream::pair().unwrap();
-        let (device, _) = accept(near, Greeting { log_calls: true }).unwrap();
+        let (device, _) = accept(near, Greeting { log_calls: true, report_errors: false }).unwrap();
         let (client, _, greeting) = connect(far).unwrap();
-        assert!(greeting.log_calls);
+        assert!(greeting.log_calls && !greeting.report_errors);
         (client, device)
     }
 

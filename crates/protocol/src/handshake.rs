@@ -25,6 +25,8 @@ pub const MEMORY_NAME: &str = "warpstep-memory";
 pub struct Greeting {
     /// Whether the client should send [`crate::Request::Log`].
     pub log_calls: bool,
+    /// Whether it should send [`crate::Request::CallFailed`].
+    pub report_errors: bool,
 }
 
 /// The device's half.
@@ -39,7 +41,8 @@ pub fn accept(socket: UnixStream, greeting: Greeting) -> io::Result<(Channel, Fi
     let mut control = SendAncillaryBuffer::new(&mut space);
     let files = [file.as_fd()];
     control.push(SendAncillaryMessage::ScmRights(&files));
-    let (version, flags) = (VERSION.to_le_bytes(), [u8::from(greeting.log_calls)]);
+    let (version, flags) =
+        (VERSION.to_le_bytes(), [greeting.log_calls, greeting.report_errors].map(u8::from));
     let parts = [IoSlice::new(&version), IoSlice::new(&flags)];
     retry_on_intr(|| sendmsg(&socket, &parts, &mut control, SendFlags::NOSIGNAL))?;
     Ok((Channel::new(rings, socket), file))
@@ -49,7 +52,7 @@ pub fn accept(socket: UnixStream, greeting: Greeting) -> io::Result<(Channel, Fi
 pub fn connect(socket: UnixStream) -> io::Result<(Channel, File, Greeting)> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    let (mut version, mut flags) = ([0; 4], [0]);
+    let (mut version, mut flags) = ([0; 4], [0; 2]);
     let mut parts = [IoSliceMut::new(&mut version), IoSliceMut::new(&mut flags)];
     retry_on_intr(|| recvmsg(&socket, &mut parts, &mut control, RecvFlags::CMSG_CLOEXEC))?;
     let file = control.drain().find_map(|message| match message {
@@ -62,5 +65,9 @@ pub fn connect(socket: UnixStream) -> io::Result<(Channel, File, Greeting)> {
         return Err(io::Error::other(format!("the device speaks version {version}, not {VERSION}")));
     }
     let rings = Rings::map(&file, End::Client)?;
-    Ok((Channel::new(rings, socket), file, Greeting { log_calls: flags[0] != 0 }))
+    Ok((
+        Channel::new(rings, socket),
+        file,
+        Greeting { log_calls: flags[0] != 0, report_errors: flags[1] != 0 },
+    ))
 }

@@ -8,6 +8,7 @@
 mod channel;
 mod handshake;
 mod maps;
+mod notice;
 mod range;
 mod region;
 mod reply;
@@ -18,6 +19,7 @@ mod settings;
 pub use channel::Channel;
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};
+pub use notice::{NOTICE_VARIABLE, Notice};
 pub use range::*;
 pub use region::{Extent, Region};
 pub use reply::*;

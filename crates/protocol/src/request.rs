@@ -203,6 +203,28 @@ pub enum Request {
     NextGate,
     OpenGate(GateId),
 
+    /// For a debugger: the thread that makes the next requests, and whether it waits in a launch.
+    Caller {
+        thread: i32,
+        launches: bool,
+    },
+    /// Allocates device memory whose pages the client maps too, for a host debugger to read.
+    AllocateInspectable {
+        size: u64,
+    },
+
+    /// The call at the message's site has returned an error that is no mere answer.
+    CallFailed {
+        error: String,
+        arguments: String,
+    },
+    /// From now on the client has queues that nothing need order.
+    MoreQueues,
+    /// This context's copies and frees promise the program nothing about other work, as in OpenCL.
+    WaitsAreExplicit,
+    /// The process is ending of its own accord.
+    Exiting,
+
     /// Waits for the work.
     Finish(Work),
     /// Takes the output of whatever could run, in any context.
@@ -217,6 +239,10 @@ impl Request {
         !matches!(
             self,
             Log(_)
+                | Caller { .. }
+                | MoreQueues
+                | WaitsAreExplicit
+                | Exiting
                 | Launch(_)
                 | Record { .. }
                 | AwaitEvent { .. }

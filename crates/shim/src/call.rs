@@ -1,16 +1,15 @@
 //! One API call: its context, its requests to the device, its last error and its line in the log.
 
 use std::cell::{Cell, RefCell};
-use std::fmt::Write;
 use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use protocol::{ContextId, Message, Reply, Request};
 
-use crate::call_site;
 use crate::errors::{self, Error, Result};
 use crate::ffi::{Dim3, Handle, Show};
 use crate::state::{self, Locked, PRIMARY};
+use crate::{answers, call_site};
 
 /// What a thread keeps between calls. It has no destructor, so calls from other destructors still work.
 pub struct Thread {
@@ -104,7 +103,17 @@ impl Call {
         {
             THREAD.with(|thread| thread.last_error.set(Some(error)));
         }
-        self.log(result, arguments)
+        let code = self.log(result, arguments);
+        if let Err(error) = result
+            && !answers::is_cuda_answer(self.name(), error)
+            && let mut state = state::lock()
+            && state.reports_errors()
+        {
+            let [name, text] = [errors::name, errors::text]
+                .map(|words| words(code, self.is_runtime()).unwrap_or_default().to_string_lossy());
+            state.report_error(self.name(), format!("{name} ({text})"), list(arguments, false));
+        }
+        code
     }
 
     /// Returns the status code.
@@ -112,12 +121,7 @@ impl Call {
         let code = result.map_or_else(|error| error as u32, |()| 0);
         let mut state = state::lock();
         if state.logs_calls() {
-            let mut line = format!("{}(", self.name());
-            for (index, (name, value)) in arguments.iter().enumerate() {
-                let (comma, name) = (if index > 0 { ", " } else { "" }, name.trim_start_matches('_'));
-                let _ =
-                    write!(line, "{comma}{name}={}", std::fmt::from_fn(|f| value.show(f, result.is_ok())));
-            }
+            let line = format!("{}({}", self.name(), list(arguments, result.is_ok()));
             let status = errors::name(code, self.is_runtime()).unwrap_or_default().to_string_lossy();
             state.post(PRIMARY, Request::Log(format!("{line}) = {status}")));
         }
@@ -154,7 +158,13 @@ impl Call {
         use Request::*;
         let keeps_site = matches!(
             request,
-            Allocate { .. } | Register { .. } | Free { .. } | FreeInOrder { .. } | Unload(_) | Reset
+            Allocate { .. }
+                | AllocateInspectable { .. }
+                | Register { .. }
+                | Free { .. }
+                | FreeInOrder { .. }
+                | Unload(_)
+                | Reset
         );
         let site = keeps_site.then(|| call_site::capture(self.name()));
         Message { site, ..Message::new(ContextId(context.0), request) }
@@ -182,6 +192,14 @@ impl Call {
         state::lock().note_once(format!("{}{detail} is not supported", self.name()));
         Err(Error::NotSupported)
     }
+}
+
+/// A call's arguments, with their names.
+pub fn list(arguments: &[(&str, &dyn Show)], worked: bool) -> String {
+    let show = |(name, value): &(&str, &dyn Show)| {
+        format!("{}={}", name.trim_start_matches('_'), std::fmt::from_fn(|f| value.show(f, worked)))
+    };
+    arguments.iter().map(show).collect::<Vec<_>>().join(", ")
 }
 
 /// Takes apart the reply that a request always gets.

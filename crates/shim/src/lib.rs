@@ -4,9 +4,11 @@
 //! It runs no kernels. A panic ends the process, so nothing unwinds into C. A process that calls no CUDA
 //! function never connects to the device.
 
+mod answers;
 mod api;
 mod call;
 mod call_site;
+mod debugged;
 mod error_names;
 mod errors;
 mod ffi;

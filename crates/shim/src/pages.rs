@@ -97,6 +97,19 @@ impl State {
         }
     }
 
+    /// Maps device memory with no access at all: host code still faults on it, but `ptrace` reads through.
+    pub fn map_for_debugger(&mut self, pages: Pages) {
+        let (at, len) = (host_memory(pages.address).cast(), pages.len as usize);
+        if let Ok(start) = map(at, len, Some((self.shared_file(), pages.offset))) {
+            self.inspectable.insert(pages.address);
+            // SAFETY: these are the pages just mapped, which nothing uses.
+            unsafe {
+                libc::mprotect(start, len, libc::PROT_NONE);
+                libc::madvise(start, len, libc::MADV_DONTFORK);
+            }
+        }
+    }
+
     pub fn lend(&mut self, address: u64, size: u64, pages: Pages) {
         self.mirror_offset = pages.offset - pages.address;
         self.registered.insert(address, size);
@@ -107,6 +120,9 @@ impl State {
     pub fn release_pages(&mut self, released: Vec<(MemoryKind, Pages)>, base: Option<u64>) {
         for (kind, pages) in released {
             let mut range = pages.address..pages.address + pages.len;
+            if kind == MemoryKind::Device && !self.inspectable.remove(&pages.address) {
+                continue;
+            }
             if kind != MemoryKind::Registered {
                 // SAFETY: `map_pages` made this mapping, and the program has freed it.
                 unsafe { libc::munmap(host_memory(range.start).cast(), pages.len as usize) };

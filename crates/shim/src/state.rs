@@ -41,13 +41,17 @@ pub struct State {
     pub registered: BTreeMap<u64, u64>,
     /// The shared file's offset of a registered page, less its address.
     pub mirror_offset: u64,
+    /// The device allocations that are mapped here for a debugger.
+    pub inspectable: BTreeSet<u64>,
+    /// What the device was last told by `introduce`.
+    pub caller: Option<(i32, bool)>,
     notes: BTreeSet<String>,
 }
 
 struct Link {
     channel: Channel,
     memory: File,
-    logs_calls: bool,
+    greeting: protocol::Greeting,
 }
 
 pub struct Locked(MutexGuard<'static, State>);
@@ -91,7 +95,7 @@ fn connect() -> io::Result<Link> {
         return Err(io::Error::other("it belongs to another user"));
     }
     let (channel, memory, greeting) = protocol::connect(socket)?;
-    Ok(Link { channel, memory, logs_calls: greeting.log_calls })
+    Ok(Link { channel, memory, greeting })
 }
 
 /// No call can be answered without the device, and an error code would pass for the program's own fault.
@@ -112,7 +116,11 @@ impl State {
     }
 
     pub fn logs_calls(&mut self) -> bool {
-        self.link().logs_calls
+        self.link().greeting.log_calls
+    }
+
+    pub fn reports_errors(&mut self) -> bool {
+        self.link().greeting.report_errors
     }
 
     pub fn channel(&mut self) -> &mut Channel {
@@ -134,7 +142,14 @@ impl State {
     }
 
     pub fn post_from(&mut self, site: Option<protocol::CallSite>, context: Handle, request: Request) {
+        let is_launch = matches!(request, Request::Launch(_));
+        if is_launch {
+            self.introduce(true);
+        }
         connected(self.channel().send(&Message { site, ..Message::new(ContextId(context.0), request) }));
+        if is_launch {
+            self.await_launch();
+        }
     }
 
     /// One round trip, for a request that never has to wait.
@@ -143,6 +158,7 @@ impl State {
     }
 
     pub fn exchange(&mut self, message: &Message, payload: &[&[u8]]) -> std::result::Result<Reply, Refusal> {
+        self.introduce(false);
         let channel = self.channel();
         connected(channel.send(message));
         payload.iter().for_each(|bytes| connected(channel.write_all(bytes)));

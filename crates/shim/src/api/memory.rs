@@ -17,9 +17,17 @@ fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: 
     if size == 0 {
         return require(call.is_runtime() || call.is_async() || kind == Pinned);
     }
-    let (mut state, reply) = call.ask(state, context, Request::Allocate { kind, size, tag })?;
+    let request = match kind {
+        Device if crate::debugged::is_on() => Request::AllocateInspectable { size },
+        _ => Request::Allocate { kind, size, tag },
+    };
+    let (mut state, reply) = call.ask(state, context, request)?;
     let (address, pages) = expect_reply!(reply, Reply::Allocated { address, pages } => (address, pages));
-    pages.into_iter().for_each(|pages| state.map_pages(pages));
+    match pages {
+        Some(pages) if kind == Device => state.map_for_debugger(pages),
+        Some(pages) => state.map_pages(pages),
+        None => {}
+    }
     result.set(Handle(address))
 }
 
@@ -125,6 +133,8 @@ api! {
         if pointer == Pointer::NULL {
             return Ok(());
         }
-        call.ask(state, context, Request::FreeInOrder { queue, address: pointer.0 }).map(drop)
+        let (mut state, reply) = call.ask(state, context, Request::FreeInOrder { queue, address: pointer.0 })?;
+        state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), None);
+        Ok(())
     }
 }

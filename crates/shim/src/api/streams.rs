@@ -37,7 +37,11 @@ impl Call {
             thread.number.update(|number| if number == 0 { fresh } else { number });
             thread.number.get()
         });
-        let id = *state.context(context)?.thread_queues.entry(number).or_insert(QueueId(fresh));
+        let queues = &mut state.context(context)?.thread_queues;
+        let id = *queues.entry(number).or_insert(QueueId(fresh));
+        if id == QueueId(fresh) && queues.len() > 1 {
+            state.post(context, Request::MoreQueues);
+        }
         Ok((state, context, Queue { id, order: Order::Shared }))
     }
 
@@ -63,6 +67,7 @@ fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Result 
     result.set(stream)?;
     let priority = priority.clamp(*PRIORITIES.start(), *PRIORITIES.end());
     state.streams.insert(stream, Stream { context, flags, priority });
+    state.post(context, Request::MoreQueues);
     Ok(())
 }
 

@@ -1,0 +1,51 @@
+//! Calls that failed and allocations that leaked, less those that only follow from another finding.
+
+use check::Finding;
+use engine::{Object, ObjectKind, Origin};
+use protocol::{ContextId, MemoryKind};
+
+use crate::server::{Caller, Server};
+
+impl Server<'_> {
+    pub fn report(&mut self, findings: Vec<Finding>) {
+        if !findings.is_empty() {
+            self.supervisor.findings(findings);
+        }
+    }
+
+    pub fn api_error(&mut self, caller: Caller, error: &str, arguments: &str) {
+        let Some(site) = caller.site else { return };
+        // After a kernel's fault every call fails.
+        if !self.explained.remove(&site) && self.failures.is_empty() {
+            self.report(vec![Finding::from_api_error(
+                self.client.call(site),
+                error,
+                arguments,
+                &self.client,
+            )]);
+        }
+    }
+
+    /// What one context still owns, or all of them. One that has failed could free nothing.
+    pub fn report_leaks(&mut self, context: Option<ContextId>) {
+        if !self.config.leak_check {
+            return;
+        }
+        let owner = |object: &Object| match (object.kind, &object.allocated) {
+            (ObjectKind::Heap, &Origin::Device { program, .. }) => self.client.programs.context_of(program),
+            _ => {
+                let record = self.allocations.get(&object.base.0)?;
+                (record.kind != MemoryKind::Registered).then_some(record.context)
+            }
+        };
+        let mut leaked = self.memory.live_objects();
+        leaked.retain(|object| {
+            owner(object).is_some_and(|it| context.is_none_or(|only| only == it) && self.healthy(it).is_ok())
+        });
+        leaked.sort_by_key(|object| match object.allocated {
+            Origin::Host(site) => (site, object.base),
+            _ => (u64::MAX, object.base),
+        });
+        self.report(Finding::from_leaks(&leaked, &self.client));
+    }
+}

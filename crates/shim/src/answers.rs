@@ -1,0 +1,47 @@
+//! Which errors are findings. The others are answers: a program gets them by asking a fair question.
+
+use opencl_sys::*;
+use protocol::{ContextId, Message, Request};
+
+use crate::call_site;
+use crate::errors::Error;
+use crate::state::{PRIMARY, State};
+
+/// A call that asks whether a name, an attribute or a context exists, or what a pointer is, or that we lack.
+pub fn is_cuda_answer(function: &str, error: Error) -> bool {
+    let is_any = |starts: &[&str]| starts.iter().any(|start| function.starts_with(start));
+    match error {
+        Error::NotReady | Error::NotSupported | Error::UnsupportedLimit | Error::NotFound => true,
+        Error::NotInitialized | Error::InvalidContext => {
+            is_any(&["cuCtxGet", "cuDeviceGetCount", "cuPointerGet", "cuDevicePrimaryCtxGetState"])
+        }
+        Error::InvalidValue => is_any(&[
+            "cuPointerGet",
+            "cuMemHostGetFlags",
+            "cudaHostGetFlags",
+            "cuDeviceGetAttribute",
+            "cudaDeviceGetAttribute",
+            "cuGetError",
+        ]),
+        _ => false,
+    }
+}
+
+pub fn is_opencl_answer(function: &str, status: i32) -> bool {
+    match status {
+        CL_DEVICE_NOT_FOUND
+        | CL_PROFILING_INFO_NOT_AVAILABLE
+        | CL_KERNEL_ARG_INFO_NOT_AVAILABLE
+        | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => true,
+        CL_INVALID_VALUE => matches!(function, "clGetPlatformInfo" | "clGetDeviceInfo"),
+        _ => false,
+    }
+}
+
+impl State {
+    /// It waits for the device, so that a debugger stops in this call.
+    pub fn report_error(&mut self, function: &str, error: String, arguments: String) {
+        let message = Message::new(ContextId(PRIMARY.0), Request::CallFailed { error, arguments });
+        let _ = self.exchange(&Message { site: Some(call_site::capture(function)), ..message }, &[]);
+    }
+}
