@@ -38,6 +38,11 @@ pub fn routine(to: Number, from: Number, modes: Modes, isa: Isa) -> Routine {
                 if a.is_nan() { 0 } else { low_word(if at_least > max { max } else { at_least }) }
             })
         }
+        (S32 | U32, DOUBLE) if modes.rounding == Rounding::TowardZero => {
+            let (min, max) = range(32, to == S32);
+            let (min, max) = (min as f64, max as f64);
+            vector!(isa, |a: f64| if a.is_nan() { 1 << 31 } else { low_word(a.trunc().max(min).min(max)) })
+        }
         _ if is_wide(to) => scalar!(|a: u64| convert(a, to, from, modes)),
         _ => scalar!(|a: u64| convert(a, to, from, modes) as u32),
     }
@@ -112,10 +117,16 @@ pub fn round_to_whole(format: Format, modes: Modes, isa: Isa) -> Routine {
         let modes = modes_for(format, modes);
         rounded(whole(to_double(a, format, modes.flush), modes.rounding), format, modes)
     };
+    let unclamped = modes.clamp == Clamp::None;
     match (format, modes.rounding) {
         (Format::Single, Rounding::NearestEven) => single!(round_ties_even),
         (Format::Single, Rounding::TowardZero) => single!(trunc),
         (Format::Single, Rounding::Down) => single!(floor),
+        (Format::Single, Rounding::Up) => single!(ceil),
+        (Format::Double, Rounding::NearestEven) if unclamped => vector!(isa, |a: f64| a.round_ties_even()),
+        (Format::Double, Rounding::TowardZero) if unclamped => vector!(isa, |a: f64| a.trunc()),
+        (Format::Double, Rounding::Down) if unclamped => vector!(isa, |a: f64| a.floor()),
+        (Format::Double, Rounding::Up) if unclamped => vector!(isa, |a: f64| a.ceil()),
         (Format::Double, _) => scalar!(|a: u64| general(a)),
         _ => scalar!(|a: u64| general(a) as u32),
     }
