@@ -3,6 +3,7 @@
 mod debugging;
 mod demo;
 mod extension;
+mod scaling;
 mod startup;
 mod throughput;
 
@@ -21,7 +22,11 @@ const TEST_PACKAGES: &[Package] = &[
         name: "gcc-12-offload-nvptx",
         probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"],
     },
+    Package { name: "gdb", probe: &["gdb", "--version"] },
+    Package { name: "lldb-22", probe: &["lldb-dap-22", "--help"] },
     packages::OPENCL,
+    Package { name: "chromium", probe: &["chromium", "--version"] },
+    Package { name: "lcov", probe: &["genhtml", "--version"] },
     Package { name: "clinfo", probe: &["clinfo", "--version"] },
 ];
 
@@ -38,7 +43,7 @@ enum Task {
     },
     /// Package the VS Code extension as a .vsix
     Vsix,
-    /// Measure start-up cost, the debugger, and throughput against PoCL, Intel's CPU runtime and Oclgrind
+    /// Measure start-up cost, the checker's memory, the debugger, and throughput against PoCL, Intel's CPU runtime and Oclgrind
     Bench {
         /// Run only this benchmark
         only: Option<Benchmark>,
@@ -52,6 +57,7 @@ enum Task {
 enum Benchmark {
     Startup,
     Throughput,
+    Scaling,
     Debugging,
 }
 
@@ -64,6 +70,7 @@ fn main() -> Result<()> {
         Task::Test { args } => {
             packages::require(TEST_PACKAGES)?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/dap"))?;
+            xtask::npm::install(&xtask::root().join("crates/warpstep/tests/reports"))?;
             xtask::run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
         }
         Task::Bench { only, warpstep } => {
@@ -71,8 +78,9 @@ fn main() -> Result<()> {
             let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
             let starts = !wanted(Benchmark::Startup) || startup::measure(&toolkit, &warpstep)?;
             let runs = !wanted(Benchmark::Throughput) || throughput::measure(&toolkit, &warpstep)?;
+            let scales = !wanted(Benchmark::Scaling) || scaling::measure(&toolkit, &warpstep)?;
             let debugs = !wanted(Benchmark::Debugging) || debugging::measure(&toolkit, &warpstep)?;
-            anyhow::ensure!(debugs && starts && runs, "a target was missed");
+            anyhow::ensure!(debugs && starts && runs && scales, "a target was missed");
             Ok(())
         }
     }

@@ -7,8 +7,13 @@ use engine::{CodePoint, LaneMask, Program, WarpView};
 
 use crate::expression::{self, Evaluator, Expression};
 use crate::frame::{locate, modules_of};
+use crate::message::{Logpoints, Message, Printer};
 use crate::scope::{Scope, Site};
-use crate::{CodeLocation, Error, Place, Result, Value};
+use crate::sieve::Sieve;
+use crate::{CodeLocation, Error, Place, Result, Watch};
+
+/// The number of the breakpoint that stops a kernel as it starts. The user never sees it.
+pub(crate) const AT_LAUNCH: u32 = u32::MAX;
 
 #[derive(Debug, Clone)]
 pub struct Breakpoint {
@@ -21,6 +26,12 @@ pub struct Breakpoint {
     pub is_enabled: bool,
     /// How many stops it has made in this run.
     pub hits: u64,
+    /// How many more of its stops are let pass.
+    pub ignore_count: u64,
+    /// With one it never stops, but prints this in each thread.
+    pub message: Option<Message>,
+    /// With one it is a watchpoint on the expression `written`, and has no place.
+    pub watch: Option<Watch>,
     /// Empty while it is pending.
     pub locations: Vec<CodeLocation>,
     place: Place,
@@ -32,6 +43,8 @@ pub struct Breakpoint {
 pub(crate) struct Breakpoints {
     by_number: BTreeMap<u32, Breakpoint>,
     last_number: u32,
+    pub last_stop: Vec<u32>,
+    pub printer: Option<Printer>,
 }
 
 impl Breakpoint {
@@ -43,6 +56,9 @@ impl Breakpoint {
             is_temporary: false,
             is_enabled: true,
             hits: 0,
+            ignore_count: 0,
+            message: None,
+            watch: None,
             locations: Vec::new(),
             place,
             sites: HashMap::new(),
@@ -54,9 +70,9 @@ impl Breakpoint {
         &mut self,
         condition: Option<String>,
         known: &[Vec<&DebugInfo>],
-        history: &[Value],
+        history: &crate::History,
     ) -> Result<()> {
-        for modules in known {
+        for modules in known.iter().filter(|_| self.watch.is_none()) {
             let sites = self.place.sites(modules)?;
             if let Some(text) = &condition {
                 // A template's instances differ, so one that accepts the condition is enough.
@@ -67,6 +83,10 @@ impl Breakpoint {
                 if let Some(first) = sites.first().filter(|_| !sites.iter().any(|site| check(site).is_ok())) {
                     check(first)?;
                 }
+            }
+            if let Some(message) = &self.message {
+                let check = |&site| message.check(&Scope { modules, site: Some(site), thread: None }, history);
+                sites.iter().map(check).reduce(|first, later| later.or(first)).transpose()?;
             }
             if !sites.is_empty() {
                 self.locations = sites.iter().filter_map(|&site| locate(modules, site)).collect();
@@ -91,7 +111,22 @@ impl Breakpoints {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Breakpoint> {
-        self.by_number.values()
+        self.by_number.range(..AT_LAUNCH).map(|(_, breakpoint)| breakpoint)
+    }
+
+    /// Stops once at the start of a kernel, or with none takes that back.
+    pub fn stop_in(&mut self, kernel: Option<&str>) {
+        self.by_number.remove(&AT_LAUNCH);
+        if let Some(name) = kernel {
+            let start = Breakpoint::new(name, Place::Function { file: None, name: name.to_owned() });
+            self.by_number.insert(AT_LAUNCH, Breakpoint { number: AT_LAUNCH, is_temporary: true, ..start });
+        }
+    }
+
+    /// Counts a hit of the breakpoint if that is one to ignore.
+    pub fn ignores(&mut self, number: u32) -> bool {
+        let ignoring = self.by_number.get_mut(&number).filter(|it| it.is_enabled && it.ignore_count > 0);
+        ignoring.map(|it| (it.hits, it.ignore_count) = (it.hits + 1, it.ignore_count - 1)).is_some()
     }
 
     pub fn get_mut(&mut self, number: u32) -> Result<&mut Breakpoint> {
@@ -105,6 +140,8 @@ impl Breakpoints {
     }
 
     pub fn start_run(&mut self) {
+        self.stop_in(None);
+        self.by_number.retain(|_, it| it.watch.as_ref().is_none_or(|watch| watch.owner.is_none()));
         for breakpoint in self.by_number.values_mut() {
             breakpoint.hits = 0;
             breakpoint.sites.clear();
@@ -115,11 +152,15 @@ impl Breakpoints {
     pub fn count_hit(&mut self, numbers: &[u32]) -> Option<Breakpoint> {
         let mut first = None;
         for number in numbers {
+            if self.ignores(*number) {
+                continue;
+            }
             let Some(breakpoint) = self.by_number.get_mut(number).filter(|breakpoint| breakpoint.is_enabled)
             else {
                 continue;
             };
             breakpoint.hits += 1;
+            self.last_stop.extend(Some(*number).filter(|&number| number != AT_LAUNCH));
             first.get_or_insert_with(|| breakpoint.clone());
             if breakpoint.is_temporary {
                 self.by_number.remove(number);
@@ -132,7 +173,8 @@ impl Breakpoints {
     pub fn arm(&mut self, program: &Program) -> Result<Armed> {
         let modules = modules_of(program);
         let mut armed = Armed::default();
-        for breakpoint in self.by_number.values_mut().filter(|breakpoint| breakpoint.is_enabled) {
+        armed.logpoints.printer.clone_from(&self.printer);
+        for breakpoint in self.by_number.values_mut().filter(|it| it.is_enabled && it.watch.is_none()) {
             let sites = match breakpoint.sites.entry(program.id()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
                 std::collections::hash_map::Entry::Vacant(free) => {
@@ -144,9 +186,14 @@ impl Breakpoints {
             }
             for &site in sites.iter() {
                 let scope = Scope { modules: &modules, site: Some(site), thread: None };
+                if let Some(message) = &breakpoint.message {
+                    armed.logpoints.add(site, message, breakpoint.condition.as_deref(), &scope);
+                    continue;
+                }
                 let condition = breakpoint.condition.as_ref().map(|text| expression::parse(text, &scope));
-                let trigger = Trigger { number: breakpoint.number, level: site.level, condition };
-                armed.0.entry(site.point).or_default().push(trigger);
+                let sieve = condition.iter().flatten().map(|parsed| Sieve::new(&modules, site, parsed)).next();
+                let trigger = Trigger { number: breakpoint.number, level: site.level, condition, sieve };
+                armed.triggers.entry(site.point).or_default().push(trigger);
             }
         }
         Ok(armed)
@@ -154,12 +201,16 @@ impl Breakpoints {
 }
 
 #[derive(Default)]
-pub(crate) struct Armed(HashMap<CodePoint, Vec<Trigger>>);
+pub(crate) struct Armed {
+    triggers: HashMap<CodePoint, Vec<Trigger>>,
+    pub logpoints: Logpoints,
+}
 
 struct Trigger {
     number: u32,
     level: usize,
     condition: Option<Result<Expression>>,
+    sieve: Option<Sieve>,
 }
 
 /// The lanes of one warp that stop at one breakpoint.
@@ -177,7 +228,7 @@ pub(crate) struct Hit {
 
 impl Armed {
     pub fn contains(&self, point: CodePoint) -> bool {
-        self.0.contains_key(&point)
+        self.triggers.contains_key(&point)
     }
 
     /// Tests the breakpoints at the warp's instruction in each of `lanes`.
@@ -186,10 +237,11 @@ impl Armed {
         modules: &[&DebugInfo],
         warp: &WarpView,
         lanes: LaneMask,
-        history: &[Value],
+        history: &crate::History,
     ) -> Vec<Hit> {
         let test = |trigger: &Trigger| {
             let site = Site { point: warp.at(), level: trigger.level };
+            let lanes = trigger.sieve.as_ref().map_or(lanes, |sieve| sieve.sift(modules, warp, lanes));
             let (mut stopping, mut error) =
                 (if trigger.condition.is_some() { LaneMask(0) } else { lanes }, None);
             for (lane, condition) in lanes.lanes().zip(trigger.condition.iter().cycle()) {
@@ -214,6 +266,6 @@ impl Armed {
                 error,
             })
         };
-        self.0.get(&warp.at()).into_iter().flatten().filter_map(test).collect()
+        self.triggers.get(&warp.at()).into_iter().flatten().filter_map(test).collect()
     }
 }

@@ -11,12 +11,13 @@ use engine::{
     ThreadState, ThreadView, Traps, WARP_SIZE, WarpView,
 };
 
-use crate::Value;
 use crate::breakpoints::{Armed, Hit};
 use crate::frame::modules_of;
 use crate::link::Loan;
 use crate::scope::{Scope, function_at};
 use crate::stepping::{Stepper, follows_barrier, is_return};
+use crate::watchpoints::{Alarm, Watchers};
+use crate::{SchedulerLocking, Value};
 
 const NO_LANES: LaneMask = LaneMask(0);
 
@@ -44,7 +45,7 @@ impl Thread {
         LaneMask(1 << self.lane())
     }
 
-    fn is_in(self, warp: &WarpView) -> bool {
+    pub fn is_in(self, warp: &WarpView) -> bool {
         (warp.block(), warp.warp()) == (self.block, self.warp())
     }
 }
@@ -69,6 +70,9 @@ pub(crate) struct Stride {
 pub(crate) struct Halt {
     /// In the order of their warps.
     pub hits: Vec<Hit>,
+    pub alarms: Vec<Alarm>,
+    /// The only warp that may run has exited, or waits for others.
+    pub is_locked_out: bool,
     /// Those not seen before.
     pub findings: Vec<(Thread, Finding)>,
     /// The stride has ended, at this level of inlining.
@@ -84,13 +88,15 @@ pub(crate) struct Halt {
 pub(crate) struct Runner<'a> {
     pub loan: &'a mut Loan,
     pub armed: &'a Armed,
-    pub history: &'a [Value],
+    pub history: &'a crate::History,
     pub seen: &'a mut Findings,
     pub interrupt: &'a AtomicBool,
+    pub watchers: Watchers,
+    pub locking: SchedulerLocking,
 }
 
 /// Bad accesses that would certainly fold into an earlier finding. This spares describing each.
-type KnownAccesses = HashSet<(Vec<CodePoint>, Problem, Option<Address>)>;
+pub(crate) type KnownAccesses = HashSet<(Vec<CodePoint>, Problem, Option<Address>)>;
 
 impl Stride {
     pub fn new(
@@ -155,7 +161,7 @@ impl Runner<'_> {
         let kernel = self.loan.grid.kernel().clone();
         let modules = modules_of(kernel.program());
         let (armed, history) = (self.armed, self.history);
-        let traps = kernel.traps(|point| armed.contains(point));
+        let traps = kernel.traps(|point| armed.contains(point) || armed.logpoints.contains(point));
         let (mut halt, mut known) = (Halt::default(), KnownAccesses::new());
         loop {
             let outcome = self.debug(Reach::Grid, &traps, |warp| {
@@ -175,11 +181,12 @@ impl Runner<'_> {
         let traps = kernel.traps(|_| true);
         let (mut halt, mut known) = (Halt::default(), KnownAccesses::new());
         loop {
-            let reach = stride.reach;
+            let (reach, locking) = (stride.reach, self.locking);
             let outcome = self.debug(reach, &traps, |warp| {
                 if !thread.is_in(warp) {
                     let stops = warp.block() == thread.block && stride.follow(&modules, warp);
-                    return if stops { warp.active() } else { NO_LANES };
+                    let tested = if locking.lets_others_stop() { warp.active() } else { NO_LANES };
+                    return if stops { warp.active() } else { halt.add(armed.test(&modules, warp, tested, history)) };
                 }
                 if !warp.active().contains(thread.lane()) {
                     if warp.thread(thread.lane()).state() != ThreadState::Exited {
@@ -199,6 +206,11 @@ impl Runner<'_> {
             halt.thread_exited = self.has_exited(thread) && !matches!(outcome, Outcome::Failed(_));
             match (outcome, reach) {
                 (Outcome::Finished | Outcome::Stalled, _) if halt.thread_exited => return halt,
+                (Outcome::Stalled, _) if locking == SchedulerLocking::On => {
+                    if self.is_waiting(thread) {
+                        return Halt { is_locked_out: true, ..halt };
+                    }
+                }
                 (Outcome::Stalled, Reach::Warp { .. }) => stride.reach = Reach::Block(thread.block),
                 (Outcome::Stalled, Reach::Block(_)) => stride.reach = Reach::Grid,
                 (outcome, _) => {
@@ -222,7 +234,7 @@ impl Runner<'_> {
         let mut has_breakpoints = false;
         let traps = kernel.traps(|point| {
             has_breakpoints |= armed.contains(point);
-            armed.contains(point) || Some(point) == fallback || is_return(&modules, point)
+            armed.contains(point) || armed.logpoints.contains(point) || Some(point) == fallback || is_return(&modules, point)
         });
         let mut halt = Halt::default();
         let outcome = self.debug(Reach::Block(thread.block), &traps, |warp| {
@@ -272,15 +284,22 @@ impl Runner<'_> {
                 .is_some_and(|view| view.state() == ThreadState::Exited)
     }
 
-    fn debug(&mut self, reach: Reach, traps: &Traps, mut stop: impl FnMut(&WarpView) -> LaneMask) -> Outcome {
+    pub fn debug(&mut self, reach: Reach, traps: &Traps, mut stop: impl FnMut(&WarpView) -> LaneMask) -> Outcome {
         if self.interrupt.load(std::sync::atomic::Ordering::Relaxed) {
             return Outcome::Interrupted;
         }
+        self.loan.grid.set_watches(self.watchers.for_engine());
+        let program = self.loan.grid.kernel().program().clone();
+        let modules = modules_of(&program);
+        let mut stop = |warp: &WarpView| {
+            self.armed.logpoints.pass(warp, self.history);
+            self.watchers.test(&modules, warp, self.history) | stop(warp)
+        };
         self.loan.grid.debug(&mut self.loan.memory, reach, traps, &mut stop, self.interrupt)
     }
 
     /// Adds an outcome to `halt`, and says whether that now has a reason to stop.
-    fn settle(&mut self, outcome: Outcome, halt: &mut Halt, known: &mut KnownAccesses) -> bool {
+    pub fn settle(&mut self, outcome: Outcome, halt: &mut Halt, known: &mut KnownAccesses) -> bool {
         match outcome {
             Outcome::Stopped { block } => {
                 for fault in self.loan.grid.held(block).into_iter().filter_map(|held| held.fault) {
@@ -296,7 +315,8 @@ impl Runner<'_> {
             }
         }
         halt.hits.sort_by_key(|hit| (hit.block, hit.warp));
-        !halt.hits.is_empty() || !halt.findings.is_empty() || halt.interrupted || halt.outcome.is_some()
+        halt.alarms.append(&mut self.watchers.alarms);
+        !halt.hits.is_empty() || !halt.alarms.is_empty() || !halt.findings.is_empty() || halt.interrupted || halt.outcome.is_some()
     }
 
     fn note_fault(&mut self, fault: &Fault, halt: &mut Halt, known: &mut KnownAccesses) {
@@ -320,7 +340,7 @@ impl Runner<'_> {
 
 impl Halt {
     /// Records hits, and gives all their lanes.
-    fn add(&mut self, hits: Vec<Hit>) -> LaneMask {
+    pub fn add(&mut self, hits: Vec<Hit>) -> LaneMask {
         let lanes = LaneMask(hits.iter().fold(0, |lanes, hit| lanes | hit.lanes.0));
         self.hits.extend(hits);
         lanes

@@ -5,33 +5,59 @@
 //! and then takes turns at [`Debugger::wait`] and [`Debugger::resume`]. Kernels run on the client's thread,
 //! inside `wait`, one block after another, so a session can be repeated exactly.
 
+mod backstepping;
+mod backwards;
 mod breakpoints;
 mod control;
+mod doorbell;
+mod effects;
 mod expression;
 mod frame;
+mod host;
+mod history;
 mod inspect;
+mod language;
 mod launch;
 mod link;
+mod locking;
+mod machine;
+mod message;
+mod outline;
 mod place;
 mod scope;
+mod sieve;
 mod source;
 mod stepping;
+mod survey;
 mod value;
+mod watchpoints;
+mod writers;
 
 use std::cell::LazyCell;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
 pub use breakpoints::Breakpoint;
-pub use control::{Event, Focus, Motion, Reason};
+pub use control::{Event, Focus, LaunchStop, Motion, Reason};
 use debuginfo::DebugInfo;
+pub use doorbell::Doorbell;
 pub use frame::{CodeLocation, Frame};
+pub use host::{HostDebugger, HostFrame, HostValue, HostVariable, NO_HOST_LINES};
+use history::History;
 pub use inspect::Variable;
-pub use link::{Exit, Link};
+pub use language::Language;
+pub use link::{Exit, HostCall, Link};
+pub use locking::SchedulerLocking;
+pub use machine::{Disassembly, Instruction, Register};
+pub use message::Message;
+pub use outline::{Part, Shape};
 pub use place::{NO_LINES, Place};
 pub use scope::NO_VARIABLES;
-pub use source::{SourceLine, lines_of, read_source};
-pub use value::{Detail, Format, Style, Value};
+pub use source::{SourceLine, lines_of, read_source, set_source_folders, source_folders};
+pub use survey::{Activity, Rival, Span, Spans, Standing, Survey, ThreadGroup, fold};
+pub use value::{Detail, Format, Style, Value, definition};
+pub use watchpoints::{Touch, Watch, WatchKind};
+pub use writers::{Provenance, Writer};
 
 /// A message for the user, in GDB's words where it has some.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -60,8 +86,14 @@ pub struct Debugger {
     /// Those that have launched a kernel, which may have come from anywhere.
     programs: Vec<Arc<engine::Program>>,
     breakpoints: breakpoints::Breakpoints,
-    history: Vec<Value>,
+    history: History,
+    /// The user's choice, over that of the frame.
+    language: Option<Language>,
     interrupt: Arc<AtomicBool>,
+    doorbell: Doorbell,
+    launch_stop: LaunchStop,
+    locking: SchedulerLocking,
+    host: host::Host,
     run: Option<control::Run>,
 }
 
@@ -72,8 +104,13 @@ impl Debugger {
             executable: LazyCell::new(Box::new(Vec::new)),
             programs: Vec::new(),
             breakpoints: breakpoints::Breakpoints::default(),
-            history: Vec::new(),
+            history: History::default(),
+            language: None,
+            doorbell: Doorbell::new(interrupt.clone()),
+            launch_stop: LaunchStop::Never,
+            locking: SchedulerLocking::default(),
             interrupt,
+            host: host::Host::default(),
             run: None,
         }
     }
@@ -94,17 +131,19 @@ impl Debugger {
     /// Gives the breakpoint a number. If no known code is at its place it is pending, and waits for some.
     pub fn add_breakpoint(&mut self, mut breakpoint: Breakpoint) -> Result<&Breakpoint> {
         breakpoint.resolve(breakpoint.condition.clone(), &self.known_code(), &self.history)?;
-        Ok(self.breakpoints.add(breakpoint))
+        self.add_on_either_side(breakpoint)
     }
 
     /// Whether any known code is at the breakpoint's place.
     pub fn has_code_for(&self, breakpoint: &Breakpoint) -> Result<bool> {
-        Ok(!breakpoint.place().sites(&self.known_code().concat())?.is_empty())
+        let place = breakpoint.place();
+        Ok(!place.sites(&self.known_code().concat())?.is_empty() || self.has_host_code_at(place))
     }
 
     /// Why a breakpoint has no locations.
     pub fn why_pending(&self, breakpoint: &Breakpoint) -> String {
-        breakpoint.place().absence(&self.known_code().concat())
+        let place = breakpoint.place();
+        self.absence_on_host(place, place.absence(&self.known_code().concat()))
     }
 
     pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
@@ -119,6 +158,34 @@ impl Debugger {
         self.breakpoints.get_mut(number).map(|breakpoint| breakpoint.is_enabled = is_enabled)
     }
 
+    /// Lets the breakpoint's next `count` stops pass.
+    pub fn ignore_breakpoint(&mut self, number: u32, count: u64) -> Result<()> {
+        self.breakpoints.get_mut(number).map(|breakpoint| breakpoint.ignore_count = count)
+    }
+
+    /// The numbers of the breakpoints that made the last stop.
+    pub fn stopped_by(&self) -> &[u32] {
+        &self.breakpoints.last_stop
+    }
+
+    /// Says where the messages of breakpoints go. They come while [`Debugger::wait`] runs.
+    pub fn on_message(&mut self, printer: impl Fn(&str) + 'static) {
+        self.breakpoints.printer = Some(std::rc::Rc::new(printer));
+    }
+
+    pub fn break_on_launch(&mut self, when: LaunchStop) {
+        self.launch_stop = when;
+    }
+
+    pub fn doorbell(&self) -> Doorbell {
+        self.doorbell.clone()
+    }
+
+    /// Whether an interrupt has come. It is then forgotten.
+    pub fn take_interrupt(&self) -> bool {
+        self.interrupt.swap(false, std::sync::atomic::Ordering::Relaxed)
+    }
+
     pub fn set_condition(&mut self, number: u32, condition: Option<String>) -> Result<()> {
         let mut changed = self.breakpoints.get_mut(number)?.clone();
         changed.resolve(condition, &self.known_code(), &self.history)?;
@@ -127,6 +194,10 @@ impl Debugger {
 
     /// The source line that a place names, whether or not it has code. A function's is its heading.
     pub fn find_line(&self, place: &Place) -> Result<SourceLine> {
+        self.find_device_line(place).or_else(|error| self.host_line(place).ok_or(error))
+    }
+
+    fn find_device_line(&self, place: &Place) -> Result<SourceLine> {
         let modules = self.known_code().concat();
         if modules.is_empty() {
             return Err(Error::new("No device code is loaded. Use the \"file\" or \"run\" command."));

@@ -6,6 +6,7 @@
 use std::sync::mpsc::{self, Receiver, Sender};
 
 use check::Finding;
+use device::HostThread;
 use engine::{Fault, Grid, Launch, Memory, Outcome};
 
 /// How the program ended.
@@ -17,12 +18,17 @@ pub enum Exit {
 
 /// One run's connection to a [`crate::Debugger`]. Once that run is over, what is sent is dropped.
 #[derive(Clone)]
-pub struct Link(Sender<Message>);
+pub struct Link {
+    sender: Sender<Message>,
+    pub(crate) notice_socket: Option<String>,
+}
 
 pub(crate) enum Message {
     Launch(Box<Loan>),
     /// The device waits until the sender is dropped.
-    Findings(Vec<Finding>, Sender<()>),
+    Findings(Vec<Finding>, Option<HostThread>, Sender<()>),
+    /// With no notice, the host debugger has news.
+    Host(Option<crate::host::Tiding>),
     Note(String),
     Failure(String),
     Exited(Exit),
@@ -32,24 +38,37 @@ pub(crate) enum Message {
 pub(crate) struct Loan {
     pub grid: Grid,
     pub memory: Memory,
+    /// Whether the debugger may write what kernels print in place of the program.
+    pub shares_output: bool,
+    pub caller: Option<HostThread>,
     replies: Sender<Reply>,
 }
 
 enum Reply {
     /// Only the device knows the host lines that a finding names.
     Describe(Box<Fault>, Sender<Option<Finding>>),
+    Resolve(u64, Sender<HostCall>),
     Return(Box<Loan>, Outcome),
+}
+
+/// An API call that the program made.
+#[derive(Debug, Clone, Default)]
+pub struct HostCall {
+    pub function: String,
+    /// Innermost first, as [`check::Host::call_site`] gives them.
+    pub frames: Vec<debuginfo::SourceFrame>,
 }
 
 impl Link {
     pub(crate) fn new() -> (Link, Receiver<Message>) {
         let (sender, receiver) = mpsc::channel();
-        (Link(sender), receiver)
+        (Link { sender, notice_socket: None }, receiver)
     }
 
     /// For one call of [`device::serve`], whose engine must be in [`engine::Mode::Debug`].
-    pub fn supervisor(&self) -> impl device::Supervisor + use<> {
-        Lender { link: self.clone(), spare: None }
+    /// `shares_output` says whether that process's stdout is the same file as the debugger's.
+    pub fn supervisor(&self, shares_output: bool) -> impl device::Supervisor + use<> {
+        Lender { link: self.clone(), shares_output, caller: None, spare: None }
     }
 
     /// Call this once the program and all its devices have ended.
@@ -62,8 +81,20 @@ impl Link {
         self.send(Message::Failure(message.to_owned()));
     }
 
-    fn send(&self, message: Message) {
-        let _ = self.0.send(message);
+    /// Call this on the program's command before it is started.
+    pub fn prepare(&self, command: &mut std::process::Command) {
+        match &self.notice_socket {
+            Some(name) => command.env(protocol::NOTICE_VARIABLE, name),
+            None => command.env_remove(protocol::NOTICE_VARIABLE),
+        };
+    }
+
+    pub(crate) fn wake(&self) {
+        self.send(Message::Host(None));
+    }
+
+    pub(crate) fn send(&self, message: Message) {
+        let _ = self.sender.send(message);
     }
 }
 
@@ -75,6 +106,12 @@ impl Loan {
         answer.recv().ok()?
     }
 
+    /// The call behind one of the device's tokens.
+    pub fn host_call(&self, token: u64) -> HostCall {
+        let (sender, answer) = mpsc::channel();
+        self.replies.send(Reply::Resolve(token, sender)).ok().and_then(|()| answer.recv().ok()).unwrap_or_default()
+    }
+
     pub fn give_back(self: Box<Self>, outcome: Outcome) {
         let _ = self.replies.clone().send(Reply::Return(self, outcome));
     }
@@ -82,6 +119,8 @@ impl Loan {
 
 struct Lender {
     link: Link,
+    shares_output: bool,
+    caller: Option<HostThread>,
     /// Stands in for the device's memory while that is lent.
     spare: Option<Memory>,
 }
@@ -93,12 +132,18 @@ impl device::Supervisor for Lender {
         self.link.send(Message::Launch(Box::new(Loan {
             grid: std::mem::replace(grid, stand_in),
             memory: std::mem::replace(memory, self.spare.take().unwrap_or_else(|| Memory::new(0))),
+            shares_output: self.shares_output,
+            caller: self.caller,
             replies,
         })));
         for reply in received {
             match reply {
                 Reply::Describe(fault, answer) => {
                     drop(answer.send(Finding::from_fault(&fault, grid.kernel(), host)))
+                }
+                Reply::Resolve(token, answer) => {
+                    let function = host.call_name(token).to_owned();
+                    drop(answer.send(HostCall { function, frames: host.call_site(token) }))
                 }
                 Reply::Return(loan, outcome) => {
                     *grid = loan.grid;
@@ -112,8 +157,12 @@ impl device::Supervisor for Lender {
 
     fn findings(&mut self, findings: Vec<Finding>) {
         let (release, released) = mpsc::channel();
-        self.link.send(Message::Findings(findings, release));
+        self.link.send(Message::Findings(findings, self.caller, release));
         let _ = released.recv();
+    }
+
+    fn caller(&mut self, thread: Option<HostThread>) {
+        self.caller = thread;
     }
 
     fn failure(&mut self, message: &str) {

@@ -46,6 +46,10 @@ impl WarpView<'_> {
         Some(values)
     }
 
+    pub fn block_index(&self, axis: u8) -> u32 {
+        self.first.block.position.axis(axis)
+    }
+
     /// Each lane's `threadIdx` on one axis.
     pub fn thread_indices(&self, axis: u8) -> [u64; LANES] {
         let extent = self.first.launch().block;

@@ -15,7 +15,7 @@ const LONGEST_STRETCH: u64 = 1 << 19;
 /// One warp ran until the stretch had had `end` instructions.
 #[derive(Debug, Clone, Copy)]
 pub struct Turn {
-    warp: u8,
+    pub warp: u8,
     /// Whether it was stopped before an instruction, and did not give way of its own accord.
     was_cut: bool,
     end: u32,
@@ -33,6 +33,8 @@ pub struct Replay<'r, 'd> {
     pub debugging: Option<&'r mut Debugging<'d>>,
     /// Whether the block is in the debugger's scope. If not, only touches are shown.
     pub is_in_scope: bool,
+    /// Whether a warp is also shown where it was left to rest, before the debugger may have changed it.
+    pub shows_rests: bool,
 }
 
 pub enum ReplayEnd {
@@ -151,7 +153,8 @@ impl Block {
             self.data.trace.alarm = limit;
             if let Some(path) = self.resting(index) {
                 let tick = self.data.trace.now.tick;
-                let is_news = tick < limit && is_in_scope && *replay.shown & 1 << index == 0;
+                let is_news =
+                    (tick < limit || replay.shows_rests) && is_in_scope && *replay.shown & 1 << index == 0;
                 if let Some(debugging) =
                     debugging.as_mut().filter(|_| is_news || !self.data.trace.touches.is_empty())
                     && self.ask_resting(cx, index as u32, debugging)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::{Runner, ThreadView, WarpView};
-use crate::code::Step;
+use crate::code::{Pc, Step};
 use crate::ir::Transfer;
 use crate::memory::address::LocalAddress;
 use crate::memory::journal::{Journal, Store};
@@ -37,7 +37,8 @@ pub struct Watched {
 pub struct Touch {
     pub id: u32,
     pub access: Access,
-    pub at: CodePoint,
+    /// The instruction, then each call that led to it.
+    pub stack: Vec<CodePoint>,
     /// Just before the instruction.
     pub moment: Moment,
     /// Each lane, with its part of the watched bytes.
@@ -136,7 +137,8 @@ impl Runner<'_, '_> {
         trace.last_write = (trace.now.tick, trace.journal.stores.len());
         let first_thread = self.block.index.wrapping_mul(self.cx.launched.launch.block.count())
             + u64::from(self.warp.number * WARP_SIZE);
-        let mut next = 0;
+        let (mut next, mut stack) = (0, [Pc::MAX; _]);
+        stack.iter_mut().zip(self.warp.frames(self.path)).for_each(|(pc, frame)| *pc = frame.pc);
         for lane in self.path.lanes.lanes() {
             if lane < next {
                 continue;
@@ -154,7 +156,7 @@ impl Runner<'_, '_> {
             let mut record = |skipped: u64, count: u64| {
                 let (address, thread) =
                     (address.0.wrapping_add(skipped * size), first_thread + lane as u64 + skipped);
-                let store = Store { address, len: count * size, thread, pc: self.path.pc, size: size as u32 };
+                let store = Store { address, len: count * size, thread, stack, size: size as u32 };
                 trace.journal.record(self.cx.regions.find(self.cx.memory, Address(address)), store)
             };
             if !record(0, count as u64) {
@@ -188,9 +190,9 @@ impl Runner<'_, '_> {
             let thread = ThreadView { launched, memory, block: self.block, warp: self.warp, lane };
             if thread.read(watched.address, &mut before).is_ok() {
                 let now = self.block.trace.now;
-                let (at, moment) =
-                    (self.code.point(self.path.pc), Moment { tick: now.tick.saturating_sub(1), ..now });
-                touches.push(Touch { id: watched.id, access, at, moment, lanes, before });
+                let moment = Moment { tick: now.tick.saturating_sub(1), ..now };
+                let stack = self.warp.frames(self.path).map(|frame| self.code.point(frame.pc)).collect();
+                touches.push(Touch { id: watched.id, access, stack, moment, lanes, before });
             }
         }
         if !touches.is_empty() {
@@ -206,7 +208,7 @@ impl<'a> WarpView<'a> {
         &self.first.block.trace.touches
     }
 
-    /// In a replay, now. `None` if the warp is shown only for its touches, and does not go on yet.
+    /// In a replay, now. `None` if the warp is shown only for what it has just done, and does not go on yet.
     pub fn moment(&self) -> Option<Moment> {
         let trace = &self.first.block.trace;
         (trace.now.tick < trace.alarm).then_some(trace.now)

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::debug::Alone;
 use super::history::Cursor;
-use super::{Grid, Moment, Outcome};
+use super::{Grid, Moment, Outcome, Scope};
 use crate::exec::{Block, Context, Debugging, RegionCache, Replay, ReplayEnd, Trace};
 use crate::memory::journal::Journal;
 use crate::{LaneMask, Memory, Traps, WarpView};
@@ -37,17 +37,23 @@ impl Grid {
         Moment { stretch: history.forgotten + history.next() as u64, tick }
     }
 
+    /// Whether the block that moves next has been running, with no stop in between.
+    pub fn is_inside_stretch(&self) -> bool {
+        self.moment().tick > 0
+    }
+
     /// Whether the launch had a past before the history that it still has.
     pub fn has_forgotten(&self) -> bool {
         self.history.forgotten > 0
     }
 
     /// Goes back some way, and tells whether it could. `visit` sees that part of the past in forward
-    /// order, as `stop` would in [`Grid::debug`]. With a `block`, other blocks are passed unseen.
+    /// order, as `stop` would in [`Grid::debug`]. It is at most `most` instructions, unless nothing in
+    /// `scope` ran in it; then it is passed unseen.
     pub fn rewind(
         &mut self,
         memory: &mut Memory,
-        block: Option<u64>,
+        (scope, most): (Scope, u64),
         traps: &Traps,
         visit: &mut dyn FnMut(&WarpView<'_>),
     ) -> Result<bool, Diverged> {
@@ -57,18 +63,31 @@ impl Grid {
             None if self.history.next() == 0 => return Ok(false),
             None => {
                 self.undo(memory);
-                u64::MAX
+                self.history.stretches[self.history.next()].ticks + 1
             }
         };
-        let own = self.history.stretches[self.history.next()].block;
-        if own.is_some() && (block.is_none() || block == own) {
+        let stretch = &self.history.stretches[self.history.next()];
+        let is_in_scope = stretch.block.is_some_and(|own| match scope {
+            Scope::Grid => true,
+            Scope::Block(block) => block == own,
+            Scope::Warp { block, warp } => {
+                block == own && stretch.turns.iter().any(|turn| warp == turn.warp.into())
+            }
+        });
+        if is_in_scope {
             let stop = &mut |warp: &WarpView| {
                 visit(warp);
                 LaneMask::NONE
             };
+            let from = until.saturating_sub(most.max(2));
+            let skip = |grid: &mut Grid, memory: &mut Memory| {
+                (from > 0).then(|| grid.replay(memory, from, None, false)).transpose()
+            };
+            skip(self, memory)?;
             self.history.shown.1 = 0;
             self.replay(memory, until, Some(&mut Debugging::new(&traps.0, stop, None)), true)?;
             self.leave(memory);
+            skip(self, memory)?;
         }
         Ok(true)
     }
@@ -180,7 +199,9 @@ impl Grid {
         let watches = history.watches.clone().filter(|_| debugging.is_some());
         *block.trace() = Trace::new(now, watches, std::mem::take(&mut cursor.journal));
         let (turns, turn, shown) = (&stretch.turns[..], &mut cursor.turn, &mut history.shown.1);
-        let end = block.replay(cx, Replay { turns, turn, until, shown, debugging, is_in_scope });
+        // Only a rewind both asks and has a limit.
+        let shows_rests = until != u64::MAX;
+        let end = block.replay(cx, Replay { turns, turn, until, shown, debugging, is_in_scope, shows_rests });
         *block.log() = Default::default();
         let trace = std::mem::take(block.trace());
         (cursor.tick, cursor.journal) = (trace.now.tick, trace.journal);

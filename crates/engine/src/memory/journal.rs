@@ -6,6 +6,9 @@ use super::heap::HeapChange;
 use super::{Address, Memory, Region};
 use crate::code::Pc;
 
+/// An instruction and its nearest callers, padded with `Pc::MAX`: enough to get out of `atomicAdd`.
+pub(crate) type Calls = [Pc; 4];
+
 /// Neighbouring threads that wrote `size` bytes each, end to end.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Store {
@@ -13,7 +16,7 @@ pub(crate) struct Store {
     pub len: u64,
     /// The first one's linear index in the grid.
     pub thread: u64,
-    pub pc: Pc,
+    pub stack: Calls,
     pub size: u32,
 }
 

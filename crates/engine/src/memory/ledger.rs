@@ -9,7 +9,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 
 use rustc_hash::FxHashMap;
 
-use super::journal::Store;
+use super::journal::{Calls, Store};
 use super::{Address, Memory};
 use crate::code::Pc;
 use crate::{CodePoint, Dim3, Kernel, ThreadId};
@@ -22,12 +22,12 @@ const PAGE_BITS: u32 = 12;
 
 #[derive(Clone)]
 pub enum Writer {
-    /// `launch` is its `%gridid`.
+    /// `launch` is its `%gridid`. `stack` has the instruction, then the nearest few calls.
     Thread {
         launch: u64,
         kernel: Arc<Kernel>,
         thread: ThreadId,
-        at: CodePoint,
+        stack: Vec<CodePoint>,
     },
     /// The token given to [`Memory::note_host_write`].
     Host(u64),
@@ -59,7 +59,7 @@ pub(crate) struct Ledger {
     weight: usize,
     pages: FxHashMap<u64, Page>,
     /// With the upper half of the thread's index.
-    sites: Vec<(Author, Pc, u32)>,
+    sites: Vec<(Author, Calls, u32)>,
 }
 
 /// `site` counts from 1, and 0 means unwritten.
@@ -76,7 +76,7 @@ struct Page {
 }
 
 impl Author {
-    fn writer(&self, pc: Pc, thread: u64) -> Writer {
+    fn writer(&self, calls: Calls, thread: u64) -> Writer {
         match self {
             Author::Launch(launch) => {
                 let (block, thread) = (thread / launch.block.count(), thread % launch.block.count());
@@ -87,7 +87,11 @@ impl Author {
                         block: launch.grid.point_at(block),
                         thread: launch.block.point_at(thread),
                     },
-                    at: launch.kernel.code.point(pc),
+                    stack: calls
+                        .iter()
+                        .filter(|&&pc| pc != Pc::MAX)
+                        .map(|&pc| launch.kernel.code.point(pc))
+                        .collect(),
                 }
             }
             Author::Host(site) => Writer::Host(*site),
@@ -101,14 +105,14 @@ impl Author {
             .iter()
             .rfind(|store| store.address < range.end && range.start < store.address + store.len)?;
         let last = range.end.min(store.address + store.len) - 1;
-        Some(self.writer(store.pc, store.thread + (last - store.address) / u64::from(store.size)))
+        Some(self.writer(store.stack, store.thread + (last - store.address) / u64::from(store.size)))
     }
 }
 
 impl Store {
     /// A write that no thread made.
     pub(crate) fn plain(address: Address, len: u64) -> Store {
-        Store { address: address.0, len, thread: 0, pc: 0, size: 1 << 31 }
+        Store { address: address.0, len, thread: 0, stack: [Pc::MAX; _], size: 1 << 31 }
     }
 }
 
@@ -132,8 +136,8 @@ impl Ledger {
             };
             let stamp = range.clone().filter_map(stamp_at).max_by_key(|stamp| stamp.site)?;
             Some(match self.sites.get(stamp.site.checked_sub(1)? as usize) {
-                Some((author, pc, high)) => {
-                    author.writer(*pc, u64::from(*high) << 32 | u64::from(stamp.thread))
+                Some((author, calls, high)) => {
+                    author.writer(*calls, u64::from(*high) << 32 | u64::from(stamp.thread))
                 }
                 None => Writer::Forgotten,
             })
@@ -152,11 +156,11 @@ impl Ledger {
             }
             for store in deed.1.iter() {
                 let high = (store.thread >> 32) as u32;
-                let site = *known.entry((store.pc, high)).or_insert_with(|| {
+                let site = *known.entry((store.stack, high)).or_insert_with(|| {
                     if self.sites.len() == MOST_SITES {
                         return u32::MAX;
                     }
-                    self.sites.push((deed.0.clone(), store.pc, high));
+                    self.sites.push((deed.0.clone(), store.stack, high));
                     self.sites.len() as u32
                 });
                 self.stamp(store, site);

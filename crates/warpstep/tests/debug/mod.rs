@@ -1,8 +1,11 @@
 //! `warpstep debug` on real programs. Each `.gdb` script has its reviewed transcript beside it.
 
+mod calling;
 mod invocation;
+mod past;
 mod random_flow;
 mod terminal;
+mod walk_through;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -11,8 +14,13 @@ use std::process::Command;
 use crate::support::{compile, fixture, nvcc, run, warpstep};
 
 /// The kernels to step through, built with these flags.
-fn control(flags: &[&str]) -> PathBuf {
+pub fn control(flags: &[&str]) -> PathBuf {
     nvcc("debug/control.cu", flags)
+}
+
+/// Kernels with many threads, output and findings.
+pub fn crowd() -> PathBuf {
+    nvcc("debug/crowd.cu", &["-G"])
 }
 
 fn clang_ptx() -> PathBuf {
@@ -26,9 +34,14 @@ fn clang_ptx() -> PathBuf {
 fn check_script(name: &str, program: &[&OsStr]) {
     let mut debug = Command::new("sh");
     debug.args(["-c", "exec \"$@\" 2>&1", "sh"]).arg(warpstep(&[]).get_program()).args(["debug", "-batch"]);
+    debug.args(["--host-debugger", "none"]);
     for line in std::fs::read_to_string(fixture(format!("debug/{name}.gdb"))).unwrap().lines() {
         let prompt = if line.starts_with('#') { "" } else { "(warpstep) " };
-        debug.arg("-ex").arg(format!("echo {prompt}{}\\n", line.replace('\\', "\\\\"))).args(["-ex", line]);
+        // An indented line is in a list of `commands`, which would take in the echo too.
+        if !line.starts_with(' ') {
+            debug.arg("-ex").arg(format!("echo {prompt}{}\\n", line.replace('\\', "\\\\")));
+        }
+        debug.args(["-ex", line]);
     }
     debug.args(program.first().map(|_| "--args")).args(program).current_dir(fixture("debug"));
     let mut transcript = steady(&run(&mut debug).stdout).replace(fixture("debug/").to_str().unwrap(), "");
@@ -42,7 +55,7 @@ fn check_script(name: &str, program: &[&OsStr]) {
 
 /// Hides what depends on the compiler's version or on the run: addresses, process ids and header lines.
 /// Of a finding's report, which has tests of its own, only the first line stays.
-fn steady(transcript: &str) -> String {
+pub fn steady(transcript: &str) -> String {
     let mut is_in_report = false;
     let transcript: &String = &transcript
         .split_inclusive('\n')
@@ -52,7 +65,7 @@ fn steady(transcript: &str) -> String {
             is_shown
         })
         .collect();
-    let is_address = |before: &str, digits: usize| digits > 8 || before.ends_with(" at ");
+    let is_address = |before: &str, digits: usize| digits > 8 || before.ends_with(" at ") || ((2..8).contains(&digits) && before.ends_with("  "));
     let mut text = hide(transcript, "0x", is_address);
     for marker in ["(process ", ".hpp:"] {
         text = hide(&text, marker, |_, _| true);
@@ -83,14 +96,30 @@ scripts! {
     commands: [];
     expressions: [];
     variables: [nvcc("debug/values.cu", &["-G"])];
+    calls: [calling::program()];
+    assignments: [calling::program()];
+    vectors: [calling::opencl_program()];
     stepping: [control(&["-G"])];
     breakpoints: [control(&["-G"])];
     divergence: [control(&["-G"])];
     barriers: [control(&["-G"])];
     findings: [control(&["-G"])];
+    actions: [control(&["-G"])];
+    advancing: [control(&["-G"])];
+    overview: [control(&["-G"])];
+    crowds: [crowd()];
+    hazards: [crowd()];
+    clang_threads: [nvcc("debug/loader.cu", &[]), clang_ptx()];
     lines_only: [control(&["-lineinfo"])];
     no_information: [control(&[])];
     clang: [nvcc("debug/loader.cu", &[]), clang_ptx()];
+    clang_calls: [nvcc("debug/loader.cu", &[]), clang_ptx()];
+    reverse: [past::program()];
+    watchpoints: [past::program()];
+    writers: [past::program()];
+    forgetting: [past::program()];
+    locking: [past::program()];
+    clang_past: [nvcc("debug/loader.cu", &[]), clang_ptx()];
     linked: [linked_program()];
 }
 
