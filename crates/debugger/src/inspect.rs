@@ -1,11 +1,11 @@
 //! Frames, variables and expressions in the focused thread.
 
-use debuginfo::Type;
+use debuginfo::{Encoding, Type};
 
 use crate::expression::{self, Evaluator};
 use crate::frame::{frames, modules_of};
 use crate::scope::Scope;
-use crate::{Debugger, Error, Frame, Result, Style, Value, value};
+use crate::{Debugger, Error, Format, Frame, Result, Style, Value, value};
 
 /// A parameter or a local variable.
 #[derive(Debug, Clone)]
@@ -31,6 +31,9 @@ impl Debugger {
 
     pub fn select_frame(&mut self, index: usize) -> Result<()> {
         let exists = index < self.frames().len();
+        if exists {
+            self.host.deselect();
+        }
         let run = self.run.as_mut().filter(|_| exists);
         run.map(|run| run.select_frame(index))
             .ok_or_else(|| Error::new(format!("No frame at level {index}.")))
@@ -47,7 +50,7 @@ impl Debugger {
         }
     }
 
-    fn in_selected_scope<T>(&self, action: impl FnOnce(&Scope) -> T) -> T {
+    pub(crate) fn in_selected_scope<T>(&self, action: impl FnOnce(&Scope) -> T) -> T {
         self.in_scope(self.frames().get(self.selected_frame()), action)
     }
 
@@ -63,21 +66,50 @@ impl Debugger {
         })
     }
 
-    /// The value of an expression in the selected frame. It keeps what memory holds now.
+    /// The value of an expression in the selected frame, which changes nothing. It keeps what memory holds now.
     pub fn evaluate(&self, text: &str) -> Result<Value> {
+        let language = self.language();
         self.in_selected_scope(|scope| {
-            Evaluator::new(scope, &self.history).value(&expression::parse(text, scope)?)?.loaded(scope)
+            let evaluator = Evaluator::new(scope, &self.history).in_language(language);
+            evaluator.value(&expression::parse_in(text, scope, language)?)?.loaded(scope)
         })
     }
 
     /// The type of an expression, or the type that the text names, and whether it was the latter.
     pub fn type_of(&self, text: &str) -> Result<(Type, bool)> {
-        self.in_selected_scope(|scope| match expression::parse_type(text, scope)? {
+        let language = self.language();
+        self.in_selected_scope(|scope| match expression::parse_type(text, scope, language)? {
             Some(ty) => Ok((ty, true)),
             None => {
-                Ok((Evaluator::new(scope, &self.history).type_of(&expression::parse(text, scope)?)?, false))
+                let evaluator = Evaluator::new(scope, &self.history).in_language(language).assigning();
+                Ok((evaluator.type_of(&expression::parse_in(text, scope, language)?)?, false))
             }
         })
+    }
+
+    /// The generic address that a pointer or a number holds, or at which anything else is.
+    pub fn address_in(&self, value: &Value) -> Result<u64> {
+        self.in_selected_scope(|scope| match value::Scalar::of(&value.ty) {
+            Some(_) => value.target_address(scope),
+            None => value.required_address(),
+        })
+    }
+
+    /// `size` bytes of memory as one number.
+    pub fn examine(&self, address: u64, size: u64, format: Format) -> Result<String> {
+        let (ty, format) = match format {
+            Format::Float if size > 1 => (Type::base("float", Encoding::Float, size), format),
+            Format::Hexadecimal => (value::builtin::integer(size, false), Format::Padded),
+            _ => (value::builtin::integer(size, true), format),
+        };
+        let text =
+            self.describe(&Value::at(ty, address), Style { format: Some(format), ..Style::default() })?;
+        Ok(if format == Format::Binary { format!("{text:0>0$}", size as usize * 8) } else { text })
+    }
+
+    /// The string at an address, and how many bytes of it that shows.
+    pub fn examine_string(&self, address: u64, style: Style) -> Result<(String, u64)> {
+        self.in_selected_scope(|scope| value::string_at(address, style, scope))
     }
 
     /// A value in C's syntax. Strings and references are read through the focused thread.

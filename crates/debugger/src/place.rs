@@ -72,9 +72,6 @@ impl Place {
         let has_lines = modules.iter().any(|info| !info.module().files.is_empty());
         let has_functions = modules.iter().any(|info| !info.module().functions.is_empty());
         match self {
-            Place::Function { name, .. } if name == "main" => {
-                "Function \"main\" not defined in device code, which is all that warpstep debugs.".to_owned()
-            }
             Place::Function { file: Some(file), name } => {
                 format!("Function \"{name}\" not defined in \"{file}\".")
             }

@@ -62,6 +62,30 @@ impl<'a> Scope<'a> {
         }
     }
 
+    /// A variable's register, with the copies of it that later code may read in its place. A copy that
+    /// has become another variable is left out.
+    pub fn holders(&self, register: &ptx::Name) -> Result<Vec<ptx::Name>> {
+        let mut held = Vec::new();
+        if let Some((function, Site { point, .. })) = self.function() {
+            let levels = (0..function.levels(point.statement).len())
+                .map(|level| function.variables(point.statement, level));
+            for variable in levels.collect::<Result<Vec<_>, _>>()?.into_iter().flatten() {
+                let location = function.location(variable, point.statement).ok().flatten();
+                held.extend(
+                    location
+                        .and_then(Location::as_register)
+                        .map(|own| (own, variable.copies(point.statement))),
+                );
+            }
+        }
+        let copies = held.iter().find(|(own, _)| *own == register).map_or(&[][..], |(_, copies)| copies);
+        let derived = || held.iter().filter(|(own, _)| *own != register && copies.contains(own));
+        let is_own = |copy: &&ptx::Name| {
+            *copy != register && !derived().any(|(own, more)| own == copy || more.contains(copy))
+        };
+        Ok(copies.iter().copied().filter(is_own).chain([register]).cloned().collect())
+    }
+
     pub fn is_variable(&self, name: &str) -> bool {
         self.find(name).is_ok_and(|found| found.is_some())
     }

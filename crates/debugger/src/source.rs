@@ -1,10 +1,23 @@
 //! Source files, by the paths that debug information gives.
 
 use std::io::{self, Read};
-use std::path::{Component, Path};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{PoisonError, RwLock};
 
 /// Debug information may name any file, so don't read for ever.
 const MAX_BYTES: u64 = 64 << 20;
+
+/// Like the working directory, these belong to the whole process.
+static FOLDERS: RwLock<Vec<PathBuf>> = RwLock::new(Vec::new());
+
+/// Where a source that has moved is looked for, before the working directory.
+pub fn source_folders() -> Vec<PathBuf> {
+    FOLDERS.read().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
+pub fn set_source_folders(folders: Vec<PathBuf>) {
+    *FOLDERS.write().unwrap_or_else(PoisonError::into_inner) = folders;
+}
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct SourceLine {
@@ -13,12 +26,14 @@ pub struct SourceLine {
     pub line: u32,
 }
 
-/// The file's lines without their ends. If it has moved since the build, one of that name in the
-/// working directory serves, as in GDB. A line that isn't UTF-8 is taken for Latin-1.
+/// The file's lines without their ends. If it has moved since the build, one of that name in
+/// [`source_folders`] or the working directory serves, as in GDB. A line that isn't UTF-8 is taken for Latin-1.
 pub fn read_source(path: &str) -> io::Result<Vec<String>> {
     let path = Path::new(path);
-    let here = path.file_name().map(Path::new).filter(|here| !path.exists() && here.is_file());
-    let path = here.unwrap_or(path);
+    let folders = source_folders().into_iter().chain([PathBuf::new()]).filter(|_| !path.exists());
+    let moved =
+        folders.filter_map(|folder| Some(folder.join(path.file_name()?))).find(|moved| moved.is_file());
+    let path = moved.as_deref().unwrap_or(path);
     if !path.metadata()?.is_file() {
         return Err(io::Error::other("Not a regular file"));
     }

@@ -4,7 +4,7 @@ use debuginfo::{DebugInfo, Level};
 use engine::CodePoint;
 
 use crate::frame::levels_at;
-use crate::scope::function_at;
+use crate::scope::{Site, function_at};
 use crate::{Frame, Motion};
 
 #[derive(Debug, Clone)]
@@ -16,6 +16,10 @@ pub(crate) struct Stepper {
     levels: Vec<Level>,
     /// The frame's latest instruction.
     statement: usize,
+    /// The instruction that it started from in that frame.
+    start: usize,
+    /// With any, it stops only at one of them, or once it is out of the frame.
+    pub goals: Vec<Site>,
 }
 
 impl Stepper {
@@ -28,7 +32,7 @@ impl Stepper {
         if let Some((level, shown)) = levels.last_mut().zip(frame.location.source.as_ref()) {
             level.position.line = shown.line;
         }
-        Stepper { motion, callers, levels, statement: point.statement }
+        Stepper { motion, callers, levels, statement: point.statement, start: point.statement, goals: Vec::new() }
     }
 
     /// How many real frames the thread has while it is in the stepped one.
@@ -38,7 +42,16 @@ impl Stepper {
 
     /// The thread is about to run `at`. If it should stop there, the result is the level of inlining to show.
     pub fn arrive(&mut self, modules: &[&DebugInfo], at: CodePoint, depth: usize) -> Option<usize> {
-        if depth > self.depth() && self.motion != Motion::Step {
+        let is_inside = depth > self.depth();
+        if self.motion == Motion::StepInstruction || (self.motion == Motion::NextInstruction && !is_inside) {
+            return Some(levels_at(modules, at).len().saturating_sub(1));
+        }
+        let goal = self.goals.iter().find(|goal| goal.point == at);
+        if let Some(goal) = goal.filter(|_| self.motion == Motion::Advance || !is_inside) {
+            return Some(goal.level);
+        }
+        let leaves_frame = self.motion == Motion::Finish || !self.goals.is_empty();
+        if is_inside && self.motion != Motion::Step {
             return None;
         }
         let function = function_at(modules, at)?;
@@ -50,16 +63,17 @@ impl Stepper {
         while depth < self.depth() {
             let call = self.callers.pop()?;
             (self.levels, self.statement) = (levels_at(modules, call), call.statement);
-            if self.motion == Motion::Finish {
+            self.start = call.statement;
+            if leaves_frame {
                 return Some(shared_levels(&self.levels, &levels).saturating_sub(1));
             }
         }
         let went_back = at.statement < std::mem::replace(&mut self.statement, at.statement);
         let shared = shared_levels(&self.levels, &levels);
-        if !has_line {
+        if !has_line || (self.motion == Motion::Until && !leaves_frame && at.statement <= self.start) {
             return None;
         }
-        if self.motion == Motion::Finish {
+        if leaves_frame {
             return (shared < self.levels.len()).then(|| shared.saturating_sub(1));
         }
         let line = |level: &Level| (level.position.file, level.position.line);
@@ -75,7 +89,7 @@ impl Stepper {
 }
 
 /// How many levels, from the outermost on, are in the same calls.
-fn shared_levels(before: &[Level], now: &[Level]) -> usize {
+pub(crate) fn shared_levels(before: &[Level], now: &[Level]) -> usize {
     before.iter().zip(now).take_while(|(before, now)| before.instance == now.instance).count()
 }
 

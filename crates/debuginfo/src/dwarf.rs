@@ -22,6 +22,8 @@ pub(crate) struct Dwarf {
     pub globals: Vec<usize>,
     /// The entries that can give a type a name.
     pub named_types: Vec<usize>,
+    /// The first unit's.
+    pub language: Option<gimli::DwLang>,
 }
 
 struct Unit {
@@ -48,10 +50,15 @@ impl Dwarf {
             subprograms: HashMap::new(),
             globals: Vec::new(),
             named_types: Vec::new(),
+            language: None,
         };
         let mut headers = gimli::DebugInfo::new(sections.section(".debug_info"), LittleEndian).units();
         while let Some(header) = headers.next()? {
             let unit = Unit { offset: header.offset().0, abbreviations: header.abbreviations(&abbrev)? };
+            let root = header.entry(&unit.abbreviations, header.root_offset())?;
+            if let Some(AttributeValue::Language(language)) = root.attr_value(gimli::DW_AT_language) {
+                dwarf.language.get_or_insert(language);
+            }
             dwarf.index(&header, &unit, sections)?;
             dwarf.units.push(unit);
         }

@@ -56,6 +56,11 @@ impl Globals {
         Ok(globals)
     }
 
+    /// The variables' names, without their namespaces.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().map(String::as_str)
+    }
+
     /// The variables that `name` could mean, from whichever namespace.
     pub fn variables<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Global> {
         let candidates = self.variables.get(last_part(name)).into_iter().flatten();

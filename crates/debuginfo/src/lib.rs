@@ -10,6 +10,7 @@ mod globals;
 mod location;
 mod names;
 mod scopes;
+mod signature;
 mod tracking;
 mod type_entries;
 mod types;
@@ -24,6 +25,7 @@ pub use globals::{Global, Globals};
 pub use location::{AddressSpace, Location, Storage, Target};
 pub use names::{demangle, name_matches, qualified_name};
 pub use scopes::Variable;
+pub use signature::Signature;
 pub use types::{Encoding, Enum, Member, Placement, Record, Type, TypeKind};
 
 #[derive(Debug, Clone, thiserror::Error)]
@@ -54,6 +56,13 @@ pub struct DebugInfo {
     dwarf: OnceLock<Result<Arc<Dwarf>, Error>>,
     globals: OnceLock<Result<Globals, Error>>,
     functions: Vec<OnceLock<Box<Function>>>,
+}
+
+/// A source language other than C++.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Language {
+    C,
+    OpenCl,
 }
 
 /// A source variable in a function's `__local_depot`.
@@ -95,6 +104,22 @@ impl DebugInfo {
     /// Whether the module has DWARF, as it does with `-G`.
     pub fn has_dwarf(&self) -> bool {
         self.dwarf().map_or(true, |dwarf| !dwarf.is_empty())
+    }
+
+    /// `None` for C++, and where nothing says.
+    pub fn language(&self) -> Option<Language> {
+        match self.dwarf().ok().and_then(|dwarf| dwarf.language) {
+            Some(gimli::DW_LANG_OpenCL) => Some(Language::OpenCl),
+            Some(
+                gimli::DW_LANG_C
+                | gimli::DW_LANG_C89
+                | gimli::DW_LANG_C99
+                | gimli::DW_LANG_C11
+                | gimli::DW_LANG_C17,
+            ) => Some(Language::C),
+            Some(_) => None,
+            None => self.module.files.values().any(|file| file.ends_with(".cl")).then_some(Language::OpenCl),
+        }
     }
 
     /// `None` for a function that is only declared.

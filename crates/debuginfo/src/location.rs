@@ -127,7 +127,7 @@ impl Location {
     }
 
     /// The register, if the whole value is in one.
-    pub(crate) fn as_register(&self) -> Option<&Name> {
+    pub fn as_register(&self) -> Option<&Name> {
         match &self.steps[..] {
             [Step::InRegister(name)] => Some(name),
             _ => None,

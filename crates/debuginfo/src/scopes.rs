@@ -8,7 +8,7 @@ use ptx::{Name, Position};
 use crate::dwarf::{Dwarf, Entry};
 use crate::flow::{self, Flow};
 use crate::tracking::{Span, Track};
-use crate::{Error, Location, Type, type_entries};
+use crate::{Error, Location, Type, TypeKind, type_entries};
 
 /// Scopes are kept in preorder, so the function's own is first and a parent precedes its children.
 pub(crate) struct Scope {
@@ -122,6 +122,14 @@ impl Variable {
         })
     }
 
+    /// The registers that hold it just before a statement, if there are several. Ask for its location first.
+    pub fn copies(&self, statement: usize) -> Vec<&Name> {
+        match self.place.get() {
+            Some(Ok(Place::Moving(track))) => track.copies(statement).collect(),
+            _ => Vec::new(),
+        }
+    }
+
     /// The location, unless it is a list.
     pub(crate) fn single_location(&self, depot: Option<&Name>) -> Result<Option<Location>, Error> {
         let entry = self.dwarf.entry(self.entry)?;
@@ -147,6 +155,14 @@ impl Variable {
         };
         let flow = Flow::new(body);
         let spans = match single {
+            // The code uses its own copy of a kernel's parameter, so that is the one to show and change.
+            Some(location) if let Some((load, register)) = only_load(&flow, &location, &self.ty()?) => vec![
+                Span { statements: 0..load + 1, location },
+                Span {
+                    statements: load + 1..body.statements.len(),
+                    location: Location::register(register.clone()),
+                },
+            ],
             Some(location) if location.as_register().is_none() => {
                 return Ok(Place::Fixed(location.with_addresses(|register| parameter_in(&flow, register))));
             }
@@ -202,4 +218,32 @@ fn parameter_in(flow: &Flow, register: &Name) -> Option<Name> {
         .filter(|instruction| flow::destinations(instruction).any(|written| written == register));
     let (_, source) = flow::as_copy(writes.next()?)?;
     (writes.next().is_none() && !source.starts_with('%')).then(|| source.clone())
+}
+
+/// The statement and the register that take a scalar parameter, if nothing else reads the one or writes the other.
+fn only_load<'a>(flow: &Flow<'a>, location: &Location, ty: &Type) -> Option<(usize, &'a Name)> {
+    let is_scalar = matches!(
+        ty.resolved(),
+        TypeKind::Base { size: ..=8, .. } | TypeKind::Pointer { .. } | TypeKind::Enum(_)
+    );
+    let (symbol, _) = location.as_symbol().filter(|&(_, offset)| offset == 0 && is_scalar)?;
+    let instructions = (0..flow.statements.len()).filter_map(|index| Some((index, flow.instruction(index)?)));
+    let mut uses = instructions
+        .clone()
+        .filter(|(_, instruction)| instruction.operands.iter().any(|operand| mentions(operand, symbol)));
+    let (index, load) =
+        uses.next().filter(|(_, load)| load.opcode.starts_with("ld.param") && load.guard.is_none())?;
+    let register = flow::destinations(load).next()?;
+    let writes = instructions
+        .flat_map(|(_, instruction)| flow::destinations(instruction))
+        .filter(|&written| written == register);
+    (uses.next().is_none() && writes.count() == 1).then_some((index, register))
+}
+
+fn mentions(operand: &ptx::Operand, symbol: &Name) -> bool {
+    match operand {
+        ptx::Operand::Name(name) | ptx::Operand::Offset(name, _) => name == symbol,
+        ptx::Operand::Address { base, .. } => base.as_ref() == Some(symbol),
+        _ => false,
+    }
 }

@@ -21,6 +21,8 @@ pub(crate) struct Span {
 pub(crate) struct Track {
     locations: Vec<Location>,
     by_statement: Vec<Option<u32>>,
+    /// All that hold the value, at the statements where there are several.
+    copies: std::collections::BTreeMap<usize, Vec<u32>>,
 }
 
 /// The locations that hold the value, as indices into [`Track::locations`]. `None` is a variable that
@@ -51,6 +53,10 @@ impl Track {
             tracker.add(&span.statements, current.unwrap_or(&span.location));
         }
         let states = tracker.solve();
+        let several = |(statement, state): (usize, &Option<Holders>)| {
+            Some((statement, state.as_ref()?.as_ref().filter(|holders| holders.len() > 1)?.clone()))
+        };
+        let copies = states.iter().enumerate().filter_map(several).collect();
         let pick = |(state, listed): (Option<Holders>, &Option<u32>)| {
             let holders = state.flatten()?;
             listed.filter(|listed| holders.contains(listed)).or(holders.first().copied())
@@ -58,7 +64,14 @@ impl Track {
         Track {
             by_statement: states.into_iter().zip(&tracker.listed).map(pick).collect(),
             locations: tracker.locations,
+            copies,
         }
+    }
+
+    /// The registers that the value has been copied to, if there are several.
+    pub fn copies(&self, statement: usize) -> impl Iterator<Item = &ptx::Name> {
+        let holders = self.copies.get(&statement).into_iter().flatten();
+        holders.filter_map(|&holder| self.locations[holder as usize].as_register())
     }
 
     pub fn at(&self, statement: usize) -> Option<&Location> {

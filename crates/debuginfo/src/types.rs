@@ -110,6 +110,14 @@ impl Record {
         Record { keyword: "struct", name, size, is_incomplete: false, entry: None, members }
     }
 
+    /// Whether both are the same class, perhaps as two modules describe it.
+    pub fn is(&self, other: &Record) -> bool {
+        match (&self.name, &self.entry, &other.entry) {
+            (None, Some((dwarf, offset)), Some(own)) => Arc::ptr_eq(dwarf, &own.0) && *offset == own.1,
+            _ => self.name == other.name,
+        }
+    }
+
     /// Bases and non-static data members, in order.
     pub fn members(&self) -> Result<&[Member], Error> {
         let read = || match &self.entry {
@@ -179,7 +187,7 @@ impl Type {
     pub fn declare(&self, declarator: &str) -> String {
         let named = |name: &str| format!("{name} {declarator}").trim_end().to_owned();
         let indirect = |target: &Type, sign: &str| match target.kind() {
-            TypeKind::Array { .. } | TypeKind::Function { .. } => {
+            TypeKind::Array { is_vector: false, .. } | TypeKind::Function { .. } => {
                 target.declare(&format!("({sign}{declarator})"))
             }
             _ => target.declare(&format!("{sign}{declarator}")),
@@ -197,6 +205,9 @@ impl Type {
             TypeKind::Reference { target, is_rvalue } => {
                 indirect(target, if *is_rvalue { "&&" } else { "&" })
             }
+            TypeKind::Array { element, count, is_vector: true } => {
+                named(&format!("{}{count}", element.short_name()))
+            }
             TypeKind::Array { element, count: 0, .. } => element.declare(&format!("{declarator}[]")),
             TypeKind::Array { element, count, .. } => element.declare(&format!("{declarator}[{count}]")),
             TypeKind::Qualified { qualifier, target } if target.is_indirection() => {
@@ -209,6 +220,14 @@ impl Type {
                 let list = parameters.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
                 result.declare(&format!("{declarator}({})", if list.is_empty() { "void" } else { &list }))
             }
+        }
+    }
+
+    /// As OpenCL spells it in a vector's name: `uchar` for `unsigned char`.
+    fn short_name(&self) -> String {
+        match self.resolved() {
+            TypeKind::Base { name, .. } => name.replace("unsigned ", "u").replace("signed ", ""),
+            _ => self.to_string(),
         }
     }
 

@@ -32,6 +32,16 @@ impl Operand {
             Scalar::Half | Scalar::BrainHalf => (self.ty.clone(), self.scalar),
         }
     }
+
+    /// OpenCL shifts a value of `size` bytes by the count's low bits only.
+    pub fn into_shift_count(self, size: u64) -> Operand {
+        match self.number {
+            Number::Float(_) => self,
+            number => {
+                Operand { number: Number::Signed(number.to_integer() & i128::from(size * 8 - 1)), ..self }
+            }
+        }
+    }
 }
 
 fn int() -> (Type, Scalar) {

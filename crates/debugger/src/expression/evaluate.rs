@@ -3,42 +3,49 @@
 use debuginfo::{AddressSpace, Type, TypeKind};
 
 use super::arithmetic::{self, Operand};
-use super::{Binary, Expression, HistoryIndex, Unary};
+use super::vectors::{self, is_vector};
+use super::{Binary, Evaluator, Expression, Unary};
 use crate::scope::Scope;
 use crate::value::{Number, Scalar, builtin};
-use crate::{Error, Result, Value};
+use crate::{Error, Language, Result, Value};
 
-#[derive(Clone, Copy)]
-pub(crate) struct Evaluator<'a> {
-    scope: &'a Scope<'a>,
-    history: &'a [Value],
-    /// As in `sizeof`: nothing is read, and only the result's type means anything.
-    types_only: bool,
-}
-
-impl<'a> Evaluator<'a> {
-    pub fn new(scope: &'a Scope<'a>, history: &'a [Value]) -> Evaluator<'a> {
-        Evaluator { scope, history, types_only: false }
-    }
-
+impl Evaluator<'_> {
     pub fn type_of(self, expression: &Expression) -> Result<Type> {
-        Ok(Evaluator { types_only: true, ..self }.value(expression)?.ty)
+        Ok(self.with_types_only(true).value(expression)?.ty)
     }
 
     /// Fails if the expression could never serve as a condition, whatever the variables hold.
     pub fn check_condition(self, expression: &Expression) -> Result<()> {
-        Evaluator { types_only: true, ..self }.is_true(expression).map(drop)
+        self.with_types_only(true).is_true(expression).map(drop)
     }
 
     pub fn is_true(self, expression: &Expression) -> Result<bool> {
-        Ok(!self.number(&self.decayed(expression)?)?.is_zero())
+        self.holds(self.object(expression)?)
+    }
+
+    fn holds(self, value: Value) -> Result<bool> {
+        if is_vector(&value) {
+            return Err(Error::new("A vector is neither true nor false. Test one of its components."));
+        }
+        Ok(!self.number(&self.decay(value)?)?.is_zero())
+    }
+
+    /// What a comparison gives.
+    fn truth(self, holds: bool) -> Result<Value> {
+        let ty = if self.language == Language::Cpp { builtin::bool() } else { builtin::integer(4, true) };
+        Value::from_number(ty, Number::Signed(holds.into()))
     }
 
     pub fn value(self, expression: &Expression) -> Result<Value> {
         match expression {
             Expression::Literal(value) => Ok(value.clone()),
-            Expression::Name(name) => self.scope.lookup(name),
-            Expression::History(index) => self.recall(*index),
+            Expression::Name(name) => self
+                .look(|scope| scope.lookup(name))
+                .or_else(|unknown| self.function_named(name)?.ok_or(unknown)),
+            Expression::History(index) => self.history.recall(*index),
+            Expression::Convenience(name) => {
+                Ok(self.look(|scope| scope.machine_value(name)).unwrap_or_else(|| self.history.get(name)))
+            }
             Expression::Unary(operator, operand) => self.unary(*operator, operand),
             Expression::Binary(operator, operands) => self.binary(*operator, &operands[0], &operands[1]),
             Expression::Conditional(parts) => self.conditional(parts),
@@ -46,33 +53,26 @@ impl<'a> Evaluator<'a> {
             Expression::Index(parts) => self.index(&parts[0], &parts[1]),
             Expression::Repeat(parts) => self.repeat(&parts[0], &parts[1]),
             Expression::Comma(parts) => self.value(&parts[0]).and_then(|_| self.value(&parts[1])),
-            Expression::Cast(ty, operand) => self.cast(ty, operand),
+            Expression::Cast(ty, operand) => self.cast(ty, self.object(operand)?),
+            Expression::Assign(operator, parts) => self.assign(*operator, &parts[0], &parts[1]),
+            Expression::Increment { operator, is_prefix, target } => {
+                self.increment(*operator, *is_prefix, target)
+            }
+            Expression::Call(function, arguments) => self.call(function, arguments),
+            Expression::List(Some(ty), items) => self.aggregate(ty, items),
+            Expression::List(None, items) => self.array_literal(items),
         }
     }
 
-    fn recall(self, index: HistoryIndex) -> Result<Value> {
-        let (position, problem) = match index {
-            HistoryIndex::Absolute(number) => {
-                (number.checked_sub(1), format!("History has not yet reached ${number}."))
-            }
-            HistoryIndex::Back(_) if self.history.is_empty() => (None, "History is empty.".to_owned()),
-            HistoryIndex::Back(count) => (
-                (self.history.len() - 1).checked_sub(count),
-                format!("History does not go back to $${count}."),
-            ),
-        };
-        position.and_then(|position| self.history.get(position)).cloned().ok_or_else(|| Error::new(problem))
-    }
-
-    fn number(self, value: &Value) -> Result<Number> {
+    pub(super) fn number(self, value: &Value) -> Result<Number> {
         if self.types_only {
             Ok(Scalar::required(&value.ty)?.convert(Number::Signed(1)))
         } else {
-            value.number(self.scope)
+            self.look(|scope| value.number(scope))
         }
     }
 
-    fn operand(self, value: &Value) -> Result<Operand> {
+    pub(super) fn operand(self, value: &Value) -> Result<Operand> {
         if pointee(value).is_some() {
             return Err(Scalar::not_a_number());
         }
@@ -83,7 +83,7 @@ impl<'a> Evaluator<'a> {
         })
     }
 
-    fn integer(self, value: &Value) -> Result<i128> {
+    pub(super) fn integer(self, value: &Value) -> Result<i128> {
         match self.operand(value)?.number {
             Number::Float(_) => Err(Error::new("An index, an offset or a count must be an integer.")),
             number => Ok(number.to_integer()),
@@ -91,7 +91,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The value, seen through a reference.
-    fn object(self, expression: &Expression) -> Result<Value> {
+    pub(super) fn object(self, expression: &Expression) -> Result<Value> {
         let value = self.value(expression)?;
         match value.ty.resolved() {
             TypeKind::Reference { .. } => self.dereference(&value),
@@ -99,14 +99,11 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    /// The value, with an array turned into a pointer to its first element.
-    fn decayed(self, expression: &Expression) -> Result<Value> {
-        self.decay(self.object(expression)?)
-    }
-
+    /// An array becomes a pointer to its first element, and a function one to itself.
     fn decay(self, value: Value) -> Result<Value> {
         match value.ty.resolved() {
             TypeKind::Array { element, .. } => self.address_as(&value, element.pointer()),
+            TypeKind::Function { .. } => self.address_as(&value, value.ty.pointer()),
             _ => Ok(value),
         }
     }
@@ -124,38 +121,54 @@ impl<'a> Evaluator<'a> {
         if matches!(target.resolved(), TypeKind::Void) {
             return Err(Error::new("Attempt to take contents of a non-pointer value."));
         }
-        Ok(Value::at(target.clone(), if self.types_only { 0 } else { pointer.target_address(self.scope)? }))
+        Ok(Value::at(
+            target.clone(),
+            if self.types_only { 0 } else { self.look(|scope| pointer.target_address(scope))? },
+        ))
     }
 
     fn unary(self, operator: Unary, operand: &Expression) -> Result<Value> {
+        let value = self.with_types_only(self.types_only || operator == Unary::SizeOf).object(operand)?;
         match operator {
-            Unary::Not => Ok(Value::from_bool(!self.is_true(operand)?)),
-            Unary::Dereference => {
-                let value = self.object(operand)?;
-                value.element(0).map_or_else(|| self.dereference(&value), Ok)
-            }
-            Unary::AddressOf => {
-                let value = self.object(operand)?;
-                self.address_as(&value, value.ty.pointer())
-            }
-            Unary::SizeOf => {
-                let ty = Evaluator { types_only: true, ..self }.object(operand)?.ty;
-                Value::from_number(builtin::integer(8, false), Number::Unsigned(known_size(&ty)?.into()))
-            }
-            _ => arithmetic::unary(operator, &self.operand(&self.object(operand)?)?),
+            Unary::SizeOf => Value::from_number(
+                builtin::integer(8, false),
+                Number::Unsigned(known_size(&value.ty)?.into()),
+            ),
+            Unary::AddressOf => self.address_as(&value, value.ty.pointer()),
+            _ if let Some(result) = self.overloaded(operator.sign(), &[&value])? => Ok(result),
+            Unary::Dereference => value.element(0).map_or_else(|| self.dereference(&value), Ok),
+            _ if is_vector(&value) => self.vector_unary(operator, &value),
+            Unary::Not => self.truth(!self.holds(value)?),
+            _ => arithmetic::unary(operator, &self.operand(&value)?),
         }
     }
 
     fn binary(self, operator: Binary, left: &Expression, right: &Expression) -> Result<Value> {
-        if matches!(operator, Binary::And | Binary::Or) {
-            let first = self.is_true(left)?;
-            let is_decided = first == (operator == Binary::Or) && !self.types_only;
-            return Ok(Value::from_bool(if is_decided { first } else { self.is_true(right)? }));
+        let left = self.object(left)?;
+        // With a vector on either side, `&&` and `||` evaluate both.
+        if matches!(operator, Binary::And | Binary::Or)
+            && !self.types_only
+            && !is_vector(&left)
+            && self.holds(left.clone())? == (operator == Binary::Or)
+            && !(self.language == Language::OpenCl && vectors::shape(&self.type_of(right)?).is_some())
+        {
+            return self.truth(operator == Binary::Or);
         }
-        let (left, right) = (self.decayed(left)?, self.decayed(right)?);
+        self.operate(operator, left, self.object(right)?)
+    }
+
+    pub(super) fn operate(self, operator: Binary, left: Value, right: Value) -> Result<Value> {
+        match operator {
+            _ if is_vector(&left) || is_vector(&right) => return self.vector_binary(operator, &left, &right),
+            Binary::And => return self.truth(self.holds(right)? & self.holds(left)?),
+            Binary::Or => return self.truth(self.holds(right)? | self.holds(left)?),
+            _ if let Some(result) = self.overloaded(operator.sign(), &[&left, &right])? => return Ok(result),
+            _ => {}
+        }
+        let (left, right) = (self.decay(left)?, self.decay(right)?);
         let address = |value| self.number(value).map(|number| number.to_integer() as u64);
         match (operator, pointee(&left), pointee(&right)) {
-            (_, None, None) => arithmetic::binary(operator, &self.operand(&left)?, &self.operand(&right)?),
+            (_, None, None) => self.on_numbers(operator, self.operand(&left)?, self.operand(&right)?),
             (Binary::Add, Some(_), None) => self.advance(&left, self.integer(&right)?),
             (Binary::Add, None, Some(_)) => self.advance(&right, self.integer(&left)?),
             (Binary::Subtract, Some(_), None) => self.advance(&left, self.integer(&right)?.wrapping_neg()),
@@ -170,8 +183,31 @@ impl<'a> Evaluator<'a> {
             )),
             _ => {
                 let holds = arithmetic::comparison(operator, Some(address(&left)?.cmp(&address(&right)?)));
-                holds.map(Value::from_bool).ok_or_else(Scalar::not_a_number)
+                self.truth(holds.ok_or_else(Scalar::not_a_number)?)
             }
+        }
+    }
+
+    fn on_numbers(self, operator: Binary, mut left: Operand, mut right: Operand) -> Result<Value> {
+        if self.language == Language::OpenCl {
+            let as_half = |half: &Operand, other: &Operand| Operand {
+                number: Scalar::Half.convert(other.number),
+                ..half.clone()
+            };
+            match (operator, left.scalar, right.scalar) {
+                (Binary::ShiftLeft | Binary::ShiftRight, ..) => {
+                    right = right.into_shift_count(left.ty.size().max(4))
+                }
+                // Here `half` is a floating type like the others, and so outranks an integer.
+                (_, Scalar::Half, Scalar::Integer { .. }) => right = as_half(&left, &right),
+                (_, Scalar::Integer { .. }, Scalar::Half) => left = as_half(&right, &left),
+                _ => {}
+            }
+        }
+        let result = arithmetic::binary(operator, &left, &right)?;
+        match arithmetic::comparison(operator, None) {
+            Some(_) => self.truth(self.holds(result)?),
+            None => Ok(result),
         }
     }
 
@@ -182,10 +218,15 @@ impl<'a> Evaluator<'a> {
     }
 
     fn conditional(self, [condition, then, otherwise]: &[Expression; 3]) -> Result<Value> {
-        let (taken, skipped) = if self.is_true(condition)? { (then, otherwise) } else { (otherwise, then) };
-        let (value, types) = (self.object(taken)?, Evaluator { types_only: true, ..self });
+        let condition = self.object(condition)?;
+        if is_vector(&condition) {
+            return self.vector_select(&condition, &self.object(then)?, &self.object(otherwise)?);
+        }
+        let (taken, skipped) = if self.holds(condition)? { (then, otherwise) } else { (otherwise, then) };
+        let (value, types) = (self.object(taken)?, self.with_types_only(true));
         let other = types.object(skipped)?;
         match (types.operand(&value), types.operand(&other)) {
+            (Ok(_), _) if is_vector(&other) => self.widened(&value, &other.ty),
             (Ok(left), Ok(right)) if left.scalar != right.scalar => {
                 Value::from_number(arithmetic::common_type(&left, &right).0, self.number(&value)?)
             }
@@ -193,26 +234,33 @@ impl<'a> Evaluator<'a> {
         }
     }
 
-    fn member(self, record: &Expression, name: &str) -> Result<Value> {
-        let mut value = self.object(record)?;
-        value = value.element(0).unwrap_or(value);
+    /// The struct or vector whose member is meant: the value, or what it points to.
+    pub(super) fn owner(self, mut value: Value) -> Result<Value> {
+        value = value.element(0).filter(|_| !is_vector(&value)).unwrap_or(value);
         if pointee(&value).is_some() {
             value = self.dereference(&value)?;
         }
-        if !matches!(value.ty.resolved(), TypeKind::Record(_)) {
+        if !matches!(value.ty.resolved(), TypeKind::Record(_)) && !is_vector(&value) {
             return Err(Error::new("Attempt to extract a component of a value that is not a structure."));
         }
         known_size(&value.ty)?;
-        if self.types_only {
-            value = Value::unavailable(value.ty);
+        Ok(if self.types_only { Value::unavailable(value.ty) } else { value })
+    }
+
+    fn member(self, record: &Expression, name: &str) -> Result<Value> {
+        let owner = self.owner(self.object(record)?)?;
+        if is_vector(&owner) {
+            return self.swizzle(&owner, name);
         }
-        value
-            .member_named(name, self.scope)?
-            .ok_or_else(|| Error::new(format!("There is no member named {name}.")))
+        let member = self.look(|scope| owner.member_named(name, scope))?;
+        member.ok_or_else(|| Error::new(format!("There is no member named {name}.")))
     }
 
     fn index(self, base: &Expression, index: &Expression) -> Result<Value> {
         let (mut base, mut index) = (self.object(base)?, self.object(index)?);
+        if let Some(result) = self.overloaded("[]", &[&base, &index])? {
+            return Ok(result);
+        }
         let is_indexable =
             |value: &Value| matches!(value.ty.resolved(), TypeKind::Array { .. } | TypeKind::Pointer { .. });
         if !is_indexable(&base) && is_indexable(&index) {
@@ -224,7 +272,10 @@ impl<'a> Evaluator<'a> {
         let index = self.integer(&index)?;
         match u64::try_from(index).ok().and_then(|index| base.element(index)) {
             Some(element) => Ok(element),
-            None if pointee(&base).is_none() && base.address().is_none() && !self.types_only => {
+            None if pointee(&base).is_none()
+                && (base.address().is_none() || is_vector(&base))
+                && !self.types_only =>
+            {
                 Err(Error::new("no such vector element"))
             }
             None => self.dereference(&self.advance(&self.decay(base)?, index)?),
@@ -234,7 +285,7 @@ impl<'a> Evaluator<'a> {
     fn repeat(self, first: &Expression, count: &Expression) -> Result<Value> {
         let first = self.object(first)?;
         // The count is part of the type, so it is wanted even where values are not.
-        let valued = Evaluator { types_only: false, ..self };
+        let valued = self.with_types_only(false);
         let count = valued.integer(&valued.object(count)?)?;
         let Some(count) = u64::try_from(count).ok().filter(|&count| count > 0) else {
             return Err(Error::new(format!("Invalid number {count} of repetitions.")));
@@ -244,17 +295,22 @@ impl<'a> Evaluator<'a> {
         Ok(Value::at(first.ty.array(count), address))
     }
 
-    fn cast(self, ty: &Type, operand: &Expression) -> Result<Value> {
-        let value = self.object(operand)?;
+    pub(super) fn cast(self, ty: &Type, value: Value) -> Result<Value> {
+        let base = |base| self.look(|scope| value.as_base(base, scope));
         let invalid = || Error::new("Invalid cast.");
         match (ty.resolved(), value.ty.resolved()) {
             (TypeKind::Void, _) => Ok(Value::from_bytes(ty.clone(), &[0])),
             (TypeKind::Reference { target, .. }, _) => {
-                self.address_as(&value.as_base(target, self.scope)?.unwrap_or(value), ty.clone())
+                self.address_as(&base(target)?.unwrap_or(value), ty.clone())
             }
+            (TypeKind::Array { is_vector: true, .. }, _) => self.widened(&value, ty),
+            _ if is_vector(&value) => Err(invalid()),
             (TypeKind::Pointer { target, space }, TypeKind::Pointer { .. }) => {
-                let address =
-                    if self.types_only { 0 } else { self.converted_pointer(&value, target, *space)? };
+                let address = if self.types_only {
+                    0
+                } else {
+                    self.look(|scope| converted_pointer(&value, target, *space, scope))?
+                };
                 Value::from_number(ty.clone(), Number::Unsigned(address.into()))
             }
             _ if Scalar::of(ty).is_some() => {
@@ -263,7 +319,7 @@ impl<'a> Evaluator<'a> {
                 Value::from_number(ty.clone(), self.number(&value)?)
             }
             // As in GDB, one aggregate can be seen as another that is in the same bytes.
-            _ => match value.as_base(ty, self.scope)? {
+            _ => match base(ty)? {
                 Some(base) => Ok(base),
                 None if value.address().is_some() || value.ty.size() == ty.size() => {
                     Ok(value.part(ty.clone(), 0))
@@ -272,27 +328,26 @@ impl<'a> Evaluator<'a> {
             },
         }
     }
+}
 
-    /// A pointer to a class becomes one to its base, or the reverse, which may move it.
-    fn converted_pointer(self, pointer: &Value, target: &Type, space: AddressSpace) -> Result<u64> {
-        let raw = pointer.number(self.scope)?.to_integer() as u64;
-        let Some(source) = pointee(pointer).filter(|_| raw != 0 && space == AddressSpace::Generic) else {
-            return Ok(raw);
-        };
-        let address = pointer.target_address(self.scope)?;
-        let base_in = |derived: &Type, base| {
-            Ok::<_, Error>(
-                Value::at(derived.clone(), address)
-                    .as_base(base, self.scope)?
-                    .and_then(|base| base.address()),
-            )
-        };
-        Ok(match base_in(source, target)? {
-            Some(base) => base,
-            None => base_in(target, source)?
-                .map_or(address, |base| address.wrapping_sub(base.wrapping_sub(address))),
-        })
-    }
+/// A pointer to a class becomes one to its base, or the reverse, which may move it.
+fn converted_pointer(pointer: &Value, target: &Type, space: AddressSpace, scope: &Scope) -> Result<u64> {
+    let raw = pointer.number(scope)?.to_integer() as u64;
+    let Some(source) = pointee(pointer).filter(|_| raw != 0 && space == AddressSpace::Generic) else {
+        return Ok(raw);
+    };
+    let address = pointer.target_address(scope)?;
+    let base_in = |derived: &Type, base| {
+        Ok::<_, Error>(
+            Value::at(derived.clone(), address).as_base(base, scope)?.and_then(|base| base.address()),
+        )
+    };
+    Ok(match base_in(source, target)? {
+        Some(base) => base,
+        None => {
+            base_in(target, source)?.map_or(address, |base| address.wrapping_sub(base.wrapping_sub(address)))
+        }
+    })
 }
 
 fn pointee(value: &Value) -> Option<&Type> {

@@ -19,6 +19,7 @@ pub(super) enum Token<'a> {
     Literal(Value),
     Word(&'a str),
     History(HistoryIndex),
+    Convenience(&'a str),
     Punctuator(&'static str),
 }
 
@@ -36,7 +37,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>> {
             '\'' | '"' => quoted(rest, first)?,
             _ if is_word(first) => {
                 let word = &rest[..rest.find(|c| !is_word(c)).unwrap_or(rest.len())];
-                (if first == '$' { Token::History(history(word)?) } else { Token::Word(word) }, word.len())
+                (if first == '$' { history(word)? } else { Token::Word(word) }, word.len())
             }
             _ => match PUNCTUATORS.into_iter().find(|punctuator| rest.starts_with(punctuator)) {
                 Some(punctuator) => (Token::Punctuator(punctuator), punctuator.len()),
@@ -56,16 +57,17 @@ fn is_word(character: char) -> bool {
     character.is_alphanumeric() || matches!(character, '_' | '$')
 }
 
-fn history(word: &str) -> Result<HistoryIndex> {
+fn history(word: &str) -> Result<Token<'_>> {
     let index = match (word.strip_prefix("$$"), &word[1..]) {
         (Some(""), _) => Some(HistoryIndex::Back(1)),
         (Some(count), _) => count.parse().ok().map(HistoryIndex::Back),
         (None, "" | "0") => Some(HistoryIndex::Back(0)),
+        (None, name) if !name.starts_with(|c: char| c.is_ascii_digit()) => {
+            return Ok(Token::Convenience(name));
+        }
         (None, number) => number.parse().ok().map(HistoryIndex::Absolute),
     };
-    index.ok_or_else(|| {
-        Error::new(format!("Convenience variables and registers, such as {word}, are not supported."))
-    })
+    index.map(Token::History).ok_or_else(|| Error::new(format!("Invalid history number \"{word}\".")))
 }
 
 fn number_length(text: &str) -> usize {
@@ -87,14 +89,19 @@ fn number(text: &str) -> Result<Value> {
         _ => (if lower.starts_with('0') { 8 } else { 10 }, &lower[..]),
     };
     if digits.contains(if radix == 16 { ['.', 'p'] } else { ['.', 'e'] }) {
-        let (body, is_single) =
-            digits.strip_suffix('f').map_or((digits.trim_end_matches('l'), false), |body| (body, true));
+        let (body, is_single) = digits
+            .strip_suffix('f')
+            .map_or((digits.trim_end_matches(['l', 'h']), false), |body| (body, true));
         let value = match radix {
             16 => hexadecimal_float(body),
             _ if is_single => body.parse::<f32>().ok().map(f64::from),
             _ => body.parse().ok(),
         };
-        let ty = if is_single { builtin::float() } else { builtin::double() };
+        let ty = match digits.chars().next_back() {
+            Some('f') => builtin::float(),
+            Some('h') => builtin::half(),
+            _ => builtin::double(),
+        };
         return Value::from_number(ty, Number::Float(value.ok_or_else(invalid)?));
     }
     let (digits, suffix) = digits.split_at(digits.trim_end_matches(['u', 'l']).len());

@@ -1,15 +1,21 @@
-//! C and C++ expressions: their syntax, and their values in a frame.
+//! C, C++ and OpenCL C expressions: their syntax, and their values in a frame.
 
 mod arithmetic;
+mod assignment;
+mod calls;
+mod context;
 mod evaluate;
 mod lexer;
+mod opencl;
+mod overloads;
 mod parser;
 mod type_names;
+mod vectors;
 
 use debuginfo::Type;
 
-pub(crate) use evaluate::Evaluator;
-pub(crate) use parser::{parse, parse_type};
+pub(crate) use context::{Evaluator, Live};
+pub(crate) use parser::{parse, parse_in, parse_type};
 
 use crate::Value;
 
@@ -29,6 +35,19 @@ pub(crate) enum Expression {
     Repeat(Box<[Expression; 2]>),
     Comma(Box<[Expression; 2]>),
     Cast(Type, Box<Expression>),
+    /// `$name`
+    Convenience(String),
+    /// `=`, or with an operator, `+=` and its kin.
+    Assign(Option<Binary>, Box<[Expression; 2]>),
+    /// `++` adds and `--` subtracts.
+    Increment {
+        operator: Binary,
+        is_prefix: bool,
+        target: Box<Expression>,
+    },
+    Call(Box<Expression>, Vec<Expression>),
+    /// `{1, 2}`, `(Pair){1, 2}`, `Pair{1, 2}` or `(int2)(1, 2)`.
+    List(Option<Type>, Vec<Expression>),
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -3,10 +3,10 @@
 use debuginfo::{Type, TypeKind};
 
 use super::lexer::{self, Token};
-use super::{Binary, Expression, Unary, type_names};
+use super::{Binary, Expression, Unary, opencl, type_names, vectors};
 use crate::scope::Scope;
-use crate::value::{Number, builtin};
-use crate::{Error, Result, Value};
+use crate::value::{Number, Scalar, builtin};
+use crate::{Error, Language, Result, Value};
 
 /// Loosest first. `None` is `@`, which GDB puts between the shifts and addition.
 const PRECEDENCE: [&[(&str, Option<Binary>)]; 11] = [
@@ -37,19 +37,56 @@ const PREFIXES: [(&str, Unary); 6] = [
     ("&", Unary::AddressOf),
 ];
 
-const ASSIGNMENTS: [&str; 13] =
-    ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>=", "++", "--"];
+const ASSIGNMENTS: [(&str, Option<Binary>); 11] = [
+    ("=", None),
+    ("+=", Some(Binary::Add)),
+    ("-=", Some(Binary::Subtract)),
+    ("*=", Some(Binary::Multiply)),
+    ("/=", Some(Binary::Divide)),
+    ("%=", Some(Binary::Remainder)),
+    ("&=", Some(Binary::BitAnd)),
+    ("|=", Some(Binary::BitOr)),
+    ("^=", Some(Binary::BitXor)),
+    ("<<=", Some(Binary::ShiftLeft)),
+    (">>=", Some(Binary::ShiftRight)),
+];
 
+const INCREMENTS: [(&str, Binary); 2] = [("++", Binary::Add), ("--", Binary::Subtract)];
+
+/// OpenCL's, which say nothing that a generic address doesn't.
+const ADDRESS_SPACES: [&str; 5] = ["global", "local", "constant", "private", "generic"];
+
+/// In the language of the scope's code.
 pub(crate) fn parse(text: &str, scope: &Scope) -> Result<Expression> {
-    let mut parser = Parser { text, tokens: lexer::tokens(text)?, next: 0, scope };
+    parse_in(text, scope, scope.language())
+}
+
+pub(crate) fn parse_in(text: &str, scope: &Scope, language: Language) -> Result<Expression> {
+    let mut parser = Parser { text, tokens: lexer::tokens(text)?, next: 0, scope, language };
     let expression = parser.comma()?;
     if parser.next < parser.tokens.len() { Err(parser.unexpected()) } else { Ok(expression) }
 }
 
 /// The type, if the whole text names one.
-pub(crate) fn parse_type(text: &str, scope: &Scope) -> Result<Option<Type>> {
-    let mut parser = Parser { text, tokens: lexer::tokens(text)?, next: 0, scope };
+pub(crate) fn parse_type(text: &str, scope: &Scope, language: Language) -> Result<Option<Type>> {
+    let mut parser = Parser { text, tokens: lexer::tokens(text)?, next: 0, scope, language };
     Ok(parser.type_name()?.filter(|_| parser.next == parser.tokens.len()))
+}
+
+impl Binary {
+    pub(super) fn sign(self) -> &'static str {
+        PRECEDENCE
+            .into_iter()
+            .flatten()
+            .find(|(_, operator)| *operator == Some(self))
+            .map_or("", |(sign, _)| sign)
+    }
+}
+
+impl Unary {
+    pub(super) fn sign(self) -> &'static str {
+        PREFIXES.into_iter().find(|(_, operator)| *operator == self).map_or("", |(sign, _)| sign)
+    }
 }
 
 struct Parser<'a> {
@@ -57,6 +94,7 @@ struct Parser<'a> {
     tokens: Vec<(usize, Token<'a>)>,
     next: usize,
     scope: &'a Scope<'a>,
+    language: Language,
 }
 
 impl<'a> Parser<'a> {
@@ -88,18 +126,39 @@ impl<'a> Parser<'a> {
     }
 
     fn unexpected(&self) -> Error {
-        if ASSIGNMENTS.iter().any(|operator| self.is(operator)) {
-            return Error::new("Changing the program's variables is not supported. To compare, write `=='.");
-        }
         Error::new(format!("A syntax error in expression, near `{}'.", &self.text[self.offset()..]))
     }
 
     fn comma(&mut self) -> Result<Expression> {
-        let mut left = self.conditional()?;
+        let mut left = self.assignment()?;
         while self.eat(",") {
-            left = Expression::Comma(Box::new([left, self.conditional()?]));
+            left = Expression::Comma(Box::new([left, self.assignment()?]));
         }
         Ok(left)
+    }
+
+    fn assignment(&mut self) -> Result<Expression> {
+        let target = self.conditional()?;
+        Ok(match ASSIGNMENTS.into_iter().find(|(text, _)| self.eat(text)) {
+            Some((_, operator)) => Expression::Assign(operator, Box::new([target, self.assignment()?])),
+            None => target,
+        })
+    }
+
+    /// Arguments or initialisers, after their opening bracket.
+    fn list(&mut self, close: &str) -> Result<Vec<Expression>> {
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if !items.is_empty() {
+                self.expect(",")?;
+            }
+            items.push(self.assignment()?);
+        }
+        Ok(items)
+    }
+
+    fn increment(&mut self) -> Option<Binary> {
+        INCREMENTS.into_iter().find(|(text, _)| self.eat(text)).map(|(_, operator)| operator)
     }
 
     fn conditional(&mut self) -> Result<Expression> {
@@ -133,6 +192,9 @@ impl<'a> Parser<'a> {
         if let Some((_, operator)) = PREFIXES.into_iter().find(|(text, _)| self.eat(text)) {
             return Ok(Expression::Unary(operator, Box::new(self.unary()?)));
         }
+        if let Some(operator) = self.increment() {
+            return Ok(Expression::Increment { operator, is_prefix: true, target: Box::new(self.unary()?) });
+        }
         if self.eat("sizeof") {
             let operand = match self.enclosed_type("(", ")")? {
                 Some(ty) => Expression::Literal(Value::unavailable(ty)),
@@ -141,26 +203,33 @@ impl<'a> Parser<'a> {
             return Ok(Expression::Unary(Unary::SizeOf, Box::new(operand)));
         }
         if let Some(ty) = self.enclosed_type("(", ")")? {
-            return Ok(Expression::Cast(ty, Box::new(self.unary()?)));
+            let items = match () {
+                _ if self.eat("{") => self.list("}")?,
+                _ if vectors::shape(&ty).is_some() && self.eat("(") => self.list(")")?,
+                _ => return Ok(Expression::Cast(ty, Box::new(self.unary()?))),
+            };
+            return self.postfix(Expression::List(Some(ty), items));
         }
         if let Some(ty) = self.enclosed_type("{", "}")? {
             let pointer = Expression::Cast(ty.pointer(), Box::new(self.unary()?));
             return Ok(Expression::Unary(Unary::Dereference, Box::new(pointer)));
         }
-        self.postfix()
+        let primary = self.primary()?;
+        self.postfix(primary)
     }
 
-    fn postfix(&mut self) -> Result<Expression> {
-        let mut operand = self.primary()?;
+    fn postfix(&mut self, mut operand: Expression) -> Result<Expression> {
         loop {
             if self.eat("[") {
                 operand = Expression::Index(Box::new([operand, self.comma()?]));
                 self.expect("]")?;
             } else if self.eat(".") || self.eat("->") {
-                let name = self.word_if(|_| true).ok_or_else(|| self.unexpected())?;
-                operand = Expression::Member(Box::new(operand), name.to_owned());
-            } else if self.is("(") {
-                return Err(Error::new("Calling the program's functions is not supported."));
+                let name = self.callable_name(true).ok_or_else(|| self.unexpected())?;
+                operand = Expression::Member(Box::new(operand), name);
+            } else if self.eat("(") {
+                operand = Expression::Call(Box::new(operand), self.list(")")?);
+            } else if let Some(operator) = self.increment() {
+                operand = Expression::Increment { operator, is_prefix: false, target: Box::new(operand) };
             } else {
                 return Ok(operand);
             }
@@ -171,6 +240,7 @@ impl<'a> Parser<'a> {
         let token = match self.peek() {
             Some(Token::Literal(value)) => Expression::Literal(value.clone()),
             Some(Token::History(index)) => Expression::History(*index),
+            Some(Token::Convenience(name)) => Expression::Convenience((*name).to_owned()),
             Some(Token::Word(word @ ("true" | "false"))) => {
                 Expression::Literal(Value::from_bool(*word == "true"))
             }
@@ -179,6 +249,10 @@ impl<'a> Parser<'a> {
                 Number::Signed(0),
             )?),
             Some(Token::Punctuator("(")) => return self.parenthesized(),
+            Some(Token::Punctuator("{")) => {
+                self.next += 1;
+                return Ok(Expression::List(None, self.list("}")?));
+            }
             _ => return self.named(),
         };
         self.next += 1;
@@ -206,15 +280,45 @@ impl<'a> Parser<'a> {
         if let Some(ty) = cast {
             return Ok(Expression::Cast(ty, Box::new(self.parenthesized()?)));
         }
-        let name = self.qualified_name().ok_or_else(|| self.unexpected())?;
-        if self.is("(") {
+        let name = self.callable_name(false).ok_or_else(|| self.unexpected())?;
+        if self.is("(") || self.is("{") {
             let end = std::mem::replace(&mut self.next, start);
-            match self.base_type()? {
+            match self.base_type()?.filter(|_| self.next == end) {
+                Some(ty) if self.eat("{") => return Ok(Expression::List(Some(ty), self.list("}")?)),
+                Some(ty) if vectors::shape(&ty).is_some() && self.eat("(") => {
+                    return Ok(Expression::List(Some(ty), self.list(")")?));
+                }
+                Some(ty) if Scalar::of(&ty).is_none() => {
+                    return Err(Error::new(format!(
+                        "Constructors can't be called. List the members: {name}{{...}}."
+                    )));
+                }
                 Some(ty) => return Ok(Expression::Cast(ty, Box::new(self.parenthesized()?))),
                 None => self.next = end,
             }
         }
         Ok(Expression::Name(name))
+    }
+
+    /// A name with any template arguments. After a variable or a member, `<` is mostly a comparison.
+    fn callable_name(&mut self, is_member: bool) -> Option<String> {
+        let mut name = self.qualified_name()?;
+        while self.is("<") && self.language == Language::Cpp && (is_member || !self.scope.is_variable(&name))
+        {
+            let (start, arguments) = (self.next, self.template_arguments());
+            let is_comparison = is_member && ["&&", "||", "?"].iter().any(|sign| arguments.contains(sign));
+            let goes_on =
+                self.is("(") || (!is_member && (self.is("::") || self.is("{") || self.peek().is_none()));
+            if is_comparison || !goes_on || !arguments.ends_with('>') {
+                self.next = start;
+                break;
+            }
+            name += arguments;
+            if self.is("::") {
+                name += &self.qualified_name()?;
+            }
+        }
+        Some(name)
     }
 
     fn qualified_name(&mut self) -> Option<String> {
@@ -276,8 +380,14 @@ impl<'a> Parser<'a> {
     }
 
     fn qualifiers(&mut self) -> Vec<&'static str> {
-        std::iter::from_fn(|| ["const", "volatile"].into_iter().find(|qualifier| self.eat(qualifier)))
-            .collect()
+        let is_opencl = self.language == Language::OpenCl;
+        let is_space =
+            |word: &str| is_opencl && ADDRESS_SPACES.contains(&word.strip_prefix("__").unwrap_or(word));
+        let next = || {
+            self.word_if(is_space);
+            ["const", "volatile"].into_iter().find(|qualifier| self.eat(qualifier))
+        };
+        std::iter::from_fn(next).collect()
     }
 
     fn base_type(&mut self) -> Result<Option<Type>> {
@@ -291,7 +401,8 @@ impl<'a> Parser<'a> {
             return Ok(None);
         }
         name += self.template_arguments();
-        let ty = self.scope.named_type(&name)?.or_else(|| type_names::well_known(&name));
+        let built_in = opencl::named_type(&name).filter(|_| self.language == Language::OpenCl);
+        let ty = built_in.or(self.scope.named_type(&name)?).or_else(|| type_names::well_known(&name));
         match keyword {
             Some(keyword) if ty.is_none() => Err(Error::new(format!("No {keyword} type named {name}."))),
             _ => Ok(ty.or_else(|| (name == "dim3").then(|| builtin::triple("dim3")))),

@@ -10,6 +10,10 @@ pub fn char() -> Type {
     Type::base("char", Encoding::SignedChar, 1)
 }
 
+pub fn half() -> Type {
+    Type::base("half", Encoding::Float, 2)
+}
+
 pub fn float() -> Type {
     Type::base("float", Encoding::Float, 4)
 }

@@ -1,23 +1,28 @@
 //! Typed values, in device memory or out of it.
 
 pub(crate) mod builtin;
+mod definition;
 mod notation;
 mod scalar;
+mod store;
 mod text;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use debuginfo::{Member, Placement, Storage, Target, Type, TypeKind};
+pub use definition::definition;
 pub use notation::Format;
 pub(crate) use scalar::{Number, Scalar};
-pub(crate) use text::describe;
+pub(crate) use store::{Change, Origin};
 pub use text::{Detail, Style};
+pub(crate) use text::{describe, string_at};
 
 use crate::scope::Scope;
 use crate::{Error, Result};
 
 /// The most that is read for one value.
-const MAX_BYTES: u64 = 1 << 20;
+pub(crate) const MAX_BYTES: u64 = 1 << 20;
 /// How many bases and anonymous members a search visits. Malformed DWARF can make them endless.
 const MAX_SUBOBJECTS: usize = 10_000;
 
@@ -28,11 +33,12 @@ pub struct Value {
     address: Option<u64>,
     /// `None` until it is read from `address`. A byte that is `None`, or past the end, is unavailable.
     bytes: Option<Vec<Option<u8>>>,
+    origin: Origin,
 }
 
 impl Value {
     pub(crate) fn at(ty: Type, address: u64) -> Value {
-        Value { ty, address: Some(address), bytes: None }
+        Value { ty, address: Some(address), bytes: None, origin: Origin::Nowhere }
     }
 
     pub(crate) fn unavailable(ty: Type) -> Value {
@@ -41,7 +47,7 @@ impl Value {
 
     pub(crate) fn from_bytes(ty: Type, bytes: &[u8]) -> Value {
         let bytes = bytes.iter().take(ty.size() as usize).copied().map(Some).collect();
-        Value { ty, address: None, bytes: Some(bytes) }
+        Value { ty, address: None, bytes: Some(bytes), origin: Origin::Nowhere }
     }
 
     pub(crate) fn from_number(ty: Type, number: Number) -> Result<Value> {
@@ -57,21 +63,22 @@ impl Value {
         match storage {
             Storage::Memory(address) => Value::at(ty, address),
             Storage::Register(name) => match scope.register(&name) {
-                Some(bits) => Value::from_bytes(ty, &bits.to_le_bytes()),
+                Some(bits) => Value::from_bytes(ty, &bits.to_le_bytes()).with_origin(Origin::Register(name)),
                 None => Value::unavailable(ty),
             },
             Storage::Constant(bytes) => Value::from_bytes(ty, &bytes),
             Storage::Missing => Value::unavailable(ty),
             Storage::Pieces(pieces) => {
-                let mut bytes = Vec::new();
+                let (mut bytes, mut parts) = (Vec::new(), Vec::new());
                 for (size, storage) in pieces {
                     let end = (bytes.len() as u64).saturating_add(size).min(ty.size()).min(MAX_BYTES);
                     let piece =
                         Value::stored(builtin::char().array(end - bytes.len() as u64), storage, scope);
                     bytes.extend(piece.contents(scope).iter().flat_map(|contents| contents.iter()));
                     bytes.resize(end as usize, None);
+                    parts.push(piece);
                 }
-                Value { ty, address: None, bytes: Some(bytes) }
+                Value { ty, address: None, bytes: Some(bytes), origin: Origin::Pieces(parts) }
             }
         }
     }
@@ -88,12 +95,18 @@ impl Value {
         })
     }
 
-    /// Whether no part of it is known.
-    pub fn is_unavailable(&self) -> bool {
-        self.ty.size() > 0 && self.bytes.as_ref().is_some_and(|bytes| bytes.iter().all(Option::is_none))
+    /// Whether two values that have been read have the same bytes.
+    pub(crate) fn is_like(&self, other: &Value) -> bool {
+        self.bytes == other.bytes
     }
 
-    fn contents(&self, scope: &Scope) -> Result<Cow<'_, [Option<u8>]>> {
+    /// Whether no part of it is known.
+    pub fn is_unavailable(&self) -> bool {
+        let has_contents = self.ty.size() > 0 && !matches!(self.ty.resolved(), TypeKind::Function { .. });
+        has_contents && self.bytes.as_ref().is_some_and(|bytes| bytes.iter().all(Option::is_none))
+    }
+
+    pub(crate) fn contents(&self, scope: &Scope) -> Result<Cow<'_, [Option<u8>]>> {
         let size = self.ty.size();
         match (&self.bytes, self.address) {
             (Some(bytes), _) => Ok(Cow::Borrowed(bytes)),
@@ -111,16 +124,30 @@ impl Value {
 
     /// A copy that keeps what memory holds now.
     pub(crate) fn loaded(&self, scope: &Scope) -> Result<Value> {
-        Ok(Value {
-            ty: self.ty.clone(),
-            address: self.address,
-            bytes: Some(self.contents(scope)?.into_owned()),
-        })
+        Ok(self.holding(self.contents(scope)?.into_owned()))
+    }
+
+    /// Its bytes, all of which must be available.
+    pub(crate) fn known_bytes(&self, scope: &Scope) -> Result<Vec<u8>> {
+        let bytes: Option<Vec<u8>> = self.contents(scope)?.iter().copied().collect();
+        bytes.filter(|bytes| bytes.len() as u64 >= self.ty.size()).ok_or_else(optimized_out)
+    }
+
+    /// These values one after the other, then zeros.
+    pub(crate) fn joined(ty: Type, parts: &[Value], scope: &Scope) -> Result<Value> {
+        let mut bytes = Vec::new();
+        for part in parts {
+            let end = bytes.len() + part.ty.size().min(MAX_BYTES) as usize;
+            bytes.extend(part.contents(scope)?.iter());
+            bytes.resize(end, None);
+        }
+        bytes.resize(ty.size().min(MAX_BYTES) as usize, Some(0));
+        Ok(Value { ty, address: None, bytes: Some(bytes), origin: Origin::Nowhere })
     }
 
     /// A copy that is no longer anywhere in memory.
     pub(crate) fn detached(&self, scope: &Scope) -> Result<Value> {
-        Ok(Value { address: None, ..self.loaded(scope)? })
+        Ok(Value { address: None, origin: Origin::Nowhere, ..self.loaded(scope)? })
     }
 
     /// The bits of a value of at most 16 bytes; `None` if any is unavailable.
@@ -154,7 +181,11 @@ impl Value {
             None if address.is_some() => None,
             None => Some(bytes.get(range.start..).unwrap_or_default().to_vec()),
         });
-        Value { ty, address, bytes }
+        let origin = match self.origin {
+            Origin::Nowhere | Origin::Frozen => self.origin.clone(),
+            _ => Origin::Part(Arc::new(self.clone()), offset),
+        };
+        Value { ty, address, bytes, origin }
     }
 
     /// An array's element, if the index is in bounds. An array of unknown size has no bounds.
@@ -176,7 +207,9 @@ impl Value {
                 let is_signed = matches!(Scalar::of(&ty), Some(Scalar::Integer { is_signed: true, .. }));
                 match unit.bits(scope)? {
                     Some(bits) => {
-                        Value::from_number(ty, scalar::extend(bits >> (offset % 8), *width, is_signed))?
+                        let (shift, width) = (offset % 8, *width);
+                        Value::from_number(ty, scalar::extend(bits >> shift, width, is_signed))?
+                            .with_origin(Origin::BitField { unit: Arc::new(unit), shift, width })
                     }
                     None => Value::unavailable(ty),
                 }

@@ -19,7 +19,7 @@ pub enum Format {
     Address,
 }
 
-/// `bits` holds a value of `size` bytes. As in GDB, a format other than `c` takes a float's bits as they are.
+/// `bits` holds a value of `size` bytes. A float is converted for the decimal formats, and the others show its bits.
 pub(super) fn formatted(format: Format, scalar: Scalar, bits: u128, size: u64) -> String {
     match format {
         Format::Hexadecimal | Format::Address => format!("{bits:#x}"),
@@ -27,6 +27,12 @@ pub(super) fn formatted(format: Format, scalar: Scalar, bits: u128, size: u64) -
         Format::Octal if bits == 0 => "0".to_owned(),
         Format::Octal => format!("0{bits:o}"),
         Format::Binary => format!("{bits:b}"),
+        Format::Signed | Format::Unsigned if let Number::Float(value) = scalar.decode(bits) => {
+            match value.is_finite() {
+                true => format!("{:.0}", value.trunc() + 0.0),
+                false => number(scalar, bits),
+            }
+        }
         Format::Signed => plain(extend(bits, size * 8, true)),
         Format::Unsigned => bits.to_string(),
         Format::Character => {

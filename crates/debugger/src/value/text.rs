@@ -53,6 +53,14 @@ pub(crate) fn describe(value: &Value, style: Style, scope: &Scope) -> Result<Str
     Ok(writer.text)
 }
 
+/// The string at an address, and how many bytes of it that shows.
+pub(crate) fn string_at(address: u64, style: Style, scope: &Scope) -> Result<(String, u64)> {
+    scope.read_memory(address, &mut [0])?;
+    let mut writer = Writer { text: String::new(), style, scope, shown: 0, depth: 0, indent: 0 };
+    let length = writer.terminated_string(address);
+    Ok((writer.text, length))
+}
+
 /// The string that follows a `char *` says enough about its type.
 fn is_plain_string(pointer: &Type, target: &Type) -> bool {
     let unqualified =
@@ -98,7 +106,7 @@ impl Writer<'_> {
                 let bytes = value.contents(self.scope)?.iter().copied().collect::<Option<Vec<u8>>>();
                 match bytes.filter(|_| is_character(element) && !is_vector && self.style.format.is_none()) {
                     Some(bytes) => self.string(bytes.strip_suffix(&[0]).unwrap_or(&bytes)),
-                    None => self.nested(|writer| writer.array(&value, element, *count))?,
+                    None => self.nested(|writer| writer.array(&value, element, *count, *is_vector))?,
                 }
             }
             (TypeKind::Record(record), _) if record.is_incomplete => self.text += "<incomplete type>",
@@ -155,6 +163,11 @@ impl Writer<'_> {
             return;
         }
         self.text += " ";
+        self.terminated_string(generic);
+    }
+
+    /// Gives the number of bytes that it has dealt with.
+    fn terminated_string(&mut self, generic: u64) -> u64 {
         let mut bytes = Vec::new();
         let ending = loop {
             let mut byte = [0];
@@ -169,6 +182,7 @@ impl Writer<'_> {
             self.string(&bytes);
         }
         self.text += &ending;
+        bytes.len() as u64 + u64::from(ending.is_empty())
     }
 
     fn string(&mut self, bytes: &[u8]) {
@@ -197,7 +211,14 @@ impl Writer<'_> {
         self.text += if rest > 0 { "..." } else { "" };
     }
 
-    fn array(&mut self, array: &Value, element: &Type, count: u64) -> Result<()> {
+    fn array(&mut self, array: &Value, element: &Type, count: u64, is_vector: bool) -> Result<()> {
+        // A vector's `char`s are numbers.
+        let element = &match Scalar::of(element) {
+            Some(Scalar::Integer { size: 1, is_signed }) if is_vector => {
+                Type::base("", if is_signed { Encoding::Signed } else { Encoding::Unsigned }, 1)
+            }
+            _ => element.clone(),
+        };
         let contents = array.contents(self.scope)?;
         let size = element.size() as usize;
         let bytes = |index: u64| contents.chunks(size.max(1)).nth(index as usize);

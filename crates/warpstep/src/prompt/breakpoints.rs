@@ -7,15 +7,16 @@ use super::console::{complain, show};
 use super::{Prompt, parse_number, split_word};
 
 pub fn title(breakpoint: &Breakpoint) -> String {
-    format!(
-        "{} {}",
-        if breakpoint.is_temporary { "Temporary breakpoint" } else { "Breakpoint" },
-        breakpoint.number
-    )
+    let kind = match breakpoint {
+        Breakpoint { message: Some(_), .. } => "Dprintf",
+        Breakpoint { is_temporary: true, .. } => "Temporary breakpoint",
+        _ => "Breakpoint",
+    };
+    format!("{kind} {}", breakpoint.number)
 }
 
 /// `PLACE if CONDITION` as its two parts.
-fn split_condition(text: &str) -> (&str, Option<&str>) {
+pub fn split_condition(text: &str) -> (&str, Option<&str>) {
     let is_keyword = |&(start, _): &(usize, _)| {
         text[..start].chars().next_back().is_none_or(char::is_whitespace)
             && text[start + 2..].chars().next().is_none_or(|next| next.is_whitespace() || next == '(')
@@ -28,30 +29,42 @@ fn split_condition(text: &str) -> (&str, Option<&str>) {
 
 impl Prompt {
     pub(super) fn add_breakpoint(&mut self, arguments: &str, is_temporary: bool) -> Result<()> {
+        self.add_breakpoint_with(arguments, |breakpoint| breakpoint.is_temporary = is_temporary)
+    }
+
+    pub(super) fn add_breakpoint_with(&mut self, arguments: &str, adjust: impl FnOnce(&mut Breakpoint)) -> Result<()> {
         let (written, condition) = split_condition(arguments);
         if condition == Some("") {
             bail!("Argument required (boolean expression).");
         }
         let place = if written.is_empty() || written.starts_with(['+', '-']) {
-            let frame = self.debugger.frames().into_iter().nth(self.debugger.selected_frame());
-            let here = frame
-                .and_then(|frame| frame.location.source)
-                .context("No default breakpoint location now selected.")?;
+            let here = self.selected_line().context("No default breakpoint location now selected.")?;
             let offset = if written.is_empty() { 0 } else { parse_number(written)? };
             Place::Line { file: Some(here.file), line: here.line.saturating_add_signed(offset).max(1) }
         } else {
             self.place(written)?
         };
         let mut breakpoint = Breakpoint::new(written, place);
-        (breakpoint.condition, breakpoint.is_temporary) = (condition.map(str::to_owned), is_temporary);
-        if !self.settings.allows_pending && !self.debugger.has_code_for(&breakpoint)? {
-            bail!(self.debugger.why_pending(&breakpoint));
+        breakpoint.condition = condition.map(str::to_owned);
+        adjust(&mut breakpoint);
+        let needs_leave = self.settings.allows_pending.map_or(self.may_ask(), |allows| !allows);
+        if needs_leave && !self.debugger.has_code_for(&breakpoint)? {
+            let why = self.debugger.why_pending(&breakpoint);
+            if self.settings.allows_pending == Some(false) {
+                bail!(why);
+            }
+            complain(&why);
+            if !self.console.opts_in("Make breakpoint pending on future shared library load?")? {
+                return Ok(());
+            }
         }
         let breakpoint = self.debugger.add_breakpoint(breakpoint)?.clone();
         let title = title(&breakpoint);
         match &breakpoint.locations[..] {
             [] => {
-                complain(&self.debugger.why_pending(&breakpoint));
+                if !needs_leave {
+                    complain(&self.debugger.why_pending(&breakpoint));
+                }
                 show!("{title} ({written}) pending.");
             }
             [CodeLocation { ptx_line, source: None, .. }] => show!("{title} at {ptx_line:#x}"),
@@ -96,7 +109,7 @@ impl Prompt {
     }
 
     /// The breakpoints that a list such as `1 3-5` names. An empty list names all.
-    fn breakpoint_numbers(&self, list: &str) -> Result<Vec<u32>> {
+    pub(super) fn breakpoint_numbers(&self, list: &str) -> Result<Vec<u32>> {
         let (first, rest) = split_word(list);
         let list = if "breakpoints".starts_with(first) { rest } else { list };
         let all: Vec<u32> = self.debugger.breakpoints().map(|breakpoint| breakpoint.number).collect();
@@ -130,11 +143,14 @@ impl Prompt {
             let disposition = if breakpoint.is_temporary { "del" } else { "keep" };
             let enabled = if breakpoint.is_enabled { "y" } else { "n" };
             let place = match locations {
+                [] if breakpoint.watch.is_some() => format!("{:19}{}", "", breakpoint.written),
                 [] => format!("<PENDING>          {}", breakpoint.written),
                 [only] => self.address_and_function(only),
                 _ => "<MULTIPLE>".to_owned(),
             };
-            show!("{number:<8}breakpoint     {disposition:<5}{enabled:<4}{place}");
+            let kind = if breakpoint.message.is_some() { "dprintf" } else { "breakpoint" };
+            let kind = breakpoint.watch.as_ref().map_or(kind, |watch| super::watchpoints::names(watch.kind).1);
+            show!("{number:<8}{kind:<14} {disposition:<5}{enabled:<4}{place}");
             breakpoint.condition.iter().for_each(|condition| show!("\tstop only if {condition}"));
             if breakpoint.hits > 0 {
                 show!(
@@ -143,6 +159,11 @@ impl Prompt {
                     if breakpoint.hits == 1 { "" } else { "s" }
                 );
             }
+            if breakpoint.ignore_count > 0 {
+                show!("\tignore next {} hits", breakpoint.ignore_count);
+            }
+            breakpoint.message.iter().for_each(|message| show!("        printf {}", message.written));
+            self.actions.of(number).iter().for_each(|line| show!("        {line}"));
             for (location, index) in locations.iter().zip(1..).filter(|_| locations.len() > 1) {
                 show!(
                     "{:<28}{enabled:<4}{}",

@@ -1,7 +1,7 @@
 //! The table of commands, and how GDB lets their names be shortened.
 
 use anyhow::{Result, bail};
-use debugger::Motion;
+use debugger::{Motion, WatchKind};
 
 use super::console::show;
 use super::{Prompt, split_word};
@@ -10,7 +10,7 @@ pub struct Command {
     pub name: &'static str,
     /// These win over any other command that starts the same way.
     aliases: &'static [&'static str],
-    arguments: &'static str,
+    pub arguments: &'static str,
     summary: &'static str,
     pub repeat: Repeat,
     pub run: fn(&mut Prompt, &str) -> Result<()>,
@@ -33,14 +33,30 @@ macro_rules! commands {
 
 const COMMANDS: &[Command] = commands! {
     "run" ["r"] "[ARGS]" Never "Start the program." => Prompt::run;
-    "continue" ["c", "fg"] "" Whole "Go on to the next breakpoint or finding." => Prompt::proceed;
+    "continue" ["c", "fg"] "[N]" Whole "Go on to the next breakpoint or finding, or to this one's Nth stop." => Prompt::proceed;
     "next" ["n"] "[N]" Whole "Step the focused thread a line, over calls." => |p, a| p.step(Motion::Next, a);
     "step" ["s"] "[N]" Whole "Step the focused thread a line, into calls." => |p, a| p.step(Motion::Step, a);
     "finish" ["fin"] "" Whole "Run until the selected frame returns, and show its result." => Prompt::finish;
+    "reverse-continue" ["rc"] "" Whole "Go back to the last breakpoint or watchpoint in this launch." => Prompt::reverse_continue;
+    "reverse-next" ["rn"] "[N]" Whole "Take the focused thread a line back, over calls." => |p, a| p.reverse_step(Motion::Next, a);
+    "reverse-step" ["rs"] "[N]" Whole "Take the focused thread a line back, into calls." => |p, a| p.reverse_step(Motion::Step, a);
+    "reverse-nexti" ["rni"] "[N]" Whole "Take it an instruction back, over calls." => |p, a| p.reverse_step(Motion::NextInstruction, a);
+    "reverse-stepi" ["rsi"] "[N]" Whole "Take it an instruction back." => |p, a| p.reverse_step(Motion::StepInstruction, a);
+    "reverse-finish" [] "" Whole "Go back to the call of the selected frame." => Prompt::reverse_finish;
+    "until" ["u"] "[PLACE]" Whole "Like next, but out of a loop; or run to a place in this frame." => |p, a| p.run_to(Motion::Until, a);
+    "advance" [] "PLACE" Whole "Run the focused thread to a place, or out of this frame." => |p, a| p.run_to(Motion::Advance, a);
+    "stepi" ["si"] "[N]" Whole "Step the focused thread one PTX instruction." => |p, a| p.step(Motion::StepInstruction, a);
+    "nexti" ["ni"] "[N]" Whole "Like stepi, but over calls." => |p, a| p.step(Motion::NextInstruction, a);
     "kill" ["k"] "" Never "End the program." => Prompt::kill;
     "break" ["b", "br"] "[PLACE] [if CONDITION]" Never "Stop at FUNCTION, LINE or FILE:LINE." => |p, a| p.add_breakpoint(a, false);
     "tbreak" [] "[PLACE] [if CONDITION]" Never "Like break, but only once." => |p, a| p.add_breakpoint(a, true);
+    "watch" ["wa"] "VALUE [if CONDITION]" Never "Stop when a thread changes a value." => |p, a| p.watch(WatchKind::Write, a);
+    "rwatch" [] "VALUE [if CONDITION]" Never "Stop when a thread reads it." => |p, a| p.watch(WatchKind::Read, a);
+    "awatch" [] "VALUE [if CONDITION]" Never "Stop when a thread reads or writes it." => |p, a| p.watch(WatchKind::Access, a);
     "condition" [] "N [CONDITION]" Never "Change or remove a breakpoint's condition." => Prompt::condition;
+    "ignore" [] "N COUNT" Never "Let a breakpoint's next COUNT stops pass." => Prompt::ignore;
+    "commands" [] "[N...]" Never "Give breakpoints the commands that follow, up to \"end\"." => Prompt::commands;
+    "dprintf" [] "PLACE,\"FORMAT\",ARGS..." Never "Print in each thread that passes a place, without stopping." => Prompt::dprintf;
     "delete" ["d", "del"] "[N...]" Never "Delete breakpoints, or all of them." => Prompt::delete;
     "disable" ["dis", "disa"] "[N...]" Never "Disable breakpoints, or all of them." => |p, a| p.enable(a, false);
     "enable" ["en"] "[N...]" Never "Enable breakpoints, or all of them." => |p, a| p.enable(a, true);
@@ -50,30 +66,49 @@ const COMMANDS: &[Command] = commands! {
     "down" ["dow"] "[N]" Whole "Select the callee's frame." => |p, a| p.climb(a, -1);
     "list" ["l"] "[PLACE | FIRST,LAST | -]" Bare "Show source lines." => Prompt::list;
     "print" ["p", "inspect"] "[/FORMAT] EXPRESSION" Whole "Show a value; FORMAT is one of x z o t d u c f a s." => Prompt::print;
+    "output" [] "[/FORMAT] EXPRESSION" Whole "Like print, but only the value, and not for the history." => Prompt::output;
+    "call" [] "EXPRESSION" Never "Like print, but silent if the result is void." => Prompt::call;
+    "x" [] "[/COUNT FORMAT SIZE] ADDRESS" Bare "Show memory; SIZE is one of b h w g." => Prompt::examine;
+    "display" [] "[/FORMAT] [EXPRESSION]" Never "Show a value at every stop." => Prompt::display;
+    "undisplay" [] "[N...]" Never "Stop showing those values, or all of them." => Prompt::undisplay;
+    "ptype" [] "EXPRESSION | TYPE" Whole "Show a type with its members." => Prompt::ptype;
     "whatis" [] "EXPRESSION" Whole "Show the type of an expression." => Prompt::whatis;
-    "info" ["i", "inf"] "args | locals | breakpoints" Whole "Show a frame's variables, or the breakpoints." => info;
-    "cuda" [] "[block X,Y,Z] [thread X,Y,Z]" Whole "Move the focus, or without coordinates show it." => Prompt::cuda;
+    "who-wrote" [] "VALUE" Whole "Name the thread or the copy that last wrote a value." => Prompt::who_wrote;
+    "printf" [] "\"FORMAT\",ARGS..." Whole "Show values as C's printf does." => Prompt::printf;
+    "lanes" [] "[/FORMAT] [-block] EXPRESSION" Whole "Show a value for the whole warp, or block." => Prompt::lanes;
+    "disassemble" [] "[/s] [PLACE]" Never "Show a function's PTX, with /s among its source lines." => Prompt::disassemble;
+    "info" ["i", "inf"] "TOPIC" Whole "Show variables, breakpoints, registers or threads; see \"help info\"." => info;
+    "cuda" [] "[block X,Y,Z] [thread X,Y,Z]" Whole "Move the focus, or show it; also by kernel, warp and lane." => Prompt::cuda;
     "file" [] "PROGRAM" Never "Choose the program to debug." => Prompt::file;
     "set" [] "SETTING VALUE" Never "Change a setting; \"set\" alone lists them." => Prompt::set;
+    "show" [] "SETTING" Whole "Show the language, directories or scheduler-locking." => Prompt::show;
+    "directory" ["dir"] "[FOLDER]" Never "Look for moved sources in a folder too, or in none." => Prompt::directory;
     "source" [] "FILE" Never "Run the commands in a file." => Prompt::source;
     "echo" [] "TEXT" Whole "Show text, with \\n for a new line." => Prompt::echo;
+    "complete" [] "TEXT" Never "List what Tab would offer after the text." => complete;
     "help" ["h"] "[COMMAND]" Never "Describe a command, or all of them." => help;
     "quit" ["q", "exit"] "[STATUS]" Never "End the program and leave." => Prompt::quit;
 };
 
 /// GDB's commands that we lack. They count when a name is shortened, so that a short name means the
 /// same here as there.
-const LACKING: &str = "advance alias apropos attach awatch bookmark call catch cd checkpoint clear commands compile \
-    complete core-file define demangle detach directory disassemble disconnect display document dprintf dump edit \
-    explore find focus forward-search generate-core-file handle hbreak if ignore inferior interrupt jump layout load \
-    macro maintenance make nexti output pipe printf ptype pwd python rbreak record refresh restart restore return \
-    reverse-continue reverse-finish reverse-next reverse-search reverse-step rwatch save search select-frame \
-    sharedlibrary shell show signal skip start starti stepi symbol-file target thbreak thread trace tty tui undisplay \
-    unset until watch while with x";
-const LACKING_ALIASES: [(&str, &str); 5] =
-    [("si", "stepi"), ("ni", "nexti"), ("u", "until"), ("t", "thread"), ("rc", "reverse-continue")];
-const LACKING_INFO: &str = "address all-registers cuda display files frame functions inferiors line program registers \
-    scope sharedlibrary signals source sources symbol threads types variables watchpoints";
+const LACKING: &str = "alias apropos attach bookmark catch cd checkpoint clear compile \
+    core-file define demangle detach disconnect document dump edit \
+    explore find focus forward-search generate-core-file handle hbreak if inferior interrupt jump layout load \
+    macro maintenance make pipe pwd python rbreak record refresh restart restore return \
+    reverse-search save search select-frame \
+    sharedlibrary shell signal skip start starti symbol-file target thbreak thread trace tty tui \
+    unset while with";
+const LACKING_ALIASES: [(&str, &str); 1] =
+    [("t", "thread")];
+const LACKING_INFO: &str = "address all-registers files frame functions inferiors line program \
+    scope sharedlibrary signals source sources symbol threads types variables";
+
+pub const INFO: &[&str] = &["args", "breakpoints", "cuda", "display", "locals", "registers", "stack", "watchpoints"];
+
+pub fn names() -> Vec<&'static str> {
+    COMMANDS.iter().map(|command| command.name).collect()
+}
 
 /// The name that `word` is, or is the start of. `kind` is `""` or, say, `"info "`.
 pub fn expand<'a>(kind: &str, word: &str, names: impl IntoIterator<Item = &'a str>) -> Result<&'a str> {
@@ -106,7 +141,7 @@ pub fn find(line: &str) -> Result<(&'static Command, &str)> {
         None => expand("", word, COMMANDS.iter().map(|command| command.name).chain(LACKING.split(' ')))?,
     };
     // `set prompt` and `echo` keep the spaces at their ends.
-    let rest = if matches!(name, "set" | "echo") { rest.trim_start() } else { rest.trim() };
+    let rest = if matches!(name, "set" | "echo" | "complete") { rest.trim_start() } else { rest.trim() };
     COMMANDS
         .iter()
         .find(|command| command.name == name)
@@ -118,30 +153,49 @@ fn info(prompt: &mut Prompt, arguments: &str) -> Result<()> {
     let name = match word {
         "" => return help(prompt, "info"),
         "s" => "stack",
+        "r" => "registers",
         _ => expand(
             "info ",
             word,
-            ["args", "breakpoints", "locals", "stack"].into_iter().chain(LACKING_INFO.split(' ')),
+            INFO.iter().copied().chain(LACKING_INFO.split(' ')),
         )?,
     };
     match name {
         "args" | "locals" if !rest.is_empty() => bail!("\"info {name}\" takes no arguments."),
         "args" | "locals" => prompt.show_variables(name == "args"),
+        "display" => prompt.list_displays(),
         "breakpoints" => prompt.show_breakpoints(rest),
+        "watchpoints" => prompt.show_watchpoints(),
+        "cuda" => prompt.info_cuda(rest),
+        "registers" => prompt.show_registers(rest),
         "stack" => prompt.backtrace(rest),
         _ => lacking(&format!("info {name}")),
     }
 }
 
+fn complete(prompt: &mut Prompt, text: &str) -> Result<()> {
+    let (start, names) = super::completion::complete(&prompt.debugger, text);
+    names.iter().for_each(|name| show!("{}{}", &text[..start], name.trim_end()));
+    Ok(())
+}
+
 fn help(_: &mut Prompt, topic: &str) -> Result<()> {
     let usage = |command: &Command| format!("{} {}", command.name, command.arguments);
     if topic.is_empty() {
-        COMMANDS.iter().for_each(|command| show!("{:<34}{}", usage(command), command.summary));
-        show!("\nA command may be shortened as in GDB. An empty line repeats the last one.");
+        COMMANDS.iter().for_each(|command| show!("{:<37}{}", usage(command), command.summary));
+        show!("\nA command may be shortened as in GDB. Tab completes, and an empty line repeats the last command.");
         return Ok(());
     }
     let (command, _) = find(topic)?;
     show!("{}", [&[command.name], command.aliases].concat().join(", "));
     show!("{}\nUsage: {}", command.summary, usage(command).trim_end());
+    match command.name {
+        "info" => {
+            show!("Topics: {}.", INFO.join(", "));
+            show!("\"info cuda\" takes one of: {}.", super::overview::TOPICS.join(", "));
+        }
+        "set" => super::settings::show_all(),
+        _ => {}
+    }
     Ok(())
 }

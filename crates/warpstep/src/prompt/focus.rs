@@ -9,7 +9,7 @@ use super::console::show;
 use super::{Prompt, parse_number};
 
 /// In the order that cuda-gdb shows them.
-const AXES: [&str; 8] = ["kernel", "grid", "block", "thread", "device", "sm", "warp", "lane"];
+pub const AXES: [&str; 8] = ["kernel", "grid", "block", "thread", "device", "sm", "warp", "lane"];
 
 fn coordinate(focus: &Focus, axis: &str) -> String {
     match axis {
@@ -101,7 +101,9 @@ impl Prompt {
         }
         let function = |prompt: &Prompt| prompt.debugger.frames().into_iter().next();
         let before = function(self).map(|frame| frame.location.symbol);
-        if let Some(finding) = self.debugger.set_focus(id)? {
+        let finding = self.debugger.set_focus(id);
+        super::console::write_raw(&self.debugger.take_output());
+        if let Some(finding) = finding? {
             return self.show_finding(&finding);
         }
         self.announced = None;

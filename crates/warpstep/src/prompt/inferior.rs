@@ -62,6 +62,13 @@ pub fn modules(path: &Path) -> Vec<ptx::Module> {
     read().inspect_err(|error| complain(&format!("warning: {error}"))).unwrap_or_default()
 }
 
+/// Whether a process writes its output where we do.
+fn shares_stdout(process: rustix::process::Pid) -> bool {
+    let identity = |path: &str| rustix::fs::stat(path).ok().map(|file| (file.st_dev, file.st_ino));
+    let own = identity("/proc/self/fd/1");
+    own.is_some() && own == identity(&format!("/proc/{}/fd/1", process.as_raw_pid()))
+}
+
 /// Dropping it kills the program.
 pub struct Process {
     program: Arc<Program>,
@@ -70,7 +77,7 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(path: &Path, arguments: &Arguments, opencl: &OpenClOptions, link: Link) -> Result<Process> {
+    pub fn start(path: &Path, arguments: &Arguments, opencl: &OpenClOptions, checks: engine::Checks, link: Link) -> Result<Process> {
         let mut command =
             Command::new(if let Arguments::Shell(_) = arguments { Path::new("/bin/sh") } else { path });
         match arguments {
@@ -78,19 +85,20 @@ impl Process {
             Arguments::Shell(text) => command.arg("-c").arg(format!("exec \"$0\" {text}")).arg(path),
         };
         interrupt::shield(&mut command);
+        link.prepare(&mut command);
         let engine = engine::Options {
             mode: engine::Mode::Debug,
             isa: crate::isa::chosen()?,
-            checks: engine::Checks::USUAL,
+            checks,
         };
         let settings = protocol::Settings { debug: true, ..opencl.settings() };
-        let (config, devices) = (device::Config { engine, log_calls: false, settings }, link.clone());
+        let (config, devices) = (device::Config { engine, log_calls: false, leak_check: false, settings }, link.clone());
         let clients = Arc::<Mutex<Vec<_>>>::default();
         let known = clients.clone();
         let session = Session::start(command, move |client| {
             let pidfd = pidfd_open(client.pid, PidfdFlags::empty()).map(Arc::new);
             known.lock().unwrap_or_else(PoisonError::into_inner).extend(pidfd.iter().map(Arc::downgrade));
-            device::serve(client.stream, &config, &mut devices.supervisor())
+            device::serve(client.stream, &config, &mut devices.supervisor(shares_stdout(client.pid)))
         })?;
         let process = Process { program: session.program(), clients };
         std::thread::spawn(move || match session.wait() {

@@ -22,7 +22,10 @@ pub enum Listing {
 
 impl Prompt {
     pub(super) fn show_line_of(&mut self, frame: &Frame) {
-        let Some(source) = &frame.location.source else { return };
+        frame.location.source.iter().for_each(|source| self.show_line(source));
+    }
+
+    pub(super) fn show_line(&mut self, source: &SourceLine) {
         if let Err(error) = self.show_lines(&source.file, source.line..=source.line) {
             complain(&error.to_string());
         }

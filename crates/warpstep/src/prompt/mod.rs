@@ -1,20 +1,33 @@
 //! `warpstep debug`: GDB's command language over the debugger.
 
+mod actions;
 mod breakpoints;
 mod commands;
+mod completion;
 mod console;
 mod data;
+pub mod embedded;
+mod examine;
 mod focus;
+mod host;
 mod inferior;
 mod interrupt;
+mod language;
 mod listing;
+mod machine;
 mod options;
+mod overview;
+mod past;
 mod running;
 mod settings;
 mod stack;
+mod table;
+mod watchpoints;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Result, anyhow, bail};
 use debugger::{Debugger, Focus};
@@ -43,10 +56,13 @@ struct Prompt {
     program: Option<PathBuf>,
     arguments: Arguments,
     opencl: crate::opencl_options::OpenClOptions,
+    checks: engine::Checks,
     process: Option<Process>,
     /// Whether the process is stopped in host code.
     is_paused: bool,
     listing: Listing,
+    examining: examine::Examining,
+    host: host::HostView,
     /// The focus that the user was last told of.
     announced: Option<Focus>,
     /// Whether they have been told what building with `-G` would give.
@@ -58,6 +74,11 @@ struct Prompt {
     has_failed: bool,
     /// Set by `quit`.
     status: Option<u8>,
+    actions: actions::Actions,
+    /// An editor shows for itself where the program has stopped.
+    is_embedded: bool,
+    has_more_steps: bool,
+    progress: Option<embedded::Progress>,
 }
 
 pub fn debug(args: DebugArgs) -> Result<u8> {
@@ -69,23 +90,7 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
     if !options.is_quiet && !options.is_batch {
         show!("warpstep {}. For help, type \"help\".", env!("CARGO_PKG_VERSION"));
     }
-    let mut prompt = Prompt {
-        debugger: Debugger::new(interrupt::catch()),
-        console: Console::new(options.is_batch)?,
-        settings: Settings::default(),
-        program: None,
-        arguments: Arguments::Words(options.arguments),
-        opencl: crate::opencl_options::OpenClOptions::parse(options.opencl)?,
-        process: None,
-        is_paused: false,
-        listing: Listing::default(),
-        announced: None,
-        has_hinted: false,
-        is_interactive: !options.is_batch,
-        script_depth: 0,
-        has_failed: false,
-        status: None,
-    };
+    let mut prompt = Prompt::new(&options, interrupt::catch())?;
     let mut succeeded = true;
     for command in &options.early_commands {
         succeeded = prompt.attempt(|prompt| prompt.execute(command));
@@ -101,6 +106,8 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
     }
     if !options.is_batch {
         prompt.converse()?;
+    } else if prompt.actions.is_recording() {
+        succeeded = prompt.attempt(Prompt::require_end);
     }
     Ok(if prompt.has_failed { crate::failure::STATUS } else { prompt.status.unwrap_or(u8::from(!succeeded)) })
 }
@@ -112,6 +119,36 @@ impl Drop for Prompt {
 }
 
 impl Prompt {
+    fn new(options: &Options, interrupt: Arc<AtomicBool>) -> Result<Prompt> {
+        let mut debugger = Debugger::new(interrupt);
+        debugger.on_message(console::write);
+        debugger.set_host_debugger(options.host_debugger);
+    Ok(Prompt {
+        debugger,
+        console: Console::new(options.is_batch)?,
+        settings: Settings::default(),
+        program: None,
+        arguments: Arguments::Words(options.arguments.clone()),
+        opencl: crate::opencl_options::OpenClOptions::parse(options.opencl.clone())?,
+        checks: options.checks.checks(),
+        process: None,
+        is_paused: false,
+        listing: Listing::default(),
+            examining: Default::default(),
+        host: Default::default(),
+        announced: None,
+        has_hinted: false,
+        is_interactive: !options.is_batch,
+        script_depth: 0,
+        has_failed: false,
+        status: None,
+        actions: Default::default(),
+        is_embedded: false,
+            has_more_steps: false,
+        progress: None,
+    })
+    }
+
     /// Does something unless the user has quit, and shows its error.
     fn attempt(&mut self, action: impl FnOnce(&mut Prompt) -> Result<()>) -> bool {
         self.status.is_some() || action(self).inspect_err(|error| complain(&format!("{error:#}"))).is_ok()
@@ -120,7 +157,13 @@ impl Prompt {
     fn converse(&mut self) -> Result<()> {
         let mut again = String::new();
         while self.status.is_none() {
-            match self.console.command(&self.settings.prompt)? {
+            let is_recording = self.actions.is_recording();
+            match self.console.command(if is_recording { ">" } else { &self.settings.prompt }, &self.debugger)? {
+                Input::Line(line) if is_recording => drop(self.attempt(|prompt| prompt.execute(&line))),
+                Input::Cancelled | Input::Ended if is_recording => {
+                    self.actions.cancel_recording();
+                    complain("Quit");
+                }
                 Input::Line(line) => {
                     let line = if line.trim().is_empty() { again } else { line };
                     again = match commands::find(&line) {
@@ -143,11 +186,24 @@ impl Prompt {
 
     fn execute(&mut self, line: &str) -> Result<()> {
         let line = line.trim_start();
-        if line.is_empty() || line.starts_with('#') {
+        if line.is_empty() || line.starts_with('#') || self.actions.record(line) {
             return Ok(());
         }
         let (command, arguments) = commands::find(line)?;
-        (command.run)(self, arguments)
+        // A Ctrl-C that comes during a breakpoint's commands must still stop them.
+        if !self.actions.is_acting {
+            self.debugger.take_interrupt();
+        }
+        self.has_more_steps = command.arguments == "[N]" && !arguments.is_empty() && command.name != "continue";
+        self.dispatch(command, arguments)?;
+        self.act()
+    }
+
+    fn require_end(&mut self) -> Result<()> {
+        let is_open = self.actions.is_recording();
+        self.actions.cancel_recording();
+        anyhow::ensure!(!is_open, "A list of \"commands\" has no \"end\", and is dropped.");
+        Ok(())
     }
 
     /// As in GDB, an error ends the script.
@@ -166,13 +222,16 @@ impl Prompt {
         });
         self.script_depth -= 1;
         self.is_interactive = was_interactive;
-        result
+        result.and(self.require_end())
+    }
+
+    fn may_ask(&self) -> bool {
+        self.settings.confirm && self.is_interactive && self.console.is_terminal()
     }
 
     /// Asks before something is lost. Where nobody can answer, the answer is yes.
     fn confirm(&mut self, question: &str) -> Result<()> {
-        let asks = self.settings.confirm && self.is_interactive && self.console.is_terminal();
-        if asks && !self.console.agrees(question)? {
+        if self.may_ask() && !self.console.agrees(question)? {
             bail!("Not confirmed.");
         }
         Ok(())

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use debugger::HostDebugger;
 
 use crate::opencl_options::OpenClOptions;
 
 pub const USAGE: &str = "\
-Debug a program's kernels, with GDB's and cuda-gdb's commands
+Debug a program's kernels and host code, with GDB's and cuda-gdb's commands
 
 Usage: warpstep debug [OPTIONS] [PROGRAM]
        warpstep debug [OPTIONS] --args PROGRAM [ARGS]...
@@ -21,6 +22,10 @@ Options:
   -batch        Exit after those commands, with status 1 if the last one failed
   -q            Leave out the greeting
   -nx, -nw      Accepted for GDB's sake: there is no init file and no window
+  --host-debugger gdb|lldb|none
+                What debugs host code; by default GDB, or else LLDB
+  --strict, --check-nan, --seed N
+                As for `warpstep check`
   -h, --help    Print help
 
 OpenCL:
@@ -31,12 +36,14 @@ pub struct Options {
     pub wants_help: bool,
     pub is_batch: bool,
     pub is_quiet: bool,
+    pub host_debugger: HostDebugger,
     pub early_commands: Vec<String>,
     pub actions: Vec<Action>,
     pub program: Option<PathBuf>,
     pub arguments: Vec<OsString>,
     /// For [`OpenClOptions::parse`].
     pub opencl: Vec<OsString>,
+    pub checks: crate::check_options::CheckOptions,
 }
 
 pub enum Action {
@@ -46,7 +53,7 @@ pub enum Action {
 
 impl Options {
     pub fn parse(words: Vec<OsString>) -> Result<Options> {
-        let mut options = Options::default();
+        let mut options = Options { host_debugger: HostDebugger::Either, ..Options::default() };
         let mut words = words.into_iter();
         while let Some(word) = words.next() {
             let text = word.to_string_lossy();
@@ -67,6 +74,10 @@ impl Options {
                 "ex" | "eval-command" => options.actions.push(Action::Command(command(value()?))),
                 "iex" | "init-eval-command" => options.early_commands.push(command(value()?)),
                 "x" | "command" => options.actions.push(Action::File(value()?.into())),
+                "host-debugger" => options.host_debugger = command(value()?).parse()?,
+                "strict" => options.checks.strict = true,
+                "check-nan" => options.checks.check_nan = true,
+                "seed" => options.checks.seed = Some(command(value()?).parse().context("`--seed` needs a number")?),
                 "args" | "" => {
                     options.set_program(
                         words.next().with_context(|| format!("`{text}` needs a program after it"))?,

@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail};
 use check::Finding;
 use debugger::{Detail, Event, Exit, Motion, NO_LINES, NO_VARIABLES, Reason, Style, Value};
 
-use super::console::{complain, show};
+use super::console::{self, complain, show};
+use super::embedded::{Cause, Progress};
 use super::inferior::{self, Arguments, Process};
 use super::{Prompt, parse_number};
 use crate::launcher::signals;
@@ -18,12 +19,20 @@ const SIGNALS: [&str; 15] = [
     "ALRM", "TERM",
 ];
 
+/// A thread's count of frames, and its innermost function.
+type Call = (usize, Option<String>);
+
+pub fn signal_number(name: &str) -> Option<i32> {
+    SIGNALS.iter().zip(1..).find(|(known, _)| name.strip_prefix("SIG") == Some(known)).map(|(_, number)| number)
+}
+
 impl Prompt {
     pub(super) fn load(&mut self, name: &Path) -> Result<()> {
         let path = inferior::find(name)?;
         self.end_run();
         self.program = Some(path.clone());
         self.listing = Default::default();
+        self.debugger.set_host_program(&path);
         self.debugger.set_executable(move || inferior::modules(&path));
         Ok(())
     }
@@ -35,7 +44,12 @@ impl Prompt {
         if self.process.is_some() {
             self.confirm("A program is being debugged already. Kill it?")?;
         }
-        self.load(Path::new(name.trim_matches(['"', '\''])))
+        let name = name.trim_matches(['"', '\'']);
+        self.load(Path::new(name))?;
+        if self.is_interactive {
+            show!("Reading symbols from {name}...");
+        }
+        Ok(())
     }
 
     pub(super) fn run(&mut self, arguments: &str) -> Result<()> {
@@ -53,14 +67,14 @@ impl Prompt {
         if self.is_interactive {
             show!("Starting program: {} {}", path.display(), self.arguments);
         }
-        let started = Process::start(&path, &self.arguments, &self.opencl, self.debugger.start());
+        let started = Process::start(&path, &self.arguments, &self.opencl, self.checks, self.debugger.start());
         self.process = Some(started.inspect_err(|_| self.debugger.abandon())?);
         self.go(Motion::Continue).map(drop)
     }
 
     pub(super) fn proceed(&mut self, arguments: &str) -> Result<()> {
         if !arguments.is_empty() {
-            bail!("A count for \"continue\" is not supported. Give the breakpoint a condition instead.");
+            self.ignore_here(arguments)?;
         }
         if self.is_interactive && self.process.is_some() {
             show!("Continuing.");
@@ -73,16 +87,30 @@ impl Prompt {
         for _ in 0..count {
             if !self.go(motion)? {
                 break;
+            } else if matches!(motion, Motion::StepInstruction | Motion::NextInstruction) && !self.is_embedded {
+                self.show_next_instruction();
             }
         }
         Ok(())
+    }
+
+    /// `until` and `advance`.
+    pub(super) fn run_to(&mut self, motion: Motion, place: &str) -> Result<()> {
+        match (place, motion) {
+            ("", Motion::Until) => self.go(motion).map(drop),
+            ("", _) => bail!("Argument required (a location)."),
+            _ => {
+                self.debugger.resume_to(motion, Some(&self.place(place)?))?;
+                self.await_stop(None).map(drop)
+            }
+        }
     }
 
     pub(super) fn finish(&mut self, arguments: &str) -> Result<()> {
         if !arguments.is_empty() {
             bail!("The \"finish\" command does not take any arguments.");
         }
-        let (frames, selected) = (self.debugger.frames(), self.debugger.selected_frame());
+        let (frames, selected) = (self.debugger.frames(), self.selected_level());
         if self.is_interactive && selected + 1 < frames.len() {
             show!("Run till exit from {}", self.numbered_frame(selected, &frames[selected]));
         }
@@ -116,22 +144,36 @@ impl Prompt {
 
     /// Runs until the program stops or ends, and says so. The result is whether a step simply ended.
     fn go(&mut self, motion: Motion) -> Result<bool> {
-        let call = |prompt: &Prompt| {
-            let frames = prompt.debugger.frames();
-            (frames.len(), frames.into_iter().next().map(|frame| frame.location.symbol))
-        };
-        let before = call(self);
+        let before = self.current_call();
         self.debugger.resume(motion)?;
+        self.await_stop(Some(before))
+    }
+
+    pub(super) fn current_call(&self) -> Call {
+        let frames = self.debugger.frames();
+        (frames.len(), frames.into_iter().next().map(|frame| frame.location.symbol))
+    }
+
+    /// The rest of [`Prompt::go`]. A step that ends in the call that it was in `before` doesn't name it.
+    pub(super) fn await_stop(&mut self, before: Option<Call>) -> Result<bool> {
         self.set_paused(false);
+        self.actions.note_resumption();
+        self.progress = Some(Progress::Running);
+        console::release();
         let reason = loop {
             match self.debugger.wait()? {
                 Event::Stopped(reason) => break reason,
                 Event::Exited(exit) => {
                     self.show_exit(exit);
                     self.end_run();
+                    self.progress = Some(Progress::Exited(exit));
                     return Ok(false);
                 }
                 Event::ThreadExited(id) => show!("[CUDA thread {} of block {} exited]", id.thread, id.block),
+                // Nothing could take up a script, or a count of steps, where it left off.
+                Event::Yielded if self.script_depth > 0 || self.has_more_steps => {}
+                Event::Yielded => return Ok(false),
+                Event::WatchpointEnded(number) => super::watchpoints::show_end(number),
                 Event::Note(note) => report::say(&note),
                 Event::Failure(failure) => {
                     self.has_failed = true;
@@ -140,7 +182,13 @@ impl Prompt {
             }
         };
         let is_step = matches!(reason, Reason::Stepped);
-        self.show_stop(reason, before != call(self))?;
+        console::write_raw(&self.debugger.take_output());
+        self.progress = Some(Progress::Stopped(Cause::of(&reason)));
+        let is_silent = self.actions.note_stop(self.debugger.stopped_by());
+        let is_plain = matches!(reason, Reason::Stepped | Reason::Launched | Reason::Breakpoint { error: None, .. });
+        if !(is_silent || is_plain && self.is_embedded) {
+            self.show_stop(reason, before != Some(self.current_call()))?;
+        }
         Ok(is_step)
     }
 
@@ -177,7 +225,11 @@ impl Prompt {
             }
             _ => {}
         }
-        let Some(frame) = self.debugger.frames().into_iter().next() else {
+        if self.show_host_stop(&reason)? {
+            return Ok(());
+        }
+        let selected = self.debugger.selected_frame();
+        let Some(frame) = self.debugger.frames().into_iter().nth(selected) else {
             self.set_paused(true);
             show!("No kernel is running: the program is in host code.");
             return Ok(());
@@ -191,11 +243,20 @@ impl Prompt {
                     self.frame_heading(&frame, false)
                 );
             }
+            Reason::Watchpoints(_) | Reason::NoHistory { .. } | Reason::LockedOut { .. } => {
+                self.show_cause(&reason);
+                let numbered = (selected > 0).then(|| self.numbered_frame(selected, &frame));
+                show!("{}", numbered.unwrap_or_else(|| self.frame_heading(&frame, true)));
+            }
             Reason::Stepped if !is_in_another_call => {}
-            Reason::Stepped => show!("{}", self.frame_heading(&frame, false)),
+            Reason::Stepped | Reason::Launched => show!("{}", self.frame_heading(&frame, false)),
             _ => show!("{}", self.frame_heading(&frame, true)),
         }
         self.show_line_of(&frame);
+        self.show_displays();
+        if matches!(reason, Reason::Interrupted) {
+            self.show_threads();
+        }
         if let Reason::Finished(Some(value)) = reason {
             self.show_result(value)?;
         }
@@ -227,9 +288,11 @@ impl Prompt {
         };
         let index = frames.iter().position(is_shown).unwrap_or(0);
         let Some(frame) = frames.get(index) else {
-            show!(
-                "The program is stopped in host code, which has no frames here. Use \"continue\" to go on."
-            );
+            let advice = match self.debugger.debugs_host() {
+                true => ". Use \"backtrace\" to see where, or",
+                false => ", which has no frames here. Use",
+            };
+            show!("The program is stopped in host code{advice} \"continue\" to go on.");
             return Ok(());
         };
         self.debugger.select_frame(index)?;
@@ -239,6 +302,8 @@ impl Prompt {
             if index == 0 { self.frame_heading(frame, true) } else { self.numbered_frame(index, frame) }
         );
         self.show_line_of(frame);
+        self.show_rival();
+        self.show_displays();
         self.hint();
         Ok(())
     }

@@ -3,42 +3,62 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
-use debugger::Style;
+use debugger::{LaunchStop, Style};
 
 use super::commands::{expand, lacking};
 use super::console::{self, show};
 use super::inferior::Arguments;
 use super::{Prompt, parse_number, split_word};
 
-const SETTINGS: [(&str, &str); 10] = [
+const SETTINGS: &[(&str, &str)] = &[
     ("args", "ARGS"),
-    ("breakpoint", "pending on|off"),
+    ("breakpoint", "pending on|off|auto"),
     ("confirm", "on|off"),
+    ("cuda", "break_on_launch application|none"),
     ("filename-display", "basename|absolute"),
     ("height", "0|unlimited"),
+    ("language", "auto|c|c++|opencl"),
     ("listsize", "N"),
     ("pagination", "off"),
     ("print", "elements N|unlimited, or pretty on|off"),
     ("prompt", "TEXT"),
+    ("scheduler-locking", "off|on|step|replay"),
+    ("style", "enabled on|off"),
+    ("variable", "NAME = VALUE"),
     ("width", "0|unlimited"),
 ];
-const LACKING: [&str; 10] = [
+const LACKING: &[&str] = &[
     "auto-load",
-    "cuda",
     "debuginfod",
     "environment",
-    "language",
     "logging",
-    "scheduler-locking",
-    "style",
-    "variable",
     "verbose",
 ];
+
+pub fn names() -> Vec<&'static str> {
+    SETTINGS.iter().map(|(name, _)| *name).collect()
+}
+
+pub fn show_all() {
+    SETTINGS.iter().for_each(|(name, values)| show!("set {name} {values}"));
+}
+
+/// The keywords that may come after `set` and these words.
+pub fn words_after(words: &[&str]) -> Vec<&'static str> {
+    let (name, rest) = words.split_first().unwrap_or((&"", &[]));
+    let forms = SETTINGS.iter().filter(|(known, _)| known.starts_with(name)).flat_map(|(_, it)| it.split(", or "));
+    let next = forms.filter_map(|form| {
+        let mut parts = form.split(' ');
+        rest.iter().all(|word| parts.next().is_some_and(|part| part.starts_with(word))).then(|| parts.next())?
+    });
+    next.flat_map(|choices| choices.split('|')).filter(|word| word.starts_with(char::is_lowercase)).collect()
+}
 
 pub struct Settings {
     pub prompt: String,
     pub confirm: bool,
-    pub allows_pending: bool,
+    /// `None` asks, where someone can answer.
+    pub allows_pending: Option<bool>,
     pub shows_whole_paths: bool,
     pub list_size: u32,
     pub style: Style,
@@ -49,7 +69,7 @@ impl Default for Settings {
         Settings {
             prompt: "(warpstep) ".to_owned(),
             confirm: true,
-            allows_pending: true,
+            allows_pending: None,
             shows_whole_paths: false,
             list_size: 10,
             style: Style::default(),
@@ -67,12 +87,13 @@ impl Prompt {
     pub(super) fn set(&mut self, arguments: &str) -> Result<()> {
         let (word, value) = split_word(arguments);
         if word.is_empty() {
-            SETTINGS.iter().for_each(|(name, values)| show!("set {name} {values}"));
+            show_all();
             return Ok(());
         }
-        let name = match expand("set ", word, SETTINGS.map(|(name, _)| name).into_iter().chain(LACKING)) {
+        let name = match expand("set ", word, names().iter().chain(LACKING).copied()) {
             Ok(name @ ("args" | "prompt")) => name,
-            _ if arguments.contains('=') => "variable",
+            Ok("variable") if word.len() > 2 && !value.starts_with('=') => return self.set_variable(value),
+            _ if arguments.contains('=') || arguments.starts_with('$') => return self.set_variable(arguments),
             _ if word == "p" => "print",
             name => name?,
         };
@@ -82,9 +103,20 @@ impl Prompt {
             "args" => self.arguments = Arguments::Shell(value.to_owned()),
             "breakpoint" => {
                 expand("set breakpoint ", topic, ["pending"])?;
-                settings.allows_pending = rest == "auto" || switch(rest)?;
+                settings.allows_pending = (rest != "auto").then(|| switch(rest)).transpose()?;
             }
             "confirm" => settings.confirm = switch(value)?,
+            "cuda" => {
+                expand("set cuda ", topic, ["break_on_launch"])?;
+                // There are no system kernels, so all are the application's.
+                let when = expand("", rest, ["all", "application", "none", "system"]).map_err(|_| anyhow::anyhow!("Valid arguments are none, application, system, all."))?;
+                let stops = matches!(when, "all" | "application");
+                self.debugger.break_on_launch(if stops { LaunchStop::Always } else { LaunchStop::Never });
+            }
+            "style" => {
+                expand("set style ", topic, ["enabled"])?;
+                console::allow_colour(switch(rest)?);
+            }
             "filename-display" => {
                 settings.shows_whole_paths =
                     expand("set filename-display ", value, ["absolute", "basename"])? == "absolute"
@@ -92,12 +124,14 @@ impl Prompt {
             "height" | "width" if limit(value)? == u32::MAX => {}
             "pagination" if !switch(value)? => {}
             "height" | "width" | "pagination" => bail!("Output is never paged or wrapped."),
+            "language" => self.set_language(value)?,
             "listsize" => settings.list_size = limit(value)?,
             "print" => match expand("set print ", topic, ["elements", "pretty"])? {
                 "elements" => settings.style.elements = limit(rest)?.into(),
                 _ => settings.style.pretty = switch(rest)?,
             },
             "prompt" => settings.prompt = unescaped(arguments[word.len()..].trim_start()),
+            "scheduler-locking" => self.set_scheduler_locking(value)?,
             _ => return lacking(&format!("set {name}")),
         }
         Ok(())

@@ -3,9 +3,7 @@ help bt
 nonsense
 co
 watch x
-si
 info nonsense
-info cuda threads
 set var x = 1
 set nonsense
 set pagination off

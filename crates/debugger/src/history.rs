@@ -1,0 +1,52 @@
+//! The values that a user has kept: `$1`, `$2` and so on, and convenience variables such as `$n`.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use debuginfo::TypeKind;
+
+use crate::expression::HistoryIndex;
+use crate::value::Origin;
+use crate::{Error, Result, Value};
+
+#[derive(Default)]
+pub(crate) struct History {
+    values: Vec<Value>,
+    named: RefCell<HashMap<String, Value>>,
+}
+
+impl History {
+    pub fn len(&self) -> usize {
+        self.values.len()
+    }
+
+    pub fn push(&mut self, value: Value) {
+        self.values.push(value.with_origin(Origin::Frozen));
+    }
+
+    pub fn recall(&self, index: HistoryIndex) -> Result<Value> {
+        let (position, problem) = match index {
+            HistoryIndex::Absolute(number) => {
+                (number.checked_sub(1), format!("History has not yet reached ${number}."))
+            }
+            HistoryIndex::Back(_) if self.values.is_empty() => (None, "History is empty.".to_owned()),
+            HistoryIndex::Back(count) => (
+                (self.values.len() - 1).checked_sub(count),
+                format!("History does not go back to $${count}."),
+            ),
+        };
+        position.and_then(|position| self.values.get(position)).cloned().ok_or_else(|| Error::new(problem))
+    }
+
+    /// As in GDB, one that was never set is `void`.
+    pub fn get(&self, name: &str) -> Value {
+        let value = self.named.borrow().get(name).cloned();
+        value
+            .unwrap_or_else(|| Value::from_bytes(TypeKind::Void.into(), &[0]))
+            .with_origin(Origin::Convenience(name.to_owned()))
+    }
+
+    pub fn set(&self, name: String, value: Value) {
+        self.named.borrow_mut().insert(name, value.with_origin(Origin::Nowhere));
+    }
+}

@@ -1,0 +1,51 @@
+//! Changes that a debugger makes to a stopped launch.
+
+use super::Grid;
+use crate::memory::journal::Journal;
+use crate::{Address, Memory, Miss, Origin, Problem};
+
+/// One thread of a resident block, in the present.
+pub struct ThreadEdit<'a> {
+    grid: &'a mut Grid,
+    memory: &'a mut Memory,
+    block: u64,
+    thread: u32,
+}
+
+impl Grid {
+    /// `None` if there is no such thread now, or the grid is in the past.
+    pub fn edit<'a>(&'a mut self, memory: &'a mut Memory, block: u64, thread: u32) -> Option<ThreadEdit<'a>> {
+        self.thread(memory, block, thread).filter(|_| !self.is_in_past())?;
+        Some(ThreadEdit { grid: self, memory, block, thread })
+    }
+}
+
+impl ThreadEdit<'_> {
+    /// Whether [`ThreadEdit::write`] would succeed.
+    pub fn check(&self, address: Address, len: usize) -> Result<(), Miss> {
+        let block = &self.grid.resident[&self.block];
+        block.place_to_edit((&self.grid.launched, self.memory), self.thread, address, len).map(drop)
+    }
+
+    pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<(), Miss> {
+        self.check(address, bytes.len())?;
+        self.grid.note_assignment(self.memory, address, bytes.len() as u64);
+        let block = self.grid.resident.get_mut(&self.block).ok_or(Miss::bare(Problem::Unmapped))?;
+        block.edit_memory((&self.grid.launched, self.memory), self.thread, address, bytes)
+    }
+
+    /// Does nothing to a register that no instruction uses.
+    pub fn set_register(&mut self, frame: usize, name: &str, bits: u64) {
+        if let Some(block) = self.grid.resident.get_mut(&self.block) {
+            block.edit_register(&self.grid.launched, self.thread, frame, name, bits);
+        }
+    }
+
+    /// Frees what `malloc` in a kernel gave.
+    pub fn free(&mut self, address: Address, origin: Origin) -> Result<(), Miss> {
+        let mut journal = Journal::default();
+        self.memory.heap_free(address, origin, Some(&mut journal))?;
+        self.grid.note_journal(self.memory, journal);
+        Ok(())
+    }
+}
