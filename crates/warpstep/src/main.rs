@@ -1,6 +1,8 @@
 //! The `warpstep` command.
 
 mod call_log;
+mod check_options;
+mod dap;
 mod doctor;
 mod failure;
 mod inspect;
@@ -28,6 +30,8 @@ enum Command {
     /// Debug a program's kernels, with GDB's and cuda-gdb's commands
     #[command(disable_help_flag = true, override_help = prompt::USAGE)]
     Debug(prompt::DebugArgs),
+    /// Serve an editor as its debugger, through the Debug Adapter Protocol
+    Dap,
     /// List the kernels and other device code in a file
     Inspect(inspect::InspectArgs),
     /// Say which toolchains are installed, and how to get the others
@@ -36,7 +40,10 @@ enum Command {
 
 fn main() -> ExitCode {
     failure::exit_on_panic();
-    let command = match Command::try_parse() {
+    let words = run::join_leak_check(std::env::args_os().collect(), |start| {
+        if let Ok(Command::Check(args)) = Command::try_parse_from(start) { Some(args) } else { None }
+    });
+    let command = match Command::try_parse_from(words) {
         Ok(command) => command,
         Err(usage) => {
             let _ = usage.print();
@@ -48,6 +55,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Check(args) => run::check(args),
         Command::Debug(args) => prompt::debug(args),
+        Command::Dap => dap::serve(),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
     };

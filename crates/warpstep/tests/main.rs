@@ -2,9 +2,15 @@
 
 mod api;
 mod cases;
+mod dap;
 mod debug;
 mod findings;
+mod host;
+mod hazards;
 mod inspect;
 mod instructions;
 mod launcher;
+mod opencl;
+mod opencl_c;
+mod streams;
 mod support;
