@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::code::Code;
-use crate::ir::{BarrierOp, Collective, Function, Kind, Scope, Storage};
+use crate::ir::{BarrierOp, Collective, Function, Kind, Storage};
 use crate::lower::{self, Tables};
 use crate::program::Item;
 use crate::{Isa, LinkError, Mode, Options, Program, Space, passes};
@@ -36,6 +36,8 @@ pub struct Kernel {
     pub(crate) written_arguments: Option<Vec<u32>>,
     /// For coverage: how many threads ran each step, or went each way at a branch.
     pub(crate) counts: Vec<[AtomicU64; 2]>,
+    /// For the functions that a debugger has called.
+    pub(crate) callers: std::sync::Mutex<rustc_hash::FxHashMap<Item, Arc<Kernel>>>,
 }
 
 /// What the race check can leave out when a kernel doesn't have it.
@@ -43,7 +45,6 @@ pub struct Kernel {
 pub(crate) struct Traits {
     /// Ways to synchronise other than barriers of a whole block or a whole warp.
     pub partial_order: bool,
-    pub block_scopes: bool,
 }
 
 impl Traits {
@@ -56,7 +57,6 @@ impl Traits {
                 Kind::Barrier { .. } => !is(1, 0),
                 Kind::Collective(Collective::Sync) => !is(0, u32::MAX),
                 Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => {
-                    self.block_scopes |= transfer.scope == Scope::Block && transfer.space != Space::Shared;
                     transfer.acquire || transfer.release
                 }
                 _ => false,
@@ -71,8 +71,18 @@ pub struct Traps(pub(crate) Vec<bool>);
 impl Kernel {
     pub(crate) fn build(program: &Arc<Program>, entry: Item) -> Result<Kernel, LinkError> {
         let mut tables = Tables::default();
-        let mut code = Code::new(program.options.isa);
         tables.callee(entry);
+        Kernel::complete(program, entry, tables, Code::new(program.options.isa), |_| {})
+    }
+
+    /// Adds the functions that `tables` has and `code` lacks, each as `adapt` leaves it.
+    pub(crate) fn complete(
+        program: &Arc<Program>,
+        entry: Item,
+        mut tables: Tables,
+        mut code: Code,
+        adapt: fn(&mut Function),
+    ) -> Result<Kernel, LinkError> {
         let (mut traits, mut written_arguments) = (Traits::default(), None);
         while let Some(&item) = tables.functions.get(code.functions.len()) {
             let (mut function, names) = lower::function(program, item, &mut tables)?;
@@ -89,6 +99,7 @@ impl Kernel {
                 traits.add(&function);
                 written_arguments = (item == entry).then(|| passes::written_arguments(&function)).flatten();
             }
+            adapt(&mut function);
             code.append(program, item, &function, names)?;
         }
         let parameters = lower::parameter_layout(program.function(entry))?;
@@ -99,6 +110,7 @@ impl Kernel {
             traits,
             written_arguments,
             counts,
+            callers: Default::default(),
             program: program.clone(),
             entry,
             parameters,

@@ -219,6 +219,11 @@ impl Program {
         &self.modules[item.module].variables[item.index]
     }
 
+    /// What a pointer to a function holds.
+    pub fn code_address(&self, module: usize, function: usize) -> Address {
+        self.function_address(Item { module, index: function })
+    }
+
     pub(crate) fn function_address(&self, item: Item) -> Address {
         Address::join((self.first_function[item.module] + item.index + 1) as u32 * 16, CODE_WINDOW)
     }

@@ -40,6 +40,7 @@ pub enum SharedKey {
     Reserved,
 }
 
+#[derive(Clone)]
 pub struct SharedVariable {
     pub key: SharedKey,
     pub name: Name,
@@ -48,6 +49,7 @@ pub struct SharedVariable {
     pub size: u32,
 }
 
+#[derive(Clone)]
 pub struct LocalObject {
     pub kind: ObjectKind,
     pub name: Option<String>,
