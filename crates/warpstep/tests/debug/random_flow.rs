@@ -31,7 +31,7 @@ impl Generator {
     fn probe(&mut self) {
         let index = self.below(4);
         let name = VARIABLES[index];
-        self.lines.extend([format!("copies[t][{index}] = {name};"), "*sink = 0;".to_owned()]);
+        self.lines.extend([format!("copies[t][{index}] = {name};"), "sink[t] = 0;".to_owned()]);
         self.breakpoints.push(format!("break {} if {name} != copies[t][{index}]", self.lines.len()));
     }
 
@@ -76,7 +76,7 @@ fn every_variable_has_the_value_that_the_program_sees() {
         "int main() { void launch(); launch(); return cudaDeviceSynchronize(); }",
         "__device__ int copies[32][4];",
         "__global__ void wander(int *sink, int a) {",
-        "int t = threadIdx.x, b = t, c = 3, d = *sink;",
+        "int t = threadIdx.x, b = t, c = 3, d = sink[t];",
     ];
     let mut generator =
         Generator { state: 1, lines: heading.map(str::to_owned).to_vec(), breakpoints: Vec::new() };
@@ -87,7 +87,7 @@ fn every_variable_has_the_value_that_the_program_sees() {
     generator.probe();
     let control = generator.breakpoints.last().unwrap().replace("!=", "==");
     generator.lines.push(
-        "}\nvoid launch() { int *p; cudaMalloc(&p, 4); cudaMemset(p, 0, 4); wander<<<1, 32>>>(p, 5); }"
+        "}\nvoid launch() { int *p; cudaMalloc(&p, 128); cudaMemset(p, 0, 128); wander<<<1, 32>>>(p, 5); }"
             .to_owned(),
     );
     let program = nvcc(generated("wander.cu", generator.lines.join("\n")), &["-G", "-w"]);
