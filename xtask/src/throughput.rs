@@ -11,6 +11,7 @@ use xtask::toolkit::Toolkit;
 const PEER_PACKAGES: &[Package] = &[
     Package { name: "pocl-opencl-icd", probe: &["test", "-e", "/etc/OpenCL/vendors/pocl.icd"] },
     packages::OPENCL,
+    Package { name: "clang-22", probe: &["clang-22", "--version"] },
     Package { name: "oclgrind", probe: &["oclgrind", "--version"] },
     Package { name: "python3-venv", probe: &["python3", "-c", "import ensurepip"] },
 ];
@@ -18,15 +19,20 @@ const PEER_PACKAGES: &[Package] = &[
 /// Oclgrind needs a smaller problem to finish. It is work for each second that is compared.
 const OCLGRIND_SCALE: &str = "0.004";
 
-const RATIOS: [(&str, &str); 5] =
-    [("run", "pocl"), ("run", "intel"), ("run", "oclgrind"), ("check", "pocl"), ("check", "oclgrind")];
-/// The least for the first of those.
-const TARGET: f64 = 0.5;
+/// Each with the least geometric mean that it should have.
+const RATIOS: [(&str, &str, Option<f64>); 6] = [
+    ("run", "pocl", Some(0.5)),
+    ("opencl", "pocl", Some(0.5)),
+    ("run", "intel", None),
+    ("run", "oclgrind", None),
+    ("check", "pocl", None),
+    ("check", "oclgrind-all", Some(300.0)),
+];
 
 /// Each kernel's name and units of work a second.
 type Speeds = Vec<(String, f64)>;
 
-/// Whether the target is met.
+/// Whether the targets are met.
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     packages::require(PEER_PACKAGES)?;
     let intel = install_intel_runtime()?;
@@ -39,28 +45,44 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
         .env("LD_LIBRARY_PATH", intel.join("lib"))
         .env("OCL_ICD_FILENAMES", intel.join("lib/libintelocl.so"));
     speeds.insert("intel", speeds_of(on_intel.env("OCL_ICD_VENDORS", intel.join("no-others")))?);
-    speeds.insert("oclgrind", speeds_of(Command::new("oclgrind").arg(&opencl).args(["-s", OCLGRIND_SCALE]))?);
-    for mode in ["run", "check"] {
-        speeds.insert(mode, speeds_of(Command::new(warpstep).args([mode, "--"]).arg(&cuda))?);
+    for (peer, checks) in [("oclgrind", &[][..]), ("oclgrind-all", &["--data-races", "--uninitialized"])] {
+        speeds.insert(
+            peer,
+            speeds_of(Command::new("oclgrind").args(checks).arg(&opencl).args(["-s", OCLGRIND_SCALE]))?,
+        );
+    }
+    for (name, mode, program) in
+        [("run", "run", &cuda), ("opencl", "run", &opencl), ("check", "check", &cuda)]
+    {
+        speeds.insert(name, speeds_of(Command::new(warpstep).args([mode, "--"]).arg(program))?);
     }
 
-    println!("{:16}{}", "", RATIOS.map(|(ours, peer)| format!("{:>16}", format!("{ours}/{peer}"))).concat());
+    println!(
+        "{:16}{}",
+        "",
+        RATIOS.map(|(ours, peer, _)| format!("{:>20}", format!("{ours}/{peer}"))).concat()
+    );
     let print_row =
-        |name: &str, row: [f64; _]| println!("{name:16}{}", row.map(|r| format!("{r:16.2}")).concat());
+        |name: &str, row: [f64; _]| println!("{name:16}{}", row.map(|r| format!("{r:20.2}")).concat());
     let kernels = &speeds["pocl"];
     let mut means = [1.0; RATIOS.len()];
     for (index, (kernel, _)) in kernels.iter().enumerate() {
-        let row = RATIOS.map(|(ours, peer)| speeds[ours][index].1 / speeds[peer][index].1);
+        let row = RATIOS.map(|(ours, peer, _)| speeds[ours][index].1 / speeds[peer][index].1);
         means.iter_mut().zip(row).for_each(|(mean, ratio)| *mean *= ratio.powf(1.0 / kernels.len() as f64));
         print_row(kernel, row);
     }
     print_row("geometric mean", means);
-    println!("run/pocl, target at least {TARGET}: {}", crate::verdict(means[0] >= TARGET));
-    Ok(means[0] >= TARGET)
+    let mut all_met = true;
+    for ((ours, peer, target), mean) in RATIOS.into_iter().zip(means) {
+        let Some(target) = target else { continue };
+        println!("{ours}/{peer}, target at least {target}: {}", crate::verdict(mean >= target));
+        all_met &= mean >= target;
+    }
+    Ok(all_met)
 }
 
 /// The same source, as a CUDA program and as an OpenCL one.
-fn build(toolkit: &Toolkit) -> Result<(PathBuf, PathBuf)> {
+pub fn build(toolkit: &Toolkit) -> Result<(PathBuf, PathBuf)> {
     let (sources, folder) = (xtask::root().join("bench"), crate::target_folder("bench")?);
     let (cuda, opencl) = (folder.join("bench-cuda"), folder.join("bench-opencl"));
     let (source, flags) = (sources.join("bench.cpp"), ["-std=c++17", "-O2", "-o"]);

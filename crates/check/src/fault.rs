@@ -43,6 +43,7 @@ impl Finding {
         finding.locations.splice(0..0, stack);
         finding.count = fault.count;
         finding.kernel = Some(debuginfo::demangle(&kernel.declaration().name));
+        finding.symbols = vec![kernel.declaration().name.to_string()];
         finding.thread = Some(fault.thread.into());
         Some(match host.range() {
             Some(range) => finding.in_words_of(range),

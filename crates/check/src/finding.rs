@@ -6,54 +6,54 @@ use serde::{Serialize, Serializer};
 
 use crate::Location;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Kind {
-    OutOfBounds,
-    Misaligned,
-    UseAfterFree,
-    InvalidFree,
-    HostPointer,
-    ReadOnly,
-    WriteOnly,
-    MappedBuffer,
-    Assert,
-    Race,
-    Uninitialized,
-    BarrierDivergence,
-    WarpMask,
-    Nan,
-    Deadlock,
-    Trap,
-    StackOverflow,
-    InvalidCall,
-    ApiError,
-    Leak,
+macro_rules! kinds {
+    ($($kind:ident $name:literal $meaning:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+        pub enum Kind {
+            $(#[doc = $meaning] $kind,)*
+        }
+
+        impl Kind {
+            pub const ALL: [Kind; [$($name),*].len()] = [$(Kind::$kind),*];
+
+            pub fn name(self) -> &'static str {
+                [$($name),*][self as usize]
+            }
+
+            /// One sentence.
+            pub fn meaning(self) -> &'static str {
+                [$($meaning),*][self as usize]
+            }
+        }
+    };
+}
+
+kinds! {
+    OutOfBounds "out-of-bounds" "An access outside the object that its pointer came from.",
+    Misaligned "misaligned" "An address that is no multiple of the access's size.",
+    UseAfterFree "use-after-free" "An access to a freed allocation.",
+    InvalidFree "invalid-free" "A free of something that is no live allocation of that allocator.",
+    HostPointer "host-pointer" "A kernel's access to the program's ordinary memory.",
+    ReadOnly "read-only" "A write to constant memory or a read-only buffer.",
+    WriteOnly "write-only" "A read of a write-only buffer.",
+    MappedBuffer "mapped-buffer" "An access to a buffer that the host has mapped.",
+    Assert "assert" "A failed assertion in a kernel.",
+    Race "race" "Two accesses to the same bytes, one a write, that nothing orders.",
+    Uninitialized "uninitialized" "An unset value affects what the program does.",
+    BarrierDivergence "barrier-divergence" "The threads of a block disagree on a barrier.",
+    WarpMask "warp-mask" "A warp collective's mask does not fit the lanes that run it.",
+    Nan "nan" "Finite operands give a NaN or an infinity.",
+    Deadlock "deadlock" "Threads wait for something that cannot happen.",
+    Trap "trap" "A kernel aborts with a trap instruction.",
+    StackOverflow "stack-overflow" "Calls nest deeper than a thread's stack allows.",
+    InvalidCall "invalid-call" "A call through a pointer to no device function of that type.",
+    ApiError "api-error" "A CUDA or OpenCL call fails.",
+    Leak "leak" "An allocation is never freed.",
 }
 
 impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Kind::OutOfBounds => "out-of-bounds",
-            Kind::Misaligned => "misaligned",
-            Kind::UseAfterFree => "use-after-free",
-            Kind::InvalidFree => "invalid-free",
-            Kind::HostPointer => "host-pointer",
-            Kind::ReadOnly => "read-only",
-            Kind::WriteOnly => "write-only",
-            Kind::MappedBuffer => "mapped-buffer",
-            Kind::Assert => "assert",
-            Kind::Race => "race",
-            Kind::Uninitialized => "uninitialized",
-            Kind::BarrierDivergence => "barrier-divergence",
-            Kind::WarpMask => "warp-mask",
-            Kind::Nan => "nan",
-            Kind::Deadlock => "deadlock",
-            Kind::Trap => "trap",
-            Kind::StackOverflow => "stack-overflow",
-            Kind::InvalidCall => "invalid-call",
-            Kind::ApiError => "api-error",
-            Kind::Leak => "leak",
-        }
+    pub fn named(name: &str) -> Option<Kind> {
+        Kind::ALL.into_iter().find(|kind| kind.name() == name)
     }
 }
 
@@ -82,6 +82,9 @@ pub struct Finding {
     /// Demangled. `None` for a host call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
+    /// The mangled name of each launch's kernel. A race between two launches has two.
+    #[serde(skip)]
+    pub symbols: Vec<String>,
     #[serde(flatten)]
     pub thread: Option<Thread>,
     /// The API function, for a host call.
@@ -110,6 +113,7 @@ impl Finding {
             count: 1,
             locations: Vec::new(),
             kernel: None,
+            symbols: Vec::new(),
             thread: None,
             call: None,
             address: None,

@@ -84,6 +84,7 @@ impl Server<'_> {
             Ok(shared)
         })
         .map_err(bad_link)?;
+        self.supervisor.loaded(&program);
         let placed = |(name, pages): (ptx::Name, Pages)| {
             Some(Pages { address: program.variable(&name)?.0.0, ..pages })
         };

@@ -43,6 +43,9 @@ pub trait Supervisor {
     /// One API call with its arguments and result, as a line without its newline.
     fn call(&mut self, _line: &str) {}
 
+    /// Device code that the client has loaded.
+    fn loaded(&mut self, _program: &std::sync::Arc<engine::Program>) {}
+
     /// Who makes the requests from now on. Only a client under a debugger says.
     fn caller(&mut self, _thread: Option<HostThread>) {}
 }

@@ -19,11 +19,34 @@ pub struct Step {
     pub routine: Option<Routine>,
     pub rows: Operands,
     pub kind: Kind,
+    pub quick: Quick,
     pub out_count: u8,
     pub in_count: u8,
     /// Where a jump or branch goes. For a switch, call or service, `targets[0]` is an index into
     /// `Code::switches` or `Code::calls`.
     pub targets: [Pc; 2],
+}
+
+/// The steps that the interpreter's innermost loop tries by itself.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Quick {
+    No,
+    Load,
+    Store,
+    Jump,
+    Branch,
+}
+
+impl Quick {
+    fn of(kind: Kind) -> Quick {
+        match kind {
+            Kind::Load(transfer) if !transfer.strong => Quick::Load,
+            Kind::Store(transfer) if !transfer.strong => Quick::Store,
+            Kind::Jump => Quick::Jump,
+            Kind::Branch => Quick::Branch,
+            _ => Quick::No,
+        }
+    }
 }
 
 /// A call's operands, which may be too many for a step.
@@ -162,6 +185,7 @@ impl Code {
             routine: None,
             rows: Operands::default(),
             kind: op.kind,
+            quick: Quick::of(op.kind),
             out_count: 0,
             in_count: 0,
             targets: [0; 2],

@@ -5,6 +5,7 @@
 //! `code` (one flat list of steps). `exec` runs those steps a warp at a time, with each
 //! operation's meaning taken from `semantics`. `grid` spreads blocks over the cores.
 
+mod caller;
 mod code;
 mod exec;
 mod fault;
@@ -21,12 +22,12 @@ mod program;
 mod semantics;
 mod simd;
 
-pub use exec::{Held, ThreadState, ThreadView, Touch, WarpView, Watched, Watches};
 pub use exec::printf;
+pub use exec::{Call, CallError, Held, Returned, ThreadState, ThreadView, Touch, WarpView, Watched, Watches};
 pub use fault::{Access, Fault, FaultKind, Output};
 pub use geometry::{Dim3, LaneMask, ThreadId, WARP_SIZE};
 pub use grid::{
-    Arrival, BlockState, Diverged, Grid, Launch, Moment, Outcome, Scope, SharedArgument, Workers,
+    Arrival, BlockState, Diverged, Grid, Launch, Moment, Outcome, Scope, SharedArgument, ThreadEdit, Workers,
 };
 pub use hazard::{Checks, Covered, Hazard, Party, Race, Touched, UnsetKind, UnsetSource, Usage};
 pub use kernel::{CodePoint, Kernel, Parameter, Traps, Unsupported, unsupported};

@@ -86,6 +86,11 @@ pub enum WordOp {
         bits: u8,
         signed: bool,
     },
+    /// A word extended to two, and shifted left by less than 32.
+    Widen {
+        shift: u8,
+        signed: bool,
+    },
     /// `(word, field)`
     Insert {
         at: u8,

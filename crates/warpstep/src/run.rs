@@ -8,16 +8,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::Result;
-use engine::{Grid, Memory, Mode, Outcome, Workers};
+use engine::{Checks, Grid, Memory, Mode, Outcome, Workers};
 
 use crate::call_log::{CallLog, ProcessLog};
+use crate::check_options::CheckOptions;
 use crate::launcher::{Client, Ending, Session, signals};
 use crate::opencl_options::OpenClOptions;
-use crate::report::{JsonFile, Report, Style, say};
+use crate::report::{Loaded, Plan, Progress, Report, ReportOptions, Shape, Style, say};
 use crate::{failure, isa};
 
 /// More threads than any machine has cores, and few enough to start.
 const MAX_JOBS: usize = 1024;
+
+/// compute-sanitizer's values for `--leak-check`.
+const LEAK_CHECKS: [&str; 2] = ["full", "no"];
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -27,6 +31,9 @@ pub struct RunArgs {
     /// Write each API call, with its arguments and result, to FILE; %p in the name is the process id
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
+    /// Run blocks and warps in another order, which this number decides
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -35,18 +42,42 @@ pub struct RunArgs {
     quick: bool,
     #[command(flatten)]
     opencl: OpenClOptions,
+    #[arg(skip)]
+    leak_check: bool,
 }
 
 #[derive(clap::Args)]
 pub struct CheckArgs {
-    /// Also write the findings to FILE as JSON
-    #[arg(long, value_name = "FILE")]
-    json: Option<PathBuf>,
     /// The exit status when there are findings
     #[arg(long, value_name = "N", default_value_t = 1)]
     error_exitcode: u8,
+    /// Report allocations that are never freed
+    #[arg(long, value_name = "WHEN", value_parser = LEAK_CHECKS)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "full")]
+    leak_check: Option<String>,
+    #[command(flatten)]
+    checks: CheckOptions,
+    #[command(flatten)]
+    reports: ReportOptions,
     #[command(flatten)]
     run: RunArgs,
+}
+
+/// Joins `--leak-check full` into one word, as clap can't tell an optional value from the program.
+/// `parse` reads the start of a command line, to show whether those words are ours.
+pub fn join_leak_check(
+    mut words: Vec<OsString>,
+    parse: fn(&[OsString]) -> Option<CheckArgs>,
+) -> Vec<OsString> {
+    let is_pair =
+        |pair: &[OsString]| pair[0] == "--leak-check" && LEAK_CHECKS.iter().any(|it| pair[1] == *it);
+    if let Some(at) = words.windows(2).position(is_pair)
+        && parse(&words[..at + 2]).is_some_and(|args| args.run.command.len() == 1)
+    {
+        let value = words.remove(at + 1);
+        words[at].extend(["=".as_ref(), value.as_os_str()]);
+    }
+    words
 }
 
 fn parse_jobs(text: &str) -> Result<NonZeroUsize, String> {
@@ -55,27 +86,35 @@ fn parse_jobs(text: &str) -> Result<NonZeroUsize, String> {
 }
 
 pub fn run(args: RunArgs) -> Result<u8> {
-    let report = Arc::new(Report::new(Style::OneLine, None));
-    supervise(&args, Mode::Run, &report)
+    let report = Arc::new(Report::new(Style::OneLine, Plan::default()));
+    supervise(&args, Mode::Run, Checks { seed: args.seed, ..Checks::NONE }, &report)
 }
 
-pub fn check(args: CheckArgs) -> Result<u8> {
-    let json = args.json.as_deref().map(JsonFile::create).transpose()?;
-    let report = Arc::new(Report::new(
-        Style::Full { command: args.run.command.clone(), options: args.run.opencl.words() },
-        json,
-    ));
-    let status = supervise(&args.run, Mode::Check, &report)?;
+pub fn check(mut args: CheckArgs) -> Result<u8> {
+    let filter = &args.reports.filter;
+    args.run.leak_check = args.leak_check.as_deref() == Some("full") || filter.names(check::Kind::Leak);
+    args.checks.check_nan |= filter.names(check::Kind::Nan);
+    args.checks.seed = args.run.seed;
+    let narrowed = filter.narrow(args.checks.checks());
+    let checks = Checks { coverage: args.reports.wants_coverage(), ..narrowed };
+    let style = Style::Full {
+        command: args.run.command.clone(),
+        options: [args.run.opencl.words(), args.checks.words()].concat(),
+        is_narrowed: narrowed != args.checks.checks(),
+    };
+    let report = Arc::new(Report::new(style, args.reports.open()?));
+    let status = supervise(&args.run, Mode::Check, checks, &report)?;
     Ok(if report.has_findings() && !report.has_failed() { args.error_exitcode } else { status })
 }
 
 /// Runs the program to its end and completes the report. The result is its status, or our failure's.
-fn supervise(args: &RunArgs, mode: Mode, report: &Arc<Report>) -> Result<u8> {
+fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<u8> {
     failure::before_exit({
         let report = report.clone();
         move |message| report.abandon(message)
     });
-    let ending = launch(args, mode, report).inspect_err(|error| report.fail(&format!("{error:#}"))).ok();
+    let ending =
+        launch(args, mode, checks, report).inspect_err(|error| report.fail(&format!("{error:#}"))).ok();
     // Shells are silent about these two, which are how a user or a pipeline stops a program.
     if let Some(Ending::Killed(signal)) = ending.filter(|_| !report.has_failed())
         && ![libc::SIGINT, libc::SIGPIPE].contains(&signal)
@@ -86,12 +125,11 @@ fn supervise(args: &RunArgs, mode: Mode, report: &Arc<Report>) -> Result<u8> {
     Ok(ending.filter(|_| !report.has_failed()).map_or(failure::STATUS, Ending::status))
 }
 
-fn launch(args: &RunArgs, mode: Mode, report: &Arc<Report>) -> Result<Ending> {
-    let checks = if mode == engine::Mode::Run { engine::Checks::NONE } else { engine::Checks::USUAL };
+fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<Ending> {
     let engine = engine::Options { mode, isa: isa::chosen()?, checks };
     let log = args.log.as_deref().map(CallLog::create).transpose()?;
     let settings = protocol::Settings { ends_only: args.quick, ..args.opencl.settings() };
-    let config = device::Config { engine, log_calls: log.is_some(), settings };
+    let config = device::Config { engine, log_calls: log.is_some(), leak_check: args.leak_check, settings };
     let jobs = args.jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
 
     let mut command = Command::new(&args.command[0]);
@@ -102,8 +140,18 @@ fn launch(args: &RunArgs, mode: Mode, report: &Arc<Report>) -> Result<Ending> {
         report.count_process();
         let log =
             log.as_ref().and_then(|log| log.open(pid).inspect_err(|e| report.fail(&format!("{e:#}"))).ok());
-        let mut runner = Runner { report: &report, log, jobs, workers: None, interrupt: &interrupt };
+        let mut runner = Runner {
+            report: &report,
+            log,
+            jobs,
+            workers: None,
+            interrupt: &interrupt,
+            shape: None,
+            progress: Progress::start(),
+            loaded: checks.coverage.then(Loaded::default),
+        };
         device::serve(stream, &config, &mut runner);
+        runner.loaded.inspect(|loaded| report.add_coverage(loaded));
     })?;
     let _relay = held.relay(&session);
     session.wait()
@@ -117,13 +165,23 @@ struct Runner<'a> {
     /// Started by the first launch. Each process has its own, so an endless kernel holds up no other.
     workers: Option<Workers>,
     interrupt: &'a AtomicBool,
+    /// Of the latest launch, which any finding in a kernel comes from.
+    shape: Option<Shape>,
+    progress: Option<Progress>,
+    /// Only for coverage.
+    loaded: Option<Loaded>,
 }
 
 impl device::Supervisor for Runner<'_> {
     fn advance(&mut self, grid: &mut Grid, memory: &mut Memory, _: &dyn check::Host) -> Outcome {
         let workers = self.workers.get_or_insert_with(|| Workers::new(self.jobs));
+        self.shape = Some(Shape { grid: grid.launch().grid, block: grid.launch().block });
+        self.report.count_launch(&grid.kernel().declaration().name);
+        self.loaded.iter_mut().for_each(|loaded| loaded.add_kernel(grid.kernel()));
+        self.progress.iter().for_each(|progress| progress.resume(grid));
         let given_up = self.interrupt.load(Ordering::Relaxed);
         let outcome = if given_up { Outcome::Interrupted } else { grid.run(memory, workers, self.interrupt) };
+        self.progress.iter().for_each(Progress::pause);
         if outcome == Outcome::Interrupted {
             self.report.cut_short(&debuginfo::demangle(&grid.kernel().declaration().name));
         }
@@ -131,7 +189,11 @@ impl device::Supervisor for Runner<'_> {
     }
 
     fn findings(&mut self, findings: Vec<check::Finding>) {
-        findings.into_iter().for_each(|finding| self.report.add(finding));
+        findings.into_iter().for_each(|finding| self.report.add(finding, self.shape));
+    }
+
+    fn loaded(&mut self, program: &Arc<engine::Program>) {
+        self.loaded.iter_mut().for_each(|loaded| loaded.add_program(program));
     }
 
     fn failure(&mut self, message: &str) {

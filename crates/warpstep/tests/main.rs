@@ -12,5 +12,6 @@ mod instructions;
 mod launcher;
 mod opencl;
 mod opencl_c;
+mod reports;
 mod streams;
 mod support;

@@ -73,6 +73,11 @@ impl<'a> Party<'a> {
         }
     }
 
+    fn symbol(self) -> Option<String> {
+        let Actor::Launch { kernel, .. } = self.actor() else { return None };
+        Some(kernel.declaration().name.to_string())
+    }
+
     fn range(self) -> Option<&'a crate::Range> {
         if let Actor::Launch { range, .. } = self.actor() { range.as_deref() } else { None }
     }
@@ -125,6 +130,7 @@ fn describe(
         finding = finding.in_words_of(later.range().or(earlier.range()).unwrap_or(&crate::Range::default()));
     }
     *if later.1.is_some() { &mut finding.kernel } else { &mut finding.call } = Some(name);
+    finding.symbols = [later, earlier].into_iter().filter_map(Party::symbol).collect();
     finding.thread = later.thread(address);
     finding.others.extend(earlier.thread(address));
     finding.advising(remedy([earlier, later].map(|party| party.0.command.lane.queue.order), is_opencl))

@@ -35,6 +35,21 @@ impl<'a> Runner<'_, 'a> {
         transfer: Transfer,
         write: bool,
     ) -> Option<Linear<'a>> {
+        let window = self.cx.regions.windows.as_ref().and_then(|windows| windows.get(self.path.pc));
+        if let Some(window) = window.filter(|window| window.shared || !transfer.strong) {
+            let shared = self.block.shared.as_mut_ptr();
+            let rows = [self.row(step.rows.ins[0]), self.row(step.rows.ins[1])];
+            // SAFETY: the window was made from a region that `find_linear` vouched for.
+            if let Some(linear) = unsafe { Linear::in_window(simd, window, shared, rows, &self.warp.active) }
+            {
+                return Some(linear);
+            }
+        }
+        self.find_linear(step, transfer, write)
+    }
+
+    #[inline(never)]
+    fn find_linear(&mut self, step: &Step, transfer: Transfer, write: bool) -> Option<Linear<'a>> {
         let frame = self.warp.stack.frame(self.path.base);
         let (low, high, active) =
             (frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1]), &self.warp.active);
@@ -57,7 +72,12 @@ impl<'a> Runner<'_, 'a> {
         let addresses = Addresses { low, high: (transfer.space != Space::Shared).then_some(high), first };
         // SAFETY: the block's shared bytes hold every slot of `Launched::shared`, and a global region
         // stays valid while the memory is borrowed. The caller uses the result within this step.
-        unsafe { Linear::new(simd, region, &addresses, transfer.size, active) }
+        let linear =
+            unsafe { Linear::new(crate::simd::Portable, region, &addresses, transfer.size, active) }?;
+        let unwatched = !write && self.is_read_unwatched(&linear);
+        let windows = self.cx.regions.windows.get_or_insert_with(super::window::Windows::new);
+        windows.remember(self.path.pc, transfer, &linear, &self.block.shared, unwatched);
+        Some(linear)
     }
 
     /// The stack row, if all lanes access the same whole words of their own stacks.
@@ -88,14 +108,7 @@ impl<'a> Runner<'_, 'a> {
             self.trace_access(step, transfer, Access::Read);
         }
         if let Some(linear) = self.linear(simd, step, transfer, false) {
-            let mut frame = self.warp.stack.frame(self.path.base);
-            for (word, &row) in outs.iter().enumerate() {
-                if linear.uniform {
-                    frame.set(row, &Row::splat(linear.read(0, word)), &self.warp.active);
-                } else {
-                    linear.load(simd, word, frame.get_mut(row), &self.warp.active);
-                }
-            }
+            linear.load_rows(simd, &mut self.warp.stack.frame(self.path.base), outs, &self.warp.active);
             if transfer.strong {
                 self.note_poll(step, false);
             }
@@ -310,7 +323,7 @@ impl<'a> Runner<'_, 'a> {
     }
 
     #[inline]
-    fn write(&mut self, place: Place, lane: usize, size: u8, value: u128) {
+    pub(super) fn write(&mut self, place: Place, lane: usize, size: u8, value: u128) {
         let (size, bytes) = (usize::from(size), value.to_le_bytes());
         match place {
             // SAFETY: as in `read`.

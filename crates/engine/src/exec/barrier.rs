@@ -97,10 +97,12 @@ impl Barriers {
             let barrier = std::mem::take(barrier);
             self.pending &= !(1 << number);
             if let Some(watch) = &mut block.watch {
+                // A warp that has exited counts as having arrived, unless the barrier is for only some.
+                let for_all = barrier.expected == 0 || barrier.arrivals as usize == warps.len();
                 watch.released(
                     number,
                     barrier.waiting,
-                    barrier.waiting == self.live && barrier.arrived == self.live,
+                    for_all && barrier.waiting == self.live && barrier.arrived == self.live,
                 );
             }
             members(barrier.waiting).for_each(|index| resume(code, &mut warps[index], &barrier));

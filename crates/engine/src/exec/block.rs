@@ -50,7 +50,7 @@ pub enum BlockEnd {
 }
 
 /// What the block's warps share.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct BlockData {
     pub index: u64,
     pub position: Dim3,
@@ -87,7 +87,10 @@ impl Block {
             let lanes = (threads - number * WARP_SIZE).min(WARP_SIZE);
             Warp::new(&launched.kernel.code, number, LaneMask(u32::MAX >> (WARP_SIZE - lanes)))
         };
-        let (position, shared) = (Dim3 { x: 0, y: 0, z: 0 }, vec![0; launched.shared_bytes].into());
+        let (position, shared) = (
+            Dim3 { x: 0, y: 0, z: 0 },
+            vec![0; launched.shared_bytes + super::linear::SLACK as usize].into(),
+        );
         let mut block = Block {
             data: BlockData {
                 watch: launched.watch.checks.any().then(Box::default),

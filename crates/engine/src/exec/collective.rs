@@ -15,9 +15,7 @@ impl Runner<'_, '_> {
     pub(super) fn collective(&mut self, step: &Step, collective: Collective) -> Flow {
         let lanes = self.path.lanes;
         let inputs: Inputs = std::array::from_fn(|index| *self.row(step.rows.ins[index]));
-        let awaited =
-            inputs[0].0.iter().zip(&self.warp.active.row.0).fold(0, |all, (mask, on)| all | mask & on);
-        if !lanes.covers(LaneMask(awaited) & self.warp.live) {
+        if self.awaits_others(&inputs[0]) {
             self.park(Wait::Collective);
             self.complete_collectives();
             return Flow::Switch;
@@ -30,6 +28,12 @@ impl Runner<'_, '_> {
             self.set(row, result);
         }
         Flow::Next
+    }
+
+    /// Whether the masks name live lanes that are not in this path.
+    pub(super) fn awaits_others(&self, masks: &Row) -> bool {
+        let named = masks.0.iter().zip(&self.warp.active.row.0).fold(0, |all, (mask, on)| all | mask & on);
+        !self.path.lanes.covers(LaneMask(named) & self.warp.live)
     }
 
     /// Lanes may meet from different branches, if they run the same operation with the same mask.
@@ -52,6 +56,15 @@ impl Runner<'_, '_> {
                 let members = inputs[0].0[lane];
                 peers.filter(|peer| inputs[0].0[peer] == members).covers(LaneMask(members) & warp.live)
             });
+            let (going, staying) = (path.lanes & ready, path.lanes & !ready);
+            if !staying.is_empty() {
+                warp.put(Path { lanes: staying, ..*path });
+            }
+            // A path that needs no other just runs the step again, where the checks see all of it.
+            if !going.is_empty() && going == ready {
+                warp.put(Path { lanes: going, wait: Wait::Nothing, ..*path });
+                continue;
+            }
             // Lanes from several branches meet once, when the first of their paths goes on.
             if let (Collective::Sync, Some(watch)) = (collective, &mut self.block.watch)
                 && !ready.is_empty()
@@ -59,16 +72,12 @@ impl Runner<'_, '_> {
             {
                 watch.warp_synced(self.block.index, warp, ready, &inputs[0]);
             }
-            let (going, staying) = (path.lanes & ready, path.lanes & !ready);
             if !going.is_empty() {
                 let (results, active) = (exchange(collective, ready, &inputs), Active::new(going, false));
                 for (&row, result) in step.rows.outs[..step.out_count.into()].iter().zip(&results) {
                     warp.stack.frame(path.base).set(row, result, &active);
                 }
                 warp.put(Path { lanes: going, pc: path.pc + 1, wait: Wait::Nothing, ..*path });
-            }
-            if !staying.is_empty() {
-                warp.put(Path { lanes: staying, ..*path });
             }
         }
     }

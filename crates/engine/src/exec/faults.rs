@@ -88,12 +88,21 @@ impl Runner<'_, '_> {
     pub(super) fn skip_or_stop(&mut self, mut faults: Vec<(LaneMask, FaultKind)>) -> Result<(), Flow> {
         match self.mode() {
             _ if faults.is_empty() => Ok(()),
-            Mode::Run => {
-                let (lanes, kind) = faults.swap_remove(0);
+            Mode::Run if let Some(fatal) = faults.iter().position(|fault| !self.is_in_padding(&fault.1)) => {
+                let (lanes, kind) = faults.swap_remove(fatal);
                 Err(self.fail(kind, lanes))
             }
-            Mode::Check | Mode::Debug => self.report(faults).map(drop),
+            _ => self.report(faults).map(drop),
         }
+    }
+
+    fn is_in_padding(&self, kind: &FaultKind) -> bool {
+        let FaultKind::Access { address, size, miss, .. } = kind else { return false };
+        let overrun = miss.object.as_ref().filter(|_| miss.problem == crate::Problem::OutOfBounds);
+        overrun.zip(self.cx.launched.launch.padded_to).is_some_and(|(object, unit)| {
+            let offset = address.0.wrapping_sub(object.base.0);
+            offset.saturating_add(u64::from(*size)) <= object.size.next_multiple_of(unit)
+        })
     }
 
     pub(super) fn refuse(&mut self, index: u32) -> Flow {

@@ -1,9 +1,10 @@
 //! The interpreter's loop, and control flow within a function.
 
+use super::linear::Linear;
 use super::spin::Verdict;
 use super::warp::{Path, Wait};
 use super::{Flow, Pause, Runner};
-use crate::code::{Pc, Step};
+use crate::code::{Pc, Quick, Step};
 use crate::ir::Kind;
 use crate::simd::{Portable, Row, Vectors};
 use crate::{Address, FaultKind, Isa, LaneMask};
@@ -43,14 +44,10 @@ impl Runner<'_, '_> {
             self.warp.activate(self.path.lanes);
             let mut pc = self.path.pc;
             loop {
-                let mut step = &steps[pc as usize];
-                let careful = WATCH && self.warp.observe_computes;
-                let mut frame = self.warp.stack.frame(self.path.base);
-                while let Some(routine) = step.routine.as_ref().filter(|_| !careful) {
-                    routine.run(frame.reborrow(), &step.rows, &self.warp.active);
-                    pc += 1;
-                    step = &steps[pc as usize];
+                if !WATCH || !self.warp.observe_computes {
+                    pc = self.run_quickly::<WATCH, S>(simd, pc);
                 }
+                let step = &steps[pc as usize];
                 self.path.pc = pc;
                 let observed = if WATCH { self.observe(simd, step) } else { Ok(()) };
                 let mut frame = self.warp.stack.frame(self.path.base);
@@ -92,6 +89,60 @@ impl Runner<'_, '_> {
             }
         }
         self.idle()
+    }
+
+    /// Runs the steps that need no decision: computations, accesses that hit their window, and
+    /// jumps that the whole path takes. Returns the first that does.
+    #[inline(always)]
+    fn run_quickly<const WATCH: bool, S: Vectors>(&mut self, simd: S, mut pc: Pc) -> Pc {
+        let (steps, meeting, warp) = (&self.code.steps[..], self.meeting, &mut *self.warp);
+        let (mut frame, active, shared) =
+            (warp.stack.frame(self.path.base), &warp.active, self.block.shared.as_mut_ptr());
+        let (trace, counts_branches) = (&self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
+        let windows = self.cx.regions.windows.as_ref().filter(|_| !trace.sees_reads && !trace.sees_writes);
+        loop {
+            let step = &steps[pc as usize];
+            if let Some(routine) = &step.routine {
+                routine.run(frame.reborrow(), &step.rows, active);
+                pc += 1;
+                continue;
+            }
+            let target = match step.quick {
+                Quick::No => return pc,
+                Quick::Load | Quick::Store => {
+                    let window = windows
+                        .and_then(|windows| windows.get(pc))
+                        .filter(|window| !WATCH || window.unwatched);
+                    let rows = [frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1])];
+                    let Some(window) = window else { return pc };
+                    // SAFETY: as in `linear`.
+                    let Some(linear) = (unsafe { Linear::in_window(simd, window, shared, rows, active) })
+                    else {
+                        return pc;
+                    };
+                    if step.quick == Quick::Load {
+                        linear.load_rows(simd, &mut frame, &step.rows.outs[..step.out_count.into()], active);
+                    } else {
+                        for (word, &row) in step.rows.ins[2..step.in_count.into()].iter().enumerate() {
+                            linear.store(simd, word, frame.get(row), active);
+                        }
+                    }
+                    pc += 1;
+                    continue;
+                }
+                Quick::Jump => step.targets[0],
+                Quick::Branch if counts_branches => return pc,
+                Quick::Branch => match simd.true_lanes(frame.get(step.rows.ins[0])) & active.lanes {
+                    LaneMask::NONE => step.targets[1],
+                    taken if taken == active.lanes => step.targets[0],
+                    _ => return pc,
+                },
+            };
+            if target >= meeting || target <= pc && !warp.spin.repeats_quietly() {
+                return pc;
+            }
+            pc = target;
+        }
     }
 
     /// Computes what every block's thread in this place would.

@@ -3,20 +3,24 @@
 
 use std::marker::PhantomData;
 
-use crate::Address;
+use super::window::Window;
 use crate::memory::Region;
 use crate::simd::{Active, CHUNK, CHUNKS, Row, Vectors};
+use crate::{Address, LaneMask};
+
+/// A vector's size. A block has this many readable bytes beyond its shared memory.
+pub const SLACK: u64 = 32;
 
 /// Accesses that are all aligned and inside one region.
 pub struct Linear<'m> {
-    /// `size` bytes are valid at each of these offsets from `start`. Inactive lanes repeat an active one's.
+    /// `size` bytes are valid at each of these offsets from `start`. So are inactive lanes'.
     start: *mut u8,
     pub offsets: Row,
     pub region: Region,
     /// How far `start` is into the region.
     pub position: u64,
     size: u8,
-    pub uniform: bool,
+
     memory: PhantomData<&'m ()>,
 }
 
@@ -68,15 +72,7 @@ impl<'m> Linear<'m> {
         }
         let position = position - u64::from(below);
         let start = region.host.wrapping_add(position as usize);
-        Some(Linear {
-            region,
-            position,
-            start,
-            offsets,
-            size,
-            uniform: simd.disjoint(differences, differences),
-            memory: PhantomData,
-        })
+        Some(Linear { region, position, start, offsets, size, memory: PhantomData })
     }
 
     /// A lane's offset in the region.
@@ -91,7 +87,7 @@ impl<'m> Linear<'m> {
 
     /// The lanes whose offsets are in a range that holds some lane's.
     #[inline]
-    pub fn lanes_in(&self, start: u64, len: u64) -> crate::LaneMask {
+    pub fn lanes_in(&self, start: u64, len: u64) -> LaneMask {
         let first = start.wrapping_sub(self.position) as u32;
         let inside =
             Row::from_fn(|lane| u32::from(self.offsets.0[lane].wrapping_sub(first) < len as u32) << 31);
@@ -110,6 +106,77 @@ impl<'m> Linear<'m> {
         unsafe { self.region.unset.as_ref() }
     }
 
+    /// The same as `new`, for an instruction that has been here before.
+    ///
+    /// # Safety
+    /// As for `new`. `shared` must be the start of the block's shared bytes.
+    #[inline(always)]
+    pub unsafe fn in_window<S: Vectors>(
+        simd: S,
+        window: &Window,
+        shared: *mut u8,
+        [low, high]: [&Row; 2],
+        active: &Active,
+    ) -> Option<Linear<'m>> {
+        let (lowest, upper, zero) = (simd.splat(window.lowest), simd.splat(window.high), simd.splat(0));
+        let (mut all, mut largest, mut strays, mut offsets) = (zero, zero, zero, Row::ZERO);
+        for index in 0..CHUNKS {
+            let on = simd.chunk(&active.row, index);
+            let offset = simd.and(simd.sub(simd.chunk(low, index), lowest), on);
+            (all, largest) = (simd.or(all, offset), simd.max(largest, offset));
+            strays = simd.or(strays, simd.and(simd.xor(simd.chunk(high, index), upper), on));
+            offsets.0.as_chunks_mut().0[index] = simd.to_array(offset);
+        }
+        let (limit, misaligned) =
+            (simd.splat(window.span), simd.and(all, simd.splat(u32::from(window.size) - 1)));
+        let wrong = simd.or(simd.or(strays, misaligned), simd.xor(simd.max(largest, limit), limit));
+        let start =
+            if window.shared { shared.wrapping_add(window.region.host.addr()) } else { window.region.host };
+        let region = Region { host: start, ..window.region };
+        simd.disjoint(wrong, wrong).then_some(Linear {
+            start,
+            offsets,
+            region,
+            position: 0,
+            size: window.size,
+            memory: PhantomData,
+        })
+    }
+
+    /// Whether the active lanes all access the same bytes.
+    #[inline(always)]
+    pub fn is_uniform<S: Vectors>(&self, simd: S, active: &Active) -> bool {
+        let (first, mut differences) = (simd.splat(self.offsets.0[active.lanes.first()]), simd.splat(0));
+        for index in 0..CHUNKS {
+            let difference = simd.xor(simd.chunk(&self.offsets, index), first);
+            differences = simd.or(differences, simd.and(difference, simd.chunk(&active.row, index)));
+        }
+        simd.disjoint(differences, differences)
+    }
+
+    /// Loads into the rows of a step's results.
+    #[inline(always)]
+    pub fn load_rows<S: Vectors>(
+        &self,
+        simd: S,
+        frame: &mut crate::simd::Frame,
+        outs: &[crate::simd::RowId],
+        active: &Active,
+    ) {
+        if let [row] = outs {
+            return frame.set(*row, &self.load(simd, 0, active), active);
+        }
+        let uniform = self.is_uniform(simd, active);
+        for (word, &row) in outs.iter().enumerate() {
+            if uniform {
+                frame.set(row, &Row::splat(self.read(active.lanes.first(), word)), active);
+            } else {
+                // SAFETY: as in `read`.
+                frame.set(row, &unsafe { gather(self.start, &self.offsets, self.size, word) }, active);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn pointer(&self, lane: usize) -> *mut u8 {
         self.start.wrapping_add(self.offsets.0[lane] as usize)
@@ -118,90 +185,131 @@ impl<'m> Linear<'m> {
     /// Word `word` of a lane's access, zero-extended.
     #[inline(always)]
     pub fn read(&self, lane: usize, word: usize) -> u32 {
-        let pointer = self.pointer(lane);
-        // SAFETY: each read stays within the `size` bytes that `new` checked.
-        unsafe {
-            match self.size {
-                1 => pointer.read().into(),
-                2 => pointer.cast::<u16>().read_unaligned().into(),
-                size => pointer.cast::<u32>().add(word & (usize::from(size) / 4 - 1)).read_unaligned(),
+        // SAFETY: `size` bytes are valid at each offset.
+        unsafe { read(self.pointer(lane), self.size, word) }
+    }
+
+    /// Inactive lanes get whatever is at their offsets.
+    #[inline(always)]
+    pub fn load<S: Vectors>(&self, simd: S, word: usize, active: &Active) -> Row {
+        // Eight lanes that stay within eight words are one vector load and a permutation.
+        let (mut row, mut strays) = (Row::ZERO, simd.splat(0));
+        let readable = (self.region.size - self.position).saturating_add(if self.shared_slot().is_some() {
+            SLACK
+        } else {
+            0
+        });
+        if self.size == 4 && readable >= SLACK {
+            let last = (readable - SLACK).min(u32::MAX.into()) as u32 & !3;
+            for index in 0..CHUNKS {
+                let offsets = simd.chunk(&self.offsets, index);
+                let first = simd.to_array(offsets)[0].min(last);
+                let within = simd.and(simd.sub(offsets, simd.splat(first)), simd.chunk(&active.row, index));
+                // SAFETY: `first` is at least a vector before the end of what can be read.
+                let words = unsafe { self.start.add(first as usize).cast::<[u32; CHUNK]>().read_unaligned() };
+                row.0.as_chunks_mut().0[index] = simd.to_array(simd.pick_words(simd.vector(words), within));
+                strays = simd.or(strays, within);
+            }
+            if simd.disjoint(strays, simd.splat(!28)) {
+                return row;
             }
         }
-    }
-
-    #[inline(always)]
-    fn is_run<S: Vectors>(&self, simd: S, index: usize, step: u32) -> bool {
-        let steps = simd.vector(std::array::from_fn(|lane| lane as u32 * step));
-        simd.equal(
-            simd.sub(simd.chunk(&self.offsets, index), steps),
-            simd.splat(self.offsets.0[index * CHUNK]),
-        )
-    }
-
-    /// Whether a chunk's lanes access neighbouring words, without their offsets wrapping.
-    #[inline(always)]
-    fn is_contiguous<S: Vectors>(&self, simd: S, index: usize) -> bool {
-        self.size == 4
-            && self.is_run(simd, index, 4)
-            && self.offsets.0[index * CHUNK] < u32::MAX - 4 * CHUNK as u32
-    }
-
-    #[inline(always)]
-    pub fn load<S: Vectors>(&self, simd: S, word: usize, into: &mut Row, active: &Active) {
-        for index in 0..CHUNKS {
-            let first = index * CHUNK;
-            if active.lanes.0 >> first & 0xff == 0 {
-                continue;
-            }
-            let mut value = if self.is_contiguous(simd, index) {
-                // SAFETY: the chunk's eight words are each in bounds, and follow each other.
-                simd.vector(unsafe { self.pointer(first).cast::<[u32; CHUNK]>().read_unaligned() })
-            } else if self.is_run(simd, index, 0) {
-                simd.splat(self.read(first, word))
-            } else {
-                let mut words = [0; CHUNK];
-                for (lane, slot) in words.iter_mut().enumerate() {
-                    *slot = self.read(first + lane, word);
-                }
-                simd.vector(words)
-            };
-            if !active.alone {
-                let old = simd.chunk(into, index);
-                value = simd.xor(old, simd.and(simd.xor(old, value), simd.chunk(&active.row, index)));
-            }
-            into.0.as_chunks_mut().0[index] = simd.to_array(value);
-        }
+        // SAFETY: as in `read`.
+        unsafe { gather(self.start, &self.offsets, self.size, word) }
     }
 
     /// The region must be writable. Where lanes collide, the highest wins.
     #[inline(always)]
     pub fn store<S: Vectors>(&self, simd: S, word: usize, from: &Row, active: &Active) {
-        for index in 0..CHUNKS {
-            let first = index * CHUNK;
-            let lanes = active.lanes & crate::LaneMask(0xff << first);
-            if lanes.0 >> first == 0xff && self.is_contiguous(simd, index) {
-                // SAFETY: as in `load`.
+        let mut rest = active.lanes;
+        if self.size == 4 {
+            for index in 0..CHUNKS {
+                let (offsets, lanes) = (simd.chunk(&self.offsets, index), LaneMask(0xff << (index * CHUNK)));
+                let (first, steps) = (simd.to_array(offsets)[0], simd.vector([0, 4, 8, 12, 16, 20, 24, 28]));
+                let contiguous =
+                    simd.equal(simd.sub(offsets, steps), simd.splat(first)) && first < u32::MAX - 32;
+                if !contiguous || !rest.covers(lanes) {
+                    break;
+                }
+                // SAFETY: the chunk's eight words are each in bounds, and follow each other.
                 unsafe {
-                    self.pointer(first).cast::<[u32; CHUNK]>().write_unaligned(from.0.as_chunks().0[index])
+                    self.start
+                        .add(first as usize)
+                        .cast::<[u32; CHUNK]>()
+                        .write_unaligned(from.0.as_chunks().0[index])
                 };
-                continue;
+                rest &= !lanes;
             }
-            for lane in lanes.lanes() {
-                self.write(lane, word, from.0[lane]);
-            }
+        }
+        if !rest.is_empty() {
+            // SAFETY: as in `read`.
+            unsafe { scatter(self.start, &self.offsets, (self.size, word), from, rest) }
         }
     }
 
     #[inline(always)]
     pub fn write(&self, lane: usize, word: usize, value: u32) {
-        let pointer = self.pointer(lane);
         // SAFETY: as in `read`.
-        unsafe {
-            match self.size {
-                1 => pointer.write(value as u8),
-                2 => pointer.cast::<u16>().write_unaligned(value as u16),
-                size => pointer.cast::<u32>().add(word & (usize::from(size) / 4 - 1)).write_unaligned(value),
-            }
+        unsafe { write(self.pointer(lane), self.size, word, value) }
+    }
+}
+
+/// # Safety
+/// `size` bytes must be valid at `pointer`.
+#[inline(always)]
+unsafe fn read(pointer: *mut u8, size: u8, word: usize) -> u32 {
+    // SAFETY: each read stays within those bytes.
+    unsafe {
+        match size {
+            1 => pointer.read().into(),
+            2 => pointer.cast::<u16>().read_unaligned().into(),
+            _ => pointer.cast::<u32>().add(word & (usize::from(size) / 4 - 1)).read_unaligned(),
         }
+    }
+}
+
+/// # Safety
+/// As for `read`.
+#[inline(always)]
+unsafe fn write(pointer: *mut u8, size: u8, word: usize, value: u32) {
+    // SAFETY: each write stays within those bytes.
+    unsafe {
+        match size {
+            1 => pointer.write(value as u8),
+            2 => pointer.cast::<u16>().write_unaligned(value as u16),
+            _ => pointer.cast::<u32>().add(word & (usize::from(size) / 4 - 1)).write_unaligned(value),
+        }
+    }
+}
+
+/// Kept out of line, like `scatter`: inlined, its 32 address computations are hoisted into the vector path.
+///
+/// # Safety
+/// `size` bytes must be valid at each offset from `start`.
+#[inline(never)]
+unsafe fn gather(start: *mut u8, offsets: &Row, size: u8, word: usize) -> Row {
+    // SAFETY: by this function's contract.
+    let all = |size| Row::from_fn(|lane| unsafe { read(start.add(offsets.0[lane] as usize), size, word) });
+    match size {
+        1 => all(1),
+        2 => all(2),
+        _ => all(size.max(4)),
+    }
+}
+
+/// # Safety
+/// As for `gather`.
+#[inline(never)]
+unsafe fn scatter(start: *mut u8, offsets: &Row, (size, word): (u8, usize), from: &Row, lanes: LaneMask) {
+    // SAFETY: by this function's contract.
+    let all = |size| {
+        lanes
+            .lanes()
+            .for_each(|lane| unsafe { write(start.add(offsets.0[lane] as usize), size, word, from.0[lane]) })
+    };
+    match size {
+        1 => all(1),
+        2 => all(2),
+        _ => all(size.max(4)),
     }
 }

@@ -21,7 +21,7 @@ pub struct Launched {
 
 /// Bytes that are known to be in bounds.
 #[derive(Debug, Clone, Copy)]
-pub(super) enum Place {
+pub(crate) enum Place {
     /// Valid for the whole access, for as long as the `Memory` is borrowed.
     Global(*mut u8),
     /// Offsets in the block's shared bytes, the thread's stack and the launch's arguments.
@@ -31,17 +31,21 @@ pub(super) enum Place {
 }
 
 /// The objects that a worker has used lately. It must not outlive the borrow of the memory.
-pub struct RegionCache([Region; 64]);
+pub struct RegionCache {
+    regions: [Region; 64],
+    /// Made on first use, which only the interpreter has.
+    pub(super) windows: Option<super::window::Windows>,
+}
 
 impl RegionCache {
     pub fn new() -> RegionCache {
-        RegionCache([Region::EMPTY; 64])
+        RegionCache { regions: [Region::EMPTY; 64], windows: None }
     }
 
     /// The live object at `address`, or an empty region.
     #[inline(always)]
     pub(super) fn find(&mut self, memory: &Memory, address: Address) -> Region {
-        let entry = &mut self.0[((address.0 >> 28).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
+        let entry = &mut self.regions[((address.0 >> 28).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 58) as usize];
         if address.0.wrapping_sub(entry.base) < entry.size { *entry } else { refill(entry, memory, address) }
     }
 }

@@ -46,6 +46,14 @@ impl SpinDetector {
         if self.used < SLICE && self.reads == 0 { Verdict::Working } else { self.judge() }
     }
 
+    /// Counts an iteration, unless `repeat` would have more to say than "working".
+    #[inline(always)]
+    pub fn repeats_quietly(&mut self) -> bool {
+        let quiet = self.used + 1 < SLICE && self.reads == 0;
+        self.used += u32::from(quiet);
+        quiet
+    }
+
     #[cold]
     fn judge(&mut self) -> Verdict {
         let reads = std::mem::take(&mut self.reads);

@@ -2,6 +2,7 @@
 
 mod deadlock;
 mod debug;
+mod edit;
 mod history;
 mod past;
 mod round;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 pub use debug::{BlockState, Scope};
+pub use edit::ThreadEdit;
 pub(crate) use history::History;
 pub use history::Moment;
 pub use past::{Arrival, Diverged};
@@ -46,6 +48,29 @@ pub struct Launch {
     pub restrictions: Vec<Restriction>,
     /// Whether [`Grid::run`] leaves out all blocks but the first and the last.
     pub ends_only: bool,
+    /// Even `Mode::Run` records and skips an overrun that stops short of the next multiple of this many bytes.
+    pub padded_to: Option<u64>,
+}
+
+impl Launch {
+    /// A CUDA launch with nothing special about it.
+    pub fn new(grid: Dim3, block: Dim3, arguments: Vec<u8>) -> Launch {
+        Launch {
+            grid,
+            block,
+            dynamic_shared: 0,
+            arguments,
+            cooperative: None,
+            id: 0,
+            keep_footprint: false,
+            exits_hold_barriers: false,
+            environment: Vec::new(),
+            shared_arguments: Vec::new(),
+            restrictions: Vec::new(),
+            ends_only: false,
+            padded_to: None,
+        }
+    }
 }
 
 /// A parameter that points at shared memory of its own. [`Grid::new`] puts its address in the arguments.

@@ -134,6 +134,13 @@ impl Lowering<'_> {
                 }
                 _ => self.int_value(IntOp::Mul, kind, &[&a, &b]),
             },
+            // Indexing an array multiplies by its element's size.
+            (Part::Wide, _)
+                if let Storage::Constant(factor @ ..0x8000_0000) = self.function.slots[b[0].index()]
+                    && factor.is_power_of_two() =>
+            {
+                self.value(Operation::Word(WordOp::Widen { shift: factor.ilog2() as u8, signed }), 2, &a)
+            }
             (Part::Wide, _) => self.int_value(IntOp::MulWide, kind, &[&a, &b]),
             (Part::High, 2) => {
                 let whole = self.int_value(IntOp::Mul, kind, &[&a, &b]);

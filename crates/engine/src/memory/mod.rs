@@ -101,12 +101,19 @@ impl Memory {
         }
         let base = match (&pages, kind) {
             (Some(SharedPages { at: Some(at), .. }), _) => self.vacant(*at, size)?,
+            (Some(_), ObjectKind::Device) => self.allocations.reserve(size)?,
             (Some(_), _) => self.mappings.reserve(size)?,
             (None, ObjectKind::GlobalVariable) => self.variables.reserve(size)?,
             (None, ObjectKind::ConstantVariable) => self.constants.reserve(size)?,
             (None, _) => self.allocations.reserve(size)?,
         };
         let backing = match pages {
+            // The host maps such memory only for a debugger to read, so every write is still seen.
+            Some(pages) if kind == ObjectKind::Device && self.tracks_unset => {
+                let mut backing = Backing::shared(pages, size)?;
+                backing.unset = Some(Box::new(UnsetBytes::new(size, false)?));
+                backing
+            }
             Some(pages) => Backing::shared(pages, size)?,
             // The driver clears variables, and what it allocates for itself.
             None if self.tracks_unset => Backing::tracked(size, allocated == Origin::Declared)?,

@@ -25,6 +25,12 @@ pub fn routine(op: WordOp, isa: Isa) -> Routine {
                 vector!(isa, |a: u32| a.wrapping_shl(up).wrapping_shr(down))
             }
         }
+        WordOp::Widen { shift, signed: true } => {
+            vector!(isa, |a: i32| (a.wrapping_shl(shift.into()), (a >> 1).wrapping_shr((31 - shift).into())))
+        }
+        WordOp::Widen { shift, signed: false } => {
+            vector!(isa, |a: u32| (a.wrapping_shl(shift.into()), (a >> 1).wrapping_shr((31 - shift).into())))
+        }
         WordOp::Insert { at, bits } => {
             let mask = low_bits(bits.into()) << at;
             vector!(isa, |word: u32, field: u32| word & !mask | field.wrapping_shl(at.into()) & mask)

@@ -23,6 +23,8 @@ pub trait Vectors: Copy {
     fn max(self, a: Self::V, b: Self::V) -> Self::V;
     /// Whether `a & b` is all zeros.
     fn disjoint(self, a: Self::V, b: Self::V) -> bool;
+    /// For each lane, the word at that byte offset in `words`. Only bits 2 to 4 of an offset count.
+    fn pick_words(self, words: Self::V, offsets: Self::V) -> Self::V;
     /// The top bit of each lane.
     fn signs(self, vector: Self::V) -> u32;
 
@@ -89,6 +91,11 @@ impl Vectors for Portable {
     }
 
     #[inline(always)]
+    fn pick_words(self, words: Self::V, offsets: Self::V) -> Self::V {
+        offsets.map(|offset| words[offset as usize / 4 % CHUNK])
+    }
+
+    #[inline(always)]
     fn signs(self, vector: Self::V) -> u32 {
         (0..CHUNK).fold(0, |signs, lane| signs | (vector[lane] >> 31) << lane)
     }
@@ -137,6 +144,7 @@ mod avx2 {
             xor(a: __m256i, b: __m256i) -> __m256i = _mm256_xor_si256(a, b);
             max(a: __m256i, b: __m256i) -> __m256i = _mm256_max_epu32(a, b);
             disjoint(a: __m256i, b: __m256i) -> bool = _mm256_testz_si256(a, b) != 0;
+            pick_words(words: __m256i, offsets: __m256i) -> __m256i = _mm256_permutevar8x32_epi32(words, _mm256_srli_epi32(offsets, 2));
             signs(vector: __m256i) -> u32 = _mm256_movemask_ps(_mm256_castsi256_ps(vector)).cast_unsigned();
         }
     }

@@ -33,23 +33,33 @@ pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
     renderer.render(&groups) + "\n\n"
 }
 
-fn roles(kind: Kind) -> [(Role, &'static str); 4] {
+pub fn roles(kind: Kind) -> [(Role, &'static str); 4] {
     let other = match kind {
         Kind::Race => "the other access is here",
         Kind::WarpMask => "the other lane is here",
         _ => "other threads wait here",
     };
-    let source = if kind == Kind::WarpMask { "it was shuffled here" } else { "the value was first read here" };
-    [(Role::Other, other), (Role::Source, source), (Role::Allocated, "it was allocated here"), (Role::Freed, "it was freed here")]
+    let source =
+        if kind == Kind::WarpMask { "it was shuffled here" } else { "the value was first read here" };
+    [
+        (Role::Other, other),
+        (Role::Source, source),
+        (Role::Allocated, "it was allocated here"),
+        (Role::Freed, "it was freed here"),
+    ]
 }
 
 /// The call stacks with this role. Each has one frame 0, after any other frame that is shown first.
-fn stacks(finding: &Finding, role: Role) -> impl Iterator<Item = &[Location]> {
+pub fn stacks(finding: &Finding, role: Role) -> impl Iterator<Item = &[Location]> {
     let mut rest = &finding.locations[..];
     let all = std::iter::from_fn(move || {
         let first = rest.first()?;
         let frames = (0..).filter(|&frame| frame != first.frame);
-        let len = rest[1..].iter().zip(frames).take_while(|(place, frame)| (place.role, place.frame) == (first.role, *frame)).count();
+        let len = rest[1..]
+            .iter()
+            .zip(frames)
+            .take_while(|(place, frame)| (place.role, place.frame) == (first.role, *frame))
+            .count();
         rest.split_off(..=len)
     });
     all.filter(move |stack| stack[0].role == role)
@@ -57,15 +67,19 @@ fn stacks(finding: &Finding, role: Role) -> impl Iterator<Item = &[Location]> {
 
 /// A stack's first place, then its callers in the user's code.
 fn stack(places: &[Location], label: Option<String>, kind: AnnotationKind) -> Vec<Element<'static>> {
-    let mut places = places.iter();
-    let Some(first) = places.next() else { return Vec::new() };
+    let Some(first) = places.first() else { return Vec::new() };
     let mut elements = place(first, label, kind);
-    let callers = places.filter(|place| place.frame > first.frame);
-    for caller in callers.filter(|caller| caller.is_users() || caller.ptx.is_some()).take(MAX_CALLERS) {
+    for caller in callers(places) {
         let label = format!("called from `{}`", printable(&abbreviate(&caller.function)));
         elements.extend(place(caller, Some(label), AnnotationKind::Context));
     }
     elements
+}
+
+/// The callers of a stack's first place that are worth showing.
+pub fn callers(stack: &[Location]) -> impl Iterator<Item = &Location> {
+    let callers = stack.iter().filter(|place| place.frame > stack[0].frame);
+    callers.filter(|caller| caller.is_users() || caller.ptx.is_some()).take(MAX_CALLERS)
 }
 
 fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Vec<Element<'static>> {
@@ -81,7 +95,7 @@ fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Ve
     [origin.into()].into_iter().chain(label.map(|label| Level::NOTE.message(label).into())).collect()
 }
 
-fn notes(finding: &Finding) -> Vec<String> {
+pub fn notes(finding: &Finding) -> Vec<String> {
     let mut notes = Vec::new();
     // What the user's line called, if the fault is inside a header.
     let mut stack = finding.locations.iter().filter(|place| place.role == Role::Fault);
@@ -103,7 +117,7 @@ fn notes(finding: &Finding) -> Vec<String> {
     notes
 }
 
-fn hints(finding: &Finding) -> Vec<String> {
+pub fn hints(finding: &Finding) -> Vec<String> {
     let shown = finding.locations.chunk_by(|a, b| a.role == b.role).map(|stack| &stack[0]);
     let mut hints = Vec::new();
     if shown.clone().any(|place| place.ptx.is_some()) {

@@ -1,10 +1,19 @@
 //! Collects a run's findings, and tells the user.
 
+mod coverage;
 mod diagnostic;
+mod files;
+mod filter;
+mod html;
 mod json;
+mod options;
 mod output;
+mod picture;
+mod progress;
 mod quoting;
+mod sarif;
 mod source;
+mod suppressions;
 
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -12,18 +21,24 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use anyhow::Result;
 use check::{Finding, Findings};
 
+pub use coverage::Loaded;
 pub use diagnostic::render;
-pub use json::JsonFile;
+pub use files::Shape;
+pub use options::{Plan, ReportOptions};
 pub use output::{create_output, has_colour, say, write};
+pub use progress::Progress;
 pub use quoting::printable;
 
 use crate::launcher::Ending;
+use coverage::Coverage;
+use files::{Format, LeftOut, Results};
 
 pub enum Style {
     /// For `run`.
     OneLine,
     /// For `check`. `command` is the program and its arguments; the debugger needs `options` too.
-    Full { command: Vec<OsString>, options: Vec<OsString> },
+    /// `is_narrowed` if a filter has turned off a check that the debugger makes.
+    Full { command: Vec<OsString>, options: Vec<OsString>, is_narrowed: bool },
 }
 
 /// Shared by the devices of all the run's processes.
@@ -34,34 +49,58 @@ pub struct Report {
 
 #[derive(Default)]
 struct State {
+    /// Those that are left out too, as the debugger stops at them.
     findings: Findings,
+    /// The findings within the limit, by index, and the others that count.
+    reported: Vec<(usize, Option<Shape>)>,
+    surplus: Vec<usize>,
+    left_out: LeftOut,
+    coverage: Coverage,
+    has_selected_kernel: bool,
     /// warpstep's own.
     failures: Vec<String>,
     processes: usize,
     cut_short: bool,
-    json: Option<JsonFile>,
+    plan: Plan,
 }
 
 impl Report {
-    pub fn new(style: Style, json: Option<JsonFile>) -> Report {
-        Report { style, state: Mutex::new(State { json, ..State::default() }) }
+    pub fn new(style: Style, plan: Plan) -> Report {
+        Report { style, state: Mutex::new(State { plan, ..State::default() }) }
     }
 
-    /// A new finding is shown at once, since the program may never end.
-    pub fn add(&self, finding: Finding) {
+    /// A new finding is shown at once, since the program may never end. `shape` is its launch's.
+    pub fn add(&self, finding: Finding, shape: Option<Shape>) {
         let mut state = self.state();
-        if !state.findings.add(finding) {
+        if !state.findings.add(finding) || !state.sort_last(shape) {
             return;
         }
         let Some((finding, earlier)) = state.findings.as_slice().split_last() else { return };
         match &self.style {
             Style::OneLine => say(&printable(&finding.to_string())),
-            Style::Full { command, options } => {
-                let stops_before = earlier.iter().filter(|earlier| earlier.kernel.is_some()).count();
-                let debug = finding.kernel.is_some().then(|| debug_command(stops_before, options, command));
+            Style::Full { command, options, is_narrowed } => {
+                let stops_before = earlier.iter().filter(|earlier| earlier.kind != check::Kind::Leak).count();
+                let caveat = if *is_narrowed {
+                    "\n(it makes every check, so it may stop elsewhere first)"
+                } else {
+                    ""
+                };
+                let debug =
+                    finding.kernel.is_some().then(|| debug_command(stops_before, options, command) + caveat);
                 write(&render(finding, debug.as_deref(), output::has_colour()));
             }
         }
+    }
+
+    pub fn add_coverage(&self, loaded: &Loaded) {
+        let coverage = loaded.measure();
+        self.state().coverage.merge(coverage);
+    }
+
+    /// Hears of each launch, to tell of a filter that selects nothing.
+    pub fn count_launch(&self, symbol: &str) {
+        let mut state = self.state();
+        state.has_selected_kernel = state.has_selected_kernel || state.plan.filter.selects(symbol);
     }
 
     pub fn fail(&self, message: &str) {
@@ -82,7 +121,7 @@ impl Report {
     }
 
     pub fn has_findings(&self) -> bool {
-        !self.state().findings.as_slice().is_empty()
+        !self.state().reported.is_empty()
     }
 
     pub fn has_failed(&self) -> bool {
@@ -95,14 +134,14 @@ impl Report {
         if matches!(self.style, Style::Full { .. }) {
             state.summarise();
         }
-        state.save(ending)
+        state.save(&self.style, ending)
     }
 
     /// Saves what there is, as warpstep is about to die. The dying thread may hold the lock.
     pub fn abandon(&self, message: &str) {
         if let Ok(mut state) = self.state.try_lock() {
             state.failures.push(message.to_owned());
-            let _ = state.save(None);
+            let _ = state.save(&self.style, None);
         }
     }
 
@@ -112,26 +151,87 @@ impl Report {
 }
 
 impl State {
-    fn summarise(&self) {
-        let findings = self.findings.as_slice();
-        let mut summary = match findings.len() {
-            0 if !self.failures.is_empty() => return,
-            0 if self.processes == 0 => "nothing was checked: the program made no CUDA call".to_owned(),
+    /// Decides what becomes of the newest finding. The result is whether to print it.
+    fn sort_last(&mut self, shape: Option<Shape>) -> bool {
+        let Some((finding, earlier)) = self.findings.as_slice().split_last() else { return false };
+        if !self.plan.filter.admits(finding) {
+            self.left_out.filtered += 1;
+        } else if self.plan.suppressions.cover(finding) {
+            self.left_out.suppressed += 1;
+        } else if self.plan.max_errors == Some(self.reported.len()) {
+            self.left_out.over_limit += 1;
+            self.surplus.push(earlier.len());
+        } else {
+            self.reported.push((earlier.len(), shape));
+            return self.plan.print_limit.is_none_or(|limit| self.reported.len() <= limit);
+        }
+        false
+    }
+
+    fn headline(&self) -> String {
+        let found = match self.reported.len() {
+            0 if self.processes == 0 => {
+                "nothing was checked: the program made no CUDA or OpenCL call".to_owned()
+            }
             0 => "no findings".to_owned(),
             1 => "1 finding".to_owned(),
             count => format!("{count} findings"),
         };
-        for Finding { kind, count, locations, .. } in findings {
+        let LeftOut { filtered, suppressed, over_limit } = self.left_out;
+        let others =
+            [(over_limit, "more past --max-errors"), (suppressed, "suppressed"), (filtered, "filtered out")];
+        let others: Vec<String> = others
+            .iter()
+            .filter(|(count, _)| *count > 0)
+            .map(|(count, why)| format!("{count} {why}"))
+            .collect();
+        if others.is_empty() { found } else { format!("{found} ({})", others.join(", ")) }
+    }
+
+    fn summarise(&self) {
+        if self.reported.is_empty() && !self.failures.is_empty() {
+            return;
+        }
+        if self.plan.files.iter().any(|file| file.format == Format::Lcov) {
+            say(&self.coverage.summary());
+        }
+        if self.plan.filter.has_kernels() && !self.has_selected_kernel {
+            say("--kernel-name selected no kernel that ran; `warpstep inspect` lists a program's kernels");
+        }
+        let mut summary = self.headline();
+        let printed = self.plan.print_limit.unwrap_or(usize::MAX).min(self.reported.len());
+        for &(index, _) in &self.reported[..printed] {
+            let Finding { kind, count, locations, .. } = &self.findings.as_slice()[index];
             let place = locations.first().map(|first| format!(" at {}", source::position(first)));
             let times = if *count == 1 { "once".to_owned() } else { format!("{count} times") };
             summary += &format!("\n  {kind}{}, {times}", place.unwrap_or_default());
         }
+        if printed < self.reported.len() {
+            summary += &format!("\n  and {} more past --print-limit", self.reported.len() - printed);
+        }
         say(&summary);
     }
 
-    fn save(&mut self, ending: Option<Ending>) -> Result<()> {
-        let Some(file) = self.json.take() else { return Ok(()) };
-        file.write(self.findings.as_slice(), ending, &self.failures, self.cut_short)
+    fn save(&mut self, style: &Style, ending: Option<Ending>) -> Result<()> {
+        let Style::Full { command, .. } = style else { return Ok(()) };
+        let (files, all) = (std::mem::take(&mut self.plan.files), self.findings.as_slice());
+        let command: Vec<String> = command.iter().map(|word| quoting::for_shell(word)).collect();
+        let results = Results {
+            command: &command,
+            findings: self.reported.iter().map(|&(index, shape)| (&all[index], shape)).collect(),
+            surplus: self.surplus.iter().map(|&index| &all[index]).collect(),
+            left_out: self.left_out,
+            headline: self.headline(),
+            ending,
+            errors: &self.failures,
+            complete: matches!(ending, Some(Ending::Exited(_)))
+                && self.failures.is_empty()
+                && !self.cut_short,
+            coverage: &self.coverage,
+        };
+        // One that can't be written must not cost the others.
+        let outcomes: Vec<Result<()>> = files.into_iter().map(|file| file.write(&results)).collect();
+        outcomes.into_iter().collect()
     }
 }
 
@@ -141,5 +241,9 @@ fn debug_command(stops_before: usize, options: &[OsString], program: &[OsString]
     let program: Vec<String> = program.iter().map(|word| quoting::for_shell(word)).collect();
     let continues = " -ex c".repeat(stops_before);
     let options: String = options.iter().map(|word| format!(" {}", quoting::for_shell(word))).collect();
-    format!("{} debug{options} -ex run{continues} --args {}", quoting::for_shell(&warpstep), program.join(" "))
+    format!(
+        "{} debug{options} -ex run{continues} --args {}",
+        quoting::for_shell(&warpstep),
+        program.join(" ")
+    )
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use check::Location;
 
@@ -43,13 +43,36 @@ pub fn position(location: &Location) -> String {
     Location { file: path(location), ..location.clone() }.to_string()
 }
 
+/// The path from the working folder, for a file below it. A build may reach it through links or `..`.
+pub fn below_here(file: &str) -> Option<PathBuf> {
+    let (here, file) = (std::env::current_dir().ok()?, std::path::absolute(file).ok()?);
+    let inside = |file: &Path| {
+        let rest = file.strip_prefix(&here).ok()?;
+        (!rest.iter().any(|part| part == "..")).then(|| rest.to_owned())
+    };
+    inside(&file).or_else(|| inside(&file.canonicalize().ok()?))
+}
+
+/// None if the file has gone.
+pub fn lines(path: &Path) -> Vec<String> {
+    raw_lines(path).map(decode).collect()
+}
+
 fn read_line(path: &Path, number: u32) -> Option<String> {
-    let file = File::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let mut lines = BufReader::new(file.take(MAX_SOURCE_BYTES)).split(b'\n');
-    let bytes = lines.nth(number.checked_sub(1)? as usize)?.ok()?;
+    raw_lines(path).nth(number.checked_sub(1)? as usize).map(decode)
+}
+
+fn raw_lines(path: &Path) -> impl Iterator<Item = Vec<u8>> {
+    let file = path.is_file().then(|| File::open(path).ok()).flatten();
+    let lines = |file: File| BufReader::new(file.take(MAX_SOURCE_BYTES)).split(b'\n').map_while(Result::ok);
+    file.into_iter().flat_map(lines)
+}
+
+/// UTF-8, or else Latin-1.
+pub fn decode(bytes: Vec<u8>) -> String {
     let latin_1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
-    let line = String::from_utf8(bytes).unwrap_or_else(|error| latin_1(error.as_bytes()));
-    Some(line.trim_start_matches('\u{feff}').to_owned())
+    let text = String::from_utf8(bytes).unwrap_or_else(|error| latin_1(error.as_bytes()));
+    text.trim_start_matches('\u{feff}').to_owned()
 }
 
 /// The statement around a column. Compilers disagree on which of its tokens the column names.

@@ -44,7 +44,7 @@ fn another_user_is_refused() {
             let _ = stream.read_to_end(&mut Vec::new());
         };
         thread::spawn(connect).join().unwrap();
-        !running.finish().stderr.contains("the program made no CUDA call")
+        !running.finish().stderr.contains("the program made no CUDA or OpenCL call")
     };
     assert!(is_served(geteuid()));
     if geteuid().is_root() {

@@ -115,7 +115,7 @@ fn run_reports_any_overrun_but_gets_past_one_into_padding() {
 #[test]
 fn a_kernel_is_one_frame_and_step_passes_over_built_in_functions() {
     let commands = ["break k", "run", "step", "step", "step", "backtrace", "step", "step"];
-    let mut debug = warpstep(&["debug", "-batch"]);
+    let mut debug = warpstep(&["debug", "--host-debugger", "none", "-batch"]);
     debug
         .args(commands.iter().flat_map(|it| ["-ex", it]))
         .arg("--args")

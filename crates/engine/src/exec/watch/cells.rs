@@ -76,10 +76,29 @@ pub enum Class {
     Read,
     StrongWrite,
     StrongRead,
+    /// These two are in global memory, and strong only within their block.
+    NarrowWrite,
+    NarrowRead,
 }
 
-pub const CLASSES: [Class; 5] =
-    [Class::Write, Class::Silent, Class::Read, Class::StrongWrite, Class::StrongRead];
+pub const CLASSES: [Class; 7] = {
+    use Class::*;
+    [Write, Silent, Read, StrongWrite, StrongRead, NarrowWrite, NarrowRead]
+};
+
+impl Class {
+    /// The classes that an access of this one may race with. Plain writes meet each other separately.
+    pub fn conflicts(self) -> &'static [Class] {
+        use Class::*;
+        match self {
+            Write | Silent => &CLASSES[1..],
+            Read | NarrowRead => &[Write, Silent, StrongWrite, NarrowWrite],
+            StrongWrite => &[Write, Silent, Read, NarrowWrite, NarrowRead],
+            StrongRead => &[Write, Silent, NarrowWrite],
+            NarrowWrite => &CLASSES,
+        }
+    }
+}
 
 /// The shadow of a page of global memory, or of a shared variable.
 #[derive(Clone)]

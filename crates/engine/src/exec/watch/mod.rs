@@ -110,7 +110,7 @@ impl BlockWatch {
 
     /// Lanes have met at a warp barrier, each with those that its mask names.
     pub(super) fn warp_synced(&mut self, block: u64, warp: &Warp, lanes: LaneMask, masks: &crate::simd::Row) {
-        self.order.warp_synced(block, warp.number as usize, warp.live, lanes, masks);
+        self.order.warp_synced(block, warp.number as usize, (warp.present, warp.live), lanes, masks);
     }
 }
 
@@ -214,6 +214,7 @@ impl<'a> Runner<'_, 'a> {
     ) -> Result<(), Flow> {
         let weak = Transfer { strong: false, ..transfer };
         match self.linear(simd, step, weak, access != Access::Read) {
+            Some(linear) if access == Access::Read && self.observe_quiet_read(&linear, transfer) => Ok(()),
             Some(linear) => {
                 self.observe_touches(step, transfer, access, &[Touch { lanes: self.path.lanes, linear }], &[])
             }

@@ -157,7 +157,14 @@ impl BlockOrder {
         }
     }
 
-    pub fn warp_synced(&mut self, block: u64, warp: usize, live: LaneMask, mut lanes: LaneMask, masks: &Row) {
+    pub fn warp_synced(
+        &mut self,
+        block: u64,
+        warp: usize,
+        (present, live): (LaneMask, LaneMask),
+        mut lanes: LaneMask,
+        masks: &Row,
+    ) {
         let time = self.tick();
         let order = &mut self.warps[warp];
         while !lanes.is_empty() {
@@ -169,13 +176,13 @@ impl BlockOrder {
                 knows.join(&thread.knows);
                 seen.join(&thread.seen);
             }
-            if group == live {
+            if group == live && named.covers(present) {
                 order.floor = time;
                 if order.threads.is_empty() {
                     return;
                 }
             } else {
-                (group | named & !live)
+                (group | named & present & !live)
                     .lanes()
                     .for_each(|lane| knows.learn(thread_key(block, warp * LANES + lane), time));
             }

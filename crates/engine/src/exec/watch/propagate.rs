@@ -13,7 +13,8 @@ use crate::simd::Row;
 fn data_words(operation: Operation) -> Option<std::ops::Range<usize>> {
     Some(match operation {
         Operation::Select => 1..3,
-        Operation::Copy | Operation::Word(WordOp::Extract { .. } | WordOp::ExtendFrom { .. }) => 0..1,
+        Operation::Copy
+        | Operation::Word(WordOp::Extract { .. } | WordOp::Widen { .. } | WordOp::ExtendFrom { .. }) => 0..1,
         Operation::Word(WordOp::Insert { .. } | WordOp::FunnelShift { .. } | WordOp::Permute(_)) => 0..2,
         Operation::Int(op, int) => {
             let words = if matches!(int, Int::U32 | Int::S32) { 1 } else { 2 };
@@ -128,7 +129,12 @@ impl Runner<'_, '_> {
                 {
                     (u64::MAX, true)
                 }
-                Some(([low, high], _)) => (u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]), false),
+                Some(([low, high], data)) => {
+                    // Whole bytes are shifted to pack them; any other shift multiplies or divides.
+                    let shifts = matches!(operation, Operation::Int(IntOp::ShiftLeft | IntOp::ShiftRight, _));
+                    let scales = shifts && !self.row(ins[data.end]).0[lane].is_multiple_of(8);
+                    (u64::from(high.0[lane]) << 32 | u64::from(low.0[lane]), scales)
+                }
                 None => spoilt(operation, &step.rows.ins.map(|row| self.row(row).0[lane]), &unset),
             };
             let source = sources.0[lane] | if computed { COMPUTED } else { 0 };

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxHashMap;
 
+use super::super::linear::Linear;
 use super::super::{Launched, Runner};
 use super::cells::{Cells, Class, Layout, PAGE, Pool};
 use super::ordering::BlockOrder;
@@ -91,6 +92,24 @@ impl BlockShadow {
         }
         self.forget_shared();
         self.observed.clear();
+    }
+
+    /// Whether a plain read could be put off.
+    #[inline(always)]
+    fn defer(&mut self, linear: &Linear, lanes: LaneMask, size: u8, (stamp, warp_floor): (u64, u32)) -> bool {
+        let variable = linear.shared_slot().map(|slot| &mut self.shared[slot]);
+        let Some(variable) = variable.filter(|it| !it.written && it.deferred.len() < MOST_DEFERRED) else {
+            return false;
+        };
+        variable.deferred.push(Deferred {
+            offsets: linear.offsets,
+            position: linear.position as u32,
+            lanes,
+            size,
+            stamp,
+            warp_floor,
+        });
+        true
     }
 
     pub fn forget_shared(&mut self) {
@@ -192,7 +211,10 @@ impl Runner<'_, '_> {
         let (launched, linear, slot) = (self.cx.launched, &touch.linear, touch.linear.shared_slot());
         let (layout, traits) = (launched.watch.races.layout, &launched.kernel.traits);
         let strong = transfer.scope != Scope::Thread;
+        let narrow = transfer.scope == Scope::Block && slot.is_none();
         let class = match (access, strong) {
+            (Access::Read, _) if narrow => Class::NarrowRead,
+            _ if narrow => Class::NarrowWrite,
             (Access::Read, false) => Class::Read,
             (Access::Read, true) => Class::StrongRead,
             (_, false) => Class::Write,
@@ -212,20 +234,8 @@ impl Runner<'_, '_> {
         let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(self.site(watch));
         let (order, shadow) = (&watch.order, &mut watch.races);
         let warp_floor = order.warp_floor(warp);
-        if let Some(variable) = slot.map(|slot| &mut shadow.shared[slot])
-            && class == Class::Read
-            && !variable.written
-            && variable.deferred.len() < MOST_DEFERRED
-        {
-            let (offsets, position) = (linear.offsets, linear.position as u32);
-            return variable.deferred.push(Deferred {
-                offsets,
-                position,
-                lanes: touch.lanes,
-                size: transfer.size,
-                stamp,
-                warp_floor,
-            });
+        if class == Class::Read && shadow.defer(linear, touch.lanes, transfer.size, (stamp, warp_floor)) {
+            return;
         }
 
         let start = layout.stamp(block + u64::from(slot.is_some()), 0, 0, 0);
@@ -264,6 +274,33 @@ impl Runner<'_, '_> {
         if strong && traits.partial_order {
             self.synchronise(watch, transfer, access, touch);
         }
+    }
+
+    /// All the checks' work for the commonest access: a plain read of a shared variable that is
+    /// wholly set, and unwritten since the last barrier. Tells whether this is one.
+    #[inline(always)]
+    pub(super) fn observe_quiet_read(&mut self, linear: &Linear, transfer: Transfer) -> bool {
+        let (Some(watch), Some(slot)) = (&mut self.block.watch, linear.shared_slot()) else { return false };
+        let (layout, warp) = (self.cx.launched.watch.races.layout, self.warp.number as usize);
+        let stamp = layout.stamp(self.block.index, watch.order.time, warp * LANES, self.path.pc);
+        let simple = !self.warp.observe_computes && self.path.depth == 0 && !transfer.strong;
+        simple
+            && watch.order.time <= layout.last_time()
+            && watch.shared_unset.is_all_set(slot)
+            && watch.races.defer(
+                linear,
+                self.path.lanes,
+                transfer.size,
+                (stamp, watch.order.warp_floor(warp)),
+            )
+    }
+
+    /// Whether reads of this object are of no interest to any check throughout the launch.
+    pub(in crate::exec) fn is_read_unwatched(&self, linear: &Linear) -> bool {
+        self.checks().races
+            && linear.shared_slot().is_none()
+            && linear.unset().is_none_or(|bytes| bytes.is_all_set())
+            && !self.may_be_written(linear.region.base)
     }
 
     #[inline]
@@ -332,19 +369,14 @@ impl Runner<'_, '_> {
     ) {
         use Class::*;
         let (accessor, linear, size) = (&checked.accessor, &checked.touch.linear, checked.transfer.size);
-        let narrow = self.cx.launched.kernel.traits.block_scopes;
-        let conflicts: &[Class] = match checked.class {
-            Write | Silent => &[Silent, Read, StrongWrite, StrongRead],
-            StrongWrite if narrow => &[Write, Silent, Read, StrongWrite, StrongRead],
-            StrongWrite => &[Write, Silent, Read],
-            StrongRead if !narrow => &[Write, Silent],
-            Read | StrongRead => &[Write, Silent, StrongWrite],
-        };
+        let conflicts = checked.class.conflicts();
         cells.fit(size);
         let (shift, count) = (cells.shift, usize::from(size) >> cells.shift);
         let first = |lane: usize| (linear.offset(lane) - start) as usize >> shift;
         let mut suspect = |lane: usize, class: Class, other: u64, observed: &FxHashMap<u64, [u64; 8]>| {
-            let seen = observed.get(&(linear.address(lane).0 / 4)).is_some_and(|seen| seen.contains(&other));
+            // Reading a write proves nothing about it if one of the two scopes is too narrow.
+            let seen = checked.transfer.scope == Scope::Thread
+                && observed.get(&(linear.address(lane).0 / 4)).is_some_and(|seen| seen.contains(&other));
             if !seen && let Some(race) = self.race(checked, lane, class, other) {
                 hazards.push(hazard(LaneMask::only(lane), race));
             }
@@ -396,10 +428,11 @@ impl Runner<'_, '_> {
         lanes: impl Iterator<Item = (usize, usize)>,
         observed: &mut FxHashMap<u64, [u64; 8]>,
     ) {
-        let planes = &cells.planes[Class::StrongWrite as usize];
-        for (lane, index) in lanes.filter(|&(_, index)| planes.first().is_some_and(|plane| plane[index] != 0))
-        {
-            let stamps = std::array::from_fn(|plane| planes.get(plane).map_or(0, |plane| plane[index]));
+        let planes = [Class::StrongWrite, Class::NarrowWrite].map(|class| &cells.planes[class as usize]);
+        let planes = || planes.into_iter().flatten();
+        for (lane, index) in lanes.filter(|&(_, index)| planes().any(|plane| plane[index] != 0)) {
+            let mut stamps = [0; 8];
+            stamps.iter_mut().zip(planes()).for_each(|(stamp, plane)| *stamp = plane[index]);
             let word = checked.touch.linear.address(lane).0 / 4;
             observed.extend(
                 (word..word + u64::from(checked.transfer.size.div_ceil(4))).map(|word| (word, stamps)),

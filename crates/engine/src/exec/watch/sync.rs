@@ -103,6 +103,10 @@ impl Runner<'_, '_> {
         }
 
         // Lanes that meet from different branches are taken to bring set values.
+        if self.awaits_others(masks) {
+            return self
+                .define(watch, outs.get(usize::from(outs.first() == Some(&ins[1]))..).unwrap_or_default());
+        }
         let (warp, base) = (self.warp.number as usize, self.path.base);
         let mut marks = [Mark::default(); LANES];
         if collective != Collective::Sync {

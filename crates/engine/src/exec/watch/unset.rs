@@ -23,6 +23,11 @@ use crate::{Access, Address, FaultKind, Hazard, LaneMask, UnsetKind, UnsetSource
 pub struct SharedUnset(Vec<(Vec<Mark>, usize)>);
 
 impl SharedUnset {
+    #[inline]
+    pub fn is_all_set(&self, slot: usize) -> bool {
+        self.0.get(slot).is_none_or(|(_, count)| *count == 0)
+    }
+
     pub fn start(&mut self, launched: &Launched) {
         self.0.resize_with(launched.shared.len(), Default::default);
         for (slot, ((marks, count), &(_, size))) in self.0.iter_mut().zip(&launched.shared).enumerate() {
@@ -126,11 +131,24 @@ impl BlockWatch {
         }
     }
 
+    /// A debugger has written these bytes of a shared variable, or without one, of a lane's stack.
+    pub(in crate::exec) fn count_as_set(
+        &mut self,
+        (warp, lane): (usize, usize),
+        slot: Option<usize>,
+        bytes: std::ops::Range<usize>,
+    ) {
+        let store = slot.map_or(Store::Local, Store::Shared);
+        for offset in bytes {
+            self.set_mark_at(warp, Piece { store, lane, offset: offset as u64, size: 1 }, Mark::default());
+        }
+    }
+
     fn is_all_set(&self, store: Store) -> bool {
         match store {
             Store::Global(bytes) => bytes.is_all_set(),
             Store::Untracked => true,
-            Store::Shared(slot) => self.shared_unset.0.get(slot).is_none_or(|(_, count)| *count == 0),
+            Store::Shared(slot) => self.shared_unset.is_all_set(slot),
             Store::Local => false,
         }
     }

@@ -1,0 +1,169 @@
+//! `--coverage FILE`: which lines and branches of the user's device code ran, in lcov's format.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fmt;
+use std::sync::Arc;
+
+use engine::{CodePoint, Kernel, Program};
+use ptx::Statement;
+
+use super::printable;
+
+/// The code of one process.
+#[derive(Default)]
+pub struct Loaded {
+    programs: Vec<Arc<Program>>,
+    /// By address. One that never ran needs no entry, as the programs have its lines.
+    kernels: HashMap<usize, Arc<Kernel>>,
+}
+
+impl Loaded {
+    pub fn add_program(&mut self, program: &Arc<Program>) {
+        self.programs.push(program.clone());
+    }
+
+    pub fn add_kernel(&mut self, kernel: &Arc<Kernel>) {
+        self.kernels.entry(Arc::as_ptr(kernel).addr()).or_insert_with(|| kernel.clone());
+    }
+
+    pub fn measure(&self) -> Coverage {
+        let mut programs: HashMap<u64, Counts> = HashMap::new();
+        for kernel in self.kernels.values() {
+            let counts = programs.entry(kernel.program().id()).or_default();
+            for covered in kernel.coverage() {
+                let (runs, ways) = counts.entry(covered.at).or_default();
+                match covered.branch {
+                    Some(branch) => add_ways(ways, branch),
+                    None => *runs += covered.count,
+                }
+            }
+        }
+        let mut coverage = Coverage::default();
+        for program in &self.programs {
+            let counts = programs.remove(&program.id()).unwrap_or_default();
+            for (module, text) in program.modules().iter().enumerate().filter(|(_, it)| !it.files.is_empty())
+            {
+                for function in 0..text.functions.len() {
+                    coverage.merge(Coverage::of_function(program, module, function, &counts));
+                }
+            }
+        }
+        coverage
+    }
+}
+
+/// How many threads ran each instruction, and went each way from it.
+type Counts = HashMap<CodePoint, (u64, [u64; 2])>;
+
+fn add_ways(sum: &mut [u64; 2], more: [u64; 2]) {
+    *sum = [sum[0] + more[0], sum[1] + more[1]];
+}
+
+/// By file and line.
+#[derive(Default)]
+pub struct Coverage(BTreeMap<String, BTreeMap<u32, Line>>);
+
+#[derive(Default)]
+struct Line {
+    runs: u64,
+    /// In the order of the code. A template's instances are added up in that order.
+    branches: Vec<[u64; 2]>,
+}
+
+impl Coverage {
+    fn of_function(program: &Program, module: usize, function: usize, counts: &Counts) -> Coverage {
+        let mut coverage = Coverage::default();
+        let Ok(Some(body)) = program.modules()[module].body(function) else { return coverage };
+        // The optimiser gives line 0 to code that it merged, which says nothing about any one line.
+        let mut has_line = false;
+        for (statement, text) in body.statements.iter().enumerate() {
+            let instruction = match text {
+                Statement::Instruction(instruction) if has_line => instruction,
+                Statement::Loc(loc) => {
+                    has_line = loc.position.line != 0;
+                    continue;
+                }
+                _ => continue,
+            };
+            let (runs, ways) =
+                counts.get(&CodePoint { module, function, statement }).copied().unwrap_or_default();
+            let is_branch = instruction.guard.is_some() && instruction.opcode.starts_with("bra");
+            let frames = program.debug_info(module).frames_at(function, statement).into_iter().enumerate();
+            for (depth, frame) in frames.filter(|(_, it)| it.line != 0 && check::is_users_file(&it.file)) {
+                let line = coverage.0.entry(frame.file).or_default().entry(frame.line).or_default();
+                line.runs = line.runs.max(runs);
+                line.branches.extend((is_branch && depth == 0).then_some(ways));
+            }
+        }
+        coverage
+    }
+
+    pub fn merge(&mut self, other: Coverage) {
+        for (file, lines) in other.0 {
+            let file = self.0.entry(file).or_default();
+            for (number, Line { runs, branches }) in lines {
+                let line = file.entry(number).or_default();
+                line.runs += runs;
+                line.branches.resize(line.branches.len().max(branches.len()), [0; 2]);
+                line.branches.iter_mut().zip(branches).for_each(|(sum, more)| add_ways(sum, more));
+            }
+        }
+    }
+
+    pub fn summary(&self) -> String {
+        let (lines, branches) = totals(self.0.values().flat_map(BTreeMap::values));
+        if lines.found == 0 {
+            return "coverage: no lines of your device code were seen; build with `-G` or `-lineinfo`"
+                .to_owned();
+        }
+        format!(
+            "coverage: {} of {} lines and {} of {} branches ran",
+            lines.hit, lines.found, branches.hit, branches.found
+        )
+    }
+}
+
+#[derive(Default)]
+struct Total {
+    found: usize,
+    hit: usize,
+}
+
+impl Total {
+    fn count(&mut self, runs: u64) {
+        self.found += 1;
+        self.hit += usize::from(runs > 0);
+    }
+}
+
+/// Of lines, and of branches.
+fn totals<'a>(all: impl Iterator<Item = &'a Line>) -> (Total, Total) {
+    let (mut lines, mut branches) = <(Total, Total)>::default();
+    for line in all {
+        lines.count(line.runs);
+        line.branches.iter().flatten().for_each(|&runs| branches.count(runs));
+    }
+    (lines, branches)
+}
+
+/// The tracefile format of geninfo(1).
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (file, lines) in &self.0 {
+            writeln!(f, "TN:\nSF:{}", printable(file))?;
+            for (number, line) in lines {
+                for (block, ways) in line.branches.iter().enumerate() {
+                    for (way, runs) in ways.iter().enumerate() {
+                        let runs = if *ways == [0; 2] { "-".to_owned() } else { runs.to_string() };
+                        writeln!(f, "BRDA:{number},{block},{way},{runs}")?;
+                    }
+                }
+            }
+            let (of_lines, of_branches) = totals(lines.values());
+            writeln!(f, "BRF:{}\nBRH:{}", of_branches.found, of_branches.hit)?;
+            lines.iter().try_for_each(|(number, line)| writeln!(f, "DA:{number},{}", line.runs))?;
+            writeln!(f, "LF:{}\nLH:{}\nend_of_record", of_lines.found, of_lines.hit)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,129 @@
+//! `--html FILE`: one page with no scripts, which loads nothing.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
+
+use check::{Finding, Location, Role, abbreviate};
+
+use super::files::{Results, Shape};
+use super::{diagnostic, picture, printable, source};
+use crate::launcher::{Ending, signals};
+
+/// How many lines are shown on each side of a place.
+const CONTEXT: usize = 3;
+
+const HEAD: &str = r#"<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+"#;
+
+/// Everything that comes from the user's program goes into the page through this.
+pub struct Text<T>(pub T);
+
+impl<T: fmt::Display> fmt::Display for Text<T> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        printable(&self.0.to_string()).chars().try_for_each(|character| match character {
+            '<' | '>' | '&' | '"' | '\'' => write!(f, "&#{};", u32::from(character)),
+            _ => write!(f, "{character}"),
+        })
+    }
+}
+
+/// Each file's lines, read once.
+#[derive(Default)]
+struct Sources(HashMap<String, Vec<String>>);
+
+pub fn page(results: &Results) -> String {
+    let (headline, style) = (Text(&results.headline), include_str!("page.css"));
+    let mut page = format!("{HEAD}<title>warpstep: {headline}</title>\n<style>\n{style}</style>\n");
+    page += &format!("<h1>warpstep: {headline}</h1>\n<p><code>{}</code> ", Text(results.command.join(" ")));
+    page += &match results.ending {
+        Some(Ending::Exited(status)) => format!("ended with status {status}.</p>\n"),
+        Some(Ending::Killed(signal)) => format!("was killed: {}.</p>\n", Text(signals::describe(signal))),
+        None => "did not run to an end.</p>\n".to_owned(),
+    };
+    let incomplete =
+        (!results.complete).then(|| "The run was cut short, so there may be more to find.".to_owned());
+    for problem in incomplete.iter().chain(results.errors) {
+        page += &format!("<p class=\"problem\">{}</p>\n", Text(problem));
+    }
+    if !results.findings.is_empty() {
+        page += "<table>\n<tr><th>kind<th>place<th>kernel or call<th>times\n";
+        page.extend(results.findings.iter().zip(1..).map(|((finding, _), number)| row(finding, number)));
+        page += "</table>\n";
+    }
+    let mut sources = Sources::default();
+    for (&(finding, shape), number) in results.findings.iter().zip(1..) {
+        page += &section(finding, shape, number, &mut sources);
+    }
+    page + "</html>\n"
+}
+
+fn row(finding: &Finding, number: usize) -> String {
+    let Finding { kind, count, .. } = finding;
+    let place = Text(finding.locations.first().map(source::position).unwrap_or_default());
+    let actor =
+        Text(finding.kernel.as_deref().or(finding.call.as_deref()).map(abbreviate).unwrap_or_default());
+    format!("<tr><td><a href=\"#f{number}\">{kind}</a><td>{place}<td><code>{actor}</code><td>{count}\n")
+}
+
+fn section(finding: &Finding, shape: Option<Shape>, number: usize, sources: &mut Sources) -> String {
+    let (kind, message) = (finding.kind, Text(&finding.message));
+    let mut code = String::new();
+    for (role, title) in [(Role::Fault, "it happens here")].into_iter().chain(diagnostic::roles(kind)) {
+        for stack in diagnostic::stacks(finding, role) {
+            let class = match role {
+                Role::Fault => "this",
+                Role::Other => "other",
+                _ => "",
+            };
+            code += &format!("<h3>{title}</h3>\n{}", sources.show(&stack[0], "", class));
+            for caller in diagnostic::callers(stack) {
+                code += &sources.show(caller, "called from ", "");
+            }
+        }
+    }
+    let help =
+        finding.help.iter().cloned().chain(diagnostic::hints(finding)).map(|help| format!("help: {help}"));
+    let notes = diagnostic::notes(finding).into_iter().chain(help);
+    let notes: String = notes.map(|note| format!("<li>{}\n", Text(note))).collect();
+    let threads = picture::threads(finding, shape);
+    format!(
+        "<section id=\"f{number}\">\n<h2><span class=\"kind\">{kind}</span>: {message}</h2>\n\
+         <div class=\"columns\">\n<div class=\"code\">\n{code}<ul>\n{notes}</ul>\n</div>\n{threads}</div>\n</section>\n"
+    )
+}
+
+impl Sources {
+    fn show(&mut self, place: &Location, prefix: &str, class: &str) -> String {
+        let mut html = format!("<p class=\"place\">{prefix}{}", Text(source::position(place)));
+        if !place.function.is_empty() {
+            html += &format!(", in <code>{}</code>", Text(abbreviate(&place.function)));
+        }
+        html += "</p>\n";
+        let marked = place.line as usize;
+        let lines: Vec<(&String, usize)> = match &place.ptx {
+            Some(instruction) => vec![(instruction, marked)],
+            None if marked == 0 => return html,
+            None => {
+                let lines =
+                    self.0.entry(place.file.clone()).or_insert_with(|| source::lines(Path::new(&place.file)));
+                if marked > lines.len() {
+                    return html;
+                }
+                let around = lines.iter().zip(1..).take(marked + CONTEXT);
+                around.skip(marked.saturating_sub(CONTEXT + 1)).collect()
+            }
+        };
+        html += "<pre>";
+        for (text, line) in lines {
+            let (tag, class) = if line == marked { ("mark", class) } else { ("span", "") };
+            html +=
+                &format!("<{tag} class=\"{class}\" data-line=\"{line}\">{}</{tag}>", Text(text.trim_end()));
+        }
+        html + "</pre>\n"
+    }
+}

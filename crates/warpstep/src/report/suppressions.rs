@@ -1,0 +1,180 @@
+//! Suppression files. Users store them, so docs/reports.md is a promise about this format.
+
+use std::collections::HashSet;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use check::{Finding, Kind, Location, Role};
+use regex_lite::Regex;
+
+use super::filter::spellings;
+use super::printable;
+use super::source::{self, Excerpt};
+
+const MAGIC: &str = "warpstep-suppressions";
+const VERSION: &str = "1";
+const MAX_BYTES: u64 = 16 << 20;
+
+#[derive(Default)]
+pub struct Suppressions(Vec<Entry>);
+
+/// A finding matches if all that is given does.
+#[derive(Default)]
+struct Entry {
+    kind: Option<Kind>,
+    kernel: Option<Regex>,
+    call: Option<Regex>,
+    file: Option<Regex>,
+    function: Option<Regex>,
+    line: Option<u32>,
+    code: Option<String>,
+}
+
+impl Suppressions {
+    pub fn read(paths: &[PathBuf]) -> Result<Suppressions> {
+        let mut entries = Vec::new();
+        for path in paths {
+            let context = || format!("cannot read the suppressions `{}`", path.display());
+            entries.extend(load(path).and_then(|text| parse(&text)).with_context(context)?);
+        }
+        Ok(Suppressions(entries))
+    }
+
+    pub fn cover(&self, finding: &Finding) -> bool {
+        self.0.iter().any(|entry| entry.matches(finding))
+    }
+}
+
+fn load(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
+    ensure!(!bytes.contains(&0), "it is UTF-16, or not text; save it as UTF-8");
+    Ok(source::decode(bytes).replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+fn parse(text: &str) -> Result<Vec<Entry>> {
+    let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim()).zip(1..);
+    let mut lines = lines.filter(|(line, _)| !line.is_empty() && !line.starts_with('#'));
+    let Some((first, number)) = lines.next() else { return Ok(Vec::new()) };
+    match first.strip_prefix(MAGIC).map(str::trim) {
+        Some(VERSION) => {}
+        Some(version) if version.parse::<u32>().is_ok() => {
+            bail!("it has version {version}, and this warpstep reads version {VERSION}; upgrade warpstep")
+        }
+        _ => bail!(
+            "line {number}: the file must start with `{MAGIC} {VERSION}`; --gen-suppressions writes one"
+        ),
+    }
+    let mut entries = Vec::new();
+    for (line, number) in lines {
+        add_line(&mut entries, line).with_context(|| format!("line {number}"))?;
+    }
+    Ok(entries)
+}
+
+fn add_line(entries: &mut Vec<Entry>, line: &str) -> Result<()> {
+    let (key, value) = line.split_once(':').context("expected `key: value`, or a comment after `#`")?;
+    let (key, value) = (key.trim(), value.trim());
+    ensure!(!value.is_empty(), "`{key}` has no value");
+    if key == "kind" {
+        let kind = Kind::named(value);
+        let all = || Kind::ALL.map(Kind::name).join(", ");
+        ensure!(kind.is_some() || value == "*", "`{value}` is no kind; use * or one of {}", all());
+        entries.push(Entry { kind, ..Entry::default() });
+        return Ok(());
+    }
+    let entry = entries.last_mut().context("each entry starts with `kind:`")?;
+    let is_new = match key {
+        "kernel" => entry.kernel.replace(wildcards("^", value)?).is_none(),
+        "call" => entry.call.replace(wildcards("^", value)?).is_none(),
+        "function" => entry.function.replace(wildcards("^", value)?).is_none(),
+        "file" => entry.file.replace(wildcards("(?:^|/)", value.trim_start_matches("./"))?).is_none(),
+        "line" => {
+            let number = value.parse().ok().with_context(|| format!("`{value}` is no line number"))?;
+            entry.line.replace(number).is_none()
+        }
+        "code" => entry.code.replace(without_spaces(value)).is_none(),
+        _ => bail!("`{key}` is no key; use kind, kernel, call, file, function, line or code"),
+    };
+    ensure!(is_new, "this entry already has a `{key}`; start another with `kind:`");
+    Ok(())
+}
+
+fn wildcards(start: &str, pattern: &str) -> Result<Regex> {
+    let parts: Vec<String> = pattern.split('*').map(regex_lite::escape).collect();
+    Ok(Regex::new(&format!("{start}{}$", parts.join(".*")))?)
+}
+
+fn without_spaces(code: &str) -> String {
+    code.split_whitespace().collect()
+}
+
+/// An absent pattern fits anything.
+fn fits(pattern: &Option<Regex>, names: impl IntoIterator<Item = impl AsRef<str>>) -> bool {
+    pattern
+        .as_ref()
+        .is_none_or(|it| names.into_iter().any(|name| it.is_match(printable(name.as_ref()).trim())))
+}
+
+impl Entry {
+    fn matches(&self, finding: &Finding) -> bool {
+        let has_place =
+            self.file.is_some() || self.function.is_some() || self.line.is_some() || self.code.is_some();
+        // Either side of a race may come first.
+        let mut places =
+            finding.locations.iter().filter(|place| matches!(place.role, Role::Fault | Role::Other));
+        self.kind.is_none_or(|kind| kind == finding.kind)
+            && fits(&self.kernel, finding.symbols.iter().flat_map(|symbol| spellings(symbol)))
+            && fits(&self.call, &finding.call)
+            && (!has_place || places.any(|place| self.is_at(place)))
+    }
+
+    fn is_at(&self, place: &Location) -> bool {
+        let function = &place.function[..];
+        fits(&self.file, [place.file.clone(), source::path(place), short_path(place)])
+            && fits(&self.function, [function, function.split('(').next().unwrap_or_default()])
+            && self.line.is_none_or(|line| line == place.line)
+            && self.code.as_ref().is_none_or(|code| {
+                Excerpt::at(place).is_some_and(|excerpt| without_spaces(&excerpt.text) == *code)
+            })
+    }
+}
+
+/// As much of the path as is the same in another checkout.
+fn short_path(place: &Location) -> String {
+    let path = source::below_here(&place.file);
+    let path = path.or_else(|| Path::new(&place.file).file_name().map(PathBuf::from));
+    path.unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// A file that suppresses these findings. It names lines by their text, which outlasts edits elsewhere.
+pub fn generate<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+    let (mut text, mut seen) = (format!("{MAGIC} {VERSION}\n"), HashSet::new());
+    for finding in findings {
+        let mut fields = vec![("kind", finding.kind.to_string())];
+        match (&finding.call, finding.symbols.first()) {
+            (Some(call), _) => fields.push(("call", call.clone())),
+            (None, symbol) => {
+                fields.extend(symbol.map(|symbol| ("kernel", debuginfo::qualified_name(symbol))))
+            }
+        }
+        if let Some(place) = finding.locations.first().filter(|place| place.role == Role::Fault) {
+            fields.push(("file", short_path(place)));
+            fields.push(match Excerpt::at(place) {
+                Some(excerpt) if !excerpt.text.is_empty() => ("code", excerpt.text),
+                _ if place.line != 0 => ("line", place.line.to_string()),
+                _ => ("function", place.function.clone()),
+            });
+        }
+        fields.retain(|(_, value)| !value.trim().is_empty());
+        let entry: String =
+            fields.iter().map(|(key, value)| format!("{key}: {}\n", printable(value).trim())).collect();
+        if seen.insert(entry.clone()) {
+            text += &format!("\n# {}\n{entry}", printable(&finding.message));
+        }
+    }
+    text
+}

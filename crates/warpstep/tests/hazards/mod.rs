@@ -1,0 +1,127 @@
+//! Races, unset values and synchronisation within a launch.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::support::{check, fixture, nvcc, run, warpstep};
+
+fn scenarios(mode: &str) -> PathBuf {
+    let flags = [mode, "-w", "-Xcompiler", "-rdynamic", "--device-entity-has-hidden-visibility=false"];
+    nvcc("hazards/scenarios.cu", &flags)
+}
+
+fn source() -> String {
+    std::fs::read_to_string(fixture("hazards/scenarios.cu")).unwrap()
+}
+
+fn lines(finding: &Value) -> BTreeSet<u64> {
+    let places = finding["locations"].as_array().unwrap().iter();
+    let own = places.filter(|place| place["file"].as_str().unwrap().ends_with("scenarios.cu"));
+    own.map(|place| place["line"].as_u64().unwrap()).collect()
+}
+
+fn kinds(options: &[&str], args: [&str; 2]) -> Vec<String> {
+    let checked = check(options, scenarios("-lineinfo"), &args);
+    checked.findings().iter().map(|finding| finding["kind"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+fn each_bug_is_found_at_its_lines_and_its_fix_is_clean() {
+    let source = source();
+    let mut marked: BTreeMap<(&str, &str), BTreeSet<u64>> = BTreeMap::new();
+    for (text, line) in source.lines().zip(1..) {
+        if let Some(mark) = text.split_once(";  // ").and_then(|(_, mark)| mark.split_once(": ")) {
+            marked.entry(mark).or_default().insert(line);
+        }
+    }
+    assert!(marked.len() > 20);
+    let mut complaints = Vec::new();
+    for mode in ["-lineinfo", "-G"] {
+        let program = scenarios(mode);
+        for (&(kind, name), wanted) in &marked {
+            let bad = check(&[], &program, &[name, "bad"]);
+            if !bad
+                .findings()
+                .iter()
+                .any(|finding| finding["kind"] == kind && lines(finding).is_superset(wanted))
+            {
+                complaints.push(format!("{name} {mode}: no {kind} at {wanted:?}\n{}", bad.ran.stderr));
+            }
+            let good = check(&[], &program, &[name, "good"]);
+            if good.ran.status != 0 || !good.findings().is_empty() {
+                complaints.push(format!("{name} {mode}: the fix isn't clean\n{}", good.ran.stderr));
+            }
+        }
+    }
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
+
+#[test]
+fn a_race_names_both_threads() {
+    let checked = check(&[], scenarios("-lineinfo"), &["bytes_of_a_word", "bad"]);
+    let [race] = checked.findings() else { panic!("{}", checked.ran.stderr) };
+    let mut blocks = [&race["block"][0], &race["others"][0]["block"][0]].map(|block| block.as_u64().unwrap());
+    blocks.sort();
+    assert_eq!(blocks, [0, 1]);
+}
+
+#[test]
+fn a_debug_build_shows_unset_scalars() {
+    let [bad, good] = ["bad", "good"].map(|which| check(&[], scenarios("-G"), &["unset_scalar", which]));
+    assert_eq!(bad.findings()[0]["kind"], "uninitialized", "{}", bad.ran.stderr);
+    assert_eq!(good.findings(), &[] as &[Value]);
+}
+
+#[test]
+fn strict_adds_equal_stores_and_moved_values() {
+    for (args, kind) in [(["different_values", "good"], "race"), (["copies_unset", "good"], "uninitialized")]
+    {
+        assert_eq!(kinds(&[], args), [""; 0]);
+        assert!(kinds(&["--strict"], args).iter().any(|found| found == kind), "{args:?}");
+    }
+}
+
+#[test]
+fn only_the_first_nan_is_told_and_only_on_request() {
+    assert_eq!(kinds(&[], ["makes_a_nan", "bad"]), [""; 0]);
+    assert_eq!(kinds(&["--check-nan"], ["makes_a_nan", "good"]), [""; 0]);
+    let checked = check(&["--check-nan"], scenarios("-lineinfo"), &["makes_a_nan", "bad"]);
+    let [finding] = checked.findings() else { panic!("{}", checked.ran.stderr) };
+    let line = source().lines().position(|line| line.ends_with("// NOT FINITE")).unwrap() as u64 + 1;
+    assert_eq!((finding["kind"].as_str(), lines(finding)), (Some("nan"), BTreeSet::from([line])));
+}
+
+#[test]
+fn a_seed_gives_another_order_and_the_same_one_each_time() {
+    let program = scenarios("-lineinfo");
+    let order = |options: &[&str]| {
+        run(warpstep(&["run"]).args(options).arg("--").arg(&program).args(["prints_its_order", "good"]))
+            .exits(0)
+            .stdout
+    };
+    assert_eq!(order(&[]), "00 01 10 11 ");
+    let mut orders = BTreeSet::new();
+    for seed in (0..12).map(|seed: u32| seed.to_string()) {
+        let first = order(&["--seed", &seed, "--jobs", "1"]);
+        assert_eq!(first, order(&["--seed", &seed, "--jobs", "3"]));
+        assert_eq!(
+            first.split_whitespace().collect::<BTreeSet<_>>(),
+            BTreeSet::from(["00", "01", "10", "11"])
+        );
+        orders.insert(first);
+    }
+    assert!(orders.len() > 3, "{orders:?}");
+}
+
+#[test]
+fn thrust_and_cub_are_right_and_raise_no_finding() {
+    let checked = check(&[], nvcc("hazards/libraries.cu", &["-std=c++17", "-lineinfo", "-arch=sm_80"]), &[]);
+    assert_eq!(
+        (checked.ran.stdout.as_str(), checked.findings()),
+        ("PASS\n", &[][..]),
+        "{}",
+        checked.ran.stderr
+    );
+}
