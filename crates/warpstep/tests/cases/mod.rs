@@ -49,10 +49,15 @@ impl Trial {
             Some((kind, line)) => {
                 checked.ran.status == 1
                     && checked.findings().iter().any(|finding| {
-                        let shown = &finding["locations"][0];
+                        let stacks =
+                            finding["locations"].as_array().unwrap().chunk_by(|a, b| a["role"] == b["role"]);
+                        let mut shown = stacks.map(|stack| &stack[0]);
                         finding["kind"] == *kind
-                            && shown["line"] == *line
-                            && shown["file"] == self.source.to_str().unwrap()
+                            && shown.any(|place| {
+                                matches!(place["role"].as_str(), Some("fault" | "other" | "source"))
+                                    && place["line"] == *line
+                                    && place["file"] == self.source.to_str().unwrap()
+                            })
                     })
             }
         };
