@@ -4,7 +4,9 @@ use std::path::{Path, PathBuf};
 
 use super::backend::Trap;
 use super::binaries::{Binary, HostSite, code_of, is_for_both};
-use crate::{Breakpoint, CodeLocation, Debugger, Error, Place, Result, SourceLine, frame, place};
+use crate::{
+    Breakpoint, CodeLocation, Debugger, Error, Place, Result, SourceLine, frame, place, read_source,
+};
 
 impl Debugger {
     /// Calls `look` with a file's host code, if it has any.
@@ -60,6 +62,12 @@ impl Debugger {
     /// in a `__host__ __device__` function.
     pub(crate) fn add_on_either_side(&mut self, mut breakpoint: Breakpoint) -> Result<&Breakpoint> {
         let is_shared = || {
+            // Finding the sites again is slow, and most files have no such function.
+            let file = breakpoint.locations.first().and_then(|first| first.source.as_ref());
+            let lines = file.and_then(|at| read_source(&at.file).ok()).unwrap_or_default();
+            if !lines.iter().any(|line| line.contains("__host__")) {
+                return false;
+            }
             let modules = self.known_code().concat();
             let sites = breakpoint.place().sites(&modules).unwrap_or_default();
             sites.first().and_then(|&site| frame::heading(&modules, site)).is_some_and(|at| is_for_both(&at))

@@ -96,7 +96,8 @@ fn damaged_dwarf_is_an_error_and_never_a_crash() {
     for (index, &start) in bytes.iter().step_by(bytes.len() / 60).enumerate() {
         let rest = text[start..].trim_start_matches(|c: char| c.is_ascii_digit());
         fs::write(&damaged, format!("{}{}{rest}", &text[..start], [0, 255, 19][index % 3])).unwrap();
-        let mut debug = warpstep(&["debug", "-batch", "-ex", "break triple", "-ex", "run", "-ex", "bt full 2"]);
+        let mut debug = warpstep(&["debug", "-batch", "--host-debugger", "none"]);
+        debug.args(["-ex", "break triple", "-ex", "run", "-ex", "bt full"]);
         let ran = run(debug.args(["-ex", "print primes", "--args"]).arg(&loader).arg(&damaged));
         assert!(ran.status >= 0 && !ran.stderr.contains("internal error"), "byte {start}: {ran:?}");
         errors += usize::from((ran.stdout + &ran.stderr).contains("malformed DWARF"));
