@@ -26,7 +26,7 @@ pub(crate) struct Retreat {
 pub(crate) enum Found {
     Arrived(usize),
     Hits(Vec<Hit>),
-    Alarm(Alarm),
+    Alarm(Box<Alarm>),
     /// The user changed the variable of a watcher that takes every write.
     Assigned,
     NoHistory,
@@ -98,7 +98,7 @@ impl Assignment {
         let touch =
             Touch { error: verdict.err(), ..Touch::assignment(later, earlier, sample.thread, location) };
         let thread = watcher.watch.owner?.thread;
-        Some((moment, Found::Alarm(Alarm { number: watcher.number, thread, touch: Some(touch) })))
+        Some((moment, Found::Alarm(Box::new(Alarm { number: watcher.number, thread, touch: Some(touch) }))))
     }
 }
 
@@ -157,7 +157,7 @@ impl Search<'_> {
                     let first = self.assignments[index].recede(self.modules, &mut watchers[index], None);
                     self.offer(first);
                 }
-                self.offer(Some((moment, Found::Alarm(*alarm))));
+                self.offer(Some((moment, Found::Alarm(alarm))));
             }
             Note::Rest(index, value) => {
                 let watcher = &mut watchers[index];
@@ -374,7 +374,7 @@ impl Debugger {
                 run.hits = hits;
                 self.report_hit();
             }
-            Found::Alarm(alarm) => _ = self.report_alarms(vec![alarm]),
+            Found::Alarm(alarm) => _ = self.report_alarms(vec![*alarm]),
         }
         // A hit that is to be ignored ends a step where it is, and nothing else.
         match self.run.as_mut().filter(|run| run.events.is_empty()) {

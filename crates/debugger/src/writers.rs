@@ -10,7 +10,7 @@ use crate::control::no_focus;
 use crate::frame::modules_of;
 use crate::launch::Runner;
 use crate::link::{HostCall, Loan};
-use crate::watchpoints::{Alarm, Subject, Watch, WatchKind, Watcher, Watchers, users_location};
+use crate::watchpoints::{Subject, Watch, WatchKind, Watcher, Watchers, users_location};
 use crate::{CodeLocation, Debugger, Error, Result, Value};
 
 #[derive(Debug, Clone)]
@@ -107,7 +107,7 @@ fn in_block(mut runner: Runner, watch: &Watch, value: &Value, is_argument: bool)
     let is_whole = grid.block_state(thread.block) == engine::BlockState::NotStarted;
     grid.seek(memory, now)?;
     Ok(match found {
-        Found::Alarm(Alarm { touch: Some(touch), .. }) => match &touch.old {
+        Found::Alarm(ref alarm) if let Some(touch) = &alarm.touch => match &touch.old {
             // Backwards, the old value is the one that was written.
             written if !written.as_ref().unwrap_or(&touch.new).is_like(value) => Writer::Debugger,
             _ if is_argument && touch.new.is_unavailable() => Writer::Caller,
@@ -115,7 +115,7 @@ fn in_block(mut runner: Runner, watch: &Watch, value: &Value, is_argument: bool)
                 grid: grid.launch().id,
                 kernel: grid.kernel().declaration().name.to_string(),
                 thread: touch.thread,
-                location: touch.location,
+                location: touch.location.clone(),
             },
         },
         Found::Assigned => Writer::Debugger,

@@ -63,7 +63,7 @@ __global__ void count(int *data, int n) {
 // Half of the threads wait for a flag that nobody sets, and the others for them.
 __global__ void hang(volatile int *data) {
   if (threadIdx.x >= 32)
-    while (data[0] == 0) {}
+    for (long tries = 0; data[0] == 0; tries++) {}
   __syncthreads();
 }
 
