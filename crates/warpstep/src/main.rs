@@ -26,7 +26,7 @@ enum Command {
     Run(run::RunArgs),
     /// Run a program and report the bugs in its use of the GPU
     #[command(override_usage = "warpstep check [OPTIONS] -- PROGRAM [ARGS]...")]
-    Check(run::CheckArgs),
+    Check(Box<run::CheckArgs>),
     /// Debug a program's kernels, with GDB's and cuda-gdb's commands
     #[command(disable_help_flag = true, override_help = prompt::USAGE)]
     Debug(prompt::DebugArgs),
@@ -41,7 +41,7 @@ enum Command {
 fn main() -> ExitCode {
     failure::exit_on_panic();
     let words = run::join_leak_check(std::env::args_os().collect(), |start| {
-        if let Ok(Command::Check(args)) = Command::try_parse_from(start) { Some(args) } else { None }
+        if let Ok(Command::Check(args)) = Command::try_parse_from(start) { Some(*args) } else { None }
     });
     let command = match Command::try_parse_from(words) {
         Ok(command) => command,
@@ -53,7 +53,7 @@ fn main() -> ExitCode {
     };
     let status = match command {
         Command::Run(args) => run::run(args),
-        Command::Check(args) => run::check(args),
+        Command::Check(args) => run::check(*args),
         Command::Debug(args) => prompt::debug(args),
         Command::Dap => dap::serve(),
         Command::Inspect(args) => inspect::inspect(args),

@@ -76,6 +76,8 @@ impl Coverage {
         let Ok(Some(body)) = program.modules()[module].body(function) else { return coverage };
         // The optimiser gives line 0 to code that it merged, which says nothing about any one line.
         let mut has_line = false;
+        // It also moves arithmetic ahead of its condition, so a line with effects is judged by those alone.
+        let mut best: HashMap<(String, u32), (bool, u64)> = HashMap::new();
         for (statement, text) in body.statements.iter().enumerate() {
             let instruction = match text {
                 Statement::Instruction(instruction) if has_line => instruction,
@@ -88,10 +90,14 @@ impl Coverage {
             let (runs, ways) =
                 counts.get(&CodePoint { module, function, statement }).copied().unwrap_or_default();
             let is_branch = instruction.guard.is_some() && instruction.opcode.starts_with("bra");
+            let name = instruction.opcode.split('.').next().unwrap_or_default();
+            let has_effect = is_branch || ["st", "atom", "red", "call", "bar", "barrier"].contains(&name);
             let frames = program.debug_info(module).frames_at(function, statement).into_iter().enumerate();
             for (depth, frame) in frames.filter(|(_, it)| it.line != 0 && check::is_users_file(&it.file)) {
+                let best = best.entry((frame.file.clone(), frame.line)).or_default();
+                *best = (has_effect, runs).max(*best);
                 let line = coverage.0.entry(frame.file).or_default().entry(frame.line).or_default();
-                line.runs = line.runs.max(runs);
+                line.runs = best.1;
                 line.branches.extend((is_branch && depth == 0).then_some(ways));
             }
         }

@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{BUGS, Folder, KINDS, line_of, program, source};
-use crate::support::{Ran, Running, Terminal, fixture, nvcc, run};
+use crate::support::{Ran, Running, Terminal, compile, fixture, nvcc, run};
 
 fn validate(sarif: &Path) -> Ran {
     let modules = xtask::npm::install(&fixture("reports")).unwrap();
@@ -122,6 +122,15 @@ fn coverage_counts_threads_across_processes_and_opens_in_genhtml() {
         let lines = format!("of {} lines", lcov.matches("\nDA:").count());
         assert!(ran.stdout.contains(&lines) && ran.stdout.contains(" branches)"), "{ran:#?}");
     }
+}
+
+#[test]
+fn opencl_gets_coverage_and_its_own_words() {
+    let (folder, example) = (Folder::new(), xtask::root().join("examples/reverse.c"));
+    let program = compile("reverse", Command::new("cc").arg("-g").arg(example).arg("-lOpenCL"));
+    run(&mut folder.check(&["--coverage=lcov", "--html=html"], &program, &[])).exits(1);
+    assert!(folder.read("lcov").contains("\nDA:5,256\n"));
+    assert!(folder.read("html").contains("work-group (0,0,0), of (64,1,1) work-items"));
 }
 
 #[test]
