@@ -85,7 +85,8 @@ impl Breakpoint {
                 }
             }
             if let Some(message) = &self.message {
-                let check = |&site| message.check(&Scope { modules, site: Some(site), thread: None }, history);
+                let check =
+                    |&site| message.check(&Scope { modules, site: Some(site), thread: None }, history);
                 sites.iter().map(check).reduce(|first, later| later.or(first)).transpose()?;
             }
             if !sites.is_empty() {
@@ -191,7 +192,8 @@ impl Breakpoints {
                     continue;
                 }
                 let condition = breakpoint.condition.as_ref().map(|text| expression::parse(text, &scope));
-                let sieve = condition.iter().flatten().map(|parsed| Sieve::new(&modules, site, parsed)).next();
+                let sieve =
+                    condition.iter().flatten().map(|parsed| Sieve::new(&modules, site, parsed)).next();
                 let trigger = Trigger { number: breakpoint.number, level: site.level, condition, sieve };
                 armed.triggers.entry(site.point).or_default().push(trigger);
             }

@@ -15,7 +15,9 @@ use crate::frame::{levels_at, modules_of};
 use crate::launch::{Halt, Runner, Stride, Thread};
 use crate::link::{Loan, Message};
 use crate::stepping::Stepper;
-use crate::{Breakpoint, Debugger, Error, Exit, Link, NO_LINES, Place, Result, SchedulerLocking, Touch, Value};
+use crate::{
+    Breakpoint, Debugger, Error, Exit, Link, NO_LINES, Place, Result, SchedulerLocking, Touch, Value,
+};
 
 /// How soon an interrupt is noticed while no kernel runs.
 const POLL: Duration = Duration::from_millis(50);
@@ -364,7 +366,10 @@ impl Debugger {
     }
 
     /// Calls `action` with the lent launch, ready to run.
-    pub(crate) fn with_runner<T>(&mut self, action: impl FnOnce(&mut Runner, Option<&mut Stride>) -> T) -> Result<T> {
+    pub(crate) fn with_runner<T>(
+        &mut self,
+        action: impl FnOnce(&mut Runner, Option<&mut Stride>) -> T,
+    ) -> Result<T> {
         let run = self.run.as_mut().ok_or_else(not_running)?;
         let loan = run.loan.as_mut().ok_or_else(no_focus)?;
         let armed = &self.breakpoints.arm(loan.grid.kernel().program())?;
@@ -475,7 +480,8 @@ impl Debugger {
         let run = self.run.as_mut().ok_or_else(not_running)?;
         let before = run.focus;
         if id != focus.thread {
-            let (block, index) = (focus.grid_extent.index_of(id.block), focus.block_extent.index_of(id.thread));
+            let (block, index) =
+                (focus.grid_extent.index_of(id.block), focus.block_extent.index_of(id.thread));
             let thread = Thread { block, index: index as u32 };
             run.view(thread).ok_or_else(|| Error::new("That thread is not running."))?;
             run.focus_on(Some(thread), None);

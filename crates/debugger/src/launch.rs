@@ -186,7 +186,11 @@ impl Runner<'_> {
                 if !thread.is_in(warp) {
                     let stops = warp.block() == thread.block && stride.follow(&modules, warp);
                     let tested = if locking.lets_others_stop() { warp.active() } else { NO_LANES };
-                    return if stops { warp.active() } else { halt.add(armed.test(&modules, warp, tested, history)) };
+                    return if stops {
+                        warp.active()
+                    } else {
+                        halt.add(armed.test(&modules, warp, tested, history))
+                    };
                 }
                 if !warp.active().contains(thread.lane()) {
                     if warp.thread(thread.lane()).state() != ThreadState::Exited {
@@ -234,7 +238,10 @@ impl Runner<'_> {
         let mut has_breakpoints = false;
         let traps = kernel.traps(|point| {
             has_breakpoints |= armed.contains(point);
-            armed.contains(point) || armed.logpoints.contains(point) || Some(point) == fallback || is_return(&modules, point)
+            armed.contains(point)
+                || armed.logpoints.contains(point)
+                || Some(point) == fallback
+                || is_return(&modules, point)
         });
         let mut halt = Halt::default();
         let outcome = self.debug(Reach::Block(thread.block), &traps, |warp| {
@@ -284,7 +291,12 @@ impl Runner<'_> {
                 .is_some_and(|view| view.state() == ThreadState::Exited)
     }
 
-    pub fn debug(&mut self, reach: Reach, traps: &Traps, mut stop: impl FnMut(&WarpView) -> LaneMask) -> Outcome {
+    pub fn debug(
+        &mut self,
+        reach: Reach,
+        traps: &Traps,
+        mut stop: impl FnMut(&WarpView) -> LaneMask,
+    ) -> Outcome {
         if self.interrupt.load(std::sync::atomic::Ordering::Relaxed) {
             return Outcome::Interrupted;
         }
@@ -316,7 +328,11 @@ impl Runner<'_> {
         }
         halt.hits.sort_by_key(|hit| (hit.block, hit.warp));
         halt.alarms.append(&mut self.watchers.alarms);
-        !halt.hits.is_empty() || !halt.alarms.is_empty() || !halt.findings.is_empty() || halt.interrupted || halt.outcome.is_some()
+        !halt.hits.is_empty()
+            || !halt.alarms.is_empty()
+            || !halt.findings.is_empty()
+            || halt.interrupted
+            || halt.outcome.is_some()
     }
 
     fn note_fault(&mut self, fault: &Fault, halt: &mut Halt, known: &mut KnownAccesses) {

@@ -109,7 +109,11 @@ impl Loan {
     /// The call behind one of the device's tokens.
     pub fn host_call(&self, token: u64) -> HostCall {
         let (sender, answer) = mpsc::channel();
-        self.replies.send(Reply::Resolve(token, sender)).ok().and_then(|()| answer.recv().ok()).unwrap_or_default()
+        self.replies
+            .send(Reply::Resolve(token, sender))
+            .ok()
+            .and_then(|()| answer.recv().ok())
+            .unwrap_or_default()
     }
 
     pub fn give_back(self: Box<Self>, outcome: Outcome) {

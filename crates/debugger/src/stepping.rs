@@ -32,7 +32,14 @@ impl Stepper {
         if let Some((level, shown)) = levels.last_mut().zip(frame.location.source.as_ref()) {
             level.position.line = shown.line;
         }
-        Stepper { motion, callers, levels, statement: point.statement, start: point.statement, goals: Vec::new() }
+        Stepper {
+            motion,
+            callers,
+            levels,
+            statement: point.statement,
+            start: point.statement,
+            goals: Vec::new(),
+        }
     }
 
     /// How many real frames the thread has while it is in the stepped one.

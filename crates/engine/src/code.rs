@@ -171,7 +171,7 @@ impl Code {
             parameter_words: function.parameter_words,
             memory_words: function.memory_words,
             local_words: function.local_words.clone(),
-            for_debugging: program.modules()[item.module].target.iter().any(|word| word == "debug"),
+            for_debugging: program.is_for_debugging(item.module),
             constants: constants.collect(),
             unset: rows_of(&frame.unset),
             slot_rows: if names.registers.is_empty() { Vec::new() } else { frame.rows.clone() },

@@ -93,7 +93,8 @@ impl Kernel {
             }
             passes::order_blocks(&mut function);
             if program.options.mode != Mode::Debug {
-                passes::simplify(&mut function, item == entry);
+                let keep_unset = program.options.checks.unset && program.is_for_debugging(item.module);
+                passes::simplify(&mut function, item == entry, keep_unset);
             }
             if program.options.checks.races {
                 traits.add(&function);

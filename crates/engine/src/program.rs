@@ -211,6 +211,11 @@ impl Program {
         self.symbols[module].get(name).copied()
     }
 
+    /// Whether the module was compiled for a debugger, and so without optimisation.
+    pub(crate) fn is_for_debugging(&self, module: usize) -> bool {
+        self.modules[module].target.iter().any(|word| word == "debug")
+    }
+
     pub(crate) fn function(&self, item: Item) -> &ptx::Function {
         &self.modules[item.module].functions[item.index]
     }

@@ -301,11 +301,11 @@ unsafe fn gather(start: *mut u8, offsets: &Row, size: u8, word: usize) -> Row {
 /// As for `gather`.
 #[inline(never)]
 unsafe fn scatter(start: *mut u8, offsets: &Row, (size, word): (u8, usize), from: &Row, lanes: LaneMask) {
-    // SAFETY: by this function's contract.
     let all = |size| {
-        lanes
-            .lanes()
-            .for_each(|lane| unsafe { write(start.add(offsets.0[lane] as usize), size, word, from.0[lane]) })
+        for lane in lanes.lanes() {
+            // SAFETY: by this function's contract.
+            unsafe { write(start.add(offsets.0[lane] as usize), size, word, from.0[lane]) }
+        }
     };
     match size {
         1 => all(1),

@@ -70,7 +70,7 @@ impl SpinDetector {
             return Verdict::Working;
         }
         (self.used, self.slices) = (0, self.slices.wrapping_add(1));
-        if self.slices % LONG_RUN != 0 {
+        if !self.slices.is_multiple_of(LONG_RUN) {
             return Verdict::SliceOver;
         }
         self.outside = true;

@@ -11,7 +11,7 @@ pub(crate) fn shuffled(seed: Option<u64>, position: u64, count: u64) -> u64 {
     let start = position / GROUP * GROUP;
     let (len, offset) = (GROUP.min(count - start), position - start);
     let key = mix(mix(seed) ^ start);
-    let flipped = offset ^ (key >> 32) % GROUP;
+    let flipped = offset ^ ((key >> 32) % GROUP);
     start
         + if len == GROUP || (len.is_power_of_two() && key >> 63 == 0) {
             flipped % len

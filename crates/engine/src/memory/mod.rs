@@ -120,7 +120,7 @@ impl Memory {
             None => Backing::new(size)?,
         };
         // Atomics rely on an aligned device address being an aligned host address.
-        if size > 0 && (backing.start().addr() as u64 ^ base.0) % 16 != 0 {
+        if size > 0 && !(backing.start().addr() as u64 ^ base.0).is_multiple_of(16) {
             return Err(OutOfMemory);
         }
         self.table.insert(Object { allocated, ..Object::declared(kind, base, size, name) }, backing);

@@ -7,18 +7,21 @@ use crate::operation::Operation;
 
 const COPY: Kind = Kind::Compute(Operation::Copy);
 
-pub fn simplify(function: &mut Function, is_kernel: bool) {
+/// With `keep_unset`, a slot that may be read before it is written still may be afterwards.
+pub fn simplify(function: &mut Function, is_kernel: bool, keep_unset: bool) {
     skip_empty_blocks(function);
-    forward_copies(function);
+    let unset = if keep_unset { super::allocate_rows(function).unset } else { Vec::new() };
+    forward_copies(function, &unset);
     remove_unused(function);
     if is_kernel {
-        hoist_invariants(function);
+        hoist_invariants(function, &unset);
     }
 }
 
-fn definition_counts(function: &Function) -> Vec<u32> {
+/// Being unset at the start counts as one.
+fn definition_counts(function: &Function, unset: &[Slot]) -> Vec<u32> {
     let mut counts = vec![0; function.slots.len()];
-    function.ops().flat_map(|op| &op.outs).for_each(|slot| counts[slot.index()] += 1);
+    function.ops().flat_map(|op| &op.outs).chain(unset).for_each(|slot| counts[slot.index()] += 1);
     counts
 }
 
@@ -36,8 +39,8 @@ fn skip_empty_blocks(function: &mut Function) {
 }
 
 /// Makes the readers of a copy read its source instead.
-fn forward_copies(function: &mut Function) {
-    let definitions = definition_counts(function);
+fn forward_copies(function: &mut Function, unset: &[Slot]) {
+    let definitions = definition_counts(function, unset);
     let slots = &function.slots;
     let temporary = |slot: Slot| slots[slot.index()] == Storage::Temporary;
     // Slots whose value never changes once it is there: constants, and those written at most once.
@@ -92,8 +95,8 @@ fn remove_unused(function: &mut Function) {
 }
 
 /// Moves to the kernel's setup what depends only on the arguments and the thread's place in its block.
-fn hoist_invariants(function: &mut Function) {
-    let definitions = definition_counts(function);
+fn hoist_invariants(function: &mut Function, unset: &[Slot]) {
+    let definitions = definition_counts(function, unset);
     let Function { blocks, slots, setup, .. } = function;
     for block in blocks {
         let hoisted = block.ops.extract_if(.., |op| {

@@ -32,7 +32,11 @@ impl Prompt {
         self.add_breakpoint_with(arguments, |breakpoint| breakpoint.is_temporary = is_temporary)
     }
 
-    pub(super) fn add_breakpoint_with(&mut self, arguments: &str, adjust: impl FnOnce(&mut Breakpoint)) -> Result<()> {
+    pub(super) fn add_breakpoint_with(
+        &mut self,
+        arguments: &str,
+        adjust: impl FnOnce(&mut Breakpoint),
+    ) -> Result<()> {
         let (written, condition) = split_condition(arguments);
         if condition == Some("") {
             bail!("Argument required (boolean expression).");
@@ -149,7 +153,8 @@ impl Prompt {
                 _ => "<MULTIPLE>".to_owned(),
             };
             let kind = if breakpoint.message.is_some() { "dprintf" } else { "breakpoint" };
-            let kind = breakpoint.watch.as_ref().map_or(kind, |watch| super::watchpoints::names(watch.kind).1);
+            let kind =
+                breakpoint.watch.as_ref().map_or(kind, |watch| super::watchpoints::names(watch.kind).1);
             show!("{number:<8}{kind:<14} {disposition:<5}{enabled:<4}{place}");
             breakpoint.condition.iter().for_each(|condition| show!("\tstop only if {condition}"));
             if breakpoint.hits > 0 {

@@ -99,12 +99,12 @@ const LACKING: &str = "alias apropos attach bookmark catch cd checkpoint clear c
     reverse-search save search select-frame \
     sharedlibrary shell signal skip start starti symbol-file target thbreak thread trace tty tui \
     unset while with";
-const LACKING_ALIASES: [(&str, &str); 1] =
-    [("t", "thread")];
+const LACKING_ALIASES: [(&str, &str); 1] = [("t", "thread")];
 const LACKING_INFO: &str = "address all-registers files frame functions inferiors line program \
     scope sharedlibrary signals source sources symbol threads types variables";
 
-pub const INFO: &[&str] = &["args", "breakpoints", "cuda", "display", "locals", "registers", "stack", "watchpoints"];
+pub const INFO: &[&str] =
+    &["args", "breakpoints", "cuda", "display", "locals", "registers", "stack", "watchpoints"];
 
 pub fn names() -> Vec<&'static str> {
     COMMANDS.iter().map(|command| command.name).collect()
@@ -154,11 +154,7 @@ fn info(prompt: &mut Prompt, arguments: &str) -> Result<()> {
         "" => return help(prompt, "info"),
         "s" => "stack",
         "r" => "registers",
-        _ => expand(
-            "info ",
-            word,
-            INFO.iter().copied().chain(LACKING_INFO.split(' ')),
-        )?,
+        _ => expand("info ", word, INFO.iter().copied().chain(LACKING_INFO.split(' ')))?,
     };
     match name {
         "args" | "locals" if !rest.is_empty() => bail!("\"info {name}\" takes no arguments."),
@@ -183,7 +179,9 @@ fn help(_: &mut Prompt, topic: &str) -> Result<()> {
     let usage = |command: &Command| format!("{} {}", command.name, command.arguments);
     if topic.is_empty() {
         COMMANDS.iter().for_each(|command| show!("{:<37}{}", usage(command), command.summary));
-        show!("\nA command may be shortened as in GDB. Tab completes, and an empty line repeats the last command.");
+        show!(
+            "\nA command may be shortened as in GDB. Tab completes, and an empty line repeats the last command."
+        );
         return Ok(());
     }
     let (command, _) = find(topic)?;

@@ -77,7 +77,13 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn start(path: &Path, arguments: &Arguments, opencl: &OpenClOptions, checks: engine::Checks, link: Link) -> Result<Process> {
+    pub fn start(
+        path: &Path,
+        arguments: &Arguments,
+        opencl: &OpenClOptions,
+        checks: engine::Checks,
+        link: Link,
+    ) -> Result<Process> {
         let mut command =
             Command::new(if let Arguments::Shell(_) = arguments { Path::new("/bin/sh") } else { path });
         match arguments {
@@ -86,13 +92,10 @@ impl Process {
         };
         interrupt::shield(&mut command);
         link.prepare(&mut command);
-        let engine = engine::Options {
-            mode: engine::Mode::Debug,
-            isa: crate::isa::chosen()?,
-            checks,
-        };
+        let engine = engine::Options { mode: engine::Mode::Debug, isa: crate::isa::chosen()?, checks };
         let settings = protocol::Settings { debug: true, ..opencl.settings() };
-        let (config, devices) = (device::Config { engine, log_calls: false, leak_check: false, settings }, link.clone());
+        let (config, devices) =
+            (device::Config { engine, log_calls: false, leak_check: false, settings }, link.clone());
         let clients = Arc::<Mutex<Vec<_>>>::default();
         let known = clients.clone();
         let session = Session::start(command, move |client| {

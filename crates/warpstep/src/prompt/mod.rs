@@ -123,30 +123,30 @@ impl Prompt {
         let mut debugger = Debugger::new(interrupt);
         debugger.on_message(console::write);
         debugger.set_host_debugger(options.host_debugger);
-    Ok(Prompt {
-        debugger,
-        console: Console::new(options.is_batch)?,
-        settings: Settings::default(),
-        program: None,
-        arguments: Arguments::Words(options.arguments.clone()),
-        opencl: crate::opencl_options::OpenClOptions::parse(options.opencl.clone())?,
-        checks: options.checks.checks(),
-        process: None,
-        is_paused: false,
-        listing: Listing::default(),
+        Ok(Prompt {
+            debugger,
+            console: Console::new(options.is_batch)?,
+            settings: Settings::default(),
+            program: None,
+            arguments: Arguments::Words(options.arguments.clone()),
+            opencl: crate::opencl_options::OpenClOptions::parse(options.opencl.clone())?,
+            checks: options.checks.checks(),
+            process: None,
+            is_paused: false,
+            listing: Listing::default(),
             examining: Default::default(),
-        host: Default::default(),
-        announced: None,
-        has_hinted: false,
-        is_interactive: !options.is_batch,
-        script_depth: 0,
-        has_failed: false,
-        status: None,
-        actions: Default::default(),
-        is_embedded: false,
+            host: Default::default(),
+            announced: None,
+            has_hinted: false,
+            is_interactive: !options.is_batch,
+            script_depth: 0,
+            has_failed: false,
+            status: None,
+            actions: Default::default(),
+            is_embedded: false,
             has_more_steps: false,
-        progress: None,
-    })
+            progress: None,
+        })
     }
 
     /// Does something unless the user has quit, and shows its error.
@@ -158,7 +158,10 @@ impl Prompt {
         let mut again = String::new();
         while self.status.is_none() {
             let is_recording = self.actions.is_recording();
-            match self.console.command(if is_recording { ">" } else { &self.settings.prompt }, &self.debugger)? {
+            match self
+                .console
+                .command(if is_recording { ">" } else { &self.settings.prompt }, &self.debugger)?
+            {
                 Input::Line(line) if is_recording => drop(self.attempt(|prompt| prompt.execute(&line))),
                 Input::Cancelled | Input::Ended if is_recording => {
                     self.actions.cancel_recording();
@@ -194,7 +197,8 @@ impl Prompt {
         if !self.actions.is_acting {
             self.debugger.take_interrupt();
         }
-        self.has_more_steps = command.arguments == "[N]" && !arguments.is_empty() && command.name != "continue";
+        self.has_more_steps =
+            command.arguments == "[N]" && !arguments.is_empty() && command.name != "continue";
         self.dispatch(command, arguments)?;
         self.act()
     }

@@ -77,7 +77,9 @@ impl Options {
                 "host-debugger" => options.host_debugger = command(value()?).parse()?,
                 "strict" => options.checks.strict = true,
                 "check-nan" => options.checks.check_nan = true,
-                "seed" => options.checks.seed = Some(command(value()?).parse().context("`--seed` needs a number")?),
+                "seed" => {
+                    options.checks.seed = Some(command(value()?).parse().context("`--seed` needs a number")?)
+                }
                 "args" | "" => {
                     options.set_program(
                         words.next().with_context(|| format!("`{text}` needs a program after it"))?,

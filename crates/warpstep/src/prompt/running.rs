@@ -23,7 +23,11 @@ const SIGNALS: [&str; 15] = [
 type Call = (usize, Option<String>);
 
 pub fn signal_number(name: &str) -> Option<i32> {
-    SIGNALS.iter().zip(1..).find(|(known, _)| name.strip_prefix("SIG") == Some(known)).map(|(_, number)| number)
+    SIGNALS
+        .iter()
+        .zip(1..)
+        .find(|(known, _)| name.strip_prefix("SIG") == Some(known))
+        .map(|(_, number)| number)
 }
 
 impl Prompt {
@@ -67,7 +71,8 @@ impl Prompt {
         if self.is_interactive {
             show!("Starting program: {} {}", path.display(), self.arguments);
         }
-        let started = Process::start(&path, &self.arguments, &self.opencl, self.checks, self.debugger.start());
+        let started =
+            Process::start(&path, &self.arguments, &self.opencl, self.checks, self.debugger.start());
         self.process = Some(started.inspect_err(|_| self.debugger.abandon())?);
         self.go(Motion::Continue).map(drop)
     }
@@ -87,7 +92,8 @@ impl Prompt {
         for _ in 0..count {
             if !self.go(motion)? {
                 break;
-            } else if matches!(motion, Motion::StepInstruction | Motion::NextInstruction) && !self.is_embedded {
+            } else if matches!(motion, Motion::StepInstruction | Motion::NextInstruction) && !self.is_embedded
+            {
                 self.show_next_instruction();
             }
         }
@@ -185,7 +191,8 @@ impl Prompt {
         console::write_raw(&self.debugger.take_output());
         self.progress = Some(Progress::Stopped(Cause::of(&reason)));
         let is_silent = self.actions.note_stop(self.debugger.stopped_by());
-        let is_plain = matches!(reason, Reason::Stepped | Reason::Launched | Reason::Breakpoint { error: None, .. });
+        let is_plain =
+            matches!(reason, Reason::Stepped | Reason::Launched | Reason::Breakpoint { error: None, .. });
         if !(is_silent || is_plain && self.is_embedded) {
             self.show_stop(reason, before != Some(self.current_call()))?;
         }

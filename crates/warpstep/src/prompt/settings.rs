@@ -27,13 +27,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("variable", "NAME = VALUE"),
     ("width", "0|unlimited"),
 ];
-const LACKING: &[&str] = &[
-    "auto-load",
-    "debuginfod",
-    "environment",
-    "logging",
-    "verbose",
-];
+const LACKING: &[&str] = &["auto-load", "debuginfod", "environment", "logging", "verbose"];
 
 pub fn names() -> Vec<&'static str> {
     SETTINGS.iter().map(|(name, _)| *name).collect()
@@ -46,10 +40,13 @@ pub fn show_all() {
 /// The keywords that may come after `set` and these words.
 pub fn words_after(words: &[&str]) -> Vec<&'static str> {
     let (name, rest) = words.split_first().unwrap_or((&"", &[]));
-    let forms = SETTINGS.iter().filter(|(known, _)| known.starts_with(name)).flat_map(|(_, it)| it.split(", or "));
+    let forms =
+        SETTINGS.iter().filter(|(known, _)| known.starts_with(name)).flat_map(|(_, it)| it.split(", or "));
     let next = forms.filter_map(|form| {
         let mut parts = form.split(' ');
-        rest.iter().all(|word| parts.next().is_some_and(|part| part.starts_with(word))).then(|| parts.next())?
+        rest.iter()
+            .all(|word| parts.next().is_some_and(|part| part.starts_with(word)))
+            .then(|| parts.next())?
     });
     next.flat_map(|choices| choices.split('|')).filter(|word| word.starts_with(char::is_lowercase)).collect()
 }
@@ -93,7 +90,9 @@ impl Prompt {
         let name = match expand("set ", word, names().iter().chain(LACKING).copied()) {
             Ok(name @ ("args" | "prompt")) => name,
             Ok("variable") if word.len() > 2 && !value.starts_with('=') => return self.set_variable(value),
-            _ if arguments.contains('=') || arguments.starts_with('$') => return self.set_variable(arguments),
+            _ if arguments.contains('=') || arguments.starts_with('$') => {
+                return self.set_variable(arguments);
+            }
             _ if word == "p" => "print",
             name => name?,
         };
@@ -109,7 +108,8 @@ impl Prompt {
             "cuda" => {
                 expand("set cuda ", topic, ["break_on_launch"])?;
                 // There are no system kernels, so all are the application's.
-                let when = expand("", rest, ["all", "application", "none", "system"]).map_err(|_| anyhow::anyhow!("Valid arguments are none, application, system, all."))?;
+                let when = expand("", rest, ["all", "application", "none", "system"])
+                    .map_err(|_| anyhow::anyhow!("Valid arguments are none, application, system, all."))?;
                 let stops = matches!(when, "all" | "application");
                 self.debugger.break_on_launch(if stops { LaunchStop::Always } else { LaunchStop::Never });
             }

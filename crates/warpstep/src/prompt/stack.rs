@@ -10,7 +10,9 @@ impl Prompt {
     /// `at scan.cu:12`, or without lines, `from` the module.
     pub(super) fn whereabouts(&self, location: &CodeLocation) -> String {
         match &location.source {
-            Some(source) => format!("at {}:{}", paint(Ink::File, self.settings.file_name(&source.file)), source.line),
+            Some(source) => {
+                format!("at {}:{}", paint(Ink::File, self.settings.file_name(&source.file)), source.line)
+            }
             None => format!("from {}", location.module),
         }
     }
@@ -26,7 +28,11 @@ impl Prompt {
             Ok(variables) => {
                 let parameters = variables.iter().flatten().filter(|variable| variable.is_parameter);
                 let assigned = |variable: &Variable| {
-                    format!("{}={}", paint(Ink::Variable, &variable.name), self.value_text(variable, Detail::Brief))
+                    format!(
+                        "{}={}",
+                        paint(Ink::Variable, &variable.name),
+                        self.value_text(variable, Detail::Brief)
+                    )
                 };
                 parameters.map(assigned).collect::<Vec<_>>().join(", ")
             }
@@ -142,7 +148,11 @@ impl Prompt {
             show!("{indent}No {}.", if parameters { "arguments" } else { "locals" });
         }
         for variable in &variables {
-            show!("{indent}{} = {}", paint(Ink::Variable, &variable.name), self.value_text(variable, Detail::Plain));
+            show!(
+                "{indent}{} = {}",
+                paint(Ink::Variable, &variable.name),
+                self.value_text(variable, Detail::Plain)
+            );
         }
         Ok(())
     }

@@ -65,7 +65,9 @@ pub fn steady(transcript: &str) -> String {
             is_shown
         })
         .collect();
-    let is_address = |before: &str, digits: usize| digits > 8 || before.ends_with(" at ") || ((2..8).contains(&digits) && before.ends_with("  "));
+    let is_address = |before: &str, digits: usize| {
+        digits > 8 || before.ends_with(" at ") || ((2..8).contains(&digits) && before.ends_with("  "))
+    };
     let mut text = hide(transcript, "0x", is_address);
     for marker in ["(process ", ".hpp:"] {
         text = hide(&text, marker, |_, _| true);

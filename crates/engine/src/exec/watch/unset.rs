@@ -91,7 +91,9 @@ impl BlockWatch {
         let mark = match piece.store {
             Store::Global(bytes) => match u32::from(bytes.unset(word)) {
                 0 => Mark::default(),
-                unset => Mark { bits: (unset * 0x20_4081 & 0x0101_0101) * 0xff, source: bytes.source(word) },
+                unset => {
+                    Mark { bits: ((unset * 0x20_4081) & 0x0101_0101) * 0xff, source: bytes.source(word) }
+                }
             },
             Store::Untracked => Mark::default(),
             Store::Shared(slot) => self.shared_unset.0[slot].0[word as usize],
