@@ -24,8 +24,11 @@ pub struct Step {
     pub in_count: u8,
     /// Where a jump or branch goes. For a switch, call or service, `targets[0]` is an index into
     /// `Code::switches` or `Code::calls`.
+    /// A barrier has its number and count here, or `VARIES`.
     pub targets: [Pc; 2],
 }
+
+pub const VARIES: u32 = u32::MAX;
 
 /// The steps that the interpreter's innermost loop tries by itself.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -35,6 +38,8 @@ pub enum Quick {
     Store,
     Jump,
     Branch,
+    /// With its axis in `targets[0]`.
+    BlockIndex,
 }
 
 impl Quick {
@@ -43,6 +48,7 @@ impl Quick {
             Kind::Load(transfer) if !transfer.strong => Quick::Load,
             Kind::Store(transfer) if !transfer.strong => Quick::Store,
             Kind::Jump => Quick::Jump,
+            Kind::Special(crate::ir::Special::Block(_)) => Quick::BlockIndex,
             Kind::Branch => Quick::Branch,
             _ => Quick::No,
         }
@@ -150,9 +156,19 @@ impl Code {
             lengths.iter().scan(entry, |pc, &len| Some(std::mem::replace(pc, *pc + len as Pc))).collect();
         for (block, &len) in function.blocks.iter().zip(&lengths) {
             let targets: Vec<Pc> = block.targets.iter().map(|&target| starts[target]).collect();
-            block.ops[..len]
-                .iter()
-                .for_each(|op| self.push(op, &rows_of(&op.outs), &rows_of(&op.ins), &targets));
+            for op in &block.ops[..len] {
+                let constant = |operand: usize| match function.slots[op.ins[operand].index()] {
+                    Storage::Constant(value) => value,
+                    _ => VARIES,
+                };
+                let operands = matches!(op.kind, Kind::Barrier { .. }).then(|| [constant(0), constant(1)]);
+                self.push(
+                    op,
+                    &rows_of(&op.outs),
+                    &rows_of(&op.ins),
+                    operands.as_ref().map_or(&targets, |both| both),
+                );
+            }
         }
 
         let constants = function.slots.iter().zip(&frame.rows).filter_map(|slot| match slot {
@@ -204,7 +220,10 @@ impl Code {
         (step.out_count, step.in_count) = (outs.len() as u8, ins.len() as u8);
         match op.kind {
             Kind::Compute(operation) => step.routine = Some(semantics::routine(operation, self.isa)),
-            Kind::Jump | Kind::Branch => step.targets[..targets.len()].copy_from_slice(targets),
+            Kind::Jump | Kind::Branch | Kind::Barrier { .. } => {
+                step.targets[..targets.len()].copy_from_slice(targets)
+            }
+            Kind::Special(crate::ir::Special::Block(axis)) => step.targets[0] = axis.into(),
             Kind::Switch => {
                 step.targets[0] = self.switches.len() as u32;
                 self.switches.push(targets.to_vec());

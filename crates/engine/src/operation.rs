@@ -91,6 +91,11 @@ pub enum WordOp {
         shift: u8,
         signed: bool,
     },
+    /// `(low, high, index)`: two words plus an index that is widened in that way.
+    Index {
+        shift: u8,
+        signed: bool,
+    },
     /// `(word, field)`
     Insert {
         at: u8,
@@ -230,6 +235,8 @@ pub struct Modes {
     pub clamp: Clamp,
     /// Infinite results become the largest finite value.
     pub finite: bool,
+    /// Nothing looks at the bits of a NaN result, so any will do.
+    pub any_nan: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

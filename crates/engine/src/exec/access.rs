@@ -75,8 +75,9 @@ impl<'a> Runner<'_, 'a> {
         let linear =
             unsafe { Linear::new(crate::simd::Portable, region, &addresses, transfer.size, active) }?;
         let unwatched = !write && self.is_read_unwatched(&linear);
-        let windows = self.cx.regions.windows.get_or_insert_with(super::window::Windows::new);
-        windows.remember(self.path.pc, transfer, &linear, &self.block.shared, unwatched);
+        let windows =
+            self.cx.regions.windows.get_or_insert_with(|| super::window::Windows::new(self.code.steps.len()));
+        windows.remember(self.path.pc, transfer, (&linear, self.path.lanes), &self.block.shared, unwatched);
         Some(linear)
     }
 
@@ -192,8 +193,28 @@ impl<'a> Runner<'_, 'a> {
                 }
                 Flow::Next
             }
+            None if (op, transfer.size, step.out_count) == (AtomicOp::Add, 4, 0)
+                && let Some(global) =
+                    self.linear(simd, step, Transfer { strong: false, ..transfer }, true) =>
+            {
+                self.count_up(step, &global)
+            }
             _ => self.atomic_by_lane(step, transfer, op),
         }
+    }
+
+    /// Adds to words of one global object, where nothing needs their old values.
+    fn count_up(&mut self, step: &Step, counters: &Linear) -> Flow {
+        if let Err(suspended) = self.in_order() {
+            return suspended;
+        }
+        let amounts = *self.row(step.rows.ins[2]);
+        for lane in self.path.lanes.lanes().filter(|&lane| amounts.0[lane] != 0) {
+            // SAFETY: each lane's word is in bounds and aligned.
+            unsafe { AtomicU32::from_ptr(counters.pointer(lane).cast()) }.fetch_add(amounts.0[lane], SeqCst);
+            self.block.stirred = true;
+        }
+        Flow::Next
     }
 
     #[inline(never)]

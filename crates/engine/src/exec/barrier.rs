@@ -46,14 +46,18 @@ impl Barriers {
     }
 
     /// Every lane of the warp is at a barrier.
-    #[inline]
+    #[inline(always)]
     pub fn arrive(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], index: usize) {
         let warp = &mut warps[index];
         warp.status = Status::Waiting;
         let operand = |path: &super::Path, operand: usize| {
             warp.stack.get(path.base, code.steps[path.pc as usize].rows.ins[operand])
         };
-        let number_at = |path: &super::Path| operand(path, 0).0[path.lanes.first()] as usize % 16;
+        let uniform = |path: &super::Path, index: usize| match code.steps[path.pc as usize].targets[index] {
+            crate::code::VARIES => operand(path, index).0[path.lanes.first()],
+            constant => constant,
+        };
+        let number_at = |path: &super::Path| uniform(path, 0) as usize % 16;
         let (first, others) = (&warp.paths[0], &warp.paths[1..]);
         let number = number_at(first);
         if others.iter().any(|path| number_at(path) != number) {
@@ -61,7 +65,7 @@ impl Barriers {
         }
         let barrier = &mut self.barriers[number];
         self.pending |= 1 << number;
-        barrier.expected = operand(first, 1).0[first.lanes.first()];
+        barrier.expected = uniform(first, 1);
         barrier.arrived |= 1 << index;
         barrier.arrivals += 1;
         let kind = code.steps[first.pc as usize].kind;
@@ -89,7 +93,7 @@ impl Barriers {
         members(self.pending).for_each(|number| self.complete(code, block, warps, number));
     }
 
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], number: usize) {
         let barrier = &mut self.barriers[number];
         let counted = barrier.expected != 0 && barrier.arrivals * WARP_SIZE >= barrier.expected;
@@ -110,12 +114,15 @@ impl Barriers {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn resume(code: &Code, warp: &mut Warp, barrier: &Barrier) {
     warp.status = Status::Ready;
     for path in &mut warp.paths {
         let step = &code.steps[path.pc as usize];
         (path.pc, path.wait) = (path.pc + 1, Wait::Nothing);
+        if step.out_count == 0 {
+            continue;
+        }
         let result = match step.kind {
             Kind::Barrier { op: BarrierOp::Count, .. } => barrier.ayes,
             Kind::Barrier { op: BarrierOp::All, .. } => {

@@ -182,7 +182,6 @@ impl Block {
                     Some(debugging) => self.debug_warp(cx, index, debugging),
                     None => self.runner(cx, index, &[]).run(),
                 };
-                ran = true;
                 moved |= !matches!(pause, Pause::Spinning { .. });
                 self.settle(code, index, pause);
                 match pause {
@@ -191,7 +190,10 @@ impl Block {
                     Pause::Failed => return self.end(cx, &scope, true),
                     _ => {}
                 }
-                if cx.schedule.should_suspend()
+                // Between barriers a warp's run may be a few steps, so once a pass is often enough.
+                let asks = debugging.is_some() || !ran || !matches!(pause, Pause::Arrived | Pause::Exited);
+                ran = true;
+                if asks && cx.schedule.should_suspend()
                     || debugging.as_ref().is_some_and(|debugging| debugging.is_urgent)
                 {
                     return BlockEnd::Suspended;

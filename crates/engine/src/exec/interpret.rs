@@ -3,10 +3,11 @@
 use super::linear::Linear;
 use super::spin::Verdict;
 use super::warp::{Path, Wait};
-use super::{Flow, Pause, Runner};
+use super::window::Window;
+use super::{Flow, Pause, Runner, regular};
 use crate::code::{Pc, Quick, Step};
 use crate::ir::Kind;
-use crate::simd::{Portable, Row, Vectors};
+use crate::simd::{Active, Frame, Portable, Row, Vectors};
 use crate::{Address, FaultKind, Isa, LaneMask};
 
 impl Runner<'_, '_> {
@@ -37,6 +38,38 @@ impl Runner<'_, '_> {
     #[inline(always)]
     fn interpret<const WATCH: bool, S: Vectors>(&mut self, simd: S) -> Pause {
         let steps = &self.code.steps[..];
+        // A warp that is all together goes from barrier to barrier with its path left where it is.
+        if !WATCH
+            && self.warp.interrupted.is_none()
+            && let [Path { lanes, pc, base, depth, wait: Wait::Nothing, .. }] = self.warp.paths[..]
+        {
+            (self.path.base, self.meeting) = (base, Pc::MAX);
+            self.warp.activate(lanes);
+            let pc = self.run_quickly::<WATCH, S>(simd, pc);
+            let path = &mut self.warp.paths[0];
+            path.pc = pc;
+            match steps[pc as usize].kind {
+                Kind::Barrier { .. } => {
+                    path.wait = Wait::Barrier;
+                    return Pause::Arrived;
+                }
+                Kind::Exit if depth == 0 => {
+                    self.warp.paths.clear();
+                    self.warp.live = LaneMask::NONE;
+                    return Pause::Exited;
+                }
+                _ => {}
+            }
+        }
+        simd.apart(
+            #[inline(always)]
+            || self.follow_paths::<WATCH, S>(simd),
+        )
+    }
+
+    #[inline(always)]
+    fn follow_paths<const WATCH: bool, S: Vectors>(&mut self, simd: S) -> Pause {
+        let steps = &self.code.steps[..];
         let mut resumed =
             self.warp.interrupted.take().and_then(|at| Some((self.warp.paths.pop()?, at.meeting)));
         while let Some(next) = if resumed.is_some() { resumed.take() } else { self.warp.take() } {
@@ -57,18 +90,34 @@ impl Runner<'_, '_> {
                         routine.run(frame.reborrow(), &step.rows, &self.warp.active);
                         Flow::Next
                     }
-                    Kind::Load(transfer) => self.load(simd, step, transfer),
-                    Kind::Store(transfer) => self.store(simd, step, transfer),
+                    Kind::Load(transfer) => simd.apart(
+                        #[inline(always)]
+                        || self.load(simd, step, transfer),
+                    ),
+                    Kind::Store(transfer) => simd.apart(
+                        #[inline(always)]
+                        || self.store(simd, step, transfer),
+                    ),
                     Kind::Jump => self.go_to(step.targets[0]),
                     Kind::Branch => {
                         let taken = simd.true_lanes(frame.get(step.rows.ins[0])) & self.path.lanes;
                         self.branch(taken, step.targets)
                     }
                     Kind::Special(special) => self.special(step, special),
+
                     Kind::Barrier { .. } => self.park(Wait::Barrier),
-                    Kind::Call(callee) => self.call(step, callee),
-                    Kind::Return => self.return_to_caller(),
-                    Kind::Atomic(transfer, op) => self.atomic(simd, step, transfer, op),
+                    Kind::Call(callee) => simd.apart(
+                        #[inline(always)]
+                        || self.call(step, callee),
+                    ),
+                    Kind::Return => simd.apart(
+                        #[inline(always)]
+                        || self.return_to_caller(),
+                    ),
+                    Kind::Atomic(transfer, op) => simd.apart(
+                        #[inline(always)]
+                        || self.atomic(simd, step, transfer, op),
+                    ),
                     Kind::Exit => self.exit(),
                     Kind::Point
                         if self.traps.get(pc as usize) != Some(&true)
@@ -99,34 +148,43 @@ impl Runner<'_, '_> {
         let (mut frame, active, shared) =
             (warp.stack.frame(self.path.base), &warp.active, self.block.shared.as_mut_ptr());
         let (trace, counts_branches) = (&self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
+        let (whole, position) = (active.lanes == LaneMask::ALL, self.block.position);
+        let position = [position.x, position.y, position.z, 0];
         let windows = self.cx.regions.windows.as_ref().filter(|_| !trace.sees_reads && !trace.sees_writes);
         loop {
-            let step = &steps[pc as usize];
-            if let Some(routine) = &step.routine {
+            let mut rest = steps[pc as usize..].iter();
+            let step = loop {
+                let Some(step) = rest.next() else { unreachable!("every function ends with a jump") };
+                let Some(routine) = &step.routine else { break step };
                 routine.run(frame.reborrow(), &step.rows, active);
                 pc += 1;
-                continue;
-            }
+            };
             let target = match step.quick {
                 Quick::No => return pc,
                 Quick::Load | Quick::Store => {
-                    let window = windows
-                        .and_then(|windows| windows.get(pc))
-                        .filter(|window| !WATCH || window.unwatched);
-                    let rows = [frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1])];
-                    let Some(window) = window else { return pc };
-                    // SAFETY: as in `linear`.
-                    let Some(linear) = (unsafe { Linear::in_window(simd, window, shared, rows, active) })
-                    else {
-                        return pc;
+                    let window = windows.and_then(|windows| windows.get(pc));
+                    let Some(window) = window.filter(|window| !WATCH || window.unwatched) else { return pc };
+                    let (host, rows) = (window.host(shared), &step.rows);
+                    // SAFETY: the window is this step's, and was made from a region that `find_linear` vouched for.
+                    let done = unsafe {
+                        whole
+                            && match step.quick {
+                                Quick::Load => regular::load(simd, window, host, &mut frame, rows),
+                                _ => regular::store(simd, window, host, &frame, rows),
+                            }
+                            || simd.apart(
+                                #[inline(always)]
+                                || irregular(simd, window, shared, frame.reborrow(), step, active),
+                            )
                     };
-                    if step.quick == Quick::Load {
-                        linear.load_rows(simd, &mut frame, &step.rows.outs[..step.out_count.into()], active);
-                    } else {
-                        for (word, &row) in step.rows.ins[2..step.in_count.into()].iter().enumerate() {
-                            linear.store(simd, word, frame.get(row), active);
-                        }
+                    if !done {
+                        return pc;
                     }
+                    pc += 1;
+                    continue;
+                }
+                Quick::BlockIndex => {
+                    frame.set(step.rows.outs[0], &Row::splat(position[step.targets[0] as usize % 4]), active);
                     pc += 1;
                     continue;
                 }
@@ -263,6 +321,34 @@ impl Runner<'_, '_> {
         }
         Flow::Switch
     }
+}
+
+/// A load or store of any shape, if it stays in its window.
+///
+/// # Safety
+/// As for `Linear::in_window`.
+#[inline(always)]
+unsafe fn irregular<S: Vectors>(
+    simd: S,
+    window: &Window,
+    shared: *mut u8,
+    mut frame: Frame,
+    step: &Step,
+    active: &Active,
+) -> bool {
+    let rows = [frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1])];
+    // SAFETY: by this function's contract.
+    let Some(linear) = (unsafe { Linear::in_window(simd, window, shared, rows, active) }) else {
+        return false;
+    };
+    if step.quick == Quick::Load {
+        linear.load_rows(simd, &mut frame, &step.rows.outs[..step.out_count.into()], active);
+    } else {
+        for (word, &row) in step.rows.ins[2..step.in_count.into()].iter().enumerate() {
+            linear.store(simd, word, frame.get(row), active);
+        }
+    }
+    true
 }
 
 /// The token for the interpreter's vector path, if `isa` has one.

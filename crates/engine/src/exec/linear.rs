@@ -19,6 +19,8 @@ pub struct Linear<'m> {
     pub region: Region,
     /// How far `start` is into the region.
     pub position: u64,
+    /// A guess that neighbouring lanes are far apart.
+    scattered: bool,
     size: u8,
 
     memory: PhantomData<&'m ()>,
@@ -72,7 +74,7 @@ impl<'m> Linear<'m> {
         }
         let position = position - u64::from(below);
         let start = region.host.wrapping_add(position as usize);
-        Some(Linear { region, position, start, offsets, size, memory: PhantomData })
+        Some(Linear { scattered: false, region, position, start, offsets, size, memory: PhantomData })
     }
 
     /// A lane's offset in the region.
@@ -130,14 +132,14 @@ impl<'m> Linear<'m> {
         let (limit, misaligned) =
             (simd.splat(window.span), simd.and(all, simd.splat(u32::from(window.size) - 1)));
         let wrong = simd.or(simd.or(strays, misaligned), simd.xor(simd.max(largest, limit), limit));
-        let start =
-            if window.shared { shared.wrapping_add(window.region.host.addr()) } else { window.region.host };
+        let start = window.host(shared);
         let region = Region { host: start, ..window.region };
         simd.disjoint(wrong, wrong).then_some(Linear {
             start,
             offsets,
             region,
             position: 0,
+            scattered: window.shape == super::window::Shape::Other,
             size: window.size,
             memory: PhantomData,
         })
@@ -199,7 +201,7 @@ impl<'m> Linear<'m> {
         } else {
             0
         });
-        if self.size == 4 && readable >= SLACK {
+        if self.size == 4 && readable >= SLACK && !self.scattered {
             let last = (readable - SLACK).min(u32::MAX.into()) as u32 & !3;
             for index in 0..CHUNKS {
                 let offsets = simd.chunk(&self.offsets, index);

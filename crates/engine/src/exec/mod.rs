@@ -13,6 +13,7 @@ mod invoke;
 mod linear;
 mod locate;
 pub mod printf;
+mod regular;
 mod replay;
 mod services;
 mod special;

@@ -11,6 +11,16 @@ use crate::memory::Region;
 
 const WINDOWS: usize = 128;
 
+/// How an instruction's neighbouring lanes were first seen to differ. It is only a guess.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    /// By one word, which is what each accesses.
+    Neighbours,
+    /// Not at all, and each accesses whole words.
+    Same,
+    Other,
+}
+
 /// The operand values with which one instruction stays inside one object.
 #[derive(Clone, Copy)]
 pub struct Window {
@@ -20,6 +30,7 @@ pub struct Window {
     /// The largest offset in the object that is in bounds.
     pub span: u32,
     pub size: u8,
+    pub shape: Shape,
     /// Shared memory's `region.host` is an offset, since each block has bytes of its own.
     pub shared: bool,
     /// No check has anything to learn from this access.
@@ -27,31 +38,48 @@ pub struct Window {
     pub region: Region,
 }
 
+impl Window {
+    /// The object's first byte, given the block's shared bytes.
+    #[inline(always)]
+    pub fn host(&self, shared: *mut u8) -> *mut u8 {
+        if self.shared { shared.wrapping_add(self.region.host.addr()) } else { self.region.host }
+    }
+}
+
 /// It must not outlive the launch, nor the borrow of the memory.
-pub struct Windows(Box<[Window; WINDOWS]>);
+pub struct Windows(Box<[Window]>);
 
 impl Windows {
-    pub fn new() -> Windows {
+    /// For a kernel of this many steps.
+    pub fn new(steps: usize) -> Windows {
         let none = Window {
             pc: Pc::MAX,
             high: 0,
             lowest: 0,
             span: 0,
             size: 0,
+            shape: Shape::Other,
             shared: false,
             unwatched: false,
             region: Region::EMPTY,
         };
-        Windows(Box::new([none; WINDOWS]))
+        Windows(vec![none; steps.min(WINDOWS)].into())
     }
 
     #[inline(always)]
     pub fn get(&self, pc: Pc) -> Option<&Window> {
-        Some(&self.0[pc as usize % WINDOWS]).filter(|window| window.pc == pc)
+        self.0.get(pc as usize % WINDOWS).filter(|window| window.pc == pc)
     }
 
     /// Remembers an access that was allowed, unless its object is too awkwardly placed.
-    pub fn remember(&mut self, pc: Pc, transfer: Transfer, linear: &Linear, shared: &[u8], unwatched: bool) {
+    pub fn remember(
+        &mut self,
+        pc: Pc,
+        transfer: Transfer,
+        (linear, lanes): (&Linear, crate::LaneMask),
+        shared: &[u8],
+        unwatched: bool,
+    ) {
         let mut region = linear.region;
         let first = Address(region.base).offset(-i64::from(transfer.offset));
         let span = u32::try_from(region.size - u64::from(transfer.size)).ok();
@@ -65,7 +93,14 @@ impl Windows {
             region.host = std::ptr::without_provenance_mut(region.host.addr() - shared.as_ptr().addr());
         }
         let (high, lowest, size) = (first.high(), first.low(), transfer.size);
+        let pair = crate::LaneMask(lanes.0 & lanes.0 >> 1).lanes().next();
+        let shape =
+            match pair.map_or(4, |lane| linear.offsets.0[lane + 1].wrapping_sub(linear.offsets.0[lane])) {
+                4 if size == 4 => Shape::Neighbours,
+                0 if size >= 4 => Shape::Same,
+                _ => Shape::Other,
+            };
         self.0[pc as usize % WINDOWS] =
-            Window { pc, high, lowest, span, size, shared: is_shared, unwatched, region };
+            Window { pc, shape, high, lowest, span, size, shared: is_shared, unwatched, region };
     }
 }

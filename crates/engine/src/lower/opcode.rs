@@ -69,6 +69,7 @@ impl<'a> Opcode<'a> {
             flush: self.take("ftz"),
             clamp: self.choose(&[("sat", Clamp::Saturate), ("relu", Clamp::Positive)]).unwrap_or_default(),
             finite: false,
+            any_nan: false,
         }
     }
 

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::ir::{Function, Kind, Slot, Storage};
-use crate::operation::Operation;
+use crate::operation::{Format, Int, IntOp, Operation, WordOp};
 
 const COPY: Kind = Kind::Compute(Operation::Copy);
 
@@ -12,7 +12,9 @@ pub fn simplify(function: &mut Function, is_kernel: bool, keep_unset: bool) {
     skip_empty_blocks(function);
     let unset = if keep_unset { super::allocate_rows(function).unset } else { Vec::new() };
     forward_copies(function, &unset);
+    fuse_indexing(function);
     remove_unused(function);
+    loosen_nans(function);
     if is_kernel {
         hoist_invariants(function, &unset);
     }
@@ -69,6 +71,51 @@ fn forward_copies(function: &mut Function, unset: &[Slot]) {
                     lately.insert(copy, (source, writes[source.index()]));
                 }
             }
+        }
+    }
+}
+
+/// Makes one operation of scaling an index and adding it to a pointer.
+fn fuse_indexing(function: &mut Function) {
+    for block in &mut function.blocks {
+        // The scaled indexes that still hold: their two words, the index, and the fused operation.
+        let mut scaled: Vec<([Slot; 2], Slot, WordOp)> = Vec::new();
+        for op in &mut block.ops {
+            if matches!(op.kind, Kind::Compute(Operation::Int(IntOp::Add, Int::S64 | Int::U64)))
+                && let Some(&(_, index, fused)) = scaled.iter().find(|(words, ..)| op.ins[2..] == *words)
+            {
+                op.kind = Kind::Compute(Operation::Word(fused));
+                op.ins = [op.ins[0], op.ins[1], index][..].into();
+            }
+            let is_temporary = |slot: Slot| !matches!(function.slots[slot.index()], Storage::Memory(_));
+            scaled.retain(|(words, index, _)| !op.outs.iter().any(|out| words.contains(out) || out == index));
+            if let Kind::Compute(Operation::Word(WordOp::Widen { shift, signed })) = op.kind
+                && !op.outs.contains(&op.ins[0])
+                && op.outs.iter().chain(&op.ins).all(|&slot| is_temporary(slot))
+            {
+                scaled.truncate(7);
+                scaled.insert(0, ([op.outs[0], op.outs[1]], op.ins[0], WordOp::Index { shift, signed }));
+            }
+        }
+    }
+}
+
+/// A NaN that only goes into more arithmetic, or a comparison, needn't have the hardware's bits.
+fn loosen_nans(function: &mut Function) {
+    let mut seen: Vec<bool> = function.slots.iter().map(|storage| *storage != Storage::Temporary).collect();
+    for op in function.ops() {
+        let blind = matches!(
+            op.kind,
+            Kind::Compute(
+                Operation::Float(_, Format::Single, _)
+                    | Operation::CompareFloat { format: Format::Single, .. }
+            )
+        );
+        op.ins.iter().for_each(|slot| seen[slot.index()] |= !blind);
+    }
+    for op in function.blocks.iter_mut().flat_map(|block| &mut block.ops) {
+        if let Kind::Compute(Operation::Float(_, Format::Single, modes)) = &mut op.kind {
+            modes.any_nan = !seen[op.outs[0].index()];
         }
     }
 }

@@ -54,7 +54,9 @@ fn single(op: FloatOp, modes: Modes, isa: Isa) -> Routine {
     }
     macro_rules! common {
         ($($x:ident),* => $body:expr) => {
-            if modes == Modes::default() {
+            if modes == (Modes { any_nan: true, ..Modes::default() }) {
+                vector!(isa, |$($x: f32),*| $body)
+            } else if modes == Modes::default() {
                 vector!(isa, |$($x: f32),*| canonical($body))
             } else {
                 with_modes!($($x),* => $body)
@@ -62,10 +64,14 @@ fn single(op: FloatOp, modes: Modes, isa: Isa) -> Routine {
         };
     }
     let rounding = modes.rounding;
-    let wide = f64::from;
+
     match op {
+        // `expf` is built on this one.
+        FloatOp::MulAdd if (rounding, modes.flush, modes.clamp) == (Rounding::Down, false, Clamp::None) => {
+            vector!(isa, |a: f32, b: f32, c: f32| canonical(directed_mul_add(a, b, c, Rounding::Down)))
+        }
         FloatOp::MulAdd if rounding != Rounding::NearestEven => {
-            with_modes!(a, b, c => directed_single(odd_sum(wide(a) * wide(b), wide(c), rounding), rounding))
+            with_modes!(a, b, c => directed_mul_add(a, b, c, rounding))
         }
         _ if rounding != Rounding::NearestEven => narrow(op, Format::Single, modes),
         FloatOp::Add => common!(a, b => a + b),
@@ -88,6 +94,11 @@ fn single(op: FloatOp, modes: Modes, isa: Isa) -> Routine {
     }
 }
 
+#[inline(always)]
+fn directed_mul_add(a: f32, b: f32, c: f32, rounding: Rounding) -> f32 {
+    directed_single(odd_sum(f64::from(a) * f64::from(b), c.into(), rounding), rounding)
+}
+
 /// Within 1.5 units in the last place, and exact for whole numbers.
 #[inline(always)]
 fn exp2(x: f32) -> f32 {
@@ -106,13 +117,13 @@ fn exp2(x: f32) -> f32 {
     let shifted = x + SHIFT;
     let whole = shifted.to_bits().wrapping_sub(SHIFT.to_bits()).cast_signed();
     let fraction = x - (shifted - SHIFT);
-    let mut sum = 0.0;
-    for term in SERIES {
-        sum = (sum + term) * fraction;
+    let mut sum = SERIES[0];
+    for &term in &SERIES[1..] {
+        sum = sum.mul_add(fraction, term);
     }
     // Two steps reach the subnormals and infinity, which one power of two can't.
     let power = |n: i32| f32::from_bits((n.wrapping_add(127) << 23).cast_unsigned());
-    (sum + 1.0) * power(whole >> 1) * power(whole - (whole >> 1))
+    sum.mul_add(fraction, 1.0) * power(whole >> 1) * power(whole - (whole >> 1))
 }
 
 /// Any operation on a format narrower than a double.

@@ -31,6 +31,15 @@ pub fn routine(op: WordOp, isa: Isa) -> Routine {
         WordOp::Widen { shift, signed: false } => {
             vector!(isa, |a: u32| (a.wrapping_shl(shift.into()), (a >> 1).wrapping_shr((31 - shift).into())))
         }
+        WordOp::Index { shift, signed } => {
+            let extension = u32::from(signed).wrapping_neg() << shift;
+            vector!(isa, |base: (u32, u32), index: u32| {
+                let sign = (index.cast_signed() >> 31).cast_unsigned() & extension;
+                let low = base.0.wrapping_add(index.wrapping_shl(shift.into()));
+                let high = (index >> 1).wrapping_shr((31 - shift).into()) | sign;
+                (low, base.1.wrapping_add(high).wrapping_add(u32::from(low < base.0)))
+            })
+        }
         WordOp::Insert { at, bits } => {
             let mask = low_bits(bits.into()) << at;
             vector!(isa, |word: u32, field: u32| word & !mask | field.wrapping_shl(at.into()) & mask)

@@ -25,6 +25,9 @@ pub trait Vectors: Copy {
     fn disjoint(self, a: Self::V, b: Self::V) -> bool;
     /// For each lane, the word at that byte offset in `words`. Only bits 2 to 4 of an offset count.
     fn pick_words(self, words: Self::V, offsets: Self::V) -> Self::V;
+    /// Runs `work` in a function of its own, with these instructions. That keeps a rare path's
+    /// registers and stack out of its caller's loop.
+    fn apart<T>(self, work: impl FnOnce() -> T) -> T;
     /// The top bit of each lane.
     fn signs(self, vector: Self::V) -> u32;
 
@@ -95,6 +98,11 @@ impl Vectors for Portable {
         offsets.map(|offset| words[offset as usize / 4 % CHUNK])
     }
 
+    #[inline(never)]
+    fn apart<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+
     #[inline(always)]
     fn signs(self, vector: Self::V) -> u32 {
         (0..CHUNK).fold(0, |signs, lane| signs | (vector[lane] >> 31) << lane)
@@ -133,6 +141,17 @@ mod avx2 {
 
     impl Vectors for Avx2 {
         type V = __m256i;
+
+        #[inline(never)]
+        fn apart<T>(self, work: impl FnOnce() -> T) -> T {
+            // Code without these instructions can't inline it, so the call stays.
+            #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+            fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
+                work()
+            }
+            // SAFETY: `self` proves that the processor has them.
+            unsafe { with_avx2(work) }
+        }
 
         intrinsics! {
             vector(words: [u32; CHUNK]) -> __m256i = transmute::<[u32; CHUNK], __m256i>(words);
