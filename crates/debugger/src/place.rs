@@ -197,7 +197,13 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
     candidates.sort_by_key(|&(_, file, start, _)| (start, file));
     candidates.dedup_by_key(|&mut (_, file, start, _)| (start, file));
     let sites = candidates.into_iter().flat_map(|(line, file, start, function)| {
-        sites_in(start, function.entries(|level| (level.position.file, level.position.line) == (file, line)))
+        let is_here = |position: ptx::Position| (position.file, position.line) == (file, line);
+        let mut entries = function.entries(|level| is_here(level.position));
+        // clang may count part of a line as inside a call that the line makes. The caller's entry covers it.
+        entries.retain(|&(statement, level)| {
+            !function.levels(statement).iter().take(level).any(|caller| is_here(caller.position))
+        });
+        sites_in(start, entries)
     });
     Ok(sites.collect())
 }

@@ -121,12 +121,12 @@ fn every_kind_of_inline_function_has_a_body() {
 #[test]
 fn objects_and_libraries_link() {
     let headers: &[(&[u8], &[u8])] = &[
-        (b"../shared/twice.h", b"inline float twice(float x) { return 2 * x; }"),
-        (b"../shared/twice.h", b"#error the first one counts"),
+        (b"../headers/twice.h", b"inline float twice(float x) { return 2 * x; }"),
+        (b"../headers/twice.h", b"#error the first one counts"),
     ];
     for debug in [false, true] {
         let unit = |text: &str| {
-            let text = format!("#include \"../shared/twice.h\"\n{text}");
+            let text = format!("#include \"../headers/twice.h\"\n{text}");
             compile(Source { headers, ..source(&text) }, b"", debug).unwrap().binary
         };
         let callee =

@@ -125,6 +125,18 @@ scripts! {
     linked: [linked_program()];
 }
 
+#[test]
+fn a_line_that_makes_an_inlined_call_has_one_stop_for_each_visit() {
+    let commands = ["break clang.cu:26 if i == 2", "run", "print k", "continue", "print k", "continue"];
+    let mut debug = warpstep(&["debug", "-batch", "--host-debugger", "none"]);
+    debug.args(commands.iter().flat_map(|command| ["-ex", command]));
+    let ran =
+        crate::support::run(debug.arg("--args").arg(nvcc("debug/loader.cu", &[])).arg(clang_ptx())).exits(0);
+    let printed: Vec<&str> = ran.stdout.lines().filter(|line| line.starts_with('$')).collect();
+    assert_eq!(printed, ["$1 = 0", "$2 = 1"], "{ran:#?}");
+    assert!(ran.stdout.contains("exited normally"), "{ran:#?}");
+}
+
 fn linked_program() -> PathBuf {
     let callee = nvcc("debug/linked.cu", &["-G", "-dc", "-DCALLEE"]);
     let object = crate::support::generated("callee.o", std::fs::read(callee).unwrap());
