@@ -40,7 +40,7 @@ fn racy_arrays(steps: &[Step], jobs: usize, seed: Option<u64>) -> BTreeSet<usize
 #[test]
 fn random_kernels_get_the_plain_checker_s_answers() {
     let (mut racy, mut ordered) = (0, 0);
-    for number in 0..2000 {
+    for number in 0..4000 {
         let steps = kernel::random(number);
         let wanted = model::racy_arrays(&steps);
         for (jobs, seed) in [(1, None), (2, Some(number))] {
