@@ -105,6 +105,8 @@ pub(super) struct Peer {
     name: &'static str,
     child: Child,
     records: Receiver<Json>,
+    /// Ctrl-C came before the last request was sent, or has been acted on since.
+    interrupt_is_old: bool,
     pub around: Surroundings,
 }
 
@@ -141,7 +143,7 @@ impl Peer {
                 link.wake();
             });
         }
-        Ok(Peer { name, child, records, around })
+        Ok(Peer { name, child, records, interrupt_is_old: true, around })
     }
 
     fn gone(&self) -> Error {
@@ -149,6 +151,7 @@ impl Peer {
     }
 
     pub fn write(&mut self, text: &str) -> Result<()> {
+        self.interrupt_is_old = self.around.interrupt.load(Ordering::Relaxed);
         let written = self.child.stdin.as_mut().and_then(|input| input.write_all(text.as_bytes()).ok());
         written.ok_or_else(|| self.gone())
     }
@@ -164,13 +167,13 @@ impl Peer {
     /// The next record. Ctrl-C stops a function that the request may have called, and after a while gives up
     /// a debugger that stays silent.
     pub fn read(&mut self, may_call: bool) -> Result<Json> {
-        let was_interrupted = self.around.interrupt.load(Ordering::Relaxed);
         let mut interrupted: Option<Instant> = None;
         loop {
             if let Some(record) = self.poll(POLL)? {
                 return Ok(record);
             }
-            if interrupted.is_none() && !was_interrupted && self.around.interrupt.load(Ordering::Relaxed) {
+            if !self.interrupt_is_old && self.around.interrupt.load(Ordering::Relaxed) {
+                self.interrupt_is_old = true;
                 interrupted = Some(Instant::now());
                 if may_call {
                     self.stop_target();
