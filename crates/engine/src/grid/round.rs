@@ -6,14 +6,15 @@
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::{Grid, Workers};
 use crate::exec::{Block, BlockEnd, Context, Launched, RegionCache, Schedule};
 use crate::fault::Log;
+use crate::memory::lock;
 use crate::{Fault, Memory};
 
 /// Waking another thread costs about this much, so shorter launches run on one.
@@ -51,10 +52,6 @@ struct Results {
     waiting: Vec<Block>,
     failure: Option<Box<Fault>>,
     progress: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Tells whether any block made progress.
