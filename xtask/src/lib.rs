@@ -2,6 +2,7 @@
 
 pub mod npm;
 pub mod packages;
+pub mod python;
 pub mod toolkit;
 
 use std::path::{Path, PathBuf};

@@ -41,6 +41,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Check the Python sources with ruff and mypy
+    Lint,
     /// Package the VS Code extension as a .vsix
     Vsix,
     /// Measure start-up cost, the checker's memory, the debugger, and throughput against PoCL, Intel's CPU runtime and Oclgrind
@@ -65,13 +67,18 @@ fn main() -> Result<()> {
     let task = Task::parse();
     let toolkit = Toolkit::find_or_install()?;
     match task {
+        Task::Lint => xtask::python::lint(),
         Task::Vsix => extension::package(),
         Task::Demo => demo::show(&toolkit, &build_warpstep("dev", "debug")?),
         Task::Test { args } => {
             packages::require(TEST_PACKAGES)?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/dap"))?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/reports"))?;
-            xtask::run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args))
+            packages::require(xtask::python::PACKAGES)?;
+            // The download overlaps the build. Tests that need it wait for its lock.
+            let python = std::thread::spawn(xtask::python::install);
+            let tested = xtask::run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args));
+            python.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(tested)
         }
         Task::Bench { only, warpstep } => {
             let warpstep = warpstep.map_or_else(|| build_warpstep("release", "release"), Ok)?;

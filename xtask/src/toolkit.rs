@@ -11,7 +11,8 @@ use crate::packages::{self, Package};
 const REQUIREMENT: &str = "cuda-toolkit[nvcc,cudart,nvrtc,cccl,nvjitlink,nvvm,crt]==13.5.*";
 
 const HOST_COMPILER: Package = Package { name: "g++", probe: &["g++", "--version"] };
-const PIP: Package = Package { name: "python3-pip", probe: &["python3", "-m", "pip", "--version"] };
+pub(crate) const PIP: Package =
+    Package { name: "python3-pip", probe: &["python3", "-m", "pip", "--version"] };
 
 #[derive(Debug)]
 pub struct Toolkit {

@@ -3,9 +3,11 @@
 mod build;
 mod checked;
 mod process;
+mod python;
 mod terminal;
 
 pub use build::{compile, fixture, generated, nvcc, toolkit};
 pub use checked::{Checked, check};
 pub use process::{Ran, Running, run, warpstep};
+pub use python::{at_home, check_python, python};
 pub use terminal::Terminal;

@@ -1,0 +1,57 @@
+//! The Python environment that holds the tests' clients and the linters, as `requirements.txt` pins it.
+
+use std::fs::{self, File};
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::packages::{self, Package};
+use crate::toolkit::PIP;
+
+const REQUIREMENTS: &str = include_str!("../requirements.txt");
+
+/// Triton builds its launchers against Python's headers.
+const HEADERS: Package = Package {
+    name: "python3-dev",
+    probe: &["python3", "-c", "import sysconfig; open(sysconfig.get_path('include') + '/Python.h')"],
+};
+
+/// The system's packages that [`install`] needs.
+pub const PACKAGES: &[Package] = &[PIP, HEADERS];
+
+/// The environment's interpreter.
+pub fn install() -> Result<PathBuf> {
+    let folder = crate::cache()?.join("python");
+    let (python, ready) = (folder.join("bin/python"), folder.join("ready"));
+    fs::create_dir_all(&folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    // Test processes may all get here at once.
+    let lock = File::create(folder.with_extension("lock"))?;
+    lock.lock()?;
+    if python.exists() && fs::read_to_string(&ready).is_ok_and(|installed| installed == REQUIREMENTS) {
+        return Ok(python);
+    }
+    packages::require(PACKAGES)?;
+    eprintln!("Installing Numba, CuPy, Triton and tinygrad from PyPI into {}.", folder.display());
+    crate::run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&folder))?;
+    let options = ["install", "--quiet", "--disable-pip-version-check", "--no-compile", "--no-deps"];
+    let pins = REQUIREMENTS.lines().filter(|line| !line.starts_with('#'));
+    crate::run(Command::new("python3").args(["-m", "pip", "--python"]).arg(&python).args(options).args(pins))
+        .context("the tests' Python packages need Python 3.11 or later")?;
+    fs::write(ready, REQUIREMENTS)?;
+    Ok(python)
+}
+
+/// Runs ruff on all of the repository's Python, and mypy on what is not a test.
+pub fn lint() -> Result<()> {
+    let python = install()?;
+    let tool =
+        |args: &[&str]| crate::run(Command::new(&python).arg("-m").args(args).current_dir(crate::root()));
+    tool(&["ruff", "check"])?;
+    tool(&["ruff", "format", "--check"])?;
+    let list = ["ls-files", "-z", "*.py", ":!*/tests/*"];
+    let sources = crate::answer(Command::new("git").args(list).current_dir(crate::root()))
+        .context("git cannot list the checkout's files")?;
+    // One at a time: they are separate programs, whose names may clash.
+    sources.split_terminator('\0').try_for_each(|source| tool(&["mypy", source]))
+}
