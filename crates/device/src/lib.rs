@@ -25,8 +25,8 @@ pub use client::restore_name;
 pub use ranges::MAX_SHARED_BYTES;
 pub use supervisor::{Config, HostThread, Supervisor};
 
-/// The compute capability that the device presents.
-pub const CAPABILITY: ptx::Capability = ptx::Capability(80);
+/// The compute capability that the device presents by default.
+pub const CAPABILITY: ptx::Capability = ptx::Capability(protocol::Architecture::DEFAULT.capability);
 
 /// Serves one client on the calling thread, until it has gone and its last launches have run.
 /// Whatever goes wrong is told to the supervisor.

@@ -60,8 +60,9 @@ impl Server<'_> {
             self.channel.receive_bytes(image.size, bytes)?;
         }
         let mut modules = Vec::new();
+        let capability = ptx::Capability(self.config.settings.architecture.capability);
         for (image, bytes) in images.iter().zip(bytes) {
-            for source in ptx::load(&image.name, &bytes, crate::CAPABILITY).map_err(bad_container)? {
+            for source in ptx::load(&image.name, &bytes, capability).map_err(bad_container)? {
                 let module = source.parse().map_err(malformed)?;
                 if eager {
                     (0..module.functions.len())
@@ -143,9 +144,9 @@ impl Server<'_> {
             max_threads: kernel.declaration().max_threads,
             required_threads: kernel.declaration().required_threads,
             target: targets
-                .filter_map(|word| word.strip_prefix("sm_")?.parse().ok())
+                .filter_map(|word| word.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok())
                 .max()
-                .unwrap_or(crate::CAPABILITY.0),
+                .unwrap_or(self.config.settings.architecture.capability),
         };
         self.client.programs.kernels.insert(id, kernel);
         Ok(Reply::Kernel(info))

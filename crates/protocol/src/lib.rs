@@ -5,6 +5,7 @@
 //! [`Reply::Pending`] and is sent again, so one waiting thread holds up no other. Bulk data follows its
 //! message as raw bytes. Nothing here names a type of CUDA's or OpenCL's.
 
+mod architecture;
 mod channel;
 mod handshake;
 mod maps;
@@ -16,6 +17,7 @@ mod request;
 mod ring;
 mod settings;
 
+pub use architecture::Architecture;
 pub use channel::Channel;
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};

@@ -1,9 +1,10 @@
-//! What the user has asked of the device, for a client that compiles its own kernels.
+//! What the user has asked of the device.
 
 use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
+    pub architecture: crate::Architecture,
     /// Added to the options of every compilation.
     pub build_options: Vec<u8>,
     /// Whether kernels should describe their variables, and not be optimised.
@@ -19,6 +20,7 @@ pub struct Settings {
 impl Default for Settings {
     fn default() -> Settings {
         Settings {
+            architecture: crate::Architecture::DEFAULT,
             build_options: Vec::new(),
             debug: false,
             max_block_threads: 1024,

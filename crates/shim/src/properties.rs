@@ -1,4 +1,7 @@
-//! What the device says of itself: an A100, less the features that we lack, which read as 0.
+//! What the device says of itself: an A100 with the limits of the chosen architecture, less the features
+//! that we lack, which read as 0.
+
+use protocol::Architecture;
 
 pub const NAME: &str = "warpstep";
 pub const UUID: [u8; 16] = *b"warpstep-device0";
@@ -17,10 +20,10 @@ macro_rules! attributes {
     ($($number:literal $name:ident = $value:expr,)*) => {
         $(pub const $name: u32 = $value;)*
 
-        pub fn attribute(number: u32) -> Option<u32> {
+        pub fn attribute(number: u32, architecture: Architecture) -> Option<u32> {
             match number {
                 $($number => Some($name),)*
-                number => (1..=LAST_ATTRIBUTE).contains(&number).then_some(0),
+                number => varying_attribute(number, architecture),
             }
         }
     };
@@ -50,16 +53,12 @@ attributes! {
     36 MEMORY_CLOCK_KHZ = 1_215_000,
     37 MEMORY_BUS_BITS = 5120,
     38 L2_SIZE = 40 << 20,
-    39 THREADS_PER_MULTIPROCESSOR = 2048,
     40 COPY_ENGINES = 3,
     41 UNIFIED_ADDRESSING = 1,
     51 TEXTURE_PITCH_ALIGNMENT = 32,
-    75 MAJOR = 8,
-    76 MINOR = 0,
     78 STREAM_PRIORITIES = 1,
     79 CACHES_GLOBALS = 1,
     80 CACHES_LOCALS = 1,
-    81 SHARED_PER_MULTIPROCESSOR = 164 << 10,
     82 REGISTERS_PER_MULTIPROCESSOR = 65536,
     83 MANAGED_MEMORY = 1,
     87 SINGLE_TO_DOUBLE_RATIO = 2,
@@ -67,13 +66,26 @@ attributes! {
     90 PREEMPTION = 1,
     91 USES_REGISTERED_POINTERS = 1,
     95 COOPERATIVE_LAUNCH = 1,
-    97 SHARED_PER_BLOCK_OPT_IN = 163 << 10,
     99 REGISTERS_HOST_MEMORY = 1,
-    106 BLOCKS_PER_MULTIPROCESSOR = 32,
-    111 RESERVED_SHARED_PER_BLOCK = 1 << 10,
     115 MEMORY_POOLS = 1,
     126 SYNC_DOMAINS = 1,
     131 NUMA_ID = u32::MAX,
+}
+
+fn varying_attribute(number: u32, architecture: Architecture) -> Option<u32> {
+    Some(match number {
+        39 => architecture.processor_threads,
+        75 => architecture.capability / 10,
+        76 => architecture.capability % 10,
+        81 => architecture.processor_shared_bytes,
+        97 => architecture.block_shared_bytes(),
+        106 => architecture.processor_blocks,
+        111 => architecture.reserved_shared_bytes,
+        // Cluster launches, and tensor maps.
+        120 | 127 => architecture.has_clusters().into(),
+        1..=LAST_ATTRIBUTE => 0,
+        _ => return None,
+    })
 }
 
 enum Fields {
@@ -104,12 +116,12 @@ const LAYOUT: &[Fields] = &[
 ];
 
 /// The bytes of a `cudaDeviceProp`.
-pub fn structure(memory: u64, is_cuda_12: bool) -> Vec<u8> {
+pub fn structure(architecture: Architecture, memory: u64, is_cuda_12: bool) -> Vec<u8> {
     fn push<const N: usize>(bytes: &mut Vec<u8>, field: [u8; N]) {
         bytes.resize(bytes.len().next_multiple_of(N), 0);
         bytes.extend(field);
     }
-    let value = |&number: &u32| attribute(number).unwrap_or(0);
+    let value = |&number: &u32| attribute(number, architecture).unwrap_or(0);
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
     bytes.extend(UUID);

@@ -13,7 +13,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use protocol::{Channel, ContextId, Message, Refusal, Reply, Request, Response};
 
 use crate::api::{Callbacks, Context, Event, Linker, Pools, Registry, Stream};
-use crate::call::THREAD;
+use crate::call::{THREAD, expect_reply};
 use crate::errors::{Error, Result};
 use crate::ffi::Handle;
 use crate::lifetime;
@@ -27,6 +27,7 @@ pub struct State {
     pub registry: Registry,
     handles: u64,
     link: Option<Link>,
+    architecture: Option<protocol::Architecture>,
     pub is_initialized: bool,
     pub contexts: BTreeMap<Handle, Context>,
     pub primary_users: u32,
@@ -121,6 +122,15 @@ impl State {
 
     pub fn reports_errors(&mut self) -> bool {
         self.link().greeting.report_errors
+    }
+
+    /// What the device presents itself as.
+    pub fn architecture(&mut self) -> protocol::Architecture {
+        if let Some(known) = self.architecture {
+            return known;
+        }
+        let settings = expect_reply!(self.request(PRIMARY, Request::Settings), Ok(Reply::Settings(it)) => it);
+        *self.architecture.insert(settings.architecture)
     }
 
     pub fn channel(&mut self) -> &mut Channel {

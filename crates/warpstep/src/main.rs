@@ -3,6 +3,7 @@
 mod call_log;
 mod check_options;
 mod dap;
+mod device_options;
 mod doctor;
 mod failure;
 mod inspect;
@@ -31,7 +32,7 @@ enum Command {
     #[command(disable_help_flag = true, override_help = prompt::USAGE)]
     Debug(prompt::DebugArgs),
     /// Serve an editor as its debugger, through the Debug Adapter Protocol
-    Dap,
+    Dap(device_options::ArchOption),
     /// List the kernels and other device code in a file
     Inspect(inspect::InspectArgs),
     /// Say which toolchains are installed, and how to get the others
@@ -55,7 +56,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Check(args) => run::check(*args),
         Command::Debug(args) => prompt::debug(args),
-        Command::Dap => dap::serve(),
+        Command::Dap(arch) => dap::serve(arch),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
     };

@@ -27,17 +27,6 @@ pub struct OpenClOptions {
 impl OpenClOptions {
     pub const NAMES: [&str; 4] = ["build-options", "max-wgsize", "local-mem-size", "global-mem-size"];
 
-    /// For a command line that clap doesn't read.
-    pub fn parse(words: Vec<OsString>) -> anyhow::Result<OpenClOptions> {
-        use clap::{Args, FromArgMatches};
-        let command = OpenClOptions::augment_args(clap::Command::new("warpstep").no_binary_name(true));
-        let matches = command.try_get_matches_from(words).map_err(|error| {
-            let text = error.to_string();
-            anyhow::anyhow!("{}", text.lines().next().unwrap_or_default().trim_start_matches("error: "))
-        })?;
-        Ok(OpenClOptions::from_arg_matches(&matches)?)
-    }
-
     /// The words that give another command the same device.
     pub fn words(&self) -> Vec<OsString> {
         let numbers =

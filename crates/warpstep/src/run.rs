@@ -12,8 +12,8 @@ use engine::{Checks, Grid, Memory, Mode, Outcome, Workers};
 
 use crate::call_log::{CallLog, ProcessLog};
 use crate::check_options::CheckOptions;
+use crate::device_options::DeviceOptions;
 use crate::launcher::{Client, Ending, Session, signals};
-use crate::opencl_options::OpenClOptions;
 use crate::report::{Loaded, Plan, Progress, Report, ReportOptions, Shape, Style, say};
 use crate::{failure, isa};
 
@@ -41,7 +41,7 @@ pub struct RunArgs {
     #[arg(long, short, help_heading = "OpenCL")]
     quick: bool,
     #[command(flatten)]
-    opencl: OpenClOptions,
+    device: DeviceOptions,
     #[arg(skip)]
     leak_check: bool,
 }
@@ -99,7 +99,7 @@ pub fn check(mut args: CheckArgs) -> Result<u8> {
     let checks = Checks { coverage: args.reports.wants_coverage(), ..narrowed };
     let style = Style::Full {
         command: args.run.command.clone(),
-        options: [args.run.opencl.words(), args.checks.words()].concat(),
+        options: [args.run.device.words(), args.checks.words()].concat(),
         is_narrowed: narrowed != args.checks.checks(),
     };
     let report = Arc::new(Report::new(style, args.reports.open()?));
@@ -128,7 +128,7 @@ fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -
 fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<Ending> {
     let engine = engine::Options { mode, isa: isa::chosen()?, checks };
     let log = args.log.as_deref().map(CallLog::create).transpose()?;
-    let settings = protocol::Settings { ends_only: args.quick, ..args.opencl.settings() };
+    let settings = protocol::Settings { ends_only: args.quick, ..args.device.settings() };
     let config = device::Config { engine, log_calls: log.is_some(), leak_check: args.leak_check, settings };
     let jobs = args.jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
 

@@ -1,6 +1,7 @@
 //! The end-to-end tests, as one binary so that they link once.
 
 mod api;
+mod architectures;
 mod cases;
 mod dap;
 mod debug;

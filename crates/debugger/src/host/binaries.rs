@@ -69,9 +69,11 @@ impl Binary {
 
     pub fn device_code(&self) -> Vec<&DebugInfo> {
         let load = || {
-            let sources = ptx::load("", &self.bytes, device::CAPABILITY).unwrap_or_default();
-            sources
+            // The host has the same stand-ins for every architecture's code, so any unit's PTX will do.
+            let units = ptx::units("", &self.bytes, device::CAPABILITY).unwrap_or_default();
+            units
                 .into_iter()
+                .filter_map(|unit| Some(ptx::Source { name: unit.name, text: unit.text? }))
                 .filter_map(|source| Some(DebugInfo::new(Arc::new(source.parse().ok()?))))
                 .collect()
         };

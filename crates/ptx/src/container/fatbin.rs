@@ -24,6 +24,8 @@ const KIND_PTX: usize = 1;
 const KIND_CUBIN: usize = 2;
 const FLAG_LZ4: usize = 0x2000;
 const FLAG_ZSTD: usize = 0x8000;
+/// Marks code for a target such as `sm_90a`.
+const FLAG_SPECIFIC: usize = 0x10_0000;
 
 pub(super) fn is_fatbin(bytes: &[u8]) -> bool {
     !bytes.is_empty() && MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())])
@@ -114,7 +116,7 @@ impl Search {
     fn best<'e, 'a>(&self, entries: &'e [Entry<'a>], kind: usize) -> Option<&'e Entry<'a>> {
         let of_kind = entries.iter().filter(|entry| entry.kind == kind);
         let runnable = of_kind.clone().filter(|entry| entry.capability <= self.device);
-        let newest = runnable.min_by_key(|entry| Reverse(entry.capability));
+        let newest = runnable.min_by_key(|entry| Reverse((entry.capability, entry.flags & FLAG_SPECIFIC)));
         newest.or_else(|| of_kind.min_by_key(|entry| entry.capability))
     }
 

@@ -62,12 +62,28 @@ pub enum LoadProblem {
     )]
     MachineCodeOnly,
     #[error(
-        "its PTX needs compute capability {oldest} or newer, and the device has {device}; \
-         rebuild with `-arch=sm_{0}`, or add `-gencode arch=compute_{0},code=compute_{0}`", .device.0
+        "its PTX needs compute capability {oldest} or newer, and the device has {device}; {}",
+        remedy(*.oldest, *.device)
     )]
     TooNew { oldest: Capability, device: Capability },
     #[error("its device code is larger than the limit of 1 GiB; build fewer kernels into one file")]
     TooLarge,
+}
+
+fn remedy(oldest: Capability, device: Capability) -> String {
+    let rebuild = |Capability(number)| {
+        format!(
+            "rebuild with `-arch=sm_{number}`, or add `-gencode arch=compute_{number},code=compute_{number}`"
+        )
+    };
+    match oldest.0 {
+        // There is no `--arch` for some capabilities, so this is the next that has one.
+        needed @ ..=90 => {
+            let offered = [75, 80, 86, 87, 89].into_iter().find(|&it| it >= needed).unwrap_or(90);
+            format!("give warpstep `--arch sm_{offered}`, or {}", rebuild(device))
+        }
+        _ => format!("warpstep's `--arch` goes up to sm_90a, so {}", rebuild(device)),
+    }
 }
 
 /// The device code of one translation unit.

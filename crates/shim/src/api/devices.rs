@@ -15,10 +15,6 @@ pub fn device(call: Call, ordinal: i32) -> Result<Locked> {
     if ordinal == 0 { Ok(state) } else { Err(Error::InvalidDevice) }
 }
 
-fn attribute(number: u32) -> Result<i32> {
-    properties::attribute(number).map(u32::cast_signed).ok_or(Error::InvalidValue)
-}
-
 api! {
     fn cudaGetDeviceCount | cuDeviceGetCount(call, count: Out<i32>) {
         call.state().and_then(|_| count.set(1))
@@ -59,22 +55,24 @@ api! {
         if loader::has_old_runtime() {
             return call.unsupported(" of a toolkit before CUDA 12");
         }
-        device(call, ordinal)?;
-        result.0.set_bytes(&properties::structure(protocol::MEMORY_CAPACITY, false))
+        let architecture = device(call, ordinal)?.architecture();
+        result.0.set_bytes(&properties::structure(architecture, protocol::MEMORY_CAPACITY, false))
     }
 
     /// CUDA 12's name for it.
     fn cudaGetDeviceProperties_v2(call, result: Buffer, ordinal: i32) {
-        device(call, ordinal)?;
-        result.0.set_bytes(&properties::structure(protocol::MEMORY_CAPACITY, true))
+        let architecture = device(call, ordinal)?.architecture();
+        result.0.set_bytes(&properties::structure(architecture, protocol::MEMORY_CAPACITY, true))
     }
 
     fn cudaDeviceGetAttribute | cuDeviceGetAttribute(call, value: Out<i32>, number: u32, ordinal: i32) {
-        device(call, ordinal).and_then(|_| value.set(attribute(number)?))
+        let found = properties::attribute(number, device(call, ordinal)?.architecture());
+        value.set(found.ok_or(Error::InvalidValue)?.cast_signed())
     }
 
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, ordinal: i32) {
-        device(call, ordinal).and_then(|_| major.set(properties::MAJOR).and(minor.set(properties::MINOR)))
+        let capability = device(call, ordinal)?.architecture().capability;
+        major.set(capability / 10).and(minor.set(capability % 10))
     }
 
     fn cuDeviceGetName(call, name: Buffer, capacity: i32, ordinal: i32) {

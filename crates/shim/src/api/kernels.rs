@@ -37,7 +37,7 @@ impl ReadyKernel {
             3 => self.info.local as i32,
             4 => REGISTERS_PER_THREAD as i32,
             5 => self.info.target as i32,
-            6 => (MAJOR * 10 + MINOR) as i32,
+            6 => self.architecture.capability as i32,
             MAX_DYNAMIC_SHARED => self.max_dynamic_shared as i32,
             CARVEOUT => self.carveout,
             _ => 0,
@@ -49,10 +49,12 @@ impl ReadyKernel {
         if threads == 0 || threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared.into() {
             return 0;
         }
-        let shared = dynamic_shared + u64::from(self.info.static_shared + RESERVED_SHARED_PER_BLOCK);
-        let by_shared = u64::from(SHARED_PER_MULTIPROCESSOR) / shared.next_multiple_of(SHARED_GRANULE);
-        let by_threads = THREADS_PER_MULTIPROCESSOR / threads.next_multiple_of(WARP_SIZE);
-        by_threads.min(by_shared as u32).min(BLOCKS_PER_MULTIPROCESSOR)
+        let limits = self.architecture;
+        let shared = dynamic_shared + u64::from(self.info.static_shared + limits.reserved_shared_bytes);
+        let by_shared =
+            u64::from(limits.processor_shared_bytes) / shared.max(1).next_multiple_of(SHARED_GRANULE);
+        let by_threads = limits.processor_threads / threads.next_multiple_of(WARP_SIZE);
+        by_threads.min(by_shared as u32).min(limits.processor_blocks)
     }
 }
 
@@ -70,7 +72,7 @@ fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Resu
         return call.unsupported(&format!(" of attribute {number}"));
     }
     with_kernel(call, function, |kernel| {
-        let room = SHARED_PER_BLOCK_OPT_IN.saturating_sub(kernel.info.static_shared) as i32;
+        let room = kernel.architecture.block_shared_bytes().saturating_sub(kernel.info.static_shared) as i32;
         match number {
             MAX_DYNAMIC_SHARED if (0..=room).contains(&value) => kernel.max_dynamic_shared = value as u32,
             CARVEOUT if (-1..=100).contains(&value) => kernel.carveout = value,
@@ -176,9 +178,10 @@ api! {
     ) {
         with_kernel(call, function, |kernel| {
             require(blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0) >= blocks as u32)?;
+            let limits = kernel.architecture;
             let share =
-                u64::from(SHARED_PER_MULTIPROCESSOR / blocks as u32) / SHARED_GRANULE * SHARED_GRANULE;
-            let fixed = u64::from(kernel.info.static_shared + RESERVED_SHARED_PER_BLOCK);
+                u64::from(limits.processor_shared_bytes / blocks as u32) / SHARED_GRANULE * SHARED_GRANULE;
+            let fixed = u64::from(kernel.info.static_shared + limits.reserved_shared_bytes);
             bytes.set((share - fixed).min(kernel.max_dynamic_shared.into()))
         })
     }

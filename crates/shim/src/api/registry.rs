@@ -52,6 +52,7 @@ pub struct ReadyKernel {
     pub info: KernelInfo,
     pub max_dynamic_shared: u32,
     pub carveout: i32,
+    pub architecture: protocol::Architecture,
 }
 
 impl Registry {
@@ -189,9 +190,10 @@ impl State {
                 Err(refusal) => return Err(self.refuse_code(library, refusal)),
             };
             let max_dynamic_shared = SHARED_PER_BLOCK.saturating_sub(info.static_shared);
+            let architecture = self.architecture();
             self.context(context)?
                 .kernels
-                .insert(handle, ReadyKernel { id, info, max_dynamic_shared, carveout: -1 });
+                .insert(handle, ReadyKernel { id, info, max_dynamic_shared, carveout: -1, architecture });
         }
         self.context(context)?.kernels.get_mut(&handle).ok_or(Error::InvalidHandle)
     }

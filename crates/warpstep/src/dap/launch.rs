@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use debugger::LaunchStop;
 use serde_json::{Value, json};
 
 use super::Adapter;
+use crate::device_options::ArchOption;
 
 /// An editor adds fields of its own.
 #[derive(serde::Deserialize)]
@@ -23,6 +24,7 @@ pub struct Configuration {
     #[serde(default)]
     stop_on_entry: bool,
     host_debugger: Option<String>,
+    arch: Option<String>,
     /// For the prompt, before the program starts.
     #[serde(default)]
     commands: Vec<String>,
@@ -58,6 +60,9 @@ impl Adapter {
         }
         if let Some(name) = &configuration.host_debugger {
             self.debugger().set_host_debugger(name.parse()?);
+        }
+        if let Some(name) = &configuration.arch {
+            self.prompt.set_arch(ArchOption::parse(name).map_err(|why| anyhow!("arch {name:?}: {why}."))?);
         }
         self.prompt.load(&configuration.program, configuration.args.into_iter().map(Into::into).collect())?;
         if configuration.stop_on_entry {

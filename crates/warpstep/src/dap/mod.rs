@@ -50,7 +50,7 @@ enum State {
     Ended,
 }
 
-pub fn serve() -> Result<u8> {
+pub fn serve(arch: crate::device_options::ArchOption) -> Result<u8> {
     if std::io::stdin().is_terminal() {
         bail!("`warpstep dap` is for an editor to start; for a prompt, use `warpstep debug`");
     }
@@ -70,6 +70,7 @@ pub fn serve() -> Result<u8> {
         handles: Default::default(),
         finding: None,
     };
+    adapter.prompt.set_arch(arch);
     let ((sender, queue), doorbell) = (mpsc::channel(), adapter.debugger().doorbell());
     std::thread::spawn(move || {
         let mut is_last = false;

@@ -10,7 +10,7 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use ptx::{LoadError, LoadProblem, Source};
+use ptx::{Capability, LoadError, LoadProblem, Source};
 
 use crate::report::say;
 use inventory::{Inventory, ModuleEntry};
@@ -28,6 +28,8 @@ pub struct InspectArgs {
     /// Only the Nth module, counted from 1
     #[arg(long, value_name = "N")]
     module: Option<NonZeroUsize>,
+    #[command(flatten)]
+    arch: crate::device_options::ArchOption,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -38,7 +40,7 @@ enum Format {
 pub fn inspect(args: InspectArgs) -> Result<u8> {
     let name = args.file.to_string_lossy();
     let bytes = read(&args.file).with_context(|| format!("cannot read `{name}`"))?;
-    let (sources, mut warnings) = sources(&name, &bytes)?;
+    let (sources, mut warnings) = sources(&name, &bytes, args.arch.capability())?;
     let count = sources.len();
     let mut chosen: Vec<(usize, Source)> = (1..).zip(sources).collect();
     if let Some(wanted) = args.module {
@@ -86,9 +88,9 @@ fn read(path: &Path) -> Result<Box<dyn Deref<Target = [u8]>>> {
 }
 
 /// Every module, even one that is too new to run, and a warning for each kind of unit that won't run.
-fn sources(name: &str, bytes: &[u8]) -> Result<(Vec<Source>, Vec<String>), LoadError> {
+fn sources(name: &str, bytes: &[u8], device: Capability) -> Result<(Vec<Source>, Vec<String>), LoadError> {
     let (mut sources, mut problems) = (Vec::new(), Vec::<LoadError>::new());
-    for unit in ptx::units(name, bytes, device::CAPABILITY)? {
+    for unit in ptx::units(name, bytes, device)? {
         problems.extend(unit.problem.map(|problem| LoadError { name: unit.name.clone(), problem }));
         sources.extend(unit.text.map(|text| Source { name: unit.name, text }));
     }

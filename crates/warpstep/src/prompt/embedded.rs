@@ -64,6 +64,11 @@ impl Embedded {
         &mut self.0.debugger
     }
 
+    /// Call this before [`Embedded::load`].
+    pub fn set_arch(&mut self, arch: crate::device_options::ArchOption) {
+        self.0.device.arch = arch;
+    }
+
     pub fn load(&mut self, program: &Path, arguments: Vec<OsString>) -> Result<()> {
         self.0.arguments = super::Arguments::Words(arguments);
         self.0.load(program)

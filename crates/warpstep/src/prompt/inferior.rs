@@ -14,8 +14,8 @@ use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::console::complain;
 use super::{interrupt, plain};
+use crate::device_options::DeviceOptions;
 use crate::launcher::{Ending, Program, Session};
-use crate::opencl_options::OpenClOptions;
 
 pub enum Arguments {
     /// From `--args`, passed on as they are.
@@ -47,12 +47,12 @@ pub fn find(name: &Path) -> Result<PathBuf> {
 
 /// The device code in the program's own file. A script has none, and nor has a program whose kernels
 /// are all in libraries; their breakpoints stay pending until it runs.
-pub fn modules(path: &Path) -> Vec<ptx::Module> {
+pub fn modules(path: &Path, capability: ptx::Capability) -> Vec<ptx::Module> {
     let read = || -> Result<Vec<ptx::Module>> {
         let mut bytes = Vec::new();
         std::io::Read::read_to_end(&mut File::open(path)?, &mut bytes)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
-        match ptx::load(&name, &bytes, device::CAPABILITY) {
+        match ptx::load(&name, &bytes, capability) {
             Err(error) if matches!(error.problem, LoadProblem::Unrecognized | LoadProblem::NoDeviceCode) => {
                 Ok(Vec::new())
             }
@@ -80,7 +80,7 @@ impl Process {
     pub fn start(
         path: &Path,
         arguments: &Arguments,
-        opencl: &OpenClOptions,
+        options: &DeviceOptions,
         checks: engine::Checks,
         link: Link,
     ) -> Result<Process> {
@@ -93,7 +93,7 @@ impl Process {
         interrupt::shield(&mut command);
         link.prepare(&mut command);
         let engine = engine::Options { mode: engine::Mode::Debug, isa: crate::isa::chosen()?, checks };
-        let settings = protocol::Settings { debug: true, ..opencl.settings() };
+        let settings = protocol::Settings { debug: true, ..options.settings() };
         let (config, devices) =
             (device::Config { engine, log_calls: false, leak_check: false, settings }, link.clone());
         let clients = Arc::<Mutex<Vec<_>>>::default();

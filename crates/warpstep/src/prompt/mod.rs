@@ -55,7 +55,7 @@ struct Prompt {
     settings: Settings,
     program: Option<PathBuf>,
     arguments: Arguments,
-    opencl: crate::opencl_options::OpenClOptions,
+    device: crate::device_options::DeviceOptions,
     checks: engine::Checks,
     process: Option<Process>,
     /// Whether the process is stopped in host code.
@@ -129,7 +129,7 @@ impl Prompt {
             settings: Settings::default(),
             program: None,
             arguments: Arguments::Words(options.arguments.clone()),
-            opencl: crate::opencl_options::OpenClOptions::parse(options.opencl.clone())?,
+            device: crate::device_options::DeviceOptions::parse(options.device.clone())?,
             checks: options.checks.checks(),
             process: None,
             is_paused: false,

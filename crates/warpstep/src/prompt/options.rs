@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use debugger::HostDebugger;
 
-use crate::opencl_options::OpenClOptions;
+use crate::device_options::DeviceOptions;
 
 pub const USAGE: &str = "\
 Debug a program's kernels and host code, with GDB's and cuda-gdb's commands
@@ -24,7 +24,7 @@ Options:
   -nx, -nw      Accepted for GDB's sake: there is no init file and no window
   --host-debugger gdb|lldb|none
                 What debugs host code; by default GDB, or else LLDB
-  --strict, --check-nan, --seed N
+  --arch sm_NN, --strict, --check-nan, --seed N
                 As for `warpstep check`
   -h, --help    Print help
 
@@ -41,8 +41,8 @@ pub struct Options {
     pub actions: Vec<Action>,
     pub program: Option<PathBuf>,
     pub arguments: Vec<OsString>,
-    /// For [`OpenClOptions::parse`].
-    pub opencl: Vec<OsString>,
+    /// For [`DeviceOptions::parse`].
+    pub device: Vec<OsString>,
     pub checks: crate::check_options::CheckOptions,
 }
 
@@ -86,8 +86,8 @@ impl Options {
                     )?;
                     options.arguments.extend(&mut words);
                 }
-                _ if OpenClOptions::NAMES.contains(&name) => {
-                    options.opencl.extend([format!("--{name}").into(), value()?])
+                _ if DeviceOptions::has(name) => {
+                    options.device.extend([format!("--{name}").into(), value()?])
                 }
                 _ => bail!("`{text}` is not an option of `warpstep debug`; see `warpstep debug --help`"),
             }

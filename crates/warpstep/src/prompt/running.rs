@@ -37,7 +37,8 @@ impl Prompt {
         self.program = Some(path.clone());
         self.listing = Default::default();
         self.debugger.set_host_program(&path);
-        self.debugger.set_executable(move || inferior::modules(&path));
+        let capability = self.device.arch.capability();
+        self.debugger.set_executable(move || inferior::modules(&path, capability));
         Ok(())
     }
 
@@ -72,7 +73,7 @@ impl Prompt {
             show!("Starting program: {} {}", path.display(), self.arguments);
         }
         let started =
-            Process::start(&path, &self.arguments, &self.opencl, self.checks, self.debugger.start());
+            Process::start(&path, &self.arguments, &self.device, self.checks, self.debugger.start());
         self.process = Some(started.inspect_err(|_| self.debugger.abandon())?);
         self.go(Motion::Continue).map(drop)
     }

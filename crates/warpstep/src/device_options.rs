@@ -1,0 +1,76 @@
+//! The options that shape the device, which `run`, `check` and `debug` share.
+
+use std::ffi::OsString;
+
+use protocol::{Architecture, Settings};
+
+use crate::opencl_options::OpenClOptions;
+
+#[derive(clap::Args, Default, Clone)]
+pub struct DeviceOptions {
+    #[command(flatten)]
+    pub arch: ArchOption,
+    #[command(flatten)]
+    opencl: OpenClOptions,
+}
+
+#[derive(clap::Args, Default, Clone, Copy)]
+pub struct ArchOption {
+    /// The device's compute capability, from sm_70 to sm_90a [default: sm_80]
+    #[arg(long, value_name = "sm_NN", value_parser = parse_architecture, help_heading = None)]
+    arch: Option<Architecture>,
+}
+
+/// A device of compute capability 9.0 has the features of `sm_90a` too, so both name it.
+fn parse_architecture(text: &str) -> Result<Architecture, String> {
+    let name = |architecture: &Architecture| format!("sm_{}", architecture.capability);
+    let text = if text == "sm_90a" { "sm_90" } else { text };
+    let found = Architecture::ALL.into_iter().find(|architecture| name(architecture) == text);
+    found.ok_or_else(|| format!("give {} or sm_90a", Architecture::ALL.each_ref().map(name).join(", ")))
+}
+
+impl ArchOption {
+    pub fn parse(text: &str) -> Result<ArchOption, String> {
+        parse_architecture(text).map(|architecture| ArchOption { arch: Some(architecture) })
+    }
+
+    fn architecture(self) -> Architecture {
+        self.arch.unwrap_or(Architecture::DEFAULT)
+    }
+
+    pub fn capability(self) -> ptx::Capability {
+        ptx::Capability(self.architecture().capability)
+    }
+}
+
+impl DeviceOptions {
+    /// Whether this is the name of one of the options. Each takes a value.
+    pub fn has(name: &str) -> bool {
+        name == "arch" || OpenClOptions::NAMES.contains(&name)
+    }
+
+    /// For a command line that clap doesn't read.
+    pub fn parse(words: Vec<OsString>) -> anyhow::Result<DeviceOptions> {
+        use clap::{Args, FromArgMatches};
+        let command = DeviceOptions::augment_args(clap::Command::new("warpstep").no_binary_name(true));
+        let matches = command.try_get_matches_from(words).map_err(|error| {
+            let text = error.to_string();
+            anyhow::anyhow!("{}", text.lines().next().unwrap_or_default().trim_start_matches("error: "))
+        })?;
+        Ok(DeviceOptions::from_arg_matches(&matches)?)
+    }
+
+    /// The words that give another command the same device.
+    pub fn words(&self) -> Vec<OsString> {
+        let mut words = Vec::new();
+        if let Some(architecture) = self.arch.arch {
+            words.extend(["--arch".into(), format!("sm_{}", architecture.capability).into()]);
+        }
+        words.extend(self.opencl.words());
+        words
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { architecture: self.arch.architecture(), ..self.opencl.settings() }
+    }
+}
