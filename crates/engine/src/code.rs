@@ -24,8 +24,16 @@ pub struct Step {
     pub in_count: u8,
     /// Where a jump or branch goes. For a switch, call or service, `targets[0]` is an index into
     /// `Code::switches` or `Code::calls`.
-    /// A barrier has its number and count here, or `VARIES`.
+    /// A barrier has its number and count here, or `VARIES`, and an access has its window.
     pub targets: [Pc; 2],
+}
+
+impl Step {
+    /// The index of a load's, store's or atomic's window.
+    #[inline(always)]
+    pub fn window(&self) -> usize {
+        self.targets[0] as usize
+    }
 }
 
 pub const VARIES: u32 = u32::MAX;
@@ -94,6 +102,8 @@ pub struct Code {
     pub by_address: FxHashMap<Address, u32>,
     pub switches: Vec<Vec<Pc>>,
     pub calls: Vec<CallRows>,
+    /// How many steps are loads, stores or atomics.
+    pub accesses: u32,
     largest_frame: u32,
 }
 
@@ -107,12 +117,35 @@ impl Code {
             by_address: FxHashMap::default(),
             switches: Vec::new(),
             calls: Vec::new(),
+            accesses: 0,
             largest_frame: 0,
         }
     }
 
+    pub fn function_index(&self, pc: Pc) -> usize {
+        self.sites[pc as usize].0 as usize
+    }
+
     pub fn function_at(&self, pc: Pc) -> &FunctionCode {
-        &self.functions[self.sites[pc as usize].0 as usize]
+        &self.functions[self.function_index(pc)]
+    }
+
+    /// The rows that a step reads, apart from those that it reaches by an address.
+    #[cfg(target_arch = "x86_64")]
+    pub fn operands<'c>(&'c self, step: &'c Step) -> impl Iterator<Item = RowId> {
+        let more = self.call_rows(step).map_or(&[][..], |call| &call.arguments);
+        step.rows.ins[..step.in_count.into()].iter().chain(more).copied()
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn results<'c>(&'c self, step: &'c Step) -> impl Iterator<Item = RowId> {
+        let more = self.call_rows(step).map_or(&[][..], |call| &call.results);
+        step.rows.outs[..step.out_count.into()].iter().chain(more).copied()
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    fn call_rows(&self, step: &Step) -> Option<&CallRows> {
+        has_call_rows(step.kind).then(|| &self.calls[step.targets[0] as usize])
     }
 
     pub fn point(&self, pc: Pc) -> CodePoint {
@@ -207,7 +240,7 @@ impl Code {
             targets: [0; 2],
         };
         let (outs, ins) = match op.kind {
-            Kind::Call(_) | Kind::CallIndirect | Kind::Service(_) => {
+            kind if has_call_rows(kind) => {
                 let (address, arguments) = ins.split_at(if op.kind == Kind::CallIndirect { 2 } else { 0 });
                 step.targets[0] = self.calls.len() as u32;
                 self.calls.push(CallRows { arguments: arguments.to_vec(), results: outs.to_vec() });
@@ -224,6 +257,10 @@ impl Code {
                 step.targets[..targets.len()].copy_from_slice(targets)
             }
             Kind::Special(crate::ir::Special::Block(axis)) => step.targets[0] = axis.into(),
+            Kind::Load(_) | Kind::Store(_) | Kind::Atomic(..) => {
+                step.targets[0] = self.accesses;
+                self.accesses += 1;
+            }
             Kind::Switch => {
                 step.targets[0] = self.switches.len() as u32;
                 self.switches.push(targets.to_vec());
@@ -233,6 +270,10 @@ impl Code {
         self.steps.push(step);
         self.sites.push((self.functions.len() as u32, op.statement));
     }
+}
+
+fn has_call_rows(kind: Kind) -> bool {
+    matches!(kind, Kind::Call(_) | Kind::CallIndirect | Kind::Service(_))
 }
 
 /// How many of each block's operations become steps. Lanes reconverge only at jumps, so a jump to

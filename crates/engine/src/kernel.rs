@@ -7,7 +7,7 @@ use crate::code::Code;
 use crate::ir::{BarrierOp, Collective, Function, Kind, Storage};
 use crate::lower::{self, Tables};
 use crate::program::Item;
-use crate::{Isa, LinkError, Mode, Options, Program, Space, passes};
+use crate::{Isa, LinkError, Mode, Native, Options, Program, Space, passes};
 
 /// An instruction: `program.modules()[module].body(function).statements[statement]`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,6 +29,9 @@ pub struct Kernel {
     parameters: Vec<Parameter>,
     pub(crate) code: Code,
     pub(crate) tables: Tables,
+    /// `None` if only the interpreter may run it.
+    #[cfg(target_arch = "x86_64")]
+    pub(crate) compiled: Option<crate::native::Compiled>,
     /// Whether the order in which blocks reach their atomics could change a result.
     pub(crate) order_matters: bool,
     pub(crate) traits: Traits,
@@ -108,6 +111,8 @@ impl Kernel {
         let counted = if program.options.checks.coverage { code.steps.len() } else { 0 };
         let counts = (0..counted).map(|_| Default::default()).collect();
         Ok(Kernel {
+            #[cfg(target_arch = "x86_64")]
+            compiled: crate::native::Compiled::new(&code, &program.options),
             traits,
             written_arguments,
             counts,
@@ -119,6 +124,15 @@ impl Kernel {
             tables,
             order_matters,
         })
+    }
+
+    /// Whether its hot parts become machine code.
+    #[inline(always)]
+    pub(crate) fn is_compiled(&self) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        return self.compiled.is_some();
+        #[cfg(not(target_arch = "x86_64"))]
+        false
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -195,7 +209,7 @@ pub struct Unsupported {
 pub fn unsupported(module: &Arc<ptx::Module>) -> Result<Vec<Unsupported>, LinkError> {
     let program = Program::resolve(
         vec![module.clone()],
-        Options { mode: Mode::Run, isa: Isa::Portable, checks: crate::Checks::NONE },
+        Options { mode: Mode::Run, isa: Isa::Portable, native: Native::Never, checks: crate::Checks::NONE },
     )?;
     let mut found = Vec::new();
     for index in (0..module.functions.len()).filter(|&index| module.functions[index].is_defined) {

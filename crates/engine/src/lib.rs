@@ -16,6 +16,8 @@ mod ir;
 mod kernel;
 mod lower;
 mod memory;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod operation;
 mod passes;
 mod program;
@@ -36,5 +38,5 @@ pub use memory::{
     Address, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem, Restriction, Rule, SharedPages,
     Space,
 };
-pub use program::{LinkError, Mode, Options, Program};
+pub use program::{LinkError, Mode, Native, Options, Program};
 pub use simd::Isa;

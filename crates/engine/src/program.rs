@@ -21,8 +21,17 @@ pub enum Mode {
     Debug,
 }
 
+/// When steps are compiled to machine code, where the processor allows that. Results are the same.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Native {
+    Never,
+    WhenHot,
+    Always,
+}
+
 #[derive(Debug, Clone, Copy)]
 pub struct Options {
+    pub native: Native,
     pub mode: Mode,
     pub isa: Isa,
     pub checks: crate::Checks,

@@ -1,7 +1,7 @@
-//! The choice of the engine's vector instructions.
+//! The choice of the engine's vector instructions, and of when it compiles to machine code.
 
-use anyhow::{Context, Result};
-use engine::Isa;
+use anyhow::{Context, Result, bail};
+use engine::{Isa, Native};
 
 const VARIABLE: &str = "WARPSTEP_ISA";
 
@@ -17,4 +17,15 @@ pub fn chosen() -> Result<Isa> {
 
 pub fn available() -> String {
     Isa::available().into_iter().map(Isa::name).collect::<Vec<_>>().join(", ")
+}
+
+pub fn native() -> Result<Native> {
+    const VARIABLE: &str = "WARPSTEP_NATIVE";
+    let wanted = std::env::var_os(VARIABLE).unwrap_or_default();
+    Ok(match wanted.to_str() {
+        Some("" | "hot") => Native::WhenHot,
+        Some("never") => Native::Never,
+        Some("always") => Native::Always,
+        _ => bail!("{VARIABLE} is `{}`, but must be one of: never, hot, always", wanted.display()),
+    })
 }

@@ -126,7 +126,7 @@ fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -
 }
 
 fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<Ending> {
-    let engine = engine::Options { mode, isa: isa::chosen()?, checks };
+    let engine = engine::Options { mode, isa: isa::chosen()?, native: isa::native()?, checks };
     let log = args.log.as_deref().map(CallLog::create).transpose()?;
     let settings = protocol::Settings { ends_only: args.quick, ..args.device.settings() };
     let config = device::Config { engine, log_calls: log.is_some(), leak_check: args.leak_check, settings };

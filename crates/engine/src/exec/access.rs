@@ -35,7 +35,7 @@ impl<'a> Runner<'_, 'a> {
         transfer: Transfer,
         write: bool,
     ) -> Option<Linear<'a>> {
-        let window = self.cx.regions.windows.as_ref().and_then(|windows| windows.get(self.path.pc));
+        let window = self.cx.regions.windows.as_ref().and_then(|windows| windows.get(step));
         if let Some(window) = window.filter(|window| window.shared || !transfer.strong) {
             let shared = self.block.shared.as_mut_ptr();
             let rows = [self.row(step.rows.ins[0]), self.row(step.rows.ins[1])];
@@ -74,11 +74,22 @@ impl<'a> Runner<'_, 'a> {
         // stays valid while the memory is borrowed. The caller uses the result within this step.
         let linear =
             unsafe { Linear::new(crate::simd::Portable, region, &addresses, transfer.size, active) }?;
-        let unwatched = !write && self.is_read_unwatched(&linear);
-        let windows =
-            self.cx.regions.windows.get_or_insert_with(|| super::window::Windows::new(self.code.steps.len()));
-        windows.remember(self.path.pc, transfer, (&linear, self.path.lanes), &self.block.shared, unwatched);
+        let unwatched = !self.cx.launched.watch.checks.any() || !write && self.is_read_unwatched(&linear);
+        self.cx.regions.windows(self.code).remember(
+            step,
+            transfer,
+            (&linear, self.path.lanes),
+            &self.block.shared,
+            unwatched,
+        );
         Some(linear)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(super) fn may_be_local(&self, step: &Step) -> bool {
+        let words = self.row(step.rows.ins[1]).0.iter().zip(&self.warp.active.row.0);
+        words.fold(false, |any, (&high, &on)| any | Address::join(0, high & on).is_local())
     }
 
     /// The stack row, if all lanes access the same whole words of their own stacks.

@@ -37,107 +37,106 @@ impl Runner<'_, '_> {
 
     #[inline(always)]
     fn interpret<const WATCH: bool, S: Vectors>(&mut self, simd: S) -> Pause {
-        let steps = &self.code.steps[..];
-        // A warp that is all together goes from barrier to barrier with its path left where it is.
-        if !WATCH
-            && self.warp.interrupted.is_none()
-            && let [Path { lanes, pc, base, depth, wait: Wait::Nothing, .. }] = self.warp.paths[..]
-        {
-            (self.path.base, self.meeting) = (base, Pc::MAX);
-            self.warp.activate(lanes);
-            let pc = self.run_quickly::<WATCH, S>(simd, pc);
-            let path = &mut self.warp.paths[0];
-            path.pc = pc;
-            match steps[pc as usize].kind {
-                Kind::Barrier { .. } => {
-                    path.wait = Wait::Barrier;
-                    return Pause::Arrived;
-                }
-                Kind::Exit if depth == 0 => {
-                    self.warp.paths.clear();
-                    self.warp.live = LaneMask::NONE;
-                    return Pause::Exited;
-                }
-                _ => {}
-            }
-        }
-        simd.apart(
-            #[inline(always)]
-            || self.follow_paths::<WATCH, S>(simd),
-        )
-    }
-
-    #[inline(always)]
-    fn follow_paths<const WATCH: bool, S: Vectors>(&mut self, simd: S) -> Pause {
-        let steps = &self.code.steps[..];
         let mut resumed =
             self.warp.interrupted.take().and_then(|at| Some((self.warp.paths.pop()?, at.meeting)));
         while let Some(next) = if resumed.is_some() { resumed.take() } else { self.warp.take() } {
             (self.path, self.meeting) = next;
             self.warp.activate(self.path.lanes);
-            let mut pc = self.path.pc;
             loop {
-                if !WATCH || !self.warp.observe_computes {
-                    pc = self.run_quickly::<WATCH, S>(simd, pc);
-                }
-                let step = &steps[pc as usize];
-                self.path.pc = pc;
-                let observed = if WATCH { self.observe(simd, step) } else { Ok(()) };
-                let mut frame = self.warp.stack.frame(self.path.base);
-                let flow = match step.kind {
-                    _ if let Err(stopped) = observed => stopped,
-                    _ if let Some(routine) = step.routine.as_ref().filter(|_| WATCH) => {
-                        routine.run(frame.reborrow(), &step.rows, &self.warp.active);
-                        Flow::Next
-                    }
-                    Kind::Load(transfer) => simd.apart(
-                        #[inline(always)]
-                        || self.load(simd, step, transfer),
-                    ),
-                    Kind::Store(transfer) => simd.apart(
-                        #[inline(always)]
-                        || self.store(simd, step, transfer),
-                    ),
-                    Kind::Jump => self.go_to(step.targets[0]),
-                    Kind::Branch => {
-                        let taken = simd.true_lanes(frame.get(step.rows.ins[0])) & self.path.lanes;
-                        self.branch(taken, step.targets)
-                    }
-                    Kind::Special(special) => self.special(step, special),
-
-                    Kind::Barrier { .. } => self.park(Wait::Barrier),
-                    Kind::Call(callee) => simd.apart(
-                        #[inline(always)]
-                        || self.call(step, callee),
-                    ),
-                    Kind::Return => simd.apart(
-                        #[inline(always)]
-                        || self.return_to_caller(),
-                    ),
-                    Kind::Atomic(transfer, op) => simd.apart(
-                        #[inline(always)]
-                        || self.atomic(simd, step, transfer, op),
-                    ),
-                    Kind::Exit => self.exit(),
-                    Kind::Point
-                        if self.traps.get(pc as usize) != Some(&true)
-                            && self.block.trace.now.tick < self.block.trace.alarm =>
-                    {
-                        self.block.trace.now.tick += 1;
-                        self.path.excused = false;
-                        Flow::Next
-                    }
-                    _ => self.uncommon(step),
-                };
-                match flow {
-                    Flow::Next => pc += 1,
-                    Flow::Moved => pc = self.path.pc,
+                match self.advance::<WATCH, S>(simd) {
+                    Flow::Next => self.path.pc += 1,
+                    Flow::Moved => {}
                     Flow::Switch => break,
                     Flow::Pause(pause) => return pause,
                 }
             }
         }
         self.idle()
+    }
+
+    /// Runs the path up to and including its next step that needs a decision.
+    #[inline(always)]
+    fn advance<const WATCH: bool, S: Vectors>(&mut self, simd: S) -> Flow {
+        let is_quick = !WATCH || !self.warp.observe_computes;
+        #[cfg(target_arch = "x86_64")]
+        if is_quick {
+            match self.run_natively::<WATCH>(self.path.pc) {
+                Ok(pc) => self.path.pc = pc,
+                Err(flow) => return flow,
+            }
+        }
+        // A warp that is all together spends its life going from one of these to the next.
+        match self.code.steps[self.path.pc as usize].kind {
+            Kind::Barrier { .. } if !WATCH && self.warp.paths.is_empty() => {
+                self.warp.paths.push(Path { wait: Wait::Barrier, ..self.path });
+                Flow::Pause(Pause::Arrived)
+            }
+            Kind::Exit if !WATCH && self.warp.paths.is_empty() && self.path.depth == 0 => {
+                self.warp.live = LaneMask::NONE;
+                Flow::Pause(Pause::Exited)
+            }
+            _ => simd.apart(
+                #[inline(always)]
+                || {
+                    if is_quick {
+                        self.path.pc = self.run_quickly::<WATCH, S>(simd, self.path.pc);
+                    }
+                    self.execute::<WATCH, S>(simd, &self.code.steps[self.path.pc as usize])
+                },
+            ),
+        }
+    }
+
+    /// Runs the path's step, which may be a computation only if `WATCH`.
+    #[inline(always)]
+    pub(super) fn execute<const WATCH: bool, S: Vectors>(&mut self, simd: S, step: &Step) -> Flow {
+        let observed = if WATCH { self.observe(simd, step) } else { Ok(()) };
+        let mut frame = self.warp.stack.frame(self.path.base);
+        match step.kind {
+            _ if let Err(stopped) = observed => stopped,
+            _ if let Some(routine) = step.routine.as_ref().filter(|_| WATCH) => {
+                routine.run(frame.reborrow(), &step.rows, &self.warp.active);
+                Flow::Next
+            }
+            Kind::Load(transfer) => simd.apart(
+                #[inline(always)]
+                || self.load(simd, step, transfer),
+            ),
+            Kind::Store(transfer) => simd.apart(
+                #[inline(always)]
+                || self.store(simd, step, transfer),
+            ),
+            Kind::Jump => self.go_to(step.targets[0]),
+            Kind::Branch => {
+                let taken = simd.true_lanes(frame.get(step.rows.ins[0])) & self.path.lanes;
+                self.branch(taken, step.targets)
+            }
+            Kind::Special(special) => self.special(step, special),
+
+            Kind::Barrier { .. } => self.park(Wait::Barrier),
+            Kind::Call(callee) => simd.apart(
+                #[inline(always)]
+                || self.call(step, callee),
+            ),
+            Kind::Return => simd.apart(
+                #[inline(always)]
+                || self.return_to_caller(),
+            ),
+            Kind::Atomic(transfer, op) => simd.apart(
+                #[inline(always)]
+                || self.atomic(simd, step, transfer, op),
+            ),
+            Kind::Exit => self.exit(),
+            Kind::Point
+                if self.traps.get(self.path.pc as usize) != Some(&true)
+                    && self.block.trace.now.tick < self.block.trace.alarm =>
+            {
+                self.block.trace.now.tick += 1;
+                self.path.excused = false;
+                Flow::Next
+            }
+            _ => self.uncommon(step),
+        }
     }
 
     /// Runs the steps that need no decision: computations, accesses that hit their window, and
@@ -150,6 +149,7 @@ impl Runner<'_, '_> {
         let (trace, counts_branches) = (&self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
         let (whole, position) = (active.lanes == LaneMask::ALL, self.block.position);
         let position = [position.x, position.y, position.z, 0];
+        let compiles_loops = self.cx.launched.kernel.is_compiled();
         let windows = self.cx.regions.windows.as_ref().filter(|_| !trace.sees_reads && !trace.sees_writes);
         loop {
             let mut rest = steps[pc as usize..].iter();
@@ -162,7 +162,7 @@ impl Runner<'_, '_> {
             let target = match step.quick {
                 Quick::No => return pc,
                 Quick::Load | Quick::Store => {
-                    let window = windows.and_then(|windows| windows.get(pc));
+                    let window = windows.and_then(|windows| windows.get(step));
                     let Some(window) = window.filter(|window| !WATCH || window.unwatched) else { return pc };
                     let (host, rows) = (window.host(shared), &step.rows);
                     // SAFETY: the window is this step's, and was made from a region that `find_linear` vouched for.
@@ -196,7 +196,7 @@ impl Runner<'_, '_> {
                     _ => return pc,
                 },
             };
-            if target >= meeting || target <= pc && !warp.spin.repeats_quietly() {
+            if target >= meeting || target <= pc && (compiles_loops || !warp.spin.repeats_quietly()) {
                 return pc;
             }
             pc = target;

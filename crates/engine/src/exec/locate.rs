@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use super::window::Windows;
+use crate::code::Code;
 use crate::lower::SharedKey;
 use crate::memory::Region;
 use crate::memory::address::{LocalAddress, PARAM_BASE, SHARED_WINDOW, in_heap, shared_base};
@@ -34,12 +36,24 @@ pub(crate) enum Place {
 pub struct RegionCache {
     regions: [Region; 64],
     /// Made on first use, which only the interpreter has.
-    pub(super) windows: Option<super::window::Windows>,
+    pub(super) windows: Option<Windows>,
+    #[cfg(target_arch = "x86_64")]
+    pub(super) scratch: Option<Box<crate::native::Scratch>>,
 }
 
 impl RegionCache {
     pub fn new() -> RegionCache {
-        RegionCache { regions: [Region::EMPTY; 64], windows: None }
+        RegionCache {
+            regions: [Region::EMPTY; 64],
+            windows: None,
+            #[cfg(target_arch = "x86_64")]
+            scratch: None,
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn windows(&mut self, code: &Code) -> &mut Windows {
+        self.windows.get_or_insert_with(|| Windows::new(code))
     }
 
     /// The live object at `address`, or an empty region.

@@ -12,6 +12,8 @@ mod interpret;
 mod invoke;
 mod linear;
 mod locate;
+#[cfg(target_arch = "x86_64")]
+mod native;
 pub mod printf;
 mod regular;
 mod replay;
@@ -34,6 +36,8 @@ pub use trace::{Touch, Watched, Watches};
 pub use view::{ThreadState, ThreadView, WarpView};
 
 pub(crate) use watch::Plane;
+#[cfg(target_arch = "x86_64")]
+pub(crate) use {spin::SpinDetector, window::Window};
 
 use crate::Memory;
 use crate::code::{Code, Pc};

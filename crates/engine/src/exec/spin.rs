@@ -29,6 +29,14 @@ pub enum Verdict {
     Spinning,
 }
 
+/// What machine code needs for `repeats_quietly`.
+#[cfg(target_arch = "x86_64")]
+impl SpinDetector {
+    pub const SLICE: u32 = SLICE;
+    pub const USED: usize = std::mem::offset_of!(SpinDetector, used);
+    pub const READS: usize = std::mem::offset_of!(SpinDetector, reads);
+}
+
 impl SpinDetector {
     pub fn polled(&mut self, digest: u64, outside: bool) {
         self.reads = (self.reads.rotate_left(7) ^ digest).wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1;

@@ -84,6 +84,8 @@ pub struct Warp {
     /// The path to move past its trap when the warp is released.
     pub trapped: Option<Path>,
     pub interrupted: Option<Interruption>,
+    #[cfg(target_arch = "x86_64")]
+    pub verdicts: Vec<crate::native::Verdict>,
 }
 
 impl Warp {
@@ -103,6 +105,8 @@ impl Warp {
             held: None,
             trapped: None,
             interrupted: None,
+            #[cfg(target_arch = "x86_64")]
+            verdicts: Vec::new(),
         }
     }
 

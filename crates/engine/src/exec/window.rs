@@ -5,11 +5,9 @@
 
 use super::linear::Linear;
 use crate::Address;
-use crate::code::Pc;
+use crate::code::{Code, Step};
 use crate::ir::Transfer;
 use crate::memory::Region;
-
-const WINDOWS: usize = 128;
 
 /// How an instruction's neighbouring lanes were first seen to differ. It is only a guess.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,11 +22,13 @@ pub enum Shape {
 /// The operand values with which one instruction stays inside one object.
 #[derive(Clone, Copy)]
 pub struct Window {
-    pc: Pc,
+    /// Machine code may access the offsets below this by itself. It is 0 if a check must see them.
+    pub limit: u64,
     pub high: u32,
     pub lowest: u32,
     /// The largest offset in the object that is in bounds.
     pub span: u32,
+    /// 0 until the instruction has run.
     pub size: u8,
     pub shape: Shape,
     /// Shared memory's `region.host` is an offset, since each block has bytes of its own.
@@ -50,10 +50,9 @@ impl Window {
 pub struct Windows(Box<[Window]>);
 
 impl Windows {
-    /// For a kernel of this many steps.
-    pub fn new(steps: usize) -> Windows {
+    pub fn new(code: &Code) -> Windows {
         let none = Window {
-            pc: Pc::MAX,
+            limit: 0,
             high: 0,
             lowest: 0,
             span: 0,
@@ -63,18 +62,24 @@ impl Windows {
             unwatched: false,
             region: Region::EMPTY,
         };
-        Windows(vec![none; steps.min(WINDOWS)].into())
+        Windows(vec![none; code.accesses as usize].into())
     }
 
     #[inline(always)]
-    pub fn get(&self, pc: Pc) -> Option<&Window> {
-        self.0.get(pc as usize % WINDOWS).filter(|window| window.pc == pc)
+    pub fn get(&self, step: &Step) -> Option<&Window> {
+        self.0.get(step.window()).filter(|window| window.size != 0)
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn start(&self) -> *const Window {
+        self.0.as_ptr()
     }
 
     /// Remembers an access that was allowed, unless its object is too awkwardly placed.
     pub fn remember(
         &mut self,
-        pc: Pc,
+        step: &Step,
         transfer: Transfer,
         (linear, lanes): (&Linear, crate::LaneMask),
         shared: &[u8],
@@ -100,7 +105,8 @@ impl Windows {
                 0 if size >= 4 => Shape::Same,
                 _ => Shape::Other,
             };
-        self.0[pc as usize % WINDOWS] =
-            Window { pc, shape, high, lowest, span, size, shared: is_shared, unwatched, region };
+        let limit = if unwatched { u64::from(span) + 1 } else { 0 };
+        self.0[step.window()] =
+            Window { limit, shape, high, lowest, span, size, shared: is_shared, unwatched, region };
     }
 }

@@ -31,7 +31,7 @@ impl Format {
     }
 
     /// What NVIDIA's hardware gives for every NaN result narrower than a double.
-    pub(super) const fn nan(self) -> u64 {
+    pub(crate) const fn nan(self) -> u64 {
         (self.sign_bit() - 1) >> self.padding() << self.padding()
     }
 

@@ -40,7 +40,7 @@ impl Row {
 }
 
 /// A row of a frame, as its byte offset.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Default)]
 pub struct RowId(u32);
 
 impl RowId {
@@ -134,6 +134,20 @@ impl Frame<'_> {
     /// Each `RowId` that is used with the frame must be one of these rows.
     pub unsafe fn over(rows: &mut [Row]) -> Frame<'_> {
         Frame { start: rows.as_mut_ptr(), rows: PhantomData }
+    }
+
+    /// # Safety
+    /// `start` must come from `Frame::start` of a frame that is still there.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub unsafe fn at<'a>(start: *mut Row) -> Frame<'a> {
+        Frame { start, rows: PhantomData }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn start(&mut self) -> *mut Row {
+        self.start
     }
 
     #[inline(always)]

@@ -1,0 +1,474 @@
+//! Walks a region's steps, and compiles its control flow.
+//!
+//! What is known at the start of each run of steps depends on all the jumps to it, so the region is
+//! compiled again and again until that settles.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem::offset_of;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use iced_x86::Code::{Jae_rel32_64, Jbe_rel32_64, Je_rel32_64, Jne_rel32_64};
+use iced_x86::Register::{EAX, ECX, ESI, RCX, RDI, RDX, RSI};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Arrival;
+use super::assembler::{ACTIVE, Assembler, FRAME, Label, Place, SCRATCH, emit};
+use super::liveness::Liveness;
+use super::region::{Pending, Reason, Region, Scratch, Site};
+use super::shape::{Guard, Home, Shape, UNIFORM, observe};
+use super::values::{Known, SPARE, Source, Values, mask_place};
+use crate::LaneMask;
+use crate::code::{Code, FunctionCode, Pc, Step};
+use crate::exec::SpinDetector;
+use crate::ir::{Kind, Special};
+use crate::operation::Operation;
+use crate::simd::{Active, Row, RowId};
+
+/// How far a region reaches from its entry, either way.
+const REACH: Pc = 2000;
+const MOST_GUARDS: usize = 64;
+
+pub struct Job<'a> {
+    pub code: &'a Code,
+    pub function: &'a FunctionCode,
+    pub liveness: &'a Liveness,
+    pub arrival: &'a Arrival<'a>,
+    /// The new region assumes no more than this one did.
+    pub previous: Option<&'a Region>,
+    /// It assumes nothing.
+    pub cautious: bool,
+    pub wrong_guesses: &'a [AtomicBool],
+    pub watched: bool,
+    pub number: usize,
+}
+
+pub struct Compiler<'a> {
+    pub job: &'a Job<'a>,
+    /// All 32 lanes are active.
+    pub whole: bool,
+    reach: Range<Pc>,
+    /// The rows that never change.
+    pub fixed: FxHashMap<RowId, Shape>,
+    pub invariants: Vec<Guard>,
+    pub patterns: Vec<Row>,
+    pub homes: FxHashMap<RowId, Home>,
+    /// What is known at each start of a run.
+    starts: BTreeMap<Pc, BTreeMap<RowId, Known>>,
+    /// This pass has relied on something that it then changed.
+    pub unsettled: bool,
+
+    pub text: Assembler,
+    sites: Vec<Site>,
+    labels: FxHashMap<Pc, Label>,
+    pub values: Values,
+    pub pc: Pc,
+    /// The rows that this step is the last to need.
+    pub dying: Vec<RowId>,
+    pub steps: usize,
+}
+
+/// Whether a region can run the step, by itself or by calling the interpreter.
+pub fn stays_in_region(step: &Step) -> bool {
+    matches!(
+        step.kind,
+        Kind::Compute(_)
+            | Kind::Special(_)
+            | Kind::Argument(_)
+            | Kind::FrameAddress { .. }
+            | Kind::Load(_)
+            | Kind::Store(_)
+            | Kind::Atomic(..)
+            | Kind::Fence(_)
+            | Kind::InSpace(_)
+            | Kind::Collective(_)
+            | Kind::Jump
+            | Kind::Branch
+    )
+}
+
+pub fn compile(job: &Job) -> Option<Region> {
+    let (pc, whole) = (job.arrival.pc, job.arrival.active.lanes == LaneMask::ALL);
+    let constants = job.function.constants.iter().map(|&(row, word)| (row, Shape::Constant(word)));
+    let mut compiler = Compiler {
+        job,
+        whole,
+        reach: pc.saturating_sub(REACH)..(pc + REACH).min(job.arrival.meeting).max(pc + 1),
+        fixed: constants.collect(),
+        invariants: Vec::new(),
+        patterns: vec![Row::ZERO],
+        homes: FxHashMap::default(),
+        starts: BTreeMap::new(),
+        unsettled: true,
+        text: Assembler::new(),
+        sites: Vec::new(),
+        labels: FxHashMap::default(),
+        values: Values::default(),
+        pc,
+        dying: Vec::new(),
+        steps: 0,
+    };
+    let guards = if job.cautious { Vec::new() } else { compiler.guess_shapes() };
+    while std::mem::take(&mut compiler.unsettled) {
+        compiler.pass(&guards);
+    }
+    let Compiler { text, invariants, sites, patterns, steps, .. } = compiler;
+    let (text, constants) = text.finish()?;
+    let (retired, next) = Default::default();
+    Some(Region {
+        number: job.number,
+        steps,
+        invariants,
+        guards,
+        sites,
+        patterns,
+        constants,
+        text,
+        retired,
+        next,
+    })
+}
+
+impl<'a> Compiler<'a> {
+    pub fn step(&self) -> &'a Step {
+        &self.job.code.steps[self.pc as usize]
+    }
+
+    /// Whether the code for this step may rest on a guess.
+    pub fn may_guess(&self) -> bool {
+        !self.job.cautious && !self.job.wrong_guesses[self.pc as usize].load(Ordering::Relaxed)
+    }
+
+    /// The rows whose values on entry may serve as integers, addresses or conditions.
+    fn rows_worth_guarding(&self) -> BTreeSet<RowId> {
+        let (code, mut rows) = (self.job.code, BTreeSet::new());
+        let (mut seen, mut pending) = (FxHashSet::default(), vec![self.job.arrival.pc]);
+        while let Some(pc) = pending.pop() {
+            let step = &code.steps[pc as usize];
+            if !self.reach.contains(&pc) || !stays_in_region(step) || !seen.insert(pc) {
+                continue;
+            }
+            let (count, next) = match step.kind {
+                Kind::Jump => (0, &step.targets[..1]),
+                Kind::Branch => (1, &step.targets[..]),
+                Kind::Load(_) | Kind::Store(_) | Kind::Atomic(..) => (2, &[pc + 1][..]),
+                Kind::Compute(Operation::Float(..) | Operation::CompareFloat { .. }) => (0, &[pc + 1][..]),
+                Kind::Compute(_) => (step.in_count.into(), &[pc + 1][..]),
+                _ => (0, &[pc + 1][..]),
+            };
+            rows.extend(&step.rows.ins[..count]);
+            pending.extend(next);
+        }
+        let live = self.job.liveness.walk_back(code, self.job.arrival.pc, |_, _| {});
+        rows.retain(|&row| live.contains(row) && !self.fixed.contains_key(&row));
+        rows
+    }
+
+    /// Takes the shapes from the warp at hand. Gives the guards that each entry must test.
+    fn guess_shapes(&mut self) -> Vec<Guard> {
+        let Job { code, function, arrival, previous, .. } = *self.job;
+        let setup = &code.steps[function.setup.start as usize..function.setup.end as usize];
+        let invariant: FxHashSet<RowId> = setup.iter().flat_map(|step| code.results(step)).collect();
+        let mut guards = Vec::new();
+        for row in self.rows_worth_guarding() {
+            let is_invariant = invariant.contains(&row);
+            let Some(pattern) = observe(arrival.frame.get(row), arrival.active, is_invariant) else {
+                continue;
+            };
+            if previous.is_some() && self.previous_guard(row).is_none_or(|guard| guard.pattern != pattern) {
+                continue;
+            }
+            if is_invariant {
+                let shape = Shape::Stepping(self.intern(pattern));
+                self.fixed.insert(row, shape);
+                self.invariants.push(Guard { pattern, row, home: 0, value: None });
+            } else if guards.len() < MOST_GUARDS {
+                guards.push(Guard { pattern, row, home: self.home(row), value: None });
+            }
+        }
+        guards
+    }
+
+    fn previous_guard(&self, row: RowId) -> Option<&'a Guard> {
+        let previous = self.job.previous?;
+        previous.invariants.iter().chain(&previous.guards).find(|guard| guard.row == row)
+    }
+
+    /// Makes a constant of a uniform row that the setup wrote, such as a stride among the arguments.
+    pub fn specialise(&mut self, row: RowId) {
+        let word = self.job.arrival.frame.get(row).0[0];
+        let allowed =
+            self.job.previous.is_none() || self.previous_guard(row).is_some_and(|it| it.value == Some(word));
+        if allowed && self.fixed.get(&row) == Some(&Shape::Stepping(UNIFORM)) {
+            self.fixed.insert(row, Shape::Constant(word));
+            self.invariants
+                .iter_mut()
+                .filter(|guard| guard.row == row)
+                .for_each(|guard| guard.value = Some(word));
+        }
+    }
+
+    fn pass(&mut self, guards: &[Guard]) {
+        (self.text, self.steps) = (Assembler::new(), 0);
+        (self.sites, self.labels, self.values) = Default::default();
+        for guard in guards {
+            let shape = Shape::Stepping(self.intern(guard.pattern));
+            self.values.known.insert(guard.row, Known { shape, stored: true });
+        }
+        let entry = self.job.arrival.pc;
+        self.enter(entry);
+        let mut next = 0;
+        while let Some((&start, known)) = self.starts.range(next..).next() {
+            self.values = Values { known: known.clone(), quads: Default::default() };
+            let label = self.label_of(start);
+            self.text.bind(label);
+            self.run_from(start);
+            next = start + 1;
+        }
+    }
+
+    fn label_of(&mut self, pc: Pc) -> Label {
+        *self.labels.entry(pc).or_insert_with(|| self.text.label())
+    }
+
+    fn run_from(&mut self, start: Pc) {
+        let (code, mut deaths) = (self.job.code, Vec::new());
+        self.job.liveness.walk_back(code, start, |pc, live| {
+            let step = &code.steps[pc as usize];
+            let rows = code.operands(step).chain(code.results(step));
+            deaths.extend(rows.filter(|&row| !live.contains(row)).map(|row| (pc, row)));
+        });
+        let end = self.job.liveness.end_of_run(start);
+        for pc in start..end {
+            self.pc = pc;
+            self.dying =
+                std::iter::from_fn(|| deaths.pop_if(|death| death.0 == pc)).map(|death| death.1).collect();
+            let step = self.step();
+            if !stays_in_region(step) || !self.reach.contains(&pc) {
+                return self.leave(if stays_in_region(step) { Reason::Edge } else { Reason::Step });
+            }
+            self.steps += 1;
+            match step.kind {
+                Kind::Jump => return self.jump_to(step.targets[0]),
+                Kind::Branch => return self.branch(step),
+                Kind::Compute(operation) => self.compute(step, operation),
+                Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => {
+                    self.access(step, transfer)
+                }
+                Kind::Special(Special::Block(axis)) if self.has_homes() => {
+                    let position = Place::at(SCRATCH, offset_of!(Scratch, position));
+                    emit!(self.text, Mov_r32_rm32, EAX, position.plus(4 * usize::from(axis)));
+                    self.define_scalar(step.rows.outs[0], EAX, UNIFORM);
+                }
+                Kind::Special(Special::Thread(_) | Special::Lane | Special::LaneMask { .. }) => {
+                    self.call_back(Reason::CallBack, false)
+                }
+                Kind::Special(_) | Kind::Argument(_) | Kind::FrameAddress { .. } => {
+                    self.call_back(Reason::CallBack, true)
+                }
+                _ => self.call_back(Reason::CallBack, false),
+            }
+            std::mem::take(&mut self.dying).into_iter().for_each(|row| self.forget(row));
+        }
+        self.edge(end);
+    }
+
+    fn compute(&mut self, step: &Step, operation: Operation) {
+        if self.compute_scalar(step, operation) || self.compute_vector(step, operation) {
+            return;
+        }
+        let uniform = self.job.code.operands(step).all(|row| self.is_uniform(row));
+        self.before_call(step);
+        self.text.address(RDI, step);
+        emit!(self.text, Mov_r64_rm64, RSI, FRAME);
+        emit!(self.text, Mov_r64_rm64, RDX, ACTIVE);
+        self.text.call(run_routine as *const ());
+        self.after_call(step, uniform);
+    }
+
+    fn before_call(&mut self, step: &Step) {
+        self.job.code.operands(step).for_each(|row| self.store_row(row));
+        self.evict_all();
+    }
+
+    fn after_call(&mut self, step: &Step, uniform: bool) {
+        for row in self.job.code.results(step) {
+            self.forget(row);
+            if uniform && self.has_homes() {
+                self.read_uniform(row);
+                self.values.known.insert(row, Known { shape: Shape::Stepping(UNIFORM), stored: true });
+            }
+        }
+    }
+
+    /// Has the interpreter run this step. `uniform` if its results are the same in every lane.
+    pub fn call_back(&mut self, reason: Reason, uniform: bool) {
+        self.before_call(self.step());
+        let site = self.site(reason);
+        emit!(self.text, Mov_r32_imm32, ESI, site);
+        self.text.call_back();
+        self.text.jump_if(Jne_rel32_64, self.text.leave);
+        self.after_call(self.step(), uniform);
+    }
+
+    /// Describes the state just before this step.
+    pub fn site(&mut self, reason: Reason) -> u32 {
+        let mut pending = self.all_pending();
+        let is_operand = |row| self.job.code.operands(self.step()).any(|operand| operand == row);
+        pending.sort_by_key(|&(row, _)| !is_operand(row));
+        let operands = pending.partition_point(|&(row, _)| is_operand(row));
+        self.sites.push(Site { pc: self.pc, reason, pending: pending.into(), operands, failures: 0.into() });
+        self.sites.len() as u32 - 1
+    }
+
+    fn leave(&mut self, reason: Reason) {
+        self.evict_all();
+        self.leave_as_is(reason);
+    }
+
+    fn leave_as_is(&mut self, reason: Reason) {
+        let site = self.site(reason);
+        let saves =
+            self.sites[site as usize].pending.iter().any(|(_, value)| matches!(value, Pending::Quad(_)));
+        emit!(self.text, Mov_r32_imm32, EAX, site);
+        self.text.jump(if saves { self.text.save_and_leave } else { self.text.leave });
+    }
+
+    /// A place to jump to that leaves the region, in the present state, before this step.
+    pub fn side_exit(&mut self, reason: Reason) -> Label {
+        let label = self.text.label();
+        self.text.set_cold(true);
+        self.text.bind(label);
+        self.leave_as_is(reason);
+        self.text.set_cold(false);
+        label
+    }
+
+    fn branch(&mut self, step: &Step) {
+        let ([yes, no], truth) = (step.targets, step.rows.ins[0]);
+        let otherwise = self.text.label();
+        match self.shape(truth) {
+            Some(Shape::Constant(word)) => return self.jump_to(if word >> 31 != 0 { yes } else { no }),
+            Some(Shape::Stepping(UNIFORM)) => {
+                emit!(self.text, Test_rm32_imm32, self.home_place(truth), 1u32 << 31);
+                self.text.jump_if(Je_rel32_64, otherwise);
+            }
+            _ => {
+                let (source, split) = (self.source(truth), self.side_exit(Reason::Step));
+                self.signs(source, EAX);
+                if self.whole {
+                    emit!(self.text, Test_rm32_r32, EAX, EAX);
+                    self.text.jump_if(Je_rel32_64, otherwise);
+                    emit!(self.text, Cmp_rm32_imm32, EAX, u32::MAX);
+                } else {
+                    self.signs(Source::Row(mask_place()), ECX);
+                    emit!(self.text, And_r32_rm32, EAX, ECX);
+                    self.text.jump_if(Je_rel32_64, otherwise);
+                    emit!(self.text, Cmp_r32_rm32, EAX, ECX);
+                }
+                self.text.jump_if(Jne_rel32_64, split);
+            }
+        }
+        let values = self.values.clone();
+        self.jump_to(yes);
+        self.text.bind(otherwise);
+        self.values = values;
+        self.jump_to(no);
+    }
+
+    /// Each lane's top bit, in an order that is always the same but is not the lanes'.
+    fn signs(&mut self, source: Source, result: iced_x86::Register) {
+        for half in 0..2 {
+            let (a, b) =
+                (self.chunk_register(source, 2 * half, SPARE[2]), self.chunk(source, 2 * half + 1, SPARE[3]));
+            emit!(self.text, VEX_Vpackssdw_ymm_ymm_ymmm256, SPARE[half], a, b);
+        }
+        emit!(self.text, VEX_Vpacksswb_ymm_ymm_ymmm256, SPARE[0], SPARE[0], SPARE[1]);
+        emit!(self.text, VEX_Vpmovmskb_r32_ymm, result, SPARE[0]);
+    }
+
+    /// The interpreter takes the jump if other lanes wait there, or a loop is due to be looked at.
+    fn jump_to(&mut self, target: Pc) {
+        if !self.whole || target <= self.pc {
+            let exit = self.side_exit(Reason::Step);
+            if !self.whole {
+                emit!(self.text, Cmp_rm32_imm32, Place::at(SCRATCH, offset_of!(Scratch, meeting)), target);
+                self.text.jump_if(Jbe_rel32_64, exit);
+            }
+            if target <= self.pc {
+                self.count_repeat(exit);
+            }
+        }
+        self.edge(target);
+    }
+
+    /// `SpinDetector::repeats_quietly`
+    fn count_repeat(&mut self, exit: Label) {
+        let used = Place::at(RCX, SpinDetector::USED);
+        emit!(self.text, Mov_r64_rm64, RCX, Place::at(SCRATCH, offset_of!(Scratch, spin)));
+        emit!(self.text, Cmp_rm64_imm32, Place::at(RCX, SpinDetector::READS), 0u32);
+        self.text.jump_if(Jne_rel32_64, exit);
+        emit!(self.text, Cmp_rm32_imm32, used, SpinDetector::SLICE - 1);
+        self.text.jump_if(Jae_rel32_64, exit);
+        emit!(self.text, Inc_rm32, used);
+    }
+
+    /// Goes to the start of a run.
+    fn edge(&mut self, target: Pc) {
+        let live = self.job.liveness.at_start(target);
+        self.values.known.retain(|&row, _| live.contains(row));
+        self.values.quads.iter_mut().for_each(|quad| _ = quad.take_if(|quad| !live.contains(quad.row)));
+        let step = &self.job.code.steps[target as usize];
+        if self.reach.contains(&target) && stays_in_region(step) {
+            self.unsettled |= self.enter(target) && target <= self.pc;
+        } else {
+            let from = std::mem::replace(&mut self.pc, target);
+            self.leave(if stays_in_region(step) { Reason::Edge } else { Reason::Step });
+            self.pc = from;
+        }
+    }
+
+    /// Brings the values to the form that the code at `target` expects, and jumps there. Tells
+    /// whether that form had to change, which also outdates the jumps that have been compiled.
+    fn enter(&mut self, target: Pc) -> bool {
+        self.evict_all();
+        let mine = self.values.known.clone();
+        let meet = |(&row, theirs): (&RowId, &Known)| {
+            let mine = mine.get(&row)?;
+            Some((row, Known { shape: mine.shape.meet(theirs.shape)?, stored: mine.stored && theirs.stored }))
+        };
+        let before = self.starts.get(&target);
+        let mut common: BTreeMap<_, _> =
+            before.map_or(mine.clone(), |before| before.iter().filter_map(meet).collect());
+        common.retain(|row, known| {
+            matches!(known.shape, Shape::Constant(_))
+                || self.homes.contains_key(row)
+                || self.has_homes() && (self.home(*row), true).1
+        });
+        let before = self.starts.get(&target);
+        let changed = before != Some(&common);
+        self.unsettled |= changed && before.is_some();
+        for (&row, known) in &mine {
+            match (known.shape, common.get(&row).map(|common| common.shape)) {
+                (_, None) => self.store_row(row),
+                (Shape::Constant(word), Some(Shape::Stepping(_))) => {
+                    emit!(self.text, Mov_rm32_imm32, self.home_place(row), word)
+                }
+                _ => {}
+            }
+        }
+        self.starts.insert(target, common);
+        let label = self.label_of(target);
+        self.text.jump(label);
+        changed
+    }
+}
+
+/// # Safety
+/// `frame` must be that of the step's function.
+unsafe extern "sysv64" fn run_routine(step: &Step, frame: *mut Row, active: &Active) {
+    if let Some(routine) = &step.routine {
+        // SAFETY: by this function's contract.
+        routine.run(unsafe { crate::simd::Frame::at(frame) }, &step.rows, active);
+    }
+}

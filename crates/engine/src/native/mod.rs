@@ -1,0 +1,184 @@
+//! Machine code for the hot parts of a kernel, made from the interpreter's own steps. It needs
+//! x86-64 with AVX2.
+//!
+//! A region is compiled from one step, for one path of a warp, and ends wherever the path would
+//! have to split or wait. The interpreter's state is the only state: a region reads it on entry,
+//! and every way out brings it up to date. So the interpreter can take over at any step, and does
+//! for all that is rare. Faults and findings come from it alone.
+//!
+//! The gain comes from knowing shapes. Most integers are one number plus a fixed offset for each
+//! lane, so one scalar operation and one bounds check serve the warp. A region is compiled for the
+//! shapes that its first warp had, and guards test them on entry.
+
+mod assembler;
+mod compiler;
+mod liveness;
+mod memory;
+mod region;
+mod scalars;
+mod shape;
+mod templates;
+mod values;
+mod vectors;
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+pub(crate) use region::{Reason, Region, Scratch, Site, Verdict};
+
+use crate::code::{Code, Pc};
+use crate::simd::{Active, Frame, Vectors};
+use crate::{Isa, LaneMask, Mode, Native, Options};
+use liveness::Liveness;
+
+/// Compiling a step costs about as much as interpreting it this many times.
+const HOT: u32 = 128;
+/// The heat of a step from which nothing will be compiled.
+const NEVER: u32 = u32::MAX;
+/// An entry's first versions take the shapes as they come. Later ones keep only what has always
+/// held, and the last assumes nothing.
+const FRESH_VERSIONS: usize = 6;
+const MOST_VERSIONS: usize = 16;
+
+/// A kernel's regions. Workers only read it, except while a step is warming up.
+pub(crate) struct Compiled {
+    eager: bool,
+    watched: bool,
+    /// For each step: with some lanes, and with all 32.
+    entries: Box<[[Entry; 2]]>,
+    /// The steps at which a region's guess has failed: an address was local, or a number wrapped.
+    wrong_guesses: Box<[AtomicBool]>,
+    liveness: Box<[OnceLock<Liveness>]>,
+    compiled_steps: AtomicUsize,
+    /// How many regions there are. It is locked while one is compiled.
+    regions: Mutex<usize>,
+}
+
+#[derive(Default)]
+struct Entry {
+    heat: AtomicU32,
+    first: OnceLock<Box<Region>>,
+}
+
+impl Entry {
+    #[inline(always)]
+    fn versions(&self) -> impl Iterator<Item = &Region> {
+        std::iter::successors(self.first.get(), |region| region.next.get()).map(|region| &**region)
+    }
+}
+
+/// A path that is about to run a step.
+pub(crate) struct Arrival<'a> {
+    pub pc: Pc,
+    pub meeting: Pc,
+    pub frame: Frame<'a>,
+    pub active: &'a Active,
+    /// By region, whether the warp's invariant rows suit it.
+    pub verdicts: &'a mut Vec<Verdict>,
+}
+
+impl Compiled {
+    /// `None` if the options need the interpreter to see every step.
+    pub fn new(code: &Code, &Options { mode, isa, native, checks }: &Options) -> Option<Compiled> {
+        if native == Native::Never
+            || isa == Isa::Portable
+            || mode == Mode::Debug
+            || checks.coverage
+            || checks.nan
+        {
+            return None;
+        }
+        let entry = |step| Entry {
+            heat: AtomicU32::new(if compiler::stays_in_region(step) { 0 } else { NEVER }),
+            first: OnceLock::new(),
+        };
+        Some(Compiled {
+            eager: native == Native::Always,
+            watched: checks.any(),
+            entries: code.steps.iter().map(|step| [entry(step), entry(step)]).collect(),
+            wrong_guesses: code.steps.iter().map(|_| AtomicBool::new(false)).collect(),
+            liveness: code.functions.iter().map(|_| OnceLock::new()).collect(),
+            compiled_steps: AtomicUsize::new(0),
+            regions: Mutex::new(0),
+        })
+    }
+
+    /// A region whose guards hold, with its scalars put in `scratch`.
+    #[inline(always)]
+    pub fn find<S: Vectors>(
+        &self,
+        simd: S,
+        code: &Code,
+        arrival: &mut Arrival,
+        scratch: &mut Scratch,
+    ) -> Option<&Region> {
+        let entry = &self.entries[arrival.pc as usize][usize::from(arrival.active.lanes == LaneMask::ALL)];
+        for region in entry.versions() {
+            if !region.retired.load(Relaxed) && region.admits(simd, arrival, scratch) {
+                return Some(region);
+            }
+        }
+        if entry.heat.load(Relaxed) == NEVER { None } else { self.warm(entry, code, arrival, scratch) }
+    }
+
+    #[inline(never)]
+    fn warm<'c>(
+        &self,
+        entry: &'c Entry,
+        code: &Code,
+        arrival: &mut Arrival,
+        scratch: &mut Scratch,
+    ) -> Option<&'c Region> {
+        // Regions overlap, so the more has been compiled, the longer the next must wait.
+        let copies = self.compiled_steps.load(Relaxed) / (code.steps.len() + 256);
+        let heat = entry.heat.load(Relaxed).saturating_add(1);
+        entry.heat.store(heat, Relaxed);
+        if heat == NEVER || !self.eager && heat < HOT.saturating_mul(1 + copies as u32) {
+            return None;
+        }
+        let mut count = self.regions.try_lock().ok()?;
+        let Some(region) = self.compile(entry, code, arrival, *count) else {
+            entry.heat.store(NEVER, Relaxed);
+            return None;
+        };
+        *count += 1;
+        entry.heat.store(0, Relaxed);
+        self.compiled_steps.fetch_add(region.steps, Relaxed);
+        let end = entry.versions().last().map_or(&entry.first, |last| &last.next);
+        let region = end.get_or_init(|| Box::new(region));
+        region.admits(crate::simd::Portable, arrival, scratch).then_some(region)
+    }
+
+    fn compile(&self, entry: &Entry, code: &Code, arrival: &Arrival, number: usize) -> Option<Region> {
+        let versions = entry.versions().count();
+        if versions == MOST_VERSIONS {
+            return None;
+        }
+        // The newest version that was meant for such a warp gives way to a more general one.
+        let suits = |region: &&Region| versions >= FRESH_VERSIONS || region.suits_warp(&arrival.frame);
+        let previous = entry.versions().filter(suits).last();
+        previous.inspect(|previous| previous.retired.store(true, Relaxed));
+        let function = code.function_index(arrival.pc);
+        compiler::compile(&compiler::Job {
+            code,
+            function: &code.functions[function],
+            liveness: self.liveness[function].get_or_init(|| Liveness::new(code, function)),
+            arrival,
+            previous,
+            cautious: versions + 1 == MOST_VERSIONS,
+            wrong_guesses: &self.wrong_guesses,
+            watched: self.watched,
+            number,
+        })
+    }
+
+    /// Has the region compiled again without its guess, once that has failed often enough to matter.
+    #[cold]
+    pub fn guessed_wrong(&self, region: &Region, site: &Site) {
+        if site.failures.fetch_add(1, Relaxed) >= HOT || self.eager {
+            self.wrong_guesses[site.pc as usize].store(true, Relaxed);
+            region.retired.store(true, Relaxed);
+        }
+    }
+}

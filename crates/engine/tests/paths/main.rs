@@ -1,0 +1,115 @@
+//! Every way of running a kernel leaves the same memory and finds the same faults as the portable
+//! interpreter, on random kernels. `KERNELS=100000` tries more of them.
+
+mod kernel;
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use kernel::{ARRAY_BYTES, EDGES, RESULT_WORDS, Random};
+use warpstep_engine::*;
+
+const BLOCKS: u32 = 3;
+const SHAPES: &[[u32; 2]] = &[[32, 1], [64, 1], [128, 1], [16, 4], [8, 8], [32, 3], [4, 16], [40, 1], [7, 5]];
+
+#[derive(Debug, Clone, Copy)]
+struct Way {
+    isa: Isa,
+    native: Native,
+    jobs: usize,
+}
+
+#[derive(PartialEq)]
+struct Seen {
+    memory: Vec<u8>,
+    faults: Vec<Fault>,
+    footprint: String,
+}
+
+/// Launches the kernel several times, so that code that was compiled for one launch meets another.
+fn run(module: &Arc<ptx::Module>, seed: u64, (mode, checks): (Mode, Checks), way: Way) -> Seen {
+    let (mut memory, random) = (Memory::new(1 << 24), &mut Random::new(seed));
+    if checks.unset {
+        memory.track_unset();
+    }
+    let options = Options { mode, isa: way.isa, native: way.native, checks };
+    let program =
+        Program::link(vec![module.clone()], options, &mut memory, &mut |_| Err(OutOfMemory)).unwrap();
+    let sizes = [ARRAY_BYTES, ARRAY_BYTES, BLOCKS as usize * 128 * RESULT_WORDS * 4].map(|size| size as u64);
+    let arrays = sizes.map(|size| memory.allocate(size, Origin::Host(0)).unwrap());
+    for array in &arrays[..2] {
+        let set = random.pick(&[ARRAY_BYTES, ARRAY_BYTES, ARRAY_BYTES, 256]);
+        for word in memory.bytes_mut(*array, set as u64).unwrap().chunks_mut(4) {
+            let choices = [random.word(), random.pick(EDGES), random.word() % 300];
+            word.copy_from_slice(&random.pick(&choices).to_le_bytes());
+        }
+    }
+    let (workers, mut faults, mut footprint) =
+        (Workers::new(way.jobs.try_into().unwrap()), Vec::new(), String::new());
+    let mut shape = random.pick(SHAPES);
+    for _ in 0..3 {
+        let mut arguments: Vec<u8> = arrays.iter().flat_map(|array| array.0.to_le_bytes()).collect();
+        arguments.extend(random.pick(&[3, 3, 8, 100, !0, 0x7fff_ffe8_u32]).to_le_bytes());
+        let mut launch =
+            Launch::new(Dim3 { x: BLOCKS, y: 1, z: 1 }, Dim3 { x: shape[0], y: shape[1], z: 1 }, arguments);
+        launch.keep_footprint = random.below(4) == 0;
+        let mut grid = Grid::new(program.kernel("random").unwrap().unwrap(), launch);
+        let mut outcomes = (0..100).map(|_| grid.run(&mut memory, &workers, &AtomicBool::new(false)));
+        assert!(outcomes.any(|outcome| outcome != Outcome::Stalled));
+        faults.extend(grid.take_faults());
+        footprint += &format!("{:?}", grid.take_footprint());
+        shape = [shape, random.pick(SHAPES)][random.below(2)];
+    }
+    for fault in &mut faults {
+        match &mut fault.kind {
+            FaultKind::Unsupported(text) => panic!("{text}"),
+            // Each link has a number of its own.
+            FaultKind::Hazard(Hazard::Unset { source, .. }) => Arc::make_mut(source).program = 0,
+            _ => {}
+        }
+    }
+    let bytes = arrays.iter().zip(sizes).flat_map(|(&array, size)| memory.bytes(array, size).unwrap());
+    Seen { memory: bytes.copied().collect(), faults, footprint }
+}
+
+fn is_race(fault: &Fault) -> bool {
+    matches!(fault.kind, FaultKind::Hazard(Hazard::Race(_)))
+}
+
+#[test]
+fn random_kernels_run_alike_in_every_way() {
+    let count = std::env::var("KERNELS").map_or(600, |count| count.parse().unwrap());
+    let reference = Way { isa: Isa::Portable, native: Native::Never, jobs: 1 };
+    let natives = [Native::Never, Native::WhenHot, Native::Always];
+    let isas = Isa::available().into_iter().filter(|&isa| isa != Isa::Portable);
+    let ways: Vec<Way> = isas.flat_map(|isa| natives.map(|native| Way { isa, native, jobs: 1 })).collect();
+    let (mut clean, mut racy, mut out_of_bounds) = (0, 0, 0);
+    for seed in 0..count {
+        let text = kernel::random(&mut Random::new(seed));
+        let module = Arc::new(ptx::Module::parse("random", text.as_bytes()).unwrap());
+        let strict = Checks { strict: seed % 4 == 0, ..Checks::USUAL };
+        for setting in [(Mode::Run, Checks::NONE), (Mode::Check, Checks::NONE), (Mode::Check, strict)] {
+            let wanted = run(&module, seed, setting, reference);
+            // Only a kernel without races is bound to behave the same on several cores.
+            let spread = Way { isa: Isa::best(), native: Native::Always, jobs: 2 };
+            let spread = (setting.1.races && wanted.faults.is_empty()).then_some(spread);
+            for way in ways.iter().copied().chain(spread) {
+                let (seen, case) =
+                    (run(&module, seed, setting, way), format!("kernel {seed}, {setting:?}, {way:?}"));
+                assert_eq!(seen.faults, wanted.faults, "{case}:\n{text}");
+                let difference = seen.memory.iter().zip(&wanted.memory).position(|(a, b)| a != b);
+                assert_eq!(difference, None, "memory differs: {case}:\n{text}");
+                assert!(
+                    way.jobs > 1 || seen.footprint == wanted.footprint,
+                    "footprints differ: {case}:\n{text}"
+                );
+            }
+            clean += u64::from(spread.is_some());
+            racy += u64::from(wanted.faults.iter().any(is_race));
+            let is_bad = |fault: &Fault| matches!(fault.kind, FaultKind::Access { .. });
+            out_of_bounds += u64::from(setting.1.races && wanted.faults.iter().any(is_bad));
+        }
+    }
+    let least = count / 10;
+    assert!(clean > least && racy > least && out_of_bounds > least, "{clean}, {racy} and {out_of_bounds}");
+}
