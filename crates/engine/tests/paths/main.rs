@@ -19,7 +19,8 @@ struct Way {
     jobs: usize,
 }
 
-#[derive(PartialEq)]
+const REFERENCE: Way = Way { isa: Isa::Portable, native: Native::Never, jobs: 1 };
+
 struct Seen {
     memory: Vec<u8>,
     faults: Vec<Fault>,
@@ -72,6 +73,35 @@ fn run(module: &Arc<ptx::Module>, seed: u64, (mode, checks): (Mode, Checks), way
     Seen { memory: bytes.copied().collect(), faults, footprint }
 }
 
+fn parse(text: &str) -> Arc<ptx::Module> {
+    Arc::new(ptx::Module::parse("random", text.as_bytes()).unwrap())
+}
+
+fn difference(seen: &Seen, wanted: &Seen, way: Way) -> Option<String> {
+    if seen.faults != wanted.faults {
+        return Some(format!("found {:?}\nand not {:?}", seen.faults, wanted.faults));
+    }
+    // Which of several readers a footprint names depends on the order of blocks.
+    if way.jobs == 1 && seen.footprint != wanted.footprint {
+        return Some("the footprints differ".into());
+    }
+    let byte = seen.memory.iter().zip(&wanted.memory).position(|(a, b)| a != b)?;
+    Some(format!("memory differs at byte {byte}"))
+}
+
+/// The kernel without the plain instructions that it doesn't need in order to differ.
+fn shrunk(text: &str, differs: impl Fn(&str) -> bool) -> String {
+    let mut lines: Vec<&str> = text.lines().collect();
+    for index in (0..lines.len()).rev() {
+        if lines[index].starts_with(char::is_alphabetic) && !lines[index].contains([':', '}']) {
+            let line = std::mem::take(&mut lines[index]);
+            lines[index] = if differs(&lines.join("\n")) { "" } else { line };
+        }
+    }
+    lines.retain(|line| !line.is_empty());
+    lines.join("\n")
+}
+
 fn is_race(fault: &Fault) -> bool {
     matches!(fault.kind, FaultKind::Hazard(Hazard::Race(_)))
 }
@@ -79,30 +109,27 @@ fn is_race(fault: &Fault) -> bool {
 #[test]
 fn random_kernels_run_alike_in_every_way() {
     let count = std::env::var("KERNELS").map_or(600, |count| count.parse().unwrap());
-    let reference = Way { isa: Isa::Portable, native: Native::Never, jobs: 1 };
     let natives = [Native::Never, Native::WhenHot, Native::Always];
     let isas = Isa::available().into_iter().filter(|&isa| isa != Isa::Portable);
     let ways: Vec<Way> = isas.flat_map(|isa| natives.map(|native| Way { isa, native, jobs: 1 })).collect();
     let (mut clean, mut racy, mut out_of_bounds) = (0, 0, 0);
     for seed in 0..count {
         let text = kernel::random(&mut Random::new(seed));
-        let module = Arc::new(ptx::Module::parse("random", text.as_bytes()).unwrap());
+        let module = parse(&text);
         let strict = Checks { strict: seed % 4 == 0, ..Checks::USUAL };
         for setting in [(Mode::Run, Checks::NONE), (Mode::Check, Checks::NONE), (Mode::Check, strict)] {
-            let wanted = run(&module, seed, setting, reference);
+            let wanted = run(&module, seed, setting, REFERENCE);
             // Only a kernel without races is bound to behave the same on several cores.
             let spread = Way { isa: Isa::best(), native: Native::Always, jobs: 2 };
             let spread = (setting.1.races && wanted.faults.is_empty()).then_some(spread);
             for way in ways.iter().copied().chain(spread) {
-                let (seen, case) =
-                    (run(&module, seed, setting, way), format!("kernel {seed}, {setting:?}, {way:?}"));
-                assert_eq!(seen.faults, wanted.faults, "{case}:\n{text}");
-                let difference = seen.memory.iter().zip(&wanted.memory).position(|(a, b)| a != b);
-                assert_eq!(difference, None, "memory differs: {case}:\n{text}");
-                assert!(
-                    way.jobs > 1 || seen.footprint == wanted.footprint,
-                    "footprints differ: {case}:\n{text}"
-                );
+                if let Some(what) = difference(&run(&module, seed, setting, way), &wanted, way) {
+                    let differs = |text: &str| {
+                        let [seen, wanted] = [way, REFERENCE].map(|way| run(&parse(text), seed, setting, way));
+                        difference(&seen, &wanted, way).is_some()
+                    };
+                    panic!("kernel {seed}, {setting:?}, {way:?}: {what}\n{}", shrunk(&text, differs));
+                }
             }
             clean += u64::from(spread.is_some());
             racy += u64::from(wanted.faults.iter().any(is_race));
