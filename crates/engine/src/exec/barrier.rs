@@ -93,24 +93,68 @@ impl Barriers {
         members(self.pending).for_each(|number| self.complete(code, block, warps, number));
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub fn is_clear(&self) -> bool {
+        self.pending == 0
+    }
+
+    /// These warps have exited while no barrier was pending.
+    #[cfg(target_arch = "x86_64")]
+    pub fn exit_quietly(&mut self, exited: u32) {
+        self.live &= !exited;
+    }
+
+    /// The warps in `ahead` have reached a barrier of the whole block, and been put past it. They are
+    /// put back unless that completes it.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn arrive_ahead(
+        &mut self,
+        code: &Code,
+        block: &mut BlockData,
+        warps: &mut [Warp],
+        number: usize,
+        ahead: u32,
+    ) {
+        let barrier = &mut self.barriers[number];
+        (barrier.expected, barrier.arrived) = (0, barrier.arrived | ahead);
+        (barrier.arrivals, barrier.waiting) =
+            (barrier.arrivals + ahead.count_ones(), barrier.waiting | ahead);
+        self.pending |= 1 << number;
+
+        if self.live & !barrier.arrived == 0 {
+            return self.release(code, block, warps, number, ahead);
+        }
+        for index in members(ahead) {
+            let Warp { status, paths, .. } = &mut warps[index];
+            (*status, paths[0].wait, paths[0].pc) = (Status::Waiting, Wait::Barrier, paths[0].pc - 1);
+        }
+    }
+
     #[inline(always)]
     fn complete(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], number: usize) {
-        let barrier = &mut self.barriers[number];
+        let barrier = &self.barriers[number];
         let counted = barrier.expected != 0 && barrier.arrivals * WARP_SIZE >= barrier.expected;
         if counted || self.live & !barrier.arrived == 0 {
-            let barrier = std::mem::take(barrier);
-            self.pending &= !(1 << number);
-            if let Some(watch) = &mut block.watch {
-                // A warp that has exited counts as having arrived, unless the barrier is for only some.
-                let for_all = barrier.expected == 0 || barrier.arrivals as usize == warps.len();
-                watch.released(
-                    number,
-                    barrier.waiting,
-                    for_all && barrier.waiting == self.live && barrier.arrived == self.live,
-                );
-            }
-            members(barrier.waiting).for_each(|index| resume(code, &mut warps[index], &barrier));
+            self.release(code, block, warps, number, 0);
         }
+    }
+
+    /// The warps in `ahead` are past the barrier already.
+    #[inline(always)]
+    fn release(&mut self, code: &Code, block: &mut BlockData, warps: &mut [Warp], number: usize, ahead: u32) {
+        let barrier = std::mem::take(&mut self.barriers[number]);
+        self.pending &= !(1 << number);
+        if let Some(watch) = &mut block.watch {
+            // A warp that has exited counts as having arrived, unless the barrier is for only some.
+            let for_all = barrier.expected == 0 || barrier.arrivals as usize == warps.len();
+            watch.released(
+                number,
+                barrier.waiting,
+                for_all && barrier.waiting == self.live && barrier.arrived == self.live,
+            );
+        }
+        members(barrier.waiting & !ahead).for_each(|index| resume(code, &mut warps[index], &barrier));
     }
 }
 

@@ -74,7 +74,7 @@ const PATIENCE: Range<u32> = 2..256;
 pub struct Block {
     pub(super) data: BlockData,
     pub(super) warps: Vec<Warp>,
-    barriers: Barriers,
+    pub(super) barriers: Barriers,
     patience: u32,
     last_reads: Option<u64>,
 }
@@ -173,15 +173,29 @@ impl Block {
         while spins < self.patience {
             let (mut ran, mut moved, mut waits_outside) = (false, false, false);
             seed = seed.map(crate::grid::mix);
-            for place in 0..scope.len() as u64 {
-                let index = scope.start + crate::grid::shuffled(seed, place, scope.len() as u64) as usize;
+            let mut next = 0;
+            while next < scope.len() {
+                let (place, pause) =
+                    if seed.is_none() && debugging.is_none() { self.sprint(cx, next) } else { (next, None) };
+                if place > next {
+                    if !ran && pause.is_none() && cx.schedule.should_suspend() {
+                        return BlockEnd::Suspended;
+                    }
+                    (ran, moved) = (true, true);
+                }
+                next = place + 1;
+                if place == scope.len() {
+                    break;
+                }
+                let index =
+                    scope.start + crate::grid::shuffled(seed, place as u64, scope.len() as u64) as usize;
                 if self.warps[index].status != Status::Ready {
                     continue;
                 }
-                let pause = match &mut debugging {
+                let pause = pause.unwrap_or_else(|| match &mut debugging {
                     Some(debugging) => self.debug_warp(cx, index, debugging),
                     None => self.runner(cx, index, &[]).run(),
-                };
+                });
                 moved |= !matches!(pause, Pause::Spinning { .. });
                 self.settle(code, index, pause);
                 match pause {
@@ -207,6 +221,11 @@ impl Block {
         self.end(cx, &scope, false)
     }
 
+    #[cfg(not(target_arch = "x86_64"))]
+    fn sprint(&mut self, _: &mut Context, first: usize) -> (usize, Option<Pause>) {
+        (first, None)
+    }
+
     /// What a warp's pause does to it and to the barriers. A replay repeats only this and the warps' runs.
     #[inline(always)]
     pub(super) fn settle(&mut self, code: &Code, index: usize, pause: Pause) {
@@ -220,6 +239,9 @@ impl Block {
     }
 
     fn end(&mut self, cx: &mut Context, scope: &Range<usize>, failed: bool) -> BlockEnd {
+        if self.barriers.all_exited() && self.data.failure.is_none() {
+            return BlockEnd::Finished;
+        }
         let any = |warps: &[Warp], status| warps.iter().any(|warp| warp.status == status);
         if !failed && any(&self.warps[scope.clone()], Status::Held) {
             return BlockEnd::Held;

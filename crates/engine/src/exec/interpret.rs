@@ -107,10 +107,7 @@ impl Runner<'_, '_> {
                 || self.store(simd, step, transfer),
             ),
             Kind::Jump => self.go_to(step.targets[0]),
-            Kind::Branch => {
-                let taken = simd.true_lanes(frame.get(step.rows.ins[0])) & self.path.lanes;
-                self.branch(taken, step.targets)
-            }
+            Kind::Branch => self.branch(simd, step),
             Kind::Special(special) => self.special(step, special),
 
             Kind::Barrier { .. } => self.park(Wait::Barrier),
@@ -275,7 +272,9 @@ impl Runner<'_, '_> {
     }
 
     #[inline(always)]
-    fn branch(&mut self, taken: LaneMask, [yes, no]: [Pc; 2]) -> Flow {
+    pub(super) fn branch<S: Vectors>(&mut self, simd: S, step: &Step) -> Flow {
+        let ([yes, no], taken) =
+            (step.targets, simd.true_lanes(self.row(step.rows.ins[0])) & self.path.lanes);
         let rest = self.path.lanes & !taken;
         let target = if rest.is_empty() || yes == no {
             yes

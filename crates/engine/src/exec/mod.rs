@@ -20,6 +20,8 @@ mod replay;
 mod services;
 mod special;
 mod spin;
+#[cfg(target_arch = "x86_64")]
+mod sprint;
 mod trace;
 mod view;
 mod warp;

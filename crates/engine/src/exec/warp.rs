@@ -86,6 +86,9 @@ pub struct Warp {
     pub interrupted: Option<Interruption>,
     #[cfg(target_arch = "x86_64")]
     pub verdicts: Vec<crate::native::Verdict>,
+    /// Machine code has just stopped at its next step.
+    #[cfg(target_arch = "x86_64")]
+    pub needs_interpreter: bool,
 }
 
 impl Warp {
@@ -107,6 +110,8 @@ impl Warp {
             interrupted: None,
             #[cfg(target_arch = "x86_64")]
             verdicts: Vec::new(),
+            #[cfg(target_arch = "x86_64")]
+            needs_interpreter: false,
         }
     }
 

@@ -235,6 +235,15 @@ impl Assembler {
         Place::at(CONSTANTS, 0).chunk(index)
     }
 
+    pub fn row(&mut self, row: &Row) -> Place {
+        let chunks = row.0.as_chunks().0;
+        let index = self.constants.windows(CHUNKS).position(|known| known == chunks).unwrap_or_else(|| {
+            self.constants.extend(chunks);
+            self.constants.len() - CHUNKS
+        });
+        Place::at(CONSTANTS, 0).chunk(index)
+    }
+
     pub fn splat(&mut self, word: u32) -> Place {
         self.constant([word; CHUNK])
     }

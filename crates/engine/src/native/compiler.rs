@@ -15,14 +15,14 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::Arrival;
 use super::assembler::{ACTIVE, Assembler, FRAME, Label, Place, SCRATCH, emit};
 use super::liveness::Liveness;
-use super::region::{Pending, Reason, Region, Scratch, Site};
+use super::region::{Ending, Pending, Reason, Region, STASH, Scratch, Site};
 use super::shape::{Guard, Home, Shape, UNIFORM, observe};
 use super::values::{Known, SPARE, Source, Values, mask_place};
 use crate::LaneMask;
 use crate::code::{Code, FunctionCode, Pc, Step};
 use crate::exec::SpinDetector;
 use crate::ir::{Kind, Special};
-use crate::operation::Operation;
+use crate::operation::{Operation, WordOp};
 use crate::simd::{Active, Row, RowId};
 
 /// How far a region reaches from its entry, either way.
@@ -66,6 +66,8 @@ pub struct Compiler<'a> {
     /// The rows that this step is the last to need.
     pub dying: Vec<RowId>,
     pub steps: usize,
+    /// For each row of the stash, the load whose word it holds.
+    pub stashed: [Option<Pc>; STASH],
 }
 
 /// Whether a region can run the step, by itself or by calling the interpreter.
@@ -107,6 +109,7 @@ pub fn compile(job: &Job) -> Option<Region> {
         pc,
         dying: Vec::new(),
         steps: 0,
+        stashed: [None; STASH],
     };
     let guards = if job.cautious { Vec::new() } else { compiler.guess_shapes() };
     while std::mem::take(&mut compiler.unsettled) {
@@ -239,10 +242,13 @@ impl<'a> Compiler<'a> {
             deaths.extend(rows.filter(|&row| !live.contains(row)).map(|row| (pc, row)));
         });
         let end = self.job.liveness.end_of_run(start);
-        for pc in start..end {
-            self.pc = pc;
-            self.dying =
-                std::iter::from_fn(|| deaths.pop_if(|death| death.0 == pc)).map(|death| death.1).collect();
+        let (mut pcs, dying_at) = (start..end, |pc: Pc| -> Vec<RowId> {
+            let later = deaths.partition_point(|death| death.0 > pc);
+            deaths[later..].iter().take_while(|death| death.0 == pc).map(|death| death.1).collect()
+        });
+        self.stashed = [None; STASH];
+        while let Some(pc) = pcs.next() {
+            (self.pc, self.dying) = (pc, dying_at(pc));
             let step = self.step();
             if !stays_in_region(step) || !self.reach.contains(&pc) {
                 return self.leave(if stays_in_region(step) { Reason::Edge } else { Reason::Step });
@@ -251,6 +257,11 @@ impl<'a> Compiler<'a> {
             match step.kind {
                 Kind::Jump => return self.jump_to(step.targets[0]),
                 Kind::Branch => return self.branch(step),
+                Kind::Compute(Operation::Word(WordOp::Index { .. }))
+                    if pc + 1 < end && self.indexed_access(step, &dying_at(pc + 1)) =>
+                {
+                    (self.dying, _) = (dying_at(pc + 1), pcs.next());
+                }
                 Kind::Compute(operation) => self.compute(step, operation),
                 Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => {
                     self.access(step, transfer)
@@ -317,7 +328,14 @@ impl<'a> Compiler<'a> {
         let is_operand = |row| self.job.code.operands(self.step()).any(|operand| operand == row);
         pending.sort_by_key(|&(row, _)| !is_operand(row));
         let operands = pending.partition_point(|&(row, _)| is_operand(row));
-        self.sites.push(Site { pc: self.pc, reason, pending: pending.into(), operands, failures: 0.into() });
+        self.sites.push(Site {
+            pc: self.pc,
+            reason,
+            ending: Ending::of(self.step()),
+            pending: pending.into(),
+            operands,
+            failures: 0.into(),
+        });
         self.sites.len() as u32 - 1
     }
 
@@ -346,7 +364,7 @@ impl<'a> Compiler<'a> {
 
     fn branch(&mut self, step: &Step) {
         let ([yes, no], truth) = (step.targets, step.rows.ins[0]);
-        let otherwise = self.text.label();
+        let (otherwise, mut splits) = (self.text.label(), None);
         match self.shape(truth) {
             Some(Shape::Constant(word)) => return self.jump_to(if word >> 31 != 0 { yes } else { no }),
             Some(Shape::Stepping(UNIFORM)) => {
@@ -354,7 +372,10 @@ impl<'a> Compiler<'a> {
                 self.text.jump_if(Je_rel32_64, otherwise);
             }
             _ => {
-                let (source, split) = (self.source(truth), self.side_exit(Reason::Step));
+                let (source, split) = (
+                    self.source(truth),
+                    if self.whole { self.side_exit(Reason::Step) } else { self.text.label() },
+                );
                 self.signs(source, EAX);
                 if self.whole {
                     emit!(self.text, Test_rm32_r32, EAX, EAX);
@@ -367,13 +388,24 @@ impl<'a> Compiler<'a> {
                     emit!(self.text, Cmp_r32_rm32, EAX, ECX);
                 }
                 self.text.jump_if(Jne_rel32_64, split);
+                splits = (!self.whole).then_some(split);
             }
         }
         let values = self.values.clone();
         self.jump_to(yes);
         self.text.bind(otherwise);
-        self.values = values;
+        self.values = values.clone();
         self.jump_to(no);
+        if let Some(split) = splits {
+            self.values = values;
+            self.text.set_cold(true);
+            self.text.bind(split);
+            emit!(self.text, Mov_r32_imm32, ESI, self.site(Reason::Split));
+            self.text.jump_if(iced_x86::Code::Call_rel32_64, self.text.call_back_saving);
+            self.text.jump_if(Jne_rel32_64, self.text.leave);
+            self.edge(yes.min(no));
+            self.text.set_cold(false);
+        }
     }
 
     /// Each lane's top bit, in an order that is always the same but is not the lanes'.

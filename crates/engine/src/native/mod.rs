@@ -12,6 +12,7 @@
 
 mod assembler;
 mod compiler;
+mod gather;
 mod liveness;
 mod memory;
 mod region;
@@ -25,7 +26,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
-pub(crate) use region::{Reason, Region, Scratch, Site, Verdict};
+pub(crate) use region::{Ending, Reason, Region, Scratch, Site, Verdict};
 
 use crate::code::{Code, Pc};
 use crate::simd::{Active, Frame, Vectors};
@@ -102,6 +103,13 @@ impl Compiled {
             compiled_steps: AtomicUsize::new(0),
             regions: Mutex::new(0),
         })
+    }
+
+    /// Whether `find` has any chance.
+    #[inline(always)]
+    pub fn may_enter(&self, pc: Pc, lanes: LaneMask) -> bool {
+        let entry = &self.entries[pc as usize][usize::from(lanes == LaneMask::ALL)];
+        entry.heat.load(Relaxed) != NEVER || entry.first.get().is_some()
     }
 
     /// A region whose guards hold, with its scalars put in `scratch`.

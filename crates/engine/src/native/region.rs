@@ -7,12 +7,14 @@ use memmap2::Mmap;
 
 use super::Arrival;
 use super::shape::{Guard, Home};
-use crate::code::Pc;
+use crate::code::{Pc, Step};
+use crate::ir::{BarrierOp, Kind};
 use crate::simd::{Active, CHUNK, CHUNKS, Frame, Row, RowId, Vectors};
 
 /// How many rows fit in the vector registers at once.
 pub const QUADS: usize = 3;
 pub const HOMES: usize = 1024;
+pub const STASH: usize = 16;
 
 /// What machine code reads and writes apart from the warp's frame. Each worker has one.
 #[repr(C)]
@@ -21,6 +23,8 @@ pub struct Scratch {
     pub quads: [Row; QUADS],
     /// The offsets of an access that goes lane by lane.
     pub offsets: Row,
+    /// Words that were loaded ahead of their steps.
+    pub stash: [Row; STASH],
     pub position: [u32; 3],
     pub meeting: Pc,
     pub lanes: u32,
@@ -38,6 +42,7 @@ impl Scratch {
         Box::new(Scratch {
             quads: [Row::ZERO; QUADS],
             offsets: Row::ZERO,
+            stash: [Row::ZERO; STASH],
             position: [0; 3],
             meeting: 0,
             lanes: 0,
@@ -77,12 +82,37 @@ pub enum Reason {
     CallBack,
     /// The same, unless the step's address turns out to be local.
     CallBackUnlessLocal,
+    /// The interpreter parks the lanes that branch further, and the region goes on with the others.
+    Split,
+}
+
+/// The steps at which a warp usually pauses.
+#[derive(Clone, Copy)]
+pub enum Ending {
+    /// It waits for the whole block at the barrier with this number, and nothing else.
+    Barrier(u8),
+    Exit,
+    Other,
+}
+
+impl Ending {
+    #[inline]
+    pub fn of(step: &Step) -> Ending {
+        match (step.kind, step.targets) {
+            (Kind::Barrier { op: BarrierOp::Sync, aligned: true }, [number @ ..16, 0]) => {
+                Ending::Barrier(number as u8)
+            }
+            (Kind::Exit, _) => Ending::Exit,
+            _ => Ending::Other,
+        }
+    }
 }
 
 /// A place where machine code hands a step to the interpreter.
 pub struct Site {
     pub pc: Pc,
     pub reason: Reason,
+    pub ending: Ending,
     /// The step's operands, then the other live rows.
     pub pending: Box<[(RowId, Pending)]>,
     pub operands: usize,
@@ -105,7 +135,7 @@ pub struct Region {
 
 impl Region {
     #[inline(always)]
-    pub(super) fn admits<S: Vectors>(&self, simd: S, arrival: &mut Arrival, scratch: &mut Scratch) -> bool {
+    pub fn admits<S: Vectors>(&self, simd: S, arrival: &mut Arrival, scratch: &mut Scratch) -> bool {
         if arrival.verdicts.get(self.number) != Some(&Verdict::Suits) && !self.judge(arrival) {
             return false;
         }

@@ -40,11 +40,17 @@ pub struct Line {
 pub struct Template {
     pub lines: Vec<Line>,
     pub results: smallvec::SmallVec<[Value; 2]>,
+    /// The control register that it needs, if not the usual one.
+    pub control: Option<u32>,
 }
 
 const SIGN: u32 = 1 << 31;
 const ONE: Value = Constant(0x3f80_0000);
 const UNORDERED: u32 = 3;
+/// In the order of their codes, in instructions and in the control register.
+const DIRECTIONS: [Rounding; 4] = [Rounding::NearestEven, Rounding::Down, Rounding::Up, Rounding::TowardZero];
+/// The control register with every exception masked.
+pub const USUAL_CONTROL: u32 = 0x1f80;
 
 macro_rules! binary {
     ($($name:ident: $form:ident $code:ident,)*) => {$(
@@ -312,18 +318,19 @@ impl Template {
     fn single(&mut self, operation: Operation) -> Option<Value> {
         const SINGLE: Number = Number::Float(Format::Single);
         let [a, b, ..] = OPERANDS;
-        let plain = |modes: Modes| {
-            modes
-                == Modes {
-                    flush: modes.flush,
-                    clamp: modes.clamp,
-                    any_nan: modes.any_nan,
-                    ..Modes::default()
-                }
-                && modes.clamp != Clamp::Positive
+        let direction = |modes: Modes| {
+            let known = !modes.finite && modes.clamp != Clamp::Positive;
+            DIRECTIONS
+                .iter()
+                .position(|&rounding| rounding == modes.rounding)
+                .filter(|_| known)
+                .map(|code| code as u32)
         };
         Some(match operation {
-            Operation::Float(op, Format::Single, modes) if plain(modes) => {
+            Operation::Float(op, Format::Single, modes) => {
+                let is_exact = matches!(op, FloatOp::Add | FloatOp::Sub | FloatOp::Mul | FloatOp::MulAdd);
+                let code = direction(modes).filter(|&code| code == 0 || is_exact)?;
+                self.control = (code != 0).then_some(USUAL_CONTROL | code << 13);
                 let value = self.arithmetic(op, modes.flush)?;
                 self.finished(value, modes)
             }
@@ -339,22 +346,44 @@ impl Template {
                 let (a, b) = (self.flushed(a, flush), self.flushed(b, flush));
                 self.compare_floats(a, b, predicates[usize::from(unordered)])
             }
-            Operation::Convert { to: SINGLE, from: SINGLE, modes } if plain(modes) => self.finished(a, modes),
+            Operation::Convert { to: SINGLE, from: SINGLE, modes } if direction(modes).is_some() => {
+                self.finished(a, modes)
+            }
             Operation::Convert { to: SINGLE, from: Number::Int { bits: 32, signed: true }, modes }
                 if modes == Modes::default() =>
             {
                 self.unary(VEX_Vcvtdq2ps_ymm_ymmm256, a)
             }
-            Operation::RoundToWhole(Format::Single, modes)
-                if plain(Modes { rounding: Rounding::NearestEven, ..modes }) =>
-            {
-                let directions = [Rounding::NearestEven, Rounding::Down, Rounding::Up, Rounding::TowardZero];
-                let direction = directions.iter().position(|&known| known == modes.rounding)? as u32;
+            Operation::RoundToWhole(Format::Single, modes) => {
+                let direction = direction(modes)?;
                 let a = self.flushed(a, modes.flush);
                 let whole = self.push(VEX_Vroundps_ymm_ymmm256_imm8, Form::Unary, &[a], Some(direction | 8));
                 self.finished(whole, modes)
             }
             _ => return None,
+        })
+    }
+
+    fn fused(&mut self, a: Value, b: Value, c: Value) -> Value {
+        self.push(VEX_Vfmadd231ps_ymm_ymm_ymmm256, Form::Fused, &[a, b, c], None)
+    }
+
+    fn exp2(&mut self, x: Value) -> Value {
+        use crate::semantics::float::{SERIES, SHIFT};
+        let float = |value: f32| Constant(value.to_bits());
+        let x = self.float_max(float(-160.0), x);
+        let x = self.float_min(float(160.0), x);
+        let shifted = self.float_add(x, float(SHIFT));
+        let rounded = self.float_sub(shifted, float(SHIFT));
+        let fraction = self.float_sub(x, rounded);
+        let terms = SERIES[1..].iter().copied().chain([1.0]);
+        let sum = terms.fold(float(SERIES[0]), |sum, term| self.fused(fraction, sum, float(term)));
+        let whole = self.sub(shifted, float(SHIFT));
+        let half = self.right_signed(whole, Constant(1));
+        [half, self.sub(whole, half)].into_iter().fold(sum, |product, exponent| {
+            let biased = self.add(exponent, Constant(127));
+            let power = self.left(biased, Constant(23));
+            self.float_mul(product, power)
         })
     }
 
@@ -374,7 +403,8 @@ impl Template {
             FloatOp::Add => self.float_add(a, b),
             FloatOp::Sub => self.float_sub(a, b),
             FloatOp::Mul => self.float_mul(a, b),
-            FloatOp::MulAdd => self.push(VEX_Vfmadd231ps_ymm_ymm_ymmm256, Form::Fused, &[a, b, c], None),
+            FloatOp::MulAdd => self.fused(a, b, c),
+            FloatOp::Exp2 => self.exp2(a),
             FloatOp::Div => self.float_div(a, b),
             FloatOp::Reciprocal => self.float_div(ONE, a),
             FloatOp::Sqrt => self.unary(VEX_Vsqrtps_ymm_ymmm256, a),

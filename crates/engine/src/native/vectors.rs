@@ -7,7 +7,7 @@ use super::assembler::{Operand, emit, xmm};
 use super::compiler::Compiler;
 use super::region::QUADS;
 use super::shape::{Shape, UNIFORM};
-use super::templates::{Form, Template, Value};
+use super::templates::{Form, Template, USUAL_CONTROL, Value};
 use super::values::{SPARE, Source, quad_register};
 use crate::code::Step;
 use crate::operation::Operation;
@@ -95,6 +95,7 @@ impl Compiler<'_> {
             targets.push(target);
         }
         let sources: SmallVec<[Source; 6]> = ins.iter().map(|&row| self.source(row)).collect();
+        template.control.inspect(|&control| emit!(self.text, VEX_Vldmxcsr_m32, self.text.splat(control)));
         for chunk in 0..if uniform { 1 } else { CHUNKS } {
             let (free, registers) = (free.clone(), SmallVec::new());
             let mut expansion = Expansion {
@@ -115,6 +116,7 @@ impl Compiler<'_> {
                 }
             }
         }
+        template.control.inspect(|_| emit!(self.text, VEX_Vldmxcsr_m32, self.text.splat(USUAL_CONTROL)));
         for (index, &row) in outs.iter().enumerate() {
             if uniform {
                 self.define(row, Shape::Stepping(UNIFORM))

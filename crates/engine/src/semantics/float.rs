@@ -22,7 +22,9 @@ pub fn flush(value: f32, flush: bool) -> f32 {
 
 #[inline(always)]
 pub fn canonical(value: f32) -> f32 {
-    if value.is_nan() { f32::from_bits(Format::Single.nan() as u32) } else { value }
+    // With a test of the float, LLVM lets `sqrt`'s own NaN stand in for this one.
+    let bits = value.to_bits();
+    f32::from_bits(if bits & !(1 << 31) > 0x7f80_0000 { Format::Single.nan() as u32 } else { bits })
 }
 
 /// The same as `finished` for singles, in a form that vectorises.
@@ -99,20 +101,22 @@ fn directed_mul_add(a: f32, b: f32, c: f32, rounding: Rounding) -> f32 {
     directed_single(odd_sum(f64::from(a) * f64::from(b), c.into(), rounding), rounding)
 }
 
+/// Adding this leaves a number's whole part in its low bits.
+pub const SHIFT: f32 = 12_582_912.0;
+/// The series of 2^f: ln(2)^n / n!, from n = 7 down.
+pub const SERIES: [f32; 7] = [
+    1.525_273_4e-5,
+    1.540_353e-4,
+    1.333_355_8e-3,
+    9.618_129e-3,
+    5.550_411e-2,
+    0.240_226_5,
+    std::f32::consts::LN_2,
+];
+
 /// Within 1.5 units in the last place, and exact for whole numbers.
 #[inline(always)]
 fn exp2(x: f32) -> f32 {
-    const SHIFT: f32 = 12_582_912.0;
-    // The series of 2^f: ln(2)^n / n!, from n = 7 down.
-    const SERIES: [f32; 7] = [
-        1.525_273_4e-5,
-        1.540_353e-4,
-        1.333_355_8e-3,
-        9.618_129e-3,
-        5.550_411e-2,
-        0.240_226_5,
-        std::f32::consts::LN_2,
-    ];
     let x = x.clamp(-160.0, 160.0);
     let shifted = x + SHIFT;
     let whole = shifted.to_bits().wrapping_sub(SHIFT.to_bits()).cast_signed();

@@ -18,7 +18,7 @@ macro_rules! scalar {
 pub(crate) mod atomic;
 mod convert;
 mod elementary;
-mod float;
+pub(crate) mod float;
 mod integer;
 mod rounding;
 mod series;

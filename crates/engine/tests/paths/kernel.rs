@@ -27,8 +27,8 @@ const INTEGER: &[(&str, &str)] = &[
 ];
 #[rustfmt::skip]
 const FLOAT: &[(&str, &str)] = &[
-    ("add.f32|sub.f32|mul.f32|div.rn.f32|min.f32|max.f32|add.ftz.f32|mul.sat.f32|max.ftz.f32|min.NaN.f32", "Rff"),
-    ("fma.rn.f32|fma.rn.ftz.sat.f32|fma.rm.f32|fma.rz.f32", "Rfff"),
+    ("add.f32|sub.f32|mul.f32|div.rn.f32|min.f32|max.f32|add.ftz.f32|mul.sat.f32|max.ftz.f32|min.NaN.f32|add.rm.f32|sub.rm.ftz.f32|mul.rp.f32|mul.rz.ftz.f32", "Rff"),
+    ("fma.rn.f32|fma.rn.ftz.sat.f32|fma.rm.f32|fma.rz.ftz.f32|fma.rp.f32", "Rfff"),
     ("abs.f32|neg.f32|sqrt.rn.f32|rcp.rn.f32|rsqrt.approx.f32|rsqrt.approx.ftz.f32|ex2.approx.ftz.f32|ex2.approx.f32", "Rf"),
     ("cvt.rn.f32.s32|cvt.rn.f32.u32|cvt.rzi.s32.f32|cvt.rni.s32.f32|cvt.sat.f32.f32|cvt.ftz.f32.f32", "Rf"),
     ("cvt.rni.f32.f32|cvt.rmi.f32.f32|cvt.rpi.ftz.f32.f32|cvt.rzi.f32.f32", "Rf"),
@@ -277,7 +277,8 @@ impl Writer<'_> {
                 line!(self, "selp.b64 %at, %at, %base1, {};", self.operand('p'));
             }
         }
-        line!(self, "mul.wide.s32 %by, %t0, {size}; add.s64 %at, %at, %by;");
+        let widening = self.random.pick(&["s32", "s32", "u32"]);
+        line!(self, "mul.wide.{widening} %by, %t0, {size}; add.s64 %at, %at, %by;");
         let (place, suffix) =
             (format!("[%at+{offset}]"), if is_generic { String::new() } else { format!(".{space}") });
         let first = self.random.below(WORDS - 3);
@@ -291,6 +292,12 @@ impl Writer<'_> {
             (true, true, 2) => line!(self, "atom{suffix}.max.u32 {value}, {place}, {index};"),
             (true, ..) => line!(self, "st{suffix}.{ty} {place}, {value};"),
             (false, true, 0) => line!(self, "ld.volatile{suffix}.{ty} {value}, {place};"),
+            (false, true, 1..3) if !self.is_careful => {
+                for word in 0..2 + self.random.below(4) as i32 {
+                    line!(self, "ld{suffix}.b32 {}, [%at+{}];", self.operand('R'), offset + 4 * word);
+                    self.compute(INTEGER);
+                }
+            }
             (false, ..) => line!(self, "ld{suffix}.{ty} {value}, {place};"),
         }
     }

@@ -85,8 +85,8 @@ fn difference(seen: &Seen, wanted: &Seen, way: Way) -> Option<String> {
     if way.jobs == 1 && seen.footprint != wanted.footprint {
         return Some("the footprints differ".into());
     }
-    let byte = seen.memory.iter().zip(&wanted.memory).position(|(a, b)| a != b)?;
-    Some(format!("memory differs at byte {byte}"))
+    let mut words = seen.memory.chunks(4).zip(wanted.memory.chunks(4)).enumerate();
+    words.find(|(_, (a, b))| a != b).map(|(word, (a, b))| format!("word {word} is {a:x?} and not {b:x?}"))
 }
 
 /// The kernel without the plain instructions that it doesn't need in order to differ.
@@ -125,7 +125,8 @@ fn random_kernels_run_alike_in_every_way() {
             for way in ways.iter().copied().chain(spread) {
                 if let Some(what) = difference(&run(&module, seed, setting, way), &wanted, way) {
                     let differs = |text: &str| {
-                        let [seen, wanted] = [way, REFERENCE].map(|way| run(&parse(text), seed, setting, way));
+                        let [seen, wanted] =
+                            [way, REFERENCE].map(|way| run(&parse(text), seed, setting, way));
                         difference(&seen, &wanted, way).is_some()
                     };
                     panic!("kernel {seed}, {setting:?}, {way:?}: {what}\n{}", shrunk(&text, differs));

@@ -30,6 +30,36 @@ impl BarrierSites {
     }
 }
 
+/// What `observe_barrier` and `observe_exit` do for a whole warp in the kernel itself, with nothing
+/// unset. They tell whether there is nothing to report.
+#[cfg(target_arch = "x86_64")]
+impl BlockWatch {
+    #[inline(always)]
+    pub(in crate::exec) fn passes_barrier(
+        &mut self,
+        (block, warp): (u64, usize),
+        number: usize,
+        pc: crate::code::Pc,
+    ) -> bool {
+        let first = ((warp * LANES) as u32, pc);
+        let agrees =
+            self.barriers.exited.is_none() && self.barriers.waiting[number].get_or_insert(first).1 == pc;
+        if agrees {
+            self.arrived(block, warp, number, true);
+        }
+        agrees
+    }
+
+    #[inline(always)]
+    pub(in crate::exec) fn exits(&mut self, launched: &crate::exec::Launched, thread: u32) -> bool {
+        if !launched.launch.exits_hold_barriers || !launched.watch.checks.sync {
+            return true;
+        }
+        self.barriers.exited.get_or_insert(thread);
+        self.barriers.waiting.iter().all(Option::is_none)
+    }
+}
+
 impl Runner<'_, '_> {
     fn first_thread(&self) -> u32 {
         self.warp.number * LANES as u32 + self.path.lanes.first() as u32
