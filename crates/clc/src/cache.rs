@@ -39,7 +39,12 @@ impl Key {
             include_str!("link.rs"),
             include_str!("signature.rs"),
         ];
-        Key(XxHash3_128::oneshot(&seal(&(STEPS, inputs))))
+        Key::of(&seal(&(STEPS, inputs)))
+    }
+
+    /// For a result that depends on these bytes alone.
+    pub fn of(bytes: &[u8]) -> Key {
+        Key(XxHash3_128::oneshot(bytes))
     }
 }
 
@@ -54,13 +59,13 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The user's cache folder or, if that can't be written, one among the temporary files.
-    pub fn open() -> Result<Cache, Error> {
+    /// The folder of this name in the user's cache or, if that can't be written, one among the temporary files.
+    pub fn open(name: &str) -> Result<Cache, Error> {
         // SAFETY: it has no arguments and can't fail.
         let user = unsafe { libc::geteuid() };
         let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let home = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-        let temporary = absolute("TMPDIR").unwrap_or("/tmp".into()).join(format!("warpstep-opencl-{user}"));
+        let temporary = absolute("TMPDIR").unwrap_or("/tmp".into()).join(format!("warpstep-{name}-{user}"));
         let usable = |folder: &PathBuf| {
             DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
                 // Whoever else could write here could choose the code that runs.
@@ -68,10 +73,10 @@ impl Cache {
                 && fs::metadata(folder).is_ok_and(|it| it.uid() == user && it.mode() & 0o022 == 0)
                 && tempfile::tempfile_in(folder).is_ok()
         };
-        let mut folders = home.map(|home| home.join("warpstep/opencl")).into_iter().chain([temporary]);
+        let mut folders = home.map(|home| home.join("warpstep").join(name)).into_iter().chain([temporary]);
         folders.find(usable).map(|folder| Cache { folder }).ok_or_else(|| {
             Error::Unavailable(
-                "there is no folder to compile OpenCL C in; set XDG_CACHE_HOME to one that you can write"
+                "there is no folder to keep compiled kernels in; set XDG_CACHE_HOME to one that you can write"
                     .into(),
             )
         })
@@ -93,18 +98,26 @@ impl Cache {
         key: Key,
         make: impl FnOnce() -> Result<T, Error>,
     ) -> Result<T, Error> {
-        let path = self.folder.join(key.to_string());
-        if let Some(value) = fs::read(&path).ok().and_then(|bytes| unseal(&bytes)) {
-            touch(&path);
+        if let Some(value) = self.find(key) {
             return Ok(value);
         }
         let value = make()?;
         // A full disk costs only time.
-        let _ = self.write(&path, &seal(&value));
+        let _ = self.store(key, &value);
+        Ok(value)
+    }
+
+    pub fn find<T: DeserializeOwned>(&self, key: Key) -> Option<T> {
+        let path = self.folder.join(key.to_string());
+        fs::read(&path).ok().and_then(|bytes| unseal(&bytes)).inspect(|_| touch(&path))
+    }
+
+    pub fn store(&self, key: Key, value: &impl Serialize) -> Result<(), Error> {
+        let written = self.write(&self.folder.join(key.to_string()), &seal(value));
         if key.0.is_multiple_of(STORES_PER_TRIM) {
             self.trim(CAPACITY);
         }
-        Ok(value)
+        written.map_err(|error| self.failure(error))
     }
 
     /// Keeps these files, which have relative paths, in a folder that depends only on them.

@@ -64,7 +64,7 @@ fn major_version(path: &Path, cache: &Cache) -> Result<Option<u32>, Error> {
 
 impl Clang {
     pub fn find() -> Result<Clang, Error> {
-        let cache = Cache::open()?;
+        let cache = Cache::open("opencl")?;
         let chosen = env::var_os(VARIABLE).filter(|name| !name.is_empty());
         let names = chosen.clone().map_or(NAMES.map(OsString::from).into(), |name| vec![name]);
         let search = env::var_os("PATH").unwrap_or("/usr/local/bin:/usr/bin".into());

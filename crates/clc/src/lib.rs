@@ -5,7 +5,7 @@
 
 pub mod abi;
 mod binary;
-mod cache;
+pub mod cache;
 mod clang;
 mod compile;
 mod components;

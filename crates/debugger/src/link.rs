@@ -83,6 +83,7 @@ impl Link {
 
     /// Call this on the program's command before it is started.
     pub fn prepare(&self, command: &mut std::process::Command) {
+        command.env(protocol::DEBUG_INFO_VARIABLE, "1");
         match &self.notice_socket {
             Some(name) => command.env(protocol::NOTICE_VARIABLE, name),
             None => command.env_remove(protocol::NOTICE_VARIABLE),

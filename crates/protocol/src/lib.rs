@@ -21,7 +21,7 @@ pub use architecture::Architecture;
 pub use channel::Channel;
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};
-pub use notice::{NOTICE_VARIABLE, Notice};
+pub use notice::{DEBUG_INFO_VARIABLE, NOTICE_VARIABLE, Notice};
 pub use range::*;
 pub use region::{Extent, Region};
 pub use reply::*;

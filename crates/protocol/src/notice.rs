@@ -6,6 +6,9 @@
 /// The environment variable that names the debugger's abstract socket. Without it nothing is sent.
 pub const NOTICE_VARIABLE: &str = "WARPSTEP_DEBUGGER";
 
+/// Set under the debugger: kernels that the program compiles should describe their variables.
+pub const DEBUG_INFO_VARIABLE: &str = "WARPSTEP_DEBUG_INFO";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Notice {
     /// The process has mapped code that has yet to run.

@@ -28,6 +28,11 @@ pub struct In<T>(*const T);
 impl<T: Copy> In<T> {
     pub const NULL: In<T> = In(std::ptr::null());
 
+    /// For a call that this library makes itself, during which `values` must live.
+    pub fn of(values: &[T]) -> In<T> {
+        In(values.as_ptr())
+    }
+
     pub fn is_null(self) -> bool {
         self.0.is_null()
     }
@@ -80,6 +85,11 @@ unsafe impl<T> Send for Out<T> {}
 
 impl<T: Copy> Out<T> {
     pub const NULL: Out<T> = Out(std::ptr::null_mut());
+
+    /// For a call that this library makes itself, during which `values` must live.
+    pub fn of(values: &mut [T]) -> Out<T> {
+        Out(values.as_mut_ptr())
+    }
 
     pub fn is_null(self) -> bool {
         self.0.is_null()

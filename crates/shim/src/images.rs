@@ -47,21 +47,23 @@ pub fn at<'a>(image: In<u8>) -> Result<Vec<&'a [u8]>> {
         WRAPPER_MAGIC => return unwrap(image.cast().get()?),
         FATBIN_MAGIC => image.cast::<u64>().at(1)?.saturating_add(image.cast::<u16>().at(3)?.into()),
         BUNDLE_MAGIC => image.cast::<u64>().at(1)?,
-        ELF_MAGIC => {
-            let (header, order) = (image.cast::<FileHeader64<Endianness>>().get()?, Endianness::Little);
-            let end =
-                |start: u64, count: u16, size: u16| start.saturating_add(u64::from(count) * u64::from(size));
-            let sections =
-                end(header.e_shoff.get(order), header.e_shnum.get(order), header.e_shentsize.get(order));
-            sections.max(end(
-                header.e_phoff.get(order),
-                header.e_phnum.get(order),
-                header.e_phentsize.get(order),
-            ))
-        }
+        ELF_MAGIC => elf_end(image.cast().get()?),
         _ => return Ok(vec![image.c_str()?.to_bytes()]),
     };
     if size > MAX_SIZE { Err(Error::InvalidImage) } else { Ok(vec![image.bytes(size as usize)?]) }
+}
+
+fn elf_end(header: FileHeader64<Endianness>) -> u64 {
+    let order = Endianness::Little;
+    let end = |start: u64, count: u16, size: u16| start.saturating_add(u64::from(count) * u64::from(size));
+    let sections = end(header.e_shoff.get(order), header.e_shnum.get(order), header.e_shentsize.get(order));
+    sections.max(end(header.e_phoff.get(order), header.e_phnum.get(order), header.e_phentsize.get(order)))
+}
+
+/// How much of an ELF file [`at`] would take.
+pub fn elf_size(bytes: &[u8]) -> Option<usize> {
+    let (&header, _) = object::pod::from_bytes(bytes).ok()?;
+    bytes.starts_with(&ELF_MAGIC.to_le_bytes()).then(|| elf_end(header) as usize)
 }
 
 fn unwrap<'a>(wrapper: Wrapper) -> Result<Vec<&'a [u8]>> {

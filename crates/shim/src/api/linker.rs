@@ -4,6 +4,7 @@ use protocol::{ContextId, ImageProblem, Message, Refusal, Reply, Request};
 
 use super::modules::read_file;
 use crate::call::{Call, expect_reply};
+use crate::compilers::ptx_behind;
 use crate::errors::{Error, Result};
 use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer, api};
 use crate::images::{self, Image};
@@ -74,9 +75,21 @@ impl State {
         self.exchange(&Message::new(ContextId(PRIMARY.0), request), &[bytes]).map(drop)
     }
 
+    /// What the device gets of a library that another linker has accepted.
+    pub fn usable_library(&mut self, name: &str, bytes: &[u8]) -> Option<(String, Vec<u8>)> {
+        let image = (name.to_owned(), bytes);
+        stand_in(&image).or_else(|| self.validate(&image).ok().map(|()| (image.0, bytes.to_vec())))
+    }
+
     fn linker(&mut self, linker: Handle) -> Result<&mut Linker> {
         self.linkers.get_mut(&linker).ok_or(Error::InvalidHandle)
     }
+}
+
+/// Our own version of the library, if it is the toolkit's device runtime.
+fn stand_in((name, bytes): &Image) -> Option<(String, Vec<u8>)> {
+    crate::loader::contains(bytes, b"cuda_device_runtime.o/")
+        .then(|| (name.clone(), include_bytes!("device_runtime.ptx").to_vec()))
 }
 
 fn add(call: Call, linker: Handle, kind: u32, name: &str, bytes: &[u8]) -> Result {
@@ -88,7 +101,10 @@ fn add(call: Call, linker: Handle, kind: u32, name: &str, bytes: &[u8]) -> Resul
     for image in images::unbundle(name, bytes)? {
         match state.validate(&image) {
             // A library counts only for what is used from it, and such a use fails as undefined.
-            Err(Refusal::BadImage(ImageProblem::NoCodeForDevice, _)) if kind == LIBRARY_INPUT => continue,
+            Err(Refusal::BadImage(ImageProblem::NoCodeForDevice, _)) if kind == LIBRARY_INPUT => {
+                state.linker(linker)?.inputs.extend(stand_in(&image));
+                continue;
+            }
             checked => options.report(&mut state, checked)?,
         }
         state.linker(linker)?.inputs.push((image.0, image.1.to_vec()));
@@ -113,7 +129,8 @@ api! {
         let count = call.state()?.linker(linker)?.inputs.len();
         let name = name.0.string().ok().filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| format!("link input {}", count + 1));
-        add(call, linker, kind, &name, data.bytes(size)?)
+        let bytes = data.bytes(size)?;
+        add(call, linker, kind, &name, ptx_behind(bytes).as_deref().unwrap_or(bytes))
     }
 
     fn cuLinkAddFile | cuLinkAddFile_v2(call, linker: Handle, kind: u32, path: Name) {

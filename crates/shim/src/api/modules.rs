@@ -8,6 +8,7 @@ use protocol::{Reply, Request};
 use super::linker::JitOptions;
 use super::registry::Code;
 use crate::call::{Call, current_context, expect_reply};
+use crate::compilers::ptx_behind;
 use crate::errors::{Error, Result};
 use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer, api};
 use crate::images;
@@ -21,11 +22,12 @@ type Contents = (String, Vec<u8>);
 pub fn read_file(path: Name) -> Result<Contents> {
     let bytes =
         std::fs::read(OsStr::from_bytes(path.0.c_str()?.to_bytes())).map_err(|_| Error::FileNotFound)?;
-    Ok((path.0.string()?, bytes))
+    Ok((path.0.string()?, ptx_behind(&bytes).unwrap_or(bytes)))
 }
 
 fn read_memory(call: Call, image: In<u8>) -> Result<Contents> {
-    Ok((format!("the image given to {}", call.name()), images::at(image)?.concat()))
+    let bytes = images::at(image)?.concat();
+    Ok((format!("the image given to {}", call.name()), ptx_behind(&bytes).unwrap_or(bytes)))
 }
 
 fn load_module(call: Call, result: Out<Handle>, (name, bytes): Contents, options: JitOptions) -> Result {

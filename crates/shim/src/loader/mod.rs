@@ -5,6 +5,7 @@
 
 mod jump;
 pub mod objects;
+pub mod redirect;
 
 use std::ffi::CString;
 use std::fs::File;
@@ -52,7 +53,7 @@ struct Candidate {
 extern "C" fn patch_new_objects() {
     /// The objects seen so far, and the count of unloads at the time.
     static SEEN: Mutex<(usize, u64)> = Mutex::new((0, 0));
-    let mut candidates = Vec::new();
+    let (mut candidates, mut compilers) = (Vec::new(), Vec::new());
     let has_changed = {
         let mut seen = SEEN.lock().unwrap_or_else(PoisonError::into_inner);
         let (before, mut count) = (*seen, 0);
@@ -64,6 +65,9 @@ extern "C" fn patch_new_objects() {
                 return;
             }
             let soname = object.soname();
+            if crate::compilers::is_compiler(soname) {
+                return compilers.push((object.path(), object.bias));
+            }
             // A runtime opens the driver, so what doesn't import dlopen needs no look at its file.
             if !soname.starts_with(b"libc.so") && contains(object.dynamic_strings(), b"dlopen\0") {
                 let is_nvidias = soname.starts_with(b"libcudart.so") || soname.starts_with(b"libcuda.so");
@@ -84,12 +88,17 @@ extern "C" fn patch_new_objects() {
                 .fail(format!("cannot take over the CUDA runtime in {}: {why}", candidate.path.display()));
         }
     }
+    for (path, bias) in compilers {
+        if let Some(Err(why)) = map_file(&path).map(|file| crate::compilers::watch(&path, &file, bias)) {
+            state::lock().note_once(format!("cannot get PTX from {}: {why}", path.display()));
+        }
+    }
     if has_changed {
         crate::debugged::loaded();
     }
 }
 
-fn contains(bytes: &[u8], part: &[u8]) -> bool {
+pub fn contains(bytes: &[u8], part: &[u8]) -> bool {
     // SAFETY: both are live slices.
     !unsafe { libc::memmem(bytes.as_ptr().cast(), bytes.len(), part.as_ptr().cast(), part.len()) }.is_null()
 }

@@ -6,9 +6,13 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
 const DT_NULL: i64 = 0;
+const DT_PLTRELSZ: i64 = 2;
 const DT_STRTAB: i64 = 5;
+const DT_RELA: i64 = 7;
+const DT_RELASZ: i64 = 8;
 const DT_STRSZ: i64 = 10;
 const DT_SONAME: i64 = 14;
+const DT_JMPREL: i64 = 23;
 
 pub struct Object<'a> {
     /// What was added to the file's addresses.
@@ -87,8 +91,16 @@ fn executable() -> &'static Path {
 
 impl Object<'_> {
     pub fn contains(&self, address: u64) -> bool {
+        self.protection(address).is_some()
+    }
+
+    /// The `PROT_` flags of the segment that holds an address.
+    pub fn protection(&self, address: u64) -> Option<c_int> {
         let mut loaded = self.segments.iter().filter(|segment| segment.p_type == libc::PT_LOAD);
-        loaded.any(|segment| address.wrapping_sub(self.bias + segment.p_vaddr) < segment.p_memsz)
+        let segment = loaded.find(|it| address.wrapping_sub(self.bias + it.p_vaddr) < it.p_memsz)?;
+        let rights =
+            [(libc::PF_R, libc::PROT_READ), (libc::PF_W, libc::PROT_WRITE), (libc::PF_X, libc::PROT_EXEC)];
+        Some(rights.iter().filter(|(flag, _)| segment.p_flags & flag != 0).map(|(_, right)| right).sum())
     }
 
     pub fn is_shim(&self) -> bool {
@@ -119,13 +131,28 @@ impl Object<'_> {
 
     /// The names of what it imports and exports, each after a NUL.
     pub fn dynamic_strings(&self) -> &[u8] {
-        let Some((start, len)) = self.dynamic(DT_STRTAB).zip(self.dynamic(DT_STRSZ)) else { return &[] };
+        self.table(DT_STRTAB, DT_STRSZ)
+    }
+
+    /// The address and the value of each word that the loader fills in.
+    pub fn relocated_words(&self) -> impl Iterator<Item = (u64, u64)> {
+        let tables = [self.table(DT_RELA, DT_RELASZ), self.table(DT_JMPREL, DT_PLTRELSZ)];
+        let entries = tables.into_iter().flat_map(|table| table.chunks_exact(size_of::<libc::Elf64_Rela>()));
+        let places = entries.filter_map(|entry| Some(self.bias + u64::from_ne_bytes(*entry.first_chunk()?)));
+        // SAFETY: the word is aligned, and in one of the object's segments.
+        let read = |at: u64| (at, unsafe { std::ptr::with_exposed_provenance::<u64>(at as usize).read() });
+        places.filter(|&at| at.is_multiple_of(8) && self.contains(at)).map(read)
+    }
+
+    /// The bytes that two dynamic entries give the start and the size of.
+    fn table(&self, start: i64, size: i64) -> &[u8] {
+        let Some((start, len)) = self.dynamic(start).zip(self.dynamic(size)) else { return &[] };
         // The loader adds the bias to this entry unless the segment is read-only.
         let start = if self.contains(start) { start } else { start.wrapping_add(self.bias) };
         if !self.contains(start) {
             return &[];
         }
-        // SAFETY: the string table is mapped for as long as its object is.
+        // SAFETY: the table is mapped for as long as its object is.
         unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(start as usize), len as usize) }
     }
 

@@ -29,3 +29,5 @@ mod samplers;
 mod source_files;
 mod status;
 mod transfers;
+
+pub use source_files::file_holding;

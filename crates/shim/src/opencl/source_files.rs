@@ -34,6 +34,7 @@ fn note(path: Text) {
 }
 
 /// Defines a function that calls the next one of its name, and notes the path if the file could be opened.
+/// One that is being created may be a scratch copy, which will be gone when a report needs it.
 macro_rules! watch {
     ($([$($name:ident),+] $parameters:tt -> $result:ty, $is_open:expr;)*) => {$($(
         watch!(@one $name $parameters -> $result, $is_open);
@@ -61,7 +62,7 @@ macro_rules! watch {
 }
 
 watch! {
-    [open, open64](flags: c_int, mode: libc::mode_t) -> c_int, |descriptor| descriptor >= 0;
+    [open, open64](flags: c_int, mode: libc::mode_t) -> c_int, |descriptor| descriptor >= 0 && flags & libc::O_CREAT == 0;
     [fopen, fopen64](mode: Text) -> Pointer, |stream| stream != Pointer::NULL;
 }
 

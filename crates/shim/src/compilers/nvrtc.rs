@@ -1,0 +1,85 @@
+//! NVRTC: its code gets lines, or variables too under the debugger, and its source strings get files.
+
+use std::ffi::{CStr, CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::{Compiler, SUCCESS, origins, pointers, read_ptx, strings};
+use crate::ffi::{Handle, In, Out, Text};
+use crate::opencl::file_holding;
+
+const LINES: [&CStr; 2] = [c"-lineinfo", c"--generate-line-info"];
+const VARIABLES: [&CStr; 2] = [c"-G", c"--device-debug"];
+/// Debug information doesn't survive these.
+const OPTIMISED_LATER: [&CStr; 2] = [c"-dlto", c"--dlink-time-opt"];
+
+/// The file and line at which a source starts. One that no file holds is put in the cache.
+fn home_of(source: &[u8], name: &CStr) -> Option<(PathBuf, usize)> {
+    file_holding(source).map(|file| (file, 1)).or_else(|| {
+        let name = Path::new(OsStr::from_bytes(name.to_bytes())).file_name();
+        let name = Path::new(name.unwrap_or("kernel.cu".as_ref()));
+        Some((origins::cache().ok()?.keep(&[(name, source)]).ok()?.join(name), 1))
+    })
+}
+
+/// The source after a `#line` directive that names its file.
+fn placed(source: &CStr, name: &CStr) -> CString {
+    let place = || {
+        let (file, line) = home_of(source.to_bytes(), name)?;
+        let file = file.as_os_str().as_bytes();
+        // The compiler would write these into the PTX as they are.
+        file.iter().all(|byte| !byte.is_ascii_control() && !b"\"\\".contains(byte)).then_some(())?;
+        let text = source.to_bytes().strip_prefix(b"\xef\xbb\xbf").unwrap_or(source.to_bytes());
+        CString::new([format!("#line {line} \"").as_bytes(), file, b"\"\n", text].concat()).ok()
+    };
+    place().unwrap_or_else(|| source.to_owned())
+}
+
+pub fn create(
+    nvrtc: Compiler,
+    program: Out<Handle>,
+    source: Text,
+    name: Text,
+    count: i32,
+    headers: In<Text>,
+    names: In<Text>,
+) -> u32 {
+    let given =
+        usize::try_from(count).ok().and_then(|count| strings(count, headers).zip(strings(count, names)));
+    let (Ok(text), Some((texts, their_names))) = (source.c_str(), given) else {
+        return nvrtc.nvrtcCreateProgram(program, source, name, count, headers, names);
+    };
+    let mut all = vec![placed(text, name.c_str().unwrap_or_default())];
+    all.extend(texts.iter().zip(&their_names).map(|(text, name)| placed(text, name)));
+    let all = pointers(&all);
+    let headers = if count == 0 { headers } else { In::of(&all[1..]) };
+    nvrtc.nvrtcCreateProgram(program, all[0], name, count, headers, names)
+}
+
+pub fn compile(nvrtc: Compiler, program: Handle, count: i32, given: In<Text>) -> u32 {
+    let Some(mut options) = usize::try_from(count).ok().and_then(|count| strings(count, given)) else {
+        return nvrtc.nvrtcCompileProgram(program, count, given);
+    };
+    let has = |names: [&CStr; 2]| options.iter().any(|option| names.contains(&option.as_c_str()));
+    if !has(VARIABLES) {
+        let is_debugged = std::env::var_os(protocol::DEBUG_INFO_VARIABLE).is_some();
+        let wanted = if is_debugged && !has(OPTIMISED_LATER) { VARIABLES } else { LINES };
+        options.retain(|option| !LINES.contains(&option.as_c_str()));
+        options.push(wanted[0].to_owned());
+    }
+    nvrtc.nvrtcCompileProgram(program, options.len() as i32, In::of(&pointers(&options)))
+}
+
+pub fn get_cubin(nvrtc: Compiler, program: Handle, cubin: Out<u8>) -> u32 {
+    let (status, mut size) = (nvrtc.nvrtcGetCUBIN(program, cubin), [0]);
+    // For a virtual architecture the call works, and gives nothing.
+    if status == SUCCESS
+        && nvrtc.nvrtcGetCUBINSize(program, Out::of(&mut size)) == SUCCESS
+        && size[0] > 0
+        && let Some(ptx) =
+            read_ptx(|size| nvrtc.nvrtcGetPTXSize(program, size), |text| nvrtc.nvrtcGetPTX(program, text))
+    {
+        origins::remember(cubin.as_in(), &vec![("NVRTC's output".to_owned(), ptx)]);
+    }
+    status
+}

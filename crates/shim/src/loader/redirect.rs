@@ -1,0 +1,74 @@
+//! Makes a library's exported functions resolve to others, and leaves their own code callable.
+
+use std::io;
+
+use object::Endianness;
+use object::elf::{FileHeader64, SHT_DYNSYM, STT_FUNC, Sym64};
+use object::read::elf::{FileHeader, SectionHeader, Sym};
+
+use super::objects::{self, Object};
+use crate::ffi::host_memory;
+
+/// A function in a library's table of dynamic symbols. The addresses are the file's.
+pub struct Export<'a> {
+    pub name: &'a [u8],
+    pub address: u64,
+    /// Where the table holds `address`.
+    entry: u64,
+}
+
+pub fn exports(file: &[u8]) -> Option<Vec<Export<'_>>> {
+    let header = FileHeader64::<Endianness>::parse(file).ok()?;
+    let order = header.endian().ok()?;
+    let sections = header.sections(order, file).ok()?;
+    let symbols = sections.symbols(order, file, SHT_DYNSYM).ok()?;
+    let table = sections.section(symbols.section()).ok()?.sh_addr(order);
+    let entries = (table + std::mem::offset_of!(Sym64<Endianness>, st_value) as u64..)
+        .step_by(size_of::<Sym64<Endianness>>());
+    let defined =
+        symbols.iter().zip(entries).filter(|(it, _)| it.st_type() == STT_FUNC && !it.is_undefined(order));
+    let export = |(symbol, entry): (&Sym64<Endianness>, u64)| {
+        Some(Export {
+            name: symbol.name(order, symbols.strings()).ok()?,
+            address: symbol.st_value(order),
+            entry,
+        })
+    };
+    Some(defined.filter_map(export).collect())
+}
+
+/// Gives these exports of the library at `bias` new addresses, for `dlsym` and for all that import them.
+pub fn redirect(bias: u64, changes: &[(&Export, u64)]) -> io::Result<()> {
+    let mut result = Ok(());
+    objects::for_each(|object| {
+        let mut words = Vec::new();
+        if object.bias == bias {
+            words.extend(changes.iter().map(|(export, to)| (bias + export.entry, to.wrapping_sub(bias))));
+        } else if changes.iter().any(|(export, _)| super::contains(object.dynamic_strings(), export.name)) {
+            // What was loaded along with the library may be bound to it already.
+            words.extend(object.relocated_words().filter_map(|(at, value)| {
+                Some((at, changes.iter().find(|(export, _)| bias + export.address == value)?.1))
+            }));
+        }
+        if result.is_ok() {
+            result = words.into_iter().try_for_each(|(at, value)| overwrite(object, at, value));
+        }
+    });
+    result
+}
+
+fn overwrite(object: &Object, at: u64, value: u64) -> io::Result<()> {
+    let protection =
+        object.protection(at).filter(|_| at.is_multiple_of(8)).ok_or(io::ErrorKind::InvalidData)?;
+    let page = rustix::param::page_size();
+    let protect = |protection| {
+        // SAFETY: the page is the object's, and keeps all the rights that its segment has.
+        let is_done =
+            unsafe { libc::mprotect(host_memory(at - at % page as u64).cast(), page, protection) } == 0;
+        if is_done { Ok(()) } else { Err(io::Error::last_os_error()) }
+    };
+    protect(protection | libc::PROT_WRITE)?;
+    // SAFETY: the word is aligned and now writable, and holds a function's address before and after.
+    unsafe { host_memory(at).cast::<u64>().write_volatile(value) };
+    protect(protection)
+}
