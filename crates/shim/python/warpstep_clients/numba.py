@@ -1,0 +1,113 @@
+"""Has numba-cuda compile with lines, and give its shared and local arrays their names and their bounds."""
+
+from __future__ import annotations
+
+import re
+import threading
+import warnings
+from types import ModuleType
+from typing import Any
+
+from . import cache
+
+# An address space of NVVM IR.
+LOCAL = 5
+
+# `target` is the variable that the statement being lowered assigns.
+lowered = threading.local()
+
+
+def adapt_dispatcher(module: ModuleType) -> None:
+    from numba.cuda.core.errors import NumbaDebugInfoWarning
+
+    dispatcher: Any = module
+    compile_cuda = dispatcher.compile_cuda
+
+    def compile_with_lines(*arguments: object, **settings: Any) -> object:  # noqa: ANN401
+        if settings.get("debug"):
+            return compile_cuda(*arguments, **settings)
+        # Not `debug=True`, which also changes what a kernel does: it makes a division by zero raise.
+        if cache.is_debugging():
+            settings.update(nvvm_options={**settings["nvvm_options"], "opt": 0, "g": None}, lto=False)
+        if not settings.get("lineinfo"):
+            warnings.filterwarnings("ignore", "Could not find source", NumbaDebugInfoWarning)
+        return compile_cuda(*arguments, **{**settings, "lineinfo": True})
+
+    dispatcher.compile_cuda = compile_with_lines
+
+
+def adapt_codegen(module: ModuleType) -> None:
+    """With `cache=True`, one index then holds our entries and a GPU's, and each run finds only its own."""
+    codegen: Any = module
+    magic_tuple, rebuild = codegen.JITCUDACodegen.magic_tuple, codegen.CUDACodeLibrary._rebuild
+    mark = "warpstep debug" if cache.is_debugging() else "warpstep"
+
+    def rebuild_unlinked(_: type, **states: object) -> object:
+        # The PTX behind a cubin is in another cache, which may have been emptied since.
+        return rebuild(**{**states, "cubin_cache": {}})
+
+    codegen.JITCUDACodegen.magic_tuple = lambda self: (*magic_tuple(self), mark)
+    rebuild_unlinked.__name__ = "_rebuild"
+    codegen.CUDACodeLibrary._rebuild = classmethod(rebuild_unlinked)
+
+
+def adapt_lowering(module: ModuleType) -> None:
+    lowering: Any = module
+    lower_inst = lowering.CUDALower.lower_inst
+
+    def lower_noting_target(self: object, statement: object) -> None:
+        lowered.target = getattr(getattr(statement, "target", None), "name", "")
+        lower_inst(self, statement)
+
+    lowering.CUDALower.lower_inst = lower_noting_target
+    if cache.is_debugging():
+        from . import numba_variables
+
+        numba_variables.describe_in(lowering.CUDALower)
+
+
+def named_symbol(symbol: str) -> str:
+    """A symbol that demangles to the name of the variable being assigned, as C++'s static locals do."""
+    name = getattr(lowered, "target", "").partition(".")[0]
+    return f"_ZZ{len(symbol)}{symbol}E{len(name)}{name}" if re.fullmatch(r"\w+", name, re.ASCII) else symbol
+
+
+def own_local_variable(context: Any, builder: Any, ty: Any, symbol: str, alignment: int) -> Any:  # noqa: ANN401
+    """The compiler would pack a function's arrays into one, in which an overrun goes unseen."""
+    from llvmlite import ir
+
+    size = context.get_abi_sizeof(ty)
+    text = f"{{ .local .align {alignment} .b8 {symbol}[{size}]; mov.u64 $0, {symbol}; }}"
+    with builder.goto_entry_block():
+        address = builder.asm(ir.FunctionType(ir.IntType(64), []), text, "=l", [], side_effect=True)
+        pointer = builder.addrspacecast(builder.inttoptr(address, ty.as_pointer(LOCAL)), ty.as_pointer())
+        # Numba starts every local array as zeros.
+        builder.store(ty(None), pointer)
+    return pointer
+
+
+def adapt_arrays(module: ModuleType) -> None:
+    from llvmlite import ir
+
+    arrays: Any = module
+    generic_array = arrays._generic_array
+
+    def named_array(context: Any, builder: Any, **settings: Any) -> object:  # noqa: ANN401
+        import math
+
+        space, count = settings["addrspace"], math.prod(settings["shape"])
+        if count > 0:
+            settings["symbol_name"] = named_symbol(settings["symbol_name"])
+        array = generic_array(context, builder, **settings)
+        if space != LOCAL:
+            return array
+        ty = ir.ArrayType(context.get_data_type(settings["dtype"]), count)
+        # The compiler can align Numba's own variable to suit a vector access, but not ours.
+        alignment = max(settings.get("alignment") or 0, 16)
+        pointer = own_local_variable(context, builder, ty, settings["symbol_name"], alignment)
+        array_type = arrays.types.Array(settings["dtype"], len(settings["shape"]), "C")
+        fields = context.make_array(array_type)(context, builder, array)
+        fields.data = builder.bitcast(pointer, fields.data.type)
+        return fields._getvalue()
+
+    arrays._generic_array = named_array

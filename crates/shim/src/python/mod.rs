@@ -1,0 +1,129 @@
+//! Starts the adapters in `python/warpstep_clients` in any CPython from 3.9 on.
+//!
+//! They run as a built-in module named `sitecustomize`, which `site` imports as the interpreter starts.
+//! That needs no file and no variable, so neither `python -I` nor a changed `PYTHONPATH` loses them.
+
+pub mod frames;
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::null_mut;
+
+use protocol::{Reply, Request};
+
+use crate::call::Call;
+use crate::lifetime;
+
+type Object = *mut c_void;
+
+macro_rules! sources {
+    ($($name:literal),* $(,)?) => {
+        [$($name, include_str!(concat!("../../python/warpstep_clients/", $name, ".py"))),*]
+    };
+}
+
+/// Each file's name, then its text.
+const SOURCES: &[&str] =
+    &sources!["bindings", "cache", "cupy", "cupy_memory", "literals", "tinygrad", "torch", "triton",];
+const START: &str = concat!(include_str!("../../python/warpstep_clients/__init__.py"), "start(TEXTS)\n");
+const PY_FILE_INPUT: c_int = 257;
+
+/// One of the interpreter's functions, if the process has it.
+///
+/// # Safety
+/// `F` must be the function's pointer type.
+unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
+    // SAFETY: the name ends in a NUL. A failed search leaves an error, which is taken here.
+    unsafe {
+        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
+        libc::dlerror();
+        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
+    }
+}
+
+/// Names some of the interpreter's functions, with their types from `Python.h`, or returns `None`.
+macro_rules! import {
+    ($(fn $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {$(
+        #[allow(non_snake_case, reason = "the names are Python's")]
+        let $name = {
+            let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).ok()?;
+            // SAFETY: the type is the one that Python declares.
+            unsafe { $crate::python::function::<unsafe extern "C" fn($($parameter),*) $(-> $result)?>(name) }?
+        };
+    )*};
+}
+use import;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_START: extern "C" fn() = {
+    extern "C" fn at_start() {
+        register();
+    }
+    at_start
+};
+
+fn register() -> Option<()> {
+    import! {
+        fn Py_IsInitialized() -> c_int;
+        fn PyImport_AppendInittab(*const c_char, extern "C" fn() -> Object) -> c_int;
+    }
+    extern "C" fn initialize() -> Object {
+        frames::prepare();
+        start();
+        // The script always ends by raising, so there is no module to return.
+        null_mut()
+    }
+    // SAFETY: the first is never called, and is only there from Python 3.9 on. The others are for use
+    // before the interpreter starts.
+    unsafe {
+        function::<extern "C" fn()>(c"PyFrame_GetCode")?;
+        (Py_IsInitialized() == 0).then(|| PyImport_AppendInittab(c"sitecustomize".as_ptr(), initialize))?;
+    }
+    Some(())
+}
+
+fn start() -> Option<()> {
+    import! {
+        fn PyDict_New() -> Object;
+        fn PyUnicode_FromString(*const c_char) -> Object;
+        fn PyEval_GetBuiltins() -> Object;
+        fn PyDict_SetItemString(Object, *const c_char, Object) -> c_int;
+        fn Py_CompileString(*const c_char, *const c_char, c_int) -> Object;
+        fn PyEval_EvalCode(Object, Object, Object) -> Object;
+    }
+    let (script, texts) = (CString::new(START).ok()?, CString::new(SOURCES.join("\x0c")).ok()?);
+    let made = |object: Object| Some(object).filter(|object| !object.is_null());
+    // SAFETY: an importing thread holds the interpreter's lock. What fails leaves an exception for the
+    // importer, and what is made is never released.
+    unsafe {
+        let globals = made(PyDict_New())?;
+        for (name, value) in [
+            (c"__builtins__", PyEval_GetBuiltins()),
+            (c"__name__", PyUnicode_FromString(c"warpstep_clients".as_ptr())),
+            (c"TEXTS", PyUnicode_FromString(texts.as_ptr())),
+        ] {
+            PyDict_SetItemString(globals, name.as_ptr(), made(value)?);
+        }
+        let code = made(Py_CompileString(script.as_ptr(), c"<warpstep_clients>".as_ptr(), PY_FILE_INPUT))?;
+        PyEval_EvalCode(code, globals, globals);
+    }
+    Some(())
+}
+
+/// Frees what a client's pool would have kept. Like a pool, it neither waits nor orders any work.
+/// False means that work is still queued, and that the caller should try again later.
+#[unsafe(no_mangle)]
+extern "C" fn warpstep_release(address: u64) -> bool {
+    // Python may collect garbage at any time.
+    if !lifetime::is_between_calls() {
+        return false;
+    }
+    let call = Call::new("cudaFree", false);
+    let Ok((mut state, context)) = call.any_context() else { return true };
+    match state.exchange(&call.message(context, Request::Release { address }), &[]) {
+        Ok(Reply::Pending(_)) => return false,
+        Ok(Reply::Released(pages)) => state.release_pages(pages, Some(address)),
+        _ => {}
+    }
+    true
+}
