@@ -28,6 +28,7 @@ impl Finding {
                     "the target of this call or jump is no device code of its type",
                 )
             },
+            FaultKind::Texture(fault) => crate::textures::describe(fault, host),
             FaultKind::Hazard(found) => hazard::describe(found, fault, kernel, host),
             FaultKind::Deadlock { spinning, others } => hazard::deadlock(*spinning, others, kernel, host),
             FaultKind::Unsupported(_) => return None,
@@ -41,6 +42,9 @@ impl Finding {
             first.ptx = None;
         }
         finding.locations.splice(0..0, stack);
+        finding
+            .locations
+            .extend(host.node_site().into_iter().flat_map(|site| location::on_host(host, site, Role::Node)));
         finding.count = fault.count;
         finding.kernel = Some(debuginfo::demangle(&kernel.declaration().name));
         finding.symbols = vec![kernel.declaration().name.to_string()];

@@ -49,6 +49,8 @@ kinds! {
     InvalidCall "invalid-call" "A call through a pointer to no device function of that type.",
     ApiError "api-error" "A CUDA or OpenCL call fails.",
     Leak "leak" "An allocation is never freed.",
+    NoAccess "no-access" "An access to memory that the device has not been given access to.",
+    InvalidTexture "invalid-texture" "A use of a handle that is no texture or surface of that kind.",
 }
 
 impl Kind {
@@ -210,6 +212,8 @@ pub enum ObjectClass {
     Device,
     Managed,
     Pinned,
+    Mapping,
+    Reservation,
     Heap,
     Global,
     Constant,

@@ -9,6 +9,7 @@ mod location;
 mod memory;
 mod opencl;
 mod streams;
+mod textures;
 
 use std::sync::Arc;
 
@@ -35,6 +36,16 @@ pub trait Host {
 
     /// The call that made the launch that is running, if its kernel [`is_library_kernel`].
     fn launch_site(&self) -> Option<u64>;
+
+    /// The call that made the graph's node, if the launch that is running is one.
+    fn node_site(&self) -> Option<u64> {
+        None
+    }
+
+    /// The number of the device that a context is on.
+    fn device_of(&self, _context: protocol::ContextId) -> u8 {
+        0
+    }
 
     /// `Some` while the launch that is running is OpenCL's.
     fn range(&self) -> Option<&Range> {

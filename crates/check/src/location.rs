@@ -22,6 +22,8 @@ pub enum Role {
     Allocated,
     /// Where the object was freed.
     Freed,
+    /// Where the graph's node that launched a kernel was added, captured or last changed.
+    Node,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
@@ -49,6 +51,10 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/opt/cuda",
     "/opt/nvidia/",
     "/site-packages/",
+    "/dist-packages/",
+    "/lib/python3",
+    // The CUDA that CuPy and tinygrad write.
+    "/warpstep/clients/generated/",
     "/include/c++/",
     "/include/cccl/",
     "/include/cub/",
@@ -126,11 +132,15 @@ pub(crate) fn launched_from(
 ) -> Vec<Location> {
     let mut frames: Vec<Location> =
         stack.iter().flat_map(|&point| at_instruction(program, point, role)).collect();
-    if let Some(site) = site
-        && frames.iter().any(Location::has_source)
-        && !frames.iter().any(Location::is_users)
-    {
-        frames.extend(host.call_site(site).into_iter().map(|source| Location::of(source, role)));
+    if let Some(site) = site.filter(|_| !frames.iter().any(Location::is_users)) {
+        let callers = host.call_site(site);
+        // A line of PTX is of use to whoever can rebuild the kernel, which a script's author can't.
+        if frames.iter().any(Location::has_source) || callers.iter().any(|it| it.file.ends_with(".py")) {
+            // What the user's line called is then the kernel, rather than a step on the way to it.
+            let is_plumbing = |it: &SourceFrame| it.file.ends_with(".py") && !is_users_file(&it.file);
+            let first = callers.iter().position(|it| !is_plumbing(it)).unwrap_or(0);
+            frames.extend(callers.into_iter().skip(first).map(|source| Location::of(source, role)));
+        }
     }
     arrange(frames.into_iter())
 }

@@ -84,6 +84,9 @@ pub(crate) fn bad_access(
             let place = format!("at offset {} of {object} is not aligned to {}", object.offset, bytes(size));
             (Kind::Misaligned, place)
         }
+        (Problem::Freed, Some(object)) if object.kind == ObjectClass::Mapping => {
+            (Kind::UseAfterFree, format!("in {object} that was unmapped"))
+        }
         (Problem::Freed, Some(object)) => (Kind::UseAfterFree, format!("in {object} that was freed")),
         (Problem::Freed, None) => (Kind::UseAfterFree, "in memory that was freed".to_owned()),
         (Problem::ReadOnly, Some(object)) => (Kind::ReadOnly, format!("to {object}, which is read-only")),
@@ -94,15 +97,44 @@ pub(crate) fn bad_access(
         (Problem::Mapped, Some(object)) => {
             (Kind::MappedBuffer, format!("in a part of {object} that is still mapped on the host"))
         }
+        (Problem::Unbacked, Some(object)) => {
+            (Kind::OutOfBounds, format!("at offset {} of {object}, where there is no memory", object.offset))
+        }
+        (Problem::Foreign { owner, user }, Some(object)) => (
+            Kind::NoAccess,
+            format!("in {object} on device {owner}, to which device {user} has no peer access"),
+        ),
+        (Problem::Ungranted { user }, Some(object)) => {
+            (Kind::NoAccess, format!("in {object}, to which device {user} has not been granted access"))
+        }
         (Problem::OutOfBounds, Some(object)) => (Kind::OutOfBounds, object.how_far_outside(size)),
-        (Problem::OutOfBounds | Problem::Unmapped | Problem::WriteOnly | Problem::Mapped, _) => {
+        (Problem::Unmapped, _) | (_, None) => {
             let (kind, pointer) = stray(address, host);
             (kind, format!("through {pointer}"))
         }
     };
     let finding = Finding::new(kind, format!("{verb} of {} {place}", bytes(size)));
+    let finding = Finding { help: way_to_access(miss), ..finding };
     let object = object.filter(|_| miss.problem != Problem::Unmapped);
     Finding { access: Some(MemoryAccess { kind: access, size }), ..finding.about(address, object, host) }
+}
+
+fn way_to_access(miss: &Miss) -> Option<String> {
+    match (miss.problem, miss.object.as_ref()?.kind) {
+        (Problem::Foreign { owner, user }, _) => Some(format!(
+            "launch the kernel on device {owner}, or call cudaDeviceEnablePeerAccess({owner}, 0) while device \
+             {user} is current"
+        )),
+        (Problem::Ungranted { .. }, ObjectKind::Mapping) => {
+            Some("call cuMemSetAccess for this device after cuMemMap".to_owned())
+        }
+        (Problem::Ungranted { .. }, _) => Some(
+            "peer access doesn't cover pools and graphs: name the device in cudaMemPoolSetAccess, or in the \
+             allocation node's accessDescs"
+                .to_owned(),
+        ),
+        _ => None,
+    }
 }
 
 pub(crate) fn bad_free(
@@ -145,6 +177,8 @@ impl MemoryObject {
             ObjectKind::Device => ObjectClass::Device,
             ObjectKind::Managed => ObjectClass::Managed,
             ObjectKind::Pinned => ObjectClass::Pinned,
+            ObjectKind::Mapping => ObjectClass::Mapping,
+            ObjectKind::Reservation => ObjectClass::Reservation,
             ObjectKind::Heap => ObjectClass::Heap,
             ObjectKind::GlobalVariable => ObjectClass::Global,
             ObjectKind::ConstantVariable => ObjectClass::Constant,
@@ -180,6 +214,8 @@ impl std::fmt::Display for MemoryObject {
             ObjectClass::Device => ("global variable", "device allocation"),
             ObjectClass::Managed => ("managed variable", "managed allocation"),
             ObjectClass::Pinned => ("pinned variable", "pinned allocation"),
+            ObjectClass::Mapping => ("mapping", "mapping"),
+            ObjectClass::Reservation => ("reserved range", "reserved range"),
             ObjectClass::Heap => ("heap variable", "device heap allocation"),
             ObjectClass::Global => ("global variable", "global variable"),
             ObjectClass::Constant => ("constant variable", "constant variable"),
@@ -201,6 +237,7 @@ impl ObjectClass {
         match self {
             ObjectClass::Device | ObjectClass::Managed => "is freed with cudaFree on the host",
             ObjectClass::Pinned => "is released with cudaFreeHost or cudaHostUnregister",
+            ObjectClass::Mapping => "is released with cuMemUnmap",
             ObjectClass::Heap => "is freed with free in a kernel",
             _ => "cannot be freed",
         }

@@ -100,6 +100,7 @@ pub enum Reason {
 pub struct Focus {
     /// The launch's `%gridid`.
     pub grid: u64,
+    pub device: u8,
     pub thread: ThreadId,
     pub grid_extent: Dim3,
     pub block_extent: Dim3,
@@ -497,6 +498,7 @@ impl Debugger {
         let launch = view.launch();
         Some(Focus {
             grid: launch.id,
+            device: launch.device,
             thread: view.id(),
             grid_extent: launch.grid,
             block_extent: launch.block,

@@ -17,6 +17,15 @@ pub struct Record {
     pages: Option<Pages>,
 }
 
+impl Record {
+    pub fn on_device(context: ContextId) -> Record {
+        Record { context, kind: MemoryKind::Device, tag: 0, pages: None }
+    }
+}
+
+/// The kinds of memory that a pool can hold.
+const POOLED: [MemoryKind; 3] = [MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned];
+
 impl Server<'_> {
     pub fn allocate(&mut self, caller: Caller, kind: MemoryKind, size: u64, tag: u32) -> Answer {
         if size > protocol::MEMORY_CAPACITY {
@@ -79,6 +88,7 @@ impl Server<'_> {
 
     pub fn free(&mut self, caller: Caller, address: u64, kinds: &[MemoryKind]) -> Answer {
         self.after(caller, Work::Context)?;
+        self.after_owners(caller, &[address])?;
         self.note_implied_wait(caller.context, Work::Context);
         self.deliver_output();
         self.healthy(caller.context)?;
@@ -86,8 +96,20 @@ impl Server<'_> {
         Ok(Reply::Released(self.release(address, self.origin(caller)).into_iter().collect()))
     }
 
-    pub fn free_in_order(&mut self, caller: Caller, queue: Queue, address: u64) -> Answer {
-        self.may_free(caller, address, &[MemoryKind::Device])?;
+    pub fn release_when_idle(&mut self, caller: Caller, address: u64) -> Answer {
+        // A reset may have freed it already.
+        if let Some(context) = self.allocations.get(&address).map(|record| record.context) {
+            let mut owner = caller;
+            owner.context = context;
+            self.after(owner, Work::Context)?;
+        }
+        Ok(Reply::Released(self.release(address, self.origin(caller)).into_iter().collect()))
+    }
+
+    pub fn free_in_order(&mut self, caller: Caller, queue: Queue, address: u64, kind: MemoryKind) -> Answer {
+        if self.promises.get(&address).is_none_or(|&queued| queued == 0) {
+            self.may_free(caller, address, &[kind])?;
+        }
         self.queues.push(caller.context, queue, Task::Free { address, caller });
         let pages = self.allocations.get(&address).and_then(|record| Some((record.kind, record.pages?)));
         Ok(Reply::Released(pages.into_iter().collect()))
@@ -95,7 +117,7 @@ impl Server<'_> {
 
     /// Another free may have come first while this one was queued.
     pub fn run_free(&mut self, lane: check::Lane, caller: Caller, address: u64) {
-        if self.may_free(caller, address, &[MemoryKind::Device]).is_ok() {
+        if self.may_free(caller, address, &POOLED).is_ok() {
             self.before_free(lane, caller.site.unwrap_or(self.unknown_site), address);
             self.release(address, self.origin(caller));
         }
@@ -149,6 +171,7 @@ impl Server<'_> {
             base: object.base.0,
             size: object.size,
             context: record.map(|record| record.context),
+            device: self.memory.owner(object.base).unwrap_or(0),
             tag: record.map_or(0, |record| record.tag),
         })
     }

@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use addr2line::Loader;
 use debuginfo::SourceFrame;
-use engine::{Address, Program};
-use protocol::CallSite;
+use engine::{Address, Program, Viewer};
+use protocol::ContextId;
+use protocol::{CallSite, ScriptFrame};
 
 use crate::programs::Programs;
 
@@ -28,6 +29,9 @@ pub struct Client {
     /// Of the launch that is running, or ran last.
     pub range: Option<Rc<check::Range>>,
     pub launch_site: Option<u64>,
+    pub node_site: Option<u64>,
+    /// Empty while there is one device.
+    pub viewers: HashMap<ContextId, Viewer>,
 }
 
 impl Client {
@@ -40,7 +44,13 @@ impl Client {
             programs: Programs::default(),
             range: None,
             launch_site: None,
+            node_site: None,
+            viewers: HashMap::new(),
         }
+    }
+
+    pub fn viewer(&self, context: ContextId) -> Viewer {
+        self.viewers.get(&context).copied().unwrap_or_default()
     }
 
     pub fn token(&mut self, site: CallSite) -> u64 {
@@ -148,6 +158,16 @@ impl check::Host for Client {
             frames.extend(self.frames(binary, address));
         }
         frames.drain(..stub_frames(&frames));
+        if !site.script.is_empty() {
+            // Bindings that were built elsewhere only stand between the script and the call.
+            frames.retain(|frame| frame.line != 0 && Path::new(&frame.file).is_file());
+        }
+        frames.extend(site.script.iter().cloned().map(|ScriptFrame { file, function, line }| SourceFrame {
+            function,
+            file,
+            line,
+            column: 0,
+        }));
         frames
     }
 
@@ -157,6 +177,14 @@ impl check::Host for Client {
 
     fn launch_site(&self) -> Option<u64> {
         self.launch_site
+    }
+
+    fn node_site(&self) -> Option<u64> {
+        self.node_site
+    }
+
+    fn device_of(&self, context: ContextId) -> u8 {
+        self.viewer(context).device
     }
 
     fn range(&self) -> Option<&check::Range> {

@@ -4,7 +4,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::time::Instant;
 
-use protocol::{EventId, Queue, Refusal, Reply, Work};
+use check::Lane;
+use engine::{Access, Address};
+use protocol::{EventId, Expectation, Extent, Queue, Refusal, Region, Reply, Work};
 
 use crate::queues::{Position, Task};
 use crate::server::{Answer, Caller, Server};
@@ -38,6 +40,31 @@ impl Server<'_> {
             self.queues.push(caller.context, queue, Task::Await(Rc::clone(&mark.stamp)));
         }
         Ok(Reply::Done)
+    }
+
+    pub fn await_word(&mut self, caller: Caller, queue: Queue, expectation: Expectation) -> Answer {
+        let word = Region { address: expectation.address, row_pitch: 0, slice_pitch: 0, on_device: true };
+        self.place(
+            caller,
+            word,
+            Extent::row(expectation.size.into()),
+            Access::Read,
+            self.turn(caller, queue),
+        )?;
+        self.queues.push(caller.context, queue, Task::AwaitWord(expectation));
+        Ok(Reply::Done)
+    }
+
+    /// Whether the queue may go on. Nothing can change a word that has been freed, so that holds nothing up.
+    pub fn try_word(&mut self, lane: Lane, expectation: Expectation) -> bool {
+        let bytes = self.memory.bytes(Address(expectation.address), expectation.size.into());
+        let word = bytes.map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+        let is_met =
+            word.ok().is_none_or(|word| expectation.is_met_by(word)) || self.healthy(lane.context).is_err();
+        if is_met {
+            self.streams().into_iter().for_each(|streams| streams.signalled(lane));
+        }
+        is_met
     }
 
     pub fn elapsed(&mut self, caller: Caller, from: EventId, to: EventId) -> Answer {

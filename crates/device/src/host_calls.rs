@@ -42,6 +42,9 @@ impl Server<'_> {
         leaked.retain(|object| {
             owner(object).is_some_and(|it| context.is_none_or(|only| only == it) && self.healthy(it).is_ok())
         });
+        if context.is_none() && self.failures.is_empty() {
+            leaked.extend(self.memory.unreleased_pages().cloned());
+        }
         leaked.sort_by_key(|object| match object.allocated {
             Origin::Host(site) => (site, object.base),
             _ => (u64::MAX, object.base),

@@ -45,6 +45,7 @@ impl Server<'_> {
             dynamic_shared: launch.dynamic_shared,
             cooperative: cooperative.transpose()?,
             id: self.launches,
+            device: self.client.viewer(caller.context).device,
             keep_footprint: self.watches_launch(),
             ..engine::Launch::new(grid, block, launch.arguments)
         };
@@ -64,6 +65,7 @@ impl Server<'_> {
     pub fn run_launch(&mut self, lane: Lane, running: &mut Running) -> Result<bool, Stop> {
         let (context, grid) = (lane.context, &mut running.grid);
         self.client.launch_site = running.site;
+        self.client.node_site = running.site.filter(|_| lane.queue.order == protocol::Order::Graph);
         self.client.range.clone_from(&running.range);
         if self.healthy(context).is_ok() {
             if std::mem::take(&mut self.vigil.gives_up) {
@@ -101,6 +103,7 @@ impl Server<'_> {
         let failure = match &fault.kind {
             FaultKind::Access { miss, .. } if miss.problem == Problem::Misaligned => Failure::Misaligned,
             FaultKind::Access { .. } | FaultKind::StackOverflow => Failure::IllegalAddress,
+            FaultKind::Texture(_) => Failure::IllegalAddress,
             FaultKind::Assert { .. } => Failure::Assert,
             FaultKind::BadTarget { .. } => Failure::BadTarget,
             FaultKind::InvalidFree { .. }

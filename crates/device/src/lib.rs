@@ -10,6 +10,7 @@ mod events;
 mod host_calls;
 mod launches;
 mod ordering;
+mod placement;
 mod programs;
 mod queues;
 mod ranges;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use check::{Lane, Moved, Streams};
 use engine::Address;
-use protocol::{ContextId, Extent, Region, Transfer, Work};
+use protocol::{ContextId, Extent, Order, Region, Request, Transfer, Work};
 
 use crate::server::Server;
 
@@ -20,6 +20,8 @@ pub struct Ordering {
     pub streams: Streams,
     pub has_more_queues: bool,
     transfers: u64,
+    /// How far graphs had come when their host nodes started.
+    heard: Vec<check::Moment>,
 }
 
 /// A transfer that is about to run. An end in the client's ordinary memory is `None`.
@@ -52,13 +54,34 @@ impl Server<'_> {
         let Some(Ordering { streams, .. }) = &mut self.ordering else { return };
         let moment = match work {
             Work::Context => return streams.host_waits_for_context(context),
+            Work::Queue(queue) if queue.order == Order::Graph => None,
             Work::Queue(queue) => Some(streams.mark(Lane { context, queue }, &[])),
             Work::Event(event) => self.events.get(&event).and_then(|mark| mark.stamp.get()?.moment.clone()),
         };
         streams.host_waits(moment.as_slice());
     }
 
-    /// The same, from a copy or a free. We wait in OpenCL's too, but the program may not count on that.
+    /// A callback starts. What a graph's host node tells the program can't order nodes that are queued already.
+    pub fn note_callback(&mut self, lane: Lane) {
+        match &mut self.ordering {
+            Some(ordering) if lane.queue.order == Order::Graph => {
+                ordering.heard.push(ordering.streams.mark(lane, &[]));
+            }
+            _ => self.note_wait(lane.context, Work::Queue(lane.queue)),
+        }
+    }
+
+    pub fn before_request(&mut self, request: &Request) {
+        use Request::*;
+        if let Some(Ordering { streams, heard, .. }) = &mut self.ordering
+            && !heard.is_empty()
+            && matches!(request, Launch(_) | Copy { .. } | Fill { .. } | FreeInOrder { .. })
+        {
+            streams.host_waits(&std::mem::take(heard));
+        }
+    }
+
+    /// A copy or a free has waited. We wait in OpenCL's too, but the program may not count on that.
     pub fn note_implied_wait(&mut self, context: ContextId, work: Work) {
         if self.streams().is_some_and(|streams| !streams.is_opencl(context)) {
             self.note_wait(context, work);
@@ -97,6 +120,15 @@ impl Server<'_> {
         let moved = Moved { site, read, written, has_changed: &has_changed };
         let findings = ordering.streams.moved(lane, moved, &self.memory, &self.client);
         self.report(findings);
+    }
+
+    /// An allocation has had its turn.
+    pub fn after_allocation(&mut self, lane: Lane, site: u64, address: u64) {
+        if let (Some(ordering), Some(object)) =
+            (&mut self.ordering, self.memory.object_near(Address(address)))
+        {
+            ordering.streams.allocated(lane, site, address..address + object.size);
+        }
     }
 
     /// A stream-ordered free has its turn.

@@ -76,7 +76,12 @@ impl Server<'_> {
     }
 
     pub fn load(&mut self, caller: Caller, id: ProgramId, images: &[Image], eager: bool) -> Answer {
-        let modules = self.receive_modules(images, eager)?;
+        let mut modules = self.receive_modules(images, eager)?;
+        let mut functions = modules.iter().flat_map(|module| &module.functions);
+        if functions.any(|function| !function.is_defined && &*function.name == "cudaGraphSetConditional") {
+            let setter = Module::parse("warpstep's device runtime", include_bytes!("condition.ptx"));
+            modules.push(Arc::new(setter.map_err(malformed)?));
+        }
         self.healthy(caller.context)?;
         let mut variables = Vec::new();
         let program = Program::link(modules, self.config.engine, &mut self.memory, &mut |variable| {
@@ -97,6 +102,16 @@ impl Server<'_> {
         Ok(Reply::Loaded(managed))
     }
 
+    pub fn load_twin(&mut self, caller: Caller, id: ProgramId, of: ProgramId) -> Answer {
+        self.healthy(caller.context)?;
+        let Loaded { program, managed, .. } =
+            self.client.programs.loaded.get(&of).ok_or(Refusal::NotFound)?;
+        let (program, managed) = (program.twin(&mut self.memory).map_err(bad_link)?, managed.clone());
+        self.supervisor.loaded(&program);
+        self.client.programs.loaded.insert(id, Loaded { context: caller.context, program, managed });
+        Ok(Reply::Done)
+    }
+
     pub fn unload(&mut self, caller: Caller, id: ProgramId) -> Answer {
         self.after(caller, Work::Context)?;
         self.note_implied_wait(caller.context, Work::Context);
@@ -106,11 +121,13 @@ impl Server<'_> {
 
     /// Returns the pages of its managed variables.
     pub fn drop_program(&mut self, id: ProgramId, origin: Origin) -> Vec<(MemoryKind, Pages)> {
-        let Some(Loaded { program, managed, .. }) = self.client.programs.loaded.remove(&id) else {
+        let Some(Loaded { program, mut managed, .. }) = self.client.programs.loaded.remove(&id) else {
             return Vec::new();
         };
         self.client.programs.kernels.retain(|_, kernel| kernel.program().id() != program.id());
         program.unload(&mut self.memory, origin);
+        // A twin may still have them.
+        managed.retain(|pages| !self.client.programs.is_managed(pages.address));
         managed.iter().for_each(|&pages| self.arena.release(pages));
         managed.into_iter().map(|pages| (MemoryKind::Managed, pages)).collect()
     }

@@ -20,6 +20,8 @@ pub enum Task {
     },
     Record(Stamp),
     Await(Stamp),
+    AwaitWord(protocol::Expectation),
+    Allocate(crate::placement::Fulfilment),
     Gate(GateId),
 }
 

@@ -32,6 +32,12 @@ pub struct Caller {
     horizon: Tick,
 }
 
+impl Caller {
+    pub fn in_context(self, context: ContextId) -> Caller {
+        Caller { context, ..self }
+    }
+}
+
 /// Why a request has no ordinary reply.
 pub enum Stop {
     Refused(Refusal),
@@ -79,6 +85,7 @@ pub struct Server<'a> {
     pub memory: Memory,
     pub arena: Arena,
     pub allocations: BTreeMap<u64, Record>,
+    pub promises: crate::placement::Promises,
     pub queues: Queues,
     pub events: HashMap<EventId, Mark>,
     pub failures: HashMap<ContextId, Failure>,
@@ -89,6 +96,7 @@ pub struct Server<'a> {
     /// The sites of calls whose error has a finding already.
     pub explained: HashSet<u64>,
     has_exited: bool,
+    is_served: bool,
     /// Stands for a call whose stack wasn't kept.
     pub unknown_site: u64,
     /// What kernels have printed since the client last synchronised.
@@ -118,6 +126,7 @@ impl<'a> Server<'a> {
             memory,
             arena: Arena::new(link.1),
             allocations: BTreeMap::new(),
+            promises: BTreeMap::new(),
             queues: Queues::default(),
             events: HashMap::new(),
             failures: HashMap::new(),
@@ -126,6 +135,7 @@ impl<'a> Server<'a> {
             vigil: Vigil::default(),
             explained: HashSet::new(),
             has_exited: false,
+            is_served: true,
             output: Output::default(),
             output_is_due: false,
             has_failed: false,
@@ -135,6 +145,7 @@ impl<'a> Server<'a> {
     pub fn run(mut self) {
         use io::ErrorKind::{BrokenPipe, UnexpectedEof};
         let Err(stop) = self.serve();
+        self.is_served = false;
         self.vigil = Vigil::default();
         // A launch that gave way may yet finish and have findings. The supervisor interrupts one that doesn't.
         let finishes = matches!(stop, Stop::Channel(_)) && self.config.engine.mode != engine::Mode::Debug;
@@ -177,6 +188,7 @@ impl<'a> Server<'a> {
         while let Some((position, lane, mut task)) = self.queues.take_next(since) {
             since = Tick(position.tick.0 + 1);
             let mut is_over = true;
+            self.enter(lane.context);
             match &mut task {
                 Task::Launch(running) => {
                     is_over = self.run_launch(lane, running)?;
@@ -196,6 +208,12 @@ impl<'a> Server<'a> {
                     (Some(event), Some(streams)) => drop(streams.mark(lane, event.moment.as_slice())),
                     (event, _) => is_over = event.is_some(),
                 },
+                Task::AwaitWord(expectation) => {
+                    is_over = self.try_word(lane, *expectation);
+                    // The host may write the word, if the client is still there.
+                    is_stalled |= !is_over && self.is_served;
+                }
+                Task::Allocate(fulfilment) => self.fulfil(lane, *fulfilment),
                 Task::Gate(_) => (is_over, are_stuck) = (false, false),
             }
             if is_over {
@@ -212,6 +230,10 @@ impl<'a> Server<'a> {
         let site = site.map(|site| self.client.token(site));
         let caller = Caller { context, site, horizon: horizon.unwrap_or(self.queues.now()) };
         let is_answered = request.is_answered();
+        self.enter(context);
+        if horizon.is_none() {
+            self.before_request(&request);
+        }
         let answer = self.answer(caller, request);
         self.vigil.note(asking, matches!(answer, Err(Stop::Pending(_))));
         let result = match answer {
@@ -243,8 +265,17 @@ impl<'a> Server<'a> {
             Settings => return Ok(Reply::Settings(self.config.settings.clone())),
             Validate(image) => drop(self.receive_modules(&[image], true)?),
             Load { program, images, eager } => return self.load(caller, program, &images, eager),
+            LoadTwin { program, of } => return self.load_twin(caller, program, of),
+            Place(placement) => return self.place_memory(caller, placement),
+            Seat { device, peers } => return self.seat(caller.context, device, peers),
             Unload(program) => return self.unload(caller, program),
             Free { address, kinds } => return self.free(caller, address, &kinds),
+            Release { address } => return self.release_when_idle(caller, address),
+            DestroyTexture(handle) => {
+                // A launch that is held up in a queue was given a live object.
+                self.after(caller, Work::Context)?;
+                self.memory.destroy_texture(handle, self.origin(caller));
+            }
             Describe { address } => return Ok(Reply::Described(self.describe(address))),
             ForgetEvent(event) => drop(self.events.remove(&event)),
             Gate { queue, gate } => drop(self.queues.push(caller.context, queue, Task::Gate(gate))),
@@ -277,14 +308,19 @@ impl<'a> Server<'a> {
             Allocate { kind, size, tag } => self.allocate(caller, kind, size, tag),
             AllocateInspectable { size } => self.allocate_inspectable(caller, size),
             Register { address, size, tag } => self.register(caller, address, size, tag),
-            FreeInOrder { queue, address } => self.free_in_order(caller, queue, address),
-            MemoryUsage => Ok(Reply::BytesUsed(self.memory.used())),
+            FreeInOrder { queue, address, kind } => self.free_in_order(caller, queue, address, kind),
+            CreateTexture(texture) => {
+                Ok(Reply::Texture(self.memory.create_texture(texture, self.origin(caller))))
+            }
+            MemoryUsage => Ok(Reply::BytesUsed(self.memory.used_here())),
             SetHeapLimit(bytes) => {
                 self.memory.set_heap_limit(bytes);
                 Ok(Reply::Done)
             }
             Copy { transfer, from } => self.copy(caller, transfer, from),
             Fill { transfer, pattern } => self.fill(caller, transfer, pattern),
+            Vet { to, from, extent } => self.vet(caller, to, from, extent),
+            AwaitWord { queue, expectation } => self.await_word(caller, queue, expectation),
             KernelNames(program) => self.kernel_names(program),
             Kernel { program, name, kernel } => self.ready_kernel(program, &name, kernel),
             Variable { program, name } => self.variable(program, &name),
@@ -354,7 +390,7 @@ impl<'a> Server<'a> {
         let earliest = self.queues.gates().min_by_key(|&(position, ..)| position);
         let (_, check::Lane { context, queue }, gate) = earliest.ok_or(Stop::Pending(self.queues.now()))?;
         // The callback may tell any thread that its stream has come this far.
-        self.note_wait(context, Work::Queue(queue));
+        self.note_callback(check::Lane { context, queue });
         self.deliver_output();
         Ok(Reply::Gate { gate, failure: self.failures.get(&context).copied() })
     }

@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 
 use check::Finding;
 use engine::{Access, Address, Miss, ObjectKind, Problem};
-use protocol::{ContextId, Extent, Refusal, Region, Reply, Transfer, Work};
+use protocol::{ContextId, Extent, Order, Queue, Refusal, Region, Reply, Transfer, Work};
 
 use crate::queues::Task;
 use crate::server::{Answer, Caller, Server, Stop};
@@ -21,20 +21,32 @@ pub enum Source {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Place {
+pub enum Place {
     /// Only the client can reach it.
     Client,
     Both,
     Device,
 }
 
+/// When a transfer is to run. One that waits may use memory that a queue has yet to allocate.
+#[derive(Clone, Copy)]
+pub enum Turn {
+    Now,
+    Queued,
+    /// It isn't in a queue yet.
+    Later,
+}
+
 impl Server<'_> {
     pub fn copy(&mut self, caller: Caller, transfer: Transfer, from: Region) -> Answer {
         let (Transfer { queue, to, extent, blocking }, site) = (transfer, self.writing_site(caller)?);
-        let source = self.place(caller, from, extent, Access::Read)?;
-        let target = self.place(caller, to, extent, Access::Write)?;
-        let waits =
-            target == Place::Client || (blocking && (source, target) != (Place::Device, Place::Device));
+        let source = self.place(caller, from, extent, Access::Read, self.turn(caller, queue))?;
+        let target = self.place(caller, to, extent, Access::Write, self.turn(caller, queue))?;
+        let waits = (blocking && self.after_owners(caller, &[from.address, to.address])?)
+            || target == Place::Client
+            || (blocking && (source, target) != (Place::Device, Place::Device))
+            // A graph reads the client's memory in its turn, where a stream may take a copy at once.
+            || (source == Place::Client && queue.order == Order::Graph);
         if waits {
             self.transfer_turn(caller, transfer)?;
         }
@@ -43,6 +55,18 @@ impl Server<'_> {
             self.note_implied_wait(caller.context, Work::Queue(queue));
         }
         answer
+    }
+
+    pub fn vet(&mut self, caller: Caller, to: Region, from: Option<Region>, extent: Extent) -> Answer {
+        for (region, access) in from.map(|from| (from, Access::Read)).into_iter().chain([(to, Access::Write)])
+        {
+            self.place(caller, region, extent, access, Turn::Later)?;
+        }
+        Ok(Reply::Done)
+    }
+
+    pub fn turn(&self, caller: Caller, queue: Queue) -> Turn {
+        if self.is_turn_of(caller, queue) { Turn::Now } else { Turn::Queued }
     }
 
     fn copy_between(
@@ -54,25 +78,25 @@ impl Server<'_> {
         site: Option<u64>,
     ) -> Answer {
         let Transfer { queue, to, extent, .. } = transfer;
-        let width = extent.width as usize;
         match places {
             (Place::Client, Place::Client) => Ok(Reply::CopyYourself),
             (_, Place::Client) => {
                 let watched = self.before_transfer(caller.context, transfer, [Some(from), None], site);
                 self.after_transfer(watched);
                 self.respond(Ok(Reply::TakeRows))?;
-                let bytes = self.memory.bytes(Address(from.address), from.span(extent))?;
-                from.rows(extent)
-                    .try_for_each(|row| self.channel.write_all(&bytes[row as usize..][..width]))?;
+                for (at, len) in pieces(from, extent) {
+                    self.channel.write_all(self.memory.bytes(at, len)?)?;
+                }
                 Err(Stop::Answered)
             }
             (Place::Client, _) => {
                 self.respond(Ok(Reply::SendRows))?;
                 if self.is_turn_of(caller, queue) {
                     let watched = self.before_transfer(caller.context, transfer, [None, Some(to)], site);
-                    let bytes = self.memory.bytes_mut(Address(to.address), to.span(extent))?;
-                    to.rows(extent)
-                        .try_for_each(|row| self.channel.read_exact(&mut bytes[row as usize..][..width]))?;
+                    // Row by row, since the bytes between them stay unset.
+                    for (at, len) in pieces(to, extent) {
+                        self.channel.read_exact(self.memory.bytes_mut(at, len)?)?;
+                    }
                     self.note_written(transfer, site);
                     self.after_transfer(watched);
                 } else {
@@ -95,8 +119,9 @@ impl Server<'_> {
             return Err(Refusal::InvalidValue.into());
         }
         let (to, site) = (Region { on_device: true, ..transfer.to }, self.writing_site(caller)?);
-        let waits =
-            self.place(caller, to, transfer.extent, Access::Write)? == Place::Both && transfer.blocking;
+        let place =
+            self.place(caller, to, transfer.extent, Access::Write, self.turn(caller, transfer.queue))?;
+        let waits = place == Place::Both && transfer.blocking;
         if waits {
             self.transfer_turn(caller, transfer)?;
         }
@@ -137,29 +162,35 @@ impl Server<'_> {
     }
 
     /// Where one end of a transfer lies. A bad one is a finding.
-    fn place(
+    pub fn place(
         &mut self,
         caller: Caller,
         region: Region,
         extent: Extent,
         access: Access,
+        turn: Turn,
     ) -> Result<Place, Stop> {
         if extent.is_empty() || !region.holds(extent) {
             return Err(Refusal::InvalidValue.into());
         }
         let (address, span) = (region.address, region.span(extent));
         let is_ordinary = !region.on_device && address >= FIRST_PAGE && address.checked_add(span).is_some();
-        let miss = match (self.object_near(address), self.memory.bytes(Address(address), span)) {
-            (Some(object), Ok(_)) => {
+        if let (Turn::Later, Some(_)) | (Turn::Queued, Some(1..)) = (turn, self.promised(address, span)) {
+            return Ok(Place::Device);
+        }
+        let checked = self.memory.check_copy(Address(address), span, access == Access::Write);
+        let (at, miss) = match (self.object_near(address), checked) {
+            (Some(object), Ok(())) => {
                 let shared = matches!(object.kind, ObjectKind::Managed | ObjectKind::Pinned)
                     || self.client.programs.is_managed(object.base.0);
                 return Ok(if shared { Place::Both } else { Place::Device });
             }
-            (Some(object), Err(miss)) if !(is_ordinary && self.is_registered(&object)) => miss,
+            (Some(object), Err(failed)) if !(is_ordinary && self.is_registered(&object)) => failed,
+            (_, Err(failed)) if failed.1.problem == Problem::Unbacked => failed,
             _ if is_ordinary => return Ok(Place::Client),
-            _ => Miss { problem: Problem::Unmapped, object: None },
+            _ => (Address(address), Miss { problem: Problem::Unmapped, object: None }),
         };
-        self.bad_access(caller.site.ok_or(Stop::WhoCalls)?, access, address, span, &miss);
+        self.bad_access(caller.site.ok_or(Stop::WhoCalls)?, access, at.0, span - (at.0 - address), &miss);
         self.explained.extend(caller.site);
         Err(Refusal::InvalidValue.into())
     }
@@ -182,33 +213,46 @@ impl Server<'_> {
         let from = if let Source::Memory(from) = source { Some((*from, Access::Read)) } else { None };
         for (region, access) in from.into_iter().chain([(to, Access::Write)]) {
             let span = region.span(extent);
-            if let Err(miss) = self.memory.bytes(Address(region.address), span) {
-                return self.bad_access(self.unknown_site, access, region.address, span, &miss);
+            if let Err((at, miss)) =
+                self.memory.check_copy(Address(region.address), span, access == Access::Write)
+            {
+                let site = site.unwrap_or(self.unknown_site);
+                return self.bad_access(site, access, at.0, span - (at.0 - region.address), &miss);
             }
         }
         let watched = self.before_transfer(context, transfer, [from.map(|(from, _)| from), Some(to)], site);
-        for (index, row) in to.rows(extent).enumerate() {
-            let target = Address(to.address + row);
+        // The bytes written so far, as if the rows lay end to end.
+        let mut done = 0;
+        for (target, len) in pieces(to, extent) {
             let written = match source {
                 Source::Memory(from) => {
-                    let (y, z) = (index as u64 % extent.height, index as u64 / extent.height);
-                    let row = from.address + z * from.slice_pitch + y * from.row_pitch;
-                    self.memory.copy(target, Address(row), extent.width)
+                    let (x, row) = (done % extent.width, done / extent.width);
+                    let (y, z) = (row % extent.height, row / extent.height);
+                    let start = from.address + z * from.slice_pitch + y * from.row_pitch + x;
+                    Address(start).pieces(len).try_for_each(|(at, len)| {
+                        self.memory.copy(Address(target.0 + (at.0 - start)), at, len)
+                    })
                 }
-                Source::Staged(rows) => self.memory.bytes_mut(target, extent.width).map(|bytes| {
-                    bytes.copy_from_slice(&rows[index * bytes.len()..][..bytes.len()]);
+                Source::Staged(rows) => self.memory.bytes_mut(target, len).map(|bytes| {
+                    bytes.copy_from_slice(&rows[done as usize..][..bytes.len()]);
                 }),
                 Source::Pattern(pattern) => {
-                    self.memory.bytes_mut(target, extent.width).map(|bytes| repeat(bytes, pattern))
+                    self.memory.bytes_mut(target, len).map(|bytes| repeat(bytes, pattern))
                 }
             };
+            done += len;
             if let Err(miss) = written {
-                return self.bad_access(self.unknown_site, Access::Write, target.0, extent.width, &miss);
+                return self.bad_access(self.unknown_site, Access::Write, target.0, len, &miss);
             }
         }
         self.note_written(transfer, site);
         self.after_transfer(watched);
     }
+}
+
+/// The rows, each cut into parts that lie in one object.
+fn pieces(region: Region, extent: Extent) -> impl Iterator<Item = (Address, u64)> {
+    region.rows(extent).flat_map(move |row| Address(region.address + row).pieces(extent.width))
 }
 
 /// `bytes` holds the pattern a whole number of times, and at least once.

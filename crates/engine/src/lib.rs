@@ -21,6 +21,7 @@ mod passes;
 mod program;
 mod semantics;
 mod simd;
+mod texturing;
 
 pub use exec::printf;
 pub use exec::{Call, CallError, Held, Returned, ThreadState, ThreadView, Touch, WarpView, Watched, Watches};
@@ -33,8 +34,9 @@ pub use hazard::{Checks, Covered, Hazard, Party, Race, Touched, UnsetKind, Unset
 pub use kernel::{CodePoint, Kernel, Parameter, Traps, Unsupported, unsupported};
 pub use memory::ledger::Writer;
 pub use memory::{
-    Address, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem, Restriction, Rule, SharedPages,
-    Space,
+    Address, GRANULE, MAX_DEVICES, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem,
+    Restriction, Rule, SharedPages, Space, Viewer,
 };
 pub use program::{LinkError, Mode, Options, Program};
 pub use simd::Isa;
+pub use texturing::{TextureFault, TextureProblem};

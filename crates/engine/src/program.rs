@@ -69,6 +69,8 @@ pub struct Program {
     /// What each module's names mean.
     symbols: Vec<FxHashMap<Name, Symbol>>,
     addresses: FxHashMap<Item, Address>,
+    /// How many loaded programs have these managed variables.
+    sharers: Arc<AtomicU64>,
     /// How many functions the modules before each one have.
     first_function: Vec<usize>,
     address_taken: OnceLock<Result<Vec<Item>, ptx::Error>>,
@@ -82,12 +84,30 @@ impl Program {
         memory: &mut Memory,
         managed: Managed<'_>,
     ) -> Result<Arc<Program>, LinkError> {
-        let mut program = Program::resolve(modules, options)?;
-        if let Err(error) = program.place(memory, managed).and_then(|()| program.initialise(memory)) {
-            program.unload(memory, Origin::Declared);
+        Program::resolve(modules, options)?.load(memory, managed)
+    }
+
+    /// The same modules for another device: with variables of their own, but the same managed ones.
+    pub fn twin(&self, memory: &mut Memory) -> Result<Arc<Program>, LinkError> {
+        let mut twin = Program::resolve(self.modules.clone(), self.options)?;
+        twin.addresses.extend(self.addresses.iter().filter(|(item, _)| self.declaration(**item).managed));
+        twin.sharers = Arc::clone(&self.sharers);
+        twin.sharers.fetch_add(1, Ordering::Relaxed);
+        twin.load(memory, &mut |_| Err(OutOfMemory))
+    }
+
+    fn load(mut self, memory: &mut Memory, managed: Managed<'_>) -> Result<Arc<Program>, LinkError> {
+        if let Err(error) = self.place(memory, managed).and_then(|()| self.initialise(memory)) {
+            self.unload(memory, Origin::Declared);
             return Err(error);
         }
-        Ok(Arc::new(program))
+        Ok(Arc::new(self))
+    }
+
+    /// The variables that no twin has too.
+    fn own_variables(&self) -> impl Iterator<Item = Item> {
+        let is_alone = self.sharers.load(Ordering::Relaxed) == 1;
+        self.stored_variables().filter(move |&item| is_alone || !self.declaration(item).managed)
     }
 
     /// A program whose names are resolved, but whose variables have no addresses yet.
@@ -107,6 +127,7 @@ impl Program {
             debug_info: modules.iter().cloned().map(DebugInfo::new).collect(),
             symbols: resolve_names(&modules)?,
             addresses: FxHashMap::default(),
+            sharers: Arc::new(AtomicU64::new(1)),
             first_function: counts.collect(),
             address_taken: OnceLock::new(),
             modules,
@@ -114,7 +135,7 @@ impl Program {
     }
 
     fn place(&mut self, memory: &mut Memory, managed: Managed<'_>) -> Result<(), LinkError> {
-        for item in self.stored_variables().collect::<Vec<_>>() {
+        for item in self.own_variables().collect::<Vec<_>>() {
             let variable = self.declaration(item);
             let (kind, pages) = match variable.space {
                 ptx::Space::Const => (ObjectKind::ConstantVariable, None),
@@ -128,7 +149,7 @@ impl Program {
     }
 
     fn initialise(&self, memory: &mut Memory) -> Result<(), LinkError> {
-        for item in self.stored_variables() {
+        for item in self.own_variables() {
             let variable = self.declaration(item);
             let size = variable.ty.size() as usize;
             let len = variable.size().min((variable.initializer.len() * size) as u64);
@@ -197,10 +218,11 @@ impl Program {
 
     /// Frees the variables.
     pub fn unload(&self, memory: &mut Memory, origin: Origin) {
-        for address in self.stored_variables().filter_map(|item| self.addresses.get(&item)) {
+        for address in self.own_variables().filter_map(|item| self.addresses.get(&item)) {
             // A device reset may have freed it already.
             let _ = memory.free(*address, origin.clone());
         }
+        self.sharers.fetch_sub(1, Ordering::Relaxed);
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = Symbol> {

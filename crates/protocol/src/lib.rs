@@ -10,6 +10,7 @@ mod channel;
 mod handshake;
 mod maps;
 mod notice;
+mod placement;
 mod range;
 mod region;
 mod reply;
@@ -22,6 +23,7 @@ pub use channel::Channel;
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};
 pub use notice::{DEBUG_INFO_VARIABLE, NOTICE_VARIABLE, Notice};
+pub use placement::*;
 pub use range::*;
 pub use region::{Extent, Region};
 pub use reply::*;
@@ -34,7 +36,7 @@ pub const VERSION: u32 = 1;
 /// The environment variable that names the device's abstract Unix socket, without the leading NUL.
 pub const SOCKET_VARIABLE: &str = "WARPSTEP_SOCKET";
 
-/// The bytes of device memory. Only what a program touches takes real memory.
+/// The bytes of each device's memory. Only what a program touches takes real memory.
 pub const MEMORY_CAPACITY: u64 = 40 << 30;
 
 /// The status with which a client exits when warpstep itself has failed.

@@ -27,6 +27,8 @@ pub enum Reply {
     /// The pages that the client should no longer map.
     Released(Vec<(MemoryKind, Pages)>),
     Described(Option<Allocation>),
+    /// What kernels know the object by.
+    Texture(u64),
     BytesUsed(u64),
     /// The source of the copy is the client's memory: it sends the rows now.
     SendRows,
@@ -64,6 +66,7 @@ pub struct Allocation {
     pub size: u64,
     /// Its owner, unless it is internal.
     pub context: Option<ContextId>,
+    pub device: u8,
     pub tag: u32,
 }
 

@@ -52,6 +52,15 @@ pub struct CallSite {
     pub binaries: Vec<Vec<u8>>,
     /// Innermost first: an index into `binaries`, and a return address as that file counts addresses.
     pub frames: Vec<(usize, u64)>,
+    /// The interpreted code that called all of `frames`, innermost first.
+    pub script: Vec<ScriptFrame>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct ScriptFrame {
+    pub file: String,
+    pub function: String,
+    pub line: u32,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +76,9 @@ pub enum Order {
     Exclusive,
     Shared,
     Independent,
+    /// An independent one that runs a path through a graph. The client library makes it, and what that waits
+    /// for in it, the program has not waited for.
+    Graph,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,13 +153,22 @@ pub enum Request {
         address: u64,
         kinds: Vec<MemoryKind>,
     },
+    /// Frees what a client's own pool would have kept. Unlike `Free`, it orders no work and refuses nothing.
+    Release {
+        address: u64,
+    },
     FreeInOrder {
         queue: Queue,
         address: u64,
+        kind: MemoryKind,
     },
     Describe {
         address: u64,
     },
+    /// A texture or a surface.
+    CreateTexture(Box<texture::Texture>),
+    DestroyTexture(u64),
+    Place(crate::Placement),
     MemoryUsage,
     SetHeapLimit(u64),
     Copy {
@@ -160,6 +181,13 @@ pub enum Request {
         pattern: Vec<u8>,
     },
 
+    /// Checks the ends of a copy or fill that is to run later.
+    Vet {
+        to: Region,
+        from: Option<Region>,
+        extent: Extent,
+    },
+
     /// Parses an image, whose bytes follow, and keeps nothing.
     Validate(Image),
     /// Links images, whose bytes follow. Unless `eager`, a function is parsed when first needed.
@@ -167,6 +195,11 @@ pub enum Request {
         program: ProgramId,
         images: Vec<Image>,
         eager: bool,
+    },
+    /// Loads another context's program. The two share their managed variables.
+    LoadTwin {
+        program: ProgramId,
+        of: ProgramId,
     },
     Unload(ProgramId),
     KernelNames(ProgramId),
@@ -189,6 +222,10 @@ pub enum Request {
     AwaitEvent {
         queue: Queue,
         event: EventId,
+    },
+    AwaitWord {
+        queue: Queue,
+        expectation: crate::Expectation,
     },
     ForgetEvent(EventId),
     Elapsed {
@@ -222,6 +259,12 @@ pub enum Request {
     MoreQueues,
     /// This context's copies and frees promise the program nothing about other work, as in OpenCL.
     WaitsAreExplicit,
+    /// Puts this context on a device, with peer access to the devices whose bits are set. Until then it is on
+    /// device 0, with none.
+    Seat {
+        device: u8,
+        peers: u16,
+    },
     /// The process is ending of its own accord.
     Exiting,
 
@@ -241,6 +284,7 @@ impl Request {
             Log(_)
                 | Caller { .. }
                 | MoreQueues
+                | Seat { .. }
                 | WaitsAreExplicit
                 | Exiting
                 | Launch(_)

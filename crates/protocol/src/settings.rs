@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub architecture: crate::Architecture,
+    /// How many devices there are, if the user has said.
+    pub devices: Option<u8>,
     /// Added to the options of every compilation.
     pub build_options: Vec<u8>,
     /// Whether kernels should describe their variables, and not be optimised.
@@ -21,6 +23,7 @@ impl Default for Settings {
     fn default() -> Settings {
         Settings {
             architecture: crate::Architecture::DEFAULT,
+            devices: None,
             build_options: Vec::new(),
             debug: false,
             max_block_threads: 1024,

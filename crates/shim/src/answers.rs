@@ -12,6 +12,9 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
     let is_any = |starts: &[&str]| starts.iter().any(|start| function.starts_with(start));
     match error {
         Error::NotReady | Error::NotSupported | Error::UnsupportedLimit | Error::NotFound => true,
+        // Libraries enable peer access without knowing whether another has.
+        Error::PeerAccessAlreadyEnabled => true,
+        Error::NoDevice => is_any(&["cuInit", "cudaGetDeviceCount"]),
         Error::NotInitialized | Error::InvalidContext => {
             is_any(&["cuCtxGet", "cuDeviceGetCount", "cuPointerGet", "cuDevicePrimaryCtxGetState"])
         }

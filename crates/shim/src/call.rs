@@ -131,17 +131,21 @@ impl Call {
     /// The state, for a call that needs no context. The runtime starts the driver itself.
     pub fn state(self) -> Result<Locked> {
         let mut state = state::lock();
-        state.is_initialized |= self.is_runtime();
+        if self.is_runtime() {
+            state.initialize()?;
+        }
         if state.is_initialized { Ok(state) } else { Err(Error::NotInitialized) }
     }
 
     /// The current context, even if it has failed. For the runtime that is the primary one by default.
     pub fn any_context(self) -> Result<(Locked, Handle)> {
         let mut state = self.state()?;
-        if self.is_runtime() && current_context().is_none_or(|context| context == PRIMARY) {
-            state.runtime_uses_primary = true;
-            state.start_primary();
-            set_current_context(PRIMARY);
+        if self.is_runtime()
+            && let Some(ordinal) = current_context().map_or(Some(0), crate::api::primary_of)
+        {
+            state.device(ordinal).runtime_uses_primary = true;
+            state.start_primary(ordinal);
+            set_current_context(crate::api::primary(ordinal));
         }
         let context = current_context().ok_or(Error::InvalidContext)?;
         state.context(context)?;
@@ -162,7 +166,11 @@ impl Call {
                 | AllocateInspectable { .. }
                 | Register { .. }
                 | Free { .. }
+                | Release { .. }
                 | FreeInOrder { .. }
+                | Place(_)
+                | CreateTexture(_)
+                | DestroyTexture(_)
                 | Unload(_)
                 | Reset
         );
@@ -182,13 +190,21 @@ impl Call {
                     patience.pause();
                     state = state::lock();
                 }
-                reply => return Ok((state, reply)),
+                reply => {
+                    if matches!(message.request, Request::Finish(_)) {
+                        state.settle_pools();
+                    }
+                    return Ok((state, reply));
+                }
             }
         }
     }
 
     /// Says that we lack this function, or this use of it.
     pub fn unsupported<T>(self, detail: &str) -> Result<T> {
+        if let Some(message) = crate::loader::closed::caller() {
+            state::lock().fail(message);
+        }
         state::lock().note_once(format!("{}{detail} is not supported", self.name()));
         Err(Error::NotSupported)
     }

@@ -4,8 +4,6 @@
 use protocol::Architecture;
 
 pub const NAME: &str = "warpstep";
-pub const UUID: [u8; 16] = *b"warpstep-device0";
-pub const PCI_BUS_ID: &str = "0000:01:00.0";
 /// CUDA 13.5, whose headers the tests compare with.
 pub const VERSION: i32 = 13050;
 /// We allocate no registers, so every kernel claims a count that never limits a launch.
@@ -15,15 +13,30 @@ pub const PRIORITIES: std::ops::RangeInclusive<i32> = -5..=0;
 
 const LAST_ATTRIBUTE: u32 = 161;
 
+/// What a device's properties depend on.
+#[derive(Clone, Copy)]
+pub struct Identity {
+    pub architecture: Architecture,
+    /// Its place among all the devices, hidden ones too.
+    pub slot: u8,
+}
+
+impl Identity {
+    pub fn bus(self) -> u32 {
+        u32::from(self.slot) + 1
+    }
+}
+
 /// Each row is `cudaDeviceAttr`'s number, which is also `CUdevice_attribute`'s, and the value.
 macro_rules! attributes {
     ($($number:literal $name:ident = $value:expr,)*) => {
         $(pub const $name: u32 = $value;)*
 
-        pub fn attribute(number: u32, architecture: Architecture) -> Option<u32> {
+        pub fn attribute(number: u32, identity: Identity) -> Option<u32> {
             match number {
                 $($number => Some($name),)*
-                number => varying_attribute(number, architecture),
+                33 => Some(identity.bus()),
+                number => varying_attribute(number, identity.architecture),
             }
         }
     };
@@ -49,7 +62,6 @@ attributes! {
     19 MAPS_HOST_MEMORY = 1,
     30 SURFACE_ALIGNMENT = 512,
     31 CONCURRENT_KERNELS = 1,
-    33 PCI_BUS = 1,
     36 MEMORY_CLOCK_KHZ = 1_215_000,
     37 MEMORY_BUS_BITS = 5120,
     38 L2_SIZE = 40 << 20,
@@ -67,9 +79,52 @@ attributes! {
     91 USES_REGISTERED_POINTERS = 1,
     95 COOPERATIVE_LAUNCH = 1,
     99 REGISTERS_HOST_MEMORY = 1,
+    102 VIRTUAL_MEMORY_MANAGEMENT = 1,
     115 MEMORY_POOLS = 1,
     126 SYNC_DOMAINS = 1,
     131 NUMA_ID = u32::MAX,
+    144 HOST_MEMORY_POOLS = 1,
+    // The extents of textures and surfaces.
+    21 TEXTURE_1D_WIDTH = 131_072,
+    22 TEXTURE_2D_WIDTH = 131_072,
+    23 TEXTURE_2D_HEIGHT = 65_536,
+    24 TEXTURE_3D_WIDTH = 16_384,
+    25 TEXTURE_3D_HEIGHT = 16_384,
+    26 TEXTURE_3D_DEPTH = 16_384,
+    27 LAYERED_2D_WIDTH = 32_768,
+    28 LAYERED_2D_HEIGHT = 32_768,
+    29 LAYERED_2D_LAYERS = 2048,
+    42 LAYERED_1D_WIDTH = 32_768,
+    43 LAYERED_1D_LAYERS = 2048,
+    45 TEXTURE_GATHER_WIDTH = 32_768,
+    46 TEXTURE_GATHER_HEIGHT = 32_768,
+    47 DEEP_3D_WIDTH = 8192,
+    48 DEEP_3D_HEIGHT = 8192,
+    49 DEEP_3D_DEPTH = 32_768,
+    52 CUBEMAP_WIDTH = 32_768,
+    53 LAYERED_CUBEMAP_WIDTH = 32_768,
+    54 LAYERED_CUBEMAP_LAYERS = 2046,
+    55 SURFACE_1D_WIDTH = 32_768,
+    56 SURFACE_2D_WIDTH = TEXTURE_2D_WIDTH,
+    57 SURFACE_2D_HEIGHT = TEXTURE_2D_HEIGHT,
+    58 SURFACE_3D_WIDTH = TEXTURE_3D_WIDTH,
+    59 SURFACE_3D_HEIGHT = TEXTURE_3D_HEIGHT,
+    60 SURFACE_3D_DEPTH = TEXTURE_3D_DEPTH,
+    61 SURFACE_LAYERED_1D_WIDTH = LAYERED_1D_WIDTH,
+    62 SURFACE_LAYERED_1D_LAYERS = LAYERED_1D_LAYERS,
+    63 SURFACE_LAYERED_2D_WIDTH = LAYERED_2D_WIDTH,
+    64 SURFACE_LAYERED_2D_HEIGHT = LAYERED_2D_HEIGHT,
+    65 SURFACE_LAYERED_2D_LAYERS = LAYERED_2D_LAYERS,
+    66 SURFACE_CUBEMAP_WIDTH = CUBEMAP_WIDTH,
+    67 SURFACE_LAYERED_CUBEMAP_WIDTH = LAYERED_CUBEMAP_WIDTH,
+    68 SURFACE_LAYERED_CUBEMAP_LAYERS = LAYERED_CUBEMAP_LAYERS,
+    69 LINEAR_1D_WIDTH = 1 << 28,
+    70 LINEAR_2D_WIDTH = 131_072,
+    71 LINEAR_2D_HEIGHT = 65_000,
+    72 LINEAR_2D_PITCH = 2_097_120,
+    73 MIPMAP_2D_WIDTH = 32_768,
+    74 MIPMAP_2D_HEIGHT = 32_768,
+    77 MIPMAP_1D_WIDTH = 32_768,
 }
 
 fn varying_attribute(number: u32, architecture: Architecture) -> Option<u32> {
@@ -106,7 +161,8 @@ const LAYOUT: &[Fields] = &[
     Sizes(&[8]), Ints(&[12, 10]), Sizes(&[11]), Ints(&[1, 2, 3, 4, 5, 6, 7]), Dropped(13), Sizes(&[9]),
     Ints(&[75, 76]), Sizes(&[14, 51]), Dropped(15), Ints(&[16]), Dropped(17), Ints(&[18, 19]), Dropped(20),
     // The extents of textures and surfaces.
-    Dropped(69), Zeros(39),
+    Ints(&[21, 77]), Dropped(69), Ints(&[22, 23, 73, 74, 70, 71, 72, 45, 46, 24, 25, 26, 47, 48, 49, 52]),
+    Ints(&[42, 43, 27, 28, 29, 53, 54, 55, 56, 57, 58, 59, 60, 61, 62, 63, 64, 65, 66, 67, 68]),
     Sizes(&[30]), Ints(&[31, 32, 33, 34, 50, 35, 40, 41]), Dropped(36), Ints(&[37, 38, 108, 39, 78, 79, 80]),
     Sizes(&[81]), Ints(&[82, 83, 84, 85, 86]), Dropped(87), Ints(&[88, 89, 90, 91, 95]), Dropped(96),
     Sizes(&[97]), Ints(&[100, 101, 106, 109]), Sizes(&[111]),
@@ -116,15 +172,15 @@ const LAYOUT: &[Fields] = &[
 ];
 
 /// The bytes of a `cudaDeviceProp`.
-pub fn structure(architecture: Architecture, memory: u64, is_cuda_12: bool) -> Vec<u8> {
+pub fn structure(identity: Identity, memory: u64, is_cuda_12: bool) -> Vec<u8> {
     fn push<const N: usize>(bytes: &mut Vec<u8>, field: [u8; N]) {
         bytes.resize(bytes.len().next_multiple_of(N), 0);
         bytes.extend(field);
     }
-    let value = |&number: &u32| attribute(number, architecture).unwrap_or(0);
+    let value = |&number: &u32| attribute(number, identity).unwrap_or(0);
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
-    bytes.extend(UUID);
+    bytes.extend(crate::api::uuid(identity.slot));
     // The identifier and node mask that only Windows has.
     bytes.extend([0; 12]);
     push(&mut bytes, memory.to_ne_bytes());

@@ -12,13 +12,14 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use protocol::{Channel, ContextId, Message, Refusal, Reply, Request, Response};
 
-use crate::api::{Callbacks, Context, Event, Linker, Pools, Registry, Stream};
+use crate::api::{Callbacks, Context, Device, Event, Linker, Pools, Registry, Stream, VirtualMemory};
 use crate::call::{THREAD, expect_reply};
 use crate::errors::{Error, Result};
 use crate::ffi::Handle;
 use crate::lifetime;
 
 /// Handles are never reused, and are no addresses that a process can have, so a stale or wild one is refused.
+/// This is device 0's primary context, and serves for requests that concern no context.
 pub const PRIMARY: Handle = Handle(0x0c0d_0000_0000_0010);
 
 #[derive(Default)]
@@ -27,17 +28,18 @@ pub struct State {
     pub registry: Registry,
     handles: u64,
     link: Option<Link>,
-    architecture: Option<protocol::Architecture>,
+    settings: Option<protocol::Settings>,
     pub is_initialized: bool,
     pub contexts: BTreeMap<Handle, Context>,
-    pub primary_users: u32,
-    pub runtime_uses_primary: bool,
-    pub primary_flags: u32,
+    /// `None` until the first call looks at the environment.
+    pub devices: Option<Vec<Device>>,
+    pub virtual_memory: VirtualMemory,
     pub streams: BTreeMap<Handle, Stream>,
     pub events: BTreeMap<Handle, Event>,
     pub callbacks: Callbacks,
     pub linkers: BTreeMap<Handle, Linker>,
     pub pools: Pools,
+    pub textures: crate::api::Textures,
     /// The size of each registered range of host memory, by its start.
     pub registered: BTreeMap<u64, u64>,
     /// The shared file's offset of a registered page, less its address.
@@ -126,11 +128,14 @@ impl State {
 
     /// What the device presents itself as.
     pub fn architecture(&mut self) -> protocol::Architecture {
-        if let Some(known) = self.architecture {
-            return known;
-        }
-        let settings = expect_reply!(self.request(PRIMARY, Request::Settings), Ok(Reply::Settings(it)) => it);
-        *self.architecture.insert(settings.architecture)
+        self.settings().architecture
+    }
+
+    pub fn settings(&mut self) -> &protocol::Settings {
+        let settings = self.settings.take().unwrap_or_else(
+            || expect_reply!(self.request(PRIMARY, Request::Settings), Ok(Reply::Settings(it)) => it),
+        );
+        self.settings.insert(settings)
     }
 
     pub fn channel(&mut self) -> &mut Channel {

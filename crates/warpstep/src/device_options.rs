@@ -11,6 +11,8 @@ pub struct DeviceOptions {
     #[command(flatten)]
     pub arch: ArchOption,
     #[command(flatten)]
+    pub count: CountOption,
+    #[command(flatten)]
     opencl: OpenClOptions,
 }
 
@@ -19,6 +21,24 @@ pub struct ArchOption {
     /// The device's compute capability, from sm_70 to sm_90a [default: sm_80]
     #[arg(long, value_name = "sm_NN", value_parser = parse_architecture, help_heading = None)]
     arch: Option<Architecture>,
+}
+
+#[derive(clap::Args, Default, Clone, Copy)]
+pub struct CountOption {
+    /// How many CUDA devices there are; CUDA_VISIBLE_DEVICES then picks among them [default: 1]
+    #[arg(long, value_name = "N", value_parser = parse_count, help_heading = None)]
+    devices: Option<u8>,
+}
+
+fn parse_count(text: &str) -> Result<u8, String> {
+    let count = text.parse().ok().filter(|count| (1..=protocol::MAX_DEVICES).contains(count));
+    count.ok_or_else(|| format!("give a number from 1 to {}", protocol::MAX_DEVICES))
+}
+
+impl CountOption {
+    pub fn parse(text: &str) -> Result<CountOption, String> {
+        parse_count(text).map(|count| CountOption { devices: Some(count) })
+    }
 }
 
 /// A device of compute capability 9.0 has the features of `sm_90a` too, so both name it.
@@ -46,7 +66,7 @@ impl ArchOption {
 impl DeviceOptions {
     /// Whether this is the name of one of the options. Each takes a value.
     pub fn has(name: &str) -> bool {
-        name == "arch" || OpenClOptions::NAMES.contains(&name)
+        ["arch", "devices"].contains(&name) || OpenClOptions::NAMES.contains(&name)
     }
 
     /// For a command line that clap doesn't read.
@@ -66,11 +86,18 @@ impl DeviceOptions {
         if let Some(architecture) = self.arch.arch {
             words.extend(["--arch".into(), format!("sm_{}", architecture.capability).into()]);
         }
+        if let Some(count) = self.count.devices {
+            words.extend(["--devices".into(), count.to_string().into()]);
+        }
         words.extend(self.opencl.words());
         words
     }
 
     pub fn settings(&self) -> Settings {
-        Settings { architecture: self.arch.architecture(), ..self.opencl.settings() }
+        Settings {
+            architecture: self.arch.architecture(),
+            devices: self.count.devices,
+            ..self.opencl.settings()
+        }
     }
 }

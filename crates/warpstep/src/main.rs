@@ -32,7 +32,12 @@ enum Command {
     #[command(disable_help_flag = true, override_help = prompt::USAGE)]
     Debug(prompt::DebugArgs),
     /// Serve an editor as its debugger, through the Debug Adapter Protocol
-    Dap(device_options::ArchOption),
+    Dap {
+        #[command(flatten)]
+        arch: device_options::ArchOption,
+        #[command(flatten)]
+        count: device_options::CountOption,
+    },
     /// List the kernels and other device code in a file
     Inspect(inspect::InspectArgs),
     /// Say which toolchains are installed, and how to get the others
@@ -56,7 +61,7 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Check(args) => run::check(*args),
         Command::Debug(args) => prompt::debug(args),
-        Command::Dap(arch) => dap::serve(arch),
+        Command::Dap { arch, count } => dap::serve(arch, count),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
     };

@@ -28,6 +28,10 @@ pub(super) enum Actor {
     Free {
         site: u64,
     },
+    /// A graph's, which is made in its queue's turn.
+    Allocation {
+        site: u64,
+    },
 }
 
 pub(super) struct Command {

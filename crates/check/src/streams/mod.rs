@@ -68,6 +68,7 @@ fn relation(earlier: Side, later: Side) -> Relation {
     match (earlier.class().access, later.class().access) {
         (Access::Write | Access::Atomic, Access::Read | Access::Atomic) if are_strong => Relation::Signal,
         _ if are_strong => Relation::Harmless,
+        _ if matches!(earlier.command.actor, Actor::Allocation { .. }) => Relation::Race,
         (Access::Read, Access::Read) => Relation::Harmless,
         (Access::Write, Access::Write) => Relation::Stores,
         _ => Relation::Race,
@@ -95,6 +96,11 @@ impl Streams {
     /// A command that touches no memory, and waits for `events` too.
     pub fn mark(&mut self, lane: Lane, events: &[Moment]) -> Moment {
         self.timelines.step(lane, events)
+    }
+
+    /// The queue has waited for a value in memory. Anything that has run may have led to that.
+    pub fn signalled(&mut self, lane: Lane) {
+        self.mark(lane, &self.timelines.ends(None));
     }
 
     /// The host knows that this is over.
@@ -174,6 +180,13 @@ impl Streams {
         let findings = self.compare(command, stretches, &|_| true, memory, host);
         self.forget(bytes);
         findings
+    }
+
+    /// A queue has allocated the object with these bytes. Whatever uses it must come after.
+    pub fn allocated(&mut self, lane: Lane, site: u64, bytes: Range<u64>) {
+        let command =
+            Rc::new(Command { lane, moment: self.mark(lane, &[]), actor: Actor::Allocation { site } });
+        self.accesses.add(Kept { command, stretch: Stretch::plain(bytes, Access::Write) }, |_| true);
     }
 
     /// The object with these bytes is gone. A later access to it is a finding of another kind.

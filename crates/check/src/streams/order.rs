@@ -62,7 +62,7 @@ impl Timelines {
         let partner = match lane.queue.order {
             Order::Exclusive => Some(Order::Shared),
             Order::Shared => Some(Order::Exclusive),
-            Order::Independent => None,
+            Order::Independent | Order::Graph => None,
         };
         let implied = partner.into_iter().flat_map(|order| {
             self.latest.values().filter(move |(it, _)| (it.context, it.queue.order) == (lane.context, order))

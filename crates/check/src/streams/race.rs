@@ -69,7 +69,9 @@ impl<'a> Party<'a> {
     fn name(self, host: &dyn Host) -> String {
         match self.actor() {
             Actor::Launch { kernel, .. } => debuginfo::demangle(&kernel.declaration().name),
-            Actor::Transfer { site, .. } | Actor::Free { site } => host.call_name(*site).to_owned(),
+            Actor::Transfer { site, .. } | Actor::Free { site } | Actor::Allocation { site } => {
+                host.call_name(*site).to_owned()
+            }
         }
     }
 
@@ -87,12 +89,24 @@ impl<'a> Party<'a> {
         Some(self.range().map_or(thread, |range| range.work_item(thread)))
     }
 
+    /// Where a kernel's node was made. A copy's is its own location.
+    fn node(self, host: &dyn Host) -> Vec<Location> {
+        match (self.actor(), self.0.command.lane.queue.order) {
+            (Actor::Launch { site: Some(site), .. }, Order::Graph) => {
+                location::on_host(host, *site, Role::Node)
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn locations(self, role: Role, host: &dyn Host) -> Vec<Location> {
         match self.actor() {
             Actor::Launch { kernel, site, .. } => {
                 location::launched_from(*site, kernel.program(), self.identity().2, role, host)
             }
-            Actor::Transfer { site, .. } | Actor::Free { site } => location::on_host(host, *site, role),
+            Actor::Transfer { site, .. } | Actor::Free { site } | Actor::Allocation { site } => {
+                location::on_host(host, *site, role)
+            }
         }
     }
 }
@@ -113,19 +127,28 @@ fn describe(
     let this = match later.actor() {
         Actor::Launch { .. } => format!("{this} in {place}"),
         Actor::Transfer { .. } => format!("{name}: {this} in {place}"),
-        Actor::Free { .. } => format!("{name} of {place}"),
+        Actor::Free { .. } | Actor::Allocation { .. } => format!("{name} of {place}"),
     };
     let article = if earlier.0.class().access == Access::Atomic { "an" } else { "a" };
     let who = match earlier.actor() {
         Actor::Launch { .. } => format!("the kernel `{}`", abbreviate(&other_name)),
         _ => other_name,
     };
-    let elsewhere = if is_opencl { "that no queue or event orders with it" } else { "in another stream" };
+    let [there, here] = [earlier, later].map(|party| party.0.command.lane);
+    let elsewhere = match host.device_of(there.context) {
+        _ if is_opencl => "that no queue or event orders with it".to_owned(),
+        _ if there.queue.order == Order::Graph => "in a graph node that nothing orders with it".to_owned(),
+        device if device != host.device_of(here.context) => format!("on device {device}"),
+        _ => "in another stream".to_owned(),
+    };
+    let (article, that) =
+        if let Actor::Allocation { .. } = earlier.actor() { ("its", "allocation") } else { (article, that) };
     let mut finding =
         Finding::new(Kind::Race, format!("{this} races with {article} {that} by {who} {elsewhere}"));
     finding.locations = [later.locations(Role::Fault, host), earlier.locations(Role::Other, host)].concat();
     finding.access = Some(MemoryAccess { kind, size: bytes.end - bytes.start });
     finding = finding.about(address, object.as_ref(), host);
+    finding.locations.extend([later, earlier].into_iter().flat_map(|party| party.node(host)));
     if is_opencl {
         finding = finding.in_words_of(later.range().or(earlier.range()).unwrap_or(&crate::Range::default()));
     }
@@ -133,12 +156,15 @@ fn describe(
     finding.symbols = [later, earlier].into_iter().filter_map(Party::symbol).collect();
     finding.thread = later.thread(address);
     finding.others.extend(earlier.thread(address));
-    finding.advising(remedy([earlier, later].map(|party| party.0.command.lane.queue.order), is_opencl))
+    finding.advising(remedy([there, here].map(|lane| lane.queue.order), is_opencl))
 }
 
 fn remedy(orders: [Order; 2], is_opencl: bool) -> &'static str {
     if is_opencl {
         "put the event of one command in the wait list of the other, or put both in one in-order queue"
+    } else if orders == [Order::Graph; 2] {
+        "make one node depend on the other (cudaGraphAddDependencies, or an event during the capture); launch \
+         separate graphs in one stream"
     } else if orders.contains(&Order::Exclusive) && orders.contains(&Order::Independent) {
         "the default stream and a non-blocking one don't wait for each other: put both commands in one \
          stream, or order them with cudaEventRecord and cudaStreamWaitEvent"

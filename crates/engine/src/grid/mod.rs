@@ -38,6 +38,8 @@ pub struct Launch {
     pub cooperative: Option<Address>,
     /// `%gridid`
     pub id: u64,
+    /// The number of the device that runs it, for a debugger to show.
+    pub device: u8,
     /// Whether the race check keeps what `Grid::take_footprint` needs, which costs time.
     pub keep_footprint: bool,
     /// OpenCL's rule: every thread must reach a barrier, so one that has exited is a divergence.
@@ -62,6 +64,7 @@ impl Launch {
             arguments,
             cooperative: None,
             id: 0,
+            device: 0,
             keep_footprint: false,
             exits_hold_barriers: false,
             environment: Vec::new(),

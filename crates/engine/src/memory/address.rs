@@ -71,10 +71,11 @@ impl Address {
         (self.low() >> SHARED_SLOT_BITS) as usize
     }
 
-    /// Whether a kernel can come by a pointer to here without being given one.
+    /// Whether a kernel can come by a pointer to here without being given one. A pointer into one mapping
+    /// leads into the next.
     #[inline]
     pub(crate) fn is_reached_by_name(self) -> bool {
-        [HEAP, VARIABLES].into_iter().flatten().any(|zone| zone.holds(self))
+        [HEAP, VARIABLES, RESERVATIONS].into_iter().flatten().any(|zone| zone.holds(self))
     }
 
     /// Whether the host program has the memory here mapped too.
@@ -158,17 +159,22 @@ pub(crate) const CONSTANTS: &[Zone] = &[Zone::new(0x18, 0x1a, 30), Zone::new(0x1
 pub(crate) const VARIABLES: &[Zone] = &[Zone::new(0x1c, 0x20, 30), Zone::new(0x20_0000, 0x30_0000, 30)];
 pub(crate) const ALLOCATIONS: &[Zone] =
     &[Zone::new(0x20, 0x30, 35), Zone::new(0x30, 0x40, 28), Zone::new(0x100, 0x20_0000, 35)];
+pub(crate) const RESERVATIONS: &[Zone] = &[Zone::new(0x04, 0x0e, 30), Zone::new(0x80, 0x100, 30)];
 pub(crate) const MAPPINGS: &[Zone] = &[Zone::new(0x40, 0x48, 33), Zone::new(0x48, 0x54, 21)];
 
 /// How far an address may be from an object of its zone and still be blamed on it.
 pub(crate) fn reach(address: Address) -> u64 {
-    let zones = [HEAP, CONSTANTS, VARIABLES, ALLOCATIONS, MAPPINGS].into_iter().flatten();
+    let zones = [HEAP, CONSTANTS, VARIABLES, ALLOCATIONS, RESERVATIONS, MAPPINGS].into_iter().flatten();
     zones.filter(|zone| zone.holds(address)).map(|zone| zone.gap.max(1 << 35)).next().unwrap_or(0)
 }
 
 #[inline]
 pub(crate) fn in_heap(address: Address) -> bool {
     HEAP.iter().any(|zone| zone.holds(address))
+}
+
+pub(crate) fn in_reservations(address: Address) -> bool {
+    RESERVATIONS.iter().any(|zone| zone.holds(address))
 }
 
 /// Hands out addresses, none of them twice.

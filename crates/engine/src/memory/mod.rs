@@ -5,9 +5,12 @@ mod backing;
 mod heap;
 pub(crate) mod journal;
 pub(crate) mod ledger;
+mod mapping;
 mod object;
 pub(crate) mod restriction;
+mod rights;
 mod table;
+mod textures;
 mod unset;
 
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
@@ -15,8 +18,10 @@ use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub use address::{Address, Space};
 pub(crate) use backing::Region;
 pub use backing::SharedPages;
+pub use mapping::GRANULE;
 pub use object::{Miss, Object, ObjectKind, Origin, OutOfMemory, Problem};
 pub use restriction::{Restriction, Rule};
+pub use rights::{MAX_DEVICES, Viewer};
 
 pub(crate) use unset::{UnsetBytes, lock};
 
@@ -24,6 +29,7 @@ use address::{Arena, in_heap};
 use backing::Backing;
 use heap::Heap;
 use journal::Journal;
+use rights::{Reach, Rights};
 use table::Table;
 
 pub struct Memory {
@@ -32,28 +38,34 @@ pub struct Memory {
     heap: RwLock<Heap>,
     ledger: Mutex<ledger::Ledger>,
     capacity: u64,
+    used_on: [u64; MAX_DEVICES],
+    reservations: Arena,
     allocations: Arena,
     mappings: Arena,
     variables: Arena,
     constants: Arena,
     tracks_unset: bool,
+    textures: Vec<textures::Entry>,
     pub(crate) sources: Mutex<unset::Sources>,
     pub(crate) planes: Mutex<Vec<crate::exec::Plane>>,
 }
 
 impl Memory {
-    /// `capacity` bounds the total size of live objects.
+    /// `capacity` bounds the total size of each device's live objects.
     pub fn new(capacity: u64) -> Memory {
         Memory {
             table: Table::default(),
             heap: RwLock::new(Heap::new()),
             ledger: Mutex::default(),
             capacity,
+            used_on: [0; _],
+            reservations: Arena::new(address::RESERVATIONS),
             allocations: Arena::new(address::ALLOCATIONS),
             mappings: Arena::new(address::MAPPINGS),
             variables: Arena::new(address::VARIABLES),
             constants: Arena::new(address::CONSTANTS),
             tracks_unset: false,
+            textures: Vec::new(),
             sources: Mutex::default(),
             planes: Mutex::default(),
         }
@@ -65,7 +77,7 @@ impl Memory {
     }
 
     pub fn used(&self) -> u64 {
-        self.table.used
+        self.used_on.iter().sum()
     }
 
     /// The limit of `malloc` in kernels; 8 MiB at first.
@@ -96,9 +108,12 @@ impl Memory {
         pages: Option<SharedPages>,
         allocated: Origin,
     ) -> Result<Address, OutOfMemory> {
-        if size > self.capacity - self.used() {
+        if size > self.capacity - self.used_here() {
             return Err(OutOfMemory);
         }
+        let is_on_host = pages.is_some() && kind != ObjectKind::Device;
+        let reach = if is_on_host { Reach::Everyone } else { Reach::Peers };
+        let rights = Rights { owner: self.table.viewer.device, reach };
         let base = match (&pages, kind) {
             (Some(SharedPages { at: Some(at), .. }), _) => self.vacant(*at, size)?,
             (Some(_), ObjectKind::Device) => self.allocations.reserve(size)?,
@@ -123,7 +138,12 @@ impl Memory {
         if size > 0 && !(backing.start().addr() as u64 ^ base.0).is_multiple_of(16) {
             return Err(OutOfMemory);
         }
-        self.table.insert(Object { allocated, ..Object::declared(kind, base, size, name) }, backing);
+        self.table.insert_with(
+            Object { allocated, ..Object::declared(kind, base, size, name) },
+            backing,
+            rights,
+        );
+        self.used_on[usize::from(rights.owner)] += size;
         Ok(base)
     }
 
@@ -140,7 +160,12 @@ impl Memory {
         if in_heap(base) {
             return self.heap_mut().free(base, origin);
         }
-        self.table.free(base, origin).map(|(object, _)| object)
+        let owner = self.table.owner_at(base);
+        let (object, _) = self.table.free(base, origin)?;
+        if object.kind != ObjectKind::Mapping {
+            self.used_on[usize::from(owner)] -= object.size;
+        }
+        Ok(object)
     }
 
     /// The object, live or freed, that the address is in or belongs nearest to.
@@ -179,7 +204,7 @@ impl Memory {
     }
 
     pub(crate) fn miss(&self, address: Address) -> Miss {
-        self.with_table(address, |table| table.miss(address))
+        self.with_table(address, |table| table.refusal(address).unwrap_or_else(|| table.miss(address)))
     }
 
     pub(crate) fn heap_allocate(

@@ -4,10 +4,14 @@ use crate::{Address, CodePoint};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum ObjectKind {
-    /// This and the next two come from the host's API.
+    /// This and the next four come from the host's API.
     Device,
     Managed,
     Pinned,
+    /// Reserved addresses that show memory which was made apart from them.
+    Mapping,
+    /// Addresses for mappings, or for an allocation to come.
+    Reservation,
     /// From `malloc` in a kernel.
     Heap,
     GlobalVariable,
@@ -68,6 +72,17 @@ pub enum Problem {
     Mapped,
     /// Near no device object: null, wild, or in the host's memory.
     Unmapped,
+    /// In a reservation, where there is no memory.
+    Unbacked,
+    /// On another device, to which the user has no peer access.
+    Foreign {
+        owner: u8,
+        user: u8,
+    },
+    /// Access must be granted to each device, and this one has none.
+    Ungranted {
+        user: u8,
+    },
 }
 
 /// Why a range of memory can't be used, and the nearest object if there is one.

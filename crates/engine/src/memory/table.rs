@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::address::reach;
 use super::backing::{Backing, Region};
+use super::mapping::Pages;
+use super::rights::{Reach, Rights, Viewer};
 use super::{Address, Miss, Object, ObjectKind, Origin, Problem};
 
 /// How many freed objects are remembered. Using an older one is still a fault, but can't name it.
@@ -13,6 +15,9 @@ pub(super) struct Entry {
     object: Object,
     /// `None` once freed.
     backing: Option<Backing>,
+    /// A mapping has these pages' bytes, and an empty backing.
+    pages: Option<u64>,
+    rights: Rights,
 }
 
 impl Entry {
@@ -27,13 +32,57 @@ pub(super) struct Table {
     freed: VecDeque<Address>,
     /// The total size of the live objects.
     pub used: u64,
+    pub viewer: Viewer,
+    pub reserved: BTreeMap<Address, Object>,
+    pub pages: BTreeMap<u64, Pages>,
 }
 
 impl Table {
     pub fn insert(&mut self, object: Object, backing: Backing) {
+        self.insert_with(object, backing, Rights::default());
+    }
+
+    pub fn insert_with(&mut self, object: Object, backing: Backing, rights: Rights) {
         assert!(backing.len() as u64 >= object.size);
         self.used += object.size;
-        self.entries.insert(object.base, Entry { object, backing: Some(backing) });
+        self.entries.insert(object.base, Entry { object, backing: Some(backing), pages: None, rights });
+    }
+
+    /// It takes the place of earlier mappings there. The pages are at least its size.
+    pub fn insert_mapping(&mut self, object: Object, pages: u64, rights: Rights) {
+        while let Some((&base, old)) = self.entries.range(..Address(object.base.0 + object.size)).next_back()
+            && base.0 + old.object.size > object.base.0
+        {
+            self.used -= old.live_bytes();
+            self.entries.remove(&base);
+        }
+        self.used += object.size;
+        let backing = Backing::new(0).ok();
+        self.entries.insert(object.base, Entry { object, backing, pages: Some(pages), rights });
+    }
+
+    pub fn reservation(&self, address: Address) -> Option<&Object> {
+        let (_, reserved) = self.reserved.range(..=address).next_back()?;
+        reserved.offset_of(address, 1).map(|_| reserved)
+    }
+
+    /// Those of the live object at this address.
+    pub fn rights(&self, address: Address) -> Option<Rights> {
+        self.find(address, 1).map(|(entry, ..)| entry.rights)
+    }
+
+    pub fn owner_at(&self, base: Address) -> u8 {
+        self.entries.get(&base).map_or(0, |entry| entry.rights.owner)
+    }
+
+    pub fn set_reach(&mut self, base: Address, reach: Reach) {
+        self.entries.entry(base).and_modify(|entry| entry.rights.reach = reach);
+    }
+
+    /// Why the viewer can't use the live object at this address.
+    pub fn refusal(&self, address: Address) -> Option<Miss> {
+        let (entry, ..) = self.find(address, 1)?;
+        Some(entry.object.miss(entry.rights.refusal(self.viewer)?))
     }
 
     pub fn free(&mut self, base: Address, origin: Origin) -> Result<(Object, Backing), Miss> {
@@ -50,8 +99,12 @@ impl Table {
         } else {
             self.freed.push_back(base);
         }
-        if self.freed.len() > FREED_KEPT {
-            self.freed.pop_front().map(|oldest| self.entries.remove(&oldest));
+        // A reserved address may be in use again.
+        if self.freed.len() > FREED_KEPT
+            && let Some(oldest) = self.freed.pop_front()
+            && self.entries.get(&oldest).is_some_and(|entry| entry.backing.is_none())
+        {
+            self.entries.remove(&oldest);
         }
         Ok((object, backing))
     }
@@ -61,7 +114,7 @@ impl Table {
         let (object, backing, _) = self.locate(base, 0)?;
         let mut copy = Backing::new(backing.len() as u64).ok()?;
         copy.bytes_mut().copy_from_slice(backing.bytes());
-        Some(Entry { object: object.clone(), backing: Some(copy) })
+        Some(Entry { object: object.clone(), backing: Some(copy), pages: None, rights: Rights::default() })
     }
 
     /// Puts back an earlier or a later state of an object, and gives the one that it had.
@@ -95,7 +148,13 @@ impl Table {
 
     /// Why a range that starts at `address` is not inside a live object.
     pub fn miss(&self, address: Address) -> Miss {
-        match self.near(address) {
+        let near = self.near(address);
+        if let Some(reserved) = self.reservation(address)
+            && near.is_none_or(|object| object.offset_of(address, 1).is_none())
+        {
+            return reserved.miss(Problem::Unbacked);
+        }
+        match near {
             Some(object) if object.freed.is_some() && object.offset_of(address, 1).is_some() => {
                 object.miss(Problem::Freed)
             }
@@ -106,9 +165,17 @@ impl Table {
 
     /// The live object that holds the whole range, and the range's offset in it.
     pub fn locate(&self, address: Address, len: u64) -> Option<(&Object, &Backing, usize)> {
+        self.find(address, len).map(|(entry, backing, offset)| (&entry.object, backing, offset))
+    }
+
+    fn find(&self, address: Address, len: u64) -> Option<(&Entry, &Backing, usize)> {
         let (_, entry) = self.entries.range(..=address).next_back()?;
-        let offset = entry.object.offset_of(address, len)?;
-        Some((&entry.object, entry.backing.as_ref()?, offset as usize))
+        let (offset, own) = (entry.object.offset_of(address, len)?, entry.backing.as_ref()?);
+        let backing = match entry.pages {
+            Some(id) => &self.pages.get(&id)?.backing,
+            None => own,
+        };
+        Some((entry, backing, offset as usize))
     }
 
     pub fn bytes(&self, address: Address, len: u64) -> Result<&[u8], Miss> {
@@ -124,9 +191,11 @@ impl Table {
 
     /// Locates a range, and counts its bytes as set from now on.
     fn written(&mut self, address: Address, len: u64) -> Result<(&mut Backing, usize), Miss> {
-        let (object, _, offset) = self.locate(address, len).ok_or_else(|| self.miss(address))?;
-        let base = object.base;
-        let backing = self.entries.get_mut(&base).and_then(|entry| entry.backing.as_mut());
+        let (entry, _, offset) = self.find(address, len).ok_or_else(|| self.miss(address))?;
+        let backing = match (entry.pages, entry.object.base) {
+            (Some(id), _) => self.pages.get_mut(&id).map(|pages| &mut pages.backing),
+            (None, base) => self.entries.get_mut(&base).and_then(|entry| entry.backing.as_mut()),
+        };
         let backing = backing.expect("it was just located");
         backing.unset.iter_mut().for_each(|unset| unset.set_range(offset as u64, len));
         Ok((backing, offset))
@@ -142,8 +211,9 @@ impl Table {
     }
 
     pub fn region(&self, address: Address) -> Option<Region> {
-        let (object, backing, _) = self.locate(address, 1)?;
-        let writable = object.kind != ObjectKind::ConstantVariable;
+        let (Entry { object, rights, .. }, backing, _) =
+            self.find(address, 1).filter(|(entry, ..)| entry.rights.refusal(self.viewer).is_none())?;
+        let writable = object.kind != ObjectKind::ConstantVariable && !rights.is_read_only(self.viewer);
         let unset = backing.unset.as_deref().map_or(std::ptr::null(), std::ptr::from_ref);
         Some(Region { unset, base: object.base.0, size: object.size, host: backing.start(), writable })
     }

@@ -1,16 +1,17 @@
-//! Contexts: the primary one, which the runtime uses, and those that the driver makes.
+//! Contexts: each device's primary one, which the runtime uses, and those that the driver makes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use protocol::{ProgramId, QueueId, Reply, Request, Work};
 
 use super::devices::device;
 use super::registry::ReadyKernel;
+use super::visibility::{primary, primary_of};
 use crate::call::{Call, THREAD, current_context, expect_reply, set_current_context};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Handle, In, Out, Pointer, api};
 use crate::properties::PRIORITIES;
-use crate::state::{Locked, PRIMARY, State};
+use crate::state::{Locked, State};
 
 const MAP_HOST: u32 = 8;
 const HEAP_LIMIT: usize = 2;
@@ -20,6 +21,9 @@ const API_VERSION: u32 = 3020;
 
 #[derive(Default)]
 pub struct Context {
+    pub device: u8,
+    /// The contexts whose memory its kernels may use.
+    pub peers: BTreeSet<Handle>,
     /// The sticky error, once a reply has told of it.
     pub failure: Option<Error>,
     /// By library.
@@ -33,8 +37,8 @@ pub struct Context {
 }
 
 impl Context {
-    fn new(flags: u32) -> Context {
-        Context { flags, limits: DEFAULT_LIMITS, ..Context::default() }
+    fn new(device: u8, flags: u32) -> Context {
+        Context { device, flags, limits: DEFAULT_LIMITS, ..Context::default() }
     }
 }
 
@@ -44,12 +48,18 @@ pub fn checked_flags(flags: u32) -> Result<u32> {
 }
 
 impl State {
-    pub fn start_primary(&mut self) {
-        self.contexts.entry(PRIMARY).or_insert_with(|| Context::new(0));
+    pub fn start_primary(&mut self, ordinal: u8) {
+        if let std::collections::btree_map::Entry::Vacant(entry) = self.contexts.entry(primary(ordinal)) {
+            entry.insert(Context::new(ordinal, 0));
+            self.seat(primary(ordinal));
+        }
     }
 
     fn flags(&mut self, context: Handle) -> Result<&mut u32> {
-        if context == PRIMARY { Ok(&mut self.primary_flags) } else { Ok(&mut self.context(context)?.flags) }
+        match primary_of(context) {
+            Some(ordinal) => Ok(&mut self.device(ordinal).primary_flags),
+            None => Ok(&mut self.context(context)?.flags),
+        }
     }
 }
 
@@ -58,6 +68,9 @@ fn destroy(call: Call, state: Locked, context: Handle) -> Result<Locked> {
     state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), None);
     state.streams.retain(|_, stream| stream.context != context);
     state.events.retain(|_, event| event.context != context);
+    state.pools.forget_context(context);
+    state.forget_peer(context);
+    state.textures.forget_context(context);
     if state.contexts.remove(&context).is_some_and(|old| old.limits[HEAP_LIMIT] != DEFAULT_LIMITS[HEAP_LIMIT])
     {
         state.request(context, Request::SetHeapLimit(DEFAULT_LIMITS[HEAP_LIMIT]))?;
@@ -65,24 +78,26 @@ fn destroy(call: Call, state: Locked, context: Handle) -> Result<Locked> {
     Ok(state)
 }
 
-fn reset_primary(call: Call, state: Locked) -> Result {
-    let Some(primary) = state.contexts.get(&PRIMARY) else { return Ok(()) };
+fn reset_primary(call: Call, state: Locked, ordinal: u8) -> Result {
+    let context = primary(ordinal);
+    let Some(Context { programs, .. }) = state.contexts.get(&context) else { return Ok(()) };
     // Host code reaches managed variables through pointers that it never asks for again.
     let managed: Vec<Handle> =
-        primary.programs.keys().copied().filter(|&library| state.registry.has_managed(library)).collect();
-    let mut state = destroy(call, state, PRIMARY)?;
-    state.primary_flags = 0;
-    if state.primary_users > 0 || !managed.is_empty() {
-        state.start_primary();
+        programs.keys().copied().filter(|&library| state.registry.has_managed(library)).collect();
+    let mut state = destroy(call, state, context)?;
+    state.device(ordinal).primary_flags = 0;
+    if state.device(ordinal).primary_users > 0 || !managed.is_empty() {
+        state.start_primary(ordinal);
     }
-    managed.into_iter().try_for_each(|library| state.program(PRIMARY, library).map(drop))
+    managed.into_iter().try_for_each(|library| state.program(context, library).map(drop))
 }
 
 fn create(call: Call, result: Out<Handle>, flags: u32, ordinal: i32) -> Result {
     let (mut state, flags) = (device(call, ordinal)?, checked_flags(flags)?);
     let context = state.new_handle();
     result.set(context)?;
-    state.contexts.insert(context, Context::new(flags));
+    state.contexts.insert(context, Context::new(ordinal as u8, flags));
+    state.seat(context);
     THREAD.with(|thread| thread.contexts.borrow_mut().push(context));
     Ok(())
 }
@@ -112,36 +127,40 @@ api! {
 
     fn cudaDeviceReset | cudaThreadExit(call) {
         THREAD.with(|thread| thread.last_error.set(None));
-        reset_primary(call, call.state()?)
+        let state = call.state()?;
+        let ordinal = state.current_device();
+        reset_primary(call, state, ordinal)
     }
 
     fn cuDevicePrimaryCtxReset | cuDevicePrimaryCtxReset_v2(call, ordinal: i32) {
-        reset_primary(call, device(call, ordinal)?)
+        reset_primary(call, device(call, ordinal)?, ordinal as u8)
     }
 
     fn cuDevicePrimaryCtxRetain(call, context: Out<Handle>, ordinal: i32) {
-        let mut state = device(call, ordinal)?;
-        context.set(PRIMARY)?;
-        state.primary_users += 1;
-        state.start_primary();
+        let (mut state, ordinal) = (device(call, ordinal)?, ordinal as u8);
+        context.set(primary(ordinal))?;
+        state.device(ordinal).primary_users += 1;
+        state.start_primary(ordinal);
         Ok(())
     }
 
     /// The runtime is a user too, and never lets go.
     fn cuDevicePrimaryCtxRelease | cuDevicePrimaryCtxRelease_v2(call, ordinal: i32) {
-        let mut state = device(call, ordinal)?;
-        state.primary_users = state.primary_users.checked_sub(1).ok_or(Error::InvalidContext)?;
-        let is_unused = state.primary_users == 0 && !state.runtime_uses_primary;
-        if is_unused { reset_primary(call, state) } else { Ok(()) }
+        let (mut state, ordinal) = (device(call, ordinal)?, ordinal as u8);
+        let device = state.device(ordinal);
+        device.primary_users = device.primary_users.checked_sub(1).ok_or(Error::InvalidContext)?;
+        let is_unused = device.primary_users == 0 && !device.runtime_uses_primary;
+        if is_unused { reset_primary(call, state, ordinal) } else { Ok(()) }
     }
 
     fn cuDevicePrimaryCtxGetState(call, ordinal: i32, flags: Out<u32>, active: Out<i32>) {
-        let state = device(call, ordinal)?;
-        flags.set(state.primary_flags).and(active.set(state.contexts.contains_key(&PRIMARY).into()))
+        let (mut state, ordinal) = (device(call, ordinal)?, ordinal as u8);
+        flags.set(state.device(ordinal).primary_flags)?;
+        active.set(state.contexts.contains_key(&primary(ordinal)).into())
     }
 
     fn cuDevicePrimaryCtxSetFlags | cuDevicePrimaryCtxSetFlags_v2(call, ordinal: i32, flags: u32) {
-        device(call, ordinal)?.primary_flags = checked_flags(flags)?;
+        device(call, ordinal)?.device(ordinal as u8).primary_flags = checked_flags(flags)?;
         Ok(())
     }
 
@@ -178,7 +197,7 @@ api! {
 
     fn cuCtxDestroy | cuCtxDestroy_v2(call, context: Handle) {
         require(context != Handle::NULL)?;
-        if context == PRIMARY {
+        if primary_of(context).is_some() {
             return Err(Error::InvalidContext);
         }
         destroy(call, named(call, context)?.0, context)?;
@@ -213,11 +232,11 @@ api! {
     }
 
     fn cuCtxGetDevice(call, ordinal: Out<i32>) {
-        call.any_context().and_then(|_| ordinal.set(0))
+        call.any_context().and_then(|(state, context)| ordinal.set(state.device_of(context).into()))
     }
 
     fn cuCtxGetDevice_v2(call, ordinal: Out<i32>, context: Handle) {
-        named(call, context).and_then(|_| ordinal.set(0))
+        named(call, context).and_then(|(state, context)| ordinal.set(state.device_of(context).into()))
     }
 
     fn cuCtxGetId(call, context: Handle, id: Out<Handle>) {

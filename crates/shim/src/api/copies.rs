@@ -5,16 +5,17 @@ use std::io::{Read, Write};
 use protocol::{Extent, Refusal, Region, Reply, Request, Transfer};
 
 use super::devices::device;
+use super::textures::{array_region, texel_bytes};
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Extent3, Handle, In, PitchedPointer, Pointer, api, host_memory};
 use crate::state::{State, connected};
 
 // `cudaMemcpyKind`
-const TO_DEVICE: u32 = 1;
-const TO_HOST: u32 = 2;
-const ON_DEVICE: u32 = 3;
-const INFERRED: u32 = 4;
+pub const TO_DEVICE: u32 = 1;
+pub const TO_HOST: u32 = 2;
+pub const ON_DEVICE: u32 = 3;
+pub const INFERRED: u32 = 4;
 // `CUmemorytype`
 const HOST_MEMORY: u32 = 1;
 const DEVICE_MEMORY: u32 = 2;
@@ -82,7 +83,7 @@ pub fn exchange_rows(
     Ok(())
 }
 
-fn directed(call: Call, to: Region, from: Region, extent: Extent, kind: u32, stream: Handle) -> Result {
+pub fn directed(call: Call, to: Region, from: Region, extent: Extent, kind: u32, stream: Handle) -> Result {
     if kind > INFERRED {
         return Err(Error::InvalidDirection);
     }
@@ -130,13 +131,18 @@ struct PeerCopy3D(RuntimeEnd, i32, RuntimeEnd, i32, Extent3);
 
 fn runtime_3d(call: Call, settings: RuntimeCopy3D, stream: Handle) -> Result {
     let RuntimeCopy3D { from, to, extent: Extent3 { width, height, depth }, kind } = settings;
-    if (from.array, to.array) != (Handle::NULL, Handle::NULL) {
-        return call.unsupported(" with an array");
-    }
-    let [to, from] = [to, from].map(|end| {
-        starting_at(region(end.memory.pointer, end.memory.pitch, end.memory.height), end.position)
-    });
-    directed(call, to, from, Extent { width, height, depth }, kind, stream)
+    // With an array, the width and its own position count texels.
+    let arrays = [to.array, from.array].into_iter().filter(|&array| array != Handle::NULL);
+    let sizes = arrays.map(|array| texel_bytes(call, array)).collect::<Result<Vec<u64>>>()?;
+    require(sizes.first() == sizes.last())?;
+    let unit = sizes.first().copied().unwrap_or(1);
+    let extent = Extent { width: width.saturating_mul(unit), height, depth };
+    let place = |RuntimeEnd { array, position: [x, y, z], memory }| match array {
+        Handle::NULL => Ok(starting_at(region(memory.pointer, memory.pitch, memory.height), [x, y, z])),
+        _ => require(memory.pointer == Pointer::NULL)
+            .and_then(|()| array_region(call, array, [x.saturating_mul(unit), y, z], extent)),
+    };
+    directed(call, place(to)?, place(from)?, extent, kind, stream)
 }
 
 #[derive(Clone, Copy)]
@@ -182,12 +188,12 @@ fn driver_region(
     memory: DriverMemory,
     pitch: u64,
     rows: u64,
-    position: [u64; 3],
+    (position, extent): ([u64; 3], Extent),
 ) -> Result<Region> {
     let pointer = match memory.kind {
         HOST_MEMORY => memory.host,
         DEVICE_MEMORY | UNIFIED_MEMORY => memory.device,
-        ARRAY_MEMORY => return call.unsupported(" with an array"),
+        ARRAY_MEMORY => return array_region(call, memory.array, position, extent),
         _ => return Err(Error::InvalidValue),
     };
     Ok(Region {
@@ -198,15 +204,19 @@ fn driver_region(
 
 fn driver_2d(call: Call, settings: In<DriverCopy<DriverEnd2D, 2>>, stream: Handle) -> Result {
     let DriverCopy { from, to, extent: [width, height] } = settings.get()?;
-    let place =
-        |DriverEnd2D { position: [x, y], memory, pitch }| driver_region(call, memory, pitch, 0, [x, y, 0]);
-    copy(call, place(to)?, place(from)?, Extent { width, height, depth: 1 }, stream)
+    let extent = Extent { width, height, depth: 1 };
+    let place = |DriverEnd2D { position: [x, y], memory, pitch }| {
+        driver_region(call, memory, pitch, 0, ([x, y, 0], extent))
+    };
+    copy(call, place(to)?, place(from)?, extent, stream)
 }
 
 fn driver_3d(call: Call, settings: In<DriverCopy<DriverEnd3D, 3>>, stream: Handle) -> Result {
     let DriverCopy { from, to, extent: [width, height, depth] } = settings.get()?;
-    let place = |end: DriverEnd3D| driver_region(call, end.memory, end.pitch, end.rows, end.position);
-    copy(call, place(to)?, place(from)?, Extent { width, height, depth }, stream)
+    let extent = Extent { width, height, depth };
+    let place =
+        |end: DriverEnd3D| driver_region(call, end.memory, end.pitch, end.rows, (end.position, extent));
+    copy(call, place(to)?, place(from)?, extent, stream)
 }
 
 /// Defines a function that uses the default stream, and its `Async` twin, which takes a stream as well.
@@ -256,7 +266,7 @@ with_async! {
     fn cudaMemcpyPeer, cudaMemcpyPeerAsync(
         call, to: Pointer, to_device: i32, from: Pointer, from_device: i32, size: u64; stream
     ) {
-        device(call, to_device | from_device)?;
+        device(call, to_device)?.ordinal(from_device)?;
         linear(call, to, from, size, ON_DEVICE, stream)
     }
 
@@ -292,7 +302,7 @@ with_async! {
 
     fn cudaMemcpy3DPeer + ptds, cudaMemcpy3DPeerAsync + ptsz(call, settings: In<PeerCopy3D>; stream) {
         let PeerCopy3D(from, from_device, to, to_device, extent) = settings.get()?;
-        device(call, from_device | to_device)?;
+        device(call, from_device)?.ordinal(to_device)?;
         runtime_3d(call, RuntimeCopy3D { from, to, extent, kind: ON_DEVICE }, stream)
     }
 

@@ -1,45 +1,53 @@
-//! The one device, and its properties.
+//! The devices, and their properties. All are alike but for what names them.
 
 use protocol::{Reply, Request};
 
 use super::contexts;
+use super::visibility::{primary, uuid};
 use crate::call::{Call, expect_reply, set_current_context};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, In, Name, Out, Pointer, api};
-use crate::state::{Locked, PRIMARY};
+use crate::properties::Identity;
+use crate::state::Locked;
 use crate::{loader, properties};
 
-/// The state, if this is the device's number.
+/// The state, if this is a device's ordinal.
 pub fn device(call: Call, ordinal: i32) -> Result<Locked> {
-    let state = call.state()?;
-    if ordinal == 0 { Ok(state) } else { Err(Error::InvalidDevice) }
+    let mut state = call.state()?;
+    state.ordinal(ordinal).map(|_| state)
+}
+
+fn identity(call: Call, ordinal: i32) -> Result<Identity> {
+    let mut state = device(call, ordinal)?;
+    Ok(Identity { architecture: state.architecture(), slot: state.device(ordinal as u8).slot })
 }
 
 api! {
     fn cudaGetDeviceCount | cuDeviceGetCount(call, count: Out<i32>) {
-        call.state().and_then(|_| count.set(1))
+        count.set(0)?;
+        count.set(call.state()?.devices().len() as i32)
     }
 
     fn cuDeviceGet(call, result: Out<i32>, ordinal: i32) {
-        device(call, ordinal).and_then(|_| result.set(0))
+        device(call, ordinal).and_then(|_| result.set(ordinal))
     }
 
-    fn cudaGetDevice(_, ordinal: Out<i32>) {
-        ordinal.set(0)
+    fn cudaGetDevice(call, ordinal: Out<i32>) {
+        ordinal.set(call.state()?.current_device().into())
     }
 
     fn cudaSetDevice(call, ordinal: i32) {
-        device(call, ordinal)?.start_primary();
-        set_current_context(PRIMARY);
+        device(call, ordinal)?.start_primary(ordinal as u8);
+        set_current_context(primary(ordinal as u8));
         Ok(())
     }
 
     fn cudaInitDevice(call, ordinal: i32, device_flags: u32, flags: u32) {
         let mut state = device(call, ordinal)?;
         if flags & 1 != 0 {
-            state.primary_flags = contexts::checked_flags(device_flags)?;
+            state.device(ordinal as u8).primary_flags = contexts::checked_flags(device_flags)?;
         }
-        state.start_primary();
+        state.start_primary(ordinal as u8);
         Ok(())
     }
 
@@ -55,18 +63,16 @@ api! {
         if loader::has_old_runtime() {
             return call.unsupported(" of a toolkit before CUDA 12");
         }
-        let architecture = device(call, ordinal)?.architecture();
-        result.0.set_bytes(&properties::structure(architecture, protocol::MEMORY_CAPACITY, false))
+        result.0.set_bytes(&properties::structure(identity(call, ordinal)?, protocol::MEMORY_CAPACITY, false))
     }
 
     /// CUDA 12's name for it.
     fn cudaGetDeviceProperties_v2(call, result: Buffer, ordinal: i32) {
-        let architecture = device(call, ordinal)?.architecture();
-        result.0.set_bytes(&properties::structure(architecture, protocol::MEMORY_CAPACITY, true))
+        result.0.set_bytes(&properties::structure(identity(call, ordinal)?, protocol::MEMORY_CAPACITY, true))
     }
 
     fn cudaDeviceGetAttribute | cuDeviceGetAttribute(call, value: Out<i32>, number: u32, ordinal: i32) {
-        let found = properties::attribute(number, device(call, ordinal)?.architecture());
+        let found = properties::attribute(number, identity(call, ordinal)?);
         value.set(found.ok_or(Error::InvalidValue)?.cast_signed())
     }
 
@@ -80,8 +86,8 @@ api! {
             .and_then(|_| name.0.set_text(properties::NAME, capacity.max(0) as usize).map(drop))
     }
 
-    fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, uuid: Buffer, ordinal: i32) {
-        device(call, ordinal).and_then(|_| uuid.0.set_bytes(&properties::UUID))
+    fn cuDeviceGetUuid | cuDeviceGetUuid_v2(call, result: Buffer, ordinal: i32) {
+        result.0.set_bytes(&uuid(identity(call, ordinal)?.slot))
     }
 
     fn cuDeviceTotalMem_v2(call, bytes: Out<u64>, ordinal: i32) {
@@ -89,8 +95,8 @@ api! {
     }
 
     fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(call, id: Buffer, capacity: i32, ordinal: i32) {
-        device(call, ordinal)
-            .and_then(|_| id.0.set_text(properties::PCI_BUS_ID, capacity.max(0) as usize).map(drop))
+        let text = format!("0000:{:02X}:00.0", identity(call, ordinal)?.bus());
+        id.0.set_text(&text, capacity.max(0) as usize).map(drop)
     }
 
     /// The domain and the function may be left out.
@@ -98,21 +104,13 @@ api! {
         let id = id.0.string()?;
         let numbers: Option<Vec<_>> =
             id.split([':', '.']).map(|number| u32::from_str_radix(number, 16).ok()).collect();
-        let is_ours = matches!(numbers.as_deref(), Some([0, 1, 0] | [0, 1, 0, 0] | [1, 0, 0]));
-        device(call, (!is_ours).into()).and_then(|_| ordinal.set(0))
-    }
-
-    /// A device is not its own peer.
-    fn cudaDeviceCanAccessPeer | cuDeviceCanAccessPeer(call, can: Out<i32>, ordinal: i32, peer: i32) {
-        device(call, ordinal | peer).and_then(|_| can.set(0))
-    }
-
-    fn cudaDeviceEnablePeerAccess(_, _peer: i32, _flags: u32) {
-        Err(Error::InvalidDevice)
-    }
-
-    fn cudaDeviceDisablePeerAccess(_, _peer: i32) {
-        Err(Error::InvalidDevice)
+        let (Some(&[0, bus @ 1..=u32::MAX, 0] | &[0, bus, 0, 0] | &[bus, 0, 0]), mut state) =
+            (numbers.as_deref(), call.state()?)
+        else {
+            return Err(Error::InvalidDevice);
+        };
+        let found = state.devices().iter().position(|device| u32::from(device.slot) + 1 == bus);
+        ordinal.set(found.ok_or(Error::InvalidDevice)? as i32)
     }
 
     fn cudaMemGetInfo | cuMemGetInfo_v2(call, free: Out<u64>, total: Out<u64>) {

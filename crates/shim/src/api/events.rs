@@ -98,8 +98,8 @@ api! {
     ) {
         let (mut state, context) = context_of(call, start)?;
         for event in [start, end] {
-            let event = state.event(event)?;
-            if !event.is_recorded || event.flags & DISABLE_TIMING != 0 {
+            let &mut Event { context: own, flags, is_recorded } = state.event(event)?;
+            if !is_recorded || flags & DISABLE_TIMING != 0 || state.device_of(own) != state.device_of(context) {
                 return Err(Error::InvalidHandle);
             }
         }

@@ -127,6 +127,10 @@ fn gather(parameters: &[(u32, u32)], arguments: Arguments, extra: Arguments) -> 
 
 fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, extra: Arguments) -> Result {
     let (mut state, context, queue) = call.stream(shape.stream)?;
+    // CUDA programming guide, "Stream and Event Behavior".
+    if call.is_runtime() && state.device_of(context) != state.current_device() {
+        return Err(Error::InvalidHandle);
+    }
     let kernel = state.ready_kernel(call, context, function)?;
     check(call, kernel, shape)?;
     let launch = Launch {
@@ -139,7 +143,9 @@ fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, ext
         cooperative: shape.cooperative,
         arguments: gather(&kernel.info.parameters, arguments, extra)?,
     };
-    let site = kernel.info.wants_sites.then(|| crate::call_site::capture(call.name()));
+    // Python's libraries generate kernels, in which nothing leads back to the user's code.
+    let wants_site = kernel.info.wants_sites || crate::python::frames::interpreter().is_some();
+    let site = wants_site.then(|| crate::call_site::capture(call.name()));
     state.post_from(site, context, Request::Launch(launch));
     Ok(())
 }

@@ -7,6 +7,7 @@ use crate::call::{Call, expect_reply};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, Extent3, Handle, Out, PitchedPointer, Pointer, api};
 use crate::pages;
+use crate::state::Locked;
 
 const PITCH_ALIGNMENT: u64 = 512;
 
@@ -15,8 +16,19 @@ fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: 
     let (state, context) = call.context()?;
     result.set(Pointer::NULL)?;
     if size == 0 {
-        return require(call.is_runtime() || call.is_async() || kind == Pinned);
+        return require(call.is_runtime() || kind == Pinned);
     }
+    result.set(Handle(allocate_in(call, state, context, kind, size, tag)?.1))
+}
+
+pub fn allocate_in(
+    call: Call,
+    state: Locked,
+    context: Handle,
+    kind: MemoryKind,
+    size: u64,
+    tag: u32,
+) -> Result<(Locked, u64)> {
     let request = match kind {
         Device if crate::debugged::is_on() => Request::AllocateInspectable { size },
         _ => Request::Allocate { kind, size, tag },
@@ -28,7 +40,7 @@ fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: 
         Some(pages) => state.map_pages(pages),
         None => {}
     }
-    result.set(Handle(address))
+    Ok((state, address))
 }
 
 /// Returns the pitch.
@@ -45,6 +57,7 @@ fn free(call: Call, Handle(address): Pointer, kinds: &[MemoryKind]) -> Result {
     let (state, context) = call.any_context()?;
     let (mut state, reply) = call.ask(state, context, Request::Free { address, kinds: kinds.to_vec() })?;
     state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), Some(address));
+    state.note_freed(address);
     Ok(())
 }
 
@@ -110,31 +123,5 @@ api! {
         require(pointer != Pointer::NULL)?;
         free(call, pointer, &[Registered])
             .map_err(|error| if error == Error::InvalidValue { Error::NotRegistered } else { error })
-    }
-
-    /// The memory is there at once, which is never later than its stream's turn.
-    fn cudaMallocAsync + ptsz | cuMemAllocAsync + ptsz(
-        call, pointer: Out<Pointer>, size: u64, stream: Handle,
-    ) {
-        call.stream(stream)?;
-        allocate(call, pointer, Device, size, 0)
-    }
-
-    fn cudaMallocFromPoolAsync + ptsz | cuMemAllocFromPoolAsync + ptsz(
-        call, pointer: Out<Pointer>, size: u64, from: Handle, stream: Handle,
-    ) {
-        call.state()?.pools.settings(from)?;
-        call.stream(stream)?;
-        allocate(call, pointer, Device, size, 0)
-    }
-
-    fn cudaFreeAsync + ptsz | cuMemFreeAsync + ptsz(call, pointer: Pointer, stream: Handle) {
-        let (state, context, queue) = call.stream(stream)?;
-        if pointer == Pointer::NULL {
-            return Ok(());
-        }
-        let (mut state, reply) = call.ask(state, context, Request::FreeInOrder { queue, address: pointer.0 })?;
-        state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), None);
-        Ok(())
     }
 }

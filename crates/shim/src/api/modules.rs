@@ -56,12 +56,12 @@ fn load_library(call: Call, result: Out<Handle>, (name, bytes): Contents, option
 }
 
 /// A library belongs to no context, so with none current its kernels are looked up in the primary one.
-fn lookup_context(call: Call) -> Result<(Locked, Handle)> {
-    if current_context().is_some() || !call.name().contains("Library") {
+pub fn lookup_context(call: Call) -> Result<(Locked, Handle)> {
+    if current_context().is_some() || !(call.name().contains("Library") || call.name().contains("cuKernel")) {
         return call.context();
     }
     let mut state = call.state()?;
-    state.start_primary();
+    state.start_primary(0);
     Ok((state, PRIMARY))
 }
 

@@ -55,18 +55,27 @@ fn attribute(
     let narrow = |value: &dyn Fn(Allocation) -> u32| result.cast().set(found.map_or(0, value));
     let flag = |value: &dyn Fn(Allocation) -> bool| result.set(found.is_some_and(value).into());
     match number {
-        1 => wide(&|found| found.context.map_or(PRIMARY.0, |context| context.0)),
+        1 => wide(&|found| found.context.map_or(super::primary(found.device).0, |context| context.0)),
         2 => narrow(&|found| memory_type(found).min(DEVICE)),
         3 => wide(&|_| pointer.0),
         4 => wide(&|found| if memory_type(found) == DEVICE { 0 } else { pointer.0 }),
         6 | 10 | 15 => flag(&|_| false),
         // An address is never reused, so it serves as the buffer's identifier too.
-        7 | 11 | 19 => wide(&|found| found.base),
+        7 | 19 => wide(&|found| found.base),
+        11 | 12 => {
+            let reserved = call.state()?.virtual_memory.reservation_at(pointer.0);
+            let range = |found: Allocation| reserved.unwrap_or((found.base, found.size));
+            wide(&|found| if number == 11 { range(found).0 } else { range(found).1 })
+        }
         8 => narrow(&|found| (found.kind == MemoryKind::Managed).into()),
-        9 => result.cast().set(found.map_or(NO_DEVICE, |_| 0)),
-        12 | 18 => wide(&|found| found.size),
+        9 => result.cast().set(found.map_or(NO_DEVICE, |found| found.device.into())),
+        18 => wide(&|found| found.size),
         13 => flag(&|_| true),
-        14 | 17 => wide(&|_| 0),
+        14 => wide(&|_| 0),
+        17 => {
+            let state = call.state()?;
+            wide(&|found| state.pool_of(found.base).0)
+        }
         _ => call.unsupported(&format!(" of attribute {number}")),
     }
 }
@@ -105,9 +114,10 @@ fn advise(call: Call, pointer: Pointer, size: u64, advice: u32, location: Locati
 
 api! {
     fn cudaPointerGetAttributes(call, result: Buffer<Attributes>, pointer: Pointer) {
-        let kind = describe(call, pointer)?.map_or(0, memory_type);
+        let found = describe(call, pointer)?;
+        let kind = found.map_or(0, memory_type);
         let only_if = |is_so: bool| if is_so { pointer } else { Pointer::NULL };
-        let device = if kind == 0 { NO_DEVICE } else { 0 };
+        let device = found.map_or(NO_DEVICE, |found| found.device.into());
         let (on_device, on_host) = (only_if(kind != 0), only_if(kind != DEVICE));
         result.0.set(Attributes { kind, device, on_device, on_host })
     }

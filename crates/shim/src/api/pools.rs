@@ -1,110 +1,350 @@
-//! Memory pools. None keeps memory back for reuse, so that a use after a free is always seen.
+//! Memory pools, and allocating and freeing in a stream's order.
+//!
+//! A pool only counts. It reuses nothing, so each allocation has its own bounds, and a use after a free is
+//! always seen.
 
 use std::collections::BTreeMap;
 
-use super::devices::device;
-use crate::call::Call;
+use protocol::{Grants, MemoryKind, Pages, Placement, Reply, Request};
+
+use super::grants::{self, Access, ON_DEVICE, READ_WRITE};
+use super::memory::allocate_in;
+use super::visibility::primary;
+use crate::call::{Call, expect_reply};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Location, Out, api};
-use crate::state::PRIMARY;
+use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
+use crate::state::{PRIMARY, State};
 
-const DEFAULT_POOL: Handle = Handle(PRIMARY.0 + 8);
-/// The attributes before it are `int`s that allow kinds of reuse.
+// `CUmemAllocationType`
+pub const PINNED: u32 = 1;
+const MANAGED: u32 = 2;
+// `CUmemPool_attribute`. Those before the threshold allow kinds of reuse.
 const RELEASE_THRESHOLD: u32 = 4;
-/// From attribute 1 on.
-type Settings = [u64; RELEASE_THRESHOLD as usize];
-const DEFAULT_SETTINGS: Settings = [1, 1, 1, 0];
+const RESERVED_NOW: u32 = 5;
+const RESERVED_PEAK: u32 = 6;
+const USED_NOW: u32 = 7;
+const USED_PEAK: u32 = 8;
+const MAX_SIZE: u32 = 13;
 
-pub struct Pools {
-    all: BTreeMap<Handle, Settings>,
-    current: Handle,
+/// A count of bytes, and the most that it has been.
+#[derive(Clone, Copy, Default)]
+pub struct Gauge {
+    pub now: u64,
+    pub peak: u64,
 }
 
-impl Default for Pools {
-    fn default() -> Pools {
-        Pools { all: [(DEFAULT_POOL, DEFAULT_SETTINGS)].into(), current: DEFAULT_POOL }
+impl Gauge {
+    pub fn set(&mut self, now: u64) {
+        *self = Gauge { now, peak: self.peak.max(now) };
     }
+}
+
+/// What a pool holds, and where: a type of allocation, a type of location, and the location's number.
+type Home = (u32, u32, i32);
+
+/// `cudaMemPoolProps`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Properties {
+    pub allocation_type: u32,
+    pub shareable_as: u32,
+    pub location: Location,
+    security: Handle,
+    max_size: u64,
+    reserved: [u64; 7],
+}
+
+impl Properties {
+    fn of((allocation_type, kind, id): Home) -> Properties {
+        let (location, security) = (Location { kind, id }, Handle::NULL);
+        Properties { allocation_type, shareable_as: 0, location, security, max_size: 0, reserved: [0; _] }
+    }
+
+    fn home(self) -> Home {
+        let Location { kind, id } = self.location;
+        (self.allocation_type, kind, if matches!(kind, ON_DEVICE | 3) { id } else { 0 })
+    }
+}
+
+struct Pool {
+    properties: Properties,
+    kind: MemoryKind,
+    /// `None` unless it holds device memory.
+    device: Option<u8>,
+    grants: Grants,
+    /// From attribute 1 to the threshold.
+    settings: [u64; RELEASE_THRESHOLD as usize],
+    used: Gauge,
+    reserved: Gauge,
+}
+
+impl Pool {
+    fn trim(&mut self, keep: u64) {
+        self.reserved.now = self.reserved.now.min(keep).max(self.used.now);
+    }
+}
+
+struct Block {
+    pool: Handle,
+    context: Handle,
+    kind: MemoryKind,
+    size: u64,
+}
+
+#[derive(Default)]
+pub struct Pools {
+    all: BTreeMap<Handle, Pool>,
+    defaults: BTreeMap<Home, Handle>,
+    chosen: BTreeMap<Home, Handle>,
+    blocks: BTreeMap<u64, Block>,
+    /// The host's pages of allocations whose free is in a queue.
+    parting: Vec<(MemoryKind, Pages)>,
 }
 
 impl Pools {
-    pub fn settings(&mut self, pool: Handle) -> Result<&mut Settings> {
+    fn get(&mut self, pool: Handle) -> Result<&mut Pool> {
         self.all.get_mut(&pool).ok_or(Error::InvalidValue)
     }
-}
 
-/// The start of `cudaMemPoolProps`.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Properties {
-    allocation_type: u32,
-    shareable_as: u32,
-    location: Location,
-    security: Handle,
-    max_size: u64,
-}
+    pub fn note_freed(&mut self, address: u64) {
+        if let Some(block) = self.blocks.remove(&address)
+            && let Some(pool) = self.all.get_mut(&block.pool)
+        {
+            pool.used.now -= block.size;
+        }
+    }
 
-fn index_of(call: Call, attribute: u32) -> Result<usize> {
-    match attribute {
-        1..=RELEASE_THRESHOLD => Ok(attribute as usize - 1),
-        _ => call.unsupported(&format!(" of attribute {attribute}")),
+    pub fn forget_context(&mut self, context: Handle) {
+        let owned = self.blocks.iter().filter(|(_, block)| block.context == context);
+        let owned: Vec<u64> = owned.map(|(&address, _)| address).collect();
+        owned.into_iter().for_each(|address| self.note_freed(address));
     }
 }
 
-api! {
-    fn cudaMemPoolCreate | cuMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
-        let Properties {
-            allocation_type: 1, shareable_as: 0, location: Location { kind: 1, id }, max_size: 0, ..
-        } = properties.get()? else {
-            return call.unsupported(" of anything but unshared device memory with no size limit");
+impl State {
+    fn add_pool(&mut self, properties: Properties) -> Result<Handle> {
+        let location = properties.location;
+        let device = (location.kind == ON_DEVICE).then(|| self.ordinal(location.id)).transpose()?;
+        let (kind, device) = match (properties.allocation_type, location.kind) {
+            (PINNED, ON_DEVICE) => (MemoryKind::Device, device),
+            (PINNED, 2..=4) => (MemoryKind::Pinned, None),
+            (MANAGED, 0..=4) => (MemoryKind::Managed, None),
+            _ => return Err(Error::InvalidValue),
         };
-        let mut state = device(call, id)?;
-        let handle = state.new_handle();
-        pool.set(handle)?;
-        state.pools.all.insert(handle, DEFAULT_SETTINGS);
+        let grants = device.map_or(Grants { read: u16::MAX, write: u16::MAX }, grants::only);
+        let (handle, [used, reserved]) = (self.new_handle(), Default::default());
+        let pool = Pool { properties, kind, device, grants, settings: [1, 1, 1, 0], used, reserved };
+        self.pools.all.insert(handle, pool);
+        Ok(handle)
+    }
+
+    fn default_pool(&mut self, home: Home) -> Result<Handle> {
+        if let Some(&pool) = self.pools.defaults.get(&home) {
+            return Ok(pool);
+        }
+        let pool = self.add_pool(Properties::of(home))?;
+        self.pools.defaults.insert(home, pool);
+        Ok(pool)
+    }
+
+    fn current_pool(&mut self, home: Home) -> Result<Handle> {
+        self.pools.chosen.get(&home).copied().map_or_else(|| self.default_pool(home), Ok)
+    }
+
+    fn choose_pool(&mut self, home: Home, pool: Handle) -> Result {
+        self.default_pool(home)?;
+        require(self.pools.get(pool)?.properties.home() == home)?;
+        self.pools.chosen.insert(home, pool);
         Ok(())
     }
 
-    fn cudaMemPoolDestroy | cuMemPoolDestroy(call, pool: Handle) {
-        let pools = &mut call.state()?.pools;
-        require(pool != DEFAULT_POOL && pools.all.remove(&pool).is_some())?;
-        if pools.current == pool {
-            pools.current = DEFAULT_POOL;
+    /// The program has waited for some work, which is when pools give memory back.
+    pub fn settle_pools(&mut self) {
+        self.pools.all.values_mut().for_each(|pool| pool.trim(pool.settings[RELEASE_THRESHOLD as usize - 1]));
+        for (kind, pages) in std::mem::take(&mut self.pools.parting) {
+            match self.request(PRIMARY, Request::Describe { address: pages.address }) {
+                Ok(Reply::Described(None)) => self.release_pages(vec![(kind, pages)], None),
+                _ => self.pools.parting.push((kind, pages)),
+            }
+        }
+    }
+
+    pub fn grant(&mut self, address: u64, grants: Grants) -> Result {
+        self.request(PRIMARY, Request::Place(Placement::Grant { address, grants }))?;
+        Ok(())
+    }
+}
+
+fn device_home(ordinal: i32) -> Home {
+    (PINNED, ON_DEVICE, ordinal)
+}
+
+fn home_at(location: In<Location>, allocation_type: u32) -> Result<Home> {
+    let Location { kind, id } = location.get()?;
+    Ok(Properties::of((allocation_type, kind, id)).home())
+}
+
+/// The memory is there at once, which is never later than its stream's turn.
+fn allocate(call: Call, result: Out<Pointer>, size: u64, from: Option<Handle>, stream: Handle) -> Result {
+    let (mut state, mut context, _queue) = call.stream(stream)?;
+    let here = state.device_of(context);
+    let handle = from.map_or_else(|| state.current_pool(device_home(here.into())), Ok)?;
+    let &mut Pool { properties, kind, device, grants, used, .. } = state.pools.get(handle)?;
+    result.set(Pointer::NULL)?;
+    if size == 0 {
+        return Ok(());
+    }
+    if properties.max_size != 0 && size > properties.max_size.saturating_sub(used.now) {
+        return Err(Error::OutOfMemory);
+    }
+    if let Some(device) = device.filter(|&device| device != here) {
+        state.start_primary(device);
+        context = primary(device);
+    }
+    let (mut state, address) = allocate_in(call, state, context, kind, size, 0)?;
+    if device.is_some() && state.devices().len() > 1 {
+        state.grant(address, grants)?;
+    }
+    state.pools.blocks.insert(address, Block { pool: handle, context, kind, size });
+    let pool = state.pools.get(handle)?;
+    pool.used.set(pool.used.now + size);
+    pool.reserved.set(pool.reserved.now.max(pool.used.now));
+    result.set(Handle(address))
+}
+
+api! {
+    fn cudaMallocAsync + ptsz | cuMemAllocAsync + ptsz(call, pointer: Out<Pointer>, size: u64, stream: Handle) {
+        allocate(call, pointer, size, None, stream)
+    }
+
+    fn cudaMallocFromPoolAsync + ptsz | cuMemAllocFromPoolAsync + ptsz(
+        call, pointer: Out<Pointer>, size: u64, from: Handle, stream: Handle,
+    ) {
+        allocate(call, pointer, size, Some(from), stream)
+    }
+
+    fn cudaFreeAsync + ptsz | cuMemFreeAsync + ptsz(call, pointer: Pointer, stream: Handle) {
+        let ((state, context, queue), Handle(address)) = (call.stream(stream)?, pointer);
+        if address == 0 {
+            return Ok(());
+        }
+        let kind = state.pools.blocks.get(&address).map_or(MemoryKind::Device, |block| block.kind);
+        let (mut state, reply) = call.ask(state, context, Request::FreeInOrder { queue, address, kind })?;
+        state.note_freed(address);
+        match expect_reply!(reply, Reply::Released(pages) => pages) {
+            pages if kind == MemoryKind::Device => state.release_pages(pages, None),
+            pages => state.pools.parting.extend(pages),
         }
         Ok(())
     }
 
+    /// A pool may be made shareable, though nothing can share it.
+    fn cudaMemPoolCreate | cuMemPoolCreate(call, pool: Out<Handle>, properties: In<Properties>) {
+        pool.required()?.set(call.state()?.add_pool(properties.get()?)?)
+    }
+
+    /// What has been allocated from it stays until it is freed.
+    fn cudaMemPoolDestroy | cuMemPoolDestroy(call, pool: Handle) {
+        let pools = &mut call.state()?.pools;
+        require(!pools.defaults.values().any(|&it| it == pool) && pools.all.remove(&pool).is_some())?;
+        pools.chosen.retain(|_, chosen| *chosen != pool);
+        Ok(())
+    }
+
     fn cudaDeviceGetDefaultMemPool | cuDeviceGetDefaultMemPool(call, pool: Out<Handle>, ordinal: i32) {
-        device(call, ordinal).and_then(|_| pool.set(DEFAULT_POOL))
+        pool.set(call.state()?.default_pool(device_home(ordinal))?)
     }
 
     fn cudaDeviceGetMemPool | cuDeviceGetMemPool(call, pool: Out<Handle>, ordinal: i32) {
-        pool.set(device(call, ordinal)?.pools.current)
+        pool.set(call.state()?.current_pool(device_home(ordinal))?)
     }
 
     fn cudaDeviceSetMemPool | cuDeviceSetMemPool(call, ordinal: i32, pool: Handle) {
-        let pools = &mut device(call, ordinal)?.pools;
-        pools.settings(pool)?;
-        pools.current = pool;
-        Ok(())
+        call.state()?.choose_pool(device_home(ordinal), pool)
     }
 
-    fn cudaMemPoolTrimTo | cuMemPoolTrimTo(call, pool: Handle, _keep: u64) {
-        call.state()?.pools.settings(pool).map(drop)
-    }
-
-    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(call, pool: Handle, attribute: u32, value: In<u64>) {
-        let index = index_of(call, attribute)?;
-        let value =
-            if attribute == RELEASE_THRESHOLD { value.get()? } else { value.cast::<u32>().get()?.into() };
-        call.state()?.pools.settings(pool)?[index] = value;
-        Ok(())
-    }
-
-    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(
-        call, pool: Handle, attribute: u32, result: Buffer<u64>,
+    fn cudaMemGetDefaultMemPool | cuMemGetDefaultMemPool(
+        call, pool: Out<Handle>, location: In<Location>, allocation_type: u32,
     ) {
-        let index = index_of(call, attribute)?;
-        let value = call.state()?.pools.settings(pool)?[index];
-        if attribute == RELEASE_THRESHOLD { result.0.set(value) } else { result.0.cast().set(value as u32) }
+        pool.set(call.state()?.default_pool(home_at(location, allocation_type)?)?)
+    }
+
+    fn cudaMemGetMemPool | cuMemGetMemPool(call, pool: Out<Handle>, location: In<Location>, allocation_type: u32) {
+        pool.set(call.state()?.current_pool(home_at(location, allocation_type)?)?)
+    }
+
+    fn cudaMemSetMemPool | cuMemSetMemPool(call, location: In<Location>, allocation_type: u32, pool: Handle) {
+        call.state()?.choose_pool(home_at(location, allocation_type)?, pool)
+    }
+
+    fn cudaMemPoolTrimTo | cuMemPoolTrimTo(call, pool: Handle, keep: u64) {
+        call.state()?.pools.get(pool).map(|pool| pool.trim(keep))
+    }
+
+    /// A peak can only be set to 0, which starts it afresh.
+    fn cudaMemPoolSetAttribute | cuMemPoolSetAttribute(call, pool: Handle, attribute: u32, value: In<u64>) {
+        let mut state = call.state()?;
+        let pool = state.pools.get(pool)?;
+        match attribute {
+            1..RELEASE_THRESHOLD => pool.settings[attribute as usize - 1] = value.cast::<u32>().get()?.into(),
+            RELEASE_THRESHOLD => pool.settings[attribute as usize - 1] = value.get()?,
+            RESERVED_PEAK if value.get()? == 0 => pool.reserved.peak = pool.reserved.now,
+            USED_PEAK if value.get()? == 0 => pool.used.peak = pool.used.now,
+            _ => return Err(Error::InvalidValue),
+        }
+        Ok(())
+    }
+
+    fn cudaMemPoolGetAttribute | cuMemPoolGetAttribute(call, pool: Handle, attribute: u32, result: Buffer<u64>) {
+        let mut state = call.state()?;
+        let Pool { properties, settings, used, reserved, .. } = state.pools.get(pool)?;
+        let (wide, narrow) = (result.0, result.0.cast::<u32>());
+        match attribute {
+            1..RELEASE_THRESHOLD => narrow.set(settings[attribute as usize - 1] as u32),
+            RELEASE_THRESHOLD => wide.set(settings[attribute as usize - 1]),
+            RESERVED_NOW => wide.set(reserved.now),
+            RESERVED_PEAK => wide.set(reserved.peak),
+            USED_NOW => wide.set(used.now),
+            USED_PEAK => wide.set(used.peak),
+            9 => narrow.set(properties.allocation_type),
+            10 => narrow.set(properties.shareable_as),
+            11 => narrow.set(properties.location.id.cast_unsigned()),
+            12 => narrow.set(properties.location.kind),
+            MAX_SIZE => wide.set(properties.max_size),
+            // Whether it can be decompressed into.
+            14 => narrow.set(0),
+            _ => Err(Error::InvalidValue),
+        }
+    }
+
+    /// It applies to what has been allocated already, too. The pool's own device always has access.
+    fn cudaMemPoolSetAccess | cuMemPoolSetAccess(call, pool: Handle, list: In<Access>, count: usize) {
+        let mut state = call.state()?;
+        let &mut Pool { device, grants, .. } = state.pools.get(pool)?;
+        let grants = state.amended(grants, list, count)?;
+        if device.is_some_and(|device| grants::flags(grants, device) != READ_WRITE) {
+            return Err(Error::InvalidDevice);
+        }
+        state.pools.get(pool)?.grants = grants;
+        let blocks = state.pools.blocks.iter().filter(|(_, block)| block.pool == pool && device.is_some());
+        let addresses: Vec<u64> = blocks.map(|(&address, _)| address).collect();
+        addresses.into_iter().try_for_each(|address| state.grant(address, grants))
+    }
+
+    fn cudaMemPoolGetAccess | cuMemPoolGetAccess(call, flags: Out<u32>, pool: Handle, location: In<Location>) {
+        let mut state = call.state()?;
+        let device = state.located_device(location.get()?)?;
+        flags.set(grants::flags(state.pools.get(pool)?.grants, device))
+    }
+}
+
+impl State {
+    /// An allocation of any kind has been freed, or its free is in a queue.
+    pub fn note_freed(&mut self, address: u64) {
+        self.pools.note_freed(address);
+    }
+
+    pub fn pool_of(&self, base: u64) -> Handle {
+        self.pools.blocks.get(&base).map_or(Handle::NULL, |block| block.pool)
     }
 }

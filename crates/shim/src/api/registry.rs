@@ -12,7 +12,7 @@ use crate::call::{Call, expect_reply};
 use crate::errors::{Error, Result};
 use crate::ffi::{Handle, In, Out, Pointer};
 use crate::images::{self, Image};
-use crate::loader::objects;
+use crate::loader::{closed, objects};
 use crate::properties::SHARED_PER_BLOCK;
 use crate::state::State;
 
@@ -129,7 +129,10 @@ impl State {
     fn refuse_code(&mut self, library: Handle, refusal: Refusal) -> Error {
         if let Refusal::BadImage(_, message) = &refusal {
             match self.registry.libraries.get(&library) {
-                Some(Library { code: Code::Registered(_), .. }) => self.fail(message.clone()),
+                Some(Library { code: Code::Registered(wrapper), .. }) => {
+                    let closed = objects::path_of(wrapper.address()).and_then(|path| closed::owner(&path));
+                    self.fail(closed.unwrap_or_else(|| message.clone()))
+                }
                 _ => self.note_once(message.clone()),
             }
         }
@@ -138,6 +141,15 @@ impl State {
 
     pub fn program(&mut self, context: Handle, library: Handle) -> Result<ProgramId> {
         if let Some(&program) = self.context(context)?.programs.get(&library) {
+            return Ok(program);
+        }
+        let is_module =
+            matches!(self.registry.libraries.get(&library), None | Some(Library { code: Code::Loaded, .. }));
+        if !is_module && let Some(&of) = self.contexts.values().find_map(|other| other.programs.get(&library))
+        {
+            let program = ProgramId(self.new_handle().0);
+            self.request(context, Request::LoadTwin { program, of })?;
+            self.context(context)?.programs.insert(library, program);
             return Ok(program);
         }
         let Library { code, managed, .. } =

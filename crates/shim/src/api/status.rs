@@ -57,8 +57,7 @@ api! {
 
     fn cuInit(_, flags: u32) {
         errors::require(flags == 0)?;
-        state::lock().is_initialized = true;
-        Ok(())
+        state::lock().initialize()
     }
 
     /// With no profiler attached these do nothing, on a GPU too.

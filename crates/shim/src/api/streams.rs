@@ -119,7 +119,7 @@ api! {
     }
 
     fn cudaStreamGetDevice + ptsz | cuStreamGetDevice + ptsz(call, stream: Handle, ordinal: Out<i32>) {
-        describe(call, stream).and_then(|_| ordinal.set(0))
+        call.any_stream(stream).and_then(|(state, context, _)| ordinal.set(state.device_of(context).into()))
     }
 
     fn cuStreamGetCtx + ptsz(call, stream: Handle, context: Out<Handle>) {

@@ -8,7 +8,7 @@ use debugger::LaunchStop;
 use serde_json::{Value, json};
 
 use super::Adapter;
-use crate::device_options::ArchOption;
+use crate::device_options::{ArchOption, CountOption};
 
 /// An editor adds fields of its own.
 #[derive(serde::Deserialize)]
@@ -25,6 +25,7 @@ pub struct Configuration {
     stop_on_entry: bool,
     host_debugger: Option<String>,
     arch: Option<String>,
+    devices: Option<i64>,
     /// For the prompt, before the program starts.
     #[serde(default)]
     commands: Vec<String>,
@@ -60,6 +61,10 @@ impl Adapter {
         }
         if let Some(name) = &configuration.host_debugger {
             self.debugger().set_host_debugger(name.parse()?);
+        }
+        if let Some(count) = configuration.devices {
+            let parsed = CountOption::parse(&count.to_string());
+            self.prompt.set_device_count(parsed.map_err(|why| anyhow!("devices {count}: {why}."))?);
         }
         if let Some(name) = &configuration.arch {
             self.prompt.set_arch(ArchOption::parse(name).map_err(|why| anyhow!("arch {name:?}: {why}."))?);

@@ -50,7 +50,10 @@ enum State {
     Ended,
 }
 
-pub fn serve(arch: crate::device_options::ArchOption) -> Result<u8> {
+pub fn serve(
+    arch: crate::device_options::ArchOption,
+    count: crate::device_options::CountOption,
+) -> Result<u8> {
     if std::io::stdin().is_terminal() {
         bail!("`warpstep dap` is for an editor to start; for a prompt, use `warpstep debug`");
     }
@@ -71,6 +74,7 @@ pub fn serve(arch: crate::device_options::ArchOption) -> Result<u8> {
         finding: None,
     };
     adapter.prompt.set_arch(arch);
+    adapter.prompt.set_device_count(count);
     let ((sender, queue), doorbell) = (mpsc::channel(), adapter.debugger().doorbell());
     std::thread::spawn(move || {
         let mut is_last = false;

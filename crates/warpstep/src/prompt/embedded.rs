@@ -69,6 +69,10 @@ impl Embedded {
         self.0.device.arch = arch;
     }
 
+    pub fn set_device_count(&mut self, count: crate::device_options::CountOption) {
+        self.0.device.count = count;
+    }
+
     pub fn load(&mut self, program: &Path, arguments: Vec<OsString>) -> Result<()> {
         self.0.arguments = super::Arguments::Words(arguments);
         self.0.load(program)

@@ -18,6 +18,7 @@ fn coordinate(focus: &Focus, axis: &str) -> String {
         "grid" => focus.grid.to_string(),
         "block" => focus.thread.block.to_string(),
         "thread" => focus.thread.thread.to_string(),
+        "device" => focus.device.to_string(),
         "warp" => focus.warp.to_string(),
         "lane" => focus.lane.to_string(),
         _ => "0".to_owned(),

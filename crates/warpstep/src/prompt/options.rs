@@ -24,7 +24,7 @@ Options:
   -nx, -nw      Accepted for GDB's sake: there is no init file and no window
   --host-debugger gdb|lldb|none
                 What debugs host code; by default GDB, or else LLDB
-  --arch sm_NN, --strict, --check-nan, --seed N
+  --arch sm_NN, --devices N, --strict, --check-nan, --seed N
                 As for `warpstep check`
   -h, --help    Print help
 

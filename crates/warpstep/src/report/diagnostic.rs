@@ -33,7 +33,7 @@ pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
     renderer.render(&groups) + "\n\n"
 }
 
-pub fn roles(kind: Kind) -> [(Role, &'static str); 4] {
+pub fn roles(kind: Kind) -> [(Role, &'static str); 5] {
     let other = match kind {
         Kind::Race => "the other access is here",
         Kind::WarpMask => "the other lane is here",
@@ -44,6 +44,7 @@ pub fn roles(kind: Kind) -> [(Role, &'static str); 4] {
     [
         (Role::Other, other),
         (Role::Source, source),
+        (Role::Node, "a kernel became a graph node here"),
         (Role::Allocated, "it was allocated here"),
         (Role::Freed, "it was freed here"),
     ]

@@ -1,0 +1,91 @@
+//! Peer access: a context's leave to use another device's memory in its kernels. Any two devices can be peers.
+
+use protocol::Request;
+
+use super::devices::device;
+use super::visibility::primary;
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Handle, Out, api};
+use crate::state::State;
+
+impl State {
+    /// Tells the device where a context is, and who its peers are.
+    pub fn seat(&mut self, context: Handle) {
+        if self.devices().len() > 1
+            && let Some(seated) = self.contexts.get(&context)
+        {
+            let peers = seated.peers.iter().fold(0, |peers, &peer| peers | 1 << self.device_of(peer));
+            self.post(context, Request::Seat { device: seated.device, peers });
+        }
+    }
+
+    /// A context that has ended is nobody's peer.
+    pub fn forget_peer(&mut self, ended: Handle) {
+        let contexts = self.contexts.iter_mut();
+        let changed: Vec<_> =
+            contexts.filter_map(|(&it, context)| context.peers.remove(&ended).then_some(it)).collect();
+        changed.into_iter().for_each(|context| self.seat(context));
+    }
+}
+
+fn set_access(call: Call, peer: Handle, is_enabled: bool) -> Result {
+    let (mut state, context) = call.context()?;
+    if peer == context || !state.contexts.contains_key(&peer) {
+        return Err(call.either(Error::InvalidDevice, Error::InvalidContext));
+    }
+    if state.device_of(peer) == state.device_of(context) {
+        return Err(call.either(Error::InvalidDevice, Error::PeerAccessUnsupported));
+    }
+    let peers = &mut state.context(context)?.peers;
+    match is_enabled {
+        true if !peers.insert(peer) => return Err(Error::PeerAccessAlreadyEnabled),
+        false if !peers.remove(&peer) => return Err(Error::PeerAccessNotEnabled),
+        _ => state.seat(context),
+    }
+    Ok(())
+}
+
+fn started_primary(call: Call, ordinal: i32) -> Result<Handle> {
+    let mut state = call.state()?;
+    let ordinal = state.ordinal(ordinal)?;
+    state.start_primary(ordinal);
+    Ok(primary(ordinal))
+}
+
+api! {
+    /// A device is not its own peer.
+    fn cudaDeviceCanAccessPeer | cuDeviceCanAccessPeer(call, can: Out<i32>, ordinal: i32, peer: i32) {
+        device(call, ordinal)?.ordinal(peer).and_then(|_| can.set((ordinal != peer).into()))
+    }
+
+    /// The rank of the link; whether access, atomics and arrays work over it; whether only some atomics do.
+    fn cudaDeviceGetP2PAttribute | cuDeviceGetP2PAttribute(
+        call, value: Out<i32>, attribute: u32, from: i32, to: i32,
+    ) {
+        device(call, from)?.ordinal(to)?;
+        match attribute {
+            _ if from == to => Err(Error::InvalidDevice),
+            1 | 5 => value.set(0),
+            2..=4 => value.set(1),
+            _ => Err(Error::InvalidValue),
+        }
+    }
+
+    fn cudaDeviceEnablePeerAccess(call, peer: i32, flags: u32) {
+        let peer = started_primary(call, peer)?;
+        require(flags == 0).and_then(|()| set_access(call, peer, true))
+    }
+
+    fn cudaDeviceDisablePeerAccess(call, peer: i32) {
+        set_access(call, started_primary(call, peer)?, false)
+    }
+
+    fn cuCtxEnablePeerAccess(call, peer: Handle, flags: u32) {
+        require(flags == 0).and_then(|()| set_access(call, peer, true))
+    }
+
+    fn cuCtxDisablePeerAccess(call, peer: Handle) {
+        set_access(call, peer, false)
+    }
+}
