@@ -21,7 +21,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["build.rs", "../clc", "../shim", "../protocol", "../../Cargo.toml", "../../Cargo.lock"] {
+    for input in ["build.rs", "../clc", "../shim", "../protocol", "../tensormap", "../texture", "../../Cargo.toml", "../../Cargo.lock"] {
         println!("cargo::rerun-if-changed={input}");
     }
     let shim = out.join(SHIM_NAME);

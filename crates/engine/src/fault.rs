@@ -26,6 +26,7 @@ pub enum FaultKind {
         address: Address,
         object: Option<Box<Object>>,
     },
+    Texture(Box<crate::TextureFault>),
     /// Found by one of the `Checks`. It never fails the launch.
     Hazard(Hazard),
     /// This and the rest fail the launch in every mode.
@@ -80,6 +81,8 @@ impl FaultKind {
 pub struct Fault {
     pub kind: FaultKind,
     pub thread: ThreadId,
+    /// The thread as OpenMP or OpenACC counts it, where that is known.
+    pub seat: Option<crate::Seat>,
     /// The instruction, then each call that led to it.
     pub stack: Vec<CodePoint>,
     /// How many times a thread did it.

@@ -64,6 +64,8 @@ pub enum Kind {
     },
     /// Takes the lanes that take part, then the operands.
     Collective(Collective),
+    /// The whole warp runs it together.
+    Matrix(crate::matrix::MatrixOp),
     /// Takes the arguments' words and yields the results'. The callee is an index into the kernel's functions.
     Call(u32),
     /// The same, after the function's address.
@@ -205,6 +207,7 @@ pub enum Service {
     AssertFailed,
     Allocate,
     Free,
+    Texture(crate::texturing::Texturing),
 }
 
 #[derive(Debug, Default, Clone)]

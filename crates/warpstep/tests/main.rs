@@ -2,7 +2,10 @@
 
 mod api;
 mod architectures;
+mod bindings;
 mod cases;
+mod clients;
+mod closed;
 mod dap;
 mod debug;
 mod findings;
@@ -16,3 +19,4 @@ mod opencl_c;
 mod reports;
 mod streams;
 mod support;
+mod textures;

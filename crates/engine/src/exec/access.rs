@@ -292,6 +292,7 @@ impl<'a> Runner<'_, 'a> {
             };
             match located {
                 Ok(place) => places[lane] = Some(place),
+                Err(_) if address == crate::texturing::NOWHERE => {}
                 Err(miss) => {
                     faults.push((LaneMask::only(lane), access_fault(access, address, transfer.size, miss)))
                 }
@@ -303,13 +304,9 @@ impl<'a> Runner<'_, 'a> {
     #[inline]
     pub(super) fn locate(&mut self, address: Address, size: u8, access: Access) -> Result<Place, Miss> {
         let (launched, memory, stack) = (self.cx.launched, self.cx.memory, self.warp.stack.rows().len() * 4);
-        let place = launched.locate(
-            (memory, self.cx.regions),
-            stack,
-            address,
-            size.into(),
-            access != Access::Read,
-        )?;
+        let place = launched
+            .locate((memory, self.cx.regions), stack, address, size.into(), access != Access::Read)
+            .or_else(|miss| self.last_word(miss, address, size, access))?;
         if address.low() & u32::from(size - 1) != 0 {
             return Err(launched.miss(memory, address, Problem::Misaligned));
         }

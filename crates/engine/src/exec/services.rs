@@ -65,6 +65,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             Service::AssertFailed => self.assertion_failed(call),
             Service::Allocate => self.allocate(call),
             Service::Free => self.free(call),
+            Service::Texture(op) => self.texturing(step, call, op),
         };
         outcome.unwrap_or_else(|stopped| stopped)
     }

@@ -166,7 +166,7 @@ impl Runner<'_, '_> {
     }
 
     #[inline(always)]
-    fn trace_touches(&mut self, address_in: impl Fn(usize) -> Address, size: u8, access: Access) {
+    pub(super) fn trace_touches(&mut self, address_in: impl Fn(usize) -> Address, size: u8, access: Access) {
         let Some(watches) = &self.block.trace.watches else { return };
         let mut touches = Vec::new();
         for watched in &watches.memory {

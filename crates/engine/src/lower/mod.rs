@@ -11,13 +11,19 @@ mod float;
 mod frame;
 mod integer;
 mod logic;
+mod mma;
+mod offload;
 mod opcode;
 mod operands;
+mod packed;
 mod scopes;
 mod special;
 mod sync;
 mod tables;
+mod texture;
 mod video;
+mod wgmma;
+mod wmma;
 
 use ptx::{Instruction, Operand, Statement, Type};
 use rustc_hash::FxHashMap;
@@ -82,6 +88,7 @@ struct Lowering<'a> {
     frame: frame::FrameState<'a>,
     constants: FxHashMap<u32, Slot>,
     carry: Option<Slot>,
+    intents: Vec<offload::Intent>,
     block: BlockId,
     statement: u32,
     /// What the current instruction has yielded so far.
@@ -99,6 +106,7 @@ pub(crate) fn function(
     let body = program.modules()[item.module].body(item.index)?;
     let statements = body.map_or(&[][..], |body| &body.statements);
     let mut function = Function { blocks: vec![Block::default()], ..Function::default() };
+    tables.is_described = program.modules().iter().flat_map(|module| &module.target).any(|word| word == "sm_90a");
     let mut lowering = Lowering {
         program,
         item,
@@ -109,6 +117,7 @@ pub(crate) fn function(
         frame: frame::FrameState::new(statements),
         constants: FxHashMap::default(),
         carry: None,
+        intents: offload::intents(program, item, statements),
         block: 0,
         statement: 0,
         pending: Vec::new(),
@@ -164,6 +173,7 @@ impl<'a> Lowering<'a> {
         if self.debugging() || self.program.options.checks.coverage {
             self.emit(Kind::Point, &[], &[]);
         }
+        self.prepare_intent();
         let guard = instruction.guard.as_ref().map(|guard| match guard {
             Operand::Not(name) => Ok((self.source(&Operand::Name(name.clone()), Type::Pred)?[0], false)),
             _ => Ok((self.source(guard, Type::Pred)?[0], true)),
@@ -177,6 +187,7 @@ impl<'a> Lowering<'a> {
             self.pending.clear();
             self.ending = Some(Ending::plain(self.refusal(instruction, reason)));
         }
+        self.apply_intent();
         let ending = self.ending.take();
         // `activemask` would notice if the lanes that its guard turns off ran it too.
         let harmless = |op: &Op| op.kind.is_pure() && op.kind != Kind::Special(Special::ActiveLanes);
@@ -204,6 +215,8 @@ impl<'a> Lowering<'a> {
     fn lower_instruction(&mut self, instruction: &'a Instruction) -> Lowered {
         let (op, operands) = (&mut Opcode::new(&instruction.opcode), &instruction.operands[..]);
         match op.name {
+            "add" | "min" | "max" if op.has_int_pairs() => self.int_pairs(op, operands),
+            "cvt" if op.has_byte_pairs() => self.byte_pairs(op, operands),
             "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" if !op.has_float_type() => {
                 self.integer(op, operands)
             }
@@ -224,10 +237,17 @@ impl<'a> Lowering<'a> {
             "ld" | "ldu" => self.load(op, operands),
             "st" => self.store(op, operands),
             "atom" | "red" => self.atomic(op, operands),
+            "tex" | "tld4" => self.fetch(op, operands),
+            "txq" | "suq" => self.texture_query(op, operands),
+            "suld" | "sust" | "sured" => self.surface(op, operands),
             "membar" | "fence" => self.fence(op),
             "bar" | "barrier" => self.barrier(op, operands),
             "shfl" | "vote" | "match" | "redux" | "activemask" => self.collective(op, operands),
             "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.transfer(op, operands),
+            "mma" => self.multiply_matrices(op, operands),
+            "ldmatrix" | "stmatrix" | "movmatrix" => self.move_tiles(op, operands),
+            "wmma" => self.warp_matrix(op, operands),
+            "wgmma" => self.warpgroup_matrix(op, operands),
             "call" => self.call(op, operands),
             "alloca" | "stacksave" | "stackrestore" => self.stack(op, operands),
             // Hints about caches and time change no result.

@@ -90,7 +90,7 @@ impl Lowering<'_> {
             let variable = self.program.declaration(item);
             match variable.space {
                 _ if variable.ty == Type::Opaque => {
-                    return Err(refuse("textures and surfaces are not supported"));
+                    return Err(refuse("texture and surface references are not supported; use objects"));
                 }
                 ptx::Space::Shared => {
                     let dynamic = variable.linkage == Linkage::Extern && variable.size() == 0;

@@ -23,7 +23,7 @@ pub fn written_arguments(kernel: &Function) -> Option<Vec<u32>> {
                     1 << known.unwrap_or_else(|| (arguments.len(), arguments.push(offset / 8 * 8)).0).min(63)
                 }
                 Kind::Load(transfer) | Kind::Atomic(transfer, _) if transfer.size < 8 => 0,
-                Kind::Load(_) | Kind::Atomic(..) => UNKNOWN,
+                Kind::Load(_) | Kind::Atomic(..) | Kind::Service(crate::ir::Service::Texture(_)) => UNKNOWN,
                 _ => op.ins.iter().fold(0, |all, slot| all | origins[slot.index()]),
             };
             for slot in &op.outs {

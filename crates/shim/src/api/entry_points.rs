@@ -85,7 +85,8 @@ api! {
         let site = call_site::capture(call.name());
         let caller =
             site.frames.first().map(|&(binary, _)| Path::new(OsStr::from_bytes(&site.binaries[binary])));
-        match caller.filter(|_| !call.is_runtime()).and_then(loader::unpatched_runtime) {
+        let unpatched = || caller.filter(|_| !call.is_runtime()).and_then(loader::unpatched_runtime);
+        match loader::closed::caller().or_else(unpatched) {
             Some(message) => state::lock().fail(message),
             // NVIDIA's compiler libraries only probe for a cache, and do without.
             None if caller.is_some_and(is_compiler) => Err(Error::NotSupported),

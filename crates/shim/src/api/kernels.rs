@@ -63,7 +63,7 @@ fn with_kernel<T>(
     function: Pointer,
     act: impl FnOnce(&mut ReadyKernel) -> Result<T>,
 ) -> Result<T> {
-    let (mut state, context) = call.context()?;
+    let (mut state, context) = super::modules::lookup_context(call)?;
     act(state.ready_kernel(call, context, function)?)
 }
 

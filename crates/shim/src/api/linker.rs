@@ -57,6 +57,9 @@ impl JitOptions {
             }
         }
         if !message.is_empty() {
+            if let Some(message) = crate::loader::closed::caller() {
+                state.fail(message);
+            }
             state.note_once(message.to_owned());
         }
         Ok(result?)

@@ -22,8 +22,18 @@ macro_rules! sources {
 }
 
 /// Each file's name, then its text.
-const SOURCES: &[&str] =
-    &sources!["bindings", "cache", "cupy", "cupy_memory", "literals", "tinygrad", "torch", "triton",];
+const SOURCES: &[&str] = &sources![
+    "bindings",
+    "cache",
+    "cupy",
+    "cupy_memory",
+    "literals",
+    "numba",
+    "numba_variables",
+    "tinygrad",
+    "torch",
+    "triton",
+];
 const START: &str = concat!(include_str!("../../python/warpstep_clients/__init__.py"), "start(TEXTS)\n");
 const PY_FILE_INPUT: c_int = 257;
 

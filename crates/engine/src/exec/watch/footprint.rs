@@ -37,7 +37,7 @@ impl Launched {
                     }
                     let (access, stack) = stacks.entry(site).or_insert_with(|| {
                         let access = match code.steps[self.watch.sites.pc(code, site) as usize].kind {
-                            Kind::Load(_) => Access::Read,
+                            Kind::Load(_) | Kind::Service(crate::ir::Service::Texture(_)) => Access::Read,
                             Kind::Store(_) => Access::Write,
                             _ => Access::Atomic,
                         };

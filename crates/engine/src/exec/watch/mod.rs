@@ -7,13 +7,16 @@
 mod cells;
 mod footprint;
 mod knowledge;
+mod matrix;
 mod nan;
+mod openmp;
 mod ordering;
 mod propagate;
 mod races;
 mod sites;
 mod sync;
 mod taint;
+mod texels;
 mod unset;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,6 +37,8 @@ pub(crate) use cells::Plane;
 /// What the checks know about a whole launch.
 pub struct LaunchWatch {
     pub checks: Checks,
+    /// `Some` for an OpenMP kernel, even if nothing is checked.
+    pub(crate) teams: Option<crate::offload::Teams>,
     sites: sites::Sites,
     races: races::GlobalShadow,
     publications: ordering::Publications,
@@ -43,6 +48,7 @@ impl LaunchWatch {
     pub fn new(kernel: &Kernel, launch: &Launch) -> LaunchWatch {
         LaunchWatch {
             checks: kernel.program().options.checks,
+            teams: crate::offload::Teams::of(kernel, launch),
             sites: sites::Sites::default(),
             races: races::GlobalShadow::new(kernel, launch),
             publications: ordering::Publications::default(),
@@ -59,6 +65,7 @@ pub struct BlockWatch {
     taints: Vec<taint::Taint>,
     shared_unset: unset::SharedUnset,
     barriers: sync::BarrierSites,
+    chunks: openmp::Chunks,
     seen_not_finite: bool,
 }
 
@@ -147,6 +154,9 @@ impl<'a> Runner<'_, 'a> {
         let Some(mut watch) = self.block.watch.take() else { return Ok(()) };
         let mut hazards = Vec::new();
         look(self, &mut watch, &mut hazards);
+        if !hazards.is_empty() {
+            self.excuse_spare_bytes(&mut hazards);
+        }
         self.warp.observe_computes |= watch.taints[self.warp.number as usize].is_in_use();
         self.block.watch = Some(watch);
         match hazards.pop_if(|(_, kind)| matches!(kind, FaultKind::Unsupported(_))) {
@@ -170,6 +180,7 @@ impl<'a> Runner<'_, 'a> {
                 Kind::Collective(collective) => {
                     return runner.observe_collective(watch, step, collective, hazards);
                 }
+                Kind::Matrix(op) => return runner.observe_matrix(watch, step, op, hazards),
                 Kind::Branch | Kind::Switch => runner.use_rows(watch, &ins[..1], Usage::Branch, hazards),
                 Kind::CallIndirect => runner.use_rows(watch, &ins[..2], Usage::Address, hazards),
                 Kind::GrowStack { .. } => runner.use_rows(watch, &ins[..2], Usage::Control, hazards),
@@ -263,7 +274,9 @@ impl<'a> Runner<'_, 'a> {
             self.in_order()?;
         }
         self.with_watch(|runner, watch, hazards| {
-            if runner.checks().races {
+            if let Some(teams) = &runner.cx.launched.watch.teams {
+                runner.observe_openmp((watch, teams), (step, transfer, access), touches, hazards);
+            } else if runner.checks().races {
                 touches
                     .iter()
                     .for_each(|touch| runner.check_races(watch, step, transfer, access, touch, hazards));

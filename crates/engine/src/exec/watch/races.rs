@@ -464,6 +464,7 @@ impl Runner<'_, '_> {
                 Kind::Load(transfer) => (Access::Read, transfer.scope),
                 Kind::Store(transfer) => (Access::Write, transfer.scope),
                 Kind::Atomic(transfer, _) => (Access::Atomic, transfer.scope),
+                Kind::Service(crate::ir::Service::Texture(_)) => (Access::Read, Scope::Thread),
                 _ => unreachable!("only accesses leave stamps"),
             };
         let scope = checked.transfer.scope.min(other_scope);

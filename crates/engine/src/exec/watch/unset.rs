@@ -175,9 +175,10 @@ impl Runner<'_, '_> {
         })
     }
 
-    fn memory_source(&self, watch: &mut BlockWatch, address: Address) -> u32 {
+    pub(super) fn memory_source(&self, watch: &mut BlockWatch, address: Address) -> u32 {
         let key = if address.is_local() { address.0 >> 44 } else { address.0 >> 21 };
         self.new_source(watch, key, || UnsetKind::Memory(self.cx.launched.object_at(self.cx.memory, address)))
+            | self.blank_flag(watch, key, address)
     }
 
     /// Calls `each` for the lanes in which a stack row has unset bits. Unless `unread`, this
@@ -210,7 +211,7 @@ impl Runner<'_, '_> {
     }
 
     /// Lanes that follow each other with one source share a finding.
-    fn used(&self, lane: usize, mark: Mark, usage: Usage, hazards: &mut Hazards) {
+    pub(super) fn used(&self, lane: usize, mark: Mark, usage: Usage, hazards: &mut Hazards) {
         let source = lock(&self.cx.memory.sources).get(mark.source & !COMPUTED);
         match hazards.last_mut() {
             Some((lanes, FaultKind::Hazard(Hazard::Unset { usage: known, source: same })))
@@ -244,7 +245,9 @@ impl Runner<'_, '_> {
 
     pub(super) fn observe_service(&self, watch: &mut BlockWatch, step: &Step, hazards: &mut Hazards) {
         let call = &self.code.calls[step.targets[0] as usize];
-        self.use_rows(watch, &call.arguments, Usage::Control, hazards);
+        let is_texture = matches!(step.kind, Kind::Service(crate::ir::Service::Texture(_)));
+        let usage = if is_texture { Usage::Address } else { Usage::Control };
+        self.use_rows(watch, &call.arguments, usage, hazards);
         self.define(watch, &call.results);
     }
 
@@ -361,7 +364,8 @@ impl Runner<'_, '_> {
                 }
             }
         }
-        if value.bits != 0 && value.source & COMPUTED != 0 && piece.is_global() {
+        let is_result = || piece.is_global() && !self.is_on_a_stack(self.address(step, transfer, lane));
+        if value.bits != 0 && value.source & COMPUTED != 0 && is_result() {
             self.used(lane, std::mem::take(&mut value), Usage::Store, hazards);
         }
         watch.set_mark_at(warp, piece, value);

@@ -1,0 +1,142 @@
+//! The structures that describe a texture object, in both APIs' forms. An object that one API made can be
+//! asked about through the other.
+
+use super::formats::{ChannelFormat, DriverFormat, Named};
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Extent3, Handle, In, Out, Pointer};
+
+/// `cudaResourceDesc` or `CUDA_RESOURCE_DESC`. They differ only in how they name a format.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Description<F> {
+    kind: u32,
+    handle: Handle,
+    format: F,
+    /// The bytes of linear memory, or the width, height and pitch of pitched memory.
+    sizes: [u64; 3],
+}
+
+const DESCRIPTION_BYTES: usize = 144;
+
+#[derive(Clone, Copy)]
+pub enum Resource {
+    Array { handle: Handle, mipmapped: bool },
+    Linear { start: Pointer, format: Named, bytes: u64 },
+    Pitched { start: Pointer, format: Named, sizes: [u64; 3] },
+}
+
+impl Resource {
+    pub fn read(call: Call, from: In<u8>) -> Result<Resource> {
+        fn decode<F: Copy>(from: In<Description<F>>, name: impl Fn(F) -> Result<Named>) -> Result<Resource> {
+            let Description { kind, handle, format, sizes } = from.get()?;
+            match kind {
+                0 | 1 => Ok(Resource::Array { handle, mipmapped: kind == 1 }),
+                2 => Ok(Resource::Linear { start: handle, format: name(format)?, bytes: sizes[0] }),
+                3 => Ok(Resource::Pitched { start: handle, format: name(format)?, sizes }),
+                _ => Err(Error::InvalidValue),
+            }
+        }
+        if call.is_runtime() {
+            decode(from.cast(), |format: ChannelFormat| format.named(call))
+        } else {
+            decode(from.cast(), |format: DriverFormat| format.named(call))
+        }
+    }
+
+    pub fn write(self, call: Call, to: Out<u8>) -> Result {
+        // CUDA 12's runtime has a shorter one, with no reserved words.
+        let is_short = call.is_runtime() && crate::loader::has_old_runtime();
+        to.set_bytes(&[0; DESCRIPTION_BYTES][..if is_short { 64 } else { DESCRIPTION_BYTES }])?;
+        let (kind, handle, format, sizes) = match self {
+            Resource::Array { handle, mipmapped } => return to.cast().set([mipmapped.into(), handle.0]),
+            Resource::Linear { start, format, bytes } => (2, start, format, [bytes, 0, 0]),
+            Resource::Pitched { start, format, sizes } => (3, start, format, sizes),
+        };
+        if call.is_runtime() {
+            to.cast().set(Description { kind, handle, format: format.runtime, sizes })
+        } else {
+            to.cast().set(Description { kind, handle, format: format.driver, sizes })
+        }
+    }
+}
+
+/// `cudaTextureDesc`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Sampling {
+    pub modes: [u32; 3],
+    pub filter: u32,
+    pub promotes: u32,
+    pub srgb: u32,
+    pub border: [u32; 4],
+    pub normalized: u32,
+    pub levels: LevelChoice,
+    exact_trilinear: u32,
+    pub seamless: u32,
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LevelChoice {
+    pub anisotropy: u32,
+    pub filter: u32,
+    pub bias: f32,
+    pub range: [f32; 2],
+}
+
+/// `CUDA_TEXTURE_DESC`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct DriverSampling {
+    modes: [u32; 3],
+    filter: u32,
+    flags: u32,
+    levels: LevelChoice,
+    border: [u32; 4],
+    reserved: [u32; 12],
+}
+
+/// The driver's flags: read as integer, normalised coordinates, sRGB, exact trilinear, and seamless.
+const FLAGS: [u32; 5] = [1, 2, 0x10, 0x20, 0x40];
+
+impl Sampling {
+    pub fn read(call: Call, from: In<u8>) -> Result<Sampling> {
+        let sampling = if call.is_runtime() {
+            from.cast().get()?
+        } else {
+            let DriverSampling { modes, filter, flags, levels, border, .. } = from.cast().get()?;
+            require(flags & !FLAGS.iter().sum::<u32>() == 0)?;
+            let [whole, normalized, srgb, exact_trilinear, seamless] =
+                FLAGS.map(|it| u32::from(flags & it != 0));
+            let promotes = 1 - whole;
+            Sampling { modes, filter, promotes, srgb, border, normalized, levels, exact_trilinear, seamless }
+        };
+        let Sampling { modes, filter, promotes, levels, .. } = sampling;
+        require(modes.iter().all(|&mode| mode < 4) && filter | promotes | levels.filter < 2)
+            .map(|()| sampling)
+    }
+
+    pub fn write(self, call: Call, to: Out<u8>) -> Result {
+        if call.is_runtime() {
+            return to.cast().set(self);
+        }
+        let Sampling { modes, filter, promotes, srgb, border, normalized, levels, exact_trilinear, seamless } =
+            self;
+        let values = [1 - promotes, normalized, srgb, exact_trilinear, seamless];
+        let flags =
+            FLAGS.into_iter().zip(values).filter(|&(_, value)| value != 0).map(|(flag, _)| flag).sum();
+        to.cast().set(DriverSampling { modes, filter, flags, levels, border, reserved: [0; 12] })
+    }
+}
+
+/// `cudaResourceViewDesc` and `CUDA_RESOURCE_VIEW_DESC`, without their reserved words.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct View {
+    pub format: u32,
+    pub extent: Extent3,
+    /// The first and the last, like the next.
+    pub levels: [u32; 2],
+    pub layers: [u32; 2],
+}

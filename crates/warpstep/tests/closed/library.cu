@@ -1,0 +1,16 @@
+// Stands in for a closed library: it is built with machine code only, and copied to such a library's name.
+#include <cuda_runtime.h>
+
+__global__ void kernel() {}
+
+extern "C" int version() { return 7; }
+
+extern "C" int launch() {
+  kernel<<<1, 1>>>();
+  return cudaDeviceSynchronize();
+}
+
+extern "C" int load() {
+  cudaLibrary_t library;
+  return cudaLibraryLoadData(&library, "no PTX", nullptr, nullptr, 0, nullptr, nullptr, 0) != cudaSuccess;
+}
