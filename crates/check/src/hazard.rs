@@ -36,6 +36,16 @@ pub(crate) fn describe(hazard: &Hazard, fault: &Fault, kernel: &Kernel, host: &d
                 .advising("all the lanes in a mask must pass that same mask")
                 .involving(other, kernel, host)
         }
+        Hazard::LanesMissing { lacks_warps: true, .. } => Finding::new(
+            Kind::WarpMask,
+            "this matrix instruction needs a warpgroup of 128 threads, and has fewer",
+        )
+        .advising("launch blocks that have all four warps of each warpgroup that runs it"),
+        Hazard::LanesMissing { present, .. } => {
+            let message = format!("this matrix instruction needs all 32 lanes, and has only {present:#010x}");
+            Finding::new(Kind::WarpMask, message)
+                .advising("launch whole warps, and let no lane return or branch away before it")
+        }
         Hazard::NotFinite { nan } => {
             let result = if *nan { "a NaN" } else { "an infinity" };
             Finding::new(Kind::Nan, format!("this makes {result} from finite operands"))

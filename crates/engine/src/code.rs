@@ -207,7 +207,7 @@ impl Code {
             targets: [0; 2],
         };
         let (outs, ins) = match op.kind {
-            Kind::Call(_) | Kind::CallIndirect | Kind::Service(_) => {
+            Kind::Call(_) | Kind::CallIndirect | Kind::Service(_) | Kind::Matrix(_) => {
                 let (address, arguments) = ins.split_at(if op.kind == Kind::CallIndirect { 2 } else { 0 });
                 step.targets[0] = self.calls.len() as u32;
                 self.calls.push(CallRows { arguments: arguments.to_vec(), results: outs.to_vec() });

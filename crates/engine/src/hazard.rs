@@ -64,6 +64,11 @@ pub enum Hazard {
         other_mask: u32,
         other: Party,
     },
+    /// An operation on matrices has only these lanes, or a warpgroup has fewer than four warps.
+    LanesMissing {
+        present: u32,
+        lacks_warps: bool,
+    },
     /// Finite operands gave a NaN, or else an infinity.
     NotFinite {
         nan: bool,

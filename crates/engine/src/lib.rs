@@ -15,7 +15,9 @@ mod hazard;
 mod ir;
 mod kernel;
 mod lower;
+mod matrix;
 mod memory;
+mod offload;
 mod operation;
 mod passes;
 mod program;
@@ -32,11 +34,13 @@ pub use grid::{
 };
 pub use hazard::{Checks, Covered, Hazard, Party, Race, Touched, UnsetKind, UnsetSource, Usage};
 pub use kernel::{CodePoint, Kernel, Parameter, Traps, Unsupported, unsupported};
+pub use memory::Part;
 pub use memory::ledger::Writer;
 pub use memory::{
     Address, GRANULE, MAX_DEVICES, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem,
     Restriction, Rule, SharedPages, Space, Viewer,
 };
+pub use offload::{Author, Model, Seat, has_constructs};
 pub use program::{LinkError, Mode, Options, Program};
 pub use simd::Isa;
 pub use texturing::{TextureFault, TextureProblem};

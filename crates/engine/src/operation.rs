@@ -25,6 +25,15 @@ pub enum Operation {
         from: Number,
         modes: Modes,
     },
+    /// To nearest, with what is too large becoming the largest. With `positive`, what is negative becomes 0.
+    SingleToByte {
+        format: ByteFloat,
+        positive: bool,
+    },
+    ByteToHalf {
+        format: ByteFloat,
+        positive: bool,
+    },
     /// To a whole number of the same format.
     RoundToWhole(Format, Modes),
     Video(Video),
@@ -199,6 +208,13 @@ pub enum Format {
     Tensor,
     Single,
     Double,
+}
+
+/// Named by their bits of exponent and of fraction. The first has no infinity, and one NaN of each sign.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum ByteFloat {
+    E4M3,
+    E5M2,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -1,4 +1,5 @@
-//! A block's sixteen barriers. They count whole warps, and threads that have exited hold up nothing.
+//! A block's sixteen barriers, and after them one for each warpgroup. They count whole warps, and
+//! threads that have exited hold up nothing.
 
 use super::block::BlockData;
 use super::warp::{Status, Wait, Warp};
@@ -23,7 +24,7 @@ struct Barrier {
 
 #[derive(Debug, Default, Clone)]
 pub struct Barriers {
-    barriers: [Barrier; 16],
+    barriers: [Barrier; 32],
     /// The warps that have not exited.
     live: u32,
     /// The barriers that some warp has arrived at.
@@ -57,7 +58,7 @@ impl Barriers {
             crate::code::VARIES => operand(path, index).0[path.lanes.first()],
             constant => constant,
         };
-        let number_at = |path: &super::Path| uniform(path, 0) as usize % 16;
+        let number_at = |path: &super::Path| uniform(path, 0) as usize % 32;
         let (first, others) = (&warp.paths[0], &warp.paths[1..]);
         let number = number_at(first);
         if others.iter().any(|path| number_at(path) != number) {

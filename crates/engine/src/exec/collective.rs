@@ -39,7 +39,13 @@ impl Runner<'_, '_> {
     /// Lanes may meet from different branches, if they run the same operation with the same mask.
     pub(super) fn complete_collectives(&mut self) {
         let (steps, warp) = (&self.code.steps, &mut *self.warp);
-        let waiting: Vec<Path> = warp.paths.extract_if(.., |path| path.wait == Wait::Collective).collect();
+        // An operation on matrices is for one path with all the lanes, which then just runs it again.
+        let is_matrix = |path: &Path| matches!(steps[path.pc as usize].kind, Kind::Matrix(_));
+        for path in warp.paths.iter_mut().filter(|path| path.lanes == warp.live && is_matrix(path)) {
+            path.wait = Wait::Nothing;
+        }
+        let waiting: Vec<Path> =
+            warp.paths.extract_if(.., |path| path.wait == Wait::Collective && !is_matrix(path)).collect();
         let mut inputs: Inputs = [Row::ZERO; 4];
         for path in &waiting {
             let active = Active::new(path.lanes, false);

@@ -222,6 +222,7 @@ impl Runner<'_, '_> {
             Kind::Point => return self.pause(Pause::Trapped(self.path)),
             Kind::Special(special) => return self.special(step, special),
             Kind::Collective(collective) => return self.collective(step, collective),
+            Kind::Matrix(op) => return self.matrix(step, op),
             Kind::Service(service) => return self.service(step, service),
             Kind::CallIndirect => return self.call_indirect(step),
             Kind::Switch => return self.switch(step),
@@ -238,6 +239,10 @@ impl Runner<'_, '_> {
             }
             Kind::FrameAccess { offset, size, access } => self.trace_frame_access(offset, size, access),
             Kind::InSpace(space) => self.in_space(step, space),
+            Kind::Yield => {
+                self.path.pc += 1;
+                return self.pause(Pause::Preempted);
+            }
             Kind::Fence(_) => std::sync::atomic::fence(std::sync::atomic::Ordering::SeqCst),
             kind => unreachable!("the interpreter's loop runs {kind:?} itself"),
         }

@@ -86,11 +86,18 @@ impl Launched {
         }
     }
 
+    /// The generic address of the shared variable in a slot.
+    #[inline(always)]
+    pub(super) fn shared_start(&self, slot: usize) -> Address {
+        let skew = self.kernel.tables.shared.get(slot.wrapping_sub(1)).map_or(0, |variable| variable.skew);
+        Address::join(shared_base(slot) + skew, SHARED_WINDOW)
+    }
+
     /// The shared variable whose slot `address` is in, among a block's `bytes`.
     #[inline(always)]
     pub(super) fn shared_region(&self, bytes: &mut [u8], address: Address) -> Option<Region> {
         let &(start, size) = self.shared.get(address.shared_slot())?;
-        let base = Address::join(shared_base(address.shared_slot()), SHARED_WINDOW).0;
+        let base = self.shared_start(address.shared_slot()).0;
         let host = bytes.as_mut_ptr().wrapping_add(start as usize);
         Some(Region { base, size: size.into(), host, writable: true, ..Region::EMPTY })
     }
@@ -118,10 +125,7 @@ impl Launched {
             Space::Shared => {
                 let slot = address.shared_slot();
                 let place = self.shared.get(slot).and_then(|&(start, len)| {
-                    Some(
-                        start as usize
-                            + within(Address::join(shared_base(slot), SHARED_WINDOW).0, len.into())?,
-                    )
+                    Some(start as usize + within(self.shared_start(slot).0, len.into())?)
                 });
                 (place.map(Place::Shared), true)
             }
@@ -136,7 +140,8 @@ impl Launched {
                 let Some(offset) = within(region.base, region.size).filter(|_| region.size > 0) else {
                     return Err(memory.miss(address));
                 };
-                (Some(Place::Global(region.host.wrapping_add(offset))), region.writable)
+                let writable = region.writable || (write && self.is_anothers_constant(memory, address));
+                (Some(Place::Global(region.host.wrapping_add(offset))), writable)
             }
         };
         match place {
@@ -144,6 +149,14 @@ impl Launched {
             Some(_) => Err(self.miss(memory, address, Problem::ReadOnly)),
             None => Err(self.miss(memory, address, Problem::OutOfBounds)),
         }
+    }
+
+    /// To other modules a constant variable is global memory, which is how CuPy sets one.
+    #[cold]
+    fn is_anothers_constant(&self, memory: &Memory, address: Address) -> bool {
+        memory.object_near(address).is_some_and(|object| {
+            object.kind == ObjectKind::ConstantVariable && !self.kernel.program().has_variable_at(object.base)
+        })
     }
 
     #[inline(always)]
@@ -175,7 +188,7 @@ impl Launched {
                     None => (&*self.launch.shared_arguments.get(slot - 1 - tables.shared.len())?.name, true),
                 };
                 let kind = if dynamic { ObjectKind::DynamicShared } else { ObjectKind::SharedVariable };
-                let base = Address::join(shared_base(slot), SHARED_WINDOW);
+                let base = self.shared_start(slot);
                 Some(Object::declared(kind, base, self.shared[slot].1.into(), Some(name)))
             }
             Space::Local => {
@@ -191,6 +204,9 @@ impl Launched {
                 self.launch.arguments.len() as u64,
                 None,
             )),
+            _ if self.watch.teams.is_some_and(|teams| teams.is_on_a_stack(address)) => {
+                memory.object_near(address).map(|stacks| Object { kind: ObjectKind::LocalFrame, ..stacks })
+            }
             _ => memory.object_near(address),
         }
     }

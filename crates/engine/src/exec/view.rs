@@ -98,7 +98,7 @@ impl ThreadView<'_> {
         let path = self.warp.path_of(self.lane).filter(|path| path.wait == Wait::Barrier)?;
         let operands = self.launched.kernel.code.steps[path.pc as usize].rows.ins;
         let operand = |index: usize| self.warp.stack.get(path.base, operands[index]).0[self.lane];
-        Some((operand(0) % 16, operand(1)))
+        Some((operand(0) % 32, operand(1)))
     }
 
     /// The registers that a frame's function uses, in no order.

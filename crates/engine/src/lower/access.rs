@@ -146,6 +146,20 @@ impl Lowering<'_> {
         ))
     }
 
+    /// For a plain access of `size` bytes that is not `ld` or `st`.
+    pub(super) fn weak_address(
+        &mut self,
+        operand: &Operand,
+        space: Space,
+        size: u8,
+    ) -> Lowered<(Transfer, Slots)> {
+        let (scope, ordering, count) = (Scope::Thread, (false, false), size.into());
+        self.address(
+            operand,
+            &Shape { space, strong: false, scope, ordering, ty: Type::B8, count, operands: &[] },
+        )
+    }
+
     pub(super) fn load(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
         let mut shape = Shape::new(op, operands)?;
         if op.name == "ldu" && shape.space == Space::Generic {

@@ -5,7 +5,7 @@ use ptx::{Operand, Type};
 use super::opcode::{Opcode, float_format, words, wrong_type};
 use super::{Lowered, Lowering, exactly, refuse};
 use crate::ir::{Kind, Slot, Slots};
-use crate::operation::{Clamp, Class, FloatOp, Format, Operation, Rounding, WordOp};
+use crate::operation::{Clamp, Class, FloatOp, Format, Operation, Relation, Rounding, WordOp};
 
 impl Lowering<'_> {
     pub(super) fn float(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
@@ -47,13 +47,33 @@ impl Lowering<'_> {
         }
         let ins = self.sources(operands.get(1..).unwrap_or_default(), &[ty; 3][..arity])?;
         let operation = Operation::Float(function, format, modes);
-        let mut result = self.value(operation, words(ty), &ins);
+        let is_extreme = matches!(function, FloatOp::Min { .. } | FloatOp::Max { .. });
+        let by_size = is_extreme && format != Format::Double && op.take("xorsign") && op.take("abs");
+        let compute = |this: &mut Self, ins: &[Slot]| match by_size {
+            true => this.by_size(operation, format, ins),
+            false => this.value(operation, words(ty), ins),
+        };
+        let mut result = compute(self, &ins);
         if count == 2 {
             let upper = self.upper_halves(&ins);
-            let upper = self.word(operation, &upper);
+            let upper = compute(self, &upper)[0];
             result[0] = self.insert(result[0], upper, 16, 16);
         }
         self.assign(&operands[0], ty, &result)
+    }
+
+    /// `.xorsign.abs`: the extreme of the two sizes, with the sign of their product unless it is a NaN.
+    fn by_size(&mut self, extreme: Operation, format: Format, ins: &[Slot]) -> Slots {
+        let [and, xor] = [WordOp::And, WordOp::Xor].map(Operation::Word);
+        let [sign_bit, size_bits] = [0, 1].map(|less| self.constant(format.sign_bit() as u32 - less));
+        let sizes = [0, 1].map(|index| self.word(and, &[ins[index], size_bits]));
+        let size = self.word(extreme, &sizes);
+        let ordered =
+            Operation::CompareFloat { relation: Relation::Always, unordered: false, format, flush: false };
+        let (is_number, signs) = (self.word(ordered, &[size, size]), self.word(xor, ins));
+        // The table of `a & b & c`.
+        let sign = self.word(Operation::Word(WordOp::Table(0x80)), &[is_number, signs, sign_bit]);
+        self.value(xor, 1, &[size, sign])
     }
 
     pub(super) fn upper_halves(&mut self, pairs: &[Slot]) -> Slots {

@@ -61,7 +61,8 @@ impl Lowering<'_> {
                     "min" => IntOp::Min,
                     _ => IntOp::Max,
                 };
-                let result = self.int_value(binary, kind, &[&a, &b]);
+                let mut result = self.int_value(binary, kind, &[&a, &b]);
+                result[0] = self.rectified(result[0], ty == Type::S32 && op.take("relu"));
                 self.assign(d, ty, &result)
             }
         }

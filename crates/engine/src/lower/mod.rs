@@ -106,7 +106,8 @@ pub(crate) fn function(
     let body = program.modules()[item.module].body(item.index)?;
     let statements = body.map_or(&[][..], |body| &body.statements);
     let mut function = Function { blocks: vec![Block::default()], ..Function::default() };
-    tables.is_described = program.modules().iter().flat_map(|module| &module.target).any(|word| word == "sm_90a");
+    tables.is_described =
+        program.modules().iter().flat_map(|module| &module.target).any(|word| word == "sm_90a");
     let mut lowering = Lowering {
         program,
         item,

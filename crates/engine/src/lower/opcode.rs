@@ -17,7 +17,7 @@ impl<'a> Opcode<'a> {
         Opcode { name: words.next().unwrap_or_default(), words: words.collect() }
     }
 
-    fn take_by<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
+    pub fn take_by<T>(&mut self, meaning: impl Fn(&str) -> Option<T>) -> Option<T> {
         let (index, value) = self.words.iter().enumerate().find_map(|(i, word)| Some((i, meaning(word)?)))?;
         self.words.remove(index);
         Some(value)

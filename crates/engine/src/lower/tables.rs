@@ -27,6 +27,8 @@ pub struct Tables {
     /// Entry `n` is object `n + 1` of a local address.
     pub locals: Vec<LocalObject>,
     pub refusals: Vec<Refusal>,
+    /// Matrix descriptors may name shared memory, so its variables get a `skew`.
+    pub is_described: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,6 +49,9 @@ pub struct SharedVariable {
     /// Where it is in a block's bytes. Dynamic memory follows all the others, whatever this says.
     pub offset: u32,
     pub size: u32,
+    /// How far it lies above its slot's middle. A matrix descriptor has only the low 18 bits of an
+    /// address, so in those no two variables may overlap.
+    pub skew: u32,
 }
 
 #[derive(Clone)]
@@ -92,7 +97,17 @@ impl Tables {
     }
 
     pub fn shared_address(&self, key: SharedKey) -> Option<u32> {
-        self.shared.iter().position(|variable| variable.key == key).map(|index| shared_base(index + 1))
+        let index = self.shared.iter().position(|variable| variable.key == key)?;
+        Some(shared_base(index + 1) + self.shared[index].skew)
+    }
+
+    /// Dynamic memory starts at the bottom of what a descriptor reaches, and the rest goes down from the top.
+    /// A large array is aligned for the widest swizzle.
+    fn next_skew(&self, size: u32, align: u32) -> u32 {
+        let others = self.shared.iter().filter(|variable| variable.key != SharedKey::Dynamic);
+        let top = others.map(|variable| variable.skew).min().unwrap_or(1 << 18);
+        let align = if size >= 1024 { 1024 } else { 128 }.max(align);
+        top.saturating_sub(size) / align * align
     }
 
     pub(super) fn place_shared(&mut self, key: SharedKey, variable: &ptx::Variable) -> Lowered<u32> {
@@ -123,8 +138,10 @@ impl Tables {
         if key != SharedKey::Dynamic {
             self.shared_bytes = offset + size;
         }
-        self.shared.push(SharedVariable { key, name: name.into(), offset, size });
-        Ok(shared_base(self.shared.len()))
+        let is_skewed = self.is_described && key != SharedKey::Dynamic;
+        let skew = if is_skewed { self.next_skew(size, align) } else { 0 };
+        self.shared.push(SharedVariable { key, name: name.into(), offset, size, skew });
+        Ok(shared_base(self.shared.len()) + skew)
     }
 
     /// Past the 65,535 that an address can name, an object is bounded by the stack alone.

@@ -43,6 +43,12 @@ pub fn routine(to: Number, from: Number, modes: Modes, isa: Isa) -> Routine {
             let (min, max) = (min as f64, max as f64);
             vector!(isa, |a: f64| if a.is_nan() { 1 << 31 } else { low_word(a.trunc().max(min).min(max)) })
         }
+        (Number::Float(to), Number::Float(from))
+            if modes == (Modes { rounding: modes.rounding, ..Modes::default() })
+                && let Some(quick) = super::narrow::conversion(to, from, modes.rounding, isa) =>
+        {
+            quick
+        }
         _ if is_wide(to) => scalar!(|a: u64| convert(a, to, from, modes)),
         _ => scalar!(|a: u64| convert(a, to, from, modes) as u32),
     }

@@ -2,6 +2,7 @@
 
 use rustc_apfloat::{Float, Round, ieee::Double};
 
+use super::narrow::{from_brain, from_half};
 use super::rounding::{directed_single, finished, odd_sum, rounded, to_double};
 use crate::operation::{Clamp, Class, FloatOp, Format, Modes, Relation, Rounding};
 use crate::simd::{Isa, Routine};
@@ -10,6 +11,11 @@ pub fn routine(op: FloatOp, format: Format, modes: Modes, isa: Isa) -> Routine {
     match format {
         Format::Single => single(op, modes, isa),
         Format::Double => double(op, modes, isa),
+        _ if modes == Modes::default()
+            && let Some(quick) = super::narrow::arithmetic(op, format, isa) =>
+        {
+            quick
+        }
         _ => narrow(op, format, modes),
     }
 }
@@ -188,7 +194,7 @@ fn double(op: FloatOp, modes: Modes, isa: Isa) -> Routine {
     }
 }
 
-fn directed_double(op: FloatOp, operands: [f64; 3], rounding: Rounding) -> f64 {
+pub fn directed_double(op: FloatOp, operands: [f64; 3], rounding: Rounding) -> f64 {
     let [a, b, c] = operands.map(|value| Double::from_bits(value.to_bits().into()));
     let round = match rounding {
         Rounding::NearestEven => Round::NearestTiesToEven,
@@ -234,6 +240,8 @@ pub fn compare(relation: Relation, unordered: bool, format: Format, flushing: bo
         (Format::Single, Relation::Less, false, false) => vector!(isa, |a: f32, b: f32| a < b),
         (Format::Single, ..) => vector!(isa, |a: f32, b: f32| holds!(flush(a, flushing), flush(b, flushing))),
         (Format::Double, ..) => vector!(isa, |a: f64, b: f64| holds!(a, b)),
+        (Format::Half, .., false) => vector!(isa, |a: u32, b: u32| holds!(from_half(a), from_half(b))),
+        (Format::Brain, .., false) => vector!(isa, |a: u32, b: u32| holds!(from_brain(a), from_brain(b))),
         _ => scalar!(|a: u32, b: u32| {
             holds!(to_double(a.into(), format, flushing), to_double(b.into(), format, flushing))
         }),

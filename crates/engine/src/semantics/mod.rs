@@ -20,15 +20,21 @@ mod convert;
 mod elementary;
 mod float;
 mod integer;
+mod narrow;
+mod product;
 mod rounding;
 mod series;
+mod tiles;
 mod video;
 mod word;
 
 use crate::operation::Operation;
 use crate::simd::{Isa, Routine};
 
+pub(crate) use narrow::from_half;
+pub(crate) use product::{Fragment, Unpacked, multiply};
 pub(crate) use rounding::{from_double, to_double};
+pub(crate) use tiles::{Descriptor, moved};
 
 pub(crate) fn routine(operation: Operation, isa: Isa) -> Routine {
     match operation {
@@ -43,6 +49,8 @@ pub(crate) fn routine(operation: Operation, isa: Isa) -> Routine {
         }
         Operation::Classify(class, format) => float::classify(class, format),
         Operation::Convert { to, from, modes } => convert::routine(to, from, modes, isa),
+        Operation::SingleToByte { format, positive } => narrow::single_to_byte(format, positive, isa),
+        Operation::ByteToHalf { format, positive } => narrow::byte_to_half(format, positive, isa),
         Operation::RoundToWhole(format, modes) => convert::round_to_whole(format, modes, isa),
         Operation::Elementary(function, format) => elementary::routine(function, format, isa),
         Operation::Video(op) => scalar!(|a: u32, b: u32, c: u32| video::apply(&op, a, b, c)),

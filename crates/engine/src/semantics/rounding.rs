@@ -26,7 +26,7 @@ impl Format {
         1 << (self.shape().0 + self.shape().1 + self.padding())
     }
 
-    pub(super) const fn infinity(self) -> u64 {
+    pub(crate) const fn infinity(self) -> u64 {
         ((1 << self.shape().0) - 1) << (self.shape().1 + self.padding())
     }
 

@@ -1,9 +1,13 @@
 //! A warp's registers as rows of lanes, and the vector code that works on them.
 
+mod octets;
 mod routine;
 mod stack;
 mod vector;
 
+#[cfg(target_arch = "x86_64")]
+pub(crate) use octets::Fused;
+pub(crate) use octets::{Octet, Octets};
 pub(crate) use routine::{Routine, each_active_lane, every_lane, unless_large};
 pub(crate) use stack::{Active, Frame, Operands, Row, RowId, Stack};
 #[cfg(target_arch = "x86_64")]

@@ -26,7 +26,7 @@ pub struct BarrierSites {
 
 impl BarrierSites {
     pub fn released(&mut self, barrier: usize) {
-        self.waiting[barrier] = None;
+        self.waiting.get_mut(barrier).map(Option::take);
     }
 }
 
