@@ -30,7 +30,8 @@ impl Finding {
             },
             FaultKind::Texture(fault) => crate::textures::describe(fault, host),
             FaultKind::Hazard(found) => hazard::describe(found, fault, kernel, host),
-            FaultKind::Deadlock { spinning, others } => hazard::deadlock(*spinning, others, kernel, host),
+            FaultKind::Misuse(misuse) => crate::asynchrony::misuse(misuse, host),
+            FaultKind::Deadlock { spinning, others, awaited } => hazard::deadlock((*spinning, awaited.as_deref()), others, kernel, host),
             FaultKind::Unsupported(_) => return None,
         };
         let mut stack = location::in_launch(kernel.program(), &fault.stack, Role::Fault, host);
@@ -41,6 +42,7 @@ impl Finding {
             (first.file, first.line, first.function) = (file.clone(), *line, function.clone());
             first.ptx = None;
         }
+        finding.locations.extend(location::of_launch(&stack, host));
         finding.locations.splice(0..0, stack);
         finding
             .locations
@@ -49,6 +51,9 @@ impl Finding {
         finding.kernel = Some(debuginfo::demangle(&kernel.declaration().name));
         finding.symbols = vec![kernel.declaration().name.to_string()];
         finding.thread = Some(fault.thread.into());
+        if let Some(model) = kernel.model() {
+            return Some(finding.in_words_of_model(model, fault, kernel, host));
+        }
         Some(match host.range() {
             Some(range) => finding.in_words_of(range),
             None => finding,

@@ -47,6 +47,7 @@ kinds! {
     Trap "trap" "A kernel aborts with a trap instruction.",
     StackOverflow "stack-overflow" "Calls nest deeper than a thread's stack allows.",
     InvalidCall "invalid-call" "A call through a pointer to no device function of that type.",
+    InvalidOperand "invalid-operand" "An asynchronous copy, an mbarrier or a cluster is used against its rules.",
     ApiError "api-error" "A CUDA or OpenCL call fails.",
     Leak "leak" "An allocation is never freed.",
     NoAccess "no-access" "An access to memory that the device has not been given access to.",
@@ -172,12 +173,15 @@ pub struct Thread {
     /// Only for a work-item of OpenCL.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub global_id: Option<[u64; 3]>,
+    /// Only for OpenMP and OpenACC.
+    #[serde(flatten, serialize_with = "crate::offload::serialize_seat")]
+    pub seat: Option<engine::Seat>,
 }
 
 impl From<engine::ThreadId> for Thread {
     fn from(id: engine::ThreadId) -> Thread {
         let [block, thread] = [id.block, id.thread].map(|point| [point.x, point.y, point.z]);
-        Thread { block, thread, global_id: None }
+        Thread { block, thread, global_id: None, seat: None }
     }
 }
 
@@ -186,6 +190,7 @@ impl fmt::Display for Thread {
         let [thread, block] = [self.thread, self.block].map(|[x, y, z]| format!("({x},{y},{z})"));
         match self.global_id {
             Some([x, y, z]) => write!(f, "work-item ({x},{y},{z}), which is {thread} in work-group {block}"),
+            None if let Some(seat) = self.seat => seat.fmt(f),
             None => write!(f, "thread {thread} of block {block}"),
         }
     }
@@ -214,6 +219,8 @@ pub enum ObjectClass {
     Pinned,
     Mapping,
     Reservation,
+    /// Its `name` is the clause that mapped it.
+    MappedSection,
     Heap,
     Global,
     Constant,

@@ -3,16 +3,18 @@
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 
-use crate::{AccessKind, Finding, Kind, Location, ObjectClass};
+use crate::{AccessKind, Finding, Kind, Location, ObjectClass, Role};
 
 /// Distinct findings, in the order in which each was first seen.
 #[derive(Debug, Default)]
 pub struct Findings {
     list: Vec<Finding>,
     index: HashMap<Identity, usize>,
+    /// The races of OpenMP and OpenACC, by their kernel and address.
+    raced: HashMap<(Option<String>, Option<u64>), usize>,
 }
 
-/// What makes two findings one bug. The thread, the address and the object's size do not.
+/// What makes two findings one bug. The launch, the thread, the address and the object's size do not.
 #[derive(Debug, PartialEq, Eq, Hash)]
 struct Identity {
     kind: Kind,
@@ -26,13 +28,27 @@ struct Identity {
 impl Findings {
     /// Whether it is new. If so it is now the last; if not, it added to the count of its equal.
     pub fn add(&mut self, finding: Finding) -> bool {
-        let identity = Identity {
+        let mut identity = Identity {
             kind: finding.kind,
-            locations: finding.locations.clone(),
+            locations: finding.locations.iter().filter(|it| it.role != Role::Launched).cloned().collect(),
             actor: finding.kernel.clone().or_else(|| finding.call.clone()),
             access: finding.access.map(|access| access.kind),
             object: finding.object.as_ref().map(|object| (object.kind, object.name.clone())),
         };
+        // One missing clause makes a variable race in every way: read or written, within a team or not.
+        if finding.kind == Kind::Race && finding.thread.is_some_and(|thread| thread.seat.is_some()) {
+            let places = &mut identity.locations;
+            places.retain(|place| matches!(place.role, Role::Fault | Role::Other));
+            places.iter_mut().for_each(|place| (place.role, place.column) = (Role::Fault, 0));
+            places.sort_by(|a, b| (&a.file, a.line, a.frame).cmp(&(&b.file, b.line, b.frame)));
+            identity.access = None;
+            let known = self.index.get(&identity).copied().unwrap_or(self.list.len());
+            let first = *self.raced.entry((finding.kernel.clone(), finding.address)).or_insert(known);
+            if let Some(first) = self.list.get_mut(first) {
+                first.count = first.count.saturating_add(finding.count);
+                return false;
+            }
+        }
         match self.index.entry(identity) {
             Entry::Occupied(known) => {
                 let count = &mut self.list[*known.get()].count;

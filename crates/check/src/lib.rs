@@ -1,5 +1,6 @@
 //! Turns what the engine and the API see into findings, as data. Nothing here prints.
 
+mod asynchrony;
 mod fault;
 mod finding;
 mod folding;
@@ -7,6 +8,7 @@ mod hazard;
 mod host_calls;
 mod location;
 mod memory;
+mod offload;
 mod opencl;
 mod streams;
 mod textures;
@@ -45,6 +47,11 @@ pub trait Host {
     /// The number of the device that a context is on.
     fn device_of(&self, _context: protocol::ContextId) -> u8 {
         0
+    }
+
+    /// Whether libgomp has passed the running launch null for a pointer that was never mapped.
+    fn has_lost_pointer(&self) -> bool {
+        false
     }
 
     /// `Some` while the launch that is running is OpenCL's.

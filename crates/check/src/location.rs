@@ -7,6 +7,7 @@ use engine::{CodePoint, Origin, Program};
 use serde::Serialize;
 
 use crate::Host;
+use crate::offload::users_part;
 
 /// What a place has to do with its finding.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -22,8 +23,12 @@ pub enum Role {
     Allocated,
     /// Where the object was freed.
     Freed,
+    /// The OpenMP or OpenACC construct that the kernel was made from.
+    Construct,
     /// Where the graph's node that launched a kernel was added, captured or last changed.
     Node,
+    /// The line of Python that launched the kernel.
+    Launched,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
@@ -63,6 +68,11 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/include/cooperative_groups",
     "/include/crt/",
     "/lib/clang/",
+    // GCC's libraries for the device, by their folders in its sources.
+    "/src-nvptx/",
+    "/newlib/libc/",
+    "/newlib/libm/",
+    "/libgomp/config/",
     // nvcc names its own headers from the folder that it is installed in, wherever that is.
     "/bin/../include/",
     "/bin/..//include/",
@@ -85,7 +95,7 @@ impl Location {
         self.line != 0 && self.ptx.is_none()
     }
 
-    fn of(source: SourceFrame, role: Role) -> Location {
+    pub(crate) fn of(source: SourceFrame, role: Role) -> Location {
         let SourceFrame { function, file, line, column } = source;
         Location { file, line, column, function, role, frame: 0, ptx: None }
     }
@@ -103,7 +113,7 @@ impl fmt::Display for Location {
 
 /// A device call stack, with its inlined calls.
 pub(crate) fn on_device(program: &Program, stack: &[CodePoint], role: Role) -> Vec<Location> {
-    arrange(stack.iter().flat_map(|&point| at_instruction(program, point, role)))
+    arrange(users_part(program, stack).iter().flat_map(|&point| at_instruction(program, point, role)))
 }
 
 /// Whether a kernel may have none of the user's code in it, so that its findings need the host's stack.
@@ -131,7 +141,7 @@ pub(crate) fn launched_from(
     host: &dyn Host,
 ) -> Vec<Location> {
     let mut frames: Vec<Location> =
-        stack.iter().flat_map(|&point| at_instruction(program, point, role)).collect();
+        users_part(program, stack).iter().flat_map(|&point| at_instruction(program, point, role)).collect();
     if let Some(site) = site.filter(|_| !frames.iter().any(Location::is_users)) {
         let callers = host.call_site(site);
         // A line of PTX is of use to whoever can rebuild the kernel, which a script's author can't.
@@ -143,6 +153,14 @@ pub(crate) fn launched_from(
         }
     }
     arrange(frames.into_iter())
+}
+
+/// The Python stack behind the running launch, unless the fault's own stack goes on into it.
+pub(crate) fn of_launch(fault: &[Location], host: &dyn Host) -> Vec<Location> {
+    let stack = host.launch_site().map(|site| on_host(host, site, Role::Launched)).unwrap_or_default();
+    let is_new = |shown: &Location| !fault.iter().any(|it| (&it.file, it.line) == (&shown.file, shown.line));
+    let is_wanted = stack.first().is_some_and(|it| it.is_users() && it.file.ends_with(".py") && is_new(it));
+    if is_wanted { stack } else { Vec::new() }
 }
 
 pub(crate) fn on_host(host: &dyn Host, site: u64, role: Role) -> Vec<Location> {

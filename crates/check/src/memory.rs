@@ -177,6 +177,7 @@ impl MemoryObject {
             ObjectKind::Device => ObjectClass::Device,
             ObjectKind::Managed => ObjectClass::Managed,
             ObjectKind::Pinned => ObjectClass::Pinned,
+            ObjectKind::MappedSection => ObjectClass::MappedSection,
             ObjectKind::Mapping => ObjectClass::Mapping,
             ObjectKind::Reservation => ObjectClass::Reservation,
             ObjectKind::Heap => ObjectClass::Heap,
@@ -214,6 +215,12 @@ impl std::fmt::Display for MemoryObject {
             ObjectClass::Device => ("global variable", "device allocation"),
             ObjectClass::Managed => ("managed variable", "managed allocation"),
             ObjectClass::Pinned => ("pinned variable", "pinned allocation"),
+            ObjectClass::MappedSection => {
+                return match self.name.as_deref().filter(|clause| !clause.is_empty()) {
+                    Some(clause) => write!(f, "the {} mapped by `{clause}`", bytes(size)),
+                    None => write!(f, "the {} that a construct mapped", bytes(size)),
+                };
+            }
             ObjectClass::Mapping => ("mapping", "mapping"),
             ObjectClass::Reservation => ("reserved range", "reserved range"),
             ObjectClass::Heap => ("heap variable", "device heap allocation"),

@@ -43,8 +43,8 @@ impl Range {
 impl Finding {
     /// Rewords the finding of an OpenCL launch, and names its buffer after the kernel's parameter.
     pub fn in_words_of(mut self, range: &Range) -> Finding {
-        self.message = translate(&self.message);
-        self.help = self.help.as_deref().map(translate);
+        self.message = translate(&self.message, WORDS);
+        self.help = self.help.as_deref().map(|help| translate(help, WORDS));
         self.thread = self.thread.map(|thread| range.work_item(thread));
         self.others.iter_mut().for_each(|thread| *thread = range.work_item(*thread));
         if let (Some(address), Some(object)) = (self.address, &mut self.object)
@@ -63,12 +63,12 @@ impl Finding {
 }
 
 /// Replaces whole words, but none of the user's, which stand between backquotes.
-fn translate(message: &str) -> String {
+pub(crate) fn translate(message: &str, words: &[(&str, &str)]) -> String {
     let is_in_word = |letter: char| letter.is_alphanumeric() || "_-".contains(letter);
     let (mut result, mut rest, mut is_quoted) = (String::new(), message, false);
     while let Some(letter) = rest.chars().next() {
         let may_start = !is_quoted && !result.ends_with(is_in_word);
-        let known = WORDS.iter().filter(|_| may_start).find_map(|&(cuda, opencl)| {
+        let known = words.iter().filter(|_| may_start).find_map(|&(cuda, opencl)| {
             rest.strip_prefix(cuda)
                 .filter(|after| !after.starts_with(is_in_word))
                 .map(|after| (opencl, after))
@@ -85,7 +85,8 @@ fn translate(message: &str) -> String {
 mod tests {
     #[test]
     fn the_users_names_stay() {
-        let translated = super::translate("a thread's write to the shared variable `block` blocks_nothing");
+        let message = "a thread's write to the shared variable `block` blocks_nothing";
+        let translated = super::translate(message, super::WORDS);
         assert_eq!(translated, "a work-item's write to the __local variable `block` blocks_nothing");
     }
 }

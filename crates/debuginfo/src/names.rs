@@ -2,6 +2,8 @@
 
 use cpp_demangle::{DemangleOptions, Symbol};
 
+use crate::numba;
+
 /// A C++ symbol as its source spells it, with parameter types. Any other name is unchanged.
 pub fn demangle(symbol: &str) -> String {
     spell(symbol, DemangleOptions::new().no_return_type())
@@ -15,6 +17,14 @@ pub fn qualified_name(symbol: &str) -> String {
 }
 
 fn spell(symbol: &str, options: DemangleOptions) -> String {
+    if let Some(name) = numba::function_name(symbol) {
+        return name;
+    }
+    // GCC makes `main._omp_fn.0` from a construct in `main`, and PTX has no dots in its names.
+    if let Some((outer, number)) = symbol.split_once("$_omp_fn$") {
+        let outer = qualified_name(outer).replace('$', ".");
+        return format!("{outer}._omp_fn.{}", number.trim_end_matches("$impl").replace('$', "."));
+    }
     // With -rdc=true nvcc makes `static` symbols unique as `__nv_static_<N>_<N characters>_<symbol>`.
     let symbol = without_unit_prefix(symbol).unwrap_or(symbol);
     // The demangler also reads bare type codes, which would turn a kernel named `f` into `float`.
@@ -50,7 +60,10 @@ pub fn name_matches(wanted: &str, symbol: &str) -> bool {
     }
     // Demangling is slow, and a mangled name holds its identifiers verbatim.
     let first_word = wanted.split(|c| !is_word(c)).find(|word| !word.is_empty()).unwrap_or_default();
-    if !symbol.contains(first_word) && !matches!(first_word, "operator" | "std" | "anonymous") {
+    if first_word.is_ascii()
+        && !symbol.contains(first_word)
+        && !matches!(first_word, "operator" | "std" | "anonymous")
+    {
         return false;
     }
     let squeeze = |text: &str| text.replace(' ', "");

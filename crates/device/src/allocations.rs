@@ -138,6 +138,9 @@ impl Server<'_> {
     /// Frees an allocation, and returns the pages that the client maps for it.
     pub fn release(&mut self, address: u64, origin: Origin) -> Option<(MemoryKind, Pages)> {
         let record = self.allocations.remove(&address)?;
+        if self.release_parts(address, &origin) {
+            return None;
+        }
         let size = self.memory.free(Address(address), origin).ok()?.size;
         self.streams().into_iter().for_each(|streams| streams.forget(address..address + size));
         let pages = record.pages?;
@@ -161,6 +164,9 @@ impl Server<'_> {
 
     /// The live allocation or variable that holds the address.
     pub fn describe(&self, address: u64) -> Option<Allocation> {
+        if let Some(whole) = self.describe_split(address) {
+            return Some(whole);
+        }
         let object =
             self.object_near(address).filter(|object| object.freed.is_none() && contains(object, address))?;
         let record = self.allocations.get(&object.base.0);

@@ -21,11 +21,12 @@ const USUAL_MAPPINGS: std::ops::Range<u64> = 0x5500_0000_0000..1 << 47;
 
 /// Call sites are kept as raw addresses, and become source lines only when a finding asks.
 pub struct Client {
-    pid: Option<i32>,
+    pub pid: Option<i32>,
     sites: Vec<Rc<CallSite>>,
     tokens: HashMap<Rc<CallSite>, u64>,
     binaries: RefCell<HashMap<Vec<u8>, Option<Loader>>>,
     pub programs: Programs,
+    pub constructs: crate::constructs::Constructs,
     /// Of the launch that is running, or ran last.
     pub range: Option<Rc<check::Range>>,
     pub launch_site: Option<u64>,
@@ -42,6 +43,7 @@ impl Client {
             tokens: HashMap::new(),
             binaries: RefCell::default(),
             programs: Programs::default(),
+            constructs: Default::default(),
             range: None,
             launch_site: None,
             node_site: None,
@@ -185,6 +187,10 @@ impl check::Host for Client {
 
     fn device_of(&self, context: ContextId) -> u8 {
         self.viewer(context).device
+    }
+
+    fn has_lost_pointer(&self) -> bool {
+        self.launch_site.is_some_and(|site| self.constructs.with_lost_pointer.contains(&site))
     }
 
     fn range(&self) -> Option<&check::Range> {

@@ -34,7 +34,8 @@ impl Server<'_> {
         let owner = |object: &Object| match (object.kind, &object.allocated) {
             (ObjectKind::Heap, &Origin::Device { program, .. }) => self.client.programs.context_of(program),
             _ => {
-                let record = self.allocations.get(&object.base.0)?;
+                let whole = self.client.constructs.around(object.base.0);
+                let record = self.allocations.get(&whole.map_or(object.base.0, |whole| whole.start))?;
                 (record.kind != MemoryKind::Registered).then_some(record.context)
             }
         };

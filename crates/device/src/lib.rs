@@ -6,6 +6,8 @@
 mod allocations;
 mod arena;
 mod client;
+mod constructs;
+mod directives;
 mod events;
 mod host_calls;
 mod launches;

@@ -63,7 +63,12 @@ impl Server<'_> {
         let capability = ptx::Capability(self.config.settings.architecture.capability);
         for (image, bytes) in images.iter().zip(bytes) {
             for source in ptx::load(&image.name, &bytes, capability).map_err(bad_container)? {
-                let module = source.parse().map_err(malformed)?;
+                let mut module = source.parse().map_err(malformed)?;
+                if let Some(pid) = self.client.pid.filter(|_| self.config.engine.mode != engine::Mode::Run)
+                    && engine::has_constructs(&module)
+                {
+                    crate::directives::complete_paths(&mut module, pid);
+                }
                 if eager {
                     (0..module.functions.len())
                         .try_for_each(|index| module.body(index).map(drop))
@@ -141,6 +146,9 @@ impl Server<'_> {
 
     pub fn ready_kernel(&mut self, program: ProgramId, name: &str, id: KernelId) -> Answer {
         let program = self.client.programs.get(program)?;
+        if self.config.engine.checks.races {
+            program.learn_atomic_lines(crate::directives::atomic_lines);
+        }
         let kernel = program.kernel(name).map_err(bad_link)?.ok_or(Refusal::NotFound)?;
         let modules = program.modules();
         let variables = modules.iter().flat_map(|module| &module.variables);
@@ -160,6 +168,10 @@ impl Server<'_> {
                 .sum(),
             max_threads: kernel.declaration().max_threads,
             required_threads: kernel.declaration().required_threads,
+            cluster: kernel.declaration().clusters.size,
+            largest_cluster: kernel.declaration().clusters.most_blocks,
+            needs_cluster: kernel.declaration().clusters.is_explicit,
+            counts_clusters: kernel.declaration().clusters.fill_grid,
             target: targets
                 .filter_map(|word| word.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok())
                 .max()

@@ -276,6 +276,7 @@ impl<'a> Server<'a> {
                 self.after(caller, Work::Context)?;
                 self.memory.destroy_texture(handle, self.origin(caller));
             }
+            Mapped(construct) => return self.mapped(caller, construct),
             Describe { address } => return Ok(Reply::Described(self.describe(address))),
             ForgetEvent(event) => drop(self.events.remove(&event)),
             Gate { queue, gate } => drop(self.queues.push(caller.context, queue, Task::Gate(gate))),
@@ -306,6 +307,7 @@ impl<'a> Server<'a> {
         self.healthy(caller.context)?;
         match request {
             Allocate { kind, size, tag } => self.allocate(caller, kind, size, tag),
+            AllocateSpaced { size } => self.allocate_spaced(caller, size),
             AllocateInspectable { size } => self.allocate_inspectable(caller, size),
             Register { address, size, tag } => self.register(caller, address, size, tag),
             FreeInOrder { queue, address, kind } => self.free_in_order(caller, queue, address, kind),

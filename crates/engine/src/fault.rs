@@ -27,6 +27,7 @@ pub enum FaultKind {
         object: Option<Box<Object>>,
     },
     Texture(Box<crate::TextureFault>),
+    Misuse(Box<crate::Misuse>),
     /// Found by one of the `Checks`. It never fails the launch.
     Hazard(Hazard),
     /// This and the rest fail the launch in every mode.
@@ -47,6 +48,7 @@ pub enum FaultKind {
     Deadlock {
         spinning: bool,
         others: Vec<Party>,
+        awaited: Option<Box<crate::Awaited>>,
     },
     /// warpstep's own failure: the text names the instruction and says why.
     Unsupported(String),

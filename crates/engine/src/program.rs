@@ -66,6 +66,7 @@ pub struct Program {
     pub(crate) options: Options,
     modules: Vec<Arc<Module>>,
     debug_info: Vec<DebugInfo>,
+    pub(crate) offloaded: Option<crate::offload::Offloaded>,
     /// What each module's names mean.
     symbols: Vec<FxHashMap<Name, Symbol>>,
     addresses: FxHashMap<Item, Address>,
@@ -125,6 +126,7 @@ impl Program {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             options,
             debug_info: modules.iter().cloned().map(DebugInfo::new).collect(),
+            offloaded: crate::offload::Offloaded::find(&modules),
             symbols: resolve_names(&modules)?,
             addresses: FxHashMap::default(),
             sharers: Arc::new(AtomicU64::new(1)),
@@ -203,6 +205,10 @@ impl Program {
             Symbol::Variable(item) => Some((*self.addresses.get(&item)?, self.declaration(item).size())),
             Symbol::Function(_) => None,
         })
+    }
+
+    pub(crate) fn has_variable_at(&self, address: Address) -> bool {
+        self.addresses.values().any(|&start| start == address)
     }
 
     /// Lowers the kernel and all it calls. This is slow, so the caller keeps the result.

@@ -7,6 +7,7 @@
 
 mod architecture;
 mod channel;
+mod construct;
 mod handshake;
 mod maps;
 mod notice;
@@ -20,6 +21,7 @@ mod settings;
 
 pub use architecture::Architecture;
 pub use channel::Channel;
+pub use construct::{Construct, ItemAddress, MappedItem};
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};
 pub use notice::{DEBUG_INFO_VARIABLE, NOTICE_VARIABLE, Notice};
@@ -38,6 +40,9 @@ pub const SOCKET_VARIABLE: &str = "WARPSTEP_SOCKET";
 
 /// The bytes of each device's memory. Only what a program touches takes real memory.
 pub const MEMORY_CAPACITY: u64 = 40 << 30;
+
+/// The environment variable with a path from which a debugger can load the OMPD library.
+pub const OMPD_VARIABLE: &str = "WARPSTEP_OMPD";
 
 /// The status with which a client exits when warpstep itself has failed.
 pub const FAILURE_STATUS: i32 = 125;

@@ -115,6 +115,8 @@ pub struct Launch {
     pub block: [u32; 3],
     pub dynamic_shared: u32,
     pub cooperative: bool,
+    /// In blocks.
+    pub cluster: Option<[u32; 3]>,
     pub arguments: Vec<u8>,
     pub range: Option<crate::Range>,
 }
@@ -249,6 +251,13 @@ pub enum Request {
     AllocateInspectable {
         size: u64,
     },
+
+    /// Allocates device memory that is mostly gaps. It counts as used only once `Mapped` has named it.
+    AllocateSpaced {
+        size: u64,
+    },
+    /// The message's site is the construct's.
+    Mapped(crate::Construct),
 
     /// The call at the message's site has returned an error that is no mere answer.
     CallFailed {

@@ -36,9 +36,11 @@ impl BlockData {
         kind: FaultKind,
         lanes: LaneMask,
     ) -> Fault {
+        let thread = self.thread_id(launched, warp, lanes.first());
         Fault {
             kind,
-            thread: self.thread_id(launched, warp, lanes.first()),
+            thread,
+            seat: self.seat(launched, thread),
             stack: warp
                 .frames(path)
                 .take(DEEPEST_TRACE)
@@ -55,8 +57,9 @@ impl Runner<'_, '_> {
     }
 
     /// Logs the faults and returns the first. `Err` means that the warp is held before its instruction.
-    pub(super) fn report(&mut self, faults: Vec<(LaneMask, FaultKind)>) -> Result<Fault, Flow> {
+    pub(super) fn report(&mut self, mut faults: Vec<(LaneMask, FaultKind)>) -> Result<Fault, Flow> {
         let lanes = faults.iter().fold(LaneMask::NONE, |all, (lanes, _)| all | *lanes);
+        self.once_for_thread(&mut faults);
         let mut first = None;
         for (lanes, kind) in faults {
             let fault = self.block.fault(self.cx.launched, self.warp, self.path, kind, lanes);

@@ -12,6 +12,7 @@ use crate::{Address, LaneMask};
 pub const SLACK: u64 = 32;
 
 /// Accesses that are all aligned and inside one region.
+#[derive(Clone, Copy)]
 pub struct Linear<'m> {
     /// `size` bytes are valid at each of these offsets from `start`. So are inactive lanes'.
     start: *mut u8,

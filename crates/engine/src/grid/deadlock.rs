@@ -11,7 +11,7 @@ use std::hash::Hasher;
 use rustc_hash::FxHasher;
 
 use super::Grid;
-use crate::{Fault, FaultKind, Party};
+use crate::{Awaited, Fault, FaultKind, Party};
 
 const REMEMBERED: usize = 32;
 const MOST_PARTIES: usize = 8;
@@ -34,14 +34,25 @@ impl Grid {
 
     /// Ends a stuck launch with a `Deadlock`. The next `run` or `debug` fails with it.
     pub fn give_up(&mut self) {
-        let mut waiters: Vec<(Party, bool, u64)> =
-            self.resident.values().flat_map(|block| block.waiters(&self.launched)).collect();
-        waiters.sort_by_key(|(_, spinning, _)| !spinning);
-        if let Some(fault) = deadlock(waiters) {
+        let blocks = self.resident.values().flat_map(|cluster| cluster.live_members());
+        let waiters = blocks.flat_map(|block| block.waiters(&self.launched)).collect();
+        if let Some(fault) = stuck(waiters, None) {
             self.log.record(fault.clone());
             self.failure = Some(Box::new(fault));
         }
     }
+}
+
+/// Blames the thread whose wait is known, or else one that spins.
+pub(crate) fn stuck(mut waiters: Vec<(Party, bool, u64)>, known: Option<(Party, Awaited)>) -> Option<Fault> {
+    waiters.sort_by_key(|(_, spinning, _)| !spinning);
+    let (blamed, what) = known.unzip();
+    waiters.splice(..0, blamed.map(|party| (party, true, 0)));
+    let mut fault = deadlock(waiters)?;
+    if let FaultKind::Deadlock { awaited, .. } = &mut fault.kind {
+        *awaited = what.map(Box::new);
+    }
+    Some(fault)
 }
 
 /// `waiters` has each group of threads, whether it spins, and its size. The first is blamed.
@@ -57,7 +68,8 @@ pub(crate) fn deadlock(waiters: Vec<(Party, bool, u64)>) -> Option<Fault> {
         }
     }
     Some(Fault {
-        kind: FaultKind::Deadlock { spinning, others },
+        seat: None,
+        kind: FaultKind::Deadlock { spinning, others, awaited: None },
         thread: first.thread,
         stack: first.stack.to_vec(),
         count,

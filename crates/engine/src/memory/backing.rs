@@ -53,6 +53,12 @@ impl Backing {
         Ok(Backing { unset: Some(Box::new(UnsetBytes::new(size, set)?)), ..Backing::new(size)? })
     }
 
+    /// It starts `offset` bytes after a multiple of 16, and none of it is set.
+    pub fn displaced(size: u64, offset: usize, tracked: bool) -> Result<Backing, OutOfMemory> {
+        let unset = tracked.then(|| UnsetBytes::new(size, false).map(Box::new)).transpose()?;
+        Ok(Backing { offset, len: size as usize, unset, ..Backing::new(size + offset as u64)? })
+    }
+
     pub fn shared(shared: SharedPages, size: u64) -> Result<Backing, OutOfMemory> {
         let room = shared.pages.len().checked_sub(shared.offset).ok_or(OutOfMemory)?;
         let len = usize::try_from(size).ok().filter(|&len| len <= room).ok_or(OutOfMemory)?;
@@ -66,7 +72,7 @@ impl Backing {
     #[inline]
     pub fn start(&self) -> *mut u8 {
         match &self.store {
-            Store::Small(cells) => UnsafeCell::raw_get(cells.as_ptr()).cast(),
+            Store::Small(cells) => UnsafeCell::raw_get(cells.as_ptr()).cast::<u8>().wrapping_add(self.offset),
             Store::Pages(pages) => pages.as_mut_ptr().wrapping_add(self.offset),
         }
     }

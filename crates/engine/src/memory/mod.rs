@@ -7,6 +7,7 @@ pub(crate) mod journal;
 pub(crate) mod ledger;
 mod mapping;
 mod object;
+mod parts;
 pub(crate) mod restriction;
 mod rights;
 mod table;
@@ -20,6 +21,7 @@ pub(crate) use backing::Region;
 pub use backing::SharedPages;
 pub use mapping::GRANULE;
 pub use object::{Miss, Object, ObjectKind, Origin, OutOfMemory, Problem};
+pub use parts::Part;
 pub use restriction::{Restriction, Rule};
 pub use rights::{MAX_DEVICES, Viewer};
 
@@ -108,7 +110,7 @@ impl Memory {
         pages: Option<SharedPages>,
         allocated: Origin,
     ) -> Result<Address, OutOfMemory> {
-        if size > self.capacity - self.used_here() {
+        if size > self.capacity.saturating_sub(self.used_here()) {
             return Err(OutOfMemory);
         }
         let is_on_host = pages.is_some() && kind != ObjectKind::Device;

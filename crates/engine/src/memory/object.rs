@@ -12,6 +12,8 @@ pub enum ObjectKind {
     Mapping,
     /// Addresses for mappings, or for an allocation to come.
     Reservation,
+    /// What a clause of OpenMP or OpenACC has put on the device. Its name is the clause's.
+    MappedSection,
     /// From `malloc` in a kernel.
     Heap,
     GlobalVariable,

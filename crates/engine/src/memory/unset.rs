@@ -129,6 +129,17 @@ impl UnsetBytes {
         gaps
     }
 
+    /// These words are as if they had never been written or read.
+    pub fn forget_words(&self, words: std::ops::Range<u64>) {
+        words.clone().for_each(|word| self.mark(word, 0xf, 0xf));
+        if self.holes.load(Relaxed) {
+            let mut pages = lock(&self.sources);
+            for word in words {
+                pages.entry(word / SOURCE_PAGE).and_modify(|page| page[(word % SOURCE_PAGE) as usize] = 0);
+            }
+        }
+    }
+
     pub fn unset_range(&self, start: u64, len: u64, source: u32) {
         self.holes.store(true, Relaxed);
         for word in start / 4..(start + len).div_ceil(4) {

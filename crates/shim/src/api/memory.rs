@@ -13,8 +13,9 @@ const PITCH_ALIGNMENT: u64 = 512;
 
 /// The runtime answers a request for no bytes with a null pointer.
 fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: u32) -> Result {
-    let (state, context) = call.context()?;
+    let (mut state, context) = call.context()?;
     result.set(Pointer::NULL)?;
+    state.graphs.captures.refuse_unsafe()?;
     if size == 0 {
         return require(call.is_runtime() || kind == Pinned);
     }
@@ -29,12 +30,17 @@ pub fn allocate_in(
     size: u64,
     tag: u32,
 ) -> Result<(Locked, u64)> {
+    let is_spaced = kind == Device && crate::offload::is_spacing();
     let request = match kind {
+        Device if is_spaced => Request::AllocateSpaced { size },
         Device if crate::debugged::is_on() => Request::AllocateInspectable { size },
         _ => Request::Allocate { kind, size, tag },
     };
     let (mut state, reply) = call.ask(state, context, request)?;
     let (address, pages) = expect_reply!(reply, Reply::Allocated { address, pages } => (address, pages));
+    if is_spaced {
+        crate::offload::allocated(address);
+    }
     match pages {
         Some(pages) if kind == Device => state.map_for_debugger(pages),
         Some(pages) => state.map_pages(pages),
@@ -54,7 +60,8 @@ fn free(call: Call, Handle(address): Pointer, kinds: &[MemoryKind]) -> Result {
     if address == 0 {
         return call.context().map(drop);
     }
-    let (state, context) = call.any_context()?;
+    let (mut state, context) = call.any_context()?;
+    state.graphs.captures.refuse_unsafe()?;
     let (mut state, reply) = call.ask(state, context, Request::Free { address, kinds: kinds.to_vec() })?;
     state.release_pages(expect_reply!(reply, Reply::Released(pages) => pages), Some(address));
     state.note_freed(address);

@@ -33,7 +33,7 @@ pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
     renderer.render(&groups) + "\n\n"
 }
 
-pub fn roles(kind: Kind) -> [(Role, &'static str); 5] {
+pub fn roles(kind: Kind) -> [(Role, &'static str); 7] {
     let other = match kind {
         Kind::Race => "the other access is here",
         Kind::WarpMask => "the other lane is here",
@@ -44,9 +44,11 @@ pub fn roles(kind: Kind) -> [(Role, &'static str); 5] {
     [
         (Role::Other, other),
         (Role::Source, source),
+        (Role::Construct, "in this construct"),
         (Role::Node, "a kernel became a graph node here"),
         (Role::Allocated, "it was allocated here"),
         (Role::Freed, "it was freed here"),
+        (Role::Launched, "the kernel was launched here"),
     ]
 }
 
