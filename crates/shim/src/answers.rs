@@ -14,6 +14,11 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
         Error::NotReady | Error::NotSupported | Error::UnsupportedLimit | Error::NotFound => true,
         // Libraries enable peer access without knowing whether another has.
         Error::PeerAccessAlreadyEnabled => true,
+        // A program tries an update to learn whether it must instantiate the graph again.
+        Error::GraphUpdateFailure => true,
+        Error::CaptureImplicit => {
+            function.contains("StreamIsCapturing") || function.contains("GetCaptureInfo")
+        }
         Error::NoDevice => is_any(&["cuInit", "cudaGetDeviceCount"]),
         Error::NotInitialized | Error::InvalidContext => {
             is_any(&["cuCtxGet", "cuDeviceGetCount", "cuPointerGet", "cuDevicePrimaryCtxGetState"])
@@ -25,6 +30,10 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
             "cuDeviceGetAttribute",
             "cudaDeviceGetAttribute",
             "cuGetError",
+            // Parameters are counted by asking for one more.
+            "cuKernelGetParamInfo",
+            "cuFuncGetParamInfo",
+            "cudaFuncGetParamInfo",
         ]),
         _ => false,
     }

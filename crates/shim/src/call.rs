@@ -78,12 +78,17 @@ impl Call {
         name.split_once('_').map_or(name, |(name, _suffix)| name)
     }
 
+    /// 2 for a name with `_v2`, and so on.
+    pub fn revision(self) -> u32 {
+        self.symbol.rsplit_once("_v").and_then(|(_, number)| number.parse().ok()).unwrap_or(1)
+    }
+
     pub fn is_runtime(self) -> bool {
         self.name().starts_with("cuda")
     }
 
     pub fn is_async(self) -> bool {
-        self.name().ends_with("Async")
+        self.name().ends_with("Async") || self.name().starts_with("cuStream")
     }
 
     /// For the few errors that the two APIs name differently.
@@ -164,6 +169,7 @@ impl Call {
             request,
             Allocate { .. }
                 | AllocateInspectable { .. }
+                | AllocateSpaced { .. }
                 | Register { .. }
                 | Free { .. }
                 | Release { .. }
@@ -179,8 +185,12 @@ impl Call {
     }
 
     /// Asks until there is an answer. Other threads have the state while this one waits.
-    pub fn ask(self, mut state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
-        let (mut message, mut patience) = (self.message(context, request), Patience::default());
+    pub fn ask(self, state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
+        self.ask_with(state, self.message(context, request))
+    }
+
+    pub fn ask_with(self, mut state: Locked, mut message: Message) -> Result<(Locked, Reply)> {
+        let mut patience = Patience::default();
         loop {
             match state.exchange(&message, &[])? {
                 Reply::WhoCalls => message.site = Some(call_site::capture(self.name())),

@@ -47,7 +47,10 @@ errors! {
     PeerAccessUnsupported = 217: c"peer access is not supported between these two devices",
     InvalidPtx = 218: c"the PTX could not be compiled",
     FileNotFound = 301: c"file not found",
+    OperatingSystem = 304: c"OS call failed or operation not supported on this OS",
     InvalidHandle = 400: c"invalid resource handle",
+    IllegalState = 401: c"the operation cannot be performed in the present state",
+    LossyQuery = 402: c"the query would lose edge data",
     NotFound = 500: c"named symbol not found",
     NotReady = 600: c"device not ready",
     IllegalAddress = 700: c"an illegal memory access was encountered",
@@ -63,6 +66,17 @@ errors! {
     CooperativeTooLarge = 720: c"too many blocks in cooperative launch",
     NotPermitted = 800: c"operation not permitted",
     NotSupported = 801: c"operation not supported",
+    CaptureUnsupported = 900: c"operation not permitted when stream is capturing",
+    CaptureInvalidated = 901: c"operation failed due to a previous error during capture",
+    CaptureMerge = 902: c"the operation would merge two captures",
+    CaptureUnmatched = 903: c"the capture began in another stream",
+    CaptureUnjoined = 904: c"capturing stream has unjoined work",
+    CaptureIsolation = 905: c"dependency created on uncaptured work in another stream",
+    CaptureImplicit = 906: c"operation would make the legacy stream depend on a capturing blocking stream",
+    CapturedEvent = 907: c"the event was last recorded in a capturing stream",
+    CaptureWrongThread = 908: c"the capture began in another thread",
+    GraphUpdateFailure = 910: c"the graph can't be updated in this way",
+    InvalidClusterSize = 912: c"a kernel launch error has occurred due to cluster misconfiguration",
 }
 
 impl From<Failure> for Error {

@@ -80,6 +80,8 @@ pub struct Out<T>(*mut T);
 
 // SAFETY: these are addresses in the caller's memory, which any of its threads may use.
 unsafe impl<T> Send for In<T> {}
+// SAFETY: as for `Send`.
+unsafe impl<T> Sync for In<T> {}
 // SAFETY: as for `In`.
 unsafe impl<T> Send for Out<T> {}
 

@@ -34,6 +34,10 @@ pub struct State {
     /// `None` until the first call looks at the environment.
     pub devices: Option<Vec<Device>>,
     pub virtual_memory: VirtualMemory,
+    pub graphs: crate::api::Graphs,
+    pub advice: crate::api::Advice,
+    /// Hints, by the stream's queue and the attribute.
+    pub stream_attributes: BTreeMap<(u64, u32), [u32; 16]>,
     pub streams: BTreeMap<Handle, Stream>,
     pub events: BTreeMap<Handle, Event>,
     pub callbacks: Callbacks,

@@ -2,6 +2,7 @@
 
 mod api;
 mod architectures;
+mod asynchrony;
 mod bindings;
 mod cases;
 mod clients;
@@ -9,11 +10,14 @@ mod closed;
 mod dap;
 mod debug;
 mod findings;
+mod graphs;
 mod hazards;
 mod host;
 mod inspect;
 mod instructions;
 mod launcher;
+mod matrices;
+mod ompd;
 mod opencl;
 mod opencl_c;
 mod reports;

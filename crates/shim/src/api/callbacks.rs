@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::thread::{self, Thread};
 
-use protocol::{GateId, Reply, Request};
+use super::graphs::{self, Operation};
+use protocol::{GateId, Queue, Reply, Request};
 
-use crate::call::{Call, Patience, THREAD};
+use crate::call::{Patience, THREAD};
 use crate::errors::{Error, Result};
 use crate::ffi::{Handle, Pointer, Show, api};
-use crate::state::{self, PRIMARY};
+use crate::state::{self, PRIMARY, State};
 
 /// It is given its context's sticky error.
 type Callback = Box<dyn FnOnce(Option<Error>) + Send>;
@@ -20,7 +21,7 @@ pub struct Callbacks {
     thread: Option<Thread>,
 }
 
-type HostFunction = Option<extern "C" fn(Pointer)>;
+pub type HostFunction = Option<extern "C" fn(Pointer)>;
 type StreamFunction = Option<extern "C" fn(Handle, u32, Pointer)>;
 
 impl Show for HostFunction {
@@ -56,19 +57,20 @@ fn run_callbacks() {
     }
 }
 
-fn enqueue(call: Call, stream: Handle, callback: Callback) -> Result {
-    let (mut state, context, queue) = call.stream(stream)?;
-    if state.callbacks.thread.is_none() {
-        // The usual size for a C program's threads.
-        let builder = thread::Builder::new().name("cuda-callbacks".to_owned()).stack_size(8 << 20);
-        state.callbacks.thread =
-            Some(builder.spawn(run_callbacks).map_err(|_| Error::OutOfMemory)?.thread().clone());
+impl State {
+    pub fn add_callback(&mut self, context: Handle, queue: Queue, callback: Callback) -> Result {
+        if self.callbacks.thread.is_none() {
+            // The usual size for a C program's threads.
+            let builder = thread::Builder::new().name("cuda-callbacks".to_owned()).stack_size(8 << 20);
+            self.callbacks.thread =
+                Some(builder.spawn(run_callbacks).map_err(|_| Error::OutOfMemory)?.thread().clone());
+        }
+        let gate = GateId(self.new_handle().0);
+        self.callbacks.waiting.insert(gate, callback);
+        self.post(context, Request::Gate { queue, gate });
+        self.callbacks.thread.iter().for_each(Thread::unpark);
+        Ok(())
     }
-    let gate = GateId(state.new_handle().0);
-    state.callbacks.waiting.insert(gate, callback);
-    state.post(context, Request::Gate { queue, gate });
-    state.callbacks.thread.iter().for_each(Thread::unpark);
-    Ok(())
 }
 
 api! {
@@ -78,7 +80,11 @@ api! {
         call, stream: Handle, function: HostFunction, data: Pointer,
     ) {
         let function = function.ok_or(Error::InvalidValue)?;
-        enqueue(call, stream, Box::new(move |failure| if failure.is_none() { function(data) }))
+        let (mut state, context, queue) = call.capturable(stream)?;
+        if state.graphs.captures.takes(queue) {
+            return graphs::capture(call, state, context, queue, Operation::Host { function, data });
+        }
+        state.add_callback(context, queue, Box::new(move |failure| if failure.is_none() { function(data) }))
     }
 
     fn cudaStreamAddCallback + ptsz | cuStreamAddCallback + ptsz(
@@ -86,6 +92,7 @@ api! {
     ) {
         let function = function.filter(|_| flags == 0).ok_or(Error::InvalidValue)?;
         let status = |failure: Option<Error>| failure.map_or(0, |error| error as u32);
-        enqueue(call, stream, Box::new(move |failure| function(stream, status(failure), data)))
+        let (mut state, context, queue) = call.stream(stream)?;
+        state.add_callback(context, queue, Box::new(move |failure| function(stream, status(failure), data)))
     }
 }

@@ -34,6 +34,8 @@ pub struct Context {
     flags: u32,
     limits: [u64; 7],
     cache_config: u32,
+    /// How many times it has been attached to, and not yet detached from.
+    attachments: u32,
 }
 
 impl Context {
@@ -70,6 +72,8 @@ fn destroy(call: Call, state: Locked, context: Handle) -> Result<Locked> {
     state.events.retain(|_, event| event.context != context);
     state.pools.forget_context(context);
     state.forget_peer(context);
+    state.abandon_captures(context);
+    state.graphs.memory.forget_context(context);
     state.textures.forget_context(context);
     if state.contexts.remove(&context).is_some_and(|old| old.limits[HEAP_LIMIT] != DEFAULT_LIMITS[HEAP_LIMIT])
     {
@@ -112,7 +116,8 @@ fn named(call: Call, context: Handle) -> Result<(Locked, Handle)> {
 }
 
 fn synchronize(call: Call, context: Handle) -> Result {
-    let (state, context) = named(call, context)?;
+    let (mut state, context) = named(call, context)?;
+    state.graphs.captures.refuse_context(context)?;
     call.ask(state, context, Request::Finish(Work::Context)).map(drop)
 }
 
@@ -195,8 +200,21 @@ api! {
         }
     }
 
-    fn cuCtxDestroy | cuCtxDestroy_v2(call, context: Handle) {
+    fn cuCtxAttach(call, result: Out<Handle>, flags: u32) {
+        let (mut state, context) = call.any_context()?;
+        require(flags == 0).and_then(|()| result.set(context))?;
+        state.context(context).map(|context| context.attachments += 1)
+    }
+
+    /// Detaching from a context that nothing else is attached to destroys it.
+    fn cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach(call, context: Handle) {
         require(context != Handle::NULL)?;
+        if call.name() == "cuCtxDetach"
+            && let Context { attachments: count @ 1.., .. } = named(call, context)?.0.context(context)?
+        {
+            *count -= 1;
+            return Ok(());
+        }
         if primary_of(context).is_some() {
             return Err(Error::InvalidContext);
         }

@@ -5,6 +5,7 @@ use std::io::{Read, Write};
 use protocol::{Extent, Refusal, Region, Reply, Request, Transfer};
 
 use super::devices::device;
+use super::graphs::{self, Operation};
 use super::textures::{array_region, texel_bytes};
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
@@ -36,12 +37,21 @@ fn starting_at(region: Region, [x, y, z]: [u64; 3]) -> Region {
 }
 
 fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) -> Result {
-    let (state, context, queue) = call.stream(stream)?;
+    let (state, context, queue) = call.capturable(stream)?;
     if extent.is_empty() {
         return Ok(());
     }
     if !to.holds(extent) || !from.holds(extent) {
         return Err(call.either(Error::InvalidPitch, Error::InvalidValue));
+    }
+    if state.graphs.captures.takes(queue) {
+        return graphs::capture(
+            call,
+            state,
+            context,
+            queue,
+            Operation::Copy { to, from, extent, given: None },
+        );
     }
     let transfer = Transfer { queue, to, extent, blocking: !call.is_async() };
     let (mut state, reply) = call.ask(state, context, Request::Copy { transfer, from })?;
@@ -92,12 +102,12 @@ pub fn directed(call: Call, to: Region, from: Region, extent: Extent, kind: u32,
     copy(call, to, from, extent, stream)
 }
 
-fn linear(call: Call, to: Pointer, from: Pointer, size: u64, kind: u32, stream: Handle) -> Result {
+pub fn linear(call: Call, to: Pointer, from: Pointer, size: u64, kind: u32, stream: Handle) -> Result {
     directed(call, region(to, 0, 0), region(from, 0, 0), Extent::row(size), kind, stream)
 }
 
 /// Some way into a variable, for a copy in a direction that `kinds` allows.
-fn in_symbol(call: Call, symbol: Pointer, offset: u64, kind: u32, direction: u32) -> Result<Pointer> {
+pub fn in_symbol(call: Call, symbol: Pointer, offset: u64, kind: u32, direction: u32) -> Result<Pointer> {
     let (address, size) = call.symbol(symbol)?;
     if ![direction, ON_DEVICE, INFERRED].contains(&kind) {
         return Err(Error::InvalidDirection);
@@ -117,7 +127,7 @@ struct RuntimeEnd {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct RuntimeCopy3D {
+pub struct RuntimeCopy3D {
     from: RuntimeEnd,
     to: RuntimeEnd,
     extent: Extent3,
@@ -129,7 +139,7 @@ struct RuntimeCopy3D {
 #[repr(C)]
 struct PeerCopy3D(RuntimeEnd, i32, RuntimeEnd, i32, Extent3);
 
-fn runtime_3d(call: Call, settings: RuntimeCopy3D, stream: Handle) -> Result {
+pub fn runtime_3d(call: Call, settings: RuntimeCopy3D, stream: Handle) -> Result {
     let RuntimeCopy3D { from, to, extent: Extent3 { width, height, depth }, kind } = settings;
     // With an array, the width and its own position count texels.
     let arrays = [to.array, from.array].into_iter().filter(|&array| array != Handle::NULL);
@@ -166,7 +176,7 @@ struct DriverEnd2D {
 /// One end in `CUDA_MEMCPY3D`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct DriverEnd3D {
+pub struct DriverEnd3D {
     position: [u64; 3],
     level: u64,
     memory: DriverMemory,
@@ -177,7 +187,7 @@ struct DriverEnd3D {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct DriverCopy<End, const DIMENSIONS: usize> {
+pub struct DriverCopy<End, const DIMENSIONS: usize> {
     from: End,
     to: End,
     extent: [u64; DIMENSIONS],
@@ -211,7 +221,7 @@ fn driver_2d(call: Call, settings: In<DriverCopy<DriverEnd2D, 2>>, stream: Handl
     copy(call, place(to)?, place(from)?, extent, stream)
 }
 
-fn driver_3d(call: Call, settings: In<DriverCopy<DriverEnd3D, 3>>, stream: Handle) -> Result {
+pub fn driver_3d(call: Call, settings: In<DriverCopy<DriverEnd3D, 3>>, stream: Handle) -> Result {
     let DriverCopy { from, to, extent: [width, height, depth] } = settings.get()?;
     let extent = Extent { width, height, depth };
     let place =
@@ -330,5 +340,21 @@ api! {
             return call.unsupported(" of a toolkit before CUDA 13");
         }
         (0..count).try_for_each(|n| linear(call, to.at(n)?, from.at(n)?, sizes.at(n)?, INFERRED, stream))
+    }
+
+    /// CUDA 12's form, which says which copy failed.
+    fn cuMemcpyBatchAsync + ptsz(
+        call, to: In<Pointer>, from: In<Pointer>, sizes: In<u64>, count: usize, _attributes: Pointer,
+        _indices: Pointer, _attribute_count: usize, failed: crate::ffi::Buffer<usize>, stream: Handle,
+    ) {
+        (0..count).try_for_each(|n| {
+            linear(call, to.at(n)?, from.at(n)?, sizes.at(n)?, INFERRED, stream).inspect_err(|_| failed.0.offer(n))
+        })
+    }
+
+    fn cudaMemcpyWithAttributesAsync + ptsz | cuMemcpyWithAttributesAsync + ptsz(
+        call, to: Pointer, from: Pointer, size: u64, _attributes: Pointer, stream: Handle,
+    ) {
+        linear(call, to, from, size, INFERRED, stream)
     }
 }

@@ -4,7 +4,7 @@ use protocol::{Reply, Request};
 
 use super::contexts;
 use super::visibility::{primary, uuid};
-use crate::call::{Call, expect_reply, set_current_context};
+use crate::call::{Call, THREAD, expect_reply, set_current_context};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, In, Name, Out, Pointer, api};
 use crate::properties::Identity;
@@ -15,6 +15,21 @@ use crate::{loader, properties};
 pub fn device(call: Call, ordinal: i32) -> Result<Locked> {
     let mut state = call.state()?;
     state.ordinal(ordinal).map(|_| state)
+}
+
+/// Makes a call with a context of that device current: the thread's own if it has one, or the primary.
+pub fn on_device(call: Call, ordinal: i32, body: impl FnOnce() -> Result) -> Result {
+    let (mut state, ordinal) = (device(call, ordinal)?, ordinal as u8);
+    if state.current_device() == ordinal {
+        drop(state);
+        return body();
+    }
+    state.start_primary(ordinal);
+    drop(state);
+    THREAD.with(|thread| thread.contexts.borrow_mut().push(primary(ordinal)));
+    let result = body();
+    set_current_context(crate::ffi::Handle::NULL);
+    result
 }
 
 fn identity(call: Call, ordinal: i32) -> Result<Identity> {
@@ -79,6 +94,16 @@ api! {
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, ordinal: i32) {
         let capability = device(call, ordinal)?.architecture().capability;
         major.set(capability / 10).and(minor.set(capability % 10))
+    }
+
+    /// `CUdevprop` is these attributes.
+    fn cuDeviceGetProperties(call, result: Buffer<[u32; 14]>, ordinal: i32) {
+        let (identity, numbers) = (identity(call, ordinal)?, [1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14]);
+        result.0.set(numbers.map(|number| properties::attribute(number, identity).unwrap_or(0)))
+    }
+
+    fn cuDeviceGetExecAffinitySupport(call, is_supported: Out<i32>, _kind: u32, ordinal: i32) {
+        device(call, ordinal).and_then(|_| is_supported.set(0))
     }
 
     fn cuDeviceGetName(call, name: Buffer, capacity: i32, ordinal: i32) {

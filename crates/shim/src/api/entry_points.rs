@@ -21,12 +21,25 @@ const REVISIONS: &[(&str, &[i32])] = &[
     ("cuCtxGetDevice", &[13000]),
     ("cuCtxSynchronize", &[13000]),
     ("cuGetProcAddress", &[12000]),
+    ("cuGraphAddDependencies", &[12030]),
+    ("cuGraphAddKernelNode", &[12000]),
+    ("cuGraphAddNode", &[12030, 13040]),
+    ("cuGraphExecKernelNodeSetParams", &[12000]),
+    ("cuGraphExecUpdate", &[12000]),
+    ("cuGraphGetEdges", &[12030]),
+    ("cuGraphKernelNodeGetParams", &[12000]),
+    ("cuGraphKernelNodeSetParams", &[12000]),
+    ("cuGraphNodeGetDependencies", &[12030]),
+    ("cuGraphNodeGetDependentNodes", &[12030]),
+    ("cuGraphRemoveDependencies", &[12030]),
     ("cuLaunchHostFunc", &[13010]),
     ("cuMemAdvise", &[12020]),
     ("cuMemcpyBatchAsync", &[13000]),
     ("cuMemPrefetchAsync", &[12020]),
+    ("cuStreamBeginCapture", &[10010]),
     ("cuStreamGetCaptureInfo", &[11030, 12030]),
     ("cuStreamGetCtx", &[12050]),
+    ("cuStreamUpdateCaptureDependencies", &[12030]),
 ];
 
 fn find(name: &str, version: i32, per_thread: bool) -> Option<u64> {
@@ -86,7 +99,8 @@ api! {
         let caller =
             site.frames.first().map(|&(binary, _)| Path::new(OsStr::from_bytes(&site.binaries[binary])));
         let unpatched = || caller.filter(|_| !call.is_runtime()).and_then(loader::unpatched_runtime);
-        match loader::closed::caller().or_else(unpatched) {
+        let closed = loader::closed::caller().or_else(|| caller.and_then(loader::closed::linked_into));
+        match closed.or_else(unpatched) {
             Some(message) => state::lock().fail(message),
             // NVIDIA's compiler libraries only probe for a cache, and do without.
             None if caller.is_some_and(is_compiler) => Err(Error::NotSupported),

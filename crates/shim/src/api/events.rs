@@ -2,6 +2,7 @@
 
 use protocol::{EventId, Reply, Request, Work};
 
+use super::graphs::{capture_record, capture_wait};
 use super::streams::query;
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
@@ -10,6 +11,8 @@ use crate::state::{Locked, State};
 
 const DISABLE_TIMING: u32 = 2;
 const INTERPROCESS: u32 = 4;
+/// In a capture, a record or a wait with this flag becomes a node.
+const EXTERNAL: u32 = 1;
 
 pub struct Event {
     pub context: Handle,
@@ -20,6 +23,11 @@ pub struct Event {
 impl State {
     fn event(&mut self, event: Handle) -> Result<&mut Event> {
         self.events.get_mut(&event).ok_or(Error::InvalidHandle)
+    }
+
+    pub fn note_recorded(&mut self, event: Handle) {
+        self.graphs.captures.forget_event(event);
+        self.events.entry(event).and_modify(|event| event.is_recorded = true);
     }
 }
 
@@ -32,12 +40,14 @@ fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
     Ok(())
 }
 
-fn record(call: Call, event: Handle, stream: Handle) -> Result {
-    let (mut state, context, queue) = call.stream(stream)?;
-    let recorded =
-        state.event(event).ok().filter(|event| event.context == context).ok_or(Error::InvalidHandle)?;
-    recorded.is_recorded = true;
-    state.post(context, Request::Record { queue, event: EventId(event.0) });
+fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result {
+    let (mut state, context, queue) = call.capturable(stream)?;
+    state.event(event).ok().filter(|event| event.context == context).ok_or(Error::InvalidHandle)?;
+    require(flags <= EXTERNAL)?;
+    if !capture_record(call, &mut state, queue, event, flags == EXTERNAL)? {
+        state.note_recorded(event);
+        state.post(context, Request::Record { queue, event: EventId(event.0) });
+    }
     Ok(())
 }
 
@@ -45,6 +55,12 @@ fn context_of(call: Call, event: Handle) -> Result<(Locked, Handle)> {
     let mut state = call.state()?;
     let context = state.event(event)?.context;
     Ok((state, context))
+}
+
+/// The same, for a call that needs the event to stand for real work.
+fn uncaptured(call: Call, event: Handle) -> Result<(Locked, Handle)> {
+    let (mut state, context) = context_of(call, event)?;
+    state.graphs.captures.refuse_event(event).map(|()| (state, context))
 }
 
 api! {
@@ -59,37 +75,40 @@ api! {
     fn cudaEventDestroy | cuEventDestroy | cuEventDestroy_v2(call, event: Handle) {
         let (mut state, context) = context_of(call, event)?;
         state.events.remove(&event);
+        state.graphs.captures.forget_event(event);
         state.post(context, Request::ForgetEvent(EventId(event.0)));
         Ok(())
     }
 
     fn cudaEventRecord + ptsz | cuEventRecord + ptsz(call, event: Handle, stream: Handle) {
-        record(call, event, stream)
+        record(call, event, stream, 0)
     }
 
-    /// The one flag is for stream capture.
     fn cudaEventRecordWithFlags + ptsz | cuEventRecordWithFlags + ptsz(
         call, event: Handle, stream: Handle, flags: u32,
     ) {
-        require(flags == 0).and_then(|()| record(call, event, stream))
+        record(call, event, stream, flags)
     }
 
     fn cudaStreamWaitEvent + ptsz | cuStreamWaitEvent + ptsz(
         call, stream: Handle, event: Handle, flags: u32,
     ) {
-        let (mut state, context, queue) = call.stream(stream)?;
-        state.event(event).and(require(flags == 0))?;
-        state.post(context, Request::AwaitEvent { queue, event: EventId(event.0) });
+        let (mut state, context, queue) = call.capturable(stream)?;
+        let is_recorded = state.event(event)?.is_recorded;
+        require(flags <= EXTERNAL)?;
+        if !capture_wait(call, &mut state, (context, queue), (event, is_recorded), flags == EXTERNAL)? {
+            state.post(context, Request::AwaitEvent { queue, event: EventId(event.0) });
+        }
         Ok(())
     }
 
     fn cudaEventSynchronize | cuEventSynchronize(call, event: Handle) {
-        let (state, context) = context_of(call, event)?;
+        let (state, context) = uncaptured(call, event)?;
         call.ask(state, context, Request::Finish(Work::Event(EventId(event.0)))).map(drop)
     }
 
     fn cudaEventQuery | cuEventQuery(call, event: Handle) {
-        let (state, context) = context_of(call, event)?;
+        let (state, context) = uncaptured(call, event)?;
         query(state, context, Work::Event(EventId(event.0)))
     }
 
@@ -98,6 +117,7 @@ api! {
     ) {
         let (mut state, context) = context_of(call, start)?;
         for event in [start, end] {
+            state.graphs.captures.refuse_event(event)?;
             let &mut Event { context: own, flags, is_recorded } = state.event(event)?;
             if !is_recorded || flags & DISABLE_TIMING != 0 || state.device_of(own) != state.device_of(context) {
                 return Err(Error::InvalidHandle);

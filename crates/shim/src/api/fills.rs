@@ -3,19 +3,29 @@
 use protocol::{Extent, Region, Request, Transfer};
 
 use super::copies::{region, with_async};
+use super::graphs::{self, Operation};
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Extent3, Handle, PitchedPointer, Pointer, api};
 
 /// The extent's width counts values.
-fn fill(call: Call, to: Region, value: &[u8], extent: Extent, stream: Handle) -> Result {
-    let (state, context, queue) = call.stream(stream)?;
+pub fn fill(call: Call, to: Region, value: &[u8], extent: Extent, stream: Handle) -> Result {
+    let (state, context, queue) = call.capturable(stream)?;
     if extent.is_empty() {
         return Ok(());
     }
     let size = value.len() as u64;
     let extent = Extent { width: extent.width.checked_mul(size).ok_or(Error::InvalidValue)?, ..extent };
     require(to.holds(extent) && to.address.is_multiple_of(size) && to.row_pitch.is_multiple_of(size))?;
+    if state.graphs.captures.takes(queue) {
+        return graphs::capture(
+            call,
+            state,
+            context,
+            queue,
+            Operation::Fill { to, extent, pattern: value.to_vec() },
+        );
+    }
     let transfer = Transfer { queue, to, extent, blocking: !call.is_async() };
     call.ask(state, context, Request::Fill { transfer, pattern: value.to_vec() }).map(drop)
 }

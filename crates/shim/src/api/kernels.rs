@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::clusters::{MUST_BE_SET, NON_PORTABLE, POLICY};
+use super::devices::on_device;
 use super::registry::ReadyKernel;
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
@@ -13,7 +15,8 @@ const CARVEOUT: u32 = 9;
 const LAST_ATTRIBUTE: u32 = 17;
 const SHARED_GRANULE: u64 = 128;
 
-/// `cudaFuncAttributes` has the driver's attributes 1 to 3 as sizes, then 0 and those from 4 on as `int`s.
+/// `cudaFuncAttributes` has the driver's attributes 1 to 3 as sizes, then 0 and those from 4 on as `int`s,
+/// with two of them swapped.
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Attributes {
@@ -28,7 +31,7 @@ impl ReadyKernel {
         bound.map_or(u32::MAX, |bound| bound.into_iter().fold(1, u32::saturating_mul)).min(MAX_BLOCK_THREADS)
     }
 
-    /// By `CUfunction_attribute`. Those about clusters are 0.
+    /// By `CUfunction_attribute`.
     fn attribute(&self, number: u32) -> i32 {
         match number {
             0 => self.max_threads() as i32,
@@ -40,6 +43,7 @@ impl ReadyKernel {
             6 => self.architecture.capability as i32,
             MAX_DYNAMIC_SHARED => self.max_dynamic_shared as i32,
             CARVEOUT => self.carveout,
+            MUST_BE_SET..=POLICY => self.cluster_attribute(number),
             _ => 0,
         }
     }
@@ -58,7 +62,7 @@ impl ReadyKernel {
     }
 }
 
-fn with_kernel<T>(
+pub fn with_kernel<T>(
     call: Call,
     function: Pointer,
     act: impl FnOnce(&mut ReadyKernel) -> Result<T>,
@@ -68,7 +72,7 @@ fn with_kernel<T>(
 }
 
 fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Result {
-    if number > CARVEOUT && number <= LAST_ATTRIBUTE {
+    if number > POLICY && number <= LAST_ATTRIBUTE {
         return call.unsupported(&format!(" of attribute {number}"));
     }
     with_kernel(call, function, |kernel| {
@@ -76,6 +80,7 @@ fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Resu
         match number {
             MAX_DYNAMIC_SHARED if (0..=room).contains(&value) => kernel.max_dynamic_shared = value as u32,
             CARVEOUT if (-1..=100).contains(&value) => kernel.carveout = value,
+            MUST_BE_SET..=POLICY => kernel.set_cluster_attribute(number, value)?,
             _ => return Err(Error::InvalidValue),
         }
         Ok(())
@@ -138,23 +143,34 @@ api! {
         with_kernel(call, function, |kernel| attributes.0.set(Attributes {
             sizes: [1, 2, 3].map(|number| kernel.attribute(number) as u64),
             max_threads: kernel.attribute(0),
-            others: std::array::from_fn(|index| kernel.attribute(index as u32 + 4)),
+            others: std::array::from_fn(|index| kernel.attribute(match index as u32 + 4 {
+                NON_PORTABLE => POLICY,
+                POLICY => NON_PORTABLE,
+                number => number,
+            })),
         }))
     }
 
-    fn cuFuncGetAttribute | cuKernelGetAttribute(call, value: Out<i32>, number: u32, function: Pointer) {
+    fn cuKernelGetAttribute(call, value: Out<i32>, number: u32, function: Pointer, ordinal: i32) {
+        require(number <= LAST_ATTRIBUTE)?;
+        on_device(call, ordinal, || with_kernel(call, function, |kernel| value.set(kernel.attribute(number))))
+    }
+
+    fn cuFuncGetAttribute(call, value: Out<i32>, number: u32, function: Pointer) {
         require(number <= LAST_ATTRIBUTE)?;
         with_kernel(call, function, |kernel| value.set(kernel.attribute(number)))
     }
 
-    fn cudaFuncSetAttribute | cuFuncSetAttribute | cudaKernelSetAttributeForDevice(
-        call, function: Pointer, number: u32, value: i32,
-    ) {
+    fn cudaFuncSetAttribute | cuFuncSetAttribute(call, function: Pointer, number: u32, value: i32) {
         set_attribute(call, function, number, value)
     }
 
-    fn cuKernelSetAttribute(call, number: u32, value: i32, function: Pointer) {
-        set_attribute(call, function, number, value)
+    fn cudaKernelSetAttributeForDevice(call, function: Pointer, number: u32, value: i32, ordinal: i32) {
+        on_device(call, ordinal, || set_attribute(call, function, number, value))
+    }
+
+    fn cuKernelSetAttribute(call, number: u32, value: i32, function: Pointer, ordinal: i32) {
+        on_device(call, ordinal, || set_attribute(call, function, number, value))
     }
 
     /// These are preferences, which a device may ignore.

@@ -2,6 +2,8 @@
 
 use protocol::{Launch, Request};
 
+use super::graphs::{self, KernelNode, Operation};
+use super::clusters::ClusterRequest;
 use super::registry::ReadyKernel;
 use crate::call::{Call, THREAD};
 use crate::errors::{Error, Result, require};
@@ -13,57 +15,62 @@ const EXTRA_END: u64 = 0;
 const EXTRA_BUFFER: u64 = 1;
 const EXTRA_SIZE: u64 = 2;
 // `cudaLaunchAttributeID`
-const COOPERATIVE: u32 = 2;
+pub const COOPERATIVE: u32 = 2;
 const CLUSTER_DIMENSION: u32 = 4;
-/// Caching, waiting, priority, overlap with the kernel before, memory domains and carve-out.
-const HINTS: [u32; 9] = [0, 1, 3, 5, 6, 8, 9, 10, 14];
+const PORTABLE_CLUSTERS: u32 = 17;
+/// Caching, waiting, priority, overlap with the kernel before, memory domains, larger clusters and carve-out.
+const HINTS: [u32; 10] = [0, 1, 3, 5, 6, 8, 9, 10, 11, 14];
 
 /// A pointer to each argument.
 type Arguments = In<In<u8>>;
 
 #[derive(Clone, Copy)]
-struct Shape {
-    grid: Dim3,
-    block: Dim3,
-    dynamic_shared: u64,
-    stream: Handle,
-    cooperative: bool,
+pub struct Shape {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared: u64,
+    pub stream: Handle,
+    pub cooperative: bool,
+    pub cluster: ClusterRequest,
 }
 
 /// `cudaLaunchAttribute` and `CUlaunchAttribute`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Attribute {
-    id: u32,
-    padding: u32,
-    value: [u32; 16],
+pub struct Attribute {
+    pub id: u32,
+    pub padding: u32,
+    pub value: [u32; 16],
 }
 
 /// `cudaLaunchConfig_t`, or with a 32-bit size `CUlaunchConfig`.
 #[derive(Clone, Copy)]
 #[repr(C)]
-struct Config<Size> {
-    grid: Dim3,
-    block: Dim3,
-    dynamic_shared: Size,
-    stream: Handle,
-    attributes: In<Attribute>,
-    count: u32,
+pub struct Config<Size> {
+    pub grid: Dim3,
+    pub block: Dim3,
+    pub dynamic_shared: Size,
+    pub stream: Handle,
+    pub attributes: In<Attribute>,
+    pub count: u32,
 }
 
 impl<Size: Copy + Into<u64>> Config<Size> {
-    fn shape(self, call: Call) -> Result<Shape> {
+    pub fn shape(self, call: Call) -> Result<Shape> {
         let Config { grid, block, dynamic_shared, stream, attributes, count } = self;
-        let mut cooperative = false;
+        let (mut cooperative, mut cluster) = (false, ClusterRequest::default());
         for index in 0..count as usize {
             match attributes.at(index)? {
                 Attribute { id: COOPERATIVE, value, .. } => cooperative = value[0] != 0,
-                Attribute { id: CLUSTER_DIMENSION, value, .. } if value[..3].iter().all(|&n| n <= 1) => {}
+                Attribute { id: CLUSTER_DIMENSION, value, .. } => cluster.size = value.first_chunk().copied(),
+                Attribute { id: PORTABLE_CLUSTERS, value, .. } => {
+                    cluster.allows_non_portable = *[None, Some(false), Some(true)].get(value[0] as usize).ok_or(Error::InvalidValue)?
+                }
                 Attribute { id, .. } if HINTS.contains(&id) => {}
                 Attribute { id, .. } => return call.unsupported(&format!(" with launch attribute {id}")),
             }
         }
-        Ok(Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative })
+        Ok(Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative, cluster })
     }
 }
 
@@ -125,13 +132,17 @@ fn gather(parameters: &[(u32, u32)], arguments: Arguments, extra: Arguments) -> 
     Ok(bytes)
 }
 
-fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, extra: Arguments) -> Result {
-    let (mut state, context, queue) = call.stream(shape.stream)?;
+pub fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, extra: Arguments) -> Result {
+    let construct =
+        crate::offload::launching(|| Some(u64::from_le_bytes(*packed(extra).ok()?.first_chunk()?)));
+    let (mut state, context, queue) = call.capturable(shape.stream)?;
+    let (is_captured, is_draft) = (state.graphs.captures.takes(queue), state.graphs.captures.is_draft(queue));
     // CUDA programming guide, "Stream and Event Behavior".
-    if call.is_runtime() && state.device_of(context) != state.current_device() {
+    if call.is_runtime() && !is_draft && state.device_of(context) != state.current_device() {
         return Err(Error::InvalidHandle);
     }
     let kernel = state.ready_kernel(call, context, function)?;
+    let shape = kernel.in_blocks(shape);
     check(call, kernel, shape)?;
     let launch = Launch {
         range: None,
@@ -141,11 +152,16 @@ fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments, ext
         block: extents(shape.block),
         dynamic_shared: shape.dynamic_shared as u32,
         cooperative: shape.cooperative,
+        cluster: kernel.cluster(shape.cluster, extents(shape.grid))?,
         arguments: gather(&kernel.info.parameters, arguments, extra)?,
     };
+    if is_captured {
+        let node = KernelNode::new(function, launch, &kernel.info.parameters);
+        return graphs::capture(call, state, context, queue, Operation::Kernel(node));
+    }
     // Python's libraries generate kernels, in which nothing leads back to the user's code.
     let wants_site = kernel.info.wants_sites || crate::python::frames::interpreter().is_some();
-    let site = wants_site.then(|| crate::call_site::capture(call.name()));
+    let site = construct.or_else(|| wants_site.then(|| crate::call_site::capture(call.name())));
     state.post_from(site, context, Request::Launch(launch));
     Ok(())
 }
@@ -184,7 +200,7 @@ api! {
         dynamic_shared: u64, stream: Handle,
     ) {
         let cooperative = call.name() == "cudaLaunchCooperativeKernel";
-        let shape = Shape { grid, block, dynamic_shared, stream, cooperative };
+        let shape = Shape { grid, block, dynamic_shared, stream, cooperative, cluster: Default::default() };
         launch(call, function, shape, arguments, In::NULL)
     }
 
@@ -204,7 +220,7 @@ api! {
         dynamic_shared: u32, stream: Handle, arguments: Arguments, extra: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
-        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: false };
+        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: false, cluster: Default::default() };
         launch(call, function, shape, arguments, extra)
     }
 
@@ -214,7 +230,7 @@ api! {
         dynamic_shared: u32, stream: Handle, arguments: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
-        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: true };
+        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: true, cluster: Default::default() };
         launch(call, function, shape, arguments, In::NULL)
     }
 }

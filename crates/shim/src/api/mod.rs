@@ -1,6 +1,8 @@
 //! The functions of the CUDA runtime and driver. Where the two agree, one definition has both names.
 
+mod advice;
 mod callbacks;
+mod clusters;
 mod contexts;
 mod copies;
 mod devices;
@@ -8,6 +10,7 @@ mod entry_points;
 mod events;
 mod fills;
 mod grants;
+mod graphs;
 mod kernels;
 mod launches;
 mod linker;
@@ -21,14 +24,18 @@ mod registration;
 mod registry;
 mod status;
 mod streams;
+mod tensor_maps;
 mod textures;
 mod virtual_memory;
 mod visibility;
+mod words;
 
+pub use advice::Advice;
 pub use callbacks::Callbacks;
 pub use contexts::Context;
 pub use copies::exchange_rows;
 pub use events::Event;
+pub use graphs::Graphs;
 pub use linker::Linker;
 pub use pools::Pools;
 pub use registry::Registry;

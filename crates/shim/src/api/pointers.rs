@@ -1,19 +1,16 @@
-//! Questions about pointers, and hints about managed memory. Memory never moves, so a hint is only checked.
+//! Questions about pointers.
 
 use protocol::{Allocation, MemoryKind, Reply, Request};
 
-use super::devices::device;
 use crate::call::{Call, expect_reply};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
-use crate::loader::has_old_runtime;
+use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
 use crate::state::PRIMARY;
 
 const HOST: u32 = 1;
 const DEVICE: u32 = 2;
 const MANAGED: u32 = 3;
-const NO_DEVICE: i32 = -2;
-const CPU_DEVICE: i32 = -1;
+pub const NO_DEVICE: i32 = -2;
 const MAPPED_FLAG: u32 = 2;
 
 /// `cudaPointerAttributes`, up to its reserved fields, which older toolkits lack.
@@ -26,7 +23,7 @@ struct Attributes {
     on_host: Pointer,
 }
 
-fn describe(call: Call, Handle(address): Pointer) -> Result<Option<Allocation>> {
+pub fn describe(call: Call, Handle(address): Pointer) -> Result<Option<Allocation>> {
     let reply = call.state()?.request(PRIMARY, Request::Describe { address })?;
     Ok(expect_reply!(reply, Reply::Described(found) => found))
 }
@@ -80,38 +77,6 @@ fn attribute(
     }
 }
 
-fn managed_range(call: Call, pointer: Pointer, size: u64) -> Result {
-    call.context()?;
-    let found = describe(call, pointer)?.filter(|found| found.kind == MemoryKind::Managed);
-    require(found.is_some_and(|found| size <= found.base + found.size - pointer.0))
-}
-
-fn check_location(call: Call, location: Location) -> Result {
-    match location.kind {
-        1 => device(call, location.id).map(drop),
-        kind => require((2..=4).contains(&kind)),
-    }
-}
-
-fn location_of(ordinal: i32) -> Location {
-    Location { kind: if ordinal == CPU_DEVICE { 2 } else { 1 }, id: ordinal }
-}
-
-fn prefetch(call: Call, pointer: Pointer, size: u64, to: Location, stream: Handle) -> Result {
-    check_location(call, to)?;
-    call.stream(stream)?;
-    managed_range(call, pointer, size)
-}
-
-fn advise(call: Call, pointer: Pointer, size: u64, advice: u32, location: Location) -> Result {
-    match advice {
-        1 | 2 | 4 => {}
-        3 | 5 | 6 => check_location(call, location)?,
-        _ => return Err(Error::InvalidValue),
-    }
-    managed_range(call, pointer, size)
-}
-
 api! {
     fn cudaPointerGetAttributes(call, result: Buffer<Attributes>, pointer: Pointer) {
         let found = describe(call, pointer)?;
@@ -151,45 +116,5 @@ api! {
     /// With unified addressing all pinned memory is mapped.
     fn cudaHostGetFlags | cuMemHostGetFlags(call, flags: Out<u32>, pointer: Pointer) {
         flags.set(host_allocation(call, pointer)?.tag | MAPPED_FLAG)
-    }
-
-    /// Before CUDA 13 the third and fourth arguments were a device and the stream.
-    fn cudaMemPrefetchAsync + ptsz(
-        call, pointer: Pointer, size: u64, to: Location, flags: u64, stream: Handle,
-    ) {
-        if has_old_runtime() {
-            return prefetch(call, pointer, size, location_of(to.kind.cast_signed()), Handle(flags));
-        }
-        prefetch(call, pointer, size, to, stream).and_then(|()| require(flags as u32 == 0))
-    }
-
-    fn cudaMemPrefetchAsync_v2 + ptsz | cuMemPrefetchAsync_v2 + ptsz(
-        call, pointer: Pointer, size: u64, to: Location, flags: u32, stream: Handle,
-    ) {
-        prefetch(call, pointer, size, to, stream).and_then(|()| require(flags == 0))
-    }
-
-    fn cuMemPrefetchAsync + ptsz(call, pointer: Pointer, size: u64, ordinal: i32, stream: Handle) {
-        prefetch(call, pointer, size, location_of(ordinal), stream)
-    }
-
-    fn cudaMemAdvise(call, pointer: Pointer, size: u64, advice: u32, location: Location) {
-        let location = if has_old_runtime() { location_of(location.kind.cast_signed()) } else { location };
-        advise(call, pointer, size, advice, location)
-    }
-
-    fn cudaMemAdvise_v2 | cuMemAdvise_v2(call, pointer: Pointer, size: u64, advice: u32, location: Location) {
-        advise(call, pointer, size, advice, location)
-    }
-
-    fn cuMemAdvise(call, pointer: Pointer, size: u64, advice: u32, ordinal: i32) {
-        advise(call, pointer, size, advice, location_of(ordinal))
-    }
-
-    fn cudaStreamAttachMemAsync + ptsz | cuStreamAttachMemAsync + ptsz(
-        call, stream: Handle, pointer: Pointer, size: u64, flags: u32,
-    ) {
-        call.stream(stream)?;
-        require(matches!(flags, 1 | 2 | 4)).and_then(|()| managed_range(call, pointer, size))
     }
 }

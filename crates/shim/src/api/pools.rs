@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use protocol::{Grants, MemoryKind, Pages, Placement, Reply, Request};
 
 use super::grants::{self, Access, ON_DEVICE, READ_WRITE};
+use super::graphs::{capture_allocation, capture_free};
 use super::memory::allocate_in;
 use super::visibility::primary;
 use crate::call::{Call, expect_reply};
@@ -169,6 +170,17 @@ impl State {
         }
     }
 
+    /// An allocation of any kind has been freed, or its free is in a queue.
+    pub fn note_freed(&mut self, address: u64) {
+        self.pools.note_freed(address);
+        self.graphs.memory.note_freed(address);
+        self.advice.forget(address);
+    }
+
+    pub fn pool_of(&self, base: u64) -> Handle {
+        self.pools.blocks.get(&base).map_or(Handle::NULL, |block| block.pool)
+    }
+
     pub fn grant(&mut self, address: u64, grants: Grants) -> Result {
         self.request(PRIMARY, Request::Place(Placement::Grant { address, grants }))?;
         Ok(())
@@ -186,13 +198,20 @@ fn home_at(location: In<Location>, allocation_type: u32) -> Result<Home> {
 
 /// The memory is there at once, which is never later than its stream's turn.
 fn allocate(call: Call, result: Out<Pointer>, size: u64, from: Option<Handle>, stream: Handle) -> Result {
-    let (mut state, mut context, _queue) = call.stream(stream)?;
+    let (mut state, mut context, queue) = call.capturable(stream)?;
     let here = state.device_of(context);
     let handle = from.map_or_else(|| state.current_pool(device_home(here.into())), Ok)?;
     let &mut Pool { properties, kind, device, grants, used, .. } = state.pools.get(handle)?;
     result.set(Pointer::NULL)?;
     if size == 0 {
         return Ok(());
+    }
+    if state.graphs.captures.takes(queue) {
+        let Some(device) = device else {
+            drop(state);
+            return call.unsupported(" of host or managed memory in a capture");
+        };
+        return result.set(capture_allocation(call, state, queue, size, (properties, device, grants))?);
     }
     if properties.max_size != 0 && size > properties.max_size.saturating_sub(used.now) {
         return Err(Error::OutOfMemory);
@@ -224,9 +243,11 @@ api! {
     }
 
     fn cudaFreeAsync + ptsz | cuMemFreeAsync + ptsz(call, pointer: Pointer, stream: Handle) {
-        let ((state, context, queue), Handle(address)) = (call.stream(stream)?, pointer);
+        let ((state, context, queue), Handle(address)) = (call.capturable(stream)?, pointer);
         if address == 0 {
             return Ok(());
+        } else if state.graphs.captures.takes(queue) {
+            return capture_free(call, state, queue, address);
         }
         let kind = state.pools.blocks.get(&address).map_or(MemoryKind::Device, |block| block.kind);
         let (mut state, reply) = call.ask(state, context, Request::FreeInOrder { queue, address, kind })?;
@@ -335,16 +356,5 @@ api! {
         let mut state = call.state()?;
         let device = state.located_device(location.get()?)?;
         flags.set(grants::flags(state.pools.get(pool)?.grants, device))
-    }
-}
-
-impl State {
-    /// An allocation of any kind has been freed, or its free is in a queue.
-    pub fn note_freed(&mut self, address: u64) {
-        self.pools.note_freed(address);
-    }
-
-    pub fn pool_of(&self, base: u64) -> Handle {
-        self.pools.blocks.get(&base).map_or(Handle::NULL, |block| block.pool)
     }
 }

@@ -4,19 +4,28 @@ use protocol::{Order, Queue, QueueId, Reply, Request, Work};
 
 use crate::call::{Call, THREAD};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, Out, api};
+use crate::ffi::{Buffer, Handle, In, Out, api};
 use crate::properties::PRIORITIES;
 use crate::state::Locked;
 
 const LEGACY: Handle = Handle(1);
 const PER_THREAD: Handle = Handle(2);
 const NON_BLOCKING: u32 = 1;
+/// The attributes of a stream: caching, waiting, priority and memory domains.
+const HINTS: [u32; 5] = [1, 3, PRIORITY, 9, 10];
+const PRIORITY: u32 = 8;
 
 #[derive(Clone, Copy)]
 pub struct Stream {
     pub context: Handle,
     flags: u32,
     priority: i32,
+}
+
+impl Stream {
+    pub fn non_blocking(context: Handle) -> Stream {
+        Stream { context, flags: NON_BLOCKING, priority: 0 }
+    }
 }
 
 impl Call {
@@ -45,9 +54,16 @@ impl Call {
         Ok((state, context, Queue { id, order: Order::Shared }))
     }
 
-    /// A stream's context and queue, or the context's sticky error.
+    /// A stream's context and queue, or the context's sticky error. A stream that is capturing is refused.
     pub fn stream(self, stream: Handle) -> Result<(Locked, Handle, Queue)> {
+        let (mut state, context, queue) = self.capturable(stream)?;
+        state.graphs.captures.refuse(context, queue).map(|()| (state, context, queue))
+    }
+
+    /// The same, for a call that adds a node to the graph if the stream is capturing.
+    pub fn capturable(self, stream: Handle) -> Result<(Locked, Handle, Queue)> {
         let (mut state, context, queue) = self.any_stream(stream)?;
+        state.graphs.captures.admit(context, queue)?;
         state.context(context)?.failure.map_or(Ok((state, context, queue)), Err)
     }
 }
@@ -76,6 +92,23 @@ fn describe(call: Call, stream: Handle) -> Result<Stream> {
     Ok(state.streams.get(&stream).copied().unwrap_or(Stream { context, flags: 0, priority: 0 }))
 }
 
+fn attribute(call: Call, stream: Handle, id: u32) -> Result<[u32; 16]> {
+    let (priority, (state, _, queue)) = (describe(call, stream)?.priority, call.any_stream(stream)?);
+    let mut value = state.stream_attributes.get(&(queue.id.0, id)).copied().unwrap_or_default();
+    value[0] = if id == PRIORITY { priority.cast_unsigned() } else { value[0] };
+    require(HINTS.contains(&id)).map(|()| value)
+}
+
+fn set_attribute(call: Call, stream: Handle, id: u32, value: [u32; 16]) -> Result {
+    let (mut state, _, queue) = call.any_stream(stream)?;
+    require(HINTS.contains(&id))?;
+    state.stream_attributes.insert((queue.id.0, id), value);
+    if let Some(stream) = state.streams.get_mut(&stream).filter(|_| id == PRIORITY) {
+        stream.priority = value[0].cast_signed().clamp(*PRIORITIES.start(), *PRIORITIES.end());
+    }
+    Ok(())
+}
+
 api! {
     fn cudaStreamCreate(call, stream: Out<Handle>) {
         create(call, stream, 0, 0)
@@ -93,16 +126,22 @@ api! {
 
     /// Its queued work still runs.
     fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(call, stream: Handle) {
-        call.state()?.streams.remove(&stream).map(drop).ok_or(Error::InvalidHandle)
+        let mut state = call.state()?;
+        state.streams.remove(&stream).ok_or(Error::InvalidHandle)?;
+        state.abandon_captures(stream);
+        HINTS.into_iter().for_each(|id| _ = state.stream_attributes.remove(&(stream.0, id)));
+        Ok(())
     }
 
     fn cudaStreamSynchronize + ptsz | cuStreamSynchronize + ptsz(call, stream: Handle) {
-        let (state, context, queue) = call.any_stream(stream)?;
+        let (mut state, context, queue) = call.any_stream(stream)?;
+        state.graphs.captures.refuse(context, queue)?;
         call.ask(state, context, Request::Finish(Work::Queue(queue))).map(drop)
     }
 
     fn cudaStreamQuery + ptsz | cuStreamQuery + ptsz(call, stream: Handle) {
-        let (state, context, queue) = call.any_stream(stream)?;
+        let (mut state, context, queue) = call.any_stream(stream)?;
+        state.graphs.captures.refuse(context, queue)?;
         query(state, context, Work::Queue(queue))
     }
 
@@ -131,23 +170,23 @@ api! {
         context.set(describe(call, stream)?.context)
     }
 
-    /// Caching, waiting, priority and memory domains: hints, none of which can be read back.
     fn cudaStreamSetAttribute + ptsz | cuStreamSetAttribute + ptsz(
-        call, stream: Handle, id: u32, value: Handle,
+        call, stream: Handle, id: u32, value: In<[u32; 16]>,
     ) {
-        describe(call, stream).and_then(|_| require(matches!(id, 1 | 3 | 8..=10) && value != Handle::NULL))
+        set_attribute(call, stream, id, value.get()?)
+    }
+
+    fn cudaStreamGetAttribute + ptsz | cuStreamGetAttribute + ptsz(
+        call, stream: Handle, id: u32, value: Buffer<[u32; 16]>,
+    ) {
+        value.0.set(attribute(call, stream, id)?)
+    }
+
+    fn cudaStreamCopyAttributes + ptsz | cuStreamCopyAttributes + ptsz(call, to: Handle, from: Handle) {
+        HINTS.into_iter().try_for_each(|id| set_attribute(call, to, id, attribute(call, from, id)?))
     }
 
     fn cudaCtxResetPersistingL2Cache | cuCtxResetPersistingL2Cache(call) {
         call.context().map(drop)
-    }
-
-    /// No capture can begin, so none is under way. The arguments after the status apply only to one that is.
-    fn cudaStreamIsCapturing + ptsz | cuStreamIsCapturing + ptsz | cudaStreamGetCaptureInfo + ptsz
-        | cudaStreamGetCaptureInfo_v2 + ptsz | cudaStreamGetCaptureInfo_v3 + ptsz
-        | cuStreamGetCaptureInfo + ptsz | cuStreamGetCaptureInfo_v2 + ptsz | cuStreamGetCaptureInfo_v3 + ptsz(
-        call, stream: Handle, status: Out<u32>,
-    ) {
-        describe(call, stream).and_then(|_| status.set(0))
     }
 }

@@ -104,8 +104,7 @@ SCENARIO(printing) {
 }
 
 SCENARIO(unsupported) {
-  cudaGraph_t graph;
-  for (int round = 0; round < 2; round++) GIVES(cudaErrorNotSupported, cudaGraphCreate(&graph, 0));
+  for (int round = 0; round < 2; round++) GIVES(cudaErrorNotSupported, cudaIpcCloseMemHandle(nullptr));
   GIVES(cudaErrorNotSupported, cudaGetLastError());
 }
 

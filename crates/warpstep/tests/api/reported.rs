@@ -63,7 +63,7 @@ fn kernel_output_comes_at_each_synchronisation_and_at_exit() {
 #[test]
 fn a_function_that_we_lack_is_named_once() {
     let ran = run_scenario(&["unsupported"]).exits(0);
-    assert_eq!(ran.stderr.matches("cudaGraphCreate is not supported").count(), 1, "{ran:?}");
+    assert_eq!(ran.stderr.matches("cudaIpcCloseMemHandle is not supported").count(), 1, "{ran:?}");
 }
 
 #[test]

@@ -1,0 +1,203 @@
+//! Nodes that allocate and free. Each allocation keeps one address, and has fresh memory in every launch.
+
+use std::collections::BTreeMap;
+
+use protocol::{Grants, Placement, Queue, Reply, Request};
+
+use super::nodes::{Target, put};
+use super::{Operation, Task};
+use crate::api::grants::{self, Access};
+use crate::api::pools::{Gauge, PINNED, Properties};
+use crate::call::{Call, expect_reply};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
+use crate::state::{Locked, PRIMARY};
+
+/// `cudaMemAllocNodeParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Parameters {
+    properties: Properties,
+    access: In<Access>,
+    access_count: usize,
+    size: u64,
+    address: u64,
+}
+
+pub(super) struct Allocation {
+    graph: Handle,
+    properties: Properties,
+    access: Vec<Access>,
+    size: u64,
+    pub device: u8,
+    pub grants: Grants,
+    /// The graphs that have a node to free it.
+    freed_by: Vec<Handle>,
+    /// Its context, from its launch until a free is queued.
+    pub live_in: Option<Handle>,
+}
+
+#[derive(Default)]
+pub struct GraphMemory {
+    pub(super) allocations: BTreeMap<u64, Allocation>,
+    /// By device: the bytes in use, and those reserved.
+    gauges: BTreeMap<u8, [Gauge; 2]>,
+}
+
+impl GraphMemory {
+    pub(super) fn note_live(&mut self, address: u64, context: Handle) {
+        if let Some(allocation) = self.allocations.get_mut(&address)
+            && allocation.live_in.replace(context).is_none()
+        {
+            let [used, reserved] = self.gauges.entry(allocation.device).or_default();
+            used.set(used.now + allocation.size);
+            reserved.set(reserved.now.max(used.now));
+        }
+    }
+
+    pub fn note_freed(&mut self, address: u64) {
+        if let Some(allocation) = self.allocations.get_mut(&address)
+            && allocation.live_in.take().is_some()
+        {
+            self.gauges.entry(allocation.device).or_default()[0].now -= allocation.size;
+        }
+    }
+
+    pub fn forget_context(&mut self, context: Handle) {
+        let owned = self.allocations.iter().filter(|(_, allocation)| allocation.live_in == Some(context));
+        let owned: Vec<u64> = owned.map(|(&address, _)| address).collect();
+        owned.into_iter().for_each(|address| self.note_freed(address));
+    }
+
+    /// An allocation is freed either in its own graph or in others, and once in each.
+    pub(super) fn free_node(&mut self, call: Call, graph: Handle, address: u64) -> Result<Task> {
+        let Allocation { graph: own, freed_by, .. } =
+            self.allocations.get_mut(&address).ok_or(Error::InvalidValue)?;
+        require(
+            !freed_by.contains(&graph) && !freed_by.contains(own) && (graph != *own || freed_by.is_empty()),
+        )?;
+        freed_by.push(graph);
+        Ok(Task::new(call, Operation::Free(address), None))
+    }
+}
+
+/// The address of a new allocation, and its node's task.
+fn promise(call: Call, state: Locked, allocation: Allocation) -> Result<(Locked, u64, Task)> {
+    if allocation.size > protocol::MEMORY_CAPACITY {
+        return Err(Error::OutOfMemory);
+    }
+    let (mut state, reply) =
+        call.ask(state, PRIMARY, Request::Place(Placement::Promise { size: allocation.size }))?;
+    let address = expect_reply!(reply, Reply::Allocated { address, .. } => address);
+    state.graphs.memory.allocations.insert(address, allocation);
+    Ok((state, address, Task::new(call, Operation::Allocate(address), None)))
+}
+
+impl Allocation {
+    fn new(graph: Handle, properties: Properties, size: u64, device: u8, grants: Grants) -> Allocation {
+        Allocation {
+            graph,
+            properties,
+            access: Vec::new(),
+            size,
+            device,
+            grants,
+            freed_by: Vec::new(),
+            live_in: None,
+        }
+    }
+}
+
+pub(super) fn read(call: Call, graph: Handle, given: Out<Parameters>) -> Result<Task> {
+    let (mut state, parameters) = (call.state()?, given.as_in().get()?);
+    let Parameters { properties, access, access_count, size, .. } = parameters;
+    require(properties.allocation_type == PINNED && properties.shareable_as == 0 && size > 0)?;
+    let device = state.located_device(properties.location)?;
+    let grants = state.amended(grants::only(device), access, access_count)?;
+    let access = (0..access_count).map(|index| access.at(index)).collect::<Result<_>>()?;
+    let (_, address, task) = promise(
+        call,
+        state,
+        Allocation { access, ..Allocation::new(graph, properties, size, device, grants) },
+    )?;
+    given.set(Parameters { address, ..parameters }).map(|()| task)
+}
+
+pub(super) fn write(call: Call, node: Handle, result: Out<Parameters>) -> Result {
+    let graphs = &mut call.state()?.graphs;
+    let Operation::Allocate(address) = graphs.node(node)?.task.operation else {
+        return Err(Error::InvalidValue);
+    };
+    let &Allocation { properties, ref access, size, .. } = &graphs.memory.allocations[&address];
+    let list = if access.is_empty() { In::NULL } else { In::of(access) };
+    result.set(Parameters { properties, access: list, access_count: access.len(), size, address })
+}
+
+/// A stream-ordered allocation in a capture, from a pool of this device with these properties and grants.
+pub fn capture_allocation(
+    call: Call,
+    state: Locked,
+    queue: Queue,
+    size: u64,
+    (properties, device, grants): (Properties, u8, Grants),
+) -> Result<Pointer> {
+    let graph = state.graphs.captures.graph_of(queue)?;
+    let (mut state, address, task) =
+        promise(call, state, Allocation::new(graph, properties, size, device, grants))?;
+    state.append(queue, task).map(|()| Handle(address))
+}
+
+pub fn capture_free(call: Call, mut state: Locked, queue: Queue, address: u64) -> Result {
+    let graph = state.graphs.captures.graph_of(queue)?;
+    let task = state.graphs.memory.free_node(call, graph, address)?;
+    state.append(queue, task)
+}
+
+/// `attribute` is a `CUgraphMem_attribute`: what is in use and its peak, then what is reserved and its peak.
+fn with_gauge(
+    call: Call,
+    ordinal: i32,
+    attribute: u32,
+    act: impl FnOnce(&mut Gauge, bool) -> Result,
+) -> Result {
+    let mut state = call.state()?;
+    let device = state.ordinal(ordinal)?;
+    let gauge = state.graphs.memory.gauges.entry(device).or_default().get_mut(attribute as usize / 2);
+    act(gauge.ok_or(Error::InvalidValue)?, attribute % 2 == 1)
+}
+
+api! {
+    fn cudaGraphAddMemAllocNode | cuGraphAddMemAllocNode(
+        call, node: Out<Handle>, graph: Handle, dependencies: In<Handle>, count: usize, parameters: Buffer<Parameters>,
+    ) {
+        put(call, Target::new(node, graph, dependencies, count)?, |_| read(call, graph, parameters.0))
+    }
+
+    fn cudaGraphAddMemFreeNode | cuGraphAddMemFreeNode(
+        call, node: Out<Handle>, graph: Handle, dependencies: In<Handle>, count: usize, pointer: Pointer,
+    ) {
+        let target = Target::new(node, graph, dependencies, count)?;
+        put(call, target, |_| call.state()?.graphs.memory.free_node(call, graph, pointer.0))
+    }
+
+    fn cudaGraphMemAllocNodeGetParams | cuGraphMemAllocNodeGetParams(call, node: Handle, parameters: Buffer<Parameters>) {
+        write(call, node, parameters.0)
+    }
+
+    fn cudaDeviceGetGraphMemAttribute | cuDeviceGetGraphMemAttribute(call, ordinal: i32, attribute: u32, value: Out<u64>) {
+        with_gauge(call, ordinal, attribute, |gauge, is_peak| value.set(if is_peak { gauge.peak } else { gauge.now }))
+    }
+
+    /// A peak can only be set to 0, which starts it afresh.
+    fn cudaDeviceSetGraphMemAttribute | cuDeviceSetGraphMemAttribute(call, ordinal: i32, attribute: u32, value: In<u64>) {
+        with_gauge(call, ordinal, attribute, |gauge, is_peak| require(is_peak && value.get()? == 0).map(|()| gauge.peak = gauge.now))
+    }
+
+    fn cudaDeviceGraphMemTrim | cuDeviceGraphMemTrim(call, ordinal: i32) {
+        let mut state = call.state()?;
+        let device = state.ordinal(ordinal)?;
+        let [used, reserved] = state.graphs.memory.gauges.entry(device).or_default();
+        reserved.now = used.now;
+        Ok(())
+    }
+}

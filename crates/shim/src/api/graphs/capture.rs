@@ -1,0 +1,415 @@
+//! Stream capture: a stream that adds nodes to a graph where it would have queued work.
+//!
+//! The rules are those of the CUDA programming guide's "Creating a Graph Using Stream Capture". A call that
+//! breaks one fails, and spoils the capture.
+
+use std::cell::Cell;
+use std::collections::{BTreeMap, BTreeSet};
+
+use protocol::{Order, Queue, QueueId, Region, Request};
+use rustix::thread::{Pid, gettid};
+
+use super::structure::{data_and_count, read_edges};
+use super::{Edge, Graphs, Operation, Task};
+use crate::api::Stream;
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Handle, In, Out, api};
+use crate::state::{self, Locked, State};
+
+// `CUstreamCaptureMode`
+const GLOBAL: u32 = 0;
+const RELAXED: u32 = 2;
+
+thread_local! {
+    static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
+}
+
+struct Capture {
+    graph: Handle,
+    /// Whether the graph was made for it.
+    owns_graph: bool,
+    origin: QueueId,
+    mode: u32,
+    thread: Pid,
+    is_spoilt: bool,
+}
+
+/// A stream in a capture.
+struct Member {
+    capture: Handle,
+    context: Handle,
+    order: Order,
+    /// What its next node will depend on, and the data of those edges. Callers get pointers to both.
+    tail: Vec<Handle>,
+    data: Vec<u64>,
+}
+
+impl Member {
+    fn edges(&self) -> Vec<Edge> {
+        self.tail.iter().copied().zip(self.data.iter().copied()).collect()
+    }
+
+    fn follow(&mut self, edges: impl IntoIterator<Item = Edge>) {
+        for (node, data) in edges {
+            if !self.tail.contains(&node) {
+                self.tail.push(node);
+                self.data.push(data);
+            }
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct Captures {
+    all: BTreeMap<Handle, Capture>,
+    members: BTreeMap<QueueId, Member>,
+    /// The streams of [`draft`], with what each has been given.
+    drafts: BTreeMap<QueueId, Option<Task>>,
+    /// Events that were last recorded in a capture: that capture, and the nodes that they stand for.
+    events: BTreeMap<Handle, (Handle, Vec<Edge>)>,
+}
+
+impl Captures {
+    pub fn is_any_open(&self) -> bool {
+        !self.all.is_empty()
+    }
+
+    /// Whether work for this queue must go to [`capture`].
+    pub fn takes(&self, queue: Queue) -> bool {
+        self.members.contains_key(&queue.id) || self.is_draft(queue)
+    }
+
+    pub fn is_draft(&self, queue: Queue) -> bool {
+        self.drafts.contains_key(&queue.id)
+    }
+
+    pub(super) fn fills(&self, graph: Handle) -> bool {
+        self.all.values().any(|capture| capture.graph == graph)
+    }
+
+    /// The graph that the queue adds to.
+    pub(super) fn graph_of(&self, queue: Queue) -> Result<Handle> {
+        Ok(self.all[&self.members.get(&queue.id).ok_or(Error::IllegalState)?.capture].graph)
+    }
+
+    /// It fails with `error` unless there are no such captures.
+    fn spoil(&mut self, captures: Vec<Handle>, error: Error) -> Result {
+        for capture in &captures {
+            self.all.entry(*capture).and_modify(|capture| capture.is_spoilt = true);
+        }
+        if captures.is_empty() { Ok(()) } else { Err(error) }
+    }
+
+    fn of_members(&self, is_chosen: impl Fn(QueueId, &Member) -> bool) -> Vec<Handle> {
+        self.members.iter().filter(|(id, member)| is_chosen(**id, member)).map(|(_, it)| it.capture).collect()
+    }
+
+    /// The captures that work in the legacy stream would have to wait for.
+    fn implied(&self, context: Handle, queue: Queue) -> Vec<Handle> {
+        let is_legacy = queue.order == Order::Exclusive;
+        self.of_members(|_, member| is_legacy && (member.context, member.order) == (context, Order::Shared))
+    }
+
+    /// Before work that can be captured.
+    pub fn admit(&mut self, context: Handle, queue: Queue) -> Result {
+        self.spoil(self.implied(context, queue), Error::CaptureImplicit)?;
+        let is_spoilt = self.members.get(&queue.id).is_some_and(|member| self.all[&member.capture].is_spoilt);
+        if is_spoilt { Err(Error::CaptureInvalidated) } else { Ok(()) }
+    }
+
+    /// Before a use of a stream that can't be captured.
+    pub fn refuse(&mut self, context: Handle, queue: Queue) -> Result {
+        self.admit(context, queue)?;
+        self.spoil(self.of_members(|id, _| id == queue.id), Error::CaptureUnsupported)
+    }
+
+    /// Before a wait for all of a context's work.
+    pub fn refuse_context(&mut self, context: Handle) -> Result {
+        self.spoil(self.of_members(|_, member| member.context == context), Error::CaptureUnsupported)
+    }
+
+    /// Before a wait for an event, or a question about it.
+    pub fn refuse_event(&mut self, event: Handle) -> Result {
+        let captures = self.events.get(&event).map(|&(capture, _)| capture);
+        self.spoil(captures.into_iter().collect(), Error::CapturedEvent)
+    }
+
+    /// Before a call that a launch of the graph would not repeat. The modes say who may make one.
+    pub fn refuse_unsafe(&mut self) -> Result {
+        let forbids = |capture: &Capture| match MODE.get() {
+            RELAXED => false,
+            _ if capture.thread == gettid() => capture.mode != RELAXED,
+            mode => (mode, capture.mode) == (GLOBAL, GLOBAL),
+        };
+        let captures = self.all.iter().filter(|(_, capture)| forbids(capture)).map(|(&id, _)| id);
+        self.spoil(captures.collect(), Error::CaptureUnsupported)
+    }
+
+    /// The event has been recorded for real, or destroyed.
+    pub fn forget_event(&mut self, event: Handle) {
+        self.events.remove(&event);
+    }
+
+    fn remove(&mut self, capture: Handle) -> Option<Capture> {
+        self.members.retain(|_, member| member.capture != capture);
+        self.all.remove(&capture)
+    }
+}
+
+impl Graphs {
+    /// Whether the capture's first stream has waited for all that its other streams did.
+    fn is_joined(&self, capture: Handle, origin: &Member) -> bool {
+        let (mut reached, mut rest) = (BTreeSet::new(), origin.tail.clone());
+        while let Some(node) = rest.pop() {
+            if reached.insert(node) {
+                rest.extend(self.nodes.get(&node).iter().flat_map(|it| &it.dependencies).map(|edge| edge.0));
+            }
+        }
+        let members = self.captures.members.values().filter(|member| member.capture == capture);
+        members.flat_map(|member| &member.tail).all(|node| reached.contains(node))
+    }
+}
+
+impl State {
+    /// A stream or a whole context is gone, and with it any capture that began there.
+    pub fn abandon_captures(&mut self, stream_or_context: Handle) {
+        let captures = &mut self.graphs.captures;
+        let is_gone = |id: &QueueId, it: &mut Member| {
+            stream_or_context == Handle(id.0) || stream_or_context == it.context
+        };
+        let gone: Vec<_> = captures.members.extract_if(.., is_gone).collect();
+        for (queue, Member { capture, .. }) in gone {
+            if self.graphs.captures.all.get(&capture).is_some_and(|capture| capture.origin == queue)
+                && let Some(Capture { graph, owns_graph: true, .. }) = self.graphs.captures.remove(capture)
+            {
+                self.destroy_graph(graph);
+            }
+        }
+    }
+
+    pub(super) fn append(&mut self, queue: Queue, task: Task) -> Result {
+        if let Some(draft) = self.graphs.captures.drafts.get_mut(&queue.id) {
+            *draft = Some(task);
+            return Ok(());
+        }
+        let graph = self.graphs.captures.graph_of(queue)?;
+        let node = self.add_node(graph, &self.graphs.captures.members[&queue.id].edges(), task)?;
+        let member = self.graphs.captures.members.get_mut(&queue.id).ok_or(Error::IllegalState)?;
+        (member.tail, member.data) = (vec![node], vec![0]);
+        Ok(())
+    }
+}
+
+/// Takes the place of queueing an operation, if [`Captures::takes`] its queue.
+pub fn capture(call: Call, mut state: Locked, context: Handle, queue: Queue, operation: Operation) -> Result {
+    let ends = match operation {
+        Operation::Copy { to, from, extent, .. } => Some((to, Some(from), extent)),
+        Operation::Fill { to, extent, .. } => Some((Region { on_device: true, ..to }, None, extent)),
+        _ => None,
+    };
+    if let Some((to, from, extent)) = ends {
+        if !call.is_async() {
+            state.graphs.captures.refuse(context, queue)?;
+        }
+        (state, _) = call.ask(state, context, Request::Vet { to, from, extent })?;
+    }
+    state.append(queue, Task::new(call, operation, Some(context)))
+}
+
+/// The task that a call would add to a capture, so that a node's parameters are read and checked by the
+/// code that does so for streams. `make` gets a stream of the context, which only takes note.
+pub(super) fn draft(call: Call, context: Handle, make: impl FnOnce(Handle) -> Result) -> Result<Task> {
+    let (mut state, context) =
+        if context == Handle::NULL { call.context()? } else { (call.state()?, context) };
+    state.context(context).map_err(|_| Error::InvalidContext)?;
+    let stream = state.new_handle();
+    state.streams.insert(stream, Stream::non_blocking(context));
+    state.graphs.captures.drafts.insert(QueueId(stream.0), None);
+    drop(state);
+    let made = make(stream);
+    let mut state = state::lock();
+    state.streams.remove(&stream);
+    let task = state.graphs.captures.drafts.remove(&QueueId(stream.0)).flatten();
+    // A copy or fill of nothing makes no task.
+    made.and_then(|()| task.ok_or(Error::InvalidValue))
+}
+
+/// Whether the record is the capture's affair. An external one becomes a node.
+pub fn capture_record(
+    call: Call,
+    state: &mut State,
+    queue: Queue,
+    event: Handle,
+    is_external: bool,
+) -> Result<bool> {
+    let captures = &mut state.graphs.captures;
+    match captures.members.get(&queue.id) {
+        None if is_external => return Err(Error::IllegalState),
+        None => captures.forget_event(event),
+        Some(_) if is_external => state.append(queue, Task::new(call, Operation::Record(event), None))?,
+        Some(member) => drop(captures.events.insert(event, (member.capture, member.edges()))),
+    }
+    Ok(state.graphs.captures.takes(queue))
+}
+
+/// Whether the wait is a capture's affair. It brings its stream into the capture that recorded the event.
+pub fn capture_wait(
+    call: Call,
+    state: &mut State,
+    (context, queue): (Handle, Queue),
+    (event, is_recorded): (Handle, bool),
+    is_external: bool,
+) -> Result<bool> {
+    let captures = &mut state.graphs.captures;
+    let own = captures.members.get(&queue.id).map(|member| member.capture);
+    match (own, captures.events.get(&event).cloned()) {
+        (None, _) if is_external => return Err(Error::IllegalState),
+        (Some(_), _) if is_external => state.append(queue, Task::new(call, Operation::Wait(event), None))?,
+        (None, None) => return Ok(false),
+        (Some(own), None) if is_recorded => captures.spoil(vec![own], Error::CaptureIsolation)?,
+        (Some(_), None) => {}
+        (_, Some((capture, _))) if !captures.all.contains_key(&capture) => return Err(Error::InvalidValue),
+        (Some(own), Some((capture, _))) if own != capture => {
+            captures.spoil(vec![own, capture], Error::CaptureMerge)?
+        }
+        (_, Some((capture, _))) if queue.order == Order::Exclusive => {
+            captures.spoil(vec![capture], Error::CaptureImplicit)?;
+        }
+        (_, Some((capture, edges))) => {
+            let fresh = Member { capture, context, order: queue.order, tail: Vec::new(), data: Vec::new() };
+            captures.members.entry(queue.id).or_insert(fresh).follow(edges);
+        }
+    }
+    Ok(true)
+}
+
+fn begin(call: Call, stream: Handle, mode: u32, into: Option<(Handle, Vec<Edge>)>) -> Result {
+    let (mut state, context, queue) = call.any_stream(stream)?;
+    require(mode <= RELAXED)?;
+    if queue.order == Order::Exclusive {
+        return Err(Error::CaptureUnsupported);
+    } else if state.graphs.captures.takes(queue) {
+        return Err(Error::IllegalState);
+    }
+    let owns_graph = into.is_none();
+    let (graph, edges) = into.unwrap_or_else(|| (state.add_graph(false), Vec::new()));
+    state.graphs.check_dependencies(graph, &edges)?;
+    let (capture, (tail, data)) = (state.new_handle(), edges.into_iter().unzip());
+    let captures = &mut state.graphs.captures;
+    captures.all.insert(
+        capture,
+        Capture { graph, owns_graph, origin: queue.id, mode, thread: gettid(), is_spoilt: false },
+    );
+    captures.members.insert(queue.id, Member { capture, context, order: queue.order, tail, data });
+    Ok(())
+}
+
+/// Sets the `CUstreamCaptureStatus`. If the capture is active, `tell` hears more of it.
+fn inquire(
+    call: Call,
+    stream: Handle,
+    status: Out<u32>,
+    tell: impl FnOnce(&Capture, &Member) -> Result,
+) -> Result {
+    let (state, context, queue) = call.any_stream(stream)?;
+    let captures = &state.graphs.captures;
+    if !captures.implied(context, queue).is_empty() {
+        return Err(Error::CaptureImplicit);
+    }
+    match captures.members.get(&queue.id).map(|member| (&captures.all[&member.capture], member)) {
+        None => status.set(0),
+        Some((Capture { is_spoilt: true, .. }, _)) => status.set(2),
+        Some((capture, member)) => status.set(1).and_then(|()| tell(capture, member)),
+    }
+}
+
+api! {
+    /// The driver's first form has no mode.
+    fn cudaStreamBeginCapture + ptsz | cuStreamBeginCapture + ptsz | cuStreamBeginCapture_v2 + ptsz(
+        call, stream: Handle, mode: u32,
+    ) {
+        begin(call, stream, if call.is_runtime() || call.revision() > 1 { mode } else { GLOBAL }, None)
+    }
+
+    fn cudaStreamBeginCaptureToGraph + ptsz | cuStreamBeginCaptureToGraph + ptsz(
+        call, stream: Handle, graph: Handle, dependencies: In<Handle>, data: In<u64>, count: usize, mode: u32,
+    ) {
+        begin(call, stream, mode, Some((graph, read_edges(dependencies, data, count)?)))
+    }
+
+    fn cudaStreamEndCapture + ptsz | cuStreamEndCapture + ptsz(call, stream: Handle, result: Out<Handle>) {
+        let (mut state, _, queue) = call.any_stream(stream)?;
+        result.offer(Handle::NULL);
+        let member = state.graphs.captures.members.get(&queue.id).ok_or(Error::IllegalState)?;
+        let (id, is_joined) = (member.capture, state.graphs.is_joined(member.capture, member));
+        let Capture { graph, owns_graph, origin, mode, thread, is_spoilt } = state.graphs.captures.all[&id];
+        if origin != queue.id {
+            return state.graphs.captures.spoil(vec![id], Error::CaptureUnmatched);
+        }
+        state.graphs.captures.remove(id);
+        let error = match () {
+            () if mode != RELAXED && thread != gettid() => Error::CaptureWrongThread,
+            () if is_spoilt => Error::CaptureInvalidated,
+            () if !is_joined => Error::CaptureUnjoined,
+            () if owns_graph && result.is_null() => Error::InvalidValue,
+            () => {
+                result.offer(graph);
+                return Ok(());
+            }
+        };
+        if owns_graph {
+            state.destroy_graph(graph);
+        }
+        Err(error)
+    }
+
+    fn cudaStreamIsCapturing + ptsz | cuStreamIsCapturing + ptsz(call, stream: Handle, status: Out<u32>) {
+        inquire(call, stream, status, |_, _| Ok(()))
+    }
+
+    /// The first form ends after the id, and the second has no edge data.
+    fn cudaStreamGetCaptureInfo + ptsz | cudaStreamGetCaptureInfo_v2 + ptsz | cudaStreamGetCaptureInfo_v3 + ptsz
+        | cuStreamGetCaptureInfo + ptsz | cuStreamGetCaptureInfo_v2 + ptsz | cuStreamGetCaptureInfo_v3 + ptsz(
+        call, stream: Handle, status: Out<u32>, id: Buffer<u64>, graph: Buffer<Handle>,
+        dependencies: Buffer<In<Handle>>, data: Buffer<In<u64>>, count: Buffer<usize>,
+    ) {
+        let form = if call.revision() == 1 && call.has_edge_data() { 3 } else { call.revision() };
+        let (data, count) = if form == 3 { (data.0, count.0) } else { (Out::NULL, data.0.cast()) };
+        inquire(call, stream, status, |capture, member| {
+            id.0.offer(super::number_of(member.capture).into());
+            if form == 1 {
+                return Ok(());
+            } else if !dependencies.0.is_null() && data.is_null() && member.data.iter().any(|&bits| bits != 0) {
+                return Err(Error::LossyQuery);
+            }
+            graph.0.offer(capture.graph);
+            dependencies.0.offer(In::of(&member.tail));
+            data.offer(In::of(&member.data));
+            count.offer(member.tail.len());
+            Ok(())
+        })
+    }
+
+    /// With flag 1 the nodes replace those that the stream has.
+    fn cudaStreamUpdateCaptureDependencies + ptsz | cudaStreamUpdateCaptureDependencies_v2 + ptsz
+        | cuStreamUpdateCaptureDependencies + ptsz | cuStreamUpdateCaptureDependencies_v2 + ptsz(
+        call, stream: Handle, nodes: In<Handle>, data: In<u64>, count: usize, flags: u32,
+    ) {
+        let flags = if call.has_edge_data() { flags } else { count as u32 };
+        let ((mut state, _, queue), (data, count)) = (call.capturable(stream)?, data_and_count(call, data, count));
+        let (graph, edges) = (state.graphs.captures.graph_of(queue)?, read_edges(nodes, data, count)?);
+        require(flags <= 1).and_then(|()| state.graphs.check_dependencies(graph, &edges))?;
+        let member = state.graphs.captures.members.get_mut(&queue.id).ok_or(Error::IllegalState)?;
+        if flags == 1 {
+            (member.tail, member.data) = Default::default();
+        }
+        member.follow(edges);
+        Ok(())
+    }
+
+    fn cudaThreadExchangeStreamCaptureMode | cuThreadExchangeStreamCaptureMode(_, mode: Out<u32>) {
+        let new = mode.as_in().get()?;
+        require(new <= RELAXED).and_then(|()| mode.set(MODE.replace(new)))
+    }
+}

@@ -1,0 +1,212 @@
+//! Executable graphs: making, changing and destroying them.
+
+use protocol::{EventId, Request};
+
+use super::plan::{Flaw, Plan, Step};
+use super::user_objects::References;
+use super::*;
+use crate::ffi::{Buffer, Out, api};
+
+// `CUgraphInstantiate_flags`
+pub const AUTO_FREE: u64 = 1;
+const UPLOAD: u64 = 2;
+const DEVICE_LAUNCH: u64 = 4;
+/// Both `CUgraphInstantiateResult` and `CUgraphExecUpdateResult` have it.
+const OTHER_ERROR: u32 = 1;
+const HANDLE_UNUSED: u32 = 5;
+
+pub(super) struct Executable {
+    /// A launch has it too, while it waits for a condition.
+    pub plan: Arc<Plan>,
+    pub flags: u64,
+    /// Recorded at the end of each launch.
+    pub done: EventId,
+    /// The address and value of each condition that a launch starts by setting.
+    pub defaults: Vec<(u64, u32)>,
+    graph: Handle,
+    references: References,
+}
+
+/// `cudaGraphInstantiateParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Instantiation {
+    flags: u64,
+    stream: Handle,
+    node: Handle,
+    code: u32,
+}
+
+impl Graphs {
+    pub(super) fn executable(&mut self, executable: Handle) -> Result<&mut Executable> {
+        self.executables.get_mut(&executable).ok_or(Error::InvalidValue)
+    }
+
+    pub(super) fn step(&mut self, executable: Handle, node: Handle) -> Result<&mut Step> {
+        Arc::make_mut(&mut self.executable(executable)?.plan).step(node).ok_or(Error::InvalidValue)
+    }
+
+    /// What an executable takes from a graph besides its nodes. The references are retained for it.
+    fn belongings(&mut self, graph: Handle) -> (Vec<(u64, u32)>, References) {
+        let family = self.family(graph);
+        let conditions = self.conditions.iter().filter(|(_, condition)| family.contains(&condition.graph));
+        let defaults = conditions.filter_map(|(&address, it)| Some((address, it.default?))).collect();
+        let references = family.iter().flat_map(|graph| &self.graphs[graph].references);
+        let references: References = references.map(|(&object, _)| (object, 1)).collect();
+        self.retain(&references);
+        (defaults, references)
+    }
+
+    fn switchable(&mut self, executable: Handle, node: Handle) -> Result<&mut bool> {
+        let step = self.step(executable, node)?;
+        require(matches!(step.task.operation.kind(), KERNEL | COPY | FILL)).map(|()| &mut step.is_enabled)
+    }
+}
+
+impl State {
+    fn instantiate(&mut self, graph: Handle, flags: u64) -> std::result::Result<Handle, Flaw> {
+        let (graphs, family) = (&self.graphs, self.graphs.family(graph));
+        let is_taken = graphs.executables.values().any(|it| it.graph == graph) && graphs.is_unique(graph);
+        if flags >= 16 || is_taken || !graphs.graphs.contains_key(&graph) {
+            return Err(Flaw::at(OTHER_ERROR, Handle::NULL));
+        } else if graphs.conditions.values().any(|it| !it.is_used && family.contains(&it.graph)) {
+            return Err(Flaw::at(HANDLE_UNUSED, Handle::NULL));
+        }
+        let (plan, handle) = (Arc::new(self.plan(graph, false)?), self.new_handle());
+        let ((defaults, references), done) = (self.graphs.belongings(graph), EventId(handle.0));
+        let executable = Executable { plan, flags: flags & !UPLOAD, done, defaults, graph, references };
+        self.graphs.executables.insert(handle, executable);
+        self.post(PRIMARY, Request::MoreQueues);
+        Ok(handle)
+    }
+
+    fn update(&mut self, executable: Handle, graph: Handle) -> std::result::Result<(), Flaw> {
+        let invalid = Flaw::at(OTHER_ERROR, Handle::NULL);
+        self.graphs.graph(graph).map_err(|_| invalid)?;
+        let new = self.plan(graph, false).map_err(|flaw| Flaw::at(OTHER_ERROR, flaw.node))?;
+        let mut plan = Plan::clone(&self.graphs.executable(executable).map_err(|_| invalid)?.plan);
+        plan.update(new)?;
+        let (defaults, references) = self.graphs.belongings(graph);
+        let executable = self.graphs.executable(executable).map_err(|_| invalid)?;
+        (executable.plan, executable.defaults) = (Arc::new(plan), defaults);
+        let (old, done) = (std::mem::replace(&mut executable.references, references), executable.done);
+        self.release_references(&old, Some(done));
+        Ok(())
+    }
+
+    pub(super) fn change_step(&mut self, executable: Handle, node: Handle, task: Task) -> Result {
+        let bodies = task
+            .operation
+            .bodies()
+            .iter()
+            .map(|&body| self.plan(body, false).map_err(|_| Error::InvalidValue));
+        let (bodies, step) = (bodies.collect::<Result<_>>()?, self.graphs.step(executable, node)?);
+        let has_rows = |it: &Task| matches!(it.operation, Operation::Copy { extent, .. } if extent != Extent::row(extent.width));
+        require(!has_rows(&step.task) && !has_rows(&task))?;
+        let mut changed = step.clone();
+        changed.update(task, bodies, node).map_err(|_| Error::InvalidValue)?;
+        *step = changed;
+        Ok(())
+    }
+}
+
+/// `tell` hears how it went, before the call fails.
+fn instantiate(
+    call: Call,
+    result: Out<Handle>,
+    graph: Handle,
+    flags: u64,
+    tell: impl FnOnce(Flaw),
+) -> Result {
+    if flags & DEVICE_LAUNCH != 0 {
+        return call.unsupported(" for launch from a kernel");
+    }
+    let made = result.required().and_then(|_| call.state())?.instantiate(graph, flags);
+    tell(made.err().unwrap_or(Flaw::at(0, Handle::NULL)));
+    result.set(made.map_err(|_| Error::InvalidValue)?)
+}
+
+/// The forms from before CUDA 12 have the node at fault where the flags are now. They have a log too.
+fn instantiate_logged(
+    call: Call,
+    result: Out<Handle>,
+    graph: Handle,
+    node: Out<Handle>,
+    log: Out<u8>,
+    size: usize,
+) -> Result {
+    instantiate(call, result, graph, 0, |flaw| {
+        node.offer(flaw.node);
+        let _ = log.set_text(if flaw.code == 0 { "" } else { "the graph's structure is not valid" }, size);
+    })
+}
+
+api! {
+    fn cudaGraphInstantiate | cudaGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
+        call, executable: Out<Handle>, graph: Handle, flags: u64,
+    ) {
+        require(flags & UPLOAD == 0).and_then(|()| instantiate(call, executable, graph, flags, drop))
+    }
+
+    fn cuGraphInstantiate | cuGraphInstantiate_v2(
+        call, executable: Out<Handle>, graph: Handle, node: Buffer<Handle>, log: Buffer, size: usize,
+    ) {
+        instantiate_logged(call, executable, graph, node.0, log.0, size)
+    }
+
+    fn cudaGraphInstantiateWithParams + ptsz | cuGraphInstantiateWithParams + ptsz(
+        call, executable: Out<Handle>, graph: Handle, parameters: Buffer<Instantiation>,
+    ) {
+        let given = parameters.0.as_in().get()?;
+        let tell = |Flaw { code, node, .. }| parameters.0.offer(Instantiation { node, code, ..given });
+        instantiate(call, executable, graph, given.flags, tell)
+    }
+
+    /// Launches that are queued still run.
+    fn cudaGraphExecDestroy | cuGraphExecDestroy(call, executable: Handle) {
+        let mut state = call.state()?;
+        let Executable { plan, done, references, .. } = state.graphs.executables.remove(&executable).ok_or(Error::InvalidValue)?;
+        state.release_references(&references, Some(done));
+        plan.events().into_iter().chain([done]).for_each(|event| state.post(PRIMARY, Request::ForgetEvent(event)));
+        Ok(())
+    }
+
+    fn cudaGraphExecUpdate | cuGraphExecUpdate_v2(call, executable: Handle, graph: Handle, result: Buffer<Flaw>) {
+        let updated = result.0.required().and_then(|_| call.state())?.update(executable, graph);
+        result.0.set(updated.err().unwrap_or(Flaw::at(0, Handle::NULL)))?;
+        updated.map_err(update_error)
+    }
+
+    fn cuGraphExecUpdate(call, executable: Handle, graph: Handle, node: Out<Handle>, code: Out<u32>) {
+        let updated = call.state()?.update(executable, graph);
+        node.offer(updated.err().map_or(Handle::NULL, |flaw| flaw.node));
+        code.offer(updated.err().map_or(0, |flaw| flaw.code));
+        updated.map_err(update_error)
+    }
+
+    fn cudaGraphExecGetFlags | cuGraphExecGetFlags(call, executable: Handle, flags: Out<u64>) {
+        flags.set(call.state()?.graphs.executable(executable)?.flags)
+    }
+
+    fn cudaGraphExecGetId | cuGraphExecGetId(call, executable: Handle, id: Out<u32>) {
+        call.state()?.graphs.executable(executable).and_then(|_| id.set(number_of(executable)))
+    }
+
+    fn cudaGraphNodeSetEnabled | cuGraphNodeSetEnabled(call, executable: Handle, node: Handle, is_enabled: u32) {
+        *call.state()?.graphs.switchable(executable, node)? = is_enabled != 0;
+        Ok(())
+    }
+
+    fn cudaGraphNodeGetEnabled | cuGraphNodeGetEnabled(call, executable: Handle, node: Handle, is_enabled: Out<u32>) {
+        is_enabled.set((*call.state()?.graphs.switchable(executable, node)?).into())
+    }
+
+    /// There is nothing to upload.
+    fn cudaGraphUpload + ptsz | cuGraphUpload + ptsz(call, executable: Handle, stream: Handle) {
+        call.stream(stream)?.0.graphs.executable(executable).map(drop)
+    }
+}
+
+fn update_error(flaw: Flaw) -> Error {
+    if flaw.code == OTHER_ERROR { Error::InvalidValue } else { Error::GraphUpdateFailure }
+}

@@ -1,0 +1,175 @@
+//! The parameters and attributes of kernel nodes.
+
+use std::collections::BTreeMap;
+
+use protocol::Launch;
+
+use super::capture::draft;
+use super::nodes::{Target, put};
+use super::{Operation, Task};
+use crate::api::launches::{Attribute, COOPERATIVE, Config, launch};
+use crate::api::registry::Code;
+use crate::call::Call;
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Dim3, Handle, In, Out, Pointer, api};
+
+type Attributes = BTreeMap<u32, [u32; 16]>;
+
+#[derive(Clone)]
+pub struct KernelNode {
+    /// As the caller named it.
+    pub function: Pointer,
+    /// Its queue is chosen when it runs.
+    pub launch: Launch,
+    /// The offset of each parameter in the launch's arguments.
+    offsets: Vec<u32>,
+    attributes: Attributes,
+    /// Where the arguments are, for a caller that asks.
+    pointers: Vec<In<u8>>,
+}
+
+/// `cudaKernelNodeParams`, which the driver's forms start with too.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Parameters {
+    function: Pointer,
+    grid: Dim3,
+    block: Dim3,
+    dynamic_shared: u32,
+    arguments: In<In<u8>>,
+    extra: In<In<u8>>,
+}
+
+/// The driver's later forms add a library's kernel, for when there is no function, and its context.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Longer(Parameters, Handle, Handle);
+
+impl KernelNode {
+    pub fn new(function: Pointer, launch: Launch, parameters: &[(u32, u32)]) -> KernelNode {
+        let mut attributes = Attributes::new();
+        attributes.entry(COOPERATIVE).or_default()[0] = launch.cooperative.into();
+        let offsets = parameters.iter().map(|&(offset, _)| offset).collect();
+        KernelNode { function, launch, offsets, attributes, pointers: Vec::new() }
+    }
+
+    /// The pointers in it last as long as this does.
+    fn parameters(&mut self) -> Parameters {
+        let Launch { grid, block, dynamic_shared, arguments, .. } = &self.launch;
+        let pointers = self.offsets.iter().map(|&offset| In::of(&arguments[offset as usize..]));
+        // With the room that it had, a list that a caller still holds stays where it is.
+        self.pointers.clear();
+        self.pointers.extend(pointers);
+        let [grid, block] = [grid, block].map(|&[x, y, z]| Dim3(x, y, z));
+        let arguments = if self.pointers.is_empty() { In::NULL } else { In::of(&self.pointers) };
+        Parameters {
+            function: self.function,
+            grid,
+            block,
+            dynamic_shared: *dynamic_shared,
+            arguments,
+            extra: In::NULL,
+        }
+    }
+}
+
+fn kernel_of(task: &mut Task) -> Result<&mut KernelNode> {
+    if let Operation::Kernel(kernel) = &mut task.operation { Ok(kernel) } else { Err(Error::InvalidValue) }
+}
+
+fn task(call: Call, parameters: Parameters, context: Handle, attributes: Attributes) -> Result<Task> {
+    let Parameters { function, grid, block, dynamic_shared, arguments, extra } = parameters;
+    let list: Vec<_> = attributes.iter().map(|(&id, &value)| Attribute { id, padding: 0, value }).collect();
+    let mut task = draft(call, context, |stream| {
+        let config = Config {
+            grid,
+            block,
+            dynamic_shared,
+            stream,
+            attributes: In::of(&list),
+            count: list.len() as u32,
+        };
+        launch(call, function, config.shape(call)?, arguments, extra)
+    })?;
+    kernel_of(&mut task)?.attributes = attributes;
+    Ok(task)
+}
+
+/// A module's function runs in the module's context, whichever is current.
+fn context_of_module(call: Call, function: Pointer) -> Result<Option<Handle>> {
+    let state = call.state()?;
+    let library = state.registry.kernel(call, function)?.1.library;
+    let is_module = state.registry.libraries.get(&library).is_some_and(|it| matches!(it.code, Code::Loaded));
+    let mut contexts =
+        state.contexts.iter().filter(|(_, it)| is_module && it.programs.contains_key(&library));
+    Ok(contexts.next().map(|(&context, _)| context))
+}
+
+/// A node that is changed keeps its attributes, and its context unless another is named.
+pub(super) fn read(call: Call, given: In<Parameters>, is_longer: bool, old: Option<Task>) -> Result<Task> {
+    let (mut parameters, mut named) = (given.get()?, None);
+    if is_longer && parameters.function == Pointer::NULL {
+        let Longer(_, kernel, context) = given.cast().get()?;
+        (parameters.function, named) = (kernel, Some(context).filter(|&context| context != Handle::NULL));
+    }
+    let kept = old.as_ref().and_then(|old| old.context);
+    let context = context_of_module(call, parameters.function)?.or(named).or(kept).unwrap_or_default();
+    let attributes = match old {
+        Some(mut old) => std::mem::take(&mut kernel_of(&mut old)?.attributes),
+        None => Attributes::new(),
+    };
+    task(call, parameters, context, attributes)
+}
+
+pub(super) fn write(call: Call, node: Handle, result: Out<Parameters>, is_longer: bool) -> Result {
+    let mut state = call.state()?;
+    let task = &mut state.graphs.node(node)?.task;
+    let (context, mut parameters) = (task.context.unwrap_or_default(), kernel_of(task)?.parameters());
+    if !call.is_runtime() {
+        parameters.function = state.registry.kernel(call, parameters.function)?.0;
+    }
+    if is_longer {
+        result.cast().set(Longer(parameters, parameters.function, context))
+    } else {
+        result.set(parameters)
+    }
+}
+
+fn change_attributes(call: Call, node: Handle, change: impl FnOnce(&mut Attributes)) -> Result {
+    put(call, Target::Node(node), |old| {
+        let mut old = old.ok_or(Error::InvalidValue)?;
+        let (context, site, kernel) =
+            (old.context.unwrap_or_default(), old.site.clone(), kernel_of(&mut old)?);
+        change(&mut kernel.attributes);
+        Ok(Task { site, ..task(call, kernel.parameters(), context, kernel.attributes.clone())? })
+    })
+}
+
+fn attributes_of(call: Call, node: Handle) -> Result<Attributes> {
+    Ok(kernel_of(&mut call.state()?.graphs.node(node)?.task)?.attributes.clone())
+}
+
+api! {
+    fn cudaGraphKernelNodeGetParams | cuGraphKernelNodeGetParams | cuGraphKernelNodeGetParams_v2(
+        call, node: Handle, parameters: Buffer<Parameters>,
+    ) {
+        write(call, node, parameters.0, call.revision() > 1)
+    }
+
+    fn cudaGraphKernelNodeSetAttribute | cuGraphKernelNodeSetAttribute(call, node: Handle, id: u32, value: In<[u32; 16]>) {
+        let value = value.get()?;
+        change_attributes(call, node, |attributes| attributes.extend([(id, value)]))
+    }
+
+    fn cudaGraphKernelNodeGetAttribute | cuGraphKernelNodeGetAttribute(
+        call, node: Handle, id: u32, value: Buffer<[u32; 16]>,
+    ) {
+        require((1..=18).contains(&id))?;
+        value.0.set(attributes_of(call, node)?.remove(&id).unwrap_or_default())
+    }
+
+    fn cudaGraphKernelNodeCopyAttributes | cuGraphKernelNodeCopyAttributes(call, to: Handle, from: Handle) {
+        let copied = attributes_of(call, from)?;
+        change_attributes(call, to, |attributes| *attributes = copied)
+    }
+}

@@ -1,0 +1,215 @@
+//! Launching an executable graph: each step becomes a command in its queue.
+
+use protocol::{ContextId, EventId, MemoryKind, Message, Placement, Queue, Reply, Request, Tick, Transfer};
+
+use super::conditions::{Conditional, WHILE};
+use super::executables::{AUTO_FREE, Executable};
+use super::plan::{Plan, Step};
+use super::*;
+use crate::api::copies::{exchange_rows, region};
+use crate::call::expect_reply;
+use crate::ffi::api;
+use crate::state::{self, Locked};
+
+/// A context, and a queue of it.
+type Lane = (Handle, Queue);
+
+fn message(task: &Task, context: Handle, request: Request) -> Message {
+    Message { site: Some(CallSite::clone(&task.site)), ..Message::new(ContextId(context.0), request) }
+}
+
+impl State {
+    fn record(&mut self, (context, queue): Lane, event: EventId) {
+        self.post(context, Request::Record { queue, event });
+    }
+
+    fn await_event(&mut self, (context, queue): Lane, event: EventId) {
+        self.post(context, Request::AwaitEvent { queue, event });
+    }
+
+    /// Whether all that a step needs is still there, and its allocation is not.
+    fn is_runnable(&self, step: &Step, flags: u64) -> bool {
+        let context = step.task.context.map(|context| self.contexts.get(&context));
+        match (&step.task.operation, context) {
+            _ if !step.is_enabled => true,
+            (_, Some(None)) => false,
+            (Operation::Kernel(node), Some(Some(context))) => {
+                let handle = self.registry.stubs.get(&node.function).unwrap_or(&node.function);
+                context.kernels.get(handle).is_some_and(|kernel| kernel.id == node.launch.kernel)
+            }
+            (Operation::Wait(event) | Operation::Record(event), _) => self.events.contains_key(event),
+            (Operation::Allocate(address), _) => {
+                flags & AUTO_FREE != 0 || self.graphs.memory.allocations[address].live_in.is_none()
+            }
+            _ => true,
+        }
+    }
+
+    /// A copy that involves ordinary memory and has to wait is made by the thread that runs host functions.
+    fn copy(
+        &mut self,
+        task: &Task,
+        (context, queue): Lane,
+        to: Region,
+        from: Region,
+        extent: Extent,
+    ) -> Result {
+        let transfer = Transfer { queue, to, extent, blocking: false };
+        let mut message = message(task, context, Request::Copy { transfer, from });
+        let reply = self.exchange(&message, &[])?;
+        if !matches!(reply, Reply::Pending(_)) {
+            return Ok(exchange_rows(self, context, reply, (to, from), extent)?);
+        }
+        // Its gate holds the queue by then, so it must wait for nothing.
+        message.horizon = Some(Tick::default());
+        let at_gate = move |_| {
+            let mut state = state::lock();
+            // A refusal comes with a finding, or from a context that has failed.
+            let _ = state
+                .exchange(&message, &[])
+                .and_then(|it| exchange_rows(&mut state, context, it, (to, from), extent));
+        };
+        self.add_callback(context, queue, Box::new(at_gate))
+    }
+
+    fn queue_task(&mut self, task: &Task, lane: Lane) -> Result {
+        let (context, queue) = lane;
+        match task.operation {
+            Operation::Kernel(ref node) => {
+                let site = self.reports_errors().then(|| CallSite::clone(&task.site));
+                self.post_from(
+                    site,
+                    context,
+                    Request::Launch(protocol::Launch { queue, ..node.launch.clone() }),
+                );
+            }
+            Operation::Copy { to, from, extent, .. } => self.copy(task, lane, to, from, extent)?,
+            Operation::Fill { to, extent, ref pattern } => {
+                let transfer = Transfer { queue, to, extent, blocking: false };
+                self.exchange(
+                    &message(task, context, Request::Fill { transfer, pattern: pattern.clone() }),
+                    &[],
+                )?;
+            }
+            Operation::Host { function, data } => {
+                self.add_callback(
+                    context,
+                    queue,
+                    Box::new(move |failure| {
+                        if failure.is_none() {
+                            function(data)
+                        }
+                    }),
+                )?;
+            }
+            Operation::Wait(event) => self.await_event(lane, EventId(event.0)),
+            Operation::Record(event) => {
+                self.note_recorded(event);
+                self.record(lane, EventId(event.0));
+            }
+            Operation::Allocate(address) => {
+                let allocations::Allocation { device, grants, .. } = self.graphs.memory.allocations[&address];
+                let request = Request::Place(Placement::Fulfil { queue, address, device, grants });
+                self.exchange(&message(task, context, request), &[])?;
+                self.graphs.memory.note_live(address, context);
+            }
+            Operation::Free(address) => {
+                let request = Request::FreeInOrder { queue, address, kind: MemoryKind::Device };
+                self.exchange(&message(task, context, request), &[])?;
+                self.note_freed(address);
+            }
+            Operation::Empty | Operation::Child(_) | Operation::Conditional(_) => {}
+        }
+        Ok(())
+    }
+}
+
+/// A launch under way. A step that fails is left out, so that the rest of the graph keeps its order.
+struct Launching {
+    call: Call,
+    first_error: Result,
+}
+
+impl Launching {
+    /// The plan comes after what is in the outer queue, and before whatever goes there next.
+    fn run(&mut self, mut state: Locked, plan: &Plan, outer: Lane) -> Locked {
+        state.record(outer, plan.start);
+        for step in &plan.steps {
+            let (queue, context) = plan.lanes[step.lane];
+            let lane = (context.unwrap_or(outer.0), queue);
+            let others = step.dependencies.iter().map(|&earlier| &plan.steps[earlier]);
+            let awaited =
+                others.filter(|earlier| earlier.lane != step.lane).filter_map(|earlier| earlier.end);
+            awaited
+                .chain(step.dependencies.is_empty().then_some(plan.start))
+                .for_each(|it| state.await_event(lane, it));
+            match &step.task.operation {
+                Operation::Child(_) => state = self.run(state, &step.bodies[0], lane),
+                Operation::Conditional(conditional) => state = self.branch(state, step, conditional, lane),
+                _ if step.is_enabled => {
+                    self.first_error = self.first_error.and(state.queue_task(&step.task, lane))
+                }
+                _ => {}
+            }
+            step.end.into_iter().for_each(|end| state.record(lane, end));
+        }
+        plan.sinks
+            .iter()
+            .filter_map(|&sink| plan.steps[sink].end)
+            .for_each(|end| state.await_event(outer, end));
+        state
+    }
+
+    fn branch(&mut self, mut state: Locked, step: &Step, conditional: &Conditional, lane: Lane) -> Locked {
+        loop {
+            let value;
+            (state, value) = match self.read_condition(state, &step.task, conditional.address, lane) {
+                Ok(read) => read,
+                Err(error) => {
+                    self.first_error = self.first_error.and(Err(error));
+                    return state::lock();
+                }
+            };
+            let Some(body) = step.bodies.get(conditional.chosen(value)) else { return state };
+            state = self.run(state, body, lane);
+            if conditional.kind != WHILE || self.first_error.is_err() {
+                return state;
+            }
+        }
+    }
+
+    /// It waits for the queue's turn.
+    fn read_condition(&self, state: Locked, task: &Task, address: u64, lane: Lane) -> Result<(Locked, u32)> {
+        let ((context, queue), mut value) = (lane, 0_u32);
+        let (to, from) = (
+            region(Handle((&raw mut value).expose_provenance() as u64), 0, 0),
+            region(Handle(address), 0, 0),
+        );
+        let transfer = Transfer { queue, to, extent: Extent::row(4), blocking: false };
+        let (mut state, reply) =
+            self.call.ask_with(state, message(task, context, Request::Copy { transfer, from }))?;
+        expect_reply!(reply, Reply::TakeRows => ());
+        exchange_rows(&mut state, context, Reply::TakeRows, (to, from), transfer.extent)?;
+        Ok((state, value))
+    }
+}
+
+api! {
+    /// A launch comes after the same executable's earlier ones, in whichever stream.
+    fn cudaGraphLaunch + ptsz | cuGraphLaunch + ptsz(call, executable: Handle, stream: Handle) {
+        let (mut state, context, queue) = call.stream(stream)?;
+        let &mut Executable { ref plan, flags, done, ref defaults, .. } = state.graphs.executable(executable)?;
+        let (plan, defaults, lane) = (Arc::clone(plan), defaults.clone(), (context, queue));
+        require(plan.every_step().into_iter().all(|step| state.is_runnable(step, flags)))?;
+        state.await_event(lane, done);
+        for (address, value) in defaults {
+            let transfer = Transfer { queue, to: region(Handle(address), 0, 0), extent: Extent::row(4), blocking: false };
+            (state, _) = call.ask(state, context, Request::Fill { transfer, pattern: value.to_ne_bytes().into() })?;
+        }
+        let mut launching = Launching { call, first_error: Ok(()) };
+        let mut state = launching.run(state, &plan, lane);
+        state.record(lane, done);
+        // A kernel's fault is told by a later call, as after any launch.
+        launching.first_error.or_else(|error| if error == Error::InvalidValue { Err(error) } else { Ok(()) })
+    }
+}
