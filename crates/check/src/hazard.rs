@@ -1,7 +1,7 @@
 //! Findings from the engine's checks for races, unset values and synchronisation. Each check's rule
 //! and blind spots stand at the head of its file, in the engine's `exec/watch`.
 
-use engine::{Access, Fault, Hazard, Kernel, Party, Race, UnsetKind, UnsetSource, Usage};
+use engine::{Access, Fault, Hazard, Kernel, ObjectKind, Party, Race, UnsetKind, UnsetSource, Usage};
 
 use crate::memory::{bytes, verb};
 use crate::{Finding, Host, Kind, MemoryAccess, MemoryObject, Role, location};
@@ -11,8 +11,11 @@ pub(crate) fn describe(hazard: &Hazard, fault: &Fault, kernel: &Kernel, host: &d
         Hazard::Race(race) => {
             let same_block = fault.thread.block == race.other.thread.block;
 
-            describe_race(race, same_block, host).involving(&race.other, kernel, host)
+            let finding = describe_race(race, same_block, host).involving(&race.other, kernel, host);
+            let help = crate::textures::race_remedy(kernel, [&fault.stack, &race.other.stack]);
+            Finding { help: help.or(finding.help), ..finding }
         }
+        Hazard::Unawaited(race, missing) => crate::asynchrony::unawaited(race, *missing, host).involving(&race.other, kernel, host),
         Hazard::Unset { usage, source } => describe_unset(*usage, source, host),
         Hazard::BarrierDivergence { other, absent } => {
             let message = match (other, absent) {
@@ -53,15 +56,16 @@ pub(crate) fn describe(hazard: &Hazard, fault: &Fault, kernel: &Kernel, host: &d
     }
 }
 
-pub(crate) fn deadlock(spinning: bool, others: &[Party], kernel: &Kernel, host: &dyn Host) -> Finding {
+pub(crate) fn deadlock((spinning, awaited): (bool, Option<&engine::Awaited>), others: &[Party], kernel: &Kernel, host: &dyn Host) -> Finding {
     let message = if spinning {
         "this loop waits for a change in memory that no thread is left to make"
     } else {
         "every live thread of the block waits for threads that cannot arrive"
     };
+    let known = awaited.map(|awaited| crate::asynchrony::endless_wait(awaited, host));
     others
         .iter()
-        .fold(Finding::new(Kind::Deadlock, message), |finding, other| finding.involving(other, kernel, host))
+        .fold(known.unwrap_or_else(|| Finding::new(Kind::Deadlock, message)), |finding, other| finding.involving(other, kernel, host))
 }
 
 fn describe_race(race: &Race, same_block: bool, host: &dyn Host) -> Finding {
@@ -79,6 +83,9 @@ fn describe_race(race: &Race, same_block: bool, host: &dyn Host) -> Finding {
         ),
         (true, _) => {
             ("another warp of its block", "put a block barrier between the two, or make both atomic")
+        }
+        _ if object.is_some_and(|object| matches!(object.kind, ObjectKind::SharedVariable | ObjectKind::DynamicShared)) => {
+            ("a thread of another block of its cluster", "synchronise the cluster between the two, or make both atomic")
         }
         _ => (
             "a thread of another block",

@@ -11,6 +11,7 @@ use crate::queues::Task;
 use crate::server::{Answer, Caller, Server, Stop};
 
 const MAX_BLOCK_THREADS: u64 = 1024;
+const MAX_CLUSTER_BLOCKS: u64 = 16;
 const GRID_BARRIER_BYTES: u64 = 64;
 
 pub struct Running {
@@ -32,7 +33,11 @@ impl Server<'_> {
         let [grid, block] = [launch.grid, launch.block].map(|[x, y, z]| Dim3 { x, y, z });
         let threads = launch.block.iter().fold(1, |threads: u64, &n| threads.saturating_mul(n.into()));
         let size = kernel.parameters().iter().map(|parameter| parameter.offset + parameter.size).max();
+        let cluster = launch.cluster.map(|[x, y, z]| Dim3 { x, y, z });
+        let divides = |size: [u32; 3]| launch.grid.into_iter().zip(size).all(|(all, size)| all.is_multiple_of(size));
         if launch.grid.contains(&0)
+            || !launch.cluster.is_none_or(divides)
+            || cluster.is_some_and(|size| size.count() > MAX_CLUSTER_BLOCKS)
             || !(1..=MAX_BLOCK_THREADS).contains(&threads)
             || launch.arguments.len() != size.unwrap_or(0) as usize
         {
@@ -43,6 +48,7 @@ impl Server<'_> {
         self.launches += 1;
         let mut settings = engine::Launch {
             dynamic_shared: launch.dynamic_shared,
+            cluster,
             cooperative: cooperative.transpose()?,
             id: self.launches,
             device: self.client.viewer(caller.context).device,
@@ -104,6 +110,8 @@ impl Server<'_> {
             FaultKind::Access { miss, .. } if miss.problem == Problem::Misaligned => Failure::Misaligned,
             FaultKind::Access { .. } | FaultKind::StackOverflow => Failure::IllegalAddress,
             FaultKind::Texture(_) => Failure::IllegalAddress,
+            FaultKind::Misuse(misuse) if matches!(**misuse, engine::Misuse::Misaligned { .. }) => Failure::Misaligned,
+            FaultKind::Misuse(_) => Failure::Other,
             FaultKind::Assert { .. } => Failure::Assert,
             FaultKind::BadTarget { .. } => Failure::BadTarget,
             FaultKind::InvalidFree { .. }

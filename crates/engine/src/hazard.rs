@@ -46,6 +46,8 @@ pub struct Party {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Hazard {
     Race(Box<Race>),
+    /// The other access is asynchronous, and may still be in flight.
+    Unawaited(Box<Race>, crate::Missing),
     Unset {
         usage: Usage,
         source: Arc<UnsetSource>,
@@ -125,7 +127,7 @@ impl Hazard {
     pub(crate) fn is_like(&self, other: &Hazard) -> bool {
         use Hazard::*;
         match (self, other) {
-            (Race(a), Race(b)) => {
+            (Race(a), Race(b)) | (Unawaited(a, _), Unawaited(b, _)) => {
                 let name =
                     |race: &self::Race| race.object.as_ref().map(|o| (o.name.clone(), o.allocated.clone()));
                 a.other.stack == b.other.stack && name(a) == name(b)

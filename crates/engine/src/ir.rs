@@ -54,7 +54,10 @@ pub enum Kind {
     Store(Transfer),
     /// Takes an address, then one or two values. It has no outputs if the old value is unused.
     Atomic(Transfer, AtomicOp),
+    Async(crate::asynchrony::AsyncOp),
     Fence(Scope),
+    /// Lets the block's other warps run.
+    Yield,
     /// Takes an address, and yields whether it lies in the space.
     InSpace(Space),
     /// Takes the barrier's number, its thread count (0 for all) and a truth value.
@@ -116,6 +119,7 @@ impl Kind {
 pub enum Scope {
     Thread,
     Block,
+    Cluster,
     Device,
 }
 
@@ -157,12 +161,14 @@ pub enum Special {
     DynamicSharedSize,
     TotalSharedSize,
     ActiveLanes,
+    Cluster(crate::asynchrony::ClusterValue),
 }
 
 impl Special {
     /// Whether a thread sees the same value as the thread at its place in every other block.
     pub fn is_same_in_all_blocks(self) -> bool {
-        !matches!(self, Special::Block(_) | Special::Processor | Special::Clock | Special::ActiveLanes)
+        use Special::*;
+        !matches!(self, Block(_) | Processor | Clock | ActiveLanes | Cluster(_))
     }
 }
 

@@ -31,6 +31,8 @@ pub struct Kernel {
     pub(crate) tables: Tables,
     /// Whether the order in which blocks reach their atomics could change a result.
     pub(crate) order_matters: bool,
+    /// Whether it uses mbarriers, bulk copies or other blocks of its cluster.
+    pub(crate) needs_cluster: bool,
     pub(crate) traits: Traits,
     /// The offsets of the arguments that stores may go through, if they go through nothing else.
     pub(crate) written_arguments: Option<Vec<u32>>,
@@ -54,6 +56,7 @@ impl Traits {
                 |operand: usize, value| function.slots[op.ins[operand].index()] == Storage::Constant(value);
             self.partial_order |= match op.kind {
                 Kind::Fence(_) | Kind::Barrier { op: BarrierOp::Arrive, .. } => true,
+                Kind::Async(op) => op.needs_cluster(),
                 Kind::Barrier { .. } => !is(1, 0),
                 Kind::Collective(Collective::Sync) => !is(0, u32::MAX),
                 Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => {
@@ -105,6 +108,7 @@ impl Kernel {
         }
         let parameters = lower::parameter_layout(program.function(entry))?;
         let order_matters = order_matters(&code);
+        let needs_cluster = code.steps.iter().any(|step| matches!(step.kind, Kind::Async(op) if op.needs_cluster()));
         let counted = if program.options.checks.coverage { code.steps.len() } else { 0 };
         let counts = (0..counted).map(|_| Default::default()).collect();
         Ok(Kernel {
@@ -118,6 +122,7 @@ impl Kernel {
             code,
             tables,
             order_matters,
+            needs_cluster,
         })
     }
 

@@ -5,6 +5,7 @@
 //! `code` (one flat list of steps). `exec` runs those steps a warp at a time, with each
 //! operation's meaning taken from `semantics`. `grid` spreads blocks over the cores.
 
+mod asynchrony;
 mod caller;
 mod code;
 mod exec;
@@ -25,6 +26,7 @@ mod semantics;
 mod simd;
 mod texturing;
 
+pub use asynchrony::{Absence, Awaited, Missing, Misuse, Queue, Target};
 pub use exec::printf;
 pub use exec::{Call, CallError, Held, Returned, ThreadState, ThreadView, Touch, WarpView, Watched, Watches};
 pub use fault::{Access, Fault, FaultKind, Output};

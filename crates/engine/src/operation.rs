@@ -362,6 +362,9 @@ pub enum AtomicOp {
     CompareExchange,
     /// On each value of this format that the access holds.
     AddFloat(Format),
+    /// These two are for 16-bit formats only.
+    MinFloat(Format),
+    MaxFloat(Format),
 }
 
 impl AtomicOp {

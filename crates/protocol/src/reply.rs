@@ -79,6 +79,13 @@ pub struct KernelInfo {
     pub constant: u64,
     pub max_threads: Option<[u32; 3]>,
     pub required_threads: Option<[u32; 3]>,
+    /// The size that its clusters must have, in blocks.
+    pub cluster: Option<[u32; 3]>,
+    pub largest_cluster: Option<u32>,
+    /// Whether it can't be launched without clusters.
+    pub needs_cluster: bool,
+    /// Whether a launch's grid counts clusters, and not blocks.
+    pub counts_clusters: bool,
     /// The architecture that it was compiled for, such as 75.
     pub target: u32,
     /// Whether each launch should come with its call site.

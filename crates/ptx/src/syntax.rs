@@ -191,7 +191,21 @@ pub struct Function {
     pub max_threads: Option<[u32; 3]>,
     /// `.reqntid`, with missing extents as 1.
     pub required_threads: Option<[u32; 3]>,
+    pub clusters: Clusters,
     pub line: u32,
+}
+
+/// A kernel's directives on clusters.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Clusters {
+    /// `.reqnctapercluster`, with missing extents as 1.
+    pub size: Option<[u32; 3]>,
+    /// `.maxclusterrank`
+    pub most_blocks: Option<u32>,
+    /// `.explicitcluster`
+    pub is_explicit: bool,
+    /// `.blocksareclusters`
+    pub fill_grid: bool,
 }
 
 /// A function's statements in order, without its outer braces, `.pragma`s and call prototypes.
@@ -241,6 +255,8 @@ pub struct Instruction {
     pub operands: Vec<Operand>,
     /// The line in the PTX text.
     pub line: u32,
+    /// A bit for each byte that a `used_bytes_mask` pragma before it leaves out.
+    pub unused_bytes: u32,
 }
 
 #[derive(Debug, Clone, PartialEq)]

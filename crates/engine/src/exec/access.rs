@@ -220,6 +220,9 @@ impl<'a> Runner<'_, 'a> {
     #[inline(never)]
     fn atomic_by_lane(&mut self, step: &Step, transfer: Transfer, op: AtomicOp) -> Flow {
         let (size, ins) = (transfer.size, &step.rows.ins);
+        if size == 16 {
+            return self.wide_atomic(step, transfer, op);
+        }
         self.each_lane(step, transfer, Access::Atomic, |runner, lane, place| {
             let operand = |index: usize| match size {
                 8 => runner.wide(&ins[2 + 2 * index..], lane),
@@ -244,6 +247,21 @@ impl<'a> Runner<'_, 'a> {
         })
     }
 
+    /// Sixteen bytes, as two halves. No other block can come between them, as this one has waited for its turn.
+    fn wide_atomic(&mut self, step: &Step, transfer: Transfer, op: AtomicOp) -> Flow {
+        self.each_lane(step, transfer, Access::Atomic, |runner, lane, place| {
+            let (old, global) = (place.map_or(0, |place| runner.read(place, lane, 16)), matches!(place, Some(Place::Global(_))));
+            let half = |index: usize| {
+                let operand = runner.wide(&step.rows.ins[2 + 2 * index..], lane);
+                u128::from(atomic::apply(op, 8, global, (old >> (64 * index)) as u64, operand, 0)) << (64 * index)
+            };
+            let new = half(0) | half(1);
+            place.inspect(|&place| runner.write(place, lane, 16, new));
+            runner.block.stirred |= global && new != old;
+            runner.set_lane(&step.rows.outs[..step.out_count.into()], lane, old);
+        })
+    }
+
     /// Locates every lane's access and deals with the faults, before any access happens.
     #[inline(never)]
     fn each_lane(
@@ -253,6 +271,11 @@ impl<'a> Runner<'_, 'a> {
         access: Access,
         mut perform: impl FnMut(&mut Self, usize, Option<Place>),
     ) -> Flow {
+        if self.block.cluster.is_some()
+            && let Some(flow) = self.reach_peers(step, transfer)
+        {
+            return flow;
+        }
         let mut places = [None; LANES];
         let outside = match self.prepare(step, transfer, access, &mut places) {
             Ok(outside) => outside,
@@ -379,7 +402,7 @@ impl<'a> Runner<'_, 'a> {
         let holds = |lane| {
             let address = Address(self.wide(&step.rows.ins, lane));
             // Kernel parameters lie in the global window ("Generic Addressing").
-            address.space() == space || (space, address.space()) == (Space::Global, Space::Param)
+            address.space() == space && address.split_rank().0.is_none() || (space, address.space()) == (Space::Global, Space::Param)
         };
         self.set(step.rows.outs[0], &Row::from_fn(|lane| u32::from(holds(lane)).wrapping_neg()));
     }

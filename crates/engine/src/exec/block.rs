@@ -64,6 +64,9 @@ pub struct BlockData {
     /// The first fault that fails the launch.
     pub failure: Option<Box<Fault>>,
     pub trace: Trace,
+    /// `None` unless the kernel needs one, and this block is in front.
+    pub cluster: Option<Box<super::cluster::Cluster>>,
+    pub polled_outside: bool,
 }
 
 /// How many rounds of spinning a block sits through before it gives way, at first and at most.
@@ -102,6 +105,8 @@ impl Block {
                 log: Log::default(),
                 failure: None,
                 trace: Trace::default(),
+                cluster: None,
+                polled_outside: false,
             },
             warps: (0..threads.div_ceil(WARP_SIZE)).map(warp).collect(),
             barriers: Barriers::default(),
@@ -112,7 +117,7 @@ impl Block {
         block
     }
 
-    pub fn start(&mut self, launched: &Launched, index: u64) {
+    pub(super) fn start_alone(&mut self, launched: &Launched, index: u64) {
         (self.data.index, self.data.position, self.data.clock) =
             (index, launched.launch.grid.point_at(index), 0);
         self.data.shared.fill(0);
@@ -158,7 +163,7 @@ impl Block {
     }
 
     /// Runs the warps in turn, each until it has to wait.
-    pub fn run(&mut self, cx: &mut Context, mut debugging: Option<&mut Debugging>) -> BlockEnd {
+    pub(super) fn run_alone(&mut self, cx: &mut Context, mut debugging: Option<&mut Debugging>) -> BlockEnd {
         let code = &cx.launched.kernel.code;
         let count = self.warps.len();
         let scope = match debugging.as_ref().and_then(|debugging| debugging.warp) {
@@ -215,7 +220,8 @@ impl Block {
             Pause::Exited => self.barriers.exit(code, &mut self.data, &mut self.warps, index),
             Pause::Stuck => self.warps[index].status = Status::Waiting,
             Pause::Held | Pause::Trapped(_) => self.warps[index].status = Status::Held,
-            Pause::Spinning { .. } | Pause::Preempted | Pause::Suspended | Pause::Failed => {}
+            Pause::Spinning { outside } => self.data.polled_outside |= outside,
+            Pause::Preempted | Pause::Suspended | Pause::Failed => {}
         }
     }
 
@@ -266,7 +272,7 @@ impl Block {
             warp.paths.iter().for_each(|path| (path.lanes, path.pc, path.depth).hash(hasher));
             warp.stack.rows().iter().for_each(|row| row.0.hash(hasher));
         }
-        std::mem::take(&mut self.data.stirred)
+        self.peers_mut().fold(false, |any, peer| peer.digest(hasher) | any) | std::mem::take(&mut self.data.stirred)
     }
 
     fn deadlock(&mut self, cx: &mut Context) -> BlockEnd {

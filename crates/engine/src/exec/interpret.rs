@@ -224,6 +224,7 @@ impl Runner<'_, '_> {
             Kind::Collective(collective) => return self.collective(step, collective),
             Kind::Matrix(op) => return self.matrix(step, op),
             Kind::Service(service) => return self.service(step, service),
+            Kind::Async(op) => return self.asynchronous(step, op),
             Kind::CallIndirect => return self.call_indirect(step),
             Kind::Switch => return self.switch(step),
             Kind::GrowStack { align } => return self.grow_stack(step, align),

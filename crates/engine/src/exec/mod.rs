@@ -1,9 +1,12 @@
 //! Runs a kernel's steps: a block at a time on each worker, and a warp at a time in each block.
 
 mod access;
+mod asynchronous;
 mod barrier;
 mod block;
+mod bulk;
 mod calls;
+mod cluster;
 mod collective;
 mod columns;
 mod edit;
@@ -13,9 +16,11 @@ mod invoke;
 mod linear;
 mod locate;
 mod matrix;
+mod mbarrier;
 mod offloaded;
 pub mod printf;
 mod regular;
+mod remote;
 mod replay;
 mod services;
 mod special;

@@ -55,7 +55,9 @@ impl Block {
     /// A copy to replay. It checks nothing, since the checks have seen all this and can't be undone.
     pub fn snapshot(&mut self) -> Box<Block> {
         let watch = self.data.watch.take();
+        let others: Vec<_> = self.peers_mut().map(|peer| peer.data.watch.take()).collect();
         let copy = Box::new(self.clone());
+        self.peers_mut().zip(others).for_each(|(peer, watch)| peer.data.watch = watch);
         self.data.watch = watch;
         copy
     }
@@ -63,7 +65,7 @@ impl Block {
     /// Roughly the bytes that a snapshot takes. Each stack may have marks for its unset values.
     pub fn weight(&self) -> usize {
         let stacks: usize = self.warps.iter().map(|warp| size_of_val(warp.stack.rows()) + 1024).sum();
-        2 * stacks + self.data.shared.len()
+        (2 * stacks + self.data.shared.len()) * self.data.cluster.as_ref().map_or(1, |it| it.members.len())
     }
 
     /// The lanes that rest before an instruction, placed at its start.

@@ -52,8 +52,9 @@ impl Runner<'_, '_> {
                 u64::from(launched.kernel.static_shared_bytes()) + u64::from(launch.dynamic_shared)
             }
             Special::ActiveLanes => self.path.lanes.0.into(),
+            Special::Cluster(value) => launch.cluster_value(self.block.position, value).into(),
             Special::Clock => {
-                self.block.clock += TICKS_PER_READING;
+                self.block.clock += TICKS_PER_READING + self.block.cluster.as_ref().map_or(0, |it| it.haste());
                 self.block.clock
             }
         };

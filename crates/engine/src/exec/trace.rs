@@ -95,6 +95,11 @@ impl Trace {
         self.watches.as_ref().is_some_and(|watches| watches.followed.contains(&(block, warp as u32)))
     }
 
+    /// An instruction that loops has made its last write, whatever holds it next.
+    pub fn keep_last_write(&mut self) {
+        self.last_write = (0, 0);
+    }
+
     /// The current instruction was held by a fault, so it has yet to happen.
     pub fn take_back(&mut self) {
         if self.last_write.0 == self.now.tick && self.now.tick > 0 {
@@ -172,7 +177,7 @@ impl Runner<'_, '_> {
         for watched in &watches.memory {
             let space = watched.address.space();
             if !(watched.reads && access != Access::Write || watched.writes && access != Access::Read)
-                || matches!(space, Space::Shared | Space::Local) && watched.block != self.block.index
+                || matches!(space, Space::Shared | Space::Local) && watched.block != self.block.host()
             {
                 continue;
             }

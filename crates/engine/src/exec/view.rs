@@ -77,11 +77,17 @@ impl ThreadView<'_> {
 
     pub fn state(&self) -> ThreadState {
         match self.warp.path_of(self.lane).map(|path| path.wait) {
+            _ if self.waits_for_cluster() => ThreadState::AtBarrier,
             Some(Wait::Nothing | Wait::Yielded) => ThreadState::Ready,
             Some(Wait::Barrier) => ThreadState::AtBarrier,
             Some(Wait::Collective) => ThreadState::AtWarpSync,
             None => ThreadState::Exited,
         }
+    }
+
+    pub fn waits_for_cluster(&self) -> bool {
+        let is_wait = |pc| self.launched.kernel.code.steps[pc as usize].kind == crate::ir::Kind::Async(crate::asynchrony::AsyncOp::ClusterWait);
+        self.warp.path_of(self.lane).is_some_and(|path| is_wait(path.pc))
     }
 
     fn frames(&self) -> impl Iterator<Item = Path> {
@@ -173,6 +179,12 @@ impl ThreadView<'_> {
     }
 
     pub fn read(&self, address: Address, into: &mut [u8]) -> Result<(), Miss> {
+        if let (Some(rank), address) = address.split_rank()
+            && let Some(peer) = self.block.cluster.as_ref().and_then(|cluster| cluster.members.get(rank))
+        {
+            let block = peer.block.as_ref().map_or(self.block, |peer| &peer.data);
+            return ThreadView { block, ..*self }.read(address, into);
+        }
         let (memory, stack) = ((self.memory, &mut RegionCache::new()), self.warp.stack.rows().len() * 4);
         self.launched
             .locate(memory, stack, address, into.len() as u64, false)

@@ -6,6 +6,9 @@ use super::{Grid, Outcome};
 use crate::exec::{Block, BlockEnd, Context, Debugging, RegionCache, Schedule};
 use crate::{Held, LaneMask, Memory, ThreadView, Traps, WarpView};
 
+/// After this many turns for each of its blocks, a cluster gives way to others.
+const MOST_SWEEPS: usize = 1024;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Scope {
     Grid,
@@ -47,16 +50,18 @@ impl Stepper<'_> {
             BlockState::Finished => return Ok(true),
             state => state == BlockState::NotStarted,
         };
+        let leader = grid.launched.leader(index);
         if is_new {
-            grid.note_started(index);
+            grid.note_started(leader);
         }
         let (launched, schedule) = (&grid.launched, &Alone(self.interrupt));
         let cx = &mut Context { launched, memory: self.memory, regions: &mut self.regions, schedule };
-        let mut block = grid.resident.remove(&index).unwrap_or_else(|| {
+        let mut block = grid.resident.remove(&leader).unwrap_or_else(|| {
             let mut block = self.spare.take().unwrap_or_else(|| Box::new(Block::new(cx)));
             block.start(launched, index);
             block
         });
+        block.bring_forward(index);
         self.debugging.history.iter_mut().for_each(|history| history.begin_stretch(&mut block, is_new));
         let end = block.run(cx, Some(&mut self.debugging));
         self.debugging.history.iter_mut().for_each(|history| history.end_stretch(&mut block, cx));
@@ -71,17 +76,36 @@ impl Stepper<'_> {
             BlockEnd::Suspended if block.held().is_empty() => Err(Outcome::Interrupted),
             BlockEnd::Suspended | BlockEnd::Held => Err(Outcome::Stopped { block: index }),
         };
-        grid.resident.insert(index, block);
+        grid.resident.insert(leader, block);
         result
+    }
+
+    /// A cluster's blocks take turns for as long as they get somewhere, so that clusters end in order.
+    fn advance_cluster(&mut self, grid: &mut Grid, leader: u64) -> Result<bool, Outcome> {
+        let mut progress = false;
+        for _ in 0..if grid.kernel().needs_cluster { MOST_SWEEPS } else { 1 } {
+            let mut moved = false;
+            for index in grid.launched.members(leader) {
+                moved |= grid.block_state(index) != BlockState::Finished && self.advance(grid, index)?;
+            }
+            if !moved {
+                break;
+            }
+            progress = true;
+        }
+        Ok(progress)
     }
 
     fn round(&mut self, grid: &mut Grid) -> Result<bool, Outcome> {
         let mut progress = false;
-        for index in grid.resident_blocks() {
-            progress |= self.advance(grid, index)?;
+        for leader in grid.resident.keys().copied().collect::<Vec<_>>() {
+            progress |= self.advance_cluster(grid, leader)?;
         }
         while grid.next < grid.launch().grid.count() && grid.resident.len() < grid.most_resident() {
-            progress |= self.advance(grid, grid.shuffled(grid.next))?;
+            match grid.shuffled(grid.next) {
+                index if grid.launched.leader(index) == index => progress |= self.advance_cluster(grid, index)?,
+                index => grid.note_started(index),
+            }
         }
         Ok(progress)
     }
@@ -125,7 +149,7 @@ impl Grid {
             let Some(index) = block else { return stepper.round(grid) };
             stepper.advance(grid, index)?;
             let over =
-                grid.resident.get(&index).is_none_or(|block| warp.is_some_and(|warp| block.has_exited(warp)));
+                grid.block(index).is_none_or(|block| warp.is_some_and(|warp| block.has_exited(warp)));
             Err(if over { Outcome::Finished } else { Outcome::Stalled })
         });
         self.history = history;
@@ -135,16 +159,15 @@ impl Grid {
 
     /// The block's held warps, in order.
     pub fn held(&self, block: u64) -> Vec<Held> {
-        self.resident.get(&block).map(|block| block.held()).unwrap_or_default()
+        self.block(block).map(|block| block.held()).unwrap_or_default()
     }
 
     /// A block outside the grid counts as finished.
     pub fn block_state(&self, block: u64) -> BlockState {
-        if self.resident.contains_key(&block) {
+        let position = self.shuffled(self.launched.leader(block));
+        if self.block(block).is_some() {
             BlockState::Resident
-        } else if (self.next..self.launch().grid.count()).contains(&self.shuffled(block))
-            && !self.early.contains(&self.shuffled(block))
-        {
+        } else if (self.next..self.launch().grid.count()).contains(&position) && !self.early.contains(&position) {
             BlockState::NotStarted
         } else {
             BlockState::Finished
@@ -154,8 +177,8 @@ impl Grid {
     /// All blocks in order, as runs in one state. A resident block is a run of its own.
     pub fn block_runs(&self) -> Vec<(std::ops::Range<u64>, BlockState)> {
         let (count, group) = (self.launch().grid.count(), super::shuffle::GROUP);
-        let near_next = self.next.saturating_sub(group)..self.next + group;
-        let early = self.early.iter().map(|&position| self.shuffled(position));
+        let near_next = self.next.saturating_sub(group)..self.next + group + self.launched.members(0).last().unwrap_or(0);
+        let early = self.early.iter().flat_map(|&position| self.launched.members(self.shuffled(position)));
         let odd = near_next.chain(early).chain(self.resident_blocks());
         let mut edges: Vec<u64> = odd.flat_map(|block| [block, block + 1]).chain([0]).collect();
         edges.retain(|&edge| edge < count);
@@ -170,11 +193,14 @@ impl Grid {
 
     /// The blocks that have started and not finished, in order.
     pub fn resident_blocks(&self) -> Vec<u64> {
-        self.resident.keys().copied().collect()
+        let blocks = self.resident.values().flat_map(|cluster| cluster.live_members());
+        let mut indexes: Vec<u64> = blocks.map(Block::index).collect();
+        indexes.sort_unstable();
+        indexes
     }
 
     /// `None` unless the block is resident. `thread` is a linear index in the block.
     pub fn thread<'a>(&'a self, memory: &'a Memory, block: u64, thread: u32) -> Option<ThreadView<'a>> {
-        self.resident.get(&block)?.thread(&self.launched, memory, thread)
+        self.block(block)?.thread(&self.launched, memory, thread)
     }
 }

@@ -23,20 +23,20 @@ impl Grid {
 impl ThreadEdit<'_> {
     /// Whether [`ThreadEdit::write`] would succeed.
     pub fn check(&self, address: Address, len: usize) -> Result<(), Miss> {
-        let block = &self.grid.resident[&self.block];
+        let block = self.grid.block(self.block).ok_or(Miss::bare(Problem::Unmapped))?;
         block.place_to_edit((&self.grid.launched, self.memory), self.thread, address, len).map(drop)
     }
 
     pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<(), Miss> {
         self.check(address, bytes.len())?;
         self.grid.note_assignment(self.memory, address, bytes.len() as u64);
-        let block = self.grid.resident.get_mut(&self.block).ok_or(Miss::bare(Problem::Unmapped))?;
+        let block = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, self.block).ok_or(Miss::bare(Problem::Unmapped))?;
         block.edit_memory((&self.grid.launched, self.memory), self.thread, address, bytes)
     }
 
     /// Does nothing to a register that no instruction uses.
     pub fn set_register(&mut self, frame: usize, name: &str, bits: u64) {
-        if let Some(block) = self.grid.resident.get_mut(&self.block) {
+        if let Some(block) = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, self.block) {
             block.edit_register(&self.grid.launched, self.thread, frame, name, bits);
         }
     }

@@ -20,7 +20,7 @@ pub use history::Moment;
 pub use past::{Arrival, Diverged};
 pub use workers::Workers;
 
-pub(crate) use deadlock::deadlock;
+pub(crate) use deadlock::{deadlock, stuck};
 pub(crate) use shuffle::{mix, shuffled};
 
 use crate::exec::{Block, Launched};
@@ -31,6 +31,8 @@ use crate::{Address, Dim3, Fault, Kernel, Memory, Output, Restriction};
 pub struct Launch {
     pub grid: Dim3,
     pub block: Dim3,
+    /// In blocks. It divides the grid, and has at most 16.
+    pub cluster: Option<Dim3>,
     pub dynamic_shared: u32,
     /// Laid out as `Kernel::parameters` says.
     pub arguments: Vec<u8>,
@@ -60,6 +62,7 @@ impl Launch {
         Launch {
             grid,
             block,
+            cluster: None,
             dynamic_shared: 0,
             arguments,
             cooperative: None,
@@ -106,7 +109,7 @@ const MOST_ROUNDS: usize = 64;
 
 pub struct Grid {
     launched: Launched,
-    /// The blocks that have started and not finished.
+    /// The blocks that have started and not finished. A cluster is one entry, under `Launched::leader`.
     resident: BTreeMap<u64, Box<Block>>,
     /// The blocks at all positions before this one have started, and so have those in `early`.
     next: u64,
@@ -165,6 +168,16 @@ impl Grid {
     /// ranges are in order of their start, and those of different accesses may overlap.
     pub fn take_footprint(&mut self) -> Vec<crate::Touched> {
         std::mem::take(&mut self.footprint)
+    }
+
+    fn block(&self, index: u64) -> Option<&Block> {
+        self.resident.get(&self.launched.leader(index))?.live_members().find(|block| block.index() == index)
+    }
+
+    fn block_mut<'g>(resident: &'g mut BTreeMap<u64, Box<Block>>, launched: &Launched, index: u64) -> Option<&'g mut Block> {
+        let cluster = resident.get_mut(&launched.leader(index))?;
+        cluster.bring_forward(index);
+        Some(cluster)
     }
 
     /// The block that starts at this position in the order, or the position of this block.

@@ -148,7 +148,7 @@ impl Grid {
         }
         // The warps that were held in the present have just arrived where they are.
         let index = scope.or(last)?;
-        let (block, (shown_block, shown)) = (self.resident.get_mut(&index)?, self.history.shown);
+        let (block, (shown_block, shown)) = (Grid::block_mut(&mut self.resident, &self.launched, index)?, self.history.shown);
         let (launched, schedule) = (&self.launched, &Alone(interrupt));
         let cx = &Context { launched, memory, regions: &mut RegionCache::new(), schedule };
         *block.trace() = Trace::new(Moment::default(), self.history.watches.clone(), Journal::default());
@@ -183,19 +183,20 @@ impl Grid {
         let cx =
             &mut Context { launched: &self.launched, memory, regions: &mut RegionCache::new(), schedule };
         let cursor = history.cursor.get_or_insert_with(|| {
-            let origin = self.resident.remove(&index);
+            let leader = self.launched.leader(index);
+            let origin = self.resident.remove(&leader);
             let copy = origin.clone().unwrap_or_else(|| {
                 let mut block = Block::new(cx).snapshot();
                 block.start(cx.launched, index);
                 block
             });
-            self.resident.insert(index, copy);
+            self.resident.insert(leader, copy);
             Cursor { origin, turn: 0, tick: 0, journal: Journal::default() }
         });
         if history.shown.0 != index {
             history.shown = (index, 0);
         }
-        let block = self.resident.get_mut(&index).expect("the cursor's block is resident");
+        let block = Grid::block_mut(&mut self.resident, &self.launched, index).expect("the cursor's block is resident");
         let watches = history.watches.clone().filter(|_| debugging.is_some());
         *block.trace() = Trace::new(now, watches, std::mem::take(&mut cursor.journal));
         let (turns, turn, shown) = (&stretch.turns[..], &mut cursor.turn, &mut history.shown.1);
@@ -217,7 +218,7 @@ impl Grid {
     fn leave(&mut self, memory: &mut Memory) -> Option<u64> {
         let cursor = self.history.cursor.take()?;
         cursor.journal.close().undo(memory);
-        let index = self.history.stretches[self.history.next()].block?;
+        let index = self.launched.leader(self.history.stretches[self.history.next()].block?);
         self.resident.remove(&index);
         self.resident.extend(cursor.origin.map(|block| (index, block)));
         Some(cursor.tick)
@@ -247,7 +248,7 @@ impl Grid {
     /// Gives the block's index if the stretch starts it.
     fn swap_block(&mut self, stretch: usize) -> Option<u64> {
         let stretch = &mut self.history.stretches[stretch];
-        let index = stretch.block?;
+        let index = self.launched.leader(stretch.block?);
         let other = std::mem::replace(&mut stretch.other_side, self.resident.remove(&index));
         self.resident.extend(other.map(|block| (index, block)));
         stretch.starts_block.then_some(index)

@@ -175,7 +175,8 @@ impl Worker<'_> {
         let index = Some(round.first_new + new).filter(|index| !round.early.contains(index))?;
         let launch = &round.launched.launch;
         let index = super::shuffled(round.launched.watch.checks.seed, index, launch.grid.count());
-        if launch.ends_only && index != 0 && index + 1 != launch.grid.count() {
+        let is_left_out = launch.ends_only && index != 0 && index + 1 != launch.grid.count();
+        if is_left_out || round.launched.leader(index) != index {
             return None;
         }
         let mut block = spare.take().unwrap_or_else(|| Box::new(Block::new(cx)));

@@ -7,13 +7,14 @@ use super::operands::elements;
 use super::scopes::Binding;
 use super::{Lowered, Lowering, refuse};
 use crate::ir::{Kind, Scope, Slots, Transfer};
-use crate::operation::{AtomicOp, Operation};
+use crate::operation::{AtomicOp, Format, Operation};
 use crate::{Access, Space};
 
 pub const SPACES: &[(&str, Space)] = &[
     ("global", Space::Global),
     ("shared", Space::Shared),
     ("shared::cta", Space::Shared),
+    ("shared::cluster", Space::Shared),
     ("local", Space::Local),
     ("const", Space::Constant),
     ("param", Space::Param),
@@ -30,10 +31,9 @@ const ORDERINGS: &[(&str, (bool, bool))] = &[
     ("acq_rel", (true, true)),
     ("sc", (true, true)),
 ];
-/// A cluster is one block on this device.
-const SCOPES: &[(&str, Scope)] = &[
+pub const SCOPES: &[(&str, Scope)] = &[
     ("cta", Scope::Block),
-    ("cluster", Scope::Block),
+    ("cluster", Scope::Cluster),
     ("gpu", Scope::Device),
     ("gl", Scope::Device),
     ("sys", Scope::Device),
@@ -43,6 +43,12 @@ const CACHE_HINTS: &[&str] = &[
     "weak", "mmio", "nc", "ca", "cs", "lu", "wb", "L2::64B", "L2::128B", "L2::256B",
     "L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate",
     "L2::evict_normal", "L2::evict_first", "L2::evict_last",
+];
+/// A fence for only some accesses is taken to be for all.
+#[rustfmt::skip]
+const FENCE_LIMITS: &[&str] = &[
+    "alias", "async", "async::generic", "tensormap::generic", "global", "shared::cta", "shared::cluster",
+    "mbarrier_init", "sync_restrict::shared::cta", "sync_restrict::shared::cluster",
 ];
 /// These bypass a multiprocessor's cache, so older code polls with them.
 const UNCACHED: &[&str] = &["cg", "cv", "wt"];
@@ -69,7 +75,7 @@ impl<'o> Shape<'o> {
             strong: atomic | op.ignore(UNCACHED),
             scope: if atomic { scope } else { Scope::Thread },
             ordering: ordering.unwrap_or_default(),
-            count: op.choose(&[("v2", 2), ("v4", 4)]).unwrap_or(1),
+            count: op.choose(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1),
             ty: op.ty()?,
             operands: &operands[..operands.len().saturating_sub(policies)],
         };
@@ -160,13 +166,20 @@ impl Lowering<'_> {
         )
     }
 
-    pub(super) fn load(&mut self, op: &mut Opcode, operands: &[Operand]) -> Lowered {
+    pub(super) fn load(&mut self, op: &mut Opcode, operands: &[Operand], unused: u32) -> Lowered {
         let mut shape = Shape::new(op, operands)?;
         if op.name == "ldu" && shape.space == Space::Generic {
             shape.space = Space::Global;
         }
         let [d, a] = super::exactly(shape.operands)?;
         let (size, count) = (u32::from(shape.size()), u32::from(shape.size()).div_ceil(4));
+        if unused & ((1 << size) - 1) != 0 && self.known_place(a, &shape).is_none() {
+            return self.detour(|this| {
+                let (transfer, address) = this.address(a, &shape)?;
+                let data = this.partial_load(transfer, &address, unused);
+                this.deliver_loaded(d, &shape, &data)
+            });
+        }
         let (mut data, skipped): (Slots, _) = match self.noted_place(a, &shape, Access::Read) {
             Some(Known::Frame(at)) => {
                 ((0..count).map(|word| self.frame_word(at / 4 + word)).collect(), Some(at % 4))
@@ -183,12 +196,16 @@ impl Lowering<'_> {
         if let Some(skipped) = skipped.filter(|_| size < 4) {
             data[0] = self.extract(data[0], skipped as u8 * 8, size as u8 * 8, false);
         }
+        self.deliver_loaded(d, &shape, &data)
+    }
+
+    fn deliver_loaded(&mut self, d: &Operand, shape: &Shape, data: &Slots) -> Lowered {
         let (mut targets, mut values) = (Slots::new(), Slots::new());
         for (index, d) in elements(d, shape.count)?.iter().enumerate() {
             let part = if shape.count == 1 {
                 data.clone()
             } else {
-                self.unpacked(&data, index, shape.ty.size() as usize)
+                self.unpacked(data, index, shape.ty.size() as usize)
             };
             let [target, value] = self.widened(d, shape.ty, &part, true)?;
             targets.extend(target);
@@ -227,7 +244,10 @@ impl Lowering<'_> {
         let (ty, signed) = (shape.ty, is_signed(shape.ty));
         op.ignore(&["noftz"]);
         let update = match float_format(ty) {
-            _ if shape.count != 1 || !(2..=8).contains(&ty.size()) => return Err(wrong_type()),
+            Some((format, _)) if shape.count > 1 => return self.vector_atomic(op, &shape, format),
+            _ if shape.count != 1 || ty.size() < 2 => return Err(wrong_type()),
+            _ if ty == Type::B128 && op.has("cas") => return Err(wrong_type()),
+            _ if ty == Type::B128 => op.require(&[("exch", AtomicOp::Exchange)])?,
             Some((format, _)) => op.require(&[("add", AtomicOp::AddFloat(format))])?,
             None => op.require(&[
                 ("add", AtomicOp::Add),
@@ -254,10 +274,31 @@ impl Lowering<'_> {
         Ok(())
     }
 
+    fn vector_atomic(&mut self, op: &mut Opcode, shape: &Shape, format: Format) -> Lowered {
+        use AtomicOp::*;
+        let updates = [("add", AddFloat(format)), ("min", MinFloat(format)), ("max", MaxFloat(format))];
+        let update = op.require(&updates[..if matches!(format, Format::Half | Format::Brain) { 3 } else { 1 }])?;
+        let (olds, a, values) = match (op.name, shape.operands) {
+            ("atom", [d, a, values]) => (elements(d, shape.count)?, a, values),
+            ("red", [a, values]) => (Vec::new(), a, values),
+            _ => return Err(refuse("it has the wrong number of operands")),
+        };
+        let values = self.packed(&elements(values, shape.count)?, shape.ty)?;
+        let (transfer, address) = self.address(a, shape)?;
+        let count = if olds.is_empty() { 0 } else { values.len() };
+        let words = self.results(Kind::Atomic(transfer, update), count, &[address, values].concat());
+        for (index, old) in olds.iter().enumerate() {
+            let (target, part) = (self.target(old, shape.ty)?, self.unpacked(&words, index, shape.ty.size() as usize));
+            self.copy(&target, &part);
+        }
+        Ok(())
+    }
+
     pub(super) fn fence(&mut self, op: &mut Opcode) -> Lowered {
         op.choose(ORDERINGS);
-        // A proxy fence orders one thread's own accesses, which are in order here anyway.
-        if !op.ignore(&["proxy", "alias"]) {
+        op.ignore(FENCE_LIMITS);
+        // Without a scope, a proxy fence orders one thread's own accesses, which are in order here anyway.
+        if !op.take("proxy") || SCOPES.iter().any(|(name, _)| op.has(name)) {
             self.emit(Kind::Fence(op.require(SCOPES)?), &[], &[]);
         }
         Ok(())

@@ -3,19 +3,25 @@
 //! An instruction that can't be lowered becomes a `Refuse`, so it stops only the launches that reach it.
 
 mod access;
+mod bulk;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
+mod copies;
+mod detour;
 mod elementary;
 mod float;
 mod frame;
 mod integer;
 mod logic;
+mod mbarrier;
 mod mma;
 mod offload;
 mod opcode;
 mod operands;
 mod packed;
+mod partial;
 mod scopes;
 mod special;
 mod sync;
@@ -94,6 +100,8 @@ struct Lowering<'a> {
     /// What the current instruction has yielded so far.
     pending: Vec<Op>,
     ending: Option<Ending>,
+    /// Where the current instruction ends, if it has blocks of its own.
+    rejoin: Option<BlockId>,
     /// The slots that stand for registers.
     registers: Vec<bool>,
 }
@@ -123,6 +131,7 @@ pub(crate) fn function(
         statement: 0,
         pending: Vec::new(),
         ending: None,
+        rejoin: None,
         registers: Vec::new(),
     };
     lowering.declare_parameters()?;
@@ -200,6 +209,7 @@ impl<'a> Lowering<'a> {
             }
             Some(guard) => self.branch_around(guard, ending),
         }
+        self.end_detour();
     }
 
     fn refusal(&mut self, instruction: &Instruction, reason: Reason) -> Kind {
@@ -234,8 +244,18 @@ impl<'a> Lowering<'a> {
             "selp" | "slct" => self.select(op, operands),
             "mov" => self.mov(op, operands),
             "cvt" => self.convert(op, operands),
+            "cp" => self.asynchronous_copy(op, operands),
+            "st" | "red" if op.has("async") => self.asynchronous_store(op, operands),
+            "mbarrier" => self.mbarrier(op, operands),
+            "tensormap" => self.tensor_map(op, operands),
+            "barrier" if op.has("cluster") => self.cluster_barrier(op),
+            "mapa" | "getctarank" => self.cluster_address(op, operands),
+            "isspacep" if op.has("shared::cluster") => self.in_cluster(op, operands),
+            "elect" => self.elect(op, operands),
+            // Registers never run out, and a launch never starts before the last in its stream has ended.
+            "setmaxnreg" | "griddepcontrol" => return Ok(()),
             "cvta" | "isspacep" => self.address_space(op, operands),
-            "ld" | "ldu" => self.load(op, operands),
+            "ld" | "ldu" => self.load(op, operands, instruction.unused_bytes),
             "st" => self.store(op, operands),
             "atom" | "red" => self.atomic(op, operands),
             "tex" | "tld4" => self.fetch(op, operands),

@@ -1,4 +1,4 @@
-//! Special registers. The device has 108 multiprocessors, and no clusters.
+//! Special registers. The device has 108 multiprocessors.
 
 use super::Lowering;
 use super::tables::RESERVED_SHARED;
@@ -14,6 +14,9 @@ impl Lowering<'_> {
 
     pub(super) fn special(&mut self, name: &str) -> Option<Slots> {
         let name = name.strip_prefix('%')?;
+        if name.contains("cluster") {
+            return self.cluster_register(name);
+        }
         let mask = |below, own, above| Special::LaneMask { below, own, above };
         let (special, word) = match name.split_once('.') {
             Some(("tid" | "ntid" | "ctaid" | "nctaid", "w")) => return Some(self.constant_words(0, 1)),

@@ -7,23 +7,14 @@ use super::mma::wrong_shape;
 use super::opcode::Opcode;
 use super::{Lowered, Lowering, exactly, refuse};
 use crate::Space;
-use crate::ir::{BarrierOp, Kind, Scope, Slots, Special, Transfer};
+use crate::asynchrony::Queue;
+use crate::ir::{BarrierOp, Kind, Slots, Special};
 use crate::matrix::{Described, Element, MatrixOp, Movement, Product};
 use crate::memory::address::SHARED_WINDOW;
 use crate::operation::{Int, IntOp, Operation, WordOp};
 
 /// The first of the barriers that PTX can't name. Each warpgroup has one.
 const WARPGROUP_BARRIERS: u32 = 16;
-
-const LINE: Transfer = Transfer {
-    space: Space::Shared,
-    size: 16,
-    strong: false,
-    scope: Scope::Thread,
-    acquire: false,
-    release: false,
-    offset: 0,
-};
 
 fn immediate(operand: &Operand, allowed: std::ops::RangeInclusive<i64>) -> Lowered<i64> {
     match operand {
@@ -40,10 +31,10 @@ impl Lowering<'_> {
         if op.take("mma_async") {
             self.multiply_in_warpgroup(op, operands)?;
         } else if op.take("commit_group") {
-            // Each product is complete as soon as it has been started.
+            self.commit_group(Queue::Matrix);
         } else if op.take("wait_group") {
             let [pending] = exactly(operands)?;
-            let _pending = immediate(pending, 0..=i32::MAX.into())?;
+            self.wait_group(Queue::Matrix, immediate(pending, 0..=i32::MAX.into())? as u32, false);
             self.meet_warpgroup();
         } else {
             // It orders accesses to registers, which are in order here.
@@ -110,7 +101,7 @@ impl Lowering<'_> {
         let (descriptor, window) = (self.source(operand, Type::B64)?, self.constant(SHARED_WINDOW));
         let mut tiles = Slots::new();
         for low in self.results(Kind::Matrix(MatrixOp::Locate(factor)), count.div_ceil(4), &descriptor) {
-            let lines = self.results(Kind::Load(LINE), 4, &[low, window]);
+            let lines = self.read_in_flight(Queue::Matrix, (Space::Shared, &[low, window]), 16);
             tiles.extend(self.moved(Movement::ToTiles { transposed: factor.transposed }, &lines));
         }
         tiles.truncate(count);

@@ -24,6 +24,7 @@ pub fn written_arguments(kernel: &Function) -> Option<Vec<u32>> {
                 }
                 Kind::Load(transfer) | Kind::Atomic(transfer, _) if transfer.size < 8 => 0,
                 Kind::Load(_) | Kind::Atomic(..) | Kind::Service(crate::ir::Service::Texture(_)) => UNKNOWN,
+                Kind::Async(crate::asynchrony::AsyncOp::NextPiece) => UNKNOWN,
                 _ => op.ins.iter().fold(0, |all, slot| all | origins[slot.index()]),
             };
             for slot in &op.outs {

@@ -25,20 +25,29 @@ pub fn apply(op: AtomicOp, size: u8, global: bool, old: u64, a: u64, b: u64) -> 
         AtomicOp::Exchange => a,
         AtomicOp::CompareExchange if old == a => b,
         AtomicOp::Min { .. } | AtomicOp::Max { .. } | AtomicOp::CompareExchange => old,
-        AtomicOp::AddFloat(format) => add_float(format, global, old, a),
+        AtomicOp::AddFloat(format) => add_float(format, size, global, old, a),
+        AtomicOp::MinFloat(format) => on_halves(FloatOp::Min { keep_nan: false }, format, size, old, a),
+        AtomicOp::MaxFloat(format) => on_halves(FloatOp::Max { keep_nan: false }, format, size, old, a),
     }
 }
 
-fn add_float(format: Format, global: bool, old: u64, a: u64) -> u64 {
+fn add_float(format: Format, size: u8, global: bool, old: u64, a: u64) -> u64 {
     use super::float::{canonical, flush};
     let single = |bits: u64| flush(f32::from_bits(bits as u32), global);
-    let half = |at: u32| {
-        let operands = [(old >> at) as u32, (a >> at) as u32, 0];
-        u64::from(narrow_lane(FloatOp::Add, format, Modes::default(), operands)) << at
-    };
     match format {
         Format::Double => (f64::from_bits(old) + f64::from_bits(a)).to_bits(),
-        Format::Single => canonical(flush(single(old) + single(a), global)).to_bits().into(),
-        _ => half(0) | half(16),
+        Format::Single => {
+            let sum = |at: u8| canonical(flush(single(old >> at) + single(a >> at), global)).to_bits();
+            u64::from(sum(0)) | if size == 8 { u64::from(sum(32)) << 32 } else { 0 }
+        }
+        _ => on_halves(FloatOp::Add, format, size, old, a),
     }
+}
+
+fn on_halves(op: FloatOp, format: Format, size: u8, old: u64, a: u64) -> u64 {
+    let half = |at: u8| {
+        let operands = [(old >> at) as u32, (a >> at) as u32, 0];
+        u64::from(narrow_lane(op, format, Modes::default(), operands)) << at
+    };
+    (0..8 * size).step_by(16).map(half).sum()
 }

@@ -12,12 +12,12 @@ const SIGN: u32 = 1 << 31;
 
 /// A finite value of a format with so many bits of exponent and of fraction.
 #[inline(always)]
-const fn widened(bits: u32, exponent: u32, fraction: u32) -> f32 {
+fn widened(bits: u32, exponent: u32, fraction: u32) -> f32 {
     let (width, least_normal) = (exponent + fraction, (129 - (1 << (exponent - 1))) << 23);
     let size = (bits & ((1 << width) - 1)) << (23 - fraction);
     // A subnormal is the normal number with its fraction, less the implicit one.
-    let subnormal = f32::from_bits(size + least_normal) - f32::from_bits(least_normal);
-    let size = if size < 1 << 23 { subnormal.to_bits() } else { size + least_normal - (1 << 23) };
+    let subnormal = f32::from_bits(size.wrapping_add(least_normal)) - f32::from_bits(least_normal);
+    let size = if size < 1 << 23 { subnormal.to_bits() } else { size.wrapping_add(least_normal - (1 << 23)) };
     f32::from_bits(size | bits << (31 - width) & SIGN)
 }
 
@@ -27,7 +27,7 @@ fn narrowed(value: f32, exponent: u32, fraction: u32, largest: u32) -> u32 {
     let (width, least_normal) = (exponent + fraction, (129 - (1 << (exponent - 1))) << 23);
     let (size, dropped) = (value.to_bits() & !SIGN, 23 - fraction);
     let half_up = (1 << (dropped - 1)) - 1 + (size >> dropped & 1);
-    let normal = (size + half_up).wrapping_sub(least_normal - (1 << 23)) >> dropped;
+    let normal = size.wrapping_add(half_up).wrapping_sub(least_normal - (1 << 23)) >> dropped;
     // This number's last place is the format's smallest, so the addition does the rounding.
     let shifter = least_normal + (dropped << 23);
     let subnormal = (f32::from_bits(size) + f32::from_bits(shifter)).to_bits().wrapping_sub(shifter);
@@ -36,7 +36,7 @@ fn narrowed(value: f32, exponent: u32, fraction: u32, largest: u32) -> u32 {
 }
 
 #[inline(always)]
-pub const fn from_half(bits: u32) -> f32 {
+pub fn from_half(bits: u32) -> f32 {
     let all_ones = if bits & 0x7c00 == 0x7c00 { 0x7f80_0000 } else { 0 };
     f32::from_bits(widened(bits, 5, 10).to_bits() | all_ones)
 }
@@ -52,13 +52,13 @@ pub fn from_brain(bits: u32) -> f32 {
 }
 
 #[inline(always)]
-pub fn to_brain(value: f32) -> u32 {
+fn to_brain(value: f32) -> u32 {
     let bits = value.to_bits();
     if value.is_nan() { 0x7fff } else { bits.wrapping_add(0x7fff + (bits >> 16 & 1)) >> 16 }
 }
 
 #[inline(always)]
-pub const fn from_byte(bits: u32, format: ByteFloat) -> f32 {
+fn from_byte(bits: u32, format: ByteFloat) -> f32 {
     match format {
         ByteFloat::E5M2 => from_half(bits << 8),
         ByteFloat::E4M3 if bits & 0x7f == 0x7f => f32::NAN,

@@ -1,11 +1,11 @@
 //! Matrix products ("mma"). PTX leaves the order and rounding of a sum open. Here it starts from C and
-//! takes each term in turn with one fused multiply-add, in singles unless the factors are doubles.
+//! takes the terms in a fixed order with fused multiply-adds, in singles unless the factors are doubles.
 //!
 //! The factors are unpacked once into blocks of singles. Small integers go the same way, since
 //! their sums stay exact.
 
 use super::float::{canonical, directed_double};
-use super::narrow::{from_byte, from_half, to_half};
+use super::narrow::{from_half, to_half};
 use crate::geometry::LANES;
 use crate::matrix::{Element, Product, Variant};
 use crate::operation::{ByteFloat, FloatOp, Format, Rounding};
@@ -69,13 +69,13 @@ fn lines(tile: &Row) -> &[[u32; 4]] {
     tile.0.as_chunks().0
 }
 
-const fn byte_table(format: ByteFloat) -> [f32; 256] {
-    let (mut table, mut byte) = ([0.0; 256], 0);
-    while byte < 256 {
-        table[byte] = from_byte(byte as u32, format);
-        byte += 1;
-    }
-    table
+/// The even or the odd bytes of a word as halves. An E4M3 comes out 256 times too small.
+#[inline(always)]
+fn bytes_as_halves(word: u32, odd: bool, format: ByteFloat) -> u32 {
+    let bytes = (if odd { word } else { word << 8 }) & 0xff00_ff00;
+    let (signs, sizes) = (bytes & 0x8000_8000, bytes & 0x7f00_7f00);
+    let nans = sizes.wrapping_add(0x0100_0100) & 0x8000_8000;
+    if format == ByteFloat::E5M2 { bytes } else { signs | (nans | sizes) >> 1 }
 }
 
 /// Unpacks `depth` tiles, the first at word `first` and the others `step` apart.
@@ -87,7 +87,6 @@ fn unpack<S: Octets>(
     (first, step): (usize, usize),
     strip: &mut Strip,
 ) {
-    static TABLES: [[f32; 256]; 2] = [byte_table(ByteFloat::E4M3), byte_table(ByteFloat::E5M2)];
     macro_rules! each_line {
         ($blocks:literal, |$words:ident, $part:pat_param| $octet:expr) => {
             for (tile, blocks) in strip.chunks_exact_mut($blocks).enumerate().take(depth) {
@@ -114,10 +113,15 @@ fn unpack<S: Octets>(
         Element::Half => each_line!(1, |words, _| simd.halves(words)),
         Element::Brain => each_line!(1, |words, _| simd.brains(words)),
         Element::Byte(format) => {
-            let table = &TABLES[format as usize];
-            each_line!(2, |words, part| octet!(|at| {
-                table[(words[2 * part + at / 4] >> (at % 4 * 8)) as usize % 256]
-            }))
+            let scale = if format == ByteFloat::E4M3 { 256.0 } else { 1.0 };
+            for (index, block) in strip[..2 * depth].iter_mut().enumerate() {
+                let tile = factor.word(first + index / 2 * step);
+                let halves = Row::from_fn(|lane| bytes_as_halves(tile.0[lane], index % 2 == 1, format));
+                for (line, &words) in block.0.iter_mut().zip(lines(&halves)) {
+                    let unscaled = simd.halves(words);
+                    *line = octet!(|at| unscaled[at] * scale);
+                }
+            }
         }
         Element::Int { bits: 8, signed } => {
             let sign = i32::from(signed) << 7;
@@ -278,22 +282,17 @@ fn doubles(p: &Product, [a, b, c]: [Fragment; 3], d: &mut [Row]) {
         for tile in 0..depth {
             let (left, right) = (joined(a, tile * rows + row), joined(b, column * depth + tile));
             for term in 0..4 {
-                let factors = |lane| {
-                    (left[4 * meeting(lane, place).0 + term], right[4 * meeting(lane, place).1 + term])
-                };
-                match p.variant {
-                    Variant::Rounded(rounding) if rounding != Rounding::NearestEven => {
-                        for (lane, sum) in sums.iter_mut().enumerate() {
-                            let (x, y) = factors(lane);
-                            *sum = directed_double(FloatOp::MulAdd, [x, y, *sum], rounding);
+                let factors = [0, 1, 2, 3].map(|lane| right[4 * meeting(lane, place).1 + term]);
+                for (sums, line) in sums.as_chunks_mut::<4>().0.iter_mut().zip(left.as_chunks::<4>().0) {
+                    *sums = match p.variant {
+                        Variant::Rounded(rounding) if rounding != Rounding::NearestEven => {
+                            directed(line[term], factors, *sums, rounding)
                         }
-                    }
-                    _ => {
-                        for (lane, sum) in sums.iter_mut().enumerate() {
-                            let (x, y) = factors(lane);
-                            *sum = x.mul_add(y, *sum);
+                        _ => {
+                            let fused = |at: usize| line[term].mul_add(factors[at], sums[at]);
+                            [fused(0), fused(1), fused(2), fused(3)]
                         }
-                    }
+                    };
                 }
             }
         }
@@ -302,6 +301,11 @@ fn doubles(p: &Product, [a, b, c]: [Fragment; 3], d: &mut [Row]) {
         d[2 * place] = Row::from_fn(|lane| bits(lane) as u32);
         d[2 * place + 1] = Row::from_fn(|lane| (bits(lane) >> 32) as u32);
     }
+}
+
+#[inline(never)]
+fn directed(a: f64, b: [f64; 4], c: [f64; 4], rounding: Rounding) -> [f64; 4] {
+    std::array::from_fn(|at| directed_double(FloatOp::MulAdd, [a, b[at], c[at]], rounding))
 }
 
 /// "Matrix Fragments for mma.m8n8k4 with .f16 floating point type".

@@ -21,12 +21,14 @@ pub fn moved(movement: Movement, from: Fragment, to: &mut [Row]) {
             }
         }
         Movement::FromTiles { transposed } => {
-            let (mut flat, count) = ([[0; LANES]; 4], to.len());
-            for (index, tile) in flat[..count].iter_mut().enumerate() {
+            let mut tiles = [[0; LANES]; 4];
+            for (index, tile) in tiles[..to.len()].iter_mut().enumerate() {
                 *tile = if transposed { transpose(from.word(index)).0 } else { from.word(index).0 };
             }
-            for (index, row) in to.iter_mut().enumerate() {
-                *row = Row::from_fn(|lane| flat.as_flattened()[lane * count + index]);
+            match to {
+                [_, _, _, _] => deal::<4>(tiles.as_flattened(), to),
+                [_, _] => deal::<2>(tiles.as_flattened(), to),
+                _ => to[0] = Row(tiles[0]),
             }
         }
         Movement::Spread(shift) => {
@@ -47,6 +49,16 @@ fn interleave<const COUNT: usize>(from: Fragment, to: &mut [Row]) {
     for (index, tile) in to[..COUNT].iter_mut().enumerate() {
         let first = index * LANES / COUNT;
         *tile = Row::from_fn(|lane| rows[lane % COUNT].0[first + lane / COUNT]);
+    }
+}
+
+#[inline(always)]
+fn deal<const COUNT: usize>(words: &[u32], to: &mut [Row]) {
+    let to = &mut to[..COUNT];
+    for (lane, own) in words.as_chunks::<COUNT>().0[..LANES].iter().enumerate() {
+        for index in 0..COUNT {
+            to[index].0[lane] = own[index];
+        }
     }
 }
 

@@ -172,9 +172,15 @@ impl Parser<'_> {
         Ok((number, String::from_utf8_lossy(&path).into_owned()))
     }
 
-    pub(super) fn pragma(&mut self) -> Parsed<()> {
-        self.list(|parser| parser.take(Kind::String, "a string").map(drop))?;
-        self.expect(";")
+    /// Returns the mask of a `used_bytes_mask`. No other pragma changes what code does.
+    pub(super) fn pragma(&mut self) -> Parsed<Option<u32>> {
+        let strings = self.list(|parser| parser.take(Kind::String, "a string"))?;
+        self.expect(";")?;
+        Ok(strings.iter().find_map(|string| {
+            let mask =
+                str::from_utf8(string.text).ok()?.trim_matches('"').strip_prefix("used_bytes_mask")?.trim();
+            mask.strip_prefix("0x").map_or(mask.parse(), |digits| u32::from_str_radix(digits, 16)).ok()
+        }))
     }
 
     /// From `.entry` or `.func` up to the body or the semicolon.
@@ -188,7 +194,7 @@ impl Parser<'_> {
         let returns = if is_kernel { Vec::new() } else { self.parameters()? };
         let name = self.name("the function's name")?;
         let params = self.parameters()?;
-        let (max_threads, required_threads) = self.tuning()?;
+        let (max_threads, required_threads, clusters) = self.tuning()?;
         let (is_defined, line) = (self.is("{"), keyword.at.line);
         Ok(Function {
             name,
@@ -199,17 +205,21 @@ impl Parser<'_> {
             params,
             max_threads,
             required_threads,
+            clusters,
             line,
         })
     }
 
-    /// The directives after a parameter list. Only `.maxntid` and `.reqntid` bear on a launch.
-    pub(super) fn tuning(&mut self) -> Parsed<(Extents, Extents)> {
+    /// The directives after a parameter list. Only `.maxntid`, `.reqntid` and those on clusters bear on a launch.
+    pub(super) fn tuning(&mut self) -> Parsed<(Extents, Extents, crate::Clusters)> {
+        let mut clusters = crate::Clusters::default();
         let (mut max_threads, mut required_threads) = (None, None);
         loop {
             let directive = self.token.text;
             match directive {
                 b".noreturn" | b".explicitcluster" | b".blocksareclusters" => {
+                    clusters.is_explicit |= directive == b".explicitcluster";
+                    clusters.fill_grid |= directive == b".blocksareclusters";
                     self.advance();
                 }
                 b".pragma" => {
@@ -218,17 +228,17 @@ impl Parser<'_> {
                 }
                 b".maxntid" => max_threads = Some(self.extents()?),
                 b".reqntid" => required_threads = Some(self.extents()?),
+                b".reqnctapercluster" => clusters.size = Some(self.extents()?),
+                b".maxclusterrank" => clusters.most_blocks = Some(self.extents()?[0]),
                 b".minnctapersm"
                 | b".maxnctapersm"
                 | b".maxnreg"
                 | b".local_maxnreg"
-                | b".reqnctapercluster"
-                | b".maxclusterrank"
                 | b".abi_preserve"
                 | b".abi_preserve_control" => {
                     self.extents()?;
                 }
-                _ => return Ok((max_threads, required_threads)),
+                _ => return Ok((max_threads, required_threads, clusters)),
             }
         }
     }

@@ -2,8 +2,8 @@
 
 use protocol::{Launch, Request};
 
-use super::graphs::{self, KernelNode, Operation};
 use super::clusters::ClusterRequest;
+use super::graphs::{self, KernelNode, Operation};
 use super::registry::ReadyKernel;
 use crate::call::{Call, THREAD};
 use crate::errors::{Error, Result, require};
@@ -16,7 +16,7 @@ const EXTRA_BUFFER: u64 = 1;
 const EXTRA_SIZE: u64 = 2;
 // `cudaLaunchAttributeID`
 pub const COOPERATIVE: u32 = 2;
-const CLUSTER_DIMENSION: u32 = 4;
+pub const CLUSTER_DIMENSION: u32 = 4;
 const PORTABLE_CLUSTERS: u32 = 17;
 /// Caching, waiting, priority, overlap with the kernel before, memory domains, larger clusters and carve-out.
 const HINTS: [u32; 10] = [0, 1, 3, 5, 6, 8, 9, 10, 11, 14];
@@ -64,7 +64,8 @@ impl<Size: Copy + Into<u64>> Config<Size> {
                 Attribute { id: COOPERATIVE, value, .. } => cooperative = value[0] != 0,
                 Attribute { id: CLUSTER_DIMENSION, value, .. } => cluster.size = value.first_chunk().copied(),
                 Attribute { id: PORTABLE_CLUSTERS, value, .. } => {
-                    cluster.allows_non_portable = *[None, Some(false), Some(true)].get(value[0] as usize).ok_or(Error::InvalidValue)?
+                    cluster.allows_non_portable =
+                        *[None, Some(false), Some(true)].get(value[0] as usize).ok_or(Error::InvalidValue)?
                 }
                 Attribute { id, .. } if HINTS.contains(&id) => {}
                 Attribute { id, .. } => return call.unsupported(&format!(" with launch attribute {id}")),

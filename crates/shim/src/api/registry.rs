@@ -52,6 +52,7 @@ pub struct ReadyKernel {
     pub info: KernelInfo,
     pub max_dynamic_shared: u32,
     pub carveout: i32,
+    pub clusters: super::clusters::ClusterSettings,
     pub architecture: protocol::Architecture,
 }
 
@@ -205,7 +206,7 @@ impl State {
             let architecture = self.architecture();
             self.context(context)?
                 .kernels
-                .insert(handle, ReadyKernel { id, info, max_dynamic_shared, carveout: -1, architecture });
+                .insert(handle, ReadyKernel { id, info, max_dynamic_shared, carveout: -1, clusters: Default::default(), architecture });
         }
         self.context(context)?.kernels.get_mut(&handle).ok_or(Error::InvalidHandle)
     }

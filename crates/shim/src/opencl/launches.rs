@@ -111,7 +111,7 @@ fn launch(entry: Entry, command_type: u32, kernel: Handle, shape: Result<Shape>)
         let site = kernel.info.wants_sites.then(current_site);
         let (queue, kernel, range) = (lane.queue, kernel.id, Some(range));
         let launch =
-            Launch { queue, kernel, grid, block, dynamic_shared: 0, cooperative: false, arguments, range };
+            Launch { queue, kernel, grid, block, dynamic_shared: 0, cooperative: false, cluster: None, arguments, range };
         state::lock().post_from(site, lane.context.id, Request::Launch(launch));
         Ok(())
     })

@@ -5,12 +5,14 @@
 //! warp at a finding, and the step is observed again when it goes on.
 
 mod cells;
+mod flights;
 mod footprint;
 mod knowledge;
 mod matrix;
 mod nan;
 mod openmp;
 mod ordering;
+mod phases;
 mod propagate;
 mod races;
 mod sites;
@@ -62,6 +64,9 @@ pub struct BlockWatch {
     sites: sites::SiteCache,
     order: ordering::BlockOrder,
     races: races::BlockShadow,
+    /// These two are the whole cluster's, and go with the block in front.
+    flights: flights::Flights,
+    phases: phases::Phases,
     taints: Vec<taint::Taint>,
     shared_unset: unset::SharedUnset,
     barriers: sync::BarrierSites,
@@ -86,7 +91,9 @@ impl BlockWatch {
     pub(super) fn start(&mut self, launched: &Launched, warps: &mut [Warp]) {
         let (checks, code) = (&launched.watch.checks, &launched.kernel.code);
         self.order.start(warps.len());
+        self.order.reads_are_private = launched.watch.teams.is_some();
         self.races.start(launched);
+        (self.flights, self.phases) = Default::default();
         (self.barriers, self.seen_not_finite) = Default::default();
         self.taints.resize_with(warps.len(), Default::default);
         if checks.unset {
@@ -186,6 +193,7 @@ impl<'a> Runner<'_, 'a> {
                 Kind::GrowStack { .. } => runner.use_rows(watch, &ins[..2], Usage::Control, hazards),
                 Kind::Service(_) => runner.observe_service(watch, step, hazards),
                 Kind::Barrier { aligned, .. } => runner.observe_barrier(watch, step, aligned, hazards),
+                Kind::Async(op) => runner.observe_asynchronous(watch, step, op, hazards),
                 Kind::Exit => runner.observe_exit(watch, hazards),
                 Kind::Fence(scope) if checks.races => runner.fence(watch, scope),
                 _ => {}
@@ -277,9 +285,15 @@ impl<'a> Runner<'_, 'a> {
             if let Some(teams) = &runner.cx.launched.watch.teams {
                 runner.observe_openmp((watch, teams), (step, transfer, access), touches, hazards);
             } else if runner.checks().races {
-                touches
-                    .iter()
-                    .for_each(|touch| runner.check_races(watch, step, transfer, access, touch, hazards));
+                for touch in touches {
+                    let is_early = !watch.flights.is_empty() && runner.check_flights(watch, (step, transfer), access, touch, hazards);
+                    let told = hazards.len();
+                    runner.check_races(watch, step, transfer, access, touch, hazards);
+                    // The copy also counts as its thread's access, and one finding says more than two.
+                    if is_early {
+                        hazards.truncate(told);
+                    }
+                }
             }
             runner.follow_unset(watch, step, access, (touches, locals), hazards);
         })

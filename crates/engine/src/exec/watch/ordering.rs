@@ -10,6 +10,7 @@ use std::sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::super::Runner;
+use super::super::warp::Warp;
 use super::knowledge::Knowledge;
 use super::{BlockWatch, Touch};
 use crate::geometry::LANES;
@@ -28,6 +29,27 @@ fn warp_key(block: u64, warp: usize) -> u64 {
 
 fn thread_key(block: u64, thread: usize) -> u64 {
     block_key(block) + 1024 + thread as u64
+}
+
+/// The keys between a block's warps' and its threads' count phases. If they run out, some are shared.
+pub fn mbarrier_key(block: u64, number: usize) -> u64 {
+    block_key(block) + 64 + number as u64 % 960
+}
+
+/// Something that a thread did.
+#[derive(Clone, Copy)]
+pub struct Event {
+    pub block: u64,
+    pub thread: usize,
+    pub time: u32,
+}
+
+impl Event {
+    pub fn is_in(self, clock: &Knowledge) -> bool {
+        let Event { block, thread, time } = self;
+        let keys = [block_key(block), warp_key(block, thread / LANES), thread_key(block, thread)];
+        keys.iter().any(|&key| clock.get(key) > time)
+    }
 }
 
 /// What strong reads have seen released, and a fence would acquire.
@@ -97,6 +119,8 @@ pub struct Publications(Mutex<FxHashMap<u64, Published>>);
 pub struct BlockOrder {
     pub time: u32,
     pub floor: u32,
+    /// Whether a thread's fence acquires only what it has read itself, as in OpenMP.
+    pub reads_are_private: bool,
     knows: Knowledge,
     seen: Seen,
     warps: Vec<WarpOrder>,
@@ -124,11 +148,70 @@ impl BlockOrder {
 
     /// Whether partial barriers, fences or atomics order another thread's access before this thread's.
     pub fn knows(&self, thread: usize, (block, other, time): (u64, usize, u32)) -> bool {
+        self.clocks(thread).any(|clock| Event { block, thread: other, time }.is_in(clock))
+    }
+
+    fn clocks(&self, thread: usize) -> impl Iterator<Item = &Knowledge> {
         let warp = &self.warps[thread / LANES];
         let own = warp.threads.get(thread % LANES).map(|thread| &thread.knows);
-        let keys = [block_key(block), warp_key(block, other / LANES), thread_key(block, other)];
-        let mut clocks = [&self.knows, &warp.knows].into_iter().chain(own).filter(|clock| !clock.is_empty());
-        clocks.any(|clock| keys.iter().any(|&key| clock.get(key) > time))
+        [&self.knows, &warp.knows].into_iter().chain(own).filter(|clock| !clock.is_empty())
+    }
+
+    /// Whether anything orders the event before what a thread of this block does next.
+    pub fn precedes(&self, event: Event, block: u64, thread: usize) -> bool {
+        let floor = if event.thread / LANES == thread / LANES { self.warp_floor(thread / LANES) } else { 0 };
+        event.block == block && (event.thread == thread || event.time < self.floor.max(floor))
+            || self.knows(thread, (event.block, event.thread, event.time))
+    }
+
+    pub fn phases_known(&self, thread: usize, key: u64) -> u32 {
+        self.clocks(thread).map(|clock| clock.get(key)).max().unwrap_or(0)
+    }
+
+    pub fn known_to_any(&self) -> Knowledge {
+        let mut all = Knowledge::default();
+        (0..self.warps.len() * LANES).flat_map(|thread| self.clocks(thread)).for_each(|clock| all.join(clock));
+        all
+    }
+
+    /// Adds to a barrier's clock what these lanes have done, or unless `ordered`, had done at their last fence.
+    pub fn release(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, ordered: bool, clock: &mut Knowledge) {
+        let (time, number) = (self.tick(), warp.number as usize);
+        let order = &self.warps[number];
+        for (lane, thread) in lanes.lanes().filter_map(|lane| Some((lane, order.threads.get(lane)?))) {
+            match &thread.fenced[0] {
+                _ if ordered => clock.join(&thread.knows),
+                Some(snapshot) => snapshot.add_to(clock, block, number * LANES + lane),
+                None => {}
+            }
+        }
+        if ordered {
+            let is_whole = lanes == warp.present;
+            clock.join(&self.knows);
+            clock.join(&order.knows);
+            clock.learn(block_key(block), if self.floor > 1 { self.floor } else { 0 });
+            clock.learn(warp_key(block, number), if is_whole { time } else { order.floor });
+            for lane in lanes.lanes().filter(|_| !is_whole) {
+                clock.learn(thread_key(block, number * LANES + lane), time);
+            }
+        }
+    }
+
+    /// These lanes have seen a barrier's phase end. Unless `ordered`, that counts from their next fence.
+    pub fn acquire(&mut self, warp: &Warp, lanes: LaneMask, ordered: bool, clock: &Knowledge) {
+        let order = &mut self.warps[warp.number as usize];
+        if ordered && lanes == warp.live {
+            return order.knows.join(clock);
+        }
+        for lane in lanes.lanes() {
+            let thread = order.thread(lane);
+            (if ordered { &mut thread.knows } else { &mut thread.seen.near }).join(clock);
+        }
+    }
+
+    /// Trades what was released through the two blocks' shared memory.
+    pub fn trade_published(&mut self, other: &mut BlockOrder) {
+        std::mem::swap(&mut self.published, &mut other.published);
     }
 
     pub fn arrived(&mut self, block: u64, warp: usize, barrier: usize, whole: bool) {
@@ -140,7 +223,9 @@ impl BlockOrder {
         gathered.join(&order.knows);
         for thread in &order.threads {
             gathered.join(&thread.knows);
-            self.seen.join(&thread.seen);
+            if !self.reads_are_private {
+                self.seen.join(&thread.seen);
+            }
         }
         if !whole {
             gathered.learn(warp_key(block, warp), time);
@@ -213,9 +298,10 @@ impl Snapshot {
 
 impl Runner<'_, '_> {
     pub(super) fn fence(&self, watch: &mut BlockWatch, scope: Scope) {
+        let scope = self.cx.launched.launch.narrowed(scope);
         let (order, warp) = (&mut watch.order, self.warp.number as usize);
         let time = order.tick();
-        for lane in self.path.lanes.lanes() {
+        for lane in self.threads().lanes() {
             let thread = order.warps[warp].thread(lane);
             thread.seen.give(&mut thread.knows, scope);
             order.seen.give(&mut thread.knows, scope);
@@ -234,6 +320,7 @@ impl Runner<'_, '_> {
         touch: &Touch,
     ) {
         let (order, block, warp) = (&mut watch.order, self.block.index, self.warp.number as usize);
+        let transfer = Transfer { scope: self.cx.launched.launch.narrowed(transfer.scope), ..transfer };
         let time = if transfer.release { order.tick() } else { order.time };
         let mut own = std::mem::take(&mut order.published);
         let mut global =

@@ -211,7 +211,11 @@ impl Runner<'_, '_> {
         let (launched, linear, slot) = (self.cx.launched, &touch.linear, touch.linear.shared_slot());
         let (layout, traits) = (launched.watch.races.layout, &launched.kernel.traits);
         let strong = transfer.scope != Scope::Thread;
-        let narrow = transfer.scope == Scope::Block && slot.is_none();
+        let is_clustered = launched.is_clustered();
+        let narrow = match transfer.scope {
+            Scope::Block => slot.is_none() || is_clustered,
+            scope => scope == Scope::Cluster && slot.is_none(),
+        };
         let class = match (access, strong) {
             (Access::Read, _) if narrow => Class::NarrowRead,
             _ if narrow => Class::NarrowWrite,
@@ -234,11 +238,11 @@ impl Runner<'_, '_> {
         let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(self.site(watch));
         let (order, shadow) = (&watch.order, &mut watch.races);
         let warp_floor = order.warp_floor(warp);
-        if class == Class::Read && shadow.defer(linear, touch.lanes, transfer.size, (stamp, warp_floor)) {
+        if class == Class::Read && !is_clustered && shadow.defer(linear, touch.lanes, transfer.size, (stamp, warp_floor)) {
             return;
         }
 
-        let start = layout.stamp(block + u64::from(slot.is_some()), 0, 0, 0);
+        let start = layout.stamp(block + u64::from(slot.is_some() && !is_clustered), 0, 0, 0);
         let accessor = Accessor {
             layout,
             stamp,
@@ -285,6 +289,8 @@ impl Runner<'_, '_> {
         let stamp = layout.stamp(self.block.index, watch.order.time, warp * LANES, self.path.pc);
         let simple = !self.warp.observe_computes && self.path.depth == 0 && !transfer.strong;
         simple
+            && watch.flights.is_empty()
+            && !self.cx.launched.is_clustered()
             && watch.order.time <= layout.last_time()
             && watch.shared_unset.is_all_set(slot)
             && watch.races.defer(
@@ -304,7 +310,7 @@ impl Runner<'_, '_> {
     }
 
     #[inline]
-    fn may_be_written(&self, base: u64) -> bool {
+    pub(super) fn may_be_written(&self, base: u64) -> bool {
         let (launched, memory) = (self.cx.launched, self.cx.memory);
         let written = launched.watch.races.written.get_or_init(|| {
             let offsets =
@@ -468,7 +474,7 @@ impl Runner<'_, '_> {
                 _ => unreachable!("only accesses leave stamps"),
             };
         let scope = checked.transfer.scope.min(other_scope);
-        let strong = scope == Scope::Device || scope == Scope::Block && block == self.block.index;
+        let strong = launched.launch.is_within(scope, [block, self.block.index]);
         if strong || class != Class::Read && other_access == Access::Write && self.is_silent(checked, lane) {
             return None;
         }
@@ -483,7 +489,7 @@ impl Runner<'_, '_> {
             other: Party { thread, stack: self.stack_of(layout.site(other)) },
             other_access,
             same_warp: layout.distance(other, checked.accessor.stamp) == 0,
-            scope_too_narrow: scope == Scope::Block,
+            scope_too_narrow: scope != Scope::Thread,
         })))
     }
 }

@@ -1,0 +1,129 @@
+//! Asynchronous copies, mbarriers, clusters and tensor maps: their results, and the checks on them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use crate::support::{Checked, check, fixture, nvcc, run, warpstep};
+
+const HOPPER: [&str; 2] = ["--arch", "sm_90"];
+
+fn build(file: &str, mode: &str) -> PathBuf {
+    let arch = if file == "ampere.cu" { "-arch=compute_80" } else { "-gencode=arch=compute_90a,code=compute_90a" };
+    let flags = [arch, mode, "-w", "-Xcompiler", "-rdynamic", "--device-entity-has-hidden-visibility=false"];
+    nvcc(format!("asynchrony/{file}"), &flags)
+}
+
+pub fn hopper(mode: &str) -> PathBuf {
+    build("hopper.cu", mode)
+}
+
+/// What a scenario's marks say about the finding of its bug.
+#[derive(Debug, Default)]
+struct Bug<'s> {
+    kind: &'s str,
+    words: &'s str,
+    lines: BTreeSet<u64>,
+}
+
+impl Bug<'_> {
+    fn is(&self, finding: &Value, file: &str) -> bool {
+        let places = finding["locations"].as_array().unwrap().iter();
+        let own = places.filter(|place| place["file"].as_str().unwrap().ends_with(file));
+        let lines: BTreeSet<u64> = own.map(|place| place["line"].as_u64().unwrap()).collect();
+        finding["kind"] == self.kind
+            && finding["message"].as_str().unwrap().contains(self.words)
+            && lines.is_superset(&self.lines)
+    }
+}
+
+fn scenarios(source: &str) -> BTreeMap<&str, Option<Bug<'_>>> {
+    let mut all = BTreeMap::new();
+    for (text, line) in source.lines().zip(1..) {
+        if let Some(name) = text.strip_prefix("SCENARIO(").and_then(|rest| rest.split([',', ')']).next()) {
+            all.insert(name, None);
+        }
+        let mark = text.trim_start().split_once("  // ").and_then(|(_, mark)| mark.split_once(": "));
+        let Some((name, mark)) = mark else { continue };
+        let (kind, words) = mark.split_once(' ').unwrap_or((mark, ""));
+        let bug: &mut Bug = all.entry(name).or_default().get_or_insert_default();
+        (bug.kind, bug.words) = (kind, bug.words.max(words));
+        bug.lines.insert(line);
+    }
+    all
+}
+
+fn check_scenarios(file: &str, mode: &str, options: &[&str]) {
+    let source = std::fs::read_to_string(fixture("asynchrony").join(file)).unwrap();
+    let (all, program, mut complaints) = (scenarios(&source), build(file, mode), Vec::new());
+    assert!(all.len() > 15);
+    for (name, bug) in all {
+        for seed in [&[][..], &["--seed", "5"]] {
+            let Checked { ran, .. } = check(&[options, seed].concat(), &program, &[name, "good"]);
+            if ran.status != 0 || !ran.stdout.ends_with("PASS\n") {
+                complaints.push(format!("{name} {seed:?} isn't clean: {}{}", ran.stdout, ran.stderr));
+            }
+        }
+        let ran = run(warpstep(&["run"]).args(options).arg("--").arg(&program).args([name, "good"]));
+        if !ran.stdout.ends_with("PASS\n") {
+            complaints.push(format!("{name} doesn't run: {}{}", ran.stdout, ran.stderr));
+        }
+        let Some(bug) = bug else { continue };
+        let bad = check(options, &program, &[name, "bad"]);
+        if !bad.findings().iter().any(|finding| bug.is(finding, file)) {
+            complaints.push(format!("{name} has no {bug:?}\n{}", bad.ran.stderr));
+        }
+    }
+    assert!(complaints.is_empty(), "{}", complaints.join("\n"));
+}
+
+#[test]
+fn copies_and_mbarriers_are_right_and_their_bugs_are_found() {
+    check_scenarios("ampere.cu", "-lineinfo", &[]);
+}
+
+#[test]
+fn clusters_and_bulk_copies_are_right_and_their_bugs_are_found() {
+    check_scenarios("hopper.cu", "-lineinfo", &HOPPER);
+}
+
+#[test]
+fn so_they_are_in_a_debug_build() {
+    check_scenarios("hopper.cu", "-G", &HOPPER);
+}
+
+#[test]
+fn clusters_give_one_result_for_any_number_of_jobs() {
+    for jobs in ["1", "2", "4"] {
+        let mut command = warpstep(&["run", "--arch", "sm_90", "--jobs", jobs, "--"]);
+        let ran = run(command.arg(hopper("-lineinfo")).args(["clusters_in_order", "good"])).exits(0);
+        assert_eq!(ran.stdout, "0:1 1:2 2:3 3:4 PASS\n");
+    }
+}
+
+#[test]
+fn tensor_copies_and_cluster_launches_agree_with_the_host() {
+    for command in ["run", "check"] {
+        let ran = run(warpstep(&[command]).args(HOPPER).arg("--").arg(build("tensors.cu", "-lineinfo")));
+        assert_eq!(ran.exits(0).stdout, "done\n");
+    }
+}
+
+#[test]
+fn a_bad_tensor_copy_is_explained() {
+    let program = build("tensors.cu", "-lineinfo");
+    for (mistake, kind, words) in [
+        ("no_map", "invalid-operand", "no valid tensor map"),
+        ("wrong_rank", "invalid-operand", "the copy is 3-dimensional"),
+        ("odd_column", "invalid-operand", "a multiple of 16 bytes into the tensor's rows, not 4"),
+        ("negative_store", "invalid-operand", "negative coordinate"),
+        ("too_tall", "out-of-bounds", "past the end of the 960-byte device allocation"),
+    ] {
+        let checked = check(&HOPPER, &program, &[mistake]);
+        let bug = Bug { kind, words, lines: BTreeSet::new() };
+        assert!(bug.is(&checked.findings()[0], "tensors.cu"), "{mistake}: {}", checked.ran.stderr);
+    }
+    let ran = run(warpstep(&["run"]).args(HOPPER).arg("--").arg(&program).arg("narrow_rows")).exits(125);
+    assert!(ran.stderr.contains("narrower than their swizzle are not supported"), "{}", ran.stderr);
+}
