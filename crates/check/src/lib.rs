@@ -1,5 +1,6 @@
 //! Turns what the engine and the API see into findings, as data. Nothing here prints.
 
+mod asynchrony;
 mod fault;
 mod finding;
 mod folding;
@@ -7,8 +8,10 @@ mod hazard;
 mod host_calls;
 mod location;
 mod memory;
+mod offload;
 mod opencl;
 mod streams;
+mod textures;
 
 use std::sync::Arc;
 
@@ -35,6 +38,21 @@ pub trait Host {
 
     /// The call that made the launch that is running, if its kernel [`is_library_kernel`].
     fn launch_site(&self) -> Option<u64>;
+
+    /// The call that made the graph's node, if the launch that is running is one.
+    fn node_site(&self) -> Option<u64> {
+        None
+    }
+
+    /// The number of the device that a context is on.
+    fn device_of(&self, _context: protocol::ContextId) -> u8 {
+        0
+    }
+
+    /// Whether libgomp has passed the running launch null for a pointer that was never mapped.
+    fn has_lost_pointer(&self) -> bool {
+        false
+    }
 
     /// `Some` while the launch that is running is OpenCL's.
     fn range(&self) -> Option<&Range> {

@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use addr2line::Loader;
 use debuginfo::SourceFrame;
-use engine::{Address, Program};
-use protocol::CallSite;
+use engine::{Address, Program, Viewer};
+use protocol::ContextId;
+use protocol::{CallSite, ScriptFrame};
 
 use crate::programs::Programs;
 
@@ -20,14 +21,18 @@ const USUAL_MAPPINGS: std::ops::Range<u64> = 0x5500_0000_0000..1 << 47;
 
 /// Call sites are kept as raw addresses, and become source lines only when a finding asks.
 pub struct Client {
-    pid: Option<i32>,
+    pub pid: Option<i32>,
     sites: Vec<Rc<CallSite>>,
     tokens: HashMap<Rc<CallSite>, u64>,
     binaries: RefCell<HashMap<Vec<u8>, Option<Loader>>>,
     pub programs: Programs,
+    pub constructs: crate::constructs::Constructs,
     /// Of the launch that is running, or ran last.
     pub range: Option<Rc<check::Range>>,
     pub launch_site: Option<u64>,
+    pub node_site: Option<u64>,
+    /// Empty while there is one device.
+    pub viewers: HashMap<ContextId, Viewer>,
 }
 
 impl Client {
@@ -38,9 +43,16 @@ impl Client {
             tokens: HashMap::new(),
             binaries: RefCell::default(),
             programs: Programs::default(),
+            constructs: Default::default(),
             range: None,
             launch_site: None,
+            node_site: None,
+            viewers: HashMap::new(),
         }
+    }
+
+    pub fn viewer(&self, context: ContextId) -> Viewer {
+        self.viewers.get(&context).copied().unwrap_or_default()
     }
 
     pub fn token(&mut self, site: CallSite) -> u64 {
@@ -148,6 +160,16 @@ impl check::Host for Client {
             frames.extend(self.frames(binary, address));
         }
         frames.drain(..stub_frames(&frames));
+        if !site.script.is_empty() {
+            // Bindings that were built elsewhere only stand between the script and the call.
+            frames.retain(|frame| frame.line != 0 && Path::new(&frame.file).is_file());
+        }
+        frames.extend(site.script.iter().cloned().map(|ScriptFrame { file, function, line }| SourceFrame {
+            function,
+            file,
+            line,
+            column: 0,
+        }));
         frames
     }
 
@@ -157,6 +179,18 @@ impl check::Host for Client {
 
     fn launch_site(&self) -> Option<u64> {
         self.launch_site
+    }
+
+    fn node_site(&self) -> Option<u64> {
+        self.node_site
+    }
+
+    fn device_of(&self, context: ContextId) -> u8 {
+        self.viewer(context).device
+    }
+
+    fn has_lost_pointer(&self) -> bool {
+        self.launch_site.is_some_and(|site| self.constructs.with_lost_pointer.contains(&site))
     }
 
     fn range(&self) -> Option<&check::Range> {

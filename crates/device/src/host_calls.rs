@@ -34,7 +34,8 @@ impl Server<'_> {
         let owner = |object: &Object| match (object.kind, &object.allocated) {
             (ObjectKind::Heap, &Origin::Device { program, .. }) => self.client.programs.context_of(program),
             _ => {
-                let record = self.allocations.get(&object.base.0)?;
+                let whole = self.client.constructs.around(object.base.0);
+                let record = self.allocations.get(&whole.map_or(object.base.0, |whole| whole.start))?;
                 (record.kind != MemoryKind::Registered).then_some(record.context)
             }
         };
@@ -42,6 +43,9 @@ impl Server<'_> {
         leaked.retain(|object| {
             owner(object).is_some_and(|it| context.is_none_or(|only| only == it) && self.healthy(it).is_ok())
         });
+        if context.is_none() && self.failures.is_empty() {
+            leaked.extend(self.memory.unreleased_pages().cloned());
+        }
         leaked.sort_by_key(|object| match object.allocated {
             Origin::Host(site) => (site, object.base),
             _ => (u64::MAX, object.base),

@@ -6,10 +6,13 @@
 mod allocations;
 mod arena;
 mod client;
+mod constructs;
+mod directives;
 mod events;
 mod host_calls;
 mod launches;
 mod ordering;
+mod placement;
 mod programs;
 mod queues;
 mod ranges;

@@ -63,7 +63,12 @@ impl Server<'_> {
         let capability = ptx::Capability(self.config.settings.architecture.capability);
         for (image, bytes) in images.iter().zip(bytes) {
             for source in ptx::load(&image.name, &bytes, capability).map_err(bad_container)? {
-                let module = source.parse().map_err(malformed)?;
+                let mut module = source.parse().map_err(malformed)?;
+                if let Some(pid) = self.client.pid.filter(|_| self.config.engine.mode != engine::Mode::Run)
+                    && engine::has_constructs(&module)
+                {
+                    crate::directives::complete_paths(&mut module, pid);
+                }
                 if eager {
                     (0..module.functions.len())
                         .try_for_each(|index| module.body(index).map(drop))
@@ -76,7 +81,12 @@ impl Server<'_> {
     }
 
     pub fn load(&mut self, caller: Caller, id: ProgramId, images: &[Image], eager: bool) -> Answer {
-        let modules = self.receive_modules(images, eager)?;
+        let mut modules = self.receive_modules(images, eager)?;
+        let mut functions = modules.iter().flat_map(|module| &module.functions);
+        if functions.any(|function| !function.is_defined && &*function.name == "cudaGraphSetConditional") {
+            let setter = Module::parse("warpstep's device runtime", include_bytes!("condition.ptx"));
+            modules.push(Arc::new(setter.map_err(malformed)?));
+        }
         self.healthy(caller.context)?;
         let mut variables = Vec::new();
         let program = Program::link(modules, self.config.engine, &mut self.memory, &mut |variable| {
@@ -97,6 +107,16 @@ impl Server<'_> {
         Ok(Reply::Loaded(managed))
     }
 
+    pub fn load_twin(&mut self, caller: Caller, id: ProgramId, of: ProgramId) -> Answer {
+        self.healthy(caller.context)?;
+        let Loaded { program, managed, .. } =
+            self.client.programs.loaded.get(&of).ok_or(Refusal::NotFound)?;
+        let (program, managed) = (program.twin(&mut self.memory).map_err(bad_link)?, managed.clone());
+        self.supervisor.loaded(&program);
+        self.client.programs.loaded.insert(id, Loaded { context: caller.context, program, managed });
+        Ok(Reply::Done)
+    }
+
     pub fn unload(&mut self, caller: Caller, id: ProgramId) -> Answer {
         self.after(caller, Work::Context)?;
         self.note_implied_wait(caller.context, Work::Context);
@@ -106,11 +126,13 @@ impl Server<'_> {
 
     /// Returns the pages of its managed variables.
     pub fn drop_program(&mut self, id: ProgramId, origin: Origin) -> Vec<(MemoryKind, Pages)> {
-        let Some(Loaded { program, managed, .. }) = self.client.programs.loaded.remove(&id) else {
+        let Some(Loaded { program, mut managed, .. }) = self.client.programs.loaded.remove(&id) else {
             return Vec::new();
         };
         self.client.programs.kernels.retain(|_, kernel| kernel.program().id() != program.id());
         program.unload(&mut self.memory, origin);
+        // A twin may still have them.
+        managed.retain(|pages| !self.client.programs.is_managed(pages.address));
         managed.iter().for_each(|&pages| self.arena.release(pages));
         managed.into_iter().map(|pages| (MemoryKind::Managed, pages)).collect()
     }
@@ -124,6 +146,9 @@ impl Server<'_> {
 
     pub fn ready_kernel(&mut self, program: ProgramId, name: &str, id: KernelId) -> Answer {
         let program = self.client.programs.get(program)?;
+        if self.config.engine.checks.races {
+            program.learn_atomic_lines(crate::directives::atomic_lines);
+        }
         let kernel = program.kernel(name).map_err(bad_link)?.ok_or(Refusal::NotFound)?;
         let modules = program.modules();
         let variables = modules.iter().flat_map(|module| &module.variables);
@@ -143,6 +168,10 @@ impl Server<'_> {
                 .sum(),
             max_threads: kernel.declaration().max_threads,
             required_threads: kernel.declaration().required_threads,
+            cluster: kernel.declaration().clusters.size,
+            largest_cluster: kernel.declaration().clusters.most_blocks,
+            needs_cluster: kernel.declaration().clusters.is_explicit,
+            counts_clusters: kernel.declaration().clusters.fill_grid,
             target: targets
                 .filter_map(|word| word.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok())
                 .max()

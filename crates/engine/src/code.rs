@@ -273,7 +273,7 @@ impl Code {
 }
 
 fn has_call_rows(kind: Kind) -> bool {
-    matches!(kind, Kind::Call(_) | Kind::CallIndirect | Kind::Service(_))
+    matches!(kind, Kind::Call(_) | Kind::CallIndirect | Kind::Service(_) | Kind::Matrix(_))
 }
 
 /// How many of each block's operations become steps. Lanes reconverge only at jumps, so a jump to

@@ -5,6 +5,7 @@
 //! `code` (one flat list of steps). `exec` runs those steps a warp at a time, with each
 //! operation's meaning taken from `semantics`. `grid` spreads blocks over the cores.
 
+mod asynchrony;
 mod caller;
 mod code;
 mod exec;
@@ -15,15 +16,19 @@ mod hazard;
 mod ir;
 mod kernel;
 mod lower;
+mod matrix;
 mod memory;
 #[cfg(target_arch = "x86_64")]
 mod native;
+mod offload;
 mod operation;
 mod passes;
 mod program;
 mod semantics;
 mod simd;
+mod texturing;
 
+pub use asynchrony::{Absence, Awaited, Missing, Misuse, Queue, Target};
 pub use exec::printf;
 pub use exec::{Call, CallError, Held, Returned, ThreadState, ThreadView, Touch, WarpView, Watched, Watches};
 pub use fault::{Access, Fault, FaultKind, Output};
@@ -33,10 +38,13 @@ pub use grid::{
 };
 pub use hazard::{Checks, Covered, Hazard, Party, Race, Touched, UnsetKind, UnsetSource, Usage};
 pub use kernel::{CodePoint, Kernel, Parameter, Traps, Unsupported, unsupported};
+pub use memory::Part;
 pub use memory::ledger::Writer;
 pub use memory::{
-    Address, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem, Restriction, Rule, SharedPages,
-    Space,
+    Address, GRANULE, MAX_DEVICES, Memory, Miss, Object, ObjectKind, Origin, OutOfMemory, Problem,
+    Restriction, Rule, SharedPages, Space, Viewer,
 };
+pub use offload::{Author, Model, Seat, has_constructs};
 pub use program::{LinkError, Mode, Native, Options, Program};
 pub use simd::Isa;
+pub use texturing::{TextureFault, TextureProblem};

@@ -75,9 +75,12 @@ pub struct Program {
     pub(crate) options: Options,
     modules: Vec<Arc<Module>>,
     debug_info: Vec<DebugInfo>,
+    pub(crate) offloaded: Option<crate::offload::Offloaded>,
     /// What each module's names mean.
     symbols: Vec<FxHashMap<Name, Symbol>>,
     addresses: FxHashMap<Item, Address>,
+    /// How many loaded programs have these managed variables.
+    sharers: Arc<AtomicU64>,
     /// How many functions the modules before each one have.
     first_function: Vec<usize>,
     address_taken: OnceLock<Result<Vec<Item>, ptx::Error>>,
@@ -91,12 +94,30 @@ impl Program {
         memory: &mut Memory,
         managed: Managed<'_>,
     ) -> Result<Arc<Program>, LinkError> {
-        let mut program = Program::resolve(modules, options)?;
-        if let Err(error) = program.place(memory, managed).and_then(|()| program.initialise(memory)) {
-            program.unload(memory, Origin::Declared);
+        Program::resolve(modules, options)?.load(memory, managed)
+    }
+
+    /// The same modules for another device: with variables of their own, but the same managed ones.
+    pub fn twin(&self, memory: &mut Memory) -> Result<Arc<Program>, LinkError> {
+        let mut twin = Program::resolve(self.modules.clone(), self.options)?;
+        twin.addresses.extend(self.addresses.iter().filter(|(item, _)| self.declaration(**item).managed));
+        twin.sharers = Arc::clone(&self.sharers);
+        twin.sharers.fetch_add(1, Ordering::Relaxed);
+        twin.load(memory, &mut |_| Err(OutOfMemory))
+    }
+
+    fn load(mut self, memory: &mut Memory, managed: Managed<'_>) -> Result<Arc<Program>, LinkError> {
+        if let Err(error) = self.place(memory, managed).and_then(|()| self.initialise(memory)) {
+            self.unload(memory, Origin::Declared);
             return Err(error);
         }
-        Ok(Arc::new(program))
+        Ok(Arc::new(self))
+    }
+
+    /// The variables that no twin has too.
+    fn own_variables(&self) -> impl Iterator<Item = Item> {
+        let is_alone = self.sharers.load(Ordering::Relaxed) == 1;
+        self.stored_variables().filter(move |&item| is_alone || !self.declaration(item).managed)
     }
 
     /// A program whose names are resolved, but whose variables have no addresses yet.
@@ -114,8 +135,10 @@ impl Program {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             options,
             debug_info: modules.iter().cloned().map(DebugInfo::new).collect(),
+            offloaded: crate::offload::Offloaded::find(&modules),
             symbols: resolve_names(&modules)?,
             addresses: FxHashMap::default(),
+            sharers: Arc::new(AtomicU64::new(1)),
             first_function: counts.collect(),
             address_taken: OnceLock::new(),
             modules,
@@ -123,7 +146,7 @@ impl Program {
     }
 
     fn place(&mut self, memory: &mut Memory, managed: Managed<'_>) -> Result<(), LinkError> {
-        for item in self.stored_variables().collect::<Vec<_>>() {
+        for item in self.own_variables().collect::<Vec<_>>() {
             let variable = self.declaration(item);
             let (kind, pages) = match variable.space {
                 ptx::Space::Const => (ObjectKind::ConstantVariable, None),
@@ -137,7 +160,7 @@ impl Program {
     }
 
     fn initialise(&self, memory: &mut Memory) -> Result<(), LinkError> {
-        for item in self.stored_variables() {
+        for item in self.own_variables() {
             let variable = self.declaration(item);
             let size = variable.ty.size() as usize;
             let len = variable.size().min((variable.initializer.len() * size) as u64);
@@ -193,6 +216,10 @@ impl Program {
         })
     }
 
+    pub(crate) fn has_variable_at(&self, address: Address) -> bool {
+        self.addresses.values().any(|&start| start == address)
+    }
+
     /// Lowers the kernel and all it calls. This is slow, so the caller keeps the result.
     pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Option<Arc<Kernel>>, LinkError> {
         let entry = self.named(name).find_map(|symbol| match symbol {
@@ -206,10 +233,11 @@ impl Program {
 
     /// Frees the variables.
     pub fn unload(&self, memory: &mut Memory, origin: Origin) {
-        for address in self.stored_variables().filter_map(|item| self.addresses.get(&item)) {
+        for address in self.own_variables().filter_map(|item| self.addresses.get(&item)) {
             // A device reset may have freed it already.
             let _ = memory.free(*address, origin.clone());
         }
+        self.sharers.fetch_sub(1, Ordering::Relaxed);
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = Symbol> {

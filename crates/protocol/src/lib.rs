@@ -7,9 +7,11 @@
 
 mod architecture;
 mod channel;
+mod construct;
 mod handshake;
 mod maps;
 mod notice;
+mod placement;
 mod range;
 mod region;
 mod reply;
@@ -19,9 +21,11 @@ mod settings;
 
 pub use architecture::Architecture;
 pub use channel::Channel;
+pub use construct::{Construct, ItemAddress, MappedItem};
 pub use handshake::{Greeting, accept, connect};
 pub use maps::{Mapping, mappings};
-pub use notice::{NOTICE_VARIABLE, Notice};
+pub use notice::{DEBUG_INFO_VARIABLE, NOTICE_VARIABLE, Notice};
+pub use placement::*;
 pub use range::*;
 pub use region::{Extent, Region};
 pub use reply::*;
@@ -34,8 +38,11 @@ pub const VERSION: u32 = 1;
 /// The environment variable that names the device's abstract Unix socket, without the leading NUL.
 pub const SOCKET_VARIABLE: &str = "WARPSTEP_SOCKET";
 
-/// The bytes of device memory. Only what a program touches takes real memory.
+/// The bytes of each device's memory. Only what a program touches takes real memory.
 pub const MEMORY_CAPACITY: u64 = 40 << 30;
+
+/// The environment variable with a path from which a debugger can load the OMPD library.
+pub const OMPD_VARIABLE: &str = "WARPSTEP_OMPD";
 
 /// The status with which a client exits when warpstep itself has failed.
 pub const FAILURE_STATUS: i32 = 125;

@@ -27,6 +27,8 @@ pub enum Reply {
     /// The pages that the client should no longer map.
     Released(Vec<(MemoryKind, Pages)>),
     Described(Option<Allocation>),
+    /// What kernels know the object by.
+    Texture(u64),
     BytesUsed(u64),
     /// The source of the copy is the client's memory: it sends the rows now.
     SendRows,
@@ -64,6 +66,7 @@ pub struct Allocation {
     pub size: u64,
     /// Its owner, unless it is internal.
     pub context: Option<ContextId>,
+    pub device: u8,
     pub tag: u32,
 }
 
@@ -76,6 +79,13 @@ pub struct KernelInfo {
     pub constant: u64,
     pub max_threads: Option<[u32; 3]>,
     pub required_threads: Option<[u32; 3]>,
+    /// The size that its clusters must have, in blocks.
+    pub cluster: Option<[u32; 3]>,
+    pub largest_cluster: Option<u32>,
+    /// Whether it can't be launched without clusters.
+    pub needs_cluster: bool,
+    /// Whether a launch's grid counts clusters, and not blocks.
+    pub counts_clusters: bool,
     /// The architecture that it was compiled for, such as 75.
     pub target: u32,
     /// Whether each launch should come with its call site.

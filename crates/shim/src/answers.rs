@@ -12,6 +12,14 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
     let is_any = |starts: &[&str]| starts.iter().any(|start| function.starts_with(start));
     match error {
         Error::NotReady | Error::NotSupported | Error::UnsupportedLimit | Error::NotFound => true,
+        // Libraries enable peer access without knowing whether another has.
+        Error::PeerAccessAlreadyEnabled => true,
+        // A program tries an update to learn whether it must instantiate the graph again.
+        Error::GraphUpdateFailure => true,
+        Error::CaptureImplicit => {
+            function.contains("StreamIsCapturing") || function.contains("GetCaptureInfo")
+        }
+        Error::NoDevice => is_any(&["cuInit", "cudaGetDeviceCount"]),
         Error::NotInitialized | Error::InvalidContext => {
             is_any(&["cuCtxGet", "cuDeviceGetCount", "cuPointerGet", "cuDevicePrimaryCtxGetState"])
         }
@@ -22,6 +30,10 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
             "cuDeviceGetAttribute",
             "cudaDeviceGetAttribute",
             "cuGetError",
+            // Parameters are counted by asking for one more.
+            "cuKernelGetParamInfo",
+            "cuFuncGetParamInfo",
+            "cudaFuncGetParamInfo",
         ]),
         _ => false,
     }

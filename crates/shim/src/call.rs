@@ -78,12 +78,17 @@ impl Call {
         name.split_once('_').map_or(name, |(name, _suffix)| name)
     }
 
+    /// 2 for a name with `_v2`, and so on.
+    pub fn revision(self) -> u32 {
+        self.symbol.rsplit_once("_v").and_then(|(_, number)| number.parse().ok()).unwrap_or(1)
+    }
+
     pub fn is_runtime(self) -> bool {
         self.name().starts_with("cuda")
     }
 
     pub fn is_async(self) -> bool {
-        self.name().ends_with("Async")
+        self.name().ends_with("Async") || self.name().starts_with("cuStream")
     }
 
     /// For the few errors that the two APIs name differently.
@@ -131,17 +136,21 @@ impl Call {
     /// The state, for a call that needs no context. The runtime starts the driver itself.
     pub fn state(self) -> Result<Locked> {
         let mut state = state::lock();
-        state.is_initialized |= self.is_runtime();
+        if self.is_runtime() {
+            state.initialize()?;
+        }
         if state.is_initialized { Ok(state) } else { Err(Error::NotInitialized) }
     }
 
     /// The current context, even if it has failed. For the runtime that is the primary one by default.
     pub fn any_context(self) -> Result<(Locked, Handle)> {
         let mut state = self.state()?;
-        if self.is_runtime() && current_context().is_none_or(|context| context == PRIMARY) {
-            state.runtime_uses_primary = true;
-            state.start_primary();
-            set_current_context(PRIMARY);
+        if self.is_runtime()
+            && let Some(ordinal) = current_context().map_or(Some(0), crate::api::primary_of)
+        {
+            state.device(ordinal).runtime_uses_primary = true;
+            state.start_primary(ordinal);
+            set_current_context(crate::api::primary(ordinal));
         }
         let context = current_context().ok_or(Error::InvalidContext)?;
         state.context(context)?;
@@ -160,9 +169,14 @@ impl Call {
             request,
             Allocate { .. }
                 | AllocateInspectable { .. }
+                | AllocateSpaced { .. }
                 | Register { .. }
                 | Free { .. }
+                | Release { .. }
                 | FreeInOrder { .. }
+                | Place(_)
+                | CreateTexture(_)
+                | DestroyTexture(_)
                 | Unload(_)
                 | Reset
         );
@@ -171,8 +185,12 @@ impl Call {
     }
 
     /// Asks until there is an answer. Other threads have the state while this one waits.
-    pub fn ask(self, mut state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
-        let (mut message, mut patience) = (self.message(context, request), Patience::default());
+    pub fn ask(self, state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
+        self.ask_with(state, self.message(context, request))
+    }
+
+    pub fn ask_with(self, mut state: Locked, mut message: Message) -> Result<(Locked, Reply)> {
+        let mut patience = Patience::default();
         loop {
             match state.exchange(&message, &[])? {
                 Reply::WhoCalls => message.site = Some(call_site::capture(self.name())),
@@ -182,13 +200,21 @@ impl Call {
                     patience.pause();
                     state = state::lock();
                 }
-                reply => return Ok((state, reply)),
+                reply => {
+                    if matches!(message.request, Request::Finish(_)) {
+                        state.settle_pools();
+                    }
+                    return Ok((state, reply));
+                }
             }
         }
     }
 
     /// Says that we lack this function, or this use of it.
     pub fn unsupported<T>(self, detail: &str) -> Result<T> {
+        if let Some(message) = crate::loader::closed::caller() {
+            state::lock().fail(message);
+        }
         state::lock().note_once(format!("{}{detail} is not supported", self.name()));
         Err(Error::NotSupported)
     }

@@ -2,17 +2,25 @@
 
 mod api;
 mod architectures;
+mod asynchrony;
+mod bindings;
 mod cases;
+mod clients;
+mod closed;
 mod dap;
 mod debug;
 mod findings;
+mod graphs;
 mod hazards;
 mod host;
 mod inspect;
 mod instructions;
 mod launcher;
+mod matrices;
+mod ompd;
 mod opencl;
 mod opencl_c;
 mod reports;
 mod streams;
 mod support;
+mod textures;

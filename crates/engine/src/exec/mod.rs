@@ -1,9 +1,12 @@
 //! Runs a kernel's steps: a block at a time on each worker, and a warp at a time in each block.
 
 mod access;
+mod asynchronous;
 mod barrier;
 mod block;
+mod bulk;
 mod calls;
+mod cluster;
 mod collective;
 mod columns;
 mod edit;
@@ -14,14 +17,19 @@ mod linear;
 mod locate;
 #[cfg(target_arch = "x86_64")]
 mod native;
+mod matrix;
+mod mbarrier;
+mod offloaded;
 pub mod printf;
 mod regular;
+mod remote;
 mod replay;
 mod services;
 mod special;
 mod spin;
 #[cfg(target_arch = "x86_64")]
 mod sprint;
+mod textures;
 mod trace;
 mod view;
 mod warp;

@@ -3,21 +3,33 @@
 //! An instruction that can't be lowered becomes a `Refuse`, so it stops only the launches that reach it.
 
 mod access;
+mod bulk;
+mod cluster;
 mod compare;
 mod control;
 mod convert;
+mod copies;
+mod detour;
 mod elementary;
 mod float;
 mod frame;
 mod integer;
 mod logic;
+mod mbarrier;
+mod mma;
+mod offload;
 mod opcode;
 mod operands;
+mod packed;
+mod partial;
 mod scopes;
 mod special;
 mod sync;
 mod tables;
+mod texture;
 mod video;
+mod wgmma;
+mod wmma;
 
 use ptx::{Instruction, Operand, Statement, Type};
 use rustc_hash::FxHashMap;
@@ -82,11 +94,14 @@ struct Lowering<'a> {
     frame: frame::FrameState<'a>,
     constants: FxHashMap<u32, Slot>,
     carry: Option<Slot>,
+    intents: Vec<offload::Intent>,
     block: BlockId,
     statement: u32,
     /// What the current instruction has yielded so far.
     pending: Vec<Op>,
     ending: Option<Ending>,
+    /// Where the current instruction ends, if it has blocks of its own.
+    rejoin: Option<BlockId>,
     /// The slots that stand for registers.
     registers: Vec<bool>,
 }
@@ -99,6 +114,8 @@ pub(crate) fn function(
     let body = program.modules()[item.module].body(item.index)?;
     let statements = body.map_or(&[][..], |body| &body.statements);
     let mut function = Function { blocks: vec![Block::default()], ..Function::default() };
+    tables.is_described =
+        program.modules().iter().flat_map(|module| &module.target).any(|word| word == "sm_90a");
     let mut lowering = Lowering {
         program,
         item,
@@ -109,10 +126,12 @@ pub(crate) fn function(
         frame: frame::FrameState::new(statements),
         constants: FxHashMap::default(),
         carry: None,
+        intents: offload::intents(program, item, statements),
         block: 0,
         statement: 0,
         pending: Vec::new(),
         ending: None,
+        rejoin: None,
         registers: Vec::new(),
     };
     lowering.declare_parameters()?;
@@ -164,6 +183,7 @@ impl<'a> Lowering<'a> {
         if self.debugging() || self.program.options.checks.coverage {
             self.emit(Kind::Point, &[], &[]);
         }
+        self.prepare_intent();
         let guard = instruction.guard.as_ref().map(|guard| match guard {
             Operand::Not(name) => Ok((self.source(&Operand::Name(name.clone()), Type::Pred)?[0], false)),
             _ => Ok((self.source(guard, Type::Pred)?[0], true)),
@@ -177,6 +197,7 @@ impl<'a> Lowering<'a> {
             self.pending.clear();
             self.ending = Some(Ending::plain(self.refusal(instruction, reason)));
         }
+        self.apply_intent();
         let ending = self.ending.take();
         // `activemask` would notice if the lanes that its guard turns off ran it too.
         let harmless = |op: &Op| op.kind.is_pure() && op.kind != Kind::Special(Special::ActiveLanes);
@@ -188,6 +209,7 @@ impl<'a> Lowering<'a> {
             }
             Some(guard) => self.branch_around(guard, ending),
         }
+        self.end_detour();
     }
 
     fn refusal(&mut self, instruction: &Instruction, reason: Reason) -> Kind {
@@ -204,6 +226,8 @@ impl<'a> Lowering<'a> {
     fn lower_instruction(&mut self, instruction: &'a Instruction) -> Lowered {
         let (op, operands) = (&mut Opcode::new(&instruction.opcode), &instruction.operands[..]);
         match op.name {
+            "add" | "min" | "max" if op.has_int_pairs() => self.int_pairs(op, operands),
+            "cvt" if op.has_byte_pairs() => self.byte_pairs(op, operands),
             "add" | "sub" | "mul" | "mad" | "div" | "abs" | "neg" | "min" | "max" if !op.has_float_type() => {
                 self.integer(op, operands)
             }
@@ -220,14 +244,31 @@ impl<'a> Lowering<'a> {
             "selp" | "slct" => self.select(op, operands),
             "mov" => self.mov(op, operands),
             "cvt" => self.convert(op, operands),
+            "cp" => self.asynchronous_copy(op, operands),
+            "st" | "red" if op.has("async") => self.asynchronous_store(op, operands),
+            "mbarrier" => self.mbarrier(op, operands),
+            "tensormap" => self.tensor_map(op, operands),
+            "barrier" if op.has("cluster") => self.cluster_barrier(op),
+            "mapa" | "getctarank" => self.cluster_address(op, operands),
+            "isspacep" if op.has("shared::cluster") => self.in_cluster(op, operands),
+            "elect" => self.elect(op, operands),
+            // Registers never run out, and a launch never starts before the last in its stream has ended.
+            "setmaxnreg" | "griddepcontrol" => return Ok(()),
             "cvta" | "isspacep" => self.address_space(op, operands),
-            "ld" | "ldu" => self.load(op, operands),
+            "ld" | "ldu" => self.load(op, operands, instruction.unused_bytes),
             "st" => self.store(op, operands),
             "atom" | "red" => self.atomic(op, operands),
+            "tex" | "tld4" => self.fetch(op, operands),
+            "txq" | "suq" => self.texture_query(op, operands),
+            "suld" | "sust" | "sured" => self.surface(op, operands),
             "membar" | "fence" => self.fence(op),
             "bar" | "barrier" => self.barrier(op, operands),
             "shfl" | "vote" | "match" | "redux" | "activemask" => self.collective(op, operands),
             "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => self.transfer(op, operands),
+            "mma" => self.multiply_matrices(op, operands),
+            "ldmatrix" | "stmatrix" | "movmatrix" => self.move_tiles(op, operands),
+            "wmma" => self.warp_matrix(op, operands),
+            "wgmma" => self.warpgroup_matrix(op, operands),
             "call" => self.call(op, operands),
             "alloca" | "stacksave" | "stackrestore" => self.stack(op, operands),
             // Hints about caches and time change no result.

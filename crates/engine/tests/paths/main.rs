@@ -79,7 +79,8 @@ fn parse(text: &str) -> Arc<ptx::Module> {
 
 fn difference(seen: &Seen, wanted: &Seen, way: Way) -> Option<String> {
     if seen.faults != wanted.faults {
-        return Some(format!("found {:?}\nand not {:?}", seen.faults, wanted.faults));
+        let same = seen.faults.iter().zip(&wanted.faults).take_while(|(a, b)| a == b).count();
+return Some(format!("found {:?}\nand not {:?}", seen.faults.get(same), wanted.faults.get(same)));
     }
     // Which of several readers a footprint names depends on the order of blocks.
     if way.jobs == 1 && seen.footprint != wanted.footprint {
@@ -123,13 +124,13 @@ fn random_kernels_run_alike_in_every_way() {
             let spread = Way { isa: Isa::best(), native: Native::Always, jobs: 2 };
             let spread = (setting.1.races && wanted.faults.is_empty()).then_some(spread);
             for way in ways.iter().copied().chain(spread) {
-                if let Some(what) = difference(&run(&module, seed, setting, way), &wanted, way) {
+                if difference(&run(&module, seed, setting, way), &wanted, way).is_some() {
                     let differs = |text: &str| {
                         let [seen, wanted] =
                             [way, REFERENCE].map(|way| run(&parse(text), seed, setting, way));
-                        difference(&seen, &wanted, way).is_some()
-                    };
-                    panic!("kernel {seed}, {setting:?}, {way:?}: {what}\n{}", shrunk(&text, differs));
+                        difference(&seen, &wanted, way) };
+let text = shrunk(&text, |text| differs(text).is_some());
+                    panic!("kernel {seed}, {setting:?}, {way:?}: {}\n{text}", differs(&text).unwrap_or_default());
                 }
             }
             clean += u64::from(spread.is_some());

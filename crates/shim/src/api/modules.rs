@@ -8,6 +8,7 @@ use protocol::{Reply, Request};
 use super::linker::JitOptions;
 use super::registry::Code;
 use crate::call::{Call, current_context, expect_reply};
+use crate::compilers::ptx_behind;
 use crate::errors::{Error, Result};
 use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer, api};
 use crate::images;
@@ -21,11 +22,12 @@ type Contents = (String, Vec<u8>);
 pub fn read_file(path: Name) -> Result<Contents> {
     let bytes =
         std::fs::read(OsStr::from_bytes(path.0.c_str()?.to_bytes())).map_err(|_| Error::FileNotFound)?;
-    Ok((path.0.string()?, bytes))
+    Ok((path.0.string()?, ptx_behind(&bytes).unwrap_or(bytes)))
 }
 
 fn read_memory(call: Call, image: In<u8>) -> Result<Contents> {
-    Ok((format!("the image given to {}", call.name()), images::at(image)?.concat()))
+    let bytes = images::at(image)?.concat();
+    Ok((format!("the image given to {}", call.name()), ptx_behind(&bytes).unwrap_or(bytes)))
 }
 
 fn load_module(call: Call, result: Out<Handle>, (name, bytes): Contents, options: JitOptions) -> Result {
@@ -54,12 +56,12 @@ fn load_library(call: Call, result: Out<Handle>, (name, bytes): Contents, option
 }
 
 /// A library belongs to no context, so with none current its kernels are looked up in the primary one.
-fn lookup_context(call: Call) -> Result<(Locked, Handle)> {
-    if current_context().is_some() || !call.name().contains("Library") {
+pub fn lookup_context(call: Call) -> Result<(Locked, Handle)> {
+    if current_context().is_some() || !(call.name().contains("Library") || call.name().contains("cuKernel")) {
         return call.context();
     }
     let mut state = call.state()?;
-    state.start_primary();
+    state.start_primary(0);
     Ok((state, PRIMARY))
 }
 

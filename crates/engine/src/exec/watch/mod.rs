@@ -5,15 +5,20 @@
 //! warp at a finding, and the step is observed again when it goes on.
 
 mod cells;
+mod flights;
 mod footprint;
 mod knowledge;
+mod matrix;
 mod nan;
+mod openmp;
 mod ordering;
+mod phases;
 mod propagate;
 mod races;
 mod sites;
 mod sync;
 mod taint;
+mod texels;
 mod unset;
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -34,6 +39,8 @@ pub(crate) use cells::Plane;
 /// What the checks know about a whole launch.
 pub struct LaunchWatch {
     pub checks: Checks,
+    /// `Some` for an OpenMP kernel, even if nothing is checked.
+    pub(crate) teams: Option<crate::offload::Teams>,
     sites: sites::Sites,
     races: races::GlobalShadow,
     publications: ordering::Publications,
@@ -43,6 +50,7 @@ impl LaunchWatch {
     pub fn new(kernel: &Kernel, launch: &Launch) -> LaunchWatch {
         LaunchWatch {
             checks: kernel.program().options.checks,
+            teams: crate::offload::Teams::of(kernel, launch),
             sites: sites::Sites::default(),
             races: races::GlobalShadow::new(kernel, launch),
             publications: ordering::Publications::default(),
@@ -56,9 +64,13 @@ pub struct BlockWatch {
     sites: sites::SiteCache,
     order: ordering::BlockOrder,
     races: races::BlockShadow,
+    /// These two are the whole cluster's, and go with the block in front.
+    flights: flights::Flights,
+    phases: phases::Phases,
     taints: Vec<taint::Taint>,
     shared_unset: unset::SharedUnset,
     barriers: sync::BarrierSites,
+    chunks: openmp::Chunks,
     seen_not_finite: bool,
 }
 
@@ -79,7 +91,9 @@ impl BlockWatch {
     pub(super) fn start(&mut self, launched: &Launched, warps: &mut [Warp]) {
         let (checks, code) = (&launched.watch.checks, &launched.kernel.code);
         self.order.start(warps.len());
+        self.order.reads_are_private = launched.watch.teams.is_some();
         self.races.start(launched);
+        (self.flights, self.phases) = Default::default();
         (self.barriers, self.seen_not_finite) = Default::default();
         self.taints.resize_with(warps.len(), Default::default);
         if checks.unset {
@@ -147,6 +161,9 @@ impl<'a> Runner<'_, 'a> {
         let Some(mut watch) = self.block.watch.take() else { return Ok(()) };
         let mut hazards = Vec::new();
         look(self, &mut watch, &mut hazards);
+        if !hazards.is_empty() {
+            self.excuse_spare_bytes(&mut hazards);
+        }
         self.warp.observe_computes |= watch.taints[self.warp.number as usize].is_in_use();
         self.block.watch = Some(watch);
         match hazards.pop_if(|(_, kind)| matches!(kind, FaultKind::Unsupported(_))) {
@@ -170,11 +187,13 @@ impl<'a> Runner<'_, 'a> {
                 Kind::Collective(collective) => {
                     return runner.observe_collective(watch, step, collective, hazards);
                 }
+                Kind::Matrix(op) => return runner.observe_matrix(watch, step, op, hazards),
                 Kind::Branch | Kind::Switch => runner.use_rows(watch, &ins[..1], Usage::Branch, hazards),
                 Kind::CallIndirect => runner.use_rows(watch, &ins[..2], Usage::Address, hazards),
                 Kind::GrowStack { .. } => runner.use_rows(watch, &ins[..2], Usage::Control, hazards),
                 Kind::Service(_) => runner.observe_service(watch, step, hazards),
                 Kind::Barrier { aligned, .. } => runner.observe_barrier(watch, step, aligned, hazards),
+                Kind::Async(op) => runner.observe_asynchronous(watch, step, op, hazards),
                 Kind::Exit => runner.observe_exit(watch, hazards),
                 Kind::Fence(scope) if checks.races => runner.fence(watch, scope),
                 _ => {}
@@ -263,10 +282,18 @@ impl<'a> Runner<'_, 'a> {
             self.in_order()?;
         }
         self.with_watch(|runner, watch, hazards| {
-            if runner.checks().races {
-                touches
-                    .iter()
-                    .for_each(|touch| runner.check_races(watch, step, transfer, access, touch, hazards));
+            if let Some(teams) = &runner.cx.launched.watch.teams {
+                runner.observe_openmp((watch, teams), (step, transfer, access), touches, hazards);
+            } else if runner.checks().races {
+                for touch in touches {
+                    let is_early = !watch.flights.is_empty() && runner.check_flights(watch, (step, transfer), access, touch, hazards);
+                    let told = hazards.len();
+                    runner.check_races(watch, step, transfer, access, touch, hazards);
+                    // The copy also counts as its thread's access, and one finding says more than two.
+                    if is_early {
+                        hazards.truncate(told);
+                    }
+                }
             }
             runner.follow_unset(watch, step, access, (touches, locals), hazards);
         })
