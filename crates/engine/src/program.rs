@@ -24,6 +24,7 @@ pub enum Mode {
 /// When steps are compiled to machine code, where the processor allows that. Results are the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Native {
+    /// The reference: outside a debugger the checks also go lane by lane.
     Never,
     WhenHot,
     Always,

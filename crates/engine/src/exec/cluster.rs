@@ -112,7 +112,8 @@ impl Launch {
     pub(crate) fn member(&self, block: u64, rank: u64) -> u64 {
         let (at, size) = (self.grid.point_at(block), self.cluster_size());
         let within = size.point_at(rank);
-        let [x, y, z] = [0, 1, 2].map(|axis| at.axis(axis) / size.axis(axis) * size.axis(axis) + within.axis(axis));
+        let [x, y, z] =
+            [0, 1, 2].map(|axis| at.axis(axis) / size.axis(axis) * size.axis(axis) + within.axis(axis));
         self.grid.index_of(Dim3 { x, y, z })
     }
 }
@@ -127,7 +128,11 @@ impl Launched {
     /// The first block of those that run together with this one. The grid knows them all by it.
     #[inline]
     pub fn leader(&self, block: u64) -> u64 {
-        if self.is_clustered() && block < self.launch.grid.count() { self.launch.member(block, 0) } else { block }
+        if self.is_clustered() && block < self.launch.grid.count() {
+            self.launch.member(block, 0)
+        } else {
+            block
+        }
     }
 
     /// The blocks that run together with this one, in order.
@@ -149,7 +154,11 @@ impl Block {
     /// Starts the block's whole cluster, with it in front.
     #[inline]
     pub fn start(&mut self, launched: &Launched, index: u64) {
-        if launched.kernel.needs_cluster { self.start_cluster(launched, index) } else { self.start_alone(launched, index) }
+        if launched.kernel.needs_cluster {
+            self.start_cluster(launched, index)
+        } else {
+            self.start_alone(launched, index)
+        }
     }
 
     fn start_cluster(&mut self, launched: &Launched, index: u64) {
@@ -157,7 +166,12 @@ impl Block {
         let mut spare = members.filter_map(|member| member.block);
         let restart = |block: &mut Block, index| {
             // The race check can't tell the stamps of a block's last user from those of its peers.
-            block.data.watch.iter_mut().filter(|_| launched.is_clustered()).for_each(|watch| **watch = Default::default());
+            block
+                .data
+                .watch
+                .iter_mut()
+                .filter(|_| launched.is_clustered())
+                .for_each(|watch| **watch = Default::default());
             block.start_alone(launched, index);
         };
         restart(self, index);
@@ -196,7 +210,9 @@ impl Block {
     /// The cluster's blocks that have not exited, in order.
     pub fn live_members(&self) -> impl Iterator<Item = &Block> {
         let members = self.data.cluster.iter().flat_map(|cluster| &cluster.members);
-        let live = members.filter(|member| !member.has_exited).map(move |member| member.block.as_deref().unwrap_or(self));
+        let live = members
+            .filter(|member| !member.has_exited)
+            .map(move |member| member.block.as_deref().unwrap_or(self));
         self.data.cluster.is_none().then_some(self).into_iter().chain(live)
     }
 
@@ -219,7 +235,9 @@ impl Block {
         loop {
             let (mut sweep, mut is_astir) = (Turn { signalled: false, outside: false, again: true }, false);
             for rank in 0..self.data.cluster().members.len() {
-                let Member { index, has_exited: false, .. } = self.data.cluster().members[rank] else { continue };
+                let Member { index, has_exited: false, .. } = self.data.cluster().members[rank] else {
+                    continue;
+                };
                 self.bring_forward(index);
                 let turn = self.take_turn(cx, None)?;
                 (sweep.outside, sweep.again) = (sweep.outside | turn.outside, sweep.again & turn.again);
@@ -257,7 +275,8 @@ impl Block {
             self.check_departure(cx);
         }
         self.complete_cluster_barrier();
-        let is_busy = self.warps.iter().any(|warp| warp.status == Status::Ready && failed >> warp.number & 1 == 0);
+        let is_busy =
+            self.warps.iter().any(|warp| warp.status == Status::Ready && failed >> warp.number & 1 == 0);
         let cluster = self.data.cluster();
         let signalled = take(&mut cluster.signalled);
         cluster.members.iter_mut().for_each(|member| member.is_idle &= !signalled);
@@ -284,7 +303,9 @@ impl Block {
             cluster.members.iter_mut().for_each(|member| member.released = take(&mut member.arrived));
             cluster.phase += 1;
             cluster.signal();
-            self.order_cluster_phase(cluster.members.iter_mut().filter_map(|member| member.block.as_deref_mut()));
+            self.order_cluster_phase(
+                cluster.members.iter_mut().filter_map(|member| member.block.as_deref_mut()),
+            );
         }
         self.data.cluster = Some(cluster);
     }
@@ -300,12 +321,15 @@ impl Block {
     /// A thread whose wait has just failed, and what for. An mbarrier is the likelier culprit.
     pub fn awaited(&self, launched: &Launched, memory: &crate::Memory) -> Option<(crate::Party, Awaited)> {
         let paths = || {
-            let warps = self.live_members().flat_map(|block| block.warps.iter().map(move |warp| (block, warp)));
+            let warps =
+                self.live_members().flat_map(|block| block.warps.iter().map(move |warp| (block, warp)));
             warps.flat_map(|(block, warp)| warp.paths.iter().map(move |path| (block, warp, *path)))
         };
-        let at_mbarrier = paths().find_map(|(block, warp, path)| block.data.awaited_mbarrier(launched, memory, warp, path));
+        let at_mbarrier =
+            paths().find_map(|(block, warp, path)| block.data.awaited_mbarrier(launched, memory, warp, path));
         at_mbarrier.or_else(|| {
-            let is_wait = |pc: u32| launched.kernel.code.steps[pc as usize].kind == Kind::Async(AsyncOp::ClusterWait);
+            let is_wait =
+                |pc: u32| launched.kernel.code.steps[pc as usize].kind == Kind::Async(AsyncOp::ClusterWait);
             let (block, warp, path) = paths().find(|(.., path)| is_wait(path.pc))?;
             Some((block.data.party(launched, warp, path), Awaited::Cluster))
         })

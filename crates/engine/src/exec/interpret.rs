@@ -350,7 +350,7 @@ unsafe fn irregular<S: Vectors>(
         linear.load_rows(simd, &mut frame, &step.rows.outs[..step.out_count.into()], active);
     } else {
         for (word, &row) in step.rows.ins[2..step.in_count.into()].iter().enumerate() {
-            linear.store(simd, word, frame.get(row), active);
+            linear.store(simd, word, frame.get(row), active.lanes);
         }
     }
     true

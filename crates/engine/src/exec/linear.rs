@@ -223,8 +223,7 @@ impl<'m> Linear<'m> {
 
     /// The region must be writable. Where lanes collide, the highest wins.
     #[inline(always)]
-    pub fn store<S: Vectors>(&self, simd: S, word: usize, from: &Row, active: &Active) {
-        let mut rest = active.lanes;
+    pub fn store<S: Vectors>(&self, simd: S, word: usize, from: &Row, mut rest: LaneMask) {
         if self.size == 4 {
             for index in 0..CHUNKS {
                 let (offsets, lanes) = (simd.chunk(&self.offsets, index), LaneMask(0xff << (index * CHUNK)));

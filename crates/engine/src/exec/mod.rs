@@ -15,10 +15,10 @@ mod interpret;
 mod invoke;
 mod linear;
 mod locate;
-#[cfg(target_arch = "x86_64")]
-mod native;
 mod matrix;
 mod mbarrier;
+#[cfg(target_arch = "x86_64")]
+mod native;
 mod offloaded;
 pub mod printf;
 mod regular;

@@ -5,7 +5,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use super::{Flow, Runner, Window};
 use crate::code::Pc;
 use crate::native::{Arrival, Compiled, Ending, Reason, Region, Scratch};
-use crate::simd::Avx2;
+use crate::simd::{Active, Avx2};
 
 /// What running regions needs, for paths of one block with the same lanes and meeting place.
 pub(super) struct Session<'c> {
@@ -121,6 +121,7 @@ impl<'c> Session<'c> {
             (&runner.code.steps[site.pc as usize], site.pending.split_at(site.operands));
         region.write(simd, operands, scratch, (runner.warp.stack.frame(base), &runner.warp.active));
         runner.path.pc = site.pc;
+        let lanes = runner.path.lanes;
         let end = match site.reason {
             Reason::Split => {
                 region.write(simd, rest, scratch, (runner.warp.stack.frame(base), &runner.warp.active));
@@ -139,7 +140,8 @@ impl<'c> Session<'c> {
                 flow => Err(flow),
             },
         };
-        region.write(simd, rest, scratch, (runner.warp.stack.frame(base), &runner.warp.active));
+        // The step may have parked some of the lanes.
+        region.write(simd, rest, scratch, (runner.warp.stack.frame(base), &Active::new(lanes, false)));
         Some(end)
     }
 }

@@ -30,7 +30,8 @@ impl ThreadEdit<'_> {
     pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<(), Miss> {
         self.check(address, bytes.len())?;
         self.grid.note_assignment(self.memory, address, bytes.len() as u64);
-        let block = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, self.block).ok_or(Miss::bare(Problem::Unmapped))?;
+        let block = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, self.block)
+            .ok_or(Miss::bare(Problem::Unmapped))?;
         block.edit_memory((&self.grid.launched, self.memory), self.thread, address, bytes)
     }
 

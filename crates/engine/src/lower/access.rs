@@ -277,7 +277,8 @@ impl Lowering<'_> {
     fn vector_atomic(&mut self, op: &mut Opcode, shape: &Shape, format: Format) -> Lowered {
         use AtomicOp::*;
         let updates = [("add", AddFloat(format)), ("min", MinFloat(format)), ("max", MaxFloat(format))];
-        let update = op.require(&updates[..if matches!(format, Format::Half | Format::Brain) { 3 } else { 1 }])?;
+        let update =
+            op.require(&updates[..if matches!(format, Format::Half | Format::Brain) { 3 } else { 1 }])?;
         let (olds, a, values) = match (op.name, shape.operands) {
             ("atom", [d, a, values]) => (elements(d, shape.count)?, a, values),
             ("red", [a, values]) => (Vec::new(), a, values),
@@ -288,7 +289,8 @@ impl Lowering<'_> {
         let count = if olds.is_empty() { 0 } else { values.len() };
         let words = self.results(Kind::Atomic(transfer, update), count, &[address, values].concat());
         for (index, old) in olds.iter().enumerate() {
-            let (target, part) = (self.target(old, shape.ty)?, self.unpacked(&words, index, shape.ty.size() as usize));
+            let (target, part) =
+                (self.target(old, shape.ty)?, self.unpacked(&words, index, shape.ty.size() as usize));
             self.copy(&target, &part);
         }
         Ok(())

@@ -1,8 +1,9 @@
 //! Which bytes of global memory were never set, and where the unset values in them came from.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::OutOfMemory;
@@ -21,8 +22,8 @@ pub(crate) struct UnsetBytes {
     flipped: Backing,
     born_unset: u8,
     size: u64,
-    /// The host has set all bytes before this one.
-    prefix: u64,
+    /// All bytes before this one are set, apart from holes.
+    prefix: AtomicU64,
     /// An unset value was moved in.
     holes: AtomicBool,
     /// For such values, their source's number, by word.
@@ -35,7 +36,7 @@ impl UnsetBytes {
             flipped: Backing::new(size.div_ceil(4))?,
             born_unset: if set { 0 } else { 0xf },
             size,
-            prefix: if set { size } else { 0 },
+            prefix: AtomicU64::new(if set { size } else { 0 }),
             holes: AtomicBool::new(false),
             sources: Mutex::default(),
         })
@@ -44,12 +45,40 @@ impl UnsetBytes {
     /// For reuse by another object of the kernels' heap.
     pub fn renew(&mut self) {
         self.flipped.bytes_mut().fill(0);
+        *self.prefix.get_mut() = if self.born_unset == 0 { self.size } else { 0 };
         lock(&self.sources).clear();
     }
 
     #[inline]
     pub fn is_all_set(&self) -> bool {
-        self.prefix >= self.size && !self.holes.load(Relaxed)
+        self.prefix.load(Relaxed) >= self.size && !self.holes.load(Relaxed)
+    }
+
+    /// `is_all_set`, after a look at what kernels have written. Each byte is looked at once it is set.
+    pub fn has_become_all_set(&self) -> bool {
+        let known = self.prefix.load(Relaxed);
+        if known < self.size && !self.holes.load(Relaxed) {
+            let last = (self.size - 1) / 4;
+            let wanted = |word: u64| if word == last { 0xf >> (4 * (last + 1) - self.size) } else { 0xf };
+            let gap = (known / 4..=last).find(|&word| self.unset(word) & wanted(word) != 0);
+            self.prefix.fetch_max(gap.map_or(self.size, |word| word * 4), Relaxed);
+        }
+        self.is_all_set()
+    }
+
+    /// False also if the words are out of range.
+    #[inline(always)]
+    pub fn are_words_set(&self, words: Range<usize>) -> bool {
+        let unset =
+            |cells: &[AtomicU8]| cells.iter().fold(0, |any, cell| any | cell.load(Relaxed) ^ self.born_unset);
+        self.flipped.atomic_bytes().get(words).map(unset) == Some(0)
+    }
+
+    /// Tells whether the words are in range.
+    #[inline(always)]
+    pub fn set_words(&self, words: Range<usize>) -> bool {
+        let set = |cells: &[AtomicU8]| cells.iter().for_each(|cell| cell.store(self.born_unset, Relaxed));
+        self.flipped.atomic_bytes().get(words).map(set).is_some()
     }
 
     #[inline]
@@ -100,8 +129,8 @@ impl UnsetBytes {
         if first < last {
             self.flipped.bytes_mut()[first as usize / 4..last as usize / 4].fill(self.born_unset);
         }
-        if start <= self.prefix {
-            self.prefix = self.prefix.max(end);
+        if start <= *self.prefix.get_mut() {
+            self.prefix.fetch_max(end, Relaxed);
         }
         if len == self.size {
             *self.holes.get_mut() = false;
@@ -130,7 +159,10 @@ impl UnsetBytes {
     }
 
     /// These words are as if they had never been written or read.
-    pub fn forget_words(&self, words: std::ops::Range<u64>) {
+    pub fn forget_words(&self, words: Range<u64>) {
+        if self.prefix.load(Relaxed) > words.start * 4 {
+            self.prefix.fetch_min(words.start * 4, Relaxed);
+        }
         words.clone().for_each(|word| self.mark(word, 0xf, 0xf));
         if self.holes.load(Relaxed) {
             let mut pages = lock(&self.sources);

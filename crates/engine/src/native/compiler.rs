@@ -19,6 +19,7 @@ use super::region::{Ending, Pending, Reason, Region, STASH, Scratch, Site};
 use super::shape::{Guard, Home, Shape, UNIFORM, observe};
 use super::values::{Known, SPARE, Source, Values, mask_place};
 use crate::LaneMask;
+use crate::asynchrony::AsyncOp;
 use crate::code::{Code, FunctionCode, Pc, Step};
 use crate::exec::SpinDetector;
 use crate::ir::{Kind, Special};
@@ -84,6 +85,13 @@ pub fn stays_in_region(step: &Step) -> bool {
             | Kind::Fence(_)
             | Kind::InSpace(_)
             | Kind::Collective(_)
+            | Kind::Matrix(_)
+            | Kind::Async(
+                AsyncOp::InFlight { .. }
+                    | AsyncOp::Commit(_)
+                    | AsyncOp::Wait { .. }
+                    | AsyncOp::CheckSourceSize(_)
+            )
             | Kind::Jump
             | Kind::Branch
     )
@@ -325,7 +333,8 @@ impl<'a> Compiler<'a> {
     /// Describes the state just before this step.
     pub fn site(&mut self, reason: Reason) -> u32 {
         let mut pending = self.all_pending();
-        let is_operand = |row| self.job.code.operands(self.step()).any(|operand| operand == row);
+        let (code, step) = (self.job.code, self.step());
+        let is_operand = |row| code.operands(step).chain(code.results(step)).any(|operand| operand == row);
         pending.sort_by_key(|&(row, _)| !is_operand(row));
         let operands = pending.partition_point(|&(row, _)| is_operand(row));
         self.sites.push(Site {

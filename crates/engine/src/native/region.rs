@@ -113,7 +113,7 @@ pub struct Site {
     pub pc: Pc,
     pub reason: Reason,
     pub ending: Ending,
-    /// The step's operands, then the other live rows.
+    /// The step's own rows, then the other live rows.
     pub pending: Box<[(RowId, Pending)]>,
     pub operands: usize,
     pub failures: AtomicU32,

@@ -80,7 +80,7 @@ fn parse(text: &str) -> Arc<ptx::Module> {
 fn difference(seen: &Seen, wanted: &Seen, way: Way) -> Option<String> {
     if seen.faults != wanted.faults {
         let same = seen.faults.iter().zip(&wanted.faults).take_while(|(a, b)| a == b).count();
-return Some(format!("found {:?}\nand not {:?}", seen.faults.get(same), wanted.faults.get(same)));
+        return Some(format!("found {:?}\nand not {:?}", seen.faults.get(same), wanted.faults.get(same)));
     }
     // Which of several readers a footprint names depends on the order of blocks.
     if way.jobs == 1 && seen.footprint != wanted.footprint {
@@ -128,9 +128,13 @@ fn random_kernels_run_alike_in_every_way() {
                     let differs = |text: &str| {
                         let [seen, wanted] =
                             [way, REFERENCE].map(|way| run(&parse(text), seed, setting, way));
-                        difference(&seen, &wanted, way) };
-let text = shrunk(&text, |text| differs(text).is_some());
-                    panic!("kernel {seed}, {setting:?}, {way:?}: {}\n{text}", differs(&text).unwrap_or_default());
+                        difference(&seen, &wanted, way)
+                    };
+                    let text = shrunk(&text, |text| differs(text).is_some());
+                    panic!(
+                        "kernel {seed}, {setting:?}, {way:?}: {}\n{text}",
+                        differs(&text).unwrap_or_default()
+                    );
                 }
             }
             clean += u64::from(spread.is_some());

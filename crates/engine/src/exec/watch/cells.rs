@@ -86,12 +86,66 @@ pub const CLASSES: [Class; 7] = {
     [Write, Silent, Read, StrongWrite, StrongRead, NarrowWrite, NarrowRead]
 };
 
+/// A set of classes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Classes(u8);
+
+impl Classes {
+    pub const NONE: Classes = Classes(0);
+    pub const ALL: Classes = Classes(!0);
+
+    #[inline(always)]
+    pub fn only(class: Class) -> Classes {
+        Classes(1 << class as u8)
+    }
+
+    #[inline(always)]
+    pub fn indexes(self) -> impl Iterator<Item = usize> {
+        crate::LaneMask(self.0.into()).lanes()
+    }
+}
+
+impl std::ops::BitOr for Classes {
+    type Output = Classes;
+
+    #[inline(always)]
+    fn bitor(self, other: Classes) -> Classes {
+        Classes(self.0 | other.0)
+    }
+}
+
+impl std::ops::BitAnd for Classes {
+    type Output = Classes;
+
+    #[inline(always)]
+    fn bitand(self, other: Classes) -> Classes {
+        Classes(self.0 & other.0)
+    }
+}
+
 impl Class {
+    /// `conflicts` as a set.
+    #[inline(always)]
+    pub fn conflicting(self) -> Classes {
+        const SETS: [Classes; CLASSES.len()] = {
+            let (mut sets, mut class) = ([Classes::NONE; CLASSES.len()], 0);
+            while class < CLASSES.len() {
+                let mut rest = CLASSES[class].conflicts();
+                while let [other, later @ ..] = rest {
+                    (sets[class].0, rest) = (sets[class].0 | 1 << *other as u8, later);
+                }
+                class += 1;
+            }
+            sets
+        };
+        SETS[self as usize]
+    }
+
     /// The classes that an access of this one may race with. Plain writes meet each other separately.
-    pub fn conflicts(self) -> &'static [Class] {
+    pub const fn conflicts(self) -> &'static [Class] {
         use Class::*;
         match self {
-            Write | Silent => &CLASSES[1..],
+            Write | Silent => CLASSES.split_at(1).1,
             Read | NarrowRead => &[Write, Silent, StrongWrite, NarrowWrite],
             StrongWrite => &[Write, Silent, Read, NarrowWrite, NarrowRead],
             StrongRead => &[Write, Silent, NarrowWrite],
@@ -108,11 +162,13 @@ pub struct Cells {
     pub shift: u32,
     /// For each class, as many planes as some element has accesses that are unordered among themselves.
     pub planes: [SmallVec<[Plane; 2]>; CLASSES.len()],
+    /// Those that have a plane.
+    pub classes: Classes,
 }
 
 impl Cells {
     pub fn new(bytes: usize) -> Cells {
-        Cells { bytes, shift: 2, planes: Default::default() }
+        Cells { bytes, shift: 2, planes: Default::default(), classes: Classes::NONE }
     }
 
     #[inline]
@@ -136,6 +192,7 @@ impl Cells {
         let len = self.bytes.div_ceil(1 << self.shift);
         let mut pooled = if len == POOLED { lock(pool).pop() } else { None };
         pooled.iter_mut().for_each(|plane| plane.fill(0));
+        self.classes = self.classes | Classes::only(class);
         let planes = &mut self.planes[class as usize];
         planes.push(pooled.unwrap_or_else(|| vec![0; len].into()));
         planes.last_mut().expect("one was just added")

@@ -4,10 +4,13 @@
 //! Observing changes nothing that the program can see, and may be repeated: a debugger holds the
 //! warp at a finding, and the step is observed again when it goes on.
 
+mod accessor;
 mod cells;
+mod deferred;
 mod flights;
 mod footprint;
 mod knowledge;
+mod lines;
 mod matrix;
 mod nan;
 mod openmp;
@@ -39,6 +42,8 @@ pub(crate) use cells::Plane;
 /// What the checks know about a whole launch.
 pub struct LaunchWatch {
     pub checks: Checks,
+    /// Without them the checks go lane by lane, as the reference for tests.
+    takes_shortcuts: bool,
     /// `Some` for an OpenMP kernel, even if nothing is checked.
     pub(crate) teams: Option<crate::offload::Teams>,
     sites: sites::Sites,
@@ -50,6 +55,8 @@ impl LaunchWatch {
     pub fn new(kernel: &Kernel, launch: &Launch) -> LaunchWatch {
         LaunchWatch {
             checks: kernel.program().options.checks,
+            takes_shortcuts: kernel.program().options.native != crate::Native::Never
+                || kernel.program().options.mode == crate::Mode::Debug,
             teams: crate::offload::Teams::of(kernel, launch),
             sites: sites::Sites::default(),
             races: races::GlobalShadow::new(kernel, launch),
@@ -235,10 +242,41 @@ impl<'a> Runner<'_, 'a> {
         match self.linear(simd, step, weak, access != Access::Read) {
             Some(linear) if access == Access::Read && self.observe_quiet_read(&linear, transfer) => Ok(()),
             Some(linear) => {
-                self.observe_touches(step, transfer, access, &[Touch { lanes: self.path.lanes, linear }], &[])
+                let touch = Touch { lanes: self.path.lanes, linear };
+                if self.is_plain(transfer, &touch) {
+                    self.with_watch(
+                        #[inline(always)]
+                        |runner, watch, hazards| {
+                            runner.check_races_inline(watch, (step, transfer), access, &touch, hazards);
+                            if !watch.follow_set_lines(&touch, transfer.size, access) {
+                                runner.follow_unset(
+                                    watch,
+                                    step,
+                                    access,
+                                    (std::slice::from_ref(&touch), &[]),
+                                    hazards,
+                                );
+                            }
+                        },
+                    )
+                } else {
+                    self.observe_touches(step, transfer, access, &[touch], &[])
+                }
             }
             None => self.observe_by_lane(step, transfer, access),
         }
+    }
+
+    /// Whether the access concerns only the race check and the memory's own unset marks.
+    #[inline(always)]
+    fn is_plain(&self, transfer: Transfer, touch: &Touch) -> bool {
+        let launch = &self.cx.launched.watch;
+        launch.takes_shortcuts
+            && launch.checks.races
+            && launch.teams.is_none()
+            && !self.warp.observe_computes
+            && (!transfer.strong || touch.linear.shared_slot().is_some())
+            && self.block.watch.as_ref().is_some_and(|watch| watch.flights.is_empty())
     }
 
     #[inline(never)]
@@ -286,7 +324,8 @@ impl<'a> Runner<'_, 'a> {
                 runner.observe_openmp((watch, teams), (step, transfer, access), touches, hazards);
             } else if runner.checks().races {
                 for touch in touches {
-                    let is_early = !watch.flights.is_empty() && runner.check_flights(watch, (step, transfer), access, touch, hazards);
+                    let is_early = !watch.flights.is_empty()
+                        && runner.check_flights(watch, (step, transfer), access, touch, hazards);
                     let told = hazards.len();
                     runner.check_races(watch, step, transfer, access, touch, hazards);
                     // The copy also counts as its thread's access, and one finding says more than two.

@@ -170,12 +170,20 @@ impl BlockOrder {
 
     pub fn known_to_any(&self) -> Knowledge {
         let mut all = Knowledge::default();
-        (0..self.warps.len() * LANES).flat_map(|thread| self.clocks(thread)).for_each(|clock| all.join(clock));
+        (0..self.warps.len() * LANES)
+            .flat_map(|thread| self.clocks(thread))
+            .for_each(|clock| all.join(clock));
         all
     }
 
     /// Adds to a barrier's clock what these lanes have done, or unless `ordered`, had done at their last fence.
-    pub fn release(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, ordered: bool, clock: &mut Knowledge) {
+    pub fn release(
+        &mut self,
+        (block, warp): (u64, &Warp),
+        lanes: LaneMask,
+        ordered: bool,
+        clock: &mut Knowledge,
+    ) {
         let (time, number) = (self.tick(), warp.number as usize);
         let order = &self.warps[number];
         for (lane, thread) in lanes.lanes().filter_map(|lane| Some((lane, order.threads.get(lane)?))) {

@@ -18,23 +18,22 @@ use rustc_hash::FxHashMap;
 
 use super::super::linear::Linear;
 use super::super::{Launched, Runner};
-use super::cells::{Cells, Class, Layout, PAGE, Pool};
-use super::ordering::BlockOrder;
+use super::accessor::Accessor;
+use super::cells::{Cells, Class, Classes, Layout, PAGE};
+use super::deferred::SharedShadow;
 use super::sites::CALL_SITES;
 use super::{BlockWatch, Hazards, Touch, hazard};
 use crate::code::Step;
 use crate::geometry::LANES;
 use crate::ir::{Kind, Scope, Transfer};
 use crate::memory::lock;
-use crate::simd::Row;
+
 use crate::{Access, Address, FaultKind, Hazard, Kernel, LaneMask, Launch, Mode, Party, Race, ThreadId};
 
 pub type Page = Arc<Mutex<Cells>>;
 
 const SHARDS: usize = 64;
 const CACHED_PAGES: usize = 64;
-/// How many reads of a shared variable are put off before they are stamped anyway.
-const MOST_DEFERRED: usize = 256;
 
 pub struct GlobalShadow {
     pub layout: Layout,
@@ -52,25 +51,6 @@ impl GlobalShadow {
     }
 }
 
-/// A warp's read of a shared variable that nothing had written since the last barrier. It can race
-/// only with a later write, and in most kernels none comes before the next barrier.
-#[derive(Clone)]
-struct Deferred {
-    offsets: Row,
-    position: u32,
-    lanes: LaneMask,
-    size: u8,
-    stamp: u64,
-    warp_floor: u32,
-}
-
-#[derive(Clone)]
-struct SharedShadow {
-    cells: Cells,
-    written: bool,
-    deferred: Vec<Deferred>,
-}
-
 #[derive(Clone, Default)]
 pub struct BlockShadow {
     /// By slot. Stamps of the blocks that used it before are simply ignored.
@@ -82,110 +62,16 @@ pub struct BlockShadow {
 
 impl BlockShadow {
     pub fn start(&mut self, launched: &Launched) {
-        let new = |&(_, size): &(u32, u32)| SharedShadow {
-            cells: Cells::new(size as usize),
-            written: false,
-            deferred: Vec::new(),
-        };
         if self.shared.is_empty() {
-            self.shared = launched.shared.iter().map(new).collect();
+            self.shared = launched.shared.iter().map(|&(_, size)| SharedShadow::new(size as usize)).collect();
         }
         self.forget_shared();
         self.observed.clear();
     }
 
-    /// Whether a plain read could be put off.
-    #[inline(always)]
-    fn defer(&mut self, linear: &Linear, lanes: LaneMask, size: u8, (stamp, warp_floor): (u64, u32)) -> bool {
-        let variable = linear.shared_slot().map(|slot| &mut self.shared[slot]);
-        let Some(variable) = variable.filter(|it| !it.written && it.deferred.len() < MOST_DEFERRED) else {
-            return false;
-        };
-        variable.deferred.push(Deferred {
-            offsets: linear.offsets,
-            position: linear.position as u32,
-            lanes,
-            size,
-            stamp,
-            warp_floor,
-        });
-        true
-    }
-
     pub fn forget_shared(&mut self) {
-        for variable in &mut self.shared {
-            variable.written = false;
-            variable.deferred.clear();
-        }
+        self.shared.iter_mut().for_each(SharedShadow::forget);
     }
-}
-
-/// One warp's view of which stamps happen before its own.
-struct Accessor<'a> {
-    layout: Layout,
-    /// Lane 0's.
-    stamp: u64,
-    /// The stamps in this wrapping range are ordered by a block barrier, or are not this block's shared memory.
-    settled: (u64, u64),
-    identity: u64,
-    warp_floor: u32,
-    order: Option<&'a BlockOrder>,
-    most_planes: usize,
-    pool: &'a Pool,
-}
-
-impl Accessor<'_> {
-    #[inline(always)]
-    fn stamp(&self, lane: usize) -> u64 {
-        self.stamp | (lane as u64) << self.layout.thread
-    }
-
-    #[inline(always)]
-    fn follows(&self, other: u64, mine: u64) -> bool {
-        (other == 0)
-            | (other.wrapping_sub(self.settled.0) < self.settled.1)
-            | ((other ^ mine) & self.identity == 0)
-            || self.follows_by_sync(other, mine)
-    }
-
-    #[inline]
-    fn follows_by_sync(&self, other: u64, mine: u64) -> bool {
-        let who = self.layout.who(other);
-        who.2 < self.warp_floor && self.layout.distance(other, mine) == 0
-            || self.order.is_some_and(|order| order.knows(self.layout.who(mine).1, who))
-    }
-
-    #[inline(always)]
-    fn record(&self, cells: &mut Cells, class: Class, index: usize, mine: u64) {
-        let planes = &mut cells.planes[class as usize][..];
-        if let Some(plane) = planes.iter_mut().find(|plane| self.follows(plane[index], mine)) {
-            plane[index] = mine;
-        } else if planes.len() < self.most_planes {
-            cells.add_plane(class, self.pool)[index] = mine;
-        } else if let [first, .., last] = planes
-            && self.layout.distance(first[index], mine) > self.layout.distance(first[index], last[index])
-        {
-            last[index] = mine;
-        }
-    }
-
-    fn replay(&self, variable: &mut SharedShadow) {
-        for read in variable.deferred.drain(..) {
-            let then = Accessor { stamp: read.stamp, warp_floor: read.warp_floor, order: None, ..*self };
-            variable.cells.fit(read.size);
-            for lane in read.lanes.lanes() {
-                let offset = (read.position + read.offsets.0[lane]) as usize;
-                for index in elements(&variable.cells, offset, read.size) {
-                    then.record(&mut variable.cells, Class::Read, index, then.stamp(lane));
-                }
-            }
-        }
-    }
-}
-
-#[inline(always)]
-fn elements(cells: &Cells, offset: usize, size: u8) -> std::ops::Range<usize> {
-    offset >> cells.shift..(offset + usize::from(size)) >> cells.shift
 }
 
 /// An access of one instruction to one object.
@@ -199,11 +85,25 @@ struct Checked<'a, 'm> {
 }
 
 impl Runner<'_, '_> {
+    #[inline(never)]
     pub(super) fn check_races(
         &self,
         watch: &mut BlockWatch,
         step: &Step,
         transfer: Transfer,
+        access: Access,
+        touch: &Touch,
+        hazards: &mut Hazards,
+    ) {
+        self.check_races_inline(watch, (step, transfer), access, touch, hazards);
+    }
+
+    /// For a caller that has vector instructions.
+    #[inline(always)]
+    pub(super) fn check_races_inline(
+        &self,
+        watch: &mut BlockWatch,
+        (step, transfer): (&Step, Transfer),
         access: Access,
         touch: &Touch,
         hazards: &mut Hazards,
@@ -238,7 +138,16 @@ impl Runner<'_, '_> {
         let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(self.site(watch));
         let (order, shadow) = (&watch.order, &mut watch.races);
         let warp_floor = order.warp_floor(warp);
-        if class == Class::Read && !is_clustered && shadow.defer(linear, touch.lanes, transfer.size, (stamp, warp_floor)) {
+        let takes_shortcuts = launched.watch.takes_shortcuts;
+        // A counter that nothing reads tells no thread anything.
+        let only_counts =
+            class == Class::StrongWrite && step.out_count == 0 && !traits.partial_order && takes_shortcuts;
+        if (class == Class::Read || only_counts)
+            && !is_clustered
+            && slot.is_some_and(|slot| {
+                shadow.shared[slot].defer(class, linear, (touch.lanes, transfer.size), (stamp, warp_floor))
+            })
+        {
             return;
         }
 
@@ -258,20 +167,19 @@ impl Runner<'_, '_> {
                 4
             },
             pool: &self.cx.memory.planes,
+            takes_shortcuts,
         };
         let checked = Checked { step, transfer, access, class, touch, accessor };
         match slot {
             Some(slot) => {
                 let variable = &mut shadow.shared[slot];
-                checked.accessor.replay(variable);
-                variable.written |= access != Access::Read;
-                self.check_cells(
-                    &checked,
-                    (&mut variable.cells, 0),
-                    touch.lanes,
-                    &mut shadow.observed,
-                    hazards,
-                );
+                // Other blocks of a cluster leave stamps that this block's barriers don't settle.
+                let present = variable.prepare(&checked.accessor, class)
+                    | if is_clustered { Classes::ALL } else { Classes::NONE };
+                let cells = (&mut variable.cells, 0);
+                if !self.check_lines(&checked, (cells.0, 0), touch.lanes, present) {
+                    self.check_cells(&checked, cells, touch.lanes, &mut shadow.observed, hazards);
+                }
             }
             None => self.check_pages(&checked, shadow, hazards),
         }
@@ -293,10 +201,10 @@ impl Runner<'_, '_> {
             && !self.cx.launched.is_clustered()
             && watch.order.time <= layout.last_time()
             && watch.shared_unset.is_all_set(slot)
-            && watch.races.defer(
+            && watch.races.shared[slot].defer(
+                Class::Read,
                 linear,
-                self.path.lanes,
-                transfer.size,
+                (self.path.lanes, transfer.size),
                 (stamp, watch.order.warp_floor(warp)),
             )
     }
@@ -305,8 +213,8 @@ impl Runner<'_, '_> {
     pub(in crate::exec) fn is_read_unwatched(&self, linear: &Linear) -> bool {
         self.checks().races
             && linear.shared_slot().is_none()
-            && linear.unset().is_none_or(|bytes| bytes.is_all_set())
             && !self.may_be_written(linear.region.base)
+            && linear.unset().is_none_or(|bytes| bytes.has_become_all_set())
     }
 
     #[inline]
@@ -328,6 +236,7 @@ impl Runner<'_, '_> {
         written.as_ref().is_none_or(|written| written.contains(&base)) || Address(base).is_reached_by_name()
     }
 
+    #[inline(always)]
     fn check_pages(&self, checked: &Checked, shadow: &mut BlockShadow, hazards: &mut Hazards) {
         let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
         shadow.pages.resize(CACHED_PAGES, None);
@@ -351,20 +260,41 @@ impl Runner<'_, '_> {
                 (key, lock(&shards[hash as usize % SHARDS]).entry(key).or_insert_with(new).clone())
             });
             let mut cells = lock(page);
-            self.check_cells(checked, (&mut cells, start), lanes, &mut shadow.observed, hazards);
+            if !self.check_lines(checked, (&mut cells, start), lanes, Classes::ALL) {
+                self.check_cells(checked, (&mut cells, start), lanes, &mut shadow.observed, hazards);
+            }
             // A block on another worker compares its value with memory as soon as it sees this stamp.
             if checked.class == Class::Write && self.cx.launched.kernel.program().options.mode != Mode::Debug
             {
                 for (word, &row) in
                     checked.step.rows.ins[2..][..checked.transfer.size.div_ceil(4).into()].iter().enumerate()
                 {
-                    lanes.lanes().for_each(|lane| linear.write(lane, word, self.row(row).0[lane]));
+                    linear.store(crate::simd::Portable, word, self.row(row), lanes);
                 }
             }
         }
     }
 
+    /// Does all that `check_cells` would, if the lanes form lines that are plainly in order. Otherwise it
+    /// may have stamped some, as `check_cells` will again. Only the `present` classes can have unsettled stamps.
+    #[inline(always)]
+    fn check_lines(
+        &self,
+        checked: &Checked,
+        (cells, start): (&mut Cells, u64),
+        lanes: LaneMask,
+        present: Classes,
+    ) -> bool {
+        let (class, lines) = (checked.class, checked.touch.linear.lines(checked.transfer.size, lanes));
+        let is_plain =
+            class == Class::Read || class == Class::Write && !self.cx.launched.launch.keep_footprint;
+        is_plain
+            && checked.accessor.stamp_lines((cells, start), class, class.conflicting() & present, lines)
+                == lanes
+    }
+
     /// `start` is the offset in the object of the first cell.
+    #[inline(never)]
     fn check_cells(
         &self,
         checked: &Checked,

@@ -76,6 +76,7 @@ impl Piece<'_> {
 }
 
 impl<'m> Touch<'m> {
+    #[inline(always)]
     fn store(&self) -> Store<'m> {
         match self.linear.shared_slot() {
             Some(slot) => Store::Shared(slot),
@@ -146,6 +147,45 @@ impl BlockWatch {
         }
     }
 
+    /// All that `follow_unset` would do for a warp with no unset values, if only set ones are involved.
+    /// Otherwise it may have done some of that.
+    #[inline(always)]
+    pub(super) fn follow_set_lines(&mut self, touch: &Touch, size: u8, access: Access) -> bool {
+        let (store, lines) = (touch.store(), touch.linear.lines(size, touch.lanes));
+        if self.is_all_set(store) {
+            return true;
+        }
+        let done = match store {
+            Store::Global(bytes) if access == Access::Write => lines.try_each(
+                #[inline(always)]
+                |line| line.is_full() && bytes.set_words(line.words(0)),
+            ),
+            Store::Global(bytes) => lines.try_each(
+                #[inline(always)]
+                |line| bytes.are_words_set(line.words(0)),
+            ),
+            Store::Shared(slot) => {
+                let (marks, count) = &mut self.shared_unset.0[slot];
+                lines.try_each(
+                    #[inline(always)]
+                    |line| {
+                        let Some(marks) = marks.get_mut(line.words(0)) else { return false };
+                        let unset = marks.iter().filter(|mark| mark.bits != 0).count();
+                        let sets = access == Access::Write && line.is_full();
+                        if sets {
+                            marks.iter_mut().for_each(|mark| mark.bits = 0);
+                            *count -= unset;
+                        }
+                        sets || unset == 0
+                    },
+                )
+            }
+            Store::Untracked | Store::Local => LaneMask::NONE,
+        };
+        done == touch.lanes
+    }
+
+    #[inline(always)]
     fn is_all_set(&self, store: Store) -> bool {
         match store {
             Store::Global(bytes) => bytes.is_all_set(),

@@ -1,0 +1,96 @@
+//! The shadow of one shared variable. Between two barriers most are only read, or only counted in,
+//! and then nothing can race. So such accesses are just listed, and stamped if another kind comes.
+
+use super::super::linear::Linear;
+use super::accessor::Accessor;
+use super::cells::{Cells, Class, Classes};
+use super::lines::lines;
+use crate::LaneMask;
+use crate::simd::Row;
+
+/// How many accesses are put off before they are stamped anyway.
+const MOST_DEFERRED: usize = 2048;
+
+#[derive(Clone)]
+struct Deferred {
+    offsets: Row,
+    position: u32,
+    lanes: LaneMask,
+    size: u8,
+    class: Class,
+    stamp: u64,
+    warp_floor: u32,
+}
+
+#[derive(Clone)]
+pub struct SharedShadow {
+    pub cells: Cells,
+    /// Of the accesses since the last barrier of the whole block.
+    classes: Classes,
+    deferred: Vec<Deferred>,
+}
+
+impl SharedShadow {
+    pub fn new(bytes: usize) -> SharedShadow {
+        SharedShadow { cells: Cells::new(bytes), classes: Classes::NONE, deferred: Vec::new() }
+    }
+
+    #[inline(always)]
+    pub fn forget(&mut self) {
+        self.classes = Classes::NONE;
+        self.deferred.clear();
+    }
+
+    /// Whether the access could be put off. Its class must not conflict with itself.
+    #[inline(always)]
+    pub fn defer(
+        &mut self,
+        class: Class,
+        linear: &Linear,
+        (lanes, size): (LaneMask, u8),
+        (stamp, warp_floor): (u64, u32),
+    ) -> bool {
+        let is_quiet =
+            class.conflicting() & self.classes == Classes::NONE && self.deferred.len() < MOST_DEFERRED;
+        if is_quiet {
+            let (offsets, position) = (linear.offsets, linear.position as u32);
+            self.deferred.push(Deferred { offsets, position, lanes, size, class, stamp, warp_floor });
+            self.classes = self.classes | Classes::only(class);
+        }
+        is_quiet
+    }
+
+    /// Brings the cells up to date for an access of this class. Gives the classes that have come before it.
+    #[inline(always)]
+    pub fn prepare(&mut self, accessor: &Accessor, class: Class) -> Classes {
+        for access in &self.deferred {
+            let then =
+                Accessor { stamp: access.stamp, warp_floor: access.warp_floor, order: None, ..*accessor };
+            self.cells.fit(access.size);
+            let lines = lines(&access.offsets, access.position.into(), access.size, access.lanes);
+            let rest =
+                access.lanes & !then.stamp_lines((&mut self.cells, 0), access.class, Classes::NONE, lines);
+            if !rest.is_empty() {
+                access.stamp(&then, &mut self.cells, rest);
+            }
+        }
+        self.deferred.clear();
+        // Any plain write may turn out to be silent.
+        let silent = if class == Class::Write { Classes::only(Class::Silent) } else { Classes::NONE };
+        let before = self.classes;
+        self.classes = before | Classes::only(class) | silent;
+        before
+    }
+}
+
+impl Deferred {
+    #[inline(never)]
+    fn stamp(&self, accessor: &Accessor, cells: &mut Cells, lanes: LaneMask) {
+        for lane in lanes.lanes() {
+            let offset = (self.position + self.offsets.0[lane]) as usize;
+            for index in offset >> cells.shift..(offset + usize::from(self.size)) >> cells.shift {
+                accessor.record(cells, self.class, index, accessor.stamp(lane));
+            }
+        }
+    }
+}
