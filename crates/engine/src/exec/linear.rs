@@ -22,6 +22,8 @@ pub struct Linear<'m> {
     pub position: u64,
     /// A guess that neighbouring lanes are far apart.
     scattered: bool,
+    /// It is known that the offsets are those of 32 words in a line, from 0.
+    pub is_line: bool,
     size: u8,
 
     memory: PhantomData<&'m ()>,
@@ -75,7 +77,16 @@ impl<'m> Linear<'m> {
         }
         let position = position - u64::from(below);
         let start = region.host.wrapping_add(position as usize);
-        Some(Linear { scattered: false, region, position, start, offsets, size, memory: PhantomData })
+        Some(Linear {
+            scattered: false,
+            is_line: false,
+            region,
+            position,
+            start,
+            offsets,
+            size,
+            memory: PhantomData,
+        })
     }
 
     /// A lane's offset in the region.
@@ -89,12 +100,17 @@ impl<'m> Linear<'m> {
     }
 
     /// The lanes whose offsets are in a range that holds some lane's.
-    #[inline]
+    #[inline(always)]
     pub fn lanes_in(&self, start: u64, len: u64) -> LaneMask {
+        if self.is_line && self.position >= start && self.offset(31) < start + len {
+            return LaneMask::ALL;
+        }
         let first = start.wrapping_sub(self.position) as u32;
-        let inside =
-            Row::from_fn(|lane| u32::from(self.offsets.0[lane].wrapping_sub(first) < len as u32) << 31);
-        crate::simd::Portable.true_lanes(&inside)
+        let mut inside = 0;
+        for (lane, offset) in self.offsets.0.iter().enumerate() {
+            inside |= u32::from(offset.wrapping_sub(first) < len as u32) << lane;
+        }
+        LaneMask(inside)
     }
 
     #[inline(always)]
@@ -140,10 +156,45 @@ impl<'m> Linear<'m> {
             offsets,
             region,
             position: 0,
+            is_line: false,
             scattered: window.shape == super::window::Shape::Other,
             size: window.size,
             memory: PhantomData,
         })
+    }
+
+    /// The same for all 32 lanes, at an address plus each one's offset.
+    ///
+    /// # Safety
+    /// As for `in_window`. The offsets must be aligned, and none may exceed `span`.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub unsafe fn in_pattern(
+        window: &Window,
+        shared: *mut u8,
+        first: Address,
+        (offsets, span): (&Row, u32),
+        is_line: bool,
+    ) -> Option<Linear<'m>> {
+        let (position, host) = (u64::from(first.low().wrapping_sub(window.lowest)), window.host(shared));
+        let is_inside = first.high() == window.high && position + u64::from(span) <= window.span.into();
+        (is_inside && position & u64::from(window.size - 1) == 0).then(|| Linear {
+            start: host.wrapping_add(position as usize),
+            offsets: *offsets,
+            region: Region { host, ..window.region },
+            position,
+            scattered: false,
+            is_line,
+            size: window.size,
+            memory: PhantomData,
+        })
+    }
+
+    /// The host's address at offset 0.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn start(&self) -> *mut u8 {
+        self.start
     }
 
     /// Whether the active lanes all access the same bytes.
@@ -224,6 +275,10 @@ impl<'m> Linear<'m> {
     /// The region must be writable. Where lanes collide, the highest wins.
     #[inline(always)]
     pub fn store<S: Vectors>(&self, simd: S, word: usize, from: &Row, mut rest: LaneMask) {
+        if self.is_line && rest == LaneMask::ALL {
+            // SAFETY: the 32 words are each in bounds, and follow each other.
+            return unsafe { self.start.cast::<[u32; 32]>().write_unaligned(from.0) };
+        }
         if self.size == 4 {
             for index in 0..CHUNKS {
                 let (offsets, lanes) = (simd.chunk(&self.offsets, index), LaneMask(0xff << (index * CHUNK)));

@@ -2,10 +2,11 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use super::linear::Linear;
 use super::{Flow, Runner, Window};
 use crate::code::Pc;
 use crate::native::{Arrival, Compiled, Ending, Reason, Region, Scratch};
-use crate::simd::{Active, Avx2};
+use crate::simd::{Active, Avx2, Row, Vectors};
 
 /// What running regions needs, for paths of one block with the same lanes and meeting place.
 pub(super) struct Session<'c> {
@@ -15,6 +16,8 @@ pub(super) struct Session<'c> {
     memory: (*const Window, *mut u8),
     /// The last region that was entered, and where.
     last: Option<(Pc, &'c Region)>,
+    /// The path is still in its warp's list.
+    is_listed: bool,
     /// The `Runner`, while a region runs.
     runner: *mut (),
     /// Why `call_back` stopped the region.
@@ -31,7 +34,7 @@ impl Runner<'_, '_> {
         if std::mem::take(&mut self.warp.needs_interpreter) || !compiled.may_enter(pc, self.path.lanes) {
             return Ok(pc);
         }
-        Session::new::<WATCH>(self, compiled, simd).run(self, pc).map(|(pc, _)| pc)
+        Session::new::<WATCH>(self, compiled, simd).run::<false>(self, pc).map(|(pc, _)| pc)
     }
 
     #[inline(always)]
@@ -47,64 +50,76 @@ impl<'c> Session<'c> {
         let (regions, position) = (&mut *runner.cx.regions, runner.block.position);
         let memory = (regions.windows(runner.code).start(), runner.block.shared.as_mut_ptr());
         let scratch: *mut Scratch =
-            &raw mut **regions.scratch.get_or_insert_with(|| Scratch::new(call_back::<WATCH>));
+            &raw mut **regions.scratch.get_or_insert_with(|| Scratch::new(call_back::<WATCH>, observe));
         // SAFETY: it was just borrowed, and only sessions use it.
         let fields = unsafe { &mut *scratch };
         fields.position = [position.x, position.y, position.z];
         runner.describe_path(fields);
-        Session { compiled, simd, scratch, memory, last: None, runner: std::ptr::null_mut(), end: None }
+        Session {
+            compiled,
+            simd,
+            scratch,
+            memory,
+            last: None,
+            is_listed: false,
+            runner: std::ptr::null_mut(),
+            end: None,
+        }
     }
 
-    /// The same as `run_natively`, with what the next step is.
+    /// The same as `run_natively`, with what the next step is. A `LISTED` path is a whole warp in the
+    /// kernel's own frame, and stays in the warp's list unless this fails.
     #[inline(always)]
-    pub fn run(&mut self, runner: &mut Runner, mut pc: Pc) -> Result<(Pc, Ending), Flow> {
+    pub fn run<const LISTED: bool>(&mut self, runner: &mut Runner, mut pc: Pc) -> Result<(Pc, Ending), Flow> {
+        let base = if LISTED { 0 } else { runner.path.base };
+        self.is_listed = LISTED;
         loop {
             // SAFETY: the worker keeps its scratch, and no region is running.
             let (warp, scratch) = (&mut *runner.warp, unsafe { &mut *self.scratch });
-            let (frame, meeting) = (warp.stack.frame(runner.path.base), runner.meeting);
+            let (frame, active) = (warp.stack.frame(base), if LISTED { &Active::ALL } else { &warp.active });
             let mut arrival =
-                Arrival { pc, meeting, frame, active: &warp.active, verdicts: &mut warp.verdicts };
+                Arrival { pc, meeting: runner.meeting, frame, active, verdicts: &mut warp.verdicts };
             let region = match self.last {
-                Some((entry, region)) if entry == pc && region.admits(self.simd, &mut arrival, scratch) => {
+                Some((entry, region))
+                    if LISTED && entry == pc && region.admits(self.simd, &mut arrival, scratch) =>
+                {
                     region
                 }
                 _ => match self.compiled.find(self.simd, runner.code, &mut arrival, scratch) {
-                    Some(region) => region,
+                    Some(region) => self.last.insert((pc, region)).1,
                     None => return Ok((pc, Ending::of(&runner.code.steps[pc as usize]))),
                 },
             };
-            let (frame, active) = (arrival.frame.start(), &raw const warp.active);
-            scratch.spin = &raw mut warp.spin;
-            (self.last, self.runner) = (Some((pc, region)), std::ptr::from_mut(runner).cast());
+            let (frame, active) = (arrival.frame.start(), std::ptr::from_ref(active));
+            (scratch.spin, self.runner) = (&raw mut warp.spin, std::ptr::from_mut(runner).cast());
             scratch.caller = std::ptr::from_mut(self).cast();
             // SAFETY: the guards have been tested, and `simd` proves the instructions. No step that a
             // region calls back for moves the stack, the windows, the shared bytes or the scratch.
             let (site, scratch) =
                 unsafe { (region.run(frame, self.scratch, self.memory, active), &*self.scratch) };
-            let Some(site) = site else {
-                let end = self.end.take().expect("`call_back` says why it stops a region");
-                return end.unwrap_or_else(|panic| resume_unwind(panic)).map(|pc| (pc, Ending::Other));
-            };
+            let Some(site) = site else { return self.stopped().map(|pc| (pc, Ending::Other)) };
             if !site.pending.is_empty() {
-                let warp = &mut *runner.warp;
-                region.write(
-                    self.simd,
-                    &site.pending,
-                    scratch,
-                    (warp.stack.frame(runner.path.base), &warp.active),
+                let (warp, simd) = (&mut *runner.warp, self.simd);
+                let target = (warp.stack.frame(base), if LISTED { &Active::ALL } else { &warp.active });
+                simd.apart(
+                    #[inline(always)]
+                    || region.write(simd, &site.pending, scratch, target),
                 );
             }
             pc = site.pc;
-            match site.reason {
-                // The lanes may have split since, which the next region must be chosen for.
-                Reason::Edge => self.last = None,
-                Reason::WrongGuess => {
-                    self.compiled.guessed_wrong(region, site);
-                    return Ok((pc, Ending::Other));
-                }
-                _ => return Ok((pc, site.ending)),
+            if site.reason == Reason::WrongGuess {
+                self.compiled.guessed_wrong(region, site);
+            }
+            if site.reason != Reason::Edge {
+                return Ok((pc, site.ending));
             }
         }
+    }
+
+    #[cold]
+    fn stopped(&mut self) -> Result<Pc, Flow> {
+        let end = self.end.take().expect("`call_back` says why it stops a region");
+        end.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// `Some` if the region must stop.
@@ -153,7 +168,15 @@ unsafe extern "sysv64" fn call_back<const WATCH: bool>(session: *mut (), site: u
     unsafe fn serve<const WATCH: bool>(session: &Session, site: u32) -> Option<Result<Pc, Flow>> {
         // SAFETY: `Session::run` uses neither until the region returns.
         let (runner, scratch) = unsafe { (&mut *session.runner.cast::<Runner>(), &mut *session.scratch) };
-        session.serve::<WATCH>(runner, scratch, site)
+        if session.is_listed {
+            runner.warp.paths.clear();
+            runner.warp.activate(runner.path.lanes);
+        }
+        let end = session.serve::<WATCH>(runner, scratch, site);
+        if session.is_listed && !matches!(end, Some(Err(_))) {
+            runner.warp.paths.push(runner.path);
+        }
+        end
     }
     // SAFETY: by this function's contract.
     let session = unsafe { &mut *session.cast::<Session>() };
@@ -164,4 +187,41 @@ unsafe extern "sysv64" fn call_back<const WATCH: bool>(session: *mut (), site: u
     }
     session.end = end;
     u32::MAX
+}
+
+/// Shows the checks an access at `low:high` plus the offsets. Gives the host's address for it, or null
+/// if the interpreter must do the step. The top bit of `span` says that the offsets are whole words in a line.
+///
+/// # Safety
+/// As for `call_back`. No offset may exceed the rest of `span`.
+unsafe extern "sysv64" fn observe(
+    session: *mut (),
+    pc: Pc,
+    offsets: &Row,
+    low: u32,
+    high: u32,
+    span: u32,
+) -> *mut u8 {
+    #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
+    unsafe fn locate(
+        runner: &mut Runner,
+        pc: Pc,
+        offsets: &Row,
+        [low, high, span]: [u32; 3],
+    ) -> Option<*mut u8> {
+        let (step, shared) = (&runner.code.steps[pc as usize], runner.block.shared.as_mut_ptr());
+        let window = runner.cx.regions.windows.as_ref()?.get(step)?;
+        let (address, is_line) = (crate::Address::join(low, high), span >> 31 != 0);
+        // SAFETY: the window is this step's, and the caller vouches for the offsets.
+        let linear =
+            unsafe { Linear::in_pattern(window, shared, address, (offsets, span & u32::MAX >> 1), is_line) }?;
+        let start = linear.start();
+        runner.path.pc = pc;
+        runner.observe_quietly(step, linear).then_some(start)
+    }
+    // SAFETY: as in `call_back`. After a panic the interpreter meets the same one.
+    let located = catch_unwind(AssertUnwindSafe(|| unsafe {
+        locate(&mut *(*session.cast::<Session>()).runner.cast::<Runner>(), pc, offsets, [low, high, span])
+    }));
+    located.ok().flatten().unwrap_or(std::ptr::null_mut())
 }

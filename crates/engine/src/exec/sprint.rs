@@ -42,78 +42,86 @@ impl Block {
         (compiled, simd): (&Compiled, Avx2),
         first: usize,
     ) -> (usize, Option<Pause>) {
-        let (launched, code) = (cx.launched, &cx.launched.kernel.code);
+        let (launched, code, count) = (cx.launched, &cx.launched.kernel.code, self.warps.len());
         let path = Path { lanes: LaneMask::ALL, top: code.functions[0].rows, ..Path::default() };
-        let Some((warp, rest)) = self.warps[first..].split_first_mut() else { return (first, None) };
-        let mut rest = rest.iter_mut();
-        let mut runner = Runner { cx, code, block: &mut self.data, warp, traps: &[], path, meeting: Pc::MAX };
-        let mut session = Session::new::<WATCH>(&mut runner, compiled, simd);
-        // The warps that have reached one barrier, and are put past it in the hope that all will.
-        let (mut index, mut barrier, mut arrived, mut exited) = (first, 0, 0u32, 0u32);
-        let pause = loop {
-            let warp = &mut *runner.warp;
-            let pc = match warp.paths[..] {
-                [Path { lanes: LaneMask::ALL, depth: 0, wait: Wait::Nothing, pc, top, .. }]
-                    if top == path.top
-                        && warp.status == Status::Ready
-                        && !(WATCH && warp.observe_computes) =>
-                {
-                    pc
-                }
-                _ => break None,
-            };
-            warp.paths.clear();
-            warp.activate(LaneMask::ALL);
-
-            let (pc, ending) = match session.run(&mut runner, pc) {
-                Ok(stop) => stop,
-                Err(Flow::Pause(pause)) => break Some(pause),
-                Err(Flow::Switch) => break None,
-                Err(flow) => {
-                    let pc = runner.path.pc + u32::from(matches!(flow, Flow::Next));
-                    runner.warp.paths.push(Path { pc, ..path });
+        loop {
+            let Some((warp, rest)) = self.warps[first..].split_first_mut() else { return (first, None) };
+            let mut runner =
+                Runner { cx, code, block: &mut self.data, warp, traps: &[], path, meeting: Pc::MAX };
+            let mut session = Session::new::<WATCH>(&mut runner, compiled, simd);
+            // The warps that have reached one barrier, and are put past it in the hope that all will.
+            let (mut index, mut barrier, mut arrived, mut exited) = (first, 0, 0u32, 0u32);
+            let mut rest = rest.iter_mut();
+            let pause = loop {
+                let warp = &*runner.warp;
+                let [Path { lanes: LaneMask::ALL, depth: 0, wait: Wait::Nothing, pc, top, .. }] =
+                    warp.paths[..]
+                else {
+                    break None;
+                };
+                if top != path.top || warp.status != Status::Ready || WATCH && warp.observe_computes {
                     break None;
                 }
+                let (pc, ending) = match session.run::<true>(&mut runner, pc) {
+                    Ok(stop) => stop,
+                    Err(flow) => break runner.stop_sprinting(flow),
+                };
+                let (block, warp) = (runner.block.index, &mut *runner.warp);
+                let watch = runner.block.watch.as_deref_mut().filter(|_| WATCH);
+                let goes_on = match ending {
+                    Ending::Barrier(number) => {
+                        exited == 0
+                            && (arrived == 0 || number == barrier)
+                            && watch
+                                .is_none_or(|watch| watch.passes_barrier((block, index), number.into(), pc))
+                    }
+                    Ending::Exit => {
+                        arrived == 0
+                            && self.barriers.is_clear()
+                            && watch.is_none_or(|watch| watch.exits(launched, index))
+                    }
+                    Ending::Other => false,
+                };
+                match ending {
+                    _ if !goes_on => {
+                        (warp.paths[0].pc, warp.needs_interpreter) = (pc, true);
+                        break None;
+                    }
+                    Ending::Barrier(number) => {
+                        (warp.paths[0].pc, barrier, arrived) = (pc + 1, number, arrived | 1 << index)
+                    }
+                    _ => {
+                        warp.paths.clear();
+                        (warp.live, warp.status, exited) =
+                            (LaneMask::NONE, Status::Exited, exited | 1 << index);
+                    }
+                }
+                index += 1;
+                let Some(warp) = rest.next() else { break None };
+                runner.warp = warp;
             };
-            let (block, thread) = (runner.block.index, index as u32 * crate::WARP_SIZE);
-            match ending {
-                Ending::Barrier(number)
-                    if exited == 0
-                        && (arrived == 0 || number == barrier)
-                        && (!WATCH
-                            || runner.block.watch.as_deref_mut().is_none_or(|watch| {
-                                watch.passes_barrier((block, index), number.into(), pc)
-                            })) =>
-                {
-                    (barrier, arrived) = (number, arrived | 1 << index);
-                    runner.warp.paths.push(Path { pc: pc + 1, ..path });
-                }
-                Ending::Exit
-                    if arrived == 0
-                        && self.barriers.is_clear()
-                        && runner
-                            .block
-                            .watch
-                            .as_deref_mut()
-                            .is_none_or(|watch| watch.exits(launched, thread)) =>
-                {
-                    (runner.warp.live, runner.warp.status) = (LaneMask::NONE, Status::Exited);
-                    exited |= 1 << index;
-                }
-                _ => {
-                    runner.warp.paths.push(Path { pc, ..path });
-                    runner.warp.needs_interpreter = true;
-                    break None;
-                }
+            self.barriers.exit_quietly(exited);
+            if arrived != 0 {
+                self.barriers.arrive_ahead(code, &mut self.data, &mut self.warps, barrier.into(), arrived);
             }
-            index += 1;
-            let Some(warp) = rest.next() else { break None };
-            runner.warp = warp;
-        };
-        self.barriers.exit_quietly(exited);
-        if arrived != 0 {
-            self.barriers.arrive_ahead(code, &mut self.data, &mut self.warps, barrier.into(), arrived);
+            // A whole pass has ended where the next begins.
+            if arrived.count_ones() as usize != count || cx.schedule.should_suspend() {
+                return (index, pause);
+            }
         }
-        (index, pause)
+    }
+}
+
+impl Runner<'_, '_> {
+    /// A step that machine code called for has ended with this.
+    #[cold]
+    fn stop_sprinting(&mut self, flow: Flow) -> Option<Pause> {
+        match flow {
+            Flow::Pause(pause) => return Some(pause),
+            Flow::Switch => {}
+            Flow::Next => self.warp.put(Path { pc: self.path.pc + 1, ..self.path }),
+            Flow::Moved => self.warp.put(self.path),
+        }
+        None
     }
 }

@@ -69,16 +69,24 @@ impl UnsetBytes {
     /// False also if the words are out of range.
     #[inline(always)]
     pub fn are_words_set(&self, words: Range<usize>) -> bool {
-        let unset =
-            |cells: &[AtomicU8]| cells.iter().fold(0, |any, cell| any | cell.load(Relaxed) ^ self.born_unset);
-        self.flipped.atomic_bytes().get(words).map(unset) == Some(0)
+        let Some(cells) = self.flipped.atomic_bytes().get(words) else { return false };
+        let mut unset = 0;
+        for cell in cells {
+            unset |= cell.load(Relaxed) ^ self.born_unset;
+        }
+        unset == 0
     }
 
     /// Tells whether the words are in range.
     #[inline(always)]
     pub fn set_words(&self, words: Range<usize>) -> bool {
-        let set = |cells: &[AtomicU8]| cells.iter().for_each(|cell| cell.store(self.born_unset, Relaxed));
-        self.flipped.atomic_bytes().get(words).map(set).is_some()
+        let (Some(cells), set) = (self.flipped.atomic_bytes().get(words), self.born_unset) else {
+            return false;
+        };
+        for cell in cells {
+            cell.store(set, Relaxed);
+        }
+        true
     }
 
     #[inline]

@@ -237,7 +237,9 @@ impl Assembler {
 
     pub fn row(&mut self, row: &Row) -> Place {
         let chunks = row.0.as_chunks().0;
-        let index = self.constants.windows(CHUNKS).position(|known| known == chunks).unwrap_or_else(|| {
+        let known = self.constants.chunks(CHUNKS).position(|known| known == chunks);
+        let index = known.map(|row| row * CHUNKS).unwrap_or_else(|| {
+            self.constants.resize(self.constants.len().next_multiple_of(CHUNKS), [0; CHUNK]);
             self.constants.extend(chunks);
             self.constants.len() - CHUNKS
         });

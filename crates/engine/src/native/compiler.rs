@@ -29,6 +29,7 @@ use crate::simd::{Active, Row, RowId};
 /// How far a region reaches from its entry, either way.
 const REACH: Pc = 2000;
 const MOST_GUARDS: usize = 64;
+const MOST_STORED: usize = 32;
 
 pub struct Job<'a> {
     pub code: &'a Code,
@@ -348,8 +349,11 @@ impl<'a> Compiler<'a> {
         self.sites.len() as u32 - 1
     }
 
+    /// On a region's usual way out, code is quicker than a site's list.
     fn leave(&mut self, reason: Reason) {
         self.evict_all();
+        let pending = self.all_pending();
+        pending.iter().filter(|_| pending.len() <= MOST_STORED).for_each(|&(row, _)| self.store_row(row));
         self.leave_as_is(reason);
     }
 

@@ -4,12 +4,12 @@
 use std::mem::offset_of;
 
 use iced_x86::Code::{self, Jae_rel32_64, Je_rel32_64, Jne_rel32_64};
-use iced_x86::Register::{self, AL, EAX, ECX, ESI, RAX, RCX};
+use iced_x86::Register::{self, AL, EAX, ECX, ESI, R8D, R9D, RAX, RCX, RDI, RDX};
 
-use super::assembler::{Label, Place, SCRATCH, SHARED, WINDOWS, emit};
+use super::assembler::{Label, Place, SCRATCH, SHARED, WINDOWS, emit, ymm};
 use super::compiler::Compiler;
 use super::gather::{Offsets, lanes_place};
-use super::region::{Reason, STASH, Scratch};
+use super::region::{QUADS, Reason, STASH, Scratch};
 use super::shape::{Pattern, Shape, UNIFORM, span};
 use super::values::{SPARE, mask_place, quad_register, row_place};
 use crate::Space;
@@ -31,6 +31,8 @@ pub struct Access<'s> {
     pub window: Place,
     /// Where to go if the addresses are not all in the window.
     pub miss: Label,
+    /// And if the checks want the interpreter to do it.
+    unobserved: Label,
     /// What it stores or adds.
     pub data: &'s [RowId],
     pub outs: &'s [RowId],
@@ -57,16 +59,19 @@ impl<'a> Compiler<'a> {
     fn is_direct(&self, step: &Step, transfer: Transfer) -> bool {
         let counts = matches!(step.kind, Kind::Atomic(_, AtomicOp::Add))
             && (transfer.space, transfer.size, step.out_count) == (Space::Shared, 4, 0);
-        let is_watched =
-            self.job.watched && (!matches!(step.kind, Kind::Load(_)) || transfer.space == Space::Shared);
-        !is_watched && (counts || !transfer.strong) && transfer.space != Space::Local
+        (counts || !transfer.strong) && transfer.space != Space::Local
+    }
+
+    /// Whether a check must see the access, whatever its object.
+    fn is_watched(&self, step: &Step, transfer: Transfer) -> bool {
+        self.job.watched && (!matches!(step.kind, Kind::Load(_)) || transfer.space == Space::Shared)
     }
 
     fn describe(&self, step: &'a Step, transfer: Transfer, miss: Label) -> Access<'a> {
         let words = if matches!(step.kind, Kind::Load(_)) { 0 } else { transfer.size.div_ceil(4).into() };
         let (data, outs) = (&step.rows.ins[2..][..words], &step.rows.outs[..step.out_count.into()]);
         let window = Place::at(WINDOWS, step.window() * size_of::<Window>());
-        Access { step, transfer, window, miss, data, outs, extra: 0 }
+        Access { step, transfer, window, miss, unobserved: miss, data, outs, extra: 0 }
     }
 
     pub(super) fn access(&mut self, step: &'a Step, transfer: Transfer) {
@@ -88,7 +93,8 @@ impl<'a> Compiler<'a> {
         let pattern =
             self.shape(low).map(Shape::pattern).filter(|_| self.is_uniform(high)).filter(is_aligned);
         let uniform = is_load && !transfer.strong && pattern == Some(UNIFORM) && self.has_homes();
-        if !self.is_direct(step, transfer) {
+        let is_watched = self.is_watched(step, transfer);
+        if !self.is_direct(step, transfer) || is_watched && pattern.is_none() {
             return self.call_back(reason, uniform);
         }
 
@@ -98,7 +104,7 @@ impl<'a> Compiler<'a> {
         let in_lines =
             |size| offsets.is_some_and(|all| all.0.as_chunks().0.iter().all(|some| is_line(some, size)));
         let stores_lines = matches!(step.kind, Kind::Store(_)) && transfer.size == 4 && in_lines(4);
-        access.data.iter().filter(|_| !stores_lines).for_each(|&row| self.store_row(row));
+        access.data.iter().filter(|_| !stores_lines || is_watched).for_each(|&row| self.store_row(row));
         let quad = (!uniform && (is_load || offsets.is_none())).then(|| self.free_quad(|_| true));
         let mut loaded = match quad {
             _ if uniform => Loaded::Scalars,
@@ -111,10 +117,24 @@ impl<'a> Compiler<'a> {
             (loaded, access.extra) = (Loaded::Stash(slot), extra);
             self.guess_window(&access);
         } else {
-            self.on_miss(&access, reason, loaded, done);
+            let unobserved = if self.job.watched && offsets.is_some() { self.text.label() } else { miss };
+            self.on_miss(&Access { miss: unobserved, ..access }, reason, loaded, done);
+            access.unobserved = unobserved;
         }
         match (&offsets, quad) {
-            (Some(offsets), _) => self.locate_pattern(&access, offsets),
+            (Some(offsets), _) if is_watched => self.observe_pattern(&access, offsets),
+            (Some(offsets), _) => {
+                self.locate_pattern(&access, offsets);
+                if self.job.watched {
+                    let located = self.text.label();
+                    self.text.bind(located);
+                    self.text.set_cold(true);
+                    self.text.bind(miss);
+                    self.observe_pattern(&access, offsets);
+                    self.text.jump(located);
+                    self.text.set_cold(false);
+                }
+            }
             (None, quad) => {
                 self.locate_each_lane(&access, quad.expect("an access with no pattern has a quad"))
             }
@@ -151,6 +171,7 @@ impl<'a> Compiler<'a> {
             || !address.iter().all(is_spent)
             || u32::from(transfer.size) > 1 << shift
             || !self.is_direct(step, transfer)
+            || self.is_watched(step, transfer)
             || !self.may_guess()
         {
             return false;
@@ -275,6 +296,31 @@ impl<'a> Compiler<'a> {
         emit!(self.text, Test_rm8_imm8, AL, u32::from(access.transfer.size) - 1);
         self.text.jump_if(Jne_rel32_64, access.miss);
         self.add_host(access);
+        self.fetch_ahead(access, offsets);
+    }
+
+    /// The same for an access that the checks must see.
+    fn observe_pattern(&mut self, access: &Access, offsets: &Row) {
+        let [low, high, ..] = access.step.rows.ins;
+        let is_line = access.transfer.size == 4 && *offsets == Row::from_fn(|lane| 4 * lane as u32);
+        let quads = (0..QUADS).filter(|&quad| self.values.quads[quad].is_some());
+        let kept: Vec<usize> = quads.flat_map(|quad| quad * CHUNKS..(quad + 1) * CHUNKS).collect();
+        let saved = Place::at(SCRATCH, offset_of!(Scratch, quads));
+        kept.iter().for_each(|&number| self.text.store(saved.chunk(number), ymm(number)));
+        emit!(self.text, Mov_r64_rm64, RDI, Place::at(SCRATCH, offset_of!(Scratch, caller)));
+        emit!(self.text, Mov_r32_imm32, ESI, self.pc);
+        emit!(self.text, Lea_r64_m, RDX, self.text.row(offsets));
+        self.load_scalar(ECX, low);
+        self.load_scalar(R8D, high);
+        emit!(self.text, Mov_r32_imm32, R9D, span(offsets) | u32::from(is_line) << 31);
+        emit!(self.text, Call_rm64, Place::at(SCRATCH, offset_of!(Scratch, observe)));
+        kept.iter().for_each(|&number| self.text.load(ymm(number), saved.chunk(number)));
+        emit!(self.text, Test_rm64_r64, RAX, RAX);
+        self.text.jump_if(Je_rel32_64, access.unobserved);
+        self.fetch_ahead(access, offsets);
+    }
+
+    fn fetch_ahead(&mut self, access: &Access, offsets: &Row) {
         let size = access.transfer.size;
         if access.transfer.space == Space::Global
             && offsets.0.as_chunks().0.iter().all(|some| is_line(some, size))

@@ -16,6 +16,16 @@ pub const QUADS: usize = 3;
 pub const HOMES: usize = 1024;
 pub const STASH: usize = 16;
 
+type CallBack = unsafe extern "sysv64" fn(caller: *mut (), site: u32) -> u32;
+type Observe = unsafe extern "sysv64" fn(
+    caller: *mut (),
+    pc: Pc,
+    offsets: &Row,
+    low: u32,
+    high: u32,
+    span: u32,
+) -> *mut u8;
+
 /// What machine code reads and writes apart from the warp's frame. Each worker has one.
 #[repr(C)]
 pub struct Scratch {
@@ -32,13 +42,14 @@ pub struct Scratch {
     pub first: u64,
     pub spin: *mut crate::exec::SpinDetector,
     /// Runs a site's step in the interpreter, and gives 0 if the region may go on.
-    pub call_back: unsafe extern "sysv64" fn(caller: *mut (), site: u32) -> u32,
+    pub call_back: CallBack,
+    pub observe: Observe,
     pub caller: *mut (),
     pub homes: [u32; HOMES],
 }
 
 impl Scratch {
-    pub fn new(call_back: unsafe extern "sysv64" fn(*mut (), u32) -> u32) -> Box<Scratch> {
+    pub fn new(call_back: CallBack, observe: Observe) -> Box<Scratch> {
         Box::new(Scratch {
             quads: [Row::ZERO; QUADS],
             offsets: Row::ZERO,
@@ -49,6 +60,7 @@ impl Scratch {
             first: 0,
             spin: std::ptr::null_mut(),
             call_back,
+            observe,
             caller: std::ptr::null_mut(),
             homes: [0; HOMES],
         })
@@ -159,8 +171,11 @@ impl Region {
     }
 
     pub(super) fn suits_warp(&self, frame: &Frame) -> bool {
-        let all = Active::new(crate::LaneMask::ALL, true);
-        self.invariants.iter().all(|guard| guard.scalar(crate::simd::Portable, frame, &all).is_some())
+        self.invariants.iter().all(|guard| {
+            guard
+                .scalar(crate::simd::Portable, frame, &Active::ALL)
+                .is_some_and(|scalar| guard.value.is_none_or(|value| value == scalar))
+        })
     }
 
     /// Gives the site at which the code stopped, or `None` if `call_back` stopped it.

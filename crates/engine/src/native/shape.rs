@@ -67,6 +67,7 @@ pub struct Guard {
     pub pattern: Row,
     pub row: RowId,
     pub home: Home,
+    /// Only an invariant row can be held to one.
     pub value: Option<u32>,
 }
 
@@ -82,6 +83,6 @@ impl Guard {
                 simd.xor(simd.sub(simd.chunk(row, index), simd.chunk(&self.pattern, index)), wanted);
             strays = simd.or(strays, simd.and(difference, simd.chunk(&active.row, index)));
         }
-        (simd.disjoint(strays, strays) && self.value.is_none_or(|value| value == scalar)).then_some(scalar)
+        simd.disjoint(strays, strays).then_some(scalar)
     }
 }

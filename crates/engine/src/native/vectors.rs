@@ -94,7 +94,14 @@ impl Compiler<'_> {
             let target = spent.unwrap_or_else(|| self.free_quad(allowed));
             targets.push(target);
         }
-        let sources: SmallVec<[Source; 6]> = ins.iter().map(|&row| self.source(row)).collect();
+        let sources: SmallVec<[Source; 6]> = ins
+            .iter()
+            .map(|&row| match self.source(row) {
+                // The row's first lanes may be inactive.
+                Source::Row(_) if uniform => Source::Stepping(self.home_place(row), UNIFORM),
+                source => source,
+            })
+            .collect();
         template.control.inspect(|&control| emit!(self.text, VEX_Vldmxcsr_m32, self.text.splat(control)));
         for chunk in 0..if uniform { 1 } else { CHUNKS } {
             let (free, registers) = (free.clone(), SmallVec::new());

@@ -72,6 +72,8 @@ pub struct Active {
 }
 
 impl Active {
+    pub const ALL: Active = Active { row: Row([u32::MAX; LANES]), lanes: LaneMask::ALL, alone: true };
+
     #[inline(always)]
     pub fn new(lanes: LaneMask, alone: bool) -> Active {
         Active { row: Row::from_fn(|lane| if lanes.0 & 1 << lane != 0 { u32::MAX } else { 0 }), lanes, alone }

@@ -78,6 +78,10 @@ fn parse(text: &str) -> Arc<ptx::Module> {
 }
 
 fn difference(seen: &Seen, wanted: &Seen, way: Way) -> Option<String> {
+    let mut words = seen.memory.chunks(4).zip(wanted.memory.chunks(4)).enumerate();
+    if let Some((word, (a, b))) = words.find(|(_, (a, b))| a != b) {
+        return Some(format!("word {word} is {a:x?} and not {b:x?}"));
+    }
     if seen.faults != wanted.faults {
         let same = seen.faults.iter().zip(&wanted.faults).take_while(|(a, b)| a == b).count();
         return Some(format!("found {:?}\nand not {:?}", seen.faults.get(same), wanted.faults.get(same)));
@@ -86,15 +90,17 @@ fn difference(seen: &Seen, wanted: &Seen, way: Way) -> Option<String> {
     if way.jobs == 1 && seen.footprint != wanted.footprint {
         return Some("the footprints differ".into());
     }
-    let mut words = seen.memory.chunks(4).zip(wanted.memory.chunks(4)).enumerate();
-    words.find(|(_, (a, b))| a != b).map(|(word, (a, b))| format!("word {word} is {a:x?} and not {b:x?}"))
+    None
 }
 
 /// The kernel without the plain instructions that it doesn't need in order to differ.
 fn shrunk(text: &str, differs: impl Fn(&str) -> bool) -> String {
     let mut lines: Vec<&str> = text.lines().collect();
     for index in (0..lines.len()).rev() {
-        if lines[index].starts_with(char::is_alphabetic) && !lines[index].contains([':', '}']) {
+        if lines[index].starts_with(char::is_alphabetic)
+            && !lines[index].contains([':', '}'])
+            && !lines[index].contains("results")
+        {
             let line = std::mem::take(&mut lines[index]);
             lines[index] = if differs(&lines.join("\n")) { "" } else { line };
         }

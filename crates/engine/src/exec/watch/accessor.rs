@@ -1,9 +1,10 @@
 //! One warp's view of which stamps happen before its own.
 
 use super::cells::{Cells, Class, Classes, Layout, Pool};
-use super::lines::{Line, Lines};
+use super::lines::Lines;
 use super::ordering::BlockOrder;
 use crate::LaneMask;
+use crate::geometry::LANES;
 use crate::simd::CHUNK;
 
 pub struct Accessor<'a> {
@@ -76,52 +77,70 @@ impl Accessor<'_> {
             cells.add_plane(class, self.pool);
         }
         let conflicts = conflicts & cells.classes;
+        if let Some(first) = lines.whole(start) {
+            let is_done = self.stamp_words::<LANES, 0>(cells, (class, conflicts), first, (0, u32::MAX));
+            return if is_done.is_some() { LaneMask::ALL } else { LaneMask::NONE };
+        }
         lines.try_each(
             #[inline(always)]
             |line| {
-                (0..1 << line.shift).all(
-                    #[inline(always)]
-                    |part| self.stamp_part((cells, start), class, conflicts, line, part).is_some(),
-                )
+                let (classes, first, lanes) =
+                    ((class, conflicts), line.words(start).start, (line.first_lane, line.lanes));
+                let is_done = match line.shift {
+                    0 => self.stamp_words::<CHUNK, 0>(cells, classes, first, lanes),
+                    1 => self.stamp_words::<{ 2 * CHUNK }, 1>(cells, classes, first, lanes),
+                    _ => self.stamp_words::<{ 4 * CHUNK }, 2>(cells, classes, first, lanes),
+                };
+                is_done.is_some()
             },
         )
     }
 
-    /// The `part`-th eight words of a line.
+    /// Each lane has `1 << SHIFT` of the words from `first` on. `lanes` has a bit for each from `first_lane`.
     #[inline(always)]
-    fn stamp_part(
+    fn stamp_words<const WORDS: usize, const SHIFT: u32>(
         &self,
-        (cells, start): (&mut Cells, u64),
-        class: Class,
-        conflicts: Classes,
-        line: Line,
-        part: usize,
+        cells: &mut Cells,
+        (class, conflicts): (Class, Classes),
+        first: usize,
+        (first_lane, lanes): (usize, u32),
     ) -> Option<()> {
-        let (first, mut mine, mut active) =
-            (line.words(start).start.checked_add(part * CHUNK)?, [0; CHUNK], [0; CHUNK]);
-        for word in 0..CHUNK {
-            let lane = ((part * CHUNK + word) as u64) >> line.shift;
-            mine[word] = self.stamp | (line.first_lane as u64 + lane) << self.layout.thread;
-            active[word] = (u64::from(line.lanes) >> lane & 1).wrapping_neg();
+        let (mut mine, mut active, base) = ([0; WORDS], [0; WORDS], self.stamp(first_lane));
+        for word in 0..WORDS {
+            mine[word] = base | (word as u64 >> SHIFT) << self.layout.thread;
+            active[word] = if u64::from(lanes) & 1 << (word >> SHIFT) == 0 { 0 } else { u64::MAX };
         }
-        let follows = #[inline(always)]
-        |others: &[u64; CHUNK]| {
-            let mut unordered = 0;
-            for word in 0..CHUNK {
-                unordered |= if self.plainly_follows(others[word], mine[word]) { 0 } else { active[word] };
-            }
-            unordered == 0
-        };
         for other in conflicts.indexes() {
             for plane in &cells.planes[other] {
-                follows(plane.get(first..)?.first_chunk()?).then_some(())?;
+                self.all_follow(plane.get(first..)?.first_chunk()?, &mine, &active)?;
             }
         }
         let stamps = cells.planes[class as usize][0].get_mut(first..)?.first_chunk_mut()?;
-        follows(stamps).then_some(())?;
-        for word in 0..CHUNK {
+        self.all_follow(stamps, &mine, &active)?;
+        for word in 0..WORDS {
             stamps[word] ^= (stamps[word] ^ mine[word]) & active[word];
         }
         Some(())
+    }
+
+    #[inline(always)]
+    fn all_follow<const WORDS: usize>(
+        &self,
+        others: &[u64; WORDS],
+        mine: &[u64; WORDS],
+        active: &[u64; WORDS],
+    ) -> Option<()> {
+        let (mut any, mut unordered) = (0, 0);
+        for other in others {
+            any |= other;
+        }
+        // Most of global memory is touched once.
+        if any == 0 {
+            return Some(());
+        }
+        for word in 0..WORDS {
+            unordered |= if self.plainly_follows(others[word], mine[word]) { 0 } else { active[word] };
+        }
+        (unordered == 0).then_some(())
     }
 }

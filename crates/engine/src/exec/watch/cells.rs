@@ -171,7 +171,7 @@ impl Cells {
         Cells { bytes, shift: 2, planes: Default::default(), classes: Classes::NONE }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn fit(&mut self, size: u8) {
         if u32::from(size) >> self.shift == 0 {
             self.refine(size.ilog2());

@@ -16,6 +16,7 @@ struct Deferred {
     offsets: Row,
     position: u32,
     lanes: LaneMask,
+    is_line: bool,
     size: u8,
     class: Class,
     stamp: u64,
@@ -54,7 +55,16 @@ impl SharedShadow {
             class.conflicting() & self.classes == Classes::NONE && self.deferred.len() < MOST_DEFERRED;
         if is_quiet {
             let (offsets, position) = (linear.offsets, linear.position as u32);
-            self.deferred.push(Deferred { offsets, position, lanes, size, class, stamp, warp_floor });
+            self.deferred.push(Deferred {
+                offsets,
+                position,
+                lanes,
+                is_line: linear.is_line,
+                size,
+                class,
+                stamp,
+                warp_floor,
+            });
             self.classes = self.classes | Classes::only(class);
         }
         is_quiet
@@ -67,7 +77,8 @@ impl SharedShadow {
             let then =
                 Accessor { stamp: access.stamp, warp_floor: access.warp_floor, order: None, ..*accessor };
             self.cells.fit(access.size);
-            let lines = lines(&access.offsets, access.position.into(), access.size, access.lanes);
+            let lines =
+                lines((&access.offsets, access.is_line), access.position.into(), access.size, access.lanes);
             let rest =
                 access.lanes & !then.stamp_lines((&mut self.cells, 0), access.class, Classes::NONE, lines);
             if !rest.is_empty() {

@@ -41,12 +41,13 @@ impl Line {
 
 /// The accesses of `size` bytes at `position` plus each offset. A chunk whose lanes don't form a line ends it.
 #[inline(always)]
-pub fn lines(offsets: &Row, position: u64, size: u8, lanes: LaneMask) -> Lines<'_> {
-    Lines { offsets, position, size, lanes: if size < 4 { LaneMask::NONE } else { lanes } }
+pub fn lines((offsets, is_line): (&Row, bool), position: u64, size: u8, lanes: LaneMask) -> Lines<'_> {
+    Lines { offsets, is_line, position, size, lanes: if size < 4 { LaneMask::NONE } else { lanes } }
 }
 
 pub struct Lines<'a> {
     offsets: &'a Row,
+    is_line: bool,
     position: u64,
     size: u8,
     lanes: LaneMask,
@@ -55,11 +56,18 @@ pub struct Lines<'a> {
 impl Linear<'_> {
     #[inline(always)]
     pub(super) fn lines(&self, size: u8, lanes: LaneMask) -> Lines<'_> {
-        lines(&self.offsets, self.position, size, lanes)
+        lines((&self.offsets, self.is_line), self.position, size, lanes)
     }
 }
 
 impl Lines<'_> {
+    /// The first word, counted as by `Line::words`, if it is known that the whole warp takes 32 in a line.
+    #[inline(always)]
+    pub fn whole(&self, start: u64) -> Option<usize> {
+        (self.is_line && self.lanes == LaneMask::ALL)
+            .then(|| (self.position.wrapping_sub(start) / 4) as usize)
+    }
+
     /// Calls `each` in order of lane until it says no. Gives the lanes that it has dealt with.
     #[inline(always)]
     pub fn try_each(self, mut each: impl FnMut(Line) -> bool) -> LaneMask {
@@ -82,7 +90,7 @@ impl Lines<'_> {
             }
             let (first_word, shift) = ((self.position + u64::from(first)) / 4, size.trailing_zeros() - 2);
             let line = Line { first_lane: chunk * CHUNK, lanes, first_word, shift };
-            if strays != 0 || !each(line) {
+            if !self.is_line && strays != 0 || !each(line) {
                 break;
             }
             done |= line.mask();

@@ -247,7 +247,7 @@ impl<'a> Runner<'_, 'a> {
                     self.with_watch(
                         #[inline(always)]
                         |runner, watch, hazards| {
-                            runner.check_races_inline(watch, (step, transfer), access, &touch, hazards);
+                            runner.check_races_as::<false>(watch, (step, transfer), access, &touch, hazards);
                             if !watch.follow_set_lines(&touch, transfer.size, access) {
                                 runner.follow_unset(
                                     watch,
@@ -265,6 +265,30 @@ impl<'a> Runner<'_, 'a> {
             }
             None => self.observe_by_lane(step, transfer, access),
         }
+    }
+
+    /// Does all that `observe` would for an access, if shortcuts show that there is nothing to report.
+    /// Otherwise it may have done some of that. The step's address need not be in its rows.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(super) fn observe_quietly(&mut self, step: &Step, linear: Linear) -> bool {
+        let (transfer, access) = match step.kind {
+            Kind::Load(transfer) => (transfer, Access::Read),
+            Kind::Store(transfer) => (transfer, Access::Write),
+            Kind::Atomic(transfer, _) => (transfer, Access::Atomic),
+            _ => return false,
+        };
+        let touch = Touch { lanes: self.path.lanes, linear };
+        if access == Access::Read && self.observe_quiet_read(&touch.linear, transfer) {
+            return true;
+        }
+        let is_plain = self.is_plain(transfer, &touch);
+        let Some(mut watch) = self.block.watch.take_if(|_| is_plain) else { return false };
+        let is_quiet = (access == Access::Write || watch.follow_set_lines(&touch, transfer.size, access))
+            && self.check_races_as::<true>(&mut watch, (step, transfer), access, &touch, &mut Vec::new())
+            && (access != Access::Write || watch.follow_set_lines(&touch, transfer.size, access));
+        self.block.watch = Some(watch);
+        is_quiet
     }
 
     /// Whether the access concerns only the race check and the memory's own unset marks.

@@ -95,19 +95,19 @@ impl Runner<'_, '_> {
         touch: &Touch,
         hazards: &mut Hazards,
     ) {
-        self.check_races_inline(watch, (step, transfer), access, touch, hazards);
+        self.check_races_as::<false>(watch, (step, transfer), access, touch, hazards);
     }
 
-    /// For a caller that has vector instructions.
+    /// For a caller that has vector instructions. With `QUIET` it only takes shortcuts, and tells whether they sufficed.
     #[inline(always)]
-    pub(super) fn check_races_inline(
+    pub(super) fn check_races_as<const QUIET: bool>(
         &self,
         watch: &mut BlockWatch,
         (step, transfer): (&Step, Transfer),
         access: Access,
         touch: &Touch,
         hazards: &mut Hazards,
-    ) {
+    ) -> bool {
         let (launched, linear, slot) = (self.cx.launched, &touch.linear, touch.linear.shared_slot());
         let (layout, traits) = (launched.watch.races.layout, &launched.kernel.traits);
         let strong = transfer.scope != Scope::Thread;
@@ -125,7 +125,7 @@ impl Runner<'_, '_> {
             (_, true) => Class::StrongWrite,
         };
         if slot.is_none() && access == Access::Read && !self.may_be_written(linear.region.base) {
-            return;
+            return true;
         }
         let (block, warp, order) = (self.block.index, self.warp.number as usize, &watch.order);
         if order.time > layout.last_time() {
@@ -133,7 +133,8 @@ impl Runner<'_, '_> {
                 "a block of this launch synchronises more than {} times, too many to check for races",
                 layout.last_time()
             );
-            return hazards.push((touch.lanes, FaultKind::Unsupported(text)));
+            hazards.push((touch.lanes, FaultKind::Unsupported(text)));
+            return false;
         }
         let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(self.site(watch));
         let (order, shadow) = (&watch.order, &mut watch.races);
@@ -148,7 +149,7 @@ impl Runner<'_, '_> {
                 shadow.shared[slot].defer(class, linear, (touch.lanes, transfer.size), (stamp, warp_floor))
             })
         {
-            return;
+            return true;
         }
 
         let start = layout.stamp(block + u64::from(slot.is_some() && !is_clustered), 0, 0, 0);
@@ -170,22 +171,25 @@ impl Runner<'_, '_> {
             takes_shortcuts,
         };
         let checked = Checked { step, transfer, access, class, touch, accessor };
-        match slot {
+        let is_done = match slot {
             Some(slot) => {
                 let variable = &mut shadow.shared[slot];
                 // Other blocks of a cluster leave stamps that this block's barriers don't settle.
                 let present = variable.prepare(&checked.accessor, class)
                     | if is_clustered { Classes::ALL } else { Classes::NONE };
                 let cells = (&mut variable.cells, 0);
-                if !self.check_lines(&checked, (cells.0, 0), touch.lanes, present) {
+                let is_done = self.check_lines(&checked, (cells.0, 0), touch.lanes, present);
+                if !is_done && !QUIET {
                     self.check_cells(&checked, cells, touch.lanes, &mut shadow.observed, hazards);
                 }
+                is_done
             }
-            None => self.check_pages(&checked, shadow, hazards),
-        }
-        if strong && traits.partial_order {
+            None => self.check_pages::<QUIET>(&checked, shadow, hazards),
+        };
+        if !QUIET && strong && traits.partial_order {
             self.synchronise(watch, transfer, access, touch);
         }
+        is_done
     }
 
     /// All the checks' work for the commonest access: a plain read of a shared variable that is
@@ -217,7 +221,7 @@ impl Runner<'_, '_> {
             && linear.unset().is_none_or(|bytes| bytes.has_become_all_set())
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn may_be_written(&self, base: u64) -> bool {
         let (launched, memory) = (self.cx.launched, self.cx.memory);
         let written = launched.watch.races.written.get_or_init(|| {
@@ -237,9 +241,16 @@ impl Runner<'_, '_> {
     }
 
     #[inline(always)]
-    fn check_pages(&self, checked: &Checked, shadow: &mut BlockShadow, hazards: &mut Hazards) {
+    fn check_pages<const QUIET: bool>(
+        &self,
+        checked: &Checked,
+        shadow: &mut BlockShadow,
+        hazards: &mut Hazards,
+    ) -> bool {
         let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
-        shadow.pages.resize(CACHED_PAGES, None);
+        if shadow.pages.is_empty() {
+            shadow.pages.resize(CACHED_PAGES, None);
+        }
         while !rest.is_empty() {
             let start = linear.offset(rest.first()) / PAGE * PAGE;
             let lanes = rest & linear.lanes_in(start, PAGE);
@@ -261,6 +272,9 @@ impl Runner<'_, '_> {
             });
             let mut cells = lock(page);
             if !self.check_lines(checked, (&mut cells, start), lanes, Classes::ALL) {
+                if QUIET {
+                    return false;
+                }
                 self.check_cells(checked, (&mut cells, start), lanes, &mut shadow.observed, hazards);
             }
             // A block on another worker compares its value with memory as soon as it sees this stamp.
@@ -273,6 +287,7 @@ impl Runner<'_, '_> {
                 }
             }
         }
+        true
     }
 
     /// Does all that `check_cells` would, if the lanes form lines that are plainly in order. Otherwise it

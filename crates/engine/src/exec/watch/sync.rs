@@ -51,11 +51,11 @@ impl BlockWatch {
     }
 
     #[inline(always)]
-    pub(in crate::exec) fn exits(&mut self, launched: &crate::exec::Launched, thread: u32) -> bool {
+    pub(in crate::exec) fn exits(&mut self, launched: &crate::exec::Launched, warp: usize) -> bool {
         if !launched.launch.exits_hold_barriers || !launched.watch.checks.sync {
             return true;
         }
-        self.barriers.exited.get_or_insert(thread);
+        self.barriers.exited.get_or_insert((warp * LANES) as u32);
         self.barriers.waiting.iter().all(Option::is_none)
     }
 }

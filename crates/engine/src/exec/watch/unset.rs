@@ -12,6 +12,7 @@ use super::super::{Launched, Runner};
 use super::taint::{COMPUTED, Mark};
 use super::{BlockWatch, Hazards, Touch, hazard};
 use crate::code::{CallRows, FunctionCode, Step};
+use crate::geometry::LANES;
 use crate::ir::{Kind, Transfer};
 use crate::memory::{UnsetBytes, lock};
 use crate::operation::AtomicOp;
@@ -155,34 +156,36 @@ impl BlockWatch {
         if self.is_all_set(store) {
             return true;
         }
-        let done = match store {
-            Store::Global(bytes) if access == Access::Write => lines.try_each(
-                #[inline(always)]
-                |line| line.is_full() && bytes.set_words(line.words(0)),
-            ),
-            Store::Global(bytes) => lines.try_each(
-                #[inline(always)]
-                |line| bytes.are_words_set(line.words(0)),
-            ),
+        if let Some(first) = lines.whole(0) {
+            return self.follow_set_words(store, first..first + LANES, access == Access::Write);
+        }
+        let done = lines.try_each(
+            #[inline(always)]
+            |line| self.follow_set_words(store, line.words(0), access == Access::Write && line.is_full()),
+        );
+        done == touch.lanes
+    }
+
+    /// Tells whether the words are in range and set, which they are afterwards if it `sets` them.
+    #[inline(always)]
+    fn follow_set_words(&mut self, store: Store, words: std::ops::Range<usize>, sets: bool) -> bool {
+        match store {
+            Store::Global(bytes) if sets => bytes.set_words(words),
+            Store::Global(bytes) => bytes.are_words_set(words),
             Store::Shared(slot) => {
                 let (marks, count) = &mut self.shared_unset.0[slot];
-                lines.try_each(
-                    #[inline(always)]
-                    |line| {
-                        let Some(marks) = marks.get_mut(line.words(0)) else { return false };
-                        let unset = marks.iter().filter(|mark| mark.bits != 0).count();
-                        let sets = access == Access::Write && line.is_full();
-                        if sets {
-                            marks.iter_mut().for_each(|mark| mark.bits = 0);
-                            *count -= unset;
-                        }
-                        sets || unset == 0
-                    },
-                )
+                let (Some(marks), mut unset) = (marks.get_mut(words), 0) else { return false };
+                for mark in marks.iter() {
+                    unset += u32::from(mark.bits != 0);
+                }
+                if sets {
+                    marks.fill(Mark::default());
+                    *count -= unset as usize;
+                }
+                sets || unset == 0
             }
-            Store::Untracked | Store::Local => LaneMask::NONE,
-        };
-        done == touch.lanes
+            Store::Untracked | Store::Local => false,
+        }
     }
 
     #[inline(always)]
