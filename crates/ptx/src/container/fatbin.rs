@@ -26,6 +26,7 @@ const FLAG_LZ4: usize = 0x2000;
 const FLAG_ZSTD: usize = 0x8000;
 /// Marks code for a target such as `sm_90a`.
 const FLAG_SPECIFIC: usize = 0x10_0000;
+const NEWEST_DEVICE: Capability = Capability(90);
 
 pub(super) fn is_fatbin(bytes: &[u8]) -> bool {
     !bytes.is_empty() && MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())])
@@ -101,7 +102,7 @@ impl Search {
         if let Some(entry) = self.best(entries, KIND_PTX) {
             let mut text = self.unpack(entry)?;
             text.truncate(memchr::memchr(0, &text).unwrap_or(text.len()));
-            self.add_ptx(text, Some(entry.capability))
+            self.add_ptx(text, Some(entry.capability).filter(|_| !self.stands_in(entry, entries)))
         } else if is_linked || entries.is_empty() {
             Ok(())
         } else if let Some(entry) = self.best(entries, KIND_CUBIN) {
@@ -110,6 +111,14 @@ impl Search {
         } else {
             self.add(None, Some(LoadProblem::MachineCodeOnly))
         }
+    }
+
+    /// Prebuilt libraries have machine code for each GPU, and PTX only for the newest. Where the device
+    /// would run that machine code and no `--arch` is new enough for the PTX, the PTX runs in its place.
+    fn stands_in(&self, ptx: &Entry, entries: &[Entry]) -> bool {
+        let suits =
+            |code: &Entry| code.capability.0 / 10 == self.device.0 / 10 && code.capability <= self.device;
+        ptx.capability > NEWEST_DEVICE && entries.iter().any(|entry| entry.kind == KIND_CUBIN && suits(entry))
     }
 
     /// The newest entry that the device can run, as a driver picks it, or else the oldest.

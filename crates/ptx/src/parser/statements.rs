@@ -9,10 +9,15 @@ use crate::{Body, Function, Instruction, Linkage, Loc, Module, Name, Operand, Po
 pub(crate) fn body(parser: &mut Parser, module: &Module, function: &Function) -> Parsed<Body> {
     let mut statements = Vec::new();
     let mut sizes = ElementSizes::new(module, function);
+    let mut unused_bytes = 0;
     loop {
         parser.charge::<Statement>(1)?;
         if parser.token.kind == Kind::Word || parser.is("@") {
-            statements.extend(parser.instruction_or_label(&sizes)?);
+            let mut statement = parser.instruction_or_label(&sizes)?;
+            if let Some(Statement::Instruction(instruction)) = &mut statement {
+                instruction.unused_bytes = std::mem::take(&mut unused_bytes);
+            }
+            statements.extend(statement);
         } else if parser.eat(".loc") {
             statements.push(Statement::Loc(parser.loc()?));
         } else if parser.is("{") {
@@ -27,7 +32,7 @@ pub(crate) fn body(parser: &mut Parser, module: &Module, function: &Function) ->
             }
             statements.push(Statement::Close);
         } else if parser.eat(".pragma") {
-            parser.pragma()?;
+            unused_bytes = parser.pragma()?.map_or(unused_bytes, |used| !used);
         } else if parser.eat(".file") {
             parser.file()?;
         } else if parser.eat(".target") {
@@ -67,7 +72,8 @@ impl Parser<'_> {
         let opcode = self.dotted_name(first);
         let context = Context { sizes, mnemonic: first.text };
         let operands = self.list_until(";", |parser| parser.operand(context))?;
-        Ok(Some(Statement::Instruction(Instruction { guard, opcode, operands, line: first.at.line })))
+        let line = first.at.line;
+        Ok(Some(Statement::Instruction(Instruction { guard, opcode, operands, line, unused_bytes: 0 })))
     }
 
     fn labelled(&mut self, name: Name) -> Parsed<Option<Statement>> {

@@ -36,7 +36,7 @@ def is_debugging() -> bool:
 
 
 def for_kernels(client: str) -> str:
-    """Under the debugger NVRTC is given options that the client's keys know nothing of."""
+    """Under the debugger kernels are compiled in a way that the client's keys know nothing of."""
     return folder(f"{client}-debug" if is_debugging() else client)
 
 

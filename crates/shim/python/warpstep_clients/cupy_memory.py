@@ -4,64 +4,83 @@ from __future__ import annotations
 
 import ctypes
 import os
-import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-release = ctypes.CDLL("libcuda.so.1").warpstep_release
-release.argtypes, release.restype = [ctypes.c_uint64], ctypes.c_bool
+OUT_OF_MEMORY = 2
+RELAXED_CAPTURE = 2
 
-# Allocations that a kernel which waits for the host may still be using, each with its process.
-held: list[tuple[int, int]] = []
+shim = ctypes.CDLL("libcuda.so.1")
+shim.warpstep_release.argtypes = [ctypes.c_uint64]
+shim.warpstep_release.restype = shim.warpstep_is_capturing.restype = ctypes.c_bool
 
 
-def give_back(address: int, process: int) -> None:
-    """Unlike `cudaFree` this does not synchronise, which would hide races between streams."""
-    held.append((address, process))
-    for _ in range(len(held)):
-        try:
-            address, process = held.pop(0)
-        except IndexError:
-            return
-        # A forked child has none of its parent's memory.
-        if process == os.getpid() and not release(address):
-            held.append((address, process))
-            return
+class Returns:
+    """Takes back what Python drops. That may be in any thread, a stream's callback, or the last moments."""
+
+    def __init__(self) -> None:
+        self.process, self.release, self.is_capturing = (
+            os.getpid,
+            shim.warpstep_release,
+            shim.warpstep_is_capturing,
+        )
+        # Addresses that queued work may still use, each with the process that owns it.
+        self.waiting: list[tuple[int, int]] = []
+        # A graph goes on using what was dropped during its capture, as a pool allows.
+        self.captured: list[object] = []
+
+    def take(self, address: int, process: int, lender: object = None) -> None:
+        """Unlike `cudaFree` this does not synchronise, which would hide races between streams."""
+        if self.is_capturing():
+            self.captured.append(lender)
+        elif lender is None:
+            self.waiting.append((address, process))
+        while self.waiting:
+            try:
+                address, process = self.waiting.pop()
+            except IndexError:
+                return
+            # A forked child has none of its parent's memory.
+            if process == self.process() and not self.release(address):
+                self.waiting.append((address, process))
+                return
+
+
+def allocate(function: Callable[[], int]) -> int:
+    """A warm pool can serve an array during any capture, so this must too."""
+    if not shim.warpstep_is_capturing():
+        return function()
+    mode = ctypes.c_int(RELAXED_CAPTURE)
+    shim.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+    try:
+        return function()
+    finally:
+        shim.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
 
 
 def replace_pools(module: ModuleType) -> None:
     cuda: Any = module
-    is_finalizing = sys.is_finalizing
-    # What was dropped while a graph was being captured. The graph goes on using it, as a pool allows.
-    captured: list[object] = []
-
-    def is_capturing() -> bool:
-        stream = cuda.get_current_stream()
-        return isinstance(stream, cuda.Stream) and stream.ptr != 0 and stream.is_capturing()
+    returns = Returns()
 
     class Block(cuda.BaseMemory):  # type: ignore[misc]
         def __init__(self, pool: MemoryPool, size: int) -> None:
             self.lender = None
             if pool.allocator is None:
-                self.ptr = cuda.runtime.malloc(size)
+                self.ptr = allocate(lambda: cuda.runtime.malloc(size))
             elif pool.allocator is cuda.malloc_managed:
-                self.ptr = cuda.runtime.mallocManaged(size)
+                self.ptr = allocate(lambda: cuda.runtime.mallocManaged(size))
             else:
                 self.lender = pool.allocator(size)
                 self.ptr = self.lender.ptr
-            self.size, self.device_id, self.process = size, cuda.runtime.getDevice(), os.getpid()
-            self.used = pool.used
+            self.device_id, self.process, self.used = cuda.runtime.getDevice(), os.getpid(), pool.used
             self.used[self.device_id] = self.used.get(self.device_id, 0) + size
+            self.size = size
 
         def __del__(self) -> None:
-            if not self.size or is_finalizing():
-                return
-            self.used[self.device_id] -= self.size
-            if self.process == os.getpid() and is_capturing():
-                captured.append(self.lender)
-            elif self.lender is None:
-                give_back(self.ptr, self.process)
+            if self.size:
+                self.used[self.device_id] -= self.size
+                returns.take(self.ptr, self.process, self.lender)
 
     class MemoryPool(cuda.MemoryPool):  # type: ignore[misc]
         def __init__(self, allocator: Callable[[int], Any] | None = None) -> None:
@@ -77,7 +96,7 @@ def replace_pools(module: ModuleType) -> None:
                 try:
                     return cuda.MemoryPointer(Block(self, size), 0)
                 except cuda.runtime.CUDARuntimeError as error:
-                    if error.status != cuda.runtime.errorMemoryAllocation:
+                    if error.status != OUT_OF_MEMORY:
                         raise
             raise cuda.memory.OutOfMemoryError(size, used, limit)
 
@@ -91,11 +110,11 @@ def replace_pools(module: ModuleType) -> None:
 
         def __init__(self, size: int) -> None:
             self.size, self.process = size, os.getpid()
-            self.ptr = cuda.runtime.hostAlloc(size, cuda.runtime.hostAllocPortable)
+            self.ptr = allocate(lambda: cuda.runtime.hostAlloc(size, cuda.runtime.hostAllocPortable))
 
         def __del__(self) -> None:
-            if self.ptr and not is_finalizing() and self.process == os.getpid() and not is_capturing():
-                give_back(self.ptr, self.process)
+            if self.ptr:
+                returns.take(self.ptr, self.process)
 
     class PinnedMemoryPool(cuda.PinnedMemoryPool):  # type: ignore[misc]
         def __init__(self, allocator: Callable[[int], object] | None = None) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import hashlib
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -15,10 +16,31 @@ from . import cache
 
 
 def configure(_: ModuleType) -> None:
-    os.environ["TRITON_CACHE_DIR"] = cache.folder("triton")
+    os.environ["TRITON_CACHE_DIR"] = cache.for_kernels("triton")
     # These would name another cache, or drop the PTX or its lines.
     for name in "TRITON_CACHE_MANAGER", "TRITON_STORE_BINARY_ONLY", "TRITON_DISABLE_LINE_INFO":
         os.environ.pop(name, None)
+    if cache.is_debugging():
+        os.environ["LLVM_EXTRACT_DI_LOCAL_VARIABLES"] = "1"
+
+
+def without_locals(llvm_ir: str) -> str:
+    """Arguments are described well. A local gets several entries, of types and values that disagree."""
+    local = set(re.findall(r"^(!\d+) = !DILocalVariable\((?!.*\barg: )", llvm_ir, re.MULTILINE))
+    record = re.compile(r"^ *#dbg_\w+\(.*, (!\d+), !DIExpression.*\n", re.MULTILINE)
+    return record.sub(lambda found: "" if found[1] in local else found[0], llvm_ir)
+
+
+def with_true_lines(ptx: str) -> str:
+    """LLVM numbers each line of inline assembly as if it were the next line of the Python file."""
+    assembly = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+    return assembly.sub(lambda found: re.sub(r"(?m)^[ \t]*\.loc\b.*", "", found[0]), ptx)
+
+
+def adapt_back_end(module: ModuleType) -> None:
+    make_ptx = module.CUDABackend.make_ptx
+    if cache.is_debugging():
+        module.CUDABackend.make_ptx = lambda self, ir, *rest: make_ptx(self, without_locals(ir), *rest)
 
 
 def adapt_compiler(module: ModuleType) -> None:
@@ -28,7 +50,7 @@ def adapt_compiler(module: ModuleType) -> None:
     def load_ptx(kernel: Any, *arguments: object) -> None:  # noqa: ANN401
         initialize(kernel, *arguments)
         if "ptx" in kernel.asm:
-            kernel.kernel = kernel.asm["ptx"].encode()
+            kernel.kernel = with_true_lines(kernel.asm["ptx"]).encode()
 
     def hash_with_path(source: Any) -> str:  # noqa: ANN401
         """Triton's key has no path, so a copy of a kernel would get the lines of the first one compiled."""

@@ -4,7 +4,7 @@ use std::ffi::{CStr, c_char};
 
 use crate::call::{Call, THREAD, current_context};
 use crate::errors::{self, Error, Result};
-use crate::ffi::{Buffer, Out, api};
+use crate::ffi::{Buffer, Handle, Out, Pointer, api};
 use crate::properties::VERSION;
 use crate::state;
 
@@ -58,6 +58,17 @@ api! {
     fn cuInit(_, flags: u32) {
         errors::require(flags == 0)?;
         state::lock().initialize()
+    }
+
+    /// PyTorch asks for this as it starts. Nothing is ever logged, so the callback isn't kept.
+    fn cudaLogsRegisterCallback | cuLogsRegisterCallback(_, callback: Pointer, _data: Pointer, result: Out<Handle>) {
+        errors::require(callback != Pointer::NULL)?;
+        result.offer(state::lock().new_handle());
+        Ok(())
+    }
+
+    fn cudaLogsUnregisterCallback | cuLogsUnregisterCallback(_, registration: Handle) {
+        errors::require(registration != Handle::NULL)
     }
 
     /// With no profiler attached these do nothing, on a GPU too.

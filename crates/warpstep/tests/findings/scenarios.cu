@@ -33,6 +33,20 @@ __global__ void freed_managed(int *p) { *p = 1; }  // freed-managed => use-after
 __global__ void asserts(int bad) { assert(bad == 0); }  // assert => assert: assertion `bad == 0` failed
 __global__ void traps(int bad) { if (bad) __trap(); }  // trap => trap: the kernel aborted with a trap instruction
 
+// The compiler merges loads in this way. Bytes 0 to 3, 5 and 8 to 11 are used.
+#define MERGED_LOAD(v, p) asm volatile(".pragma \"used_bytes_mask 0xf2f\"; ld.v4.u32 {%0, %1, %2, %3}, [%4];" : "=r"(v.x), "=r"(v.y), "=r"(v.z), "=r"(v.w) : "l"(p) : "memory")
+__global__ void merged(int *p, bool whole) {
+  int4 v;
+  p[0] = 1, p[1] = 0x200;
+  if (whole) p[2] = 3;
+  MERGED_LOAD(v, p);  // merged => out-of-bounds: read of 4 bytes just past the end of the 8-byte device allocation
+  assert(v.x == 1 && (v.y & 0xff00) == 0x200 && (!whole || v.z == 3));
+}
+__global__ void merged_misaligned(int *p) {
+  int4 v;
+  MERGED_LOAD(v, p);  // merged-misaligned => misaligned: read of 16 bytes at offset 8 of the 64-byte device allocation
+}
+
 __global__ void shared(int i) {
   __shared__ int tile[8];
   tile[threadIdx.x] = 1;
@@ -135,6 +149,8 @@ int main(int argc, char **argv) {
   else if (is("host-heap")) host_heap<<<1, 1>>>(bad ? new int(1) : p);
   else if (is("host-stack")) host_stack<<<1, 1>>>(bad ? on_stack : p);
   else if (is("misaligned")) misaligned<<<1, 1>>>((char *)p, bad ? 4 : 8);
+  else if (is("merged")) merged<<<1, 1>>>(allocate(bad ? 8 : 12), !bad);
+  else if (is("merged-misaligned")) merged_misaligned<<<1, 1>>>(p + (bad ? 2 : 4));
   else if (is("assert")) asserts<<<1, 1>>>(bad);
   else if (is("trap")) traps<<<1, 1>>>(bad);
   else if (is("shared")) shared<<<1, 8>>>(7 + bad);
