@@ -1,4 +1,5 @@
 //! Builds the libraries that the launcher preloads, and lists them in `preloads.rs` to be embedded.
+//! The OMPD library is built and embedded too, for debuggers to load.
 //!
 //! The loader satisfies `DT_NEEDED` and `dlopen` with any loaded library of that soname. So the shim is
 //! named as the driver, and empty libraries that depend on it take the other names of CUDA and OpenCL.
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 const SHIM_NAME: &str = "libcuda.so.1";
+const OMPD_NAME: &str = "libompd.so";
 /// Programs linked with the shared runtime also ask for a symbol version of this name.
 const RUNTIME_NAME: &str = "libcudart.so.13";
 const OTHER_NAMES: [&str; 5] = [RUNTIME_NAME, "libcudart.so", "libcuda.so", "libOpenCL.so.1", "libOpenCL.so"];
@@ -21,11 +23,22 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    for input in ["build.rs", "../clc", "../shim", "../protocol", "../tensormap", "../texture", "../../Cargo.toml", "../../Cargo.lock"] {
+    for input in [
+        "build.rs",
+        "../clc",
+        "../ompd",
+        "../shim",
+        "../protocol",
+        "../tensormap",
+        "../texture",
+        "../../Cargo.toml",
+        "../../Cargo.lock",
+    ] {
         println!("cargo::rerun-if-changed={input}");
     }
     let shim = out.join(SHIM_NAME);
-    fs::copy(build_shim(&out)?, &shim)?;
+    fs::copy(build(&out, "warpstep-shim", SHIM_NAME)?.join("libwarpstep_shim.so"), &shim)?;
+    fs::copy(build(&out, "warpstep-ompd", OMPD_NAME)?.join(OMPD_NAME), out.join(OMPD_NAME))?;
     let versions = out.join("versions");
     let opencl = OPENCL_VERSIONS.map(|version| format!("OPENCL_{version} {{ }};\n")).concat();
     fs::write(&versions, format!("{RUNTIME_NAME} {{ }};\n{opencl}"))?;
@@ -43,18 +56,19 @@ fn main() -> Result<()> {
 }
 
 /// Cargo can't yet depend on a cdylib, so a second cargo builds it. Its folder lies beside the profiles'
-/// folders, which it would otherwise wait to lock, and serves them all.
-fn build_shim(out: &Path) -> Result<PathBuf> {
+/// folders, which it would otherwise wait to lock, and serves them all. The result is the library's folder.
+fn build(out: &Path, package: &str, soname: &str) -> Result<PathBuf> {
     let folder = out.ancestors().nth(4).ok_or("OUT_DIR is not inside a target folder")?.join("preload");
     let target = env::var("TARGET")?;
     let mut cargo = Command::new(env::var("CARGO")?);
-    cargo.args(["rustc", "--quiet", "--package", "warpstep-shim", "--profile", "shim", "--target", &target]);
+    cargo.args(["rustc", "--quiet", "--package", package, "--profile", "shim", "--target", &target]);
+    cargo.args(["--crate-type", "cdylib"]);
     cargo.arg("--target-dir").arg(&folder).env("CARGO_BUILD_BUILD_DIR", &folder);
-    cargo.args(["--", "-C", &format!("link-arg=-Wl,-soname,{SHIM_NAME}")]);
+    cargo.args(["--", "-C", &format!("link-arg=-Wl,-soname,{soname}")]);
     // Lints, coverage and sanitisers are for the outer build, not for a library in the user's process.
     cargo.env_remove("RUSTC_WORKSPACE_WRAPPER").env("CARGO_ENCODED_RUSTFLAGS", "");
     run(&mut cargo)?;
-    Ok(folder.join(target).join("shim/libwarpstep_shim.so"))
+    Ok(folder.join(target).join("shim"))
 }
 
 fn run(command: &mut Command) -> Result<()> {

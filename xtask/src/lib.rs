@@ -1,5 +1,6 @@
 //! The set-up that the project's tasks and its tests share.
 
+pub mod conda;
 pub mod npm;
 pub mod packages;
 pub mod python;

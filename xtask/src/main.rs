@@ -28,6 +28,10 @@ const TEST_PACKAGES: &[Package] = &[
     Package { name: "gcc-12-offload-nvptx", probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"] },
     Package { name: "g++-12", probe: &["g++-12", "--version"] },
     Package { name: "gfortran-12", probe: &["gfortran-12", "--version"] },
+    Package {
+        name: "libomp-22-dev",
+        probe: &["sh", "-c", "test -e \"$(clang-22 -print-resource-dir)/include/omp-tools.h\""],
+    },
     Package { name: "chromium", probe: &["chromium", "--version"] },
     Package { name: "lcov", probe: &["genhtml", "--version"] },
     Package { name: "clinfo", probe: &["clinfo", "--version"] },

@@ -12,6 +12,7 @@ use engine::{BlockState, Dim3, Outcome, ThreadId, ThreadState, ThreadView};
 use crate::backwards::Retreat;
 use crate::breakpoints::{AT_LAUNCH, Hit};
 use crate::frame::{levels_at, modules_of};
+use crate::host::code_of;
 use crate::launch::{Halt, Runner, Stride, Thread};
 use crate::link::{Loan, Message};
 use crate::stepping::Stepper;
@@ -114,6 +115,8 @@ pub(crate) struct Run {
     messages: Receiver<Message>,
     /// The launch that is stopped or running here.
     pub loan: Option<Box<Loan>>,
+    /// The one that made the last launch.
+    pub process: Option<i32>,
     /// What the device is to be told of it, once its findings have been shown.
     pub outcome: Option<Outcome>,
     /// Keeps a device waiting in a host call.
@@ -208,6 +211,7 @@ impl Debugger {
         self.run = Some(Run {
             messages,
             loan: None,
+            process: None,
             outcome: None,
             host_call: None,
             focus: None,
@@ -297,6 +301,9 @@ impl Debugger {
                     self.run = None;
                 }
                 self.follow_on_host(&event);
+                if matches!(event, Event::Stopped(_)) {
+                    self.place_mapped_variables();
+                }
                 return Ok(event);
             }
             if !run.loan.as_ref().is_some_and(|loan| loan.grid.is_in_past()) {
@@ -333,6 +340,8 @@ impl Debugger {
                 let program = loan.grid.kernel().program();
                 if !self.programs.iter().any(|known| Arc::ptr_eq(known, program)) {
                     self.programs.push(program.clone());
+                    let files = || code_of(loan.process).into_iter().map(|(_, path)| path).collect();
+                    crate::openmp::give_twin(&modules_of(program), files);
                 }
                 // A launch that has given way to other work is lent again.
                 let is_new = matches!(loan.grid.block_runs()[..], [(_, BlockState::NotStarted)]);
@@ -342,7 +351,10 @@ impl Debugger {
                 if stops && self.launch_stop == LaunchStop::Next {
                     self.launch_stop = LaunchStop::Never;
                 }
-                run.loan = Some(loan);
+                (run.process, run.loan) = (Some(loan.process), Some(loan));
+                if self.breakpoints.iter().any(|it| it.condition.is_some() || it.message.is_some()) {
+                    self.place_mapped_variables();
+                }
             }
             Ok(Message::Host(tiding)) => tiding.into_iter().for_each(|tiding| self.hear(tiding)),
             Ok(Message::Findings(mut findings, caller, release)) => {

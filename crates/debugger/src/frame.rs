@@ -4,6 +4,7 @@ use debuginfo::{DebugInfo, Level};
 use engine::{CodePoint, Dim3, Program, ThreadView};
 
 use crate::SourceLine;
+use crate::openmp::{hide_runtime, is_library};
 use crate::scope::{Site, function_at};
 
 /// An instruction, within one function of the source.
@@ -40,7 +41,7 @@ pub(crate) fn levels_at(modules: &[&DebugInfo], point: CodePoint) -> Vec<Level> 
 }
 
 pub(crate) fn line_at(modules: &[&DebugInfo], Site { point, level }: Site) -> Option<SourceLine> {
-    let function = function_at(modules, point)?;
+    let function = function_at(modules, point).filter(|_| !is_library(modules[point.module]))?;
     let own = function.levels(point.statement).get(level).copied().filter(|own| own.position.line != 0);
     let at = own
         .or_else(|| function.levels(function.nearest_with_line(point.statement)).get(level).copied())?
@@ -82,6 +83,7 @@ pub(crate) fn frames(modules: &[&DebugInfo], thread: &ThreadView, deepest: Optio
             frames.push(Frame { location, is_mid_line, launch: None, site, real });
         }
     }
+    hide_runtime(&mut frames, thread);
     if let Some(kernel) = frames.last_mut() {
         kernel.launch = Some((thread.launch().grid, thread.launch().block));
     }

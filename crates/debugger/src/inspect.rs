@@ -57,10 +57,17 @@ impl Debugger {
     /// What is in scope in a frame, innermost first. `None` if the program was built without that knowledge.
     pub fn variables(&self, frame: &Frame) -> Result<Option<Vec<Variable>>> {
         self.in_scope(Some(frame), |scope| {
+            if scope.twin().is_some() {
+                let local = |(name, value)| Variable { name, is_parameter: false, value: Ok(value) };
+                return Ok(Some(scope.mapped_locals().into_iter().map(local).collect()));
+            }
             let variables = scope.variables()?.map(|variable| Variable {
                 name: variable.name.clone(),
                 is_parameter: variable.is_parameter,
-                value: scope.value_of(variable),
+                value: scope.value_of(variable).and_then(|value| match value::numba::is_array(&value.ty) {
+                    true => value.loaded(scope),
+                    false => Ok(value),
+                }),
             });
             Ok(scope.has_variables().then(|| variables.collect()))
         })

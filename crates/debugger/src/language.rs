@@ -13,16 +13,19 @@ pub enum Language {
     /// CUDA's too.
     Cpp,
     OpenCl,
+    /// Numba's.
+    Python,
 }
 
 impl Language {
-    pub const ALL: [Language; 3] = [Language::C, Language::Cpp, Language::OpenCl];
+    pub const ALL: [Language; 4] = [Language::C, Language::Cpp, Language::OpenCl, Language::Python];
 
     pub fn name(self) -> &'static str {
         match self {
             Language::C => "c",
             Language::Cpp => "c++",
             Language::OpenCl => "opencl",
+            Language::Python => "python",
         }
     }
 }
@@ -39,6 +42,7 @@ impl Scope<'_> {
         match self.site.and_then(|site| self.modules.get(site.point.module)?.language()) {
             Some(Source::C) => Language::C,
             Some(Source::OpenCl) => Language::OpenCl,
+            Some(Source::Python) => Language::Python,
             None => Language::Cpp,
         }
     }

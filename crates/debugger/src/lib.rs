@@ -22,6 +22,7 @@ mod link;
 mod locking;
 mod machine;
 mod message;
+mod openmp;
 mod outline;
 mod place;
 mod scope;
@@ -50,6 +51,7 @@ pub use link::{Exit, HostCall, Link};
 pub use locking::SchedulerLocking;
 pub use machine::{Disassembly, Instruction, Register};
 pub use message::Message;
+pub use openmp::{OpenMpIcv, OpenMpMapping, OpenMpRegion, OpenMpTask, OpenMpThread, Worker};
 pub use outline::{Part, Shape};
 pub use place::{NO_LINES, Place};
 pub use scope::NO_VARIABLES;
@@ -117,7 +119,12 @@ impl Debugger {
 
     /// Says how to get the modules in the program's file. That is put off until something needs them.
     pub fn set_executable(&mut self, load: impl FnOnce() -> Vec<ptx::Module> + 'static) {
-        let read = || load().into_iter().map(|module| DebugInfo::new(Arc::new(module))).collect();
+        let path = self.host.program.clone();
+        let read = || {
+            let modules: Vec<_> = load().into_iter().map(|module| DebugInfo::new(Arc::new(module))).collect();
+            openmp::give_twin(&Vec::from_iter(&modules), || Vec::from_iter(path));
+            modules
+        };
         self.executable = LazyCell::new(Box::new(read));
         self.programs.clear();
     }

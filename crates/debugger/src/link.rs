@@ -38,9 +38,13 @@ pub(crate) enum Message {
 pub(crate) struct Loan {
     pub grid: Grid,
     pub memory: Memory,
+    /// The one that the device serves.
+    pub process: i32,
     /// Whether the debugger may write what kernels print in place of the program.
     pub shares_output: bool,
     pub caller: Option<HostThread>,
+    /// The device's token for the call that launched it, if that was kept.
+    pub site: Option<u64>,
     replies: Sender<Reply>,
 }
 
@@ -67,8 +71,8 @@ impl Link {
 
     /// For one call of [`device::serve`], whose engine must be in [`engine::Mode::Debug`].
     /// `shares_output` says whether that process's stdout is the same file as the debugger's.
-    pub fn supervisor(&self, shares_output: bool) -> impl device::Supervisor + use<> {
-        Lender { link: self.clone(), shares_output, caller: None, spare: None }
+    pub fn supervisor(&self, process: i32, shares_output: bool) -> impl device::Supervisor + use<> {
+        Lender { link: self.clone(), process, shares_output, caller: None, spare: None }
     }
 
     /// Call this once the program and all its devices have ended.
@@ -124,6 +128,7 @@ impl Loan {
 
 struct Lender {
     link: Link,
+    process: i32,
     shares_output: bool,
     caller: Option<HostThread>,
     /// Stands in for the device's memory while that is lent.
@@ -137,8 +142,10 @@ impl device::Supervisor for Lender {
         self.link.send(Message::Launch(Box::new(Loan {
             grid: std::mem::replace(grid, stand_in),
             memory: std::mem::replace(memory, self.spare.take().unwrap_or_else(|| Memory::new(0))),
+            process: self.process,
             shares_output: self.shares_output,
             caller: self.caller,
+            site: host.launch_site(),
             replies,
         })));
         for reply in received {

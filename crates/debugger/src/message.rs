@@ -247,7 +247,11 @@ impl Logpoints {
                     format!("<error in the dprintf of thread {} of block {}: {error}>\n", id.thread, id.block)
                 })
             };
-            let (first, active) = (warp.thread(0), warp.active());
+            let (first, mut active) = (warp.thread(0), warp.active());
+            // Outside `simd` loops a warp's lanes are one OpenMP thread.
+            if first.seat().is_some_and(|seat| seat.lane.is_none()) {
+                active.0 &= active.0.wrapping_neg();
+            }
             let sift = |sieve: &Sieve| sieve.sift(&modules_of(first.program()), warp, active);
             let text: String = logpoint.sieve.as_ref().map_or(active, sift).lanes().map(text_of).collect();
             if !text.is_empty() {

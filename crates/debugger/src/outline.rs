@@ -5,7 +5,9 @@ use std::ops::Range;
 
 use debuginfo::{Type, TypeKind};
 
+use crate::scope::Scope;
 use crate::value::Scalar;
+use crate::value::numba::{self, Array};
 use crate::{Debugger, Result, Value};
 
 /// What a value opens up into.
@@ -31,7 +33,13 @@ const MAX_BASES: usize = 32;
 
 impl Value {
     pub fn shape(&self) -> Shape {
-        shape_of(&self.ty)
+        // Without a thread, only an array whose own fields have been read has a length.
+        let scope = Scope { modules: &[], site: None, thread: None };
+        let length = match Array::of(self, false, &scope) {
+            Ok(Some(array)) => array.axes.first().map(|axis| axis.length.max(0) as u64),
+            _ => numba::items(self, &scope).ok().flatten().map(|items| items.len() as u64),
+        };
+        length.map_or_else(|| shape_of(&self.ty), Shape::Indexed)
     }
 }
 
@@ -93,9 +101,15 @@ impl Debugger {
                 }
                 _ => (whole, separator),
             };
-            if let Shape::Indexed(_) = whole.shape() {
-                let element = |index| {
-                    let value = Ok(whole.element(index)?);
+            if let Shape::Indexed(count) = whole.shape() {
+                let (array, items) = (Array::of(&whole, false, scope)?, numba::items(&whole, scope)?);
+                let element = |index: u64| {
+                    let value = match (&array, &items) {
+                        _ if index >= count => return None,
+                        (Some(array), _) => array.at(0, index as i64).into_value(scope),
+                        (_, Some(items)) => Ok(items[index as usize].clone()),
+                        _ => Ok(whole.element(index)?),
+                    };
                     Some(Part { name: format!("[{index}]"), path: format!("{path}[{index}]"), value })
                 };
                 return Ok(wanted.map_while(element).collect());
@@ -122,6 +136,7 @@ impl Debugger {
         let mut names = self.member_names("this");
         self.in_selected_scope(|scope| {
             names.extend(scope.variables().into_iter().flatten().map(|variable| variable.name.clone()));
+            names.extend(scope.mapped_variables().into_iter().map(|(name, _)| name));
             let globals = scope.modules.iter().filter_map(|module| module.globals().ok());
             names.extend(globals.flat_map(|globals| globals.names()).map(str::to_owned));
             let built_in = ["threadIdx", "blockIdx", "blockDim", "gridDim", "warpSize"];

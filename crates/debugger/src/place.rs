@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use debuginfo::{DebugInfo, Function, Instance};
 use engine::CodePoint;
 
+use crate::host::script::is_script;
 use crate::scope::Site;
 use crate::source::{is_same_file, read_source};
 use crate::{Error, Result, SourceLine};
@@ -76,6 +77,9 @@ impl Place {
                 format!("Function \"{name}\" not defined in \"{file}\".")
             }
             Place::Function { name, .. } => format!("Function \"{name}\" not defined."),
+            Place::Line { file: Some(file), .. } if is_script(file) && find_file(modules, file).is_none() => {
+                format!("No kernel in {file} has been compiled yet.")
+            }
             Place::Line { .. } if has_functions && !has_lines => NO_LINES.to_owned(),
             Place::Line { file: Some(file), .. } if find_file(modules, file).is_none() => {
                 format!("No source file named {file}.")
@@ -210,7 +214,10 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
 
 /// Whether only comments and a function's heading lie between a line and the code after it.
 fn has_no_statement(from: u32, to: &SourceLine) -> bool {
-    let is_statement = |text: &String| text.split("//").next().is_some_and(|code| code.contains([';', '}']));
+    let is_statement = |text: &String| match is_script(&to.file) {
+        true => text.trim().starts_with(|first| !matches!(first, '#' | '@')),
+        false => text.split("//").next().is_some_and(|code| code.contains([';', '}'])),
+    };
     let lines = read_source(&to.file).unwrap_or_default();
     lines
         .get(from as usize - 1..to.line as usize - 1)

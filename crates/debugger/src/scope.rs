@@ -96,7 +96,8 @@ impl<'a> Scope<'a> {
                 Some(_) => !self.has_variables(),
                 None => !self.modules.is_empty() && !self.modules.iter().any(|module| module.has_dwarf()),
             };
-            let hint = if lacks_dwarf { format!("\n{NO_VARIABLES}") } else { String::new() };
+            let hint = self.offload_hint().or(lacks_dwarf.then(|| NO_VARIABLES.to_owned()));
+            let hint = hint.map(|hint| format!("\n{hint}")).unwrap_or_default();
             Error::new(format!("No symbol \"{name}\" in current context.{hint}"))
         })
     }
@@ -105,6 +106,9 @@ impl<'a> Scope<'a> {
     fn find(&self, name: &str) -> Result<Option<Value>> {
         if let Some(variable) = self.variables()?.find(|variable| variable.name == name) {
             return self.value_of(variable).map(Some);
+        }
+        if self.is_offloaded() {
+            return Ok(self.offloaded(name)?.or_else(|| self.builtin(name)));
         }
         if let Some(value) = self.member_of_this(name)?.or_else(|| self.builtin(name)) {
             return Ok(Some(value));
@@ -177,6 +181,9 @@ impl<'a> Scope<'a> {
     }
 
     pub fn named_type(&self, name: &str) -> Result<Option<Type>> {
+        if let Some(twin) = self.twin() {
+            return Ok(twin.globals()?.named_type(name)?);
+        }
         let found = self
             .modules_nearest_first()
             .find_map(|module| module.globals().and_then(|all| all.named_type(name)).transpose());
@@ -199,8 +206,9 @@ impl<'a> Scope<'a> {
             let mut inside = end.filter(|&(base, end)| {
                 miss.problem == Problem::OutOfBounds && (base..end).contains(&address)
             });
+            let hint = thread.seat().map_or("", |_| ", which is not mapped to the device.");
             Error::new(format!(
-                "Cannot access memory at address {:#x}",
+                "Cannot access memory at address {:#x}{hint}",
                 inside.next().map_or(address, |(_, end)| end)
             ))
         })

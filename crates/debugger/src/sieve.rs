@@ -169,7 +169,8 @@ impl Compiler<'_> {
     }
 
     fn value(&self, expression: &Expression) -> Option<Node> {
-        let kind = self.kind_of(expression)?;
+        // GCC's variables have no locations to compile.
+        let kind = self.kind_of(expression).filter(|_| !self.scope.is_offloaded())?;
         let is_opencl = self.scope.language() == crate::Language::OpenCl;
         let once = || Node::Once(expression.clone(), OnceCell::new());
         Some(match expression {

@@ -4,6 +4,7 @@ use debuginfo::{DebugInfo, Level};
 use engine::CodePoint;
 
 use crate::frame::levels_at;
+use crate::openmp::is_library;
 use crate::scope::{Site, function_at};
 use crate::{Frame, Motion};
 
@@ -63,7 +64,8 @@ impl Stepper {
         }
         let function = function_at(modules, at)?;
         let levels = function.levels(at.statement);
-        let has_line = levels.last()?.position.line != 0;
+        let is_users = !is_library(modules[at.module]);
+        let has_line = levels.last()?.position.line != 0 && is_users;
         if depth > self.depth() {
             return (has_line && function.prologue_end()? <= at.statement).then_some(0);
         }
@@ -71,7 +73,7 @@ impl Stepper {
             let call = self.callers.pop()?;
             (self.levels, self.statement) = (levels_at(modules, call), call.statement);
             self.start = call.statement;
-            if leaves_frame {
+            if leaves_frame && is_users {
                 return Some(shared_levels(&self.levels, &levels).saturating_sub(1));
             }
         }

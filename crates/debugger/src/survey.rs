@@ -133,6 +133,8 @@ pub struct ThreadGroup {
 #[derive(Debug, Clone)]
 pub struct Rival {
     pub thread: ThreadId,
+    /// As OpenMP or OpenACC counts it, if the kernel is theirs and the thread's block is still there.
+    pub seat: Option<engine::Seat>,
     pub access: Option<CodeLocation>,
     pub block_state: BlockState,
     pub standing: Standing,
@@ -279,6 +281,9 @@ impl Survey<'_> {
         let block = self.focus.grid_extent.index_of(thread.block);
         Some(Rival {
             thread,
+            seat: self
+                .view(block, self.focus.block_extent.index_of(thread.thread))
+                .and_then(|view| view.seat()),
             access: self.place_of(&race.other.stack),
             block_state: self.grid.block_state(block),
             standing: self.standing(block, self.focus.block_extent.index_of(thread.thread)),

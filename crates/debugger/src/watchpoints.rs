@@ -173,15 +173,18 @@ impl Watcher {
         touch: &engine::Touch,
         history: &crate::History,
     ) -> Option<Alarm> {
-        let Subject::Memory(address) = self.watch.subject else { return None };
         let mut after = vec![0; touch.before.len()];
-        warp.thread(touch.lanes.first()?.0).read(address, &mut after).ok()?;
+        warp.thread(touch.lanes.first()?.0).read(touch.address, &mut after).ok()?;
         let has_changed = |part: &Range<usize>| touch.before[part.clone()] != after[part.clone()];
         let lanes = touch.lanes.iter().filter(|(_, part)| !self.needs_change || has_changed(part));
         let mut lanes: Vec<_> = lanes
             .map(|(lane, part)| (*lane, part, self.admits(modules, &warp.thread(*lane), history)))
             .filter(|(.., verdict)| *verdict != Ok(false))
             .collect();
+        // Outside `simd` loops a warp's lanes are one OpenMP thread.
+        if warp.thread(0).seat().is_some_and(|seat| seat.lane.is_none()) {
+            lanes.dedup_by(|later, earlier| later.1 == earlier.1);
+        }
         let (others, first) = (lanes.len().checked_sub(1)?, lanes[0].1);
         // Of lanes that store to the same bytes, the last one's value stays.
         let chosen = lanes.iter().rposition(|(_, part, _)| touch.access == Access::Write && *part == first);

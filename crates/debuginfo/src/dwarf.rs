@@ -14,10 +14,12 @@ pub(crate) type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 const MAX_ORIGINS: usize = 8;
 
 pub(crate) struct Dwarf {
-    module: Arc<ptx::Module>,
+    source: Source,
     units: Vec<Unit>,
     /// Each function's entry, by the label at its start.
     subprograms: HashMap<Name, usize>,
+    /// The entries of host functions that have code, or that were inlined.
+    pub bodies: Vec<usize>,
     /// The variables outside any function.
     pub globals: Vec<usize>,
     /// The entries that can give a type a name.
@@ -26,26 +28,41 @@ pub(crate) struct Dwarf {
     pub language: Option<gimli::DwLang>,
 }
 
+enum Source {
+    Module(Arc<ptx::Module>),
+    Host(Arc<ptx::DebugSections>),
+}
+
 struct Unit {
     offset: usize,
     abbreviations: gimli::Abbreviations,
+    language: Option<gimli::DwLang>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Entry<'a> {
     pub dwarf: &'a Arc<Dwarf>,
     unit: &'a Unit,
-    header: gimli::UnitHeader<Slice<'a>>,
-    raw: gimli::DebuggingInformationEntry<Slice<'a>>,
+    pub header: gimli::UnitHeader<Slice<'a>>,
+    pub raw: gimli::DebuggingInformationEntry<Slice<'a>>,
 }
 
 impl Dwarf {
-    /// Indexes the module in one pass that decodes only the attributes of functions.
     pub fn read(module: &Arc<ptx::Module>) -> Result<Dwarf, Error> {
-        let sections = module.debug_sections()?;
+        Dwarf::indexed(Source::Module(module.clone()), module.debug_sections()?)
+    }
+
+    pub fn of_host(sections: ptx::DebugSections) -> Result<Dwarf, Error> {
+        let sections = Arc::new(sections);
+        Dwarf::indexed(Source::Host(sections.clone()), &sections)
+    }
+
+    /// Makes one pass, which decodes only the attributes of functions.
+    fn indexed(source: Source, sections: &ptx::DebugSections) -> Result<Dwarf, Error> {
         let abbrev = gimli::DebugAbbrev::new(sections.section(".debug_abbrev"), LittleEndian);
         let mut dwarf = Dwarf {
-            module: module.clone(),
+            source,
+            bodies: Vec::new(),
             units: Vec::new(),
             subprograms: HashMap::new(),
             globals: Vec::new(),
@@ -54,10 +71,18 @@ impl Dwarf {
         };
         let mut headers = gimli::DebugInfo::new(sections.section(".debug_info"), LittleEndian).units();
         while let Some(header) = headers.next()? {
-            let unit = Unit { offset: header.offset().0, abbreviations: header.abbreviations(&abbrev)? };
+            let abbreviations = header.abbreviations(&abbrev)?;
+            let mut unit = Unit { offset: header.offset().0, abbreviations, language: None };
             let root = header.entry(&unit.abbreviations, header.root_offset())?;
+            // Numba says that its code is C++.
+            if let Some(AttributeValue::String(producer)) = root.attr_value(gimli::DW_AT_producer)
+                && producer.ends_with(b"(Numba)")
+            {
+                dwarf.language.get_or_insert(gimli::DW_LANG_Python);
+            }
             if let Some(AttributeValue::Language(language)) = root.attr_value(gimli::DW_AT_language) {
                 dwarf.language.get_or_insert(language);
+                unit.language = Some(language);
             }
             dwarf.index(&header, &unit, sections)?;
             dwarf.units.push(unit);
@@ -82,7 +107,14 @@ impl Dwarf {
                     function_depth.get_or_insert(depth);
                     for &specification in abbreviation.attributes() {
                         let attribute = entries.read_attribute(specification)?;
-                        if attribute.name() == gimli::DW_AT_low_pc
+                        if matches!(self.source, Source::Host(_))
+                            && matches!(
+                                attribute.name(),
+                                gimli::DW_AT_low_pc | gimli::DW_AT_ranges | gimli::DW_AT_inline
+                            )
+                        {
+                            self.bodies.push(offset);
+                        } else if attribute.name() == gimli::DW_AT_low_pc
                             && let AttributeValue::Addr(address) = attribute.raw_value()
                             && let Some((label, _)) = sections.symbol(address)
                         {
@@ -105,7 +137,10 @@ impl Dwarf {
     }
 
     pub fn sections(&self) -> Result<&ptx::DebugSections, Error> {
-        Ok(self.module.debug_sections()?)
+        match &self.source {
+            Source::Module(module) => Ok(module.debug_sections()?),
+            Source::Host(sections) => Ok(sections),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -143,6 +178,15 @@ impl<'a> Entry<'a> {
 
     pub fn encoding(&self) -> gimli::Encoding {
         self.header.encoding()
+    }
+
+    pub fn is_fortran(&self) -> bool {
+        use gimli::{
+            DW_LANG_Fortran03, DW_LANG_Fortran08, DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95,
+        };
+        let dialects =
+            [DW_LANG_Fortran77, DW_LANG_Fortran90, DW_LANG_Fortran95, DW_LANG_Fortran03, DW_LANG_Fortran08];
+        self.unit.language.is_some_and(|language| dialects.contains(&language))
     }
 
     /// Everything below this entry in preorder, with its depth: 1 for a child.

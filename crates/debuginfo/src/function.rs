@@ -167,6 +167,14 @@ impl Function {
             (0..self.rows.len()).filter_map(|index| Some((index, flow.instruction(index)?)));
         let first = instructions.clone().next()?.0;
         let Some(declared_at) = self.declared_at else { return Some(first) };
+        // Numba's prologue has jumps, and all of it is on the line of `def`.
+        let is_in_body =
+            |&(index, _): &(usize, _)| self.rows[index].innermost.position.line > declared_at.line;
+        if crate::numba::function_name(self.symbol(Instance(0))).is_some()
+            && let Some((index, _)) = instructions.clone().find(is_in_body)
+        {
+            return Some(index);
+        }
         let end = instructions.find(|&(index, instruction)| {
             let position = self.rows[index].innermost.position;
             (position != declared_at && position.line != 0) || flow::is_jump(instruction)

@@ -9,14 +9,16 @@ mod function;
 mod globals;
 mod location;
 mod names;
+mod numba;
 mod scopes;
 mod signature;
 mod tracking;
+pub mod twin;
 mod type_entries;
 mod types;
 
 use std::fmt::Display;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use dwarf::Dwarf;
 pub use flow::mnemonic;
@@ -56,13 +58,19 @@ pub struct DebugInfo {
     dwarf: OnceLock<Result<Arc<Dwarf>, Error>>,
     globals: OnceLock<Result<Globals, Error>>,
     functions: Vec<OnceLock<Box<Function>>>,
+    twin: OnceLock<LazyTwin>,
 }
+
+/// The host's half of the file that some of GCC's modules are from. It is read when first needed.
+pub type LazyTwin =
+    Arc<LazyLock<Result<twin::Twin, String>, Box<dyn FnOnce() -> Result<twin::Twin, String> + Send>>>;
 
 /// A source language other than C++.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Language {
     C,
     OpenCl,
+    Python,
 }
 
 /// A source variable in a function's `__local_depot`.
@@ -89,11 +97,26 @@ pub struct SourceFrame {
 impl DebugInfo {
     pub fn new(module: Arc<ptx::Module>) -> DebugInfo {
         let functions = module.functions.iter().map(|_| OnceLock::new()).collect();
-        DebugInfo { module, dwarf: OnceLock::new(), globals: OnceLock::new(), functions }
+        DebugInfo {
+            module,
+            dwarf: OnceLock::new(),
+            globals: OnceLock::new(),
+            functions,
+            twin: OnceLock::new(),
+        }
     }
 
     pub fn module(&self) -> &Arc<ptx::Module> {
         &self.module
+    }
+
+    /// Only the first call counts.
+    pub fn set_twin(&self, twin: &LazyTwin) {
+        self.twin.get_or_init(|| twin.clone());
+    }
+
+    pub fn twin(&self) -> Option<&LazyTwin> {
+        self.twin.get()
     }
 
     fn dwarf(&self) -> Result<&Arc<Dwarf>, Error> {
@@ -110,6 +133,7 @@ impl DebugInfo {
     pub fn language(&self) -> Option<Language> {
         match self.dwarf().ok().and_then(|dwarf| dwarf.language) {
             Some(gimli::DW_LANG_OpenCL) => Some(Language::OpenCl),
+            Some(gimli::DW_LANG_Python) => Some(Language::Python),
             Some(
                 gimli::DW_LANG_C
                 | gimli::DW_LANG_C89

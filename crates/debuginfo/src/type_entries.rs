@@ -94,16 +94,30 @@ fn base(entry: &Entry, name: String, size: u64) -> TypeKind {
 }
 
 fn array(entry: &Entry, element: Type) -> Result<Type, Error> {
-    let counts: Vec<u64> = entry
+    let is_fortran = entry.is_fortran();
+    // Only a descriptor says where such an array's elements are.
+    if entry.has(gimli::DW_AT_data_location) {
+        return Ok(TypeKind::Opaque { name: format!("array of {element} with a descriptor"), size: 0 }.into());
+    }
+    let mut counts: Vec<u64> = entry
         .children()?
         .filter(|child| child.tag() == gimli::DW_TAG_subrange_type)
         .map(|range| {
-            let from_bound = || range.number(gimli::DW_AT_upper_bound)?.checked_add(1);
+            let bound = |name| match range.attribute(name)?.raw_value() {
+                AttributeValue::Sdata(bound) => Some(i128::from(bound)),
+                bound => bound.udata_value().map(i128::from),
+            };
+            let is_given = range.has(gimli::DW_AT_lower_bound);
+            let first = if is_given { bound(gimli::DW_AT_lower_bound) } else { Some(is_fortran.into()) };
+            let from_bound = || u64::try_from(bound(gimli::DW_AT_upper_bound)? + 1 - first?).ok();
             range.number(gimli::DW_AT_count).or_else(from_bound).unwrap_or(0)
         })
         .collect();
     if counts.len() > MAX_DEPTH {
         return Err(Error::malformed("an array has too many dimensions"));
+    }
+    if is_fortran {
+        counts.reverse();
     }
     let is_vector = entry.has(gimli::DW_AT_GNU_vector);
     let wrap = |element, &count| TypeKind::Array { element, count, is_vector }.into();

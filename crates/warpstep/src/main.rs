@@ -10,6 +10,7 @@ mod inspect;
 mod isa;
 mod launcher;
 mod opencl_options;
+mod ompd_library;
 mod prompt;
 mod report;
 mod run;
@@ -42,6 +43,8 @@ enum Command {
     Inspect(inspect::InspectArgs),
     /// Say which toolchains are installed, and how to get the others
     Doctor,
+    /// Write the OMPD library, through which other debuggers can see OpenMP programs from GCC
+    Libompd(ompd_library::WriteArgs),
 }
 
 fn main() -> ExitCode {
@@ -64,6 +67,7 @@ fn main() -> ExitCode {
         Command::Dap { arch, count } => dap::serve(arch, count),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
+        Command::Libompd(args) => ompd_library::write(args),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         report::say(&format!("error: {error:#}"));

@@ -6,7 +6,7 @@ use super::arithmetic::{self, Operand};
 use super::vectors::{self, is_vector};
 use super::{Binary, Evaluator, Expression, Unary};
 use crate::scope::Scope;
-use crate::value::{Number, Scalar, builtin};
+use crate::value::{Number, Scalar, builtin, numba};
 use crate::{Error, Language, Result, Value};
 
 impl Evaluator<'_> {
@@ -32,7 +32,11 @@ impl Evaluator<'_> {
 
     /// What a comparison gives.
     fn truth(self, holds: bool) -> Result<Value> {
-        let ty = if self.language == Language::Cpp { builtin::bool() } else { builtin::integer(4, true) };
+        let ty = match self.language {
+            Language::Cpp => builtin::bool(),
+            Language::Python => numba::boolean(),
+            Language::C | Language::OpenCl => builtin::integer(4, true),
+        };
         Value::from_number(ty, Number::Signed(holds.into()))
     }
 
@@ -61,6 +65,7 @@ impl Evaluator<'_> {
             Expression::Call(function, arguments) => self.call(function, arguments),
             Expression::List(Some(ty), items) => self.aggregate(ty, items),
             Expression::List(None, items) => self.array_literal(items),
+            Expression::Python(operation, operands) => self.python(operation, operands),
         }
     }
 
@@ -189,6 +194,9 @@ impl Evaluator<'_> {
     }
 
     fn on_numbers(self, operator: Binary, mut left: Operand, mut right: Operand) -> Result<Value> {
+        if self.language == Language::Python {
+            return self.python_binary(operator, &left, &right);
+        }
         if self.language == Language::OpenCl {
             let as_half = |half: &Operand, other: &Operand| Operand {
                 number: Scalar::Half.convert(other.number),
@@ -270,6 +278,16 @@ impl Evaluator<'_> {
             return Err(Error::new(format!("cannot subscript something of type `{}'", base.ty)));
         }
         let index = self.integer(&index)?;
+        if let TypeKind::Array { element: row, .. } | TypeKind::Pointer { target: row, .. } =
+            base.ty.resolved()
+            && matches!(row.resolved(), TypeKind::Array { .. })
+            && (row.size() == 0 && index != 0)
+        {
+            return Err(Error::new(format!(
+                "The compiler gave no length for the rows of `{}'. Cast it.",
+                base.ty
+            )));
+        }
         match u64::try_from(index).ok().and_then(|index| base.element(index)) {
             Some(element) => Ok(element),
             None if pointee(&base).is_none()

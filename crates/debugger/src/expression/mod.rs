@@ -1,4 +1,4 @@
-//! C, C++ and OpenCL C expressions: their syntax, and their values in a frame.
+//! C, C++, OpenCL C and Python expressions: their syntax, and their values in a frame.
 
 mod arithmetic;
 mod assignment;
@@ -9,6 +9,7 @@ mod lexer;
 mod opencl;
 mod overloads;
 mod parser;
+mod python;
 mod type_names;
 mod vectors;
 
@@ -48,6 +49,7 @@ pub(crate) enum Expression {
     Call(Box<Expression>, Vec<Expression>),
     /// `{1, 2}`, `(Pair){1, 2}`, `Pair{1, 2}` or `(int2)(1, 2)`.
     List(Option<Type>, Vec<Expression>),
+    Python(python::Operation, Vec<Expression>),
 }
 
 #[derive(Debug, Clone, Copy)]

@@ -62,6 +62,9 @@ pub(crate) fn parse(text: &str, scope: &Scope) -> Result<Expression> {
 }
 
 pub(crate) fn parse_in(text: &str, scope: &Scope, language: Language) -> Result<Expression> {
+    if language == Language::Python {
+        return super::python::parse(text, scope);
+    }
     let mut parser = Parser { text, tokens: lexer::tokens(text)?, next: 0, scope, language };
     let expression = parser.comma()?;
     if parser.next < parser.tokens.len() { Err(parser.unexpected()) } else { Ok(expression) }
@@ -69,6 +72,9 @@ pub(crate) fn parse_in(text: &str, scope: &Scope, language: Language) -> Result<
 
 /// The type, if the whole text names one.
 pub(crate) fn parse_type(text: &str, scope: &Scope, language: Language) -> Result<Option<Type>> {
+    if language == Language::Python {
+        return Ok(None);
+    }
     let mut parser = Parser { text, tokens: lexer::tokens(text)?, next: 0, scope, language };
     Ok(parser.type_name()?.filter(|_| parser.next == parser.tokens.len()))
 }
@@ -221,8 +227,7 @@ impl<'a> Parser<'a> {
     fn postfix(&mut self, mut operand: Expression) -> Result<Expression> {
         loop {
             if self.eat("[") {
-                operand = Expression::Index(Box::new([operand, self.comma()?]));
-                self.expect("]")?;
+                operand = self.subscript(operand)?;
             } else if self.eat(".") || self.eat("->") {
                 let name = self.callable_name(true).ok_or_else(|| self.unexpected())?;
                 operand = Expression::Member(Box::new(operand), name);
@@ -234,6 +239,22 @@ impl<'a> Parser<'a> {
                 return Ok(operand);
             }
         }
+    }
+
+    /// After the bracket: an index, or OpenMP's array section `[first:length]`.
+    fn subscript(&mut self, base: Expression) -> Result<Expression> {
+        let zero =
+            || Expression::Literal(Value::from_bytes(crate::value::builtin::integer(4, true), &[0; 4]));
+        let element = Expression::Index(Box::new([base, if self.is(":") { zero() } else { self.comma()? }]));
+        if !self.eat(":") {
+            return self.expect("]").map(|()| element);
+        }
+        if self.is("]") {
+            return Err(Error::new("An array section needs its length, as in a[2:10]."));
+        }
+        let section = Expression::Repeat(Box::new([element, self.comma()?]));
+        self.expect("]")?;
+        if self.is("[") { Err(Error::new("Only the last subscript may be a section.")) } else { Ok(section) }
     }
 
     fn primary(&mut self) -> Result<Expression> {

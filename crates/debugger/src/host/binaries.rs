@@ -17,7 +17,7 @@ use crate::source::is_same_file;
 use crate::{CodeLocation, Place, SourceLine, read_source};
 
 /// The files that a process has mapped as code.
-pub(super) fn code_of(process: i32) -> Vec<(Range<u64>, PathBuf)> {
+pub(crate) fn code_of(process: i32) -> Vec<(Range<u64>, PathBuf)> {
     let maps = std::fs::read(format!("/proc/{process}/maps")).unwrap_or_default();
     let mapping = |line: &[u8]| {
         let mut fields = line.splitn(6, |&byte| byte == b' ');

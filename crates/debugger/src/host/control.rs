@@ -228,7 +228,8 @@ impl Debugger {
         let is_in_kernel = self.selected_host_frame().is_none();
         let leaves_kernel = is_in_kernel
             && motion == Motion::Finish
-            && self.frames().get(self.selected_frame()).is_some_and(|frame| frame.launch.is_some());
+            && self.frames().get(self.selected_frame()).is_some_and(|frame| frame.launch.is_some())
+            && self.script_frames().is_none();
         let is_hosts = motion != Motion::Continue
             && self.debugs_host()
             && self.is_running()
@@ -254,6 +255,9 @@ impl Debugger {
     }
 
     fn stride_in(&mut self, index: usize, motion: Motion) -> Result<Stride> {
+        if self.script_frames().is_some() {
+            return Err(Error::new(super::script::NO_SCRIPT_VARIABLES));
+        }
         let (at, all) = self.host_stack()?;
         let frames = self.host_frames()?;
         let frames = if motion == Motion::Finish { &all } else { &frames };

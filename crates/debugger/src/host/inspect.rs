@@ -7,6 +7,7 @@ use std::path::Path;
 
 use super::backend::{At, Backend};
 use super::control::Anchor;
+use super::script::NO_SCRIPT_VARIABLES;
 use super::{HostFrame, HostValue, HostVariable};
 use crate::value::builtin;
 use crate::{Debugger, Error, Result, Style, Value};
@@ -16,6 +17,8 @@ const GLUE_FILES: [&str; 4] = ["vector_types.h", "cuda_runtime.h", "device_funct
 const GLUE_FUNCTIONS: [&str; 2] = ["__device_stub_", "cudaLaunchKernel"];
 /// What the shim itself calls into.
 const SYSTEM_FILES: [&str; 4] = ["libc.so", "libgcc_s.so", "ld-linux", "[vdso]"];
+/// With its plug-ins. It stands between the shim and a target construct.
+const LIBGOMP: [&str; 1] = ["libgomp"];
 
 fn is_in(frame: &HostFrame, names: &[&str]) -> bool {
     let file = frame.binary.as_deref().and_then(Path::file_name).unwrap_or_default().to_string_lossy();
@@ -24,6 +27,10 @@ fn is_in(frame: &HostFrame, names: &[&str]) -> bool {
 
 pub(super) fn is_in_shim(frame: &HostFrame) -> bool {
     is_in(frame, &["memfd:warpstep-"])
+}
+
+pub(super) fn is_users(frame: &HostFrame) -> bool {
+    frame.source.is_some() && !is_in_shim(frame) && !is_in(frame, &SYSTEM_FILES) && !is_in(frame, &LIBGOMP)
 }
 
 fn is_toolkits(frame: &HostFrame) -> bool {
@@ -93,7 +100,8 @@ impl Debugger {
 
     /// How many of the innermost frames only carry out a CUDA call.
     fn hidden_frames(&self, frames: &[HostFrame]) -> usize {
-        let ours = frames.iter().take_while(|frame| is_in_shim(frame) || is_in(frame, &SYSTEM_FILES)).count();
+        let is_ours = |frame| is_in_shim(frame) || is_in(frame, &SYSTEM_FILES) || is_in(frame, &LIBGOMP);
+        let ours = frames.iter().take_while(|frame| is_ours(frame)).count();
         let Some(last) = frames[..ours].iter().rposition(is_in_shim) else { return 0 };
         let hidden = last + 1 + frames[last + 1..].iter().take_while(|frame| is_toolkits(frame)).count();
         let hidden = hidden + usize::from(frames.get(hidden).is_some_and(|frame| self.is_stub(frame)));
@@ -118,6 +126,9 @@ impl Debugger {
 
     /// Innermost first. In a kernel they are those of the thread that launched it.
     pub fn host_frames(&mut self) -> Result<Vec<HostFrame>> {
+        if let Some(frames) = self.script_frames() {
+            return Ok(frames);
+        }
         let (_, mut frames) = self.host_stack()?;
         let main = frames.iter().position(|frame| frame.function == "main");
         frames.truncate(main.map_or(frames.len(), |main| main + 1));
@@ -148,12 +159,18 @@ impl Debugger {
         frame: usize,
         ask: impl FnOnce(&mut dyn Backend, At) -> Result<T>,
     ) -> Result<T> {
+        if self.script_frames().is_some() {
+            return Err(Error::new(NO_SCRIPT_VARIABLES));
+        }
         let (first, _) = self.host_stack()?;
         self.take_interrupt();
         ask(&mut *self.session()?.backend, At { frame: first.frame + frame, ..first })
     }
 
     pub fn host_variables(&mut self, frame: usize) -> Result<Vec<HostVariable>> {
+        if self.script_frames().is_some() {
+            return Ok(Vec::new());
+        }
         self.in_host_frame(frame, |backend, at| backend.variables(at))
     }
 

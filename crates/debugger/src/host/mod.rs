@@ -14,14 +14,18 @@ mod lldb;
 mod mi;
 mod notices;
 mod places;
+pub(crate) mod script;
 mod session;
+mod threads;
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::path::{Path, PathBuf};
 
+pub(crate) use binaries::code_of;
 use binaries::{Binary, HostSite};
 pub(crate) use notices::Tiding;
+pub(crate) use threads::threads_of;
 
 use crate::{Debugger, Error, Result, SourceLine};
 
@@ -73,7 +77,7 @@ enum Tool {
 #[derive(Default)]
 pub(crate) struct Host {
     choice: HostDebugger,
-    program: Option<PathBuf>,
+    pub program: Option<PathBuf>,
     /// `None` for a file that has no host code to stop in.
     binaries: RefCell<HashMap<PathBuf, Option<Binary>>>,
     /// The breakpoints that are in host code or, with no site, may yet turn out to be.

@@ -3,6 +3,7 @@
 pub(crate) mod builtin;
 mod definition;
 mod notation;
+pub(crate) mod numba;
 mod scalar;
 mod store;
 mod text;

@@ -3,6 +3,7 @@
 use debuginfo::{Encoding, Record, Type, TypeKind};
 
 use super::notation::{self, Format};
+use super::numba::{self, Array};
 use super::{Scalar, Value};
 use crate::Result;
 use crate::scope::Scope;
@@ -96,6 +97,8 @@ impl Writer<'_> {
             }
             _ if self.style.detail == Detail::Brief => self.text += "...",
             _ if self.depth >= MAX_DEPTH || self.text.len() > MAX_TEXT_BYTES => self.text += "{...}",
+            _ if let Some(array) = Array::of(value, false, self.scope)? => self.rows(&array),
+            _ if let Some(items) = numba::items(value, self.scope)? => self.nested(|it| it.tuple(items))?,
             // Dynamic shared memory, for one: with no size to go by, GDB shows where it is.
             (TypeKind::Array { element, count: 0, .. }, _) => match value.address() {
                 Some(address) => self.pointer(address, address, element),
@@ -149,6 +152,9 @@ impl Writer<'_> {
             }
             (TypeKind::Enum(definition), _) => {
                 self.text += &notation::enumerator(definition, scalar.decode(bits))
+            }
+            _ if let Some(text) = numba::respelled(&value.ty, &notation::number(scalar, bits)) => {
+                self.text += &text
             }
             _ if scalar == Scalar::Bool && bits < 2 => self.text += if bits == 1 { "true" } else { "false" },
             _ if is_character(&value.ty) => self.text += &notation::character(scalar.decode(bits)),
@@ -241,6 +247,41 @@ impl Writer<'_> {
             index += if run > REPEAT_THRESHOLD { run } else { 1 };
         }
         self.text += if index < count { "...}" } else { "}" };
+        Ok(())
+    }
+
+    /// One of Numba's arrays, as nested lists.
+    fn rows(&mut self, array: &Array) {
+        let Some(axis) = array.axes.first().filter(|axis| axis.length > 0) else {
+            let shown = self.shown;
+            match array.axes.is_empty() {
+                true => self.part(Ok(Value::at(array.element.clone(), array.data))),
+                false => self.text += "[]",
+            }
+            self.shown = shown + 1;
+            return;
+        };
+        self.text += "[";
+        for index in 0..axis.length {
+            self.text += if index == 0 { "" } else { ", " };
+            if self.shown >= self.style.elements || self.text.len() > MAX_TEXT_BYTES {
+                self.text += "...";
+                break;
+            }
+            self.rows(&array.at(0, index));
+        }
+        self.text += "]";
+    }
+
+    fn tuple(&mut self, items: Vec<Value>) -> Result<()> {
+        let end = if items.len() == 1 { ",)" } else { ")" };
+        self.text += "(";
+        for (index, item) in items.into_iter().enumerate() {
+            self.text += if index == 0 { "" } else { ", " };
+            self.shown = 0;
+            self.part(Ok(item));
+        }
+        self.text += end;
         Ok(())
     }
 

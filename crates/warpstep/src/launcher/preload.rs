@@ -16,33 +16,40 @@ const LIBRARIES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/preloads
 const MEMFD_PREFIX: &str = "warpstep-";
 
 /// The libraries can be loaded for as long as this lives.
-pub struct Preloads(Vec<(File, PathBuf)>);
+pub struct Preloads {
+    libraries: Vec<(File, PathBuf)>,
+    /// For a debugger to load, not the program.
+    ompd: (File, PathBuf),
+}
 
 impl Preloads {
     pub fn create() -> io::Result<Preloads> {
         // Not our process id, which `/proc` may know by another number in a container.
         let descriptors = Path::new("/proc").join(fs::read_link("/proc/self")?).join("fd");
-        let libraries = LIBRARIES.iter().map(|(name, bytes)| {
+        let create = |&(name, bytes): &(&str, &[u8])| -> io::Result<_> {
             let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
             let mut file = File::from(memfd_create(format!("{MEMFD_PREFIX}{name}"), flags)?);
             file.write_all(bytes)?;
             fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
             let path = descriptors.join(file.as_raw_fd().to_string());
             Ok((file, path))
-        });
-        libraries.collect::<io::Result<_>>().map(Preloads)
+        };
+        let libraries = LIBRARIES.iter().map(create).collect::<io::Result<_>>()?;
+        Ok(Preloads { libraries, ompd: create(&("libompd.so", crate::ompd_library::BYTES))? })
     }
 
     pub fn add_to(&self, command: &mut Command) {
         let inherited = value_for(command, "LD_PRELOAD");
         let entries = inherited.as_bytes().split(|byte| b" :".contains(byte)).map(OsStr::from_bytes);
         let users = entries.filter(|entry| !entry.is_empty() && !is_from_outer_run(entry));
-        let all: Vec<&OsStr> = users.chain(self.0.iter().map(|(_, path)| path.as_os_str())).collect();
+        let all: Vec<&OsStr> = users.chain(self.libraries.iter().map(|(_, path)| path.as_os_str())).collect();
         command.env("LD_PRELOAD", all.join(OsStr::new(":")));
 
         // An OpenCL loader that is linked statically or opened by its path finds the shim, and no other driver.
         // ocl-icd reads the first of these, and Khronos's loader both.
-        command.envs(["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"].map(|name| (name, &self.0[0].1)));
+        command.envs(["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"].map(|name| (name, &self.libraries[0].1)));
+
+        command.env(protocol::OMPD_VARIABLE, &self.ompd.1);
 
         // AddressSanitizer refuses to start when a preloaded library comes before its own.
         let mut options = value_for(command, "ASAN_OPTIONS");

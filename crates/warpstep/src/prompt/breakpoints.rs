@@ -48,10 +48,11 @@ impl Prompt {
         } else {
             self.place(written)?
         };
+        let may_ask = self.may_ask() && !place.is_in_script();
         let mut breakpoint = Breakpoint::new(written, place);
         breakpoint.condition = condition.map(str::to_owned);
         adjust(&mut breakpoint);
-        let needs_leave = self.settings.allows_pending.map_or(self.may_ask(), |allows| !allows);
+        let needs_leave = self.settings.allows_pending.map_or(may_ask, |allows| !allows);
         if needs_leave && !self.debugger.has_code_for(&breakpoint)? {
             let why = self.debugger.why_pending(&breakpoint);
             if self.settings.allows_pending == Some(false) {

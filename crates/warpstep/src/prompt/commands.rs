@@ -66,7 +66,7 @@ const COMMANDS: &[Command] = commands! {
     "down" ["dow"] "[N]" Whole "Select the callee's frame." => |p, a| p.climb(a, -1);
     "list" ["l"] "[PLACE | FIRST,LAST | -]" Bare "Show source lines." => Prompt::list;
     "print" ["p", "inspect"] "[/FORMAT] EXPRESSION" Whole "Show a value; FORMAT is one of x z o t d u c f a s." => Prompt::print;
-    "output" [] "[/FORMAT] EXPRESSION" Whole "Like print, but only the value, and not for the history." => Prompt::output;
+    "output" ["o"] "[/FORMAT] EXPRESSION" Whole "Like print, but only the value, and not for the history." => Prompt::output;
     "call" [] "EXPRESSION" Never "Like print, but silent if the result is void." => Prompt::call;
     "x" [] "[/COUNT FORMAT SIZE] ADDRESS" Bare "Show memory; SIZE is one of b h w g." => Prompt::examine;
     "display" [] "[/FORMAT] [EXPRESSION]" Never "Show a value at every stop." => Prompt::display;
@@ -79,6 +79,7 @@ const COMMANDS: &[Command] = commands! {
     "disassemble" [] "[/s] [PLACE]" Never "Show a function's PTX, with /s among its source lines." => Prompt::disassemble;
     "info" ["i", "inf"] "TOPIC" Whole "Show variables, breakpoints, registers or threads; see \"help info\"." => info;
     "cuda" [] "[block X,Y,Z] [thread X,Y,Z]" Whole "Move the focus, or show it; also by kernel, warp and lane." => Prompt::cuda;
+    "omp" [] "[team N] [thread M] [lane L]" Whole "Move the focus to an OpenMP thread, or show it." => Prompt::omp;
     "file" [] "PROGRAM" Never "Choose the program to debug." => Prompt::file;
     "set" [] "SETTING VALUE" Never "Change a setting; \"set\" alone lists them." => Prompt::set;
     "show" [] "SETTING" Whole "Show the language, directories or scheduler-locking." => Prompt::show;
@@ -104,7 +105,7 @@ const LACKING_INFO: &str = "address all-registers files frame functions inferior
     scope sharedlibrary signals source sources symbol threads types variables";
 
 pub const INFO: &[&str] =
-    &["args", "breakpoints", "cuda", "display", "locals", "registers", "stack", "watchpoints"];
+    &["args", "breakpoints", "cuda", "display", "locals", "omp", "registers", "stack", "watchpoints"];
 
 pub fn names() -> Vec<&'static str> {
     COMMANDS.iter().map(|command| command.name).collect()
@@ -163,6 +164,7 @@ fn info(prompt: &mut Prompt, arguments: &str) -> Result<()> {
         "breakpoints" => prompt.show_breakpoints(rest),
         "watchpoints" => prompt.show_watchpoints(),
         "cuda" => prompt.info_cuda(rest),
+        "omp" => prompt.info_omp(rest),
         "registers" => prompt.show_registers(rest),
         "stack" => prompt.backtrace(rest),
         _ => lacking(&format!("info {name}")),
@@ -191,6 +193,7 @@ fn help(_: &mut Prompt, topic: &str) -> Result<()> {
         "info" => {
             show!("Topics: {}.", INFO.join(", "));
             show!("\"info cuda\" takes one of: {}.", super::overview::TOPICS.join(", "));
+            show!("\"info omp\" takes one of: {}.", super::openmp::TOPICS.join(", "));
         }
         "set" => super::settings::show_all(),
         _ => {}

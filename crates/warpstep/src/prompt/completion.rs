@@ -3,7 +3,7 @@
 use debugger::Debugger;
 use rustyline::completion::{Completer, FilenameCompleter};
 
-use super::{commands, focus, overview, settings};
+use super::{commands, focus, openmp, overview, settings};
 
 /// Where the word being typed starts, and what it could become.
 pub fn complete(debugger: &Debugger, line: &str) -> (usize, Vec<String>) {
@@ -17,6 +17,8 @@ pub fn complete(debugger: &Debugger, line: &str) -> (usize, Vec<String>) {
         (_, 0) | ("help", 1) => keywords(&commands::names()),
         ("info", 1) => keywords(commands::INFO),
         ("info", 2) if second_is("cuda") => keywords(&overview::TOPICS),
+        ("info", 2) if second_is("omp") => keywords(&openmp::TOPICS),
+        ("omp", _) => keywords(&openmp::AXES),
         ("set", 1) => keywords(&settings::names()),
         ("set", _) if !second_is("variable") => keywords(&settings::words_after(&before[1..])),
         ("cuda", _) => keywords(&focus::AXES),

@@ -1,12 +1,13 @@
 //! `cuda`, which shows or moves the focus, with cuda-gdb's coordinates.
 
 use anyhow::{Context, Result, bail};
-use debugger::Focus;
+use check::Finding;
+use debugger::{Debugger, Focus};
 use engine::{Dim3, WARP_SIZE};
 
 use super::commands::expand;
 use super::console::show;
-use super::{Prompt, parse_number};
+use super::{Prompt, openmp, parse_number};
 
 /// In the order that cuda-gdb shows them.
 pub const AXES: [&str; 8] = ["kernel", "grid", "block", "thread", "device", "sm", "warp", "lane"];
@@ -60,7 +61,9 @@ impl Prompt {
     pub(super) fn announce_focus(&mut self) {
         let focus = self.debugger.focus();
         if let Some(focus) = focus.filter(|_| focus != self.announced) {
-            show!("[Switching focus to CUDA {}]", describe(&focus, AXES));
+            let own = self.debugger.seat().map(openmp::coordinates);
+            let own = own.unwrap_or_else(|| describe(&focus, AXES));
+            show!("[Switching focus to {} {own}]", self.model_name());
         }
         self.announced = focus;
     }
@@ -100,9 +103,17 @@ impl Prompt {
             }
             id.thread = focus.block_extent.point_at(index);
         }
+        self.move_focus(|debugger| debugger.set_focus(id))
+    }
+
+    /// Shows where a change of focus has led.
+    pub(super) fn move_focus(
+        &mut self,
+        change: impl FnOnce(&mut Debugger) -> debugger::Result<Option<Finding>>,
+    ) -> Result<()> {
         let function = |prompt: &Prompt| prompt.debugger.frames().into_iter().next();
         let before = function(self).map(|frame| frame.location.symbol);
-        let finding = self.debugger.set_focus(id);
+        let finding = change(&mut self.debugger);
         super::console::write_raw(&self.debugger.take_output());
         if let Some(finding) = finding? {
             return self.show_finding(&finding);

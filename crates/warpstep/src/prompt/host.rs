@@ -122,7 +122,7 @@ impl Prompt {
             )
         });
         let arguments = assigned.collect::<Vec<_>>().join(", ");
-        let address = if shows_address || frame.source.is_none() {
+        let address = if (shows_address && frame.address != 0) || frame.source.is_none() {
             format!("{:#018x} in ", frame.address)
         } else {
             String::new()
@@ -162,7 +162,8 @@ impl Prompt {
     }
 
     fn list_host_variables(&mut self, index: usize, parameters: bool, indent: &str) -> Result<()> {
-        if self.host_frame(index)?.source.is_none() {
+        // Python's frames have no address.
+        if matches!(self.host_frame(index)?, HostFrame { source: None, .. } | HostFrame { address: 0, .. }) {
             show!("{indent}No symbol table info available.");
             return Ok(());
         }

@@ -101,7 +101,11 @@ impl Process {
         let session = Session::start(command, move |client| {
             let pidfd = pidfd_open(client.pid, PidfdFlags::empty()).map(Arc::new);
             known.lock().unwrap_or_else(PoisonError::into_inner).extend(pidfd.iter().map(Arc::downgrade));
-            device::serve(client.stream, &config, &mut devices.supervisor(shares_stdout(client.pid)))
+            device::serve(
+                client.stream,
+                &config,
+                &mut devices.supervisor(client.pid.as_raw_pid(), shares_stdout(client.pid)),
+            )
         })?;
         let process = Process { program: session.program(), clients };
         std::thread::spawn(move || match session.wait() {

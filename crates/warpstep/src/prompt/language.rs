@@ -13,7 +13,7 @@ impl Prompt {
     pub(super) fn set_language(&mut self, name: &str) -> Result<()> {
         let language = Language::ALL.into_iter().find(|language| language.name() == name);
         if language.is_none() && !matches!(name, "auto" | "local") {
-            bail!("Unknown language \"{name}\". Give auto, c, c++ or opencl.");
+            bail!("Unknown language \"{name}\". Give auto, c, c++, opencl or python.");
         }
         self.debugger.set_language(language);
         Ok(())

@@ -15,6 +15,7 @@ mod interrupt;
 mod language;
 mod listing;
 mod machine;
+mod openmp;
 mod options;
 mod overview;
 mod past;

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use debugger::{Activity, Detail, Spans, Standing, Style, Survey, ThreadGroup, fold};
-use engine::{BlockState, WARP_SIZE};
+use engine::{BlockState, Model, WARP_SIZE};
 
 use super::commands::{expand, lacking};
 use super::console::show;
@@ -225,10 +225,18 @@ impl Prompt {
         let (block, thread) = (rival.thread.block, rival.thread.thread);
         let place =
             rival.access.as_ref().map(|place| format!(" {}", self.whereabouts(place))).unwrap_or_default();
-        show!("The other access was by thread {thread} of block {block}{place}.");
+        let seat = self.debugger.seat().and(rival.seat);
+        let seat = seat.filter(|seat| seat.model == Model::OpenMp);
+        let (who, command) = match seat {
+            Some(seat) => (seat.to_string(), format!("omp team {} thread {}", seat.team, seat.thread)),
+            None => {
+                (format!("thread {thread} of block {block}"), format!("cuda block {block} thread {thread}"))
+            }
+        };
+        show!("The other access was by {who}{place}.");
         if let Some(now) = survey.whereabouts(&rival.standing) {
             let now = self.whereabouts(&now);
-            return show!("That thread is now {now}. To look at it: cuda block {block} thread {thread}");
+            return show!("That thread is now {now}. To look at it: {command}");
         }
         let gone = if rival.block_state == BlockState::Finished {
             "Its block has finished"

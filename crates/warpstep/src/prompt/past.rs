@@ -73,7 +73,9 @@ impl Prompt {
         let place = location.map(|location| {
             format!(", in {} {}", debuginfo::qualified_name(&location.symbol), self.whereabouts(location))
         });
-        format!("thread {} of block {}{}", id.thread, id.block, place.unwrap_or_default())
+        let who =
+            self.openmp_name(id).unwrap_or_else(|| format!("thread {} of block {}", id.thread, id.block));
+        who + &place.unwrap_or_default()
     }
 
     fn host_call(&self, call: &HostCall) -> String {

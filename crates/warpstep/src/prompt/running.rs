@@ -246,7 +246,8 @@ impl Prompt {
         match &reason {
             Reason::Breakpoint { breakpoint, .. } => {
                 show!(
-                    "\nCUDA thread hit {}, {}",
+                    "\n{} thread hit {}, {}",
+                    self.model_name(),
                     super::breakpoints::title(breakpoint),
                     self.frame_heading(&frame, false)
                 );

@@ -17,7 +17,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("cuda", "break_on_launch application|none"),
     ("filename-display", "basename|absolute"),
     ("height", "0|unlimited"),
-    ("language", "auto|c|c++|opencl"),
+    ("language", "auto|c|c++|opencl|python"),
     ("listsize", "N"),
     ("pagination", "off"),
     ("print", "elements N|unlimited, or pretty on|off"),

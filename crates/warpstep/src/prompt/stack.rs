@@ -23,7 +23,9 @@ impl Prompt {
         let shows_address = frame.is_mid_line && (may_show_address || location.source.is_none());
         let address = paint(Ink::Address, format!("{:#018x}", location.ptx_line));
         let address = if shows_address { format!("{address} in ") } else { String::new() };
-        let launch = frame.launch.map(|(grid, block)| format!("<<<{grid},{block}>>>")).unwrap_or_default();
+        // A target region's grid is libgomp's business.
+        let launch = frame.launch.filter(|_| self.debugger.seat().is_none());
+        let launch = launch.map(|(grid, block)| format!("<<<{grid},{block}>>>")).unwrap_or_default();
         let arguments = match self.debugger.variables(frame) {
             Ok(variables) => {
                 let parameters = variables.iter().flatten().filter(|variable| variable.is_parameter);
@@ -140,7 +142,8 @@ impl Prompt {
 
     fn list_variables(&self, frame: &Frame, parameters: bool, indent: &str) -> Result<()> {
         let Some(mut variables) = self.debugger.variables(frame)? else {
-            show!("{indent}No symbol table info available.\n{indent}{NO_VARIABLES}");
+            let advice = self.debugger.seat().map_or(NO_VARIABLES, |_| "Build the program with -g.");
+            show!("{indent}No symbol table info available.\n{indent}{advice}");
             return Ok(());
         };
         variables.retain(|variable| variable.is_parameter == parameters);

@@ -1,0 +1,14 @@
+//! OpenMP programs from GCC: their threads, regions and tasks through the OMPD library, and their mapped data.
+
+mod callbacks;
+mod client;
+mod focus;
+mod mapped;
+mod maps;
+mod runtime;
+mod targets;
+mod twins;
+
+pub use maps::OpenMpMapping;
+pub use runtime::{OpenMpIcv, OpenMpRegion, OpenMpTask, OpenMpThread, Worker};
+pub(crate) use twins::{give_twin, hide_runtime, is_library};

@@ -1,0 +1,79 @@
+//! Pairs GCC's device code with the host's half of the same file, and tells the user's frames from libgomp's.
+
+use std::path::PathBuf;
+use std::sync::{Arc, LazyLock};
+
+use debuginfo::twin::{Region, Twin};
+use debuginfo::{DebugInfo, LazyTwin};
+use engine::{Author, Kernel, Model, ThreadView};
+use object::{Object, ObjectSection};
+
+use super::targets::Elf;
+use crate::Frame;
+
+/// GCC gives a file this section if it has device code.
+pub(super) const OFFLOAD_SECTION: &str = ".gnu.offload_funcs";
+
+fn read(paths: &[PathBuf], kernels: &[String]) -> Result<Twin, String> {
+    for path in paths {
+        let Ok(bytes) = std::fs::read(path) else { continue };
+        let Some(elf) = Elf::parse(&*bytes).ok().filter(|elf| elf.section_by_name(OFFLOAD_SECTION).is_some())
+        else {
+            continue;
+        };
+        let data = elf.section_by_name(".rodata").and_then(|section| section.data().ok()).unwrap_or_default();
+        let strings: std::collections::HashSet<_> = data.split(|&byte| byte == 0).collect();
+        let Some(text) =
+            elf.section_by_name(".text").filter(|_| kernels.iter().all(|it| strings.contains(it.as_bytes())))
+        else {
+            continue;
+        };
+        if elf.section_by_name(".debug_info").is_none() {
+            break;
+        }
+        let sections = elf.sections().filter_map(|section| {
+            let name = section.name().ok().filter(|name| name.starts_with(".debug_"))?;
+            Some((name.into(), section.uncompressed_data().ok()?.into_owned()))
+        });
+        let code = text.data().unwrap_or_default().to_vec();
+        return Twin::new(sections.collect(), code, text.address())
+            .map_err(|error| format!("{}: {error}.", path.display()));
+    }
+    Err("Build the program with -g to see those that are mapped.".to_owned())
+}
+
+/// If these modules are GCC's, their twin is in one of the files that `paths` gives.
+pub(crate) fn give_twin(modules: &[&DebugInfo], paths: impl FnOnce() -> Vec<PathBuf>) {
+    let functions = modules.iter().map(|info| info.module()).filter(|it| engine::has_constructs(it));
+    let kernels = functions.flat_map(|module| &module.functions).filter(|function| function.is_kernel);
+    let kernels: Vec<String> = kernels.map(|kernel| kernel.name.to_string()).collect();
+    if !kernels.is_empty() {
+        let paths = paths();
+        let twin: LazyTwin = Arc::new(LazyLock::new(Box::new(move || read(&paths, &kernels))));
+        modules.iter().for_each(|module| module.set_twin(&twin));
+    }
+}
+
+/// Whether GCC has linked a module in. Its lines are in sources that the user doesn't have, so they don't count.
+pub(crate) fn is_library(module: &DebugInfo) -> bool {
+    module.twin().is_some() && !engine::has_constructs(module.module())
+}
+
+pub(super) fn region_of(kernel: &Kernel) -> Option<Arc<Region>> {
+    let twin = (***kernel.program().debug_info(0).twin()?).as_ref().ok()?;
+    twin.region(&kernel.declaration().name, &kernel.construct()?.file).ok()?
+}
+
+/// Leaves out libgomp's frames between the user's, and the kernel that only starts libgomp.
+pub(crate) fn hide_runtime(frames: &mut Vec<Frame>, thread: &ThreadView) {
+    let Some(seat) = thread.seat() else { return };
+    if seat.model == Model::OpenMp && frames.len() > 1 {
+        frames.pop();
+    }
+    let is_runtimes = |frame: &Frame| thread.program().author(frame.site.point.module) == Author::Runtime;
+    let mut is_innermost = true;
+    frames.retain(|frame| {
+        is_innermost &= is_runtimes(frame);
+        is_innermost || !is_runtimes(frame)
+    });
+}

@@ -1,0 +1,166 @@
+//! An OpenMP thread: its place in a team, its task and its state.
+
+use crate::abi::{self, Rc};
+use crate::layout::{pool, state, team, thread};
+use crate::region::Region;
+use crate::space::{Side, Space};
+use crate::task::Task;
+use crate::tool::Memory;
+use crate::{Result, device};
+
+/// Deeper nesting than this is taken for a cycle.
+pub const MOST_LEVELS: usize = 1 << 12;
+
+const WORK_SERIAL: i64 = 0x000;
+const WORK_PARALLEL: i64 = 0x001;
+const WAIT_AT_END: i64 = 0x011;
+const WAIT_TASKWAIT: i64 = 0x020;
+const WAIT_TASKGROUP: i64 = 0x021;
+const IDLE: i64 = 0x100;
+
+/// The states that libgomp's data can show.
+pub const STATES: [(i64, &str); 7] = [
+    (abi::STATE_UNDEFINED, "ompt_state_undefined"),
+    (WORK_SERIAL, "ompt_state_work_serial"),
+    (WORK_PARALLEL, "ompt_state_work_parallel"),
+    (WAIT_AT_END, "ompt_state_wait_barrier_implicit_parallel"),
+    (WAIT_TASKWAIT, "ompt_state_wait_taskwait"),
+    (WAIT_TASKGROUP, "ompt_state_wait_taskgroup"),
+    (IDLE, "ompt_state_idle"),
+];
+
+/// A `struct gomp_team_state`: a thread's place in one team.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    /// At level 0 it is null, or a team of one that libgomp made for tasks.
+    pub team: u64,
+    pub number: u32,
+    pub level: u32,
+    pub active_level: u32,
+}
+
+impl Seat {
+    fn read(memory: &Memory, owner: u64, offset: u64) -> Result<Seat> {
+        Ok(Seat {
+            team: memory.pointer(owner, offset + state::TEAM)?,
+            number: memory.word(owner, offset + state::TEAM_ID)?,
+            level: memory.word(owner, offset + state::LEVEL)?,
+            active_level: memory.word(owner, offset + state::ACTIVE_LEVEL)?,
+        })
+    }
+
+    /// The place that this team's primary thread has in the enclosing team.
+    pub fn outer(&self, space: &Space) -> Result<Seat> {
+        let level = self.level.checked_sub(1).ok_or(Rc::UNAVAILABLE)?;
+        let outer = Seat::read(&space.memory, self.team, team::PREV_TS)?;
+        if outer.level == level { Ok(outer) } else { Err(space.misfit()) }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Thread {
+    pub space: Space,
+    /// Of its `struct gomp_thread`.
+    pub address: u64,
+}
+
+impl Thread {
+    pub fn new(space: Space, address: u64) -> Thread {
+        Thread { space, address }
+    }
+
+    pub fn with_id(space: &Space, kind: u64, id: &[u8]) -> Result<Thread> {
+        match space.side {
+            Side::Host(host) => host.thread(space, kind, id),
+            Side::Device(_) => device::thread(space, kind, id),
+        }
+    }
+
+    pub fn write_id(&self, kind: u64, into: &mut [u8]) -> Result<()> {
+        match self.space.side {
+            Side::Host(host) => host.write_id(self, kind, into),
+            Side::Device(block) => block.ok_or(Rc::UNAVAILABLE)?.write_id(self, kind, into),
+        }
+    }
+
+    pub fn pointer(&self, field: u64) -> Result<u64> {
+        self.space.memory.pointer(self.address, field)
+    }
+
+    pub fn has_used_openmp(&self) -> Result<bool> {
+        let pointers = self.pointer(thread::TS + state::TEAM)? | self.pointer(thread::TASK)?;
+        Ok(pointers | self.pointer(thread::THREAD_POOL)? | self.pointer(thread::NUM_TEAMS)? != 0)
+    }
+
+    /// The number that the thread has in a team: its innermost, or one that it left to lead those within.
+    pub fn number_in(&self, team: u64) -> Option<u32> {
+        let innermost = Seat::read(&self.space.memory, self.address, thread::TS).ok();
+        let outer = |seat: &Seat| Some(seat).filter(|seat| seat.number == 0)?.outer(&self.space).ok();
+        let mut seats = core::iter::successors(innermost, outer).take(MOST_LEVELS);
+        seats.find(|seat| seat.team == team).map(|seat| seat.number)
+    }
+
+    /// `None` for an idle thread, which still has its seat in a team that is over, and perhaps freed.
+    fn active_seat(&self) -> Result<Option<Seat>> {
+        let memory = &self.space.memory;
+        let seat = Seat::read(memory, self.address, thread::TS)?;
+        let is_idle = match self.space.side {
+            Side::Device(Some(block)) if block.threads != self.address => {
+                seat.number == 0 && seat.level < 2
+                    || seat.level == 1
+                        && (Thread::new(self.space, block.threads).number_in(seat.team).is_none()
+                            || seat.number >= memory.word(seat.team, team::NTHREADS)?)
+            }
+            Side::Host(_) if seat.number != 0 => match self.pointer(thread::THREAD_POOL)? {
+                // It is about to exit.
+                0 => true,
+                pool => memory.pointer(pool, pool::LAST_TEAM)? == seat.team,
+            },
+            _ => false,
+        };
+        Ok(Some(seat).filter(|_| !is_idle))
+    }
+
+    pub fn seat(&self) -> Result<Seat> {
+        self.active_seat()?.ok_or(Rc::UNAVAILABLE)
+    }
+
+    pub fn region(&self) -> Result<Region> {
+        Region::new(*self, self.seat()?)
+    }
+
+    pub fn task(&self) -> Result<Task> {
+        Task::new(self.region()?, self.pointer(thread::TASK)?)
+    }
+
+    /// Its team's number in the league, and the league's size.
+    pub fn league(&self) -> Result<(u32, u32)> {
+        let memory = &self.space.memory;
+        let (number, last) = match self.space.side {
+            Side::Host(_) => {
+                (memory.word(self.address, thread::TEAM_NUM)?, memory.word(self.address, thread::NUM_TEAMS)?)
+            }
+            Side::Device(block) => {
+                let word = |at: Option<_>| memory.bytes(at.ok_or(Rc::UNAVAILABLE)?).map(u32::from_le_bytes);
+                (word(block.map(|block| block.team_number))?, word(memory.symbol(c"gomp_num_teams_var"))?)
+            }
+        };
+        Ok((number, last.wrapping_add(1)))
+    }
+
+    /// libgomp doesn't record who waits at a barrier or for a lock, so that counts as work.
+    pub fn state(&self) -> Result<i64> {
+        let Some(seat) = self.active_seat()? else { return Ok(IDLE) };
+        let task = self.task()?;
+        // On the device a worker keeps its function until that returns.
+        let has_returned =
+            matches!(self.space.side, Side::Device(_)) && seat.number != 0 && self.pointer(thread::FN)? == 0;
+        Ok(match seat.level {
+            _ if task.waits_for_children()? => WAIT_TASKWAIT,
+            _ if task.waits_for_group()? => WAIT_TASKGROUP,
+            _ if has_returned && task.is_implicit() => WAIT_AT_END,
+            0 => WORK_SERIAL,
+            _ => WORK_PARALLEL,
+        })
+    }
+}
