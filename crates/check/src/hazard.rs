@@ -13,9 +13,13 @@ pub(crate) fn describe(hazard: &Hazard, fault: &Fault, kernel: &Kernel, host: &d
 
             let finding = describe_race(race, same_block, host).involving(&race.other, kernel, host);
             let help = crate::textures::race_remedy(kernel, [&fault.stack, &race.other.stack]);
+            let help =
+                help.or_else(|| crate::asynchrony::race_remedy(kernel, [&fault.stack, &race.other.stack]));
             Finding { help: help.or(finding.help), ..finding }
         }
-        Hazard::Unawaited(race, missing) => crate::asynchrony::unawaited(race, *missing, host).involving(&race.other, kernel, host),
+        Hazard::Unawaited(race, missing) => {
+            crate::asynchrony::unawaited(race, *missing, host).involving(&race.other, kernel, host)
+        }
         Hazard::Unset { usage, source } => describe_unset(*usage, source, host),
         Hazard::BarrierDivergence { other, absent } => {
             let message = match (other, absent) {
@@ -56,16 +60,21 @@ pub(crate) fn describe(hazard: &Hazard, fault: &Fault, kernel: &Kernel, host: &d
     }
 }
 
-pub(crate) fn deadlock((spinning, awaited): (bool, Option<&engine::Awaited>), others: &[Party], kernel: &Kernel, host: &dyn Host) -> Finding {
+pub(crate) fn deadlock(
+    (spinning, awaited): (bool, Option<&engine::Awaited>),
+    others: &[Party],
+    kernel: &Kernel,
+    host: &dyn Host,
+) -> Finding {
     let message = if spinning {
         "this loop waits for a change in memory that no thread is left to make"
     } else {
         "every live thread of the block waits for threads that cannot arrive"
     };
     let known = awaited.map(|awaited| crate::asynchrony::endless_wait(awaited, host));
-    others
-        .iter()
-        .fold(known.unwrap_or_else(|| Finding::new(Kind::Deadlock, message)), |finding, other| finding.involving(other, kernel, host))
+    others.iter().fold(known.unwrap_or_else(|| Finding::new(Kind::Deadlock, message)), |finding, other| {
+        finding.involving(other, kernel, host)
+    })
 }
 
 fn describe_race(race: &Race, same_block: bool, host: &dyn Host) -> Finding {
@@ -84,8 +93,14 @@ fn describe_race(race: &Race, same_block: bool, host: &dyn Host) -> Finding {
         (true, _) => {
             ("another warp of its block", "put a block barrier between the two, or make both atomic")
         }
-        _ if object.is_some_and(|object| matches!(object.kind, ObjectKind::SharedVariable | ObjectKind::DynamicShared)) => {
-            ("a thread of another block of its cluster", "synchronise the cluster between the two, or make both atomic")
+        _ if object.is_some_and(|object| {
+            matches!(object.kind, ObjectKind::SharedVariable | ObjectKind::DynamicShared)
+        }) =>
+        {
+            (
+                "a thread of another block of its cluster",
+                "synchronise the cluster between the two, or make both atomic",
+            )
         }
         _ => (
             "a thread of another block",

@@ -5,7 +5,7 @@
 //!
 //! Blind spot: a result's type is not compared with the texels', as reading floats as integers is legal.
 
-use engine::{TextureFault, TextureProblem};
+use engine::{CodePoint, Kernel, TextureFault, TextureProblem};
 
 use crate::memory::{bytes, verb};
 use crate::{Finding, Host, Kind, MemoryAccess, Role, location};
@@ -49,4 +49,14 @@ pub(crate) fn describe(fault: &TextureFault, host: &dyn Host) -> Finding {
         finding.locations.extend(location::of_origin(host, destroyed, Role::Freed));
     }
     finding
+}
+
+/// What mends a race between the instructions at the tops of these stacks, if either is a texture fetch.
+pub(crate) fn race_remedy(kernel: &Kernel, stacks: [&[CodePoint]; 2]) -> Option<String> {
+    let is_fetch = |point: &CodePoint| {
+        let opcode = crate::location::opcode(kernel.program(), *point);
+        opcode.is_some_and(|opcode| opcode.starts_with("tex.") || opcode.starts_with("tld4."))
+    };
+    let remedy = "a fetch can't see its own launch's writes, even after a barrier: write to a second buffer";
+    stacks.iter().filter_map(|stack| stack.first()).any(is_fetch).then(|| remedy.to_owned())
 }

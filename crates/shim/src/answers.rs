@@ -16,6 +16,8 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
         Error::PeerAccessAlreadyEnabled => true,
         // A program tries an update to learn whether it must instantiate the graph again.
         Error::GraphUpdateFailure => true,
+        // It repeats the error that spoilt the capture.
+        Error::CaptureInvalidated => true,
         Error::CaptureImplicit => {
             function.contains("StreamIsCapturing") || function.contains("GetCaptureInfo")
         }
@@ -53,6 +55,9 @@ pub fn is_opencl_answer(function: &str, status: i32) -> bool {
 impl State {
     /// It waits for the device, so that a debugger stops in this call.
     pub fn report_error(&mut self, function: &str, error: String, arguments: String) {
+        if std::mem::take(&mut self.is_error_explained) {
+            return;
+        }
         let message = Message::new(ContextId(PRIMARY.0), Request::CallFailed { error, arguments });
         let _ = self.exchange(&Message { site: Some(call_site::capture(function)), ..message }, &[]);
     }

@@ -21,19 +21,23 @@ pub struct Format {
 }
 
 impl Format {
+    #[inline]
     pub fn bytes(self) -> u8 {
         self.channel_bytes * self.channels
     }
 
     /// Whether its texels are read as floats, which alone can be filtered.
+    #[inline]
     pub fn is_continuous(self) -> bool {
         self.normalized || self.number == Number::Float
     }
 
+    #[inline]
     fn bits(self) -> u32 {
         u32::from(self.channel_bytes) * 8
     }
 
+    #[inline]
     fn largest(self) -> u32 {
         u32::MAX >> (32 - self.bits() + u32::from(self.number == Number::Signed))
     }
@@ -48,15 +52,19 @@ impl Format {
         })
     }
 
+    #[inline]
     pub(crate) fn decode(self, texel: u128, is_srgb: bool) -> [u32; 4] {
+        if self.channel_bytes == 4 {
+            return self.complete(|index| (texel >> (32 * index)) as u32);
+        }
         self.complete(|index| {
             let spare = 32 - self.bits();
             let top = ((texel >> (index as u32 * self.bits())) as u32) << spare;
             let (unsigned, signed) = (top >> spare, top.cast_signed() >> spare);
             let fraction = |value: f32| (value / self.largest() as f32).max(-1.0);
             match (self.number, self.normalized) {
-                (Number::Float, _) if self.bits() == 16 => f16::from_bits(unsigned as u16).to_f32().to_bits(),
-                (Number::Float, _) | (Number::Unsigned, false) => unsigned,
+                (Number::Float, _) => f16::from_bits(unsigned as u16).to_f32().to_bits(),
+                (Number::Unsigned, false) => unsigned,
                 (Number::Signed, false) => signed.cast_unsigned(),
                 (Number::Signed, true) => fraction(signed as f32).to_bits(),
                 (Number::Unsigned, true) if is_srgb && self.bits() == 8 && index < 3 => {

@@ -46,10 +46,12 @@ pub struct Level {
 }
 
 impl Level {
+    #[inline]
     pub fn slice_pitch(&self) -> u64 {
         self.row_pitch * u64::from(self.size[1])
     }
 
+    #[inline]
     pub fn address_of(&self, byte: u64, row: u64, slice: u64) -> u64 {
         self.address.wrapping_add(slice * self.slice_pitch() + row * self.row_pitch + byte)
     }

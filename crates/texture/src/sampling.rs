@@ -19,6 +19,7 @@ pub enum AddressMode {
 
 impl AddressMode {
     /// `None` is the border.
+    #[inline]
     fn apply(self, index: i64, count: u32) -> Option<u64> {
         let count = i64::from(count);
         let inside = match self {
@@ -102,6 +103,7 @@ struct Lookup<'t> {
 }
 
 impl<'t> Lookup<'t> {
+    #[inline]
     fn new(texture: &'t Texture, fetch: &'t Fetch) -> Lookup<'t> {
         let sampler = texture.sampler.as_ref().unwrap_or(&Sampler::EXACT);
         let (place, is_normalized) = match fetch.position {
@@ -123,15 +125,18 @@ impl<'t> Lookup<'t> {
         }
     }
 
+    #[inline]
     fn is_cube(&self) -> bool {
         self.fetch.geometry.cube && self.texture.geometry.cube
     }
 
+    #[inline]
     fn scale(&self, level: &Level, axis: usize) -> f64 {
         if self.is_normalized { level.size[axis].into() } else { 1.0 }
     }
 
     /// The level of detail, in steps.
+    #[inline]
     fn detail(&self) -> i64 {
         let detail = match (self.fetch.detail, self.fetch.position) {
             (Detail::Base, _) => return 0,
@@ -154,6 +159,7 @@ impl<'t> Lookup<'t> {
     }
 
     /// For each axis the first texel's index, and the weight of the next in steps.
+    #[inline]
     fn footprint(&self, level: &Level, linear: bool) -> [(i64, i64); 3] {
         std::array::from_fn(|axis| {
             if axis >= self.axes {
@@ -175,6 +181,7 @@ impl<'t> Lookup<'t> {
     }
 
     /// Whether this is the fourth texel at a corner of a seamless cube, where only three meet.
+    #[inline]
     fn is_missing(&self, level: &Level, [column, row, _]: [i64; 3]) -> bool {
         self.sampler.seamless && self.is_cube() && is_outside(level, column) && is_outside(level, row)
     }
@@ -206,45 +213,63 @@ impl<'t> Lookup<'t> {
         if footprint.iter().all(|&(_, weight)| weight == 0) {
             return self.texel(level, first, read);
         }
-        let corners = (0..1i64 << self.axes).map(|corner| {
-            let weight = |axis: usize| match footprint[axis].1 {
-                weight if corner >> axis & 1 == 1 => weight,
-                weight => STEPS - weight,
-            };
-            let at: [i64; 3] = std::array::from_fn(|axis| first[axis] + (corner >> axis & 1));
-            (at, (0..3).map(weight).product::<i64>())
-        });
-        let missing = corners.clone().find(|&(at, _)| self.is_missing(level, at));
-        let share = missing.map_or(0.0, |(_, weight)| weight as f64 / 3.0);
-        let present = corners.filter(|&(at, _)| !self.is_missing(level, at));
-        let weighted = present.map(|(at, weight)| (at, (weight as f64 + share) / STEPS.pow(3) as f64));
-        blend(
-            weighted
-                .filter(|&(_, weight)| weight > 0.0)
-                .map(|(at, w)| (self.texel(level, at, &mut *read), w)),
-        )
+        let (mut corners, mut share) = ([(first, 0.0); 8], 0.0);
+        let corners = &mut corners[..1 << self.axes];
+        for (corner, (at, weight)) in corners.iter_mut().enumerate() {
+            let mut steps = 1;
+            for (axis, &(_, next)) in footprint.iter().enumerate() {
+                let is_next = corner >> axis & 1 == 1;
+                at[axis] += i64::from(is_next);
+                steps *= if is_next { next } else { STEPS - next };
+            }
+            *weight = steps as f64 / (STEPS * STEPS * STEPS) as f64;
+            if self.is_missing(level, *at) {
+                share = *weight / 3.0;
+            }
+        }
+        let mut blend = Blend::default();
+        for &mut (at, weight) in corners {
+            if weight + share > 0.0 && !self.is_missing(level, at) {
+                blend.add(self.texel(level, at, &mut *read), weight + share);
+            }
+        }
+        blend.words()
     }
 }
 
 /// `f64::floor` is a call into the C library on the baseline x86-64.
+#[inline]
 fn floor(value: f64) -> i64 {
     let whole = value as i64;
     whole - i64::from(whole as f64 > value)
 }
 
+#[inline]
 fn is_outside(face: &Level, index: i64) -> bool {
     !(0..i64::from(face.size[0])).contains(&index)
 }
 
-fn blend(texels: impl Iterator<Item = ([u32; 4], f64)>) -> [u32; 4] {
-    let sums = texels.fold([0.0; 4], |sums, (texel, weight)| {
-        std::array::from_fn(|channel| sums[channel] + weight * f64::from(f32::from_bits(texel[channel])))
-    });
-    sums.map(|sum| (sum as f32).to_bits())
+/// A weighted sum of texels of floats.
+#[derive(Default)]
+struct Blend([f64; 4]);
+
+impl Blend {
+    #[inline]
+    fn add(&mut self, texel: [u32; 4], weight: f64) {
+        for (sum, word) in self.0.iter_mut().zip(texel) {
+            *sum += weight * f64::from(f32::from_bits(word));
+        }
+    }
+
+    #[inline]
+    fn words(self) -> [u32; 4] {
+        self.0.map(|sum| (sum as f32).to_bits())
+    }
 }
 
 impl Texture {
     /// Each face of a cube counts.
+    #[inline]
     pub(crate) fn layers(&self) -> u32 {
         if self.geometry.dimensions == 3 { 1 } else { self.levels[0].size[2] }
     }
@@ -257,8 +282,11 @@ impl Texture {
         if weight == 0 || !lookup.sampler.linear_levels {
             return lookup.filtered(level + usize::from(weight >= STEPS / 2), &mut read);
         }
-        let levels = [(level, STEPS - weight), (level + 1, weight)].into_iter();
-        blend(levels.map(|(level, weight)| (lookup.filtered(level, &mut read), weight as f64 / STEPS as f64)))
+        let mut blend = Blend::default();
+        for (level, weight) in [(level, STEPS - weight), (level + 1, weight)] {
+            blend.add(lookup.filtered(level, &mut read), weight as f64 / STEPS as f64);
+        }
+        blend.words()
     }
 
     /// One channel of the four texels that a linear filter would blend. `read` is told which of them it reads.

@@ -37,9 +37,13 @@ fn message(name: &str, path: &Path) -> String {
         PYTORCH => "make and compute tensors on the CPU, and copy them to the device for your own kernels",
         _ => "compute that step on the host or in a kernel of your own, or skip it under warpstep",
     };
+    // In Python the use of a library is implicit, so the user's own line is worth telling.
+    let script = call_site::capture("").script;
+    let own = script.iter().find(|frame| !frame.file.contains("-packages/") && frame.file.ends_with(".py"));
+    let from = own.map_or(String::new(), |frame| format!(" from {}:{}", frame.file, frame.line));
+    let path = path.display();
     format!(
-        "the program reached {name} ({}), and warpstep can't run machine code, only PTX; {advice}",
-        path.display()
+        "the program reached {name} ({path}){from}, and warpstep can't run machine code, only PTX; {advice}"
     )
 }
 
@@ -57,8 +61,10 @@ pub fn caller() -> Option<String> {
     named.last().map(|(name, path)| message(name, path))
 }
 
-/// What to say if a binary with these functions has such a library linked in.
-pub fn linked_into(path: &Path, functions: &[(u64, &[u8])]) -> Option<String> {
+/// What to say if a binary has such a library linked in.
+pub fn linked_into(path: &Path) -> Option<String> {
+    let file = super::map_file(path)?;
+    let functions = super::functions(&file, false)?;
     let is_defined =
         |mark: &str| !mark.is_empty() && functions.iter().any(|&(_, name)| name == mark.as_bytes());
     let names: Vec<&str> =

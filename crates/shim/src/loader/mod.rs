@@ -162,15 +162,11 @@ pub fn has_old_runtime() -> bool {
 /// What to tell the user if this binary, which wants the driver's private tables, holds a CUDA runtime.
 pub fn unpatched_runtime(path: &Path) -> Option<String> {
     let shown = path.display();
-    let file = map_file(path)?;
-    let functions = functions(&file, false);
-    if let Some(message) = functions.as_ref().and_then(|functions| closed::linked_into(path, functions)) {
-        return Some(message);
-    }
     if PATCHED.lock().unwrap_or_else(PoisonError::into_inner).iter().any(|patched| patched == path) {
         return Some(format!("{shown} calls a CUDA runtime function that is newer than this warpstep"));
     }
-    if functions.is_some() {
+    let file = map_file(path)?;
+    if functions(&file, false).is_some() {
         return Some(format!(
             "{shown} was loaded in a way that hid its static CUDA runtime from warpstep, such as by a \
              program built with -pg; relink it with -cudart shared"

@@ -14,3 +14,11 @@ extern "C" int load() {
   cudaLibrary_t library;
   return cudaLibraryLoadData(&library, "no PTX", nullptr, nullptr, 0, nullptr, nullptr, 0) != cudaSuccess;
 }
+
+// This name shows a cuBLAS that is linked statically.
+extern "C" int cublasCreate_v2() {
+  const void *table;
+  cudaUUID_t id = {};
+  int status = cudaGetExportTable(&table, &id);
+  return status != cudaSuccess;
+}

@@ -1,12 +1,16 @@
 //! Libraries that have only machine code. NVIDIA's own are too large to install here, so a small one takes
 //! their names, built in each of the ways in which they are.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{Ran, compile, fixture, nvcc, run, warpstep};
+use crate::support::{Ran, compile, fixture, nvcc, python, run, warpstep};
 
 const MACHINE_CODE: [&str; 3] = ["-shared", "-Xcompiler=-fPIC", "-gencode=arch=compute_80,code=sm_80"];
+
+fn with_shared_runtime() -> PathBuf {
+    nvcc("closed/library.cu", &[&MACHINE_CODE[..], &["-cudart=shared"]].concat())
+}
 
 fn call(library: &Path, file: &str, functions: &[&str]) -> Ran {
     let folder = tempfile::tempdir().unwrap();
@@ -40,7 +44,7 @@ fn a_library_with_a_stripped_runtime_loads_and_is_named_when_used() {
 
 #[test]
 fn a_library_that_shares_the_runtime_is_named_when_its_code_is_needed() {
-    let library = nvcc("closed/library.cu", &[&MACHINE_CODE[..], &["-cudart=shared"]].concat());
+    let library = with_shared_runtime();
     assert_stops(&library, "libtorch_cuda.so", "launch", "PyTorch's own kernels");
     assert_stops(&library, "libcusparse.so.12", "launch", "cuSPARSE");
     assert_stops(&library, "libcurand.so.10", "load", "cuRAND");
@@ -48,4 +52,19 @@ fn a_library_that_shares_the_runtime_is_named_when_its_code_is_needed() {
     // The user's own library can be built again, and may have a fallback for code that it loads.
     let own = call(&library, "libmine.so", &["load", "launch"]).exits(125);
     assert!(own.stdout == "1\n" && own.stderr.contains("to embed PTX"), "{own:#?}");
+}
+
+#[test]
+fn a_python_program_is_told_which_of_its_lines_reached_the_library() {
+    let folder = tempfile::tempdir().unwrap();
+    let (library, script) = (folder.path().join("libcufft.so.12"), folder.path().join("spectrum.py"));
+    std::fs::copy(with_shared_runtime(), &library).unwrap();
+    std::fs::write(&script, "import ctypes, sys\nfft = ctypes.CDLL(sys.argv[1])\nfft.launch()\n").unwrap();
+    let ran = run(warpstep(&["run", "--"]).arg(python()).arg(&script).arg(library)).exits(125);
+    assert!(ran.stderr.contains("reached cuFFT") && ran.stderr.contains("spectrum.py:3,"), "{ran:#?}");
+}
+
+#[test]
+fn a_library_that_is_linked_statically_is_known_by_its_symbols() {
+    assert_stops(&nvcc("closed/library.cu", &MACHINE_CODE), "libmine.so", "cublasCreate_v2", "cuBLAS");
 }

@@ -66,6 +66,7 @@ fn each_bug_is_found_at_its_lines() {
         let is_right = finding["kind"] == *kind && finding["message"].as_str().unwrap().contains(message);
         assert!(is_right && lines.iter().all(is_named), "{scenario}: {}", checked.ran.stderr);
         assert_eq!(checked.ran.stdout, "cudaSuccess\n");
+        assert_eq!(checked.ran.stderr.contains("write to a second buffer"), *scenario == "blur_in_place");
     }
     assert!(check(&[], &program, &["correct"]).findings().is_empty());
 }
