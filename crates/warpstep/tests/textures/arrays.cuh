@@ -119,3 +119,23 @@ SCENARIO(wrong_calls) {
   OK(cudaDeviceReset());
   GIVES(cudaErrorInvalidResourceHandle, cudaGetChannelDesc(&format, array));
 }
+
+SCENARIO(a_graph_fills_an_array_at_each_launch) {
+  cudaArray_t array = array_of<float>({4, 1}, {});
+  auto t = texture_of(over(array));
+  float *pinned;
+  cudaStream_t stream;
+  cudaGraph_t graph;
+  cudaGraphExec_t runnable;
+  OK(cudaMallocHost(&pinned, 16));
+  OK(cudaStreamCreate(&stream));
+  OK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
+  OK(cudaMemcpy2DToArrayAsync(array, 0, 0, pinned, 16, 16, 1, cudaMemcpyDefault, stream));
+  OK(cudaStreamEndCapture(stream, &graph));
+  OK(cudaGraphInstantiate(&runnable, graph));
+  for (float first : {0, 10}) {
+    memcpy(pinned, counting(4, first).data(), 16);
+    OK(cudaGraphLaunch(runnable, stream));
+    EXPECT(GETS(float, 4, return tex2D<float>(t, i, 0)) == counting(4, first));
+  }
+}
