@@ -71,6 +71,10 @@ impl Runner<'_, '_> {
                 self.warp.paths.push(Path { wait: Wait::Barrier, ..self.path });
                 Flow::Pause(Pause::Arrived)
             }
+            Kind::Branch | Kind::Jump if is_quick && self.cx.launched.kernel.is_compiled() => {
+                let step = &self.code.steps[self.path.pc as usize];
+                if step.kind == Kind::Jump { self.go_to(step.targets[0]) } else { self.branch(simd, step) }
+            }
             Kind::Exit if !WATCH && self.warp.paths.is_empty() && self.path.depth == 0 => {
                 self.warp.live = LaneMask::NONE;
                 Flow::Pause(Pause::Exited)
@@ -278,7 +282,7 @@ impl Runner<'_, '_> {
     }
 
     #[inline(always)]
-    pub(super) fn branch<S: Vectors>(&mut self, simd: S, step: &Step) -> Flow {
+    fn branch<S: Vectors>(&mut self, simd: S, step: &Step) -> Flow {
         let ([yes, no], taken) =
             (step.targets, simd.true_lanes(self.row(step.rows.ins[0])) & self.path.lanes);
         let rest = self.path.lanes & !taken;

@@ -3,7 +3,9 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::linear::Linear;
+use super::warp::Path;
 use super::{Flow, Runner, Window};
+use crate::LaneMask;
 use crate::code::Pc;
 use crate::native::{Arrival, Compiled, Ending, Reason, Region, Scratch};
 use crate::simd::{Active, Avx2, Row, Vectors};
@@ -37,10 +39,17 @@ impl Runner<'_, '_> {
         Session::new::<WATCH>(self, compiled, simd).run::<false>(self, pc).map(|(pc, _)| pc)
     }
 
+    /// Catches up with the branches at which machine code has split the path.
     #[inline(always)]
-    fn describe_path(&self, scratch: &mut Scratch) {
-        let lanes = self.path.lanes;
-        (scratch.meeting, scratch.lanes, scratch.first) = (self.meeting, lanes.0, 4 * lanes.first() as u64);
+    fn park_departed(&mut self, scratch: &mut Scratch) {
+        if scratch.departed != 0 {
+            let departures = &scratch.departures[..std::mem::take(&mut scratch.departed) as usize];
+            for group in departures.chunk_by(|a, b| a[0] == b[0]) {
+                let lanes = LaneMask(group.iter().fold(0, |all, [_, lanes]| all | lanes));
+                self.warp.put(Path { lanes, pc: group[0][0], ..self.path });
+            }
+            (self.path.lanes, self.meeting) = (LaneMask(scratch.lanes), scratch.meeting);
+        }
     }
 }
 
@@ -54,7 +63,8 @@ impl<'c> Session<'c> {
         // SAFETY: it was just borrowed, and only sessions use it.
         let fields = unsafe { &mut *scratch };
         fields.position = [position.x, position.y, position.z];
-        runner.describe_path(fields);
+        let lanes = runner.path.lanes;
+        (fields.meeting, fields.lanes, fields.first) = (runner.meeting, lanes.0, 4 * lanes.first() as u64);
         Session {
             compiled,
             simd,
@@ -76,6 +86,7 @@ impl<'c> Session<'c> {
         loop {
             // SAFETY: the worker keeps its scratch, and no region is running.
             let (warp, scratch) = (&mut *runner.warp, unsafe { &mut *self.scratch });
+            let changing = &raw mut warp.active;
             let (frame, active) = (warp.stack.frame(base), if LISTED { &Active::ALL } else { &warp.active });
             let mut arrival =
                 Arrival { pc, meeting: runner.meeting, frame, active, verdicts: &mut warp.verdicts };
@@ -90,13 +101,17 @@ impl<'c> Session<'c> {
                     None => return Ok((pc, Ending::of(&runner.code.steps[pc as usize]))),
                 },
             };
-            let (frame, active) = (arrival.frame.start(), std::ptr::from_ref(active));
+            let (frame, active) =
+                (arrival.frame.start(), if LISTED { std::ptr::from_ref(active) } else { changing });
             (scratch.spin, self.runner) = (&raw mut warp.spin, std::ptr::from_mut(runner).cast());
             scratch.caller = std::ptr::from_mut(self).cast();
             // SAFETY: the guards have been tested, and `simd` proves the instructions. No step that a
             // region calls back for moves the stack, the windows, the shared bytes or the scratch.
             let (site, scratch) =
-                unsafe { (region.run(frame, self.scratch, self.memory, active), &*self.scratch) };
+                unsafe { (region.run(frame, self.scratch, self.memory, active), &mut *self.scratch) };
+            if !LISTED {
+                runner.park_departed(scratch);
+            }
             let Some(site) = site else { return self.stopped().map(|pc| (pc, Ending::Other)) };
             if !site.pending.is_empty() {
                 let (warp, simd) = (&mut *runner.warp, self.simd);
@@ -131,6 +146,7 @@ impl<'c> Session<'c> {
         site: u32,
     ) -> Option<Result<Pc, Flow>> {
         let (simd, (_, region), base) = (self.simd, self.last?, runner.path.base);
+        runner.park_departed(scratch);
         let site = &region.sites[site as usize];
         let (step, (operands, rest)) =
             (&runner.code.steps[site.pc as usize], site.pending.split_at(site.operands));
@@ -138,12 +154,6 @@ impl<'c> Session<'c> {
         runner.path.pc = site.pc;
         let lanes = runner.path.lanes;
         let end = match site.reason {
-            Reason::Split => {
-                region.write(simd, rest, scratch, (runner.warp.stack.frame(base), &runner.warp.active));
-                let flow = runner.branch(simd, step);
-                runner.describe_path(scratch);
-                return (!matches!(flow, Flow::Moved)).then_some(Err(flow));
-            }
             Reason::CallBackUnlessLocal if runner.may_be_local(step) => {
                 self.compiled.guessed_wrong(region, site);
                 Ok(site.pc)
@@ -221,7 +231,10 @@ unsafe extern "sysv64" fn observe(
     }
     // SAFETY: as in `call_back`. After a panic the interpreter meets the same one.
     let located = catch_unwind(AssertUnwindSafe(|| unsafe {
-        locate(&mut *(*session.cast::<Session>()).runner.cast::<Runner>(), pc, offsets, [low, high, span])
+        let session = &*session.cast::<Session>();
+        let runner = &mut *session.runner.cast::<Runner>();
+        runner.park_departed(&mut *session.scratch);
+        locate(runner, pc, offsets, [low, high, span])
     }));
     located.ok().flatten().unwrap_or(std::ptr::null_mut())
 }

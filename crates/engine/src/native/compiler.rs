@@ -8,8 +8,8 @@ use std::mem::offset_of;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use iced_x86::Code::{Jae_rel32_64, Jbe_rel32_64, Je_rel32_64, Jne_rel32_64};
-use iced_x86::Register::{EAX, ECX, ESI, RCX, RDI, RDX, RSI};
+use iced_x86::Code::Jne_rel32_64;
+use iced_x86::Register::{EAX, ESI, RDI, RDX, RSI};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Arrival;
@@ -17,11 +17,11 @@ use super::assembler::{ACTIVE, Assembler, FRAME, Label, Place, SCRATCH, emit};
 use super::liveness::Liveness;
 use super::region::{Ending, Pending, Reason, Region, STASH, Scratch, Site};
 use super::shape::{Guard, Home, Shape, UNIFORM, observe};
-use super::values::{Known, SPARE, Source, Values, mask_place};
+use super::values::{Known, Values};
 use crate::LaneMask;
 use crate::asynchrony::AsyncOp;
 use crate::code::{Code, FunctionCode, Pc, Step};
-use crate::exec::SpinDetector;
+
 use crate::ir::{Kind, Special};
 use crate::operation::{Operation, WordOp};
 use crate::simd::{Active, Row, RowId};
@@ -38,6 +38,8 @@ pub struct Job<'a> {
     pub arrival: &'a Arrival<'a>,
     /// The new region assumes no more than this one did.
     pub previous: Option<&'a Region>,
+    /// It makes only the guesses that addresses need.
+    pub modest: bool,
     /// It assumes nothing.
     pub cautious: bool,
     pub wrong_guesses: &'a [AtomicBool],
@@ -49,14 +51,14 @@ pub struct Compiler<'a> {
     pub job: &'a Job<'a>,
     /// All 32 lanes are active.
     pub whole: bool,
-    reach: Range<Pc>,
+    pub reach: Range<Pc>,
     /// The rows that never change.
     pub fixed: FxHashMap<RowId, Shape>,
     pub invariants: Vec<Guard>,
     pub patterns: Vec<Row>,
     pub homes: FxHashMap<RowId, Home>,
     /// What is known at each start of a run.
-    starts: BTreeMap<Pc, BTreeMap<RowId, Known>>,
+    pub starts: BTreeMap<Pc, BTreeMap<RowId, Known>>,
     /// This pass has relied on something that it then changed.
     pub unsettled: bool,
 
@@ -239,7 +241,7 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    fn label_of(&mut self, pc: Pc) -> Label {
+    pub fn label_of(&mut self, pc: Pc) -> Label {
         *self.labels.entry(pc).or_insert_with(|| self.text.label())
     }
 
@@ -294,7 +296,10 @@ impl<'a> Compiler<'a> {
     }
 
     fn compute(&mut self, step: &Step, operation: Operation) {
-        if self.compute_scalar(step, operation) || self.compute_vector(step, operation) {
+        if self.compute_scalar(step, operation)
+            || self.compute_by_guess(step, operation)
+            || self.compute_vector(step, operation)
+        {
             return;
         }
         let uniform = self.job.code.operands(step).all(|row| self.is_uniform(row));
@@ -350,7 +355,7 @@ impl<'a> Compiler<'a> {
     }
 
     /// On a region's usual way out, code is quicker than a site's list.
-    fn leave(&mut self, reason: Reason) {
+    pub fn leave(&mut self, reason: Reason) {
         self.evict_all();
         let pending = self.all_pending();
         pending.iter().filter(|_| pending.len() <= MOST_STORED).for_each(|&(row, _)| self.store_row(row));
@@ -373,139 +378,6 @@ impl<'a> Compiler<'a> {
         self.leave_as_is(reason);
         self.text.set_cold(false);
         label
-    }
-
-    fn branch(&mut self, step: &Step) {
-        let ([yes, no], truth) = (step.targets, step.rows.ins[0]);
-        let (otherwise, mut splits) = (self.text.label(), None);
-        match self.shape(truth) {
-            Some(Shape::Constant(word)) => return self.jump_to(if word >> 31 != 0 { yes } else { no }),
-            Some(Shape::Stepping(UNIFORM)) => {
-                emit!(self.text, Test_rm32_imm32, self.home_place(truth), 1u32 << 31);
-                self.text.jump_if(Je_rel32_64, otherwise);
-            }
-            _ => {
-                let (source, split) = (
-                    self.source(truth),
-                    if self.whole { self.side_exit(Reason::Step) } else { self.text.label() },
-                );
-                self.signs(source, EAX);
-                if self.whole {
-                    emit!(self.text, Test_rm32_r32, EAX, EAX);
-                    self.text.jump_if(Je_rel32_64, otherwise);
-                    emit!(self.text, Cmp_rm32_imm32, EAX, u32::MAX);
-                } else {
-                    self.signs(Source::Row(mask_place()), ECX);
-                    emit!(self.text, And_r32_rm32, EAX, ECX);
-                    self.text.jump_if(Je_rel32_64, otherwise);
-                    emit!(self.text, Cmp_r32_rm32, EAX, ECX);
-                }
-                self.text.jump_if(Jne_rel32_64, split);
-                splits = (!self.whole).then_some(split);
-            }
-        }
-        let values = self.values.clone();
-        self.jump_to(yes);
-        self.text.bind(otherwise);
-        self.values = values.clone();
-        self.jump_to(no);
-        if let Some(split) = splits {
-            self.values = values;
-            self.text.set_cold(true);
-            self.text.bind(split);
-            emit!(self.text, Mov_r32_imm32, ESI, self.site(Reason::Split));
-            self.text.jump_if(iced_x86::Code::Call_rel32_64, self.text.call_back_saving);
-            self.text.jump_if(Jne_rel32_64, self.text.leave);
-            self.edge(yes.min(no));
-            self.text.set_cold(false);
-        }
-    }
-
-    /// Each lane's top bit, in an order that is always the same but is not the lanes'.
-    fn signs(&mut self, source: Source, result: iced_x86::Register) {
-        for half in 0..2 {
-            let (a, b) =
-                (self.chunk_register(source, 2 * half, SPARE[2]), self.chunk(source, 2 * half + 1, SPARE[3]));
-            emit!(self.text, VEX_Vpackssdw_ymm_ymm_ymmm256, SPARE[half], a, b);
-        }
-        emit!(self.text, VEX_Vpacksswb_ymm_ymm_ymmm256, SPARE[0], SPARE[0], SPARE[1]);
-        emit!(self.text, VEX_Vpmovmskb_r32_ymm, result, SPARE[0]);
-    }
-
-    /// The interpreter takes the jump if other lanes wait there, or a loop is due to be looked at.
-    fn jump_to(&mut self, target: Pc) {
-        if !self.whole || target <= self.pc {
-            let exit = self.side_exit(Reason::Step);
-            if !self.whole {
-                emit!(self.text, Cmp_rm32_imm32, Place::at(SCRATCH, offset_of!(Scratch, meeting)), target);
-                self.text.jump_if(Jbe_rel32_64, exit);
-            }
-            if target <= self.pc {
-                self.count_repeat(exit);
-            }
-        }
-        self.edge(target);
-    }
-
-    /// `SpinDetector::repeats_quietly`
-    fn count_repeat(&mut self, exit: Label) {
-        let used = Place::at(RCX, SpinDetector::USED);
-        emit!(self.text, Mov_r64_rm64, RCX, Place::at(SCRATCH, offset_of!(Scratch, spin)));
-        emit!(self.text, Cmp_rm64_imm32, Place::at(RCX, SpinDetector::READS), 0u32);
-        self.text.jump_if(Jne_rel32_64, exit);
-        emit!(self.text, Cmp_rm32_imm32, used, SpinDetector::SLICE - 1);
-        self.text.jump_if(Jae_rel32_64, exit);
-        emit!(self.text, Inc_rm32, used);
-    }
-
-    /// Goes to the start of a run.
-    fn edge(&mut self, target: Pc) {
-        let live = self.job.liveness.at_start(target);
-        self.values.known.retain(|&row, _| live.contains(row));
-        self.values.quads.iter_mut().for_each(|quad| _ = quad.take_if(|quad| !live.contains(quad.row)));
-        let step = &self.job.code.steps[target as usize];
-        if self.reach.contains(&target) && stays_in_region(step) {
-            self.unsettled |= self.enter(target) && target <= self.pc;
-        } else {
-            let from = std::mem::replace(&mut self.pc, target);
-            self.leave(if stays_in_region(step) { Reason::Edge } else { Reason::Step });
-            self.pc = from;
-        }
-    }
-
-    /// Brings the values to the form that the code at `target` expects, and jumps there. Tells
-    /// whether that form had to change, which also outdates the jumps that have been compiled.
-    fn enter(&mut self, target: Pc) -> bool {
-        self.evict_all();
-        let mine = self.values.known.clone();
-        let meet = |(&row, theirs): (&RowId, &Known)| {
-            let mine = mine.get(&row)?;
-            Some((row, Known { shape: mine.shape.meet(theirs.shape)?, stored: mine.stored && theirs.stored }))
-        };
-        let before = self.starts.get(&target);
-        let mut common: BTreeMap<_, _> =
-            before.map_or(mine.clone(), |before| before.iter().filter_map(meet).collect());
-        common.retain(|row, known| {
-            matches!(known.shape, Shape::Constant(_))
-                || self.homes.contains_key(row)
-                || self.has_homes() && (self.home(*row), true).1
-        });
-        let before = self.starts.get(&target);
-        let changed = before != Some(&common);
-        self.unsettled |= changed && before.is_some();
-        for (&row, known) in &mine {
-            match (known.shape, common.get(&row).map(|common| common.shape)) {
-                (_, None) => self.store_row(row),
-                (Shape::Constant(word), Some(Shape::Stepping(_))) => {
-                    emit!(self.text, Mov_rm32_imm32, self.home_place(row), word)
-                }
-                _ => {}
-            }
-        }
-        self.starts.insert(target, common);
-        let label = self.label_of(target);
-        self.text.jump(label);
-        changed
     }
 }
 

@@ -117,7 +117,7 @@ impl Compiler<'_> {
         self.add_host(access);
     }
 
-    fn clear_inactive(&mut self, register: Register, chunk: usize) {
+    pub(super) fn clear_inactive(&mut self, register: Register, chunk: usize) {
         if !self.whole {
             emit!(self.text, VEX_Vpand_ymm_ymm_ymmm256, register, register, mask_place().chunk(chunk));
         }

@@ -11,8 +11,10 @@
 //! shapes that its first warp had, and guards test them on entry.
 
 mod assembler;
+mod branches;
 mod compiler;
 mod gather;
+mod guesses;
 mod liveness;
 mod memory;
 mod region;
@@ -174,6 +176,7 @@ impl Compiled {
             liveness: self.liveness[function].get_or_init(|| Liveness::new(code, function)),
             arrival,
             previous,
+            modest: versions >= FRESH_VERSIONS,
             cautious: versions + 1 == MOST_VERSIONS,
             wrong_guesses: &self.wrong_guesses,
             watched: self.watched,

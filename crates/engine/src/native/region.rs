@@ -8,6 +8,7 @@ use memmap2::Mmap;
 use super::Arrival;
 use super::shape::{Guard, Home};
 use crate::code::{Pc, Step};
+use crate::geometry::LANES;
 use crate::ir::{BarrierOp, Kind};
 use crate::simd::{Active, CHUNK, CHUNKS, Frame, Row, RowId, Vectors};
 
@@ -38,6 +39,9 @@ pub struct Scratch {
     pub position: [u32; 3],
     pub meeting: Pc,
     pub lanes: u32,
+    /// The lanes that have left the path at branches, each with its step, for the interpreter to park.
+    pub departures: [[u32; 2]; LANES],
+    pub departed: u32,
     /// The byte offset in a row of the first active lane.
     pub first: u64,
     pub spin: *mut crate::exec::SpinDetector,
@@ -57,6 +61,8 @@ impl Scratch {
             position: [0; 3],
             meeting: 0,
             lanes: 0,
+            departures: [[0; 2]; LANES],
+            departed: 0,
             first: 0,
             spin: std::ptr::null_mut(),
             call_back,
@@ -94,8 +100,6 @@ pub enum Reason {
     CallBack,
     /// The same, unless the step's address turns out to be local.
     CallBackUnlessLocal,
-    /// The interpreter parks the lanes that branch further, and the region goes on with the others.
-    Split,
 }
 
 /// The steps at which a warp usually pauses.
@@ -183,7 +187,7 @@ impl Region {
     /// # Safety
     /// `admits` must have just accepted this frame, these lanes and this scratch, whose other fields
     /// must describe the path. `windows` must be the kernel's, with `shared` the block's bytes, and
-    /// the processor must have AVX2, FMA and BMI.
+    /// the processor must have AVX2, FMA and BMI. Unless all lanes are active, `active` must be writable.
     #[inline(always)]
     pub unsafe fn run(
         &self,

@@ -3,8 +3,8 @@
 //! Sums and multiples keep a shape exactly, modulo 2^32. A 64-bit value has a shape only while its
 //! upper word is uniform, so each 64-bit step tests that no lane's lower word wraps.
 
-use iced_x86::Code::{Ja_rel32_64, Jg_rel32_64, Jne_rel32_64};
-use iced_x86::Register::{self, EAX, ECX, EDX, ESI, RAX, RCX, RDX, RSI};
+use iced_x86::Code::{Ja_rel32_64, Jg_rel32_64};
+use iced_x86::Register::{self, EAX, ESI, RAX, RCX, RDX, RSI};
 
 use super::assembler::{Label, Operand, emit};
 use super::compiler::Compiler;
@@ -43,13 +43,20 @@ impl Compiler<'_> {
         }
         match (operation, self.shape(ins[0])) {
             (Operation::Copy, Some(shape @ Shape::Constant(_))) => self.define(out, shape),
-            (Operation::Word(WordOp::Or), _) if self.is_uniform(ins[0]) != self.is_uniform(ins[1]) => {
-                return self.disjoint_or(
-                    out,
-                    if self.is_uniform(ins[1]) { [ins[0], ins[1]] } else { [ins[1], ins[0]] },
-                );
+            (Operation::Int(IntOp::ShiftLeft, Int::U64 | Int::S64), _)
+                if self.shape(ins[2]) == Some(Shape::Constant(32)) =>
+            {
+                let word = Number::Word { row: ins[0], signed: false };
+                if self.sum(&step.rows.outs[1..2], vec![[word, Number::Constant(1)]]).is_none() {
+                    return false;
+                }
+                self.define(out, Shape::Constant(0));
             }
-            _ => return self.terms(operation, ins).is_some_and(|terms| self.sum(step, terms).is_some()),
+            _ => {
+                return self.terms(operation, ins).is_some_and(|terms| {
+                    self.sum(&step.rows.outs[..step.out_count.into()], terms).is_some()
+                });
+            }
         }
         true
     }
@@ -82,6 +89,15 @@ impl Compiler<'_> {
                 Shape::Constant(by @ ..32) => vec![times(at(0), 1 << by)],
                 _ => return None,
             },
+            // Up and down again is how LLVM extends a word that is in a 64-bit register.
+            Operation::Int(IntOp::ShiftRight, int) if wide => {
+                match (self.shape(ins[0])?, self.shape(ins[2])?) {
+                    (Shape::Constant(0), Shape::Constant(by @ 1..=32)) => {
+                        vec![times(Number::Word { row: ins[1], signed: int == Int::S64 }, 1 << (32 - by))]
+                    }
+                    _ => return None,
+                }
+            }
             _ => return None,
         })
     }
@@ -123,8 +139,8 @@ impl Compiler<'_> {
         Some(pattern.0.map(|offset| i64::from(offset) * i64::from(factor)))
     }
 
-    fn sum(&mut self, step: &Step, mut terms: Vec<Term>) -> Option<()> {
-        let (wide, mut offsets) = (step.out_count == 2, [0; LANES]);
+    fn sum(&mut self, outs: &[RowId], mut terms: Vec<Term>) -> Option<()> {
+        let (wide, mut offsets) = (outs.len() == 2, [0; LANES]);
         for term in &mut terms {
             offsets.iter_mut().zip(self.offsets(term, wide)?).for_each(|(sum, more)| *sum += more);
         }
@@ -156,7 +172,6 @@ impl Compiler<'_> {
                 emit!(self.text, Add_r64_rm64, RAX, RCX);
             }
         }
-        let outs = &step.rows.outs[..step.out_count.into()];
         if first {
             outs.iter()
                 .zip([0, 32])
@@ -182,7 +197,7 @@ impl Compiler<'_> {
     }
 
     /// Leaves if adding `span` to the word would wrap.
-    fn unless_it_fits(&mut self, word: Register, span: u32, signed: bool, exit: Label) {
+    pub(super) fn unless_it_fits(&mut self, word: Register, span: u32, signed: bool, exit: Label) {
         if span != 0 {
             emit!(self.text, Cmp_rm32_imm32, word, (u32::MAX >> u32::from(signed)) - span);
             self.text.jump_if(if signed { Jg_rel32_64 } else { Ja_rel32_64 }, exit);
@@ -210,27 +225,5 @@ impl Compiler<'_> {
         } else if signed {
             emit!(self.text, Movsxd_r64_rm32, register, word);
         }
-    }
-
-    /// Compilers write a sum as an "or" where they know that the operands share no bits.
-    fn disjoint_or(&mut self, out: RowId, [stepping, uniform]: [RowId; 2]) -> bool {
-        let Some(pattern) = self.shape(stepping).map(Shape::pattern).filter(|_| self.may_guess()) else {
-            return false;
-        };
-        let (offsets, exit) = (*self.pattern(pattern), self.side_exit(Reason::WrongGuess));
-        // The lanes differ only in this field, unless it overflows.
-        let lowest = offsets.0.into_iter().fold(0, |all, offset| all | offset).trailing_zeros();
-        let field = u32::MAX >> span(&offsets).leading_zeros() & u32::MAX << lowest;
-        self.load_scalar(EAX, stepping);
-        self.load_scalar(EDX, uniform);
-        emit!(self.text, Mov_r32_rm32, ECX, EAX);
-        emit!(self.text, And_rm32_imm32, ECX, field);
-        emit!(self.text, Cmp_rm32_imm32, ECX, field - span(&offsets));
-        self.text.jump_if(Ja_rel32_64, exit);
-        emit!(self.text, Test_rm32_imm32, EDX, field);
-        self.text.jump_if(Jne_rel32_64, exit);
-        emit!(self.text, Or_r32_rm32, EAX, EDX);
-        self.define_scalar(out, EAX, pattern);
-        true
     }
 }

@@ -36,8 +36,8 @@ pub struct Line {
     pub immediate: Option<u32>,
 }
 
-#[derive(Default)]
 pub struct Template {
+    operands: [Value; 6],
     pub lines: Vec<Line>,
     pub results: smallvec::SmallVec<[Value; 2]>,
     /// The control register that it needs, if not the usual one.
@@ -55,15 +55,16 @@ pub const USUAL_CONTROL: u32 = 0x1f80;
 macro_rules! binary {
     ($($name:ident: $form:ident $code:ident,)*) => {$(
         fn $name(&mut self, a: Value, b: Value) -> Value {
-            self.push($code, Form::$form, &[a, b], None)
+            folded($code, a, b).unwrap_or_else(|| self.push($code, Form::$form, &[a, b], None))
         }
     )*};
 }
 
 impl Template {
-    pub fn new(operation: Operation) -> Option<Template> {
-        let mut this = Template::default();
-        let [a, b, c, ..] = OPERANDS;
+    /// Some operands may be known constants.
+    pub fn new(operation: Operation, operands: [Value; 6]) -> Option<Template> {
+        let mut this = Template { lines: Vec::new(), results: Default::default(), control: None, operands };
+        let [a, b, c, ..] = operands;
         this.results = match operation {
             Operation::Copy => [a][..].into(),
             Operation::Select => [this.select(a, b, c)][..].into(),
@@ -160,7 +161,7 @@ impl Template {
     }
 
     fn word(&mut self, op: WordOp) -> Option<smallvec::SmallVec<[Value; 2]>> {
-        let [a, b, c, ..] = OPERANDS;
+        let [a, b, c, ..] = self.operands;
         let result = match op {
             WordOp::And => self.and(a, b),
             WordOp::Or => self.or(a, b),
@@ -195,7 +196,7 @@ impl Template {
     }
 
     fn integer(&mut self, op: IntOp, signed: bool) -> Option<smallvec::SmallVec<[Value; 2]>> {
-        let [a, b, c, ..] = OPERANDS;
+        let [a, b, c, ..] = self.operands;
         let result = match op {
             IntOp::Add => self.add(a, b),
             IntOp::Sub => self.sub(a, b),
@@ -227,7 +228,7 @@ impl Template {
     }
 
     fn wide_integer(&mut self, op: IntOp, signed: bool) -> Option<[Value; 2]> {
-        let [a, a_high, b, b_high, c, c_high] = OPERANDS;
+        let [a, a_high, b, b_high, c, c_high] = self.operands;
         Some(match op {
             IntOp::Add => self.wide_sum([a, a_high], [b, b_high]),
             IntOp::Sub => {
@@ -261,7 +262,7 @@ impl Template {
     }
 
     fn compare(&mut self, relation: Relation, int: Int) -> Option<Value> {
-        let [a, b, c, d, ..] = OPERANDS;
+        let [a, b, c, d, ..] = self.operands;
         let (wide, signed) = (matches!(int, Int::U64 | Int::S64), matches!(int, Int::S32 | Int::S64));
         let holds = match relation {
             Relation::Equal | Relation::Unequal if wide => {
@@ -317,7 +318,7 @@ impl Template {
 
     fn single(&mut self, operation: Operation) -> Option<Value> {
         const SINGLE: Number = Number::Float(Format::Single);
-        let [a, b, ..] = OPERANDS;
+        let [a, b, ..] = self.operands;
         let direction = |modes: Modes| {
             let known = !modes.finite && modes.clamp != Clamp::Positive;
             DIRECTIONS
@@ -398,7 +399,7 @@ impl Template {
             | FloatOp::Max { .. } => 2,
             _ => 1,
         };
-        let [a, b, c] = [0, 1, 2].map(|index| self.flushed(OPERANDS[index], flush && index < count));
+        let [a, b, c] = [0, 1, 2].map(|index| self.flushed(self.operands[index], flush && index < count));
         Some(match op {
             FloatOp::Add => self.float_add(a, b),
             FloatOp::Sub => self.float_sub(a, b),
@@ -429,7 +430,22 @@ impl Template {
     }
 }
 
-const OPERANDS: [Value; 6] = {
-    use Value::Operand;
-    [Operand(0), Operand(1), Operand(2), Operand(3), Operand(4), Operand(5)]
-};
+/// The result of an instruction that needn't run.
+fn folded(code: Code, a: Value, b: Value) -> Option<Value> {
+    let shifts = matches!(code, VEX_Vpsllvd_ymm_ymm_ymmm256 | VEX_Vpsrlvd_ymm_ymm_ymmm256);
+    let passes_zero = shifts
+        || matches!(
+            code,
+            VEX_Vpsravd_ymm_ymm_ymmm256 | VEX_Vpor_ymm_ymm_ymmm256 | VEX_Vpaddd_ymm_ymm_ymmm256
+        );
+    Some(match (code, a, b) {
+        (_, _, Constant(0)) if passes_zero => a,
+        (_, _, Constant(32..)) if shifts => Constant(0),
+        (VEX_Vpor_ymm_ymm_ymmm256, Constant(0), _) => b,
+        (VEX_Vpmulld_ymm_ymm_ymmm256, _, Constant(0)) => b,
+        (VEX_Vpsubd_ymm_ymm_ymmm256, Constant(a), Constant(b)) => Constant(a.wrapping_sub(b)),
+        (VEX_Vpand_ymm_ymm_ymmm256, Constant(a), Constant(b)) => Constant(a & b),
+        (VEX_Vpminud_ymm_ymm_ymmm256, Constant(a), Constant(b)) => Constant(a.min(b)),
+        _ => return None,
+    })
+}

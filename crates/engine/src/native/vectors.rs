@@ -73,7 +73,11 @@ impl Expansion<'_> {
 impl Compiler<'_> {
     /// Tells whether it could.
     pub(super) fn compute_vector(&mut self, step: &Step, operation: Operation) -> bool {
-        let Some(template) = Template::new(operation) else { return false };
+        let operand = |index: usize| match self.shape(step.rows.ins[index]) {
+            Some(Shape::Constant(word)) => Value::Constant(word),
+            _ => Value::Operand(index),
+        };
+        let Some(template) = Template::new(operation, std::array::from_fn(operand)) else { return false };
         let (ins, outs) = (&step.rows.ins[..step.in_count.into()], &step.rows.outs[..step.out_count.into()]);
         let (last_uses, mut free) = (template.last_uses(), SmallVec::from_slice(&SPARE));
         let lent = (template.pressure(&last_uses) > SPARE.len()).then(|| self.free_quad(|_| true));

@@ -17,7 +17,7 @@ const INTEGER: &[(&str, &str)] = &[
     ("mov.b32", "Rr"), ("mov.b64", "Dd"), ("add.s32|sub.s32|mul.lo.s32|or.b32", "Rrs"), ("mad.lo.s32", "Rrsr"),
     ("add.s32|sub.s32|mul.lo.s32|and.b32|or.b32|xor.b32", "Rrr"), ("not.b32|neg.s32|abs.s32|popc.b32|brev.b32", "Rr"),
     ("shl.b32|shr.u32|shr.s32", "Rrs"), ("shl.b64|shr.u64|shr.s64", "Dds"), ("mul.wide.s32|mul.wide.u32", "Drs"),
-    ("cvt.s64.s32|cvt.u64.u32", "Dr"), ("cvt.u32.u64", "Rd"), ("cvt.s32.s8|cvt.u32.u16|cvt.s32.s16", "Rr"),
+    ("cvt.s64.s32|cvt.u64.u32", "Dr"), ("and.b32", "Rrs"), ("cvt.u32.u64", "Rd"), ("cvt.s32.s8|cvt.u32.u16|cvt.s32.s16", "Rr"),
     ("add.s64|sub.s64|mul.lo.s64|and.b64|or.b64|min.s64", "Ddd"), ("mad.lo.s64", "Dddd"), ("mad.wide.s32", "Drsd"),
     ("min.s32|min.u32|max.s32|max.u32|mul.hi.s32|mul.hi.u32|div.s32|rem.u32", "Rrr"), ("selp.b32", "Rrrp"),
     ("bfe.u32|bfe.s32|shf.l.wrap.b32|shf.r.clamp.b32|shf.r.wrap.b32|prmt.b32", "Rrss"), ("bfi.b32", "Rrrss"),
@@ -170,7 +170,7 @@ impl Writer<'_> {
                 self.random.pick(&["%n", "%local", "%global"]).to_owned()
             }
             's' if self.random.below(3) > 0 => {
-                self.random.pick(&[-3, -1, 0, 1, 2, 4, 5, 16, 31, 32, 40, 256]).to_string()
+                self.random.pick(&[-3, -1, 0, 1, 2, 4, 5, 16, 30, 31, 32, 32, 40, 255, 256, -32]).to_string()
             }
             'd' if self.random.below(6) == 0 => {
                 self.random.pick(&[-20, 4, 0xffff_fff0_i64, 1 << 40]).to_string()

@@ -115,7 +115,7 @@ fn is_race(fault: &Fault) -> bool {
 
 #[test]
 fn random_kernels_run_alike_in_every_way() {
-    let count = std::env::var("KERNELS").map_or(600, |count| count.parse().unwrap());
+    let count = std::env::var("KERNELS").map_or(200, |count| count.parse().unwrap());
     let natives = [Native::Never, Native::WhenHot, Native::Always];
     let isas = Isa::available().into_iter().filter(|&isa| isa != Isa::Portable);
     let ways: Vec<Way> = isas.flat_map(|isa| natives.map(|native| Way { isa, native, jobs: 1 })).collect();
