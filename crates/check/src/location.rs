@@ -25,6 +25,8 @@ pub enum Role {
     Freed,
     /// The OpenMP or OpenACC construct that the kernel was made from.
     Construct,
+    /// The construct that mapped the object, if it is another.
+    Mapped,
     /// Where the graph's node that launched a kernel was added, captured or last changed.
     Node,
     /// The line of Python that launched the kernel.
@@ -48,6 +50,9 @@ pub struct Location {
     pub ptx: Option<String>,
 }
 
+/// Where the CUDA that CuPy and tinygrad write is kept.
+pub(crate) const GENERATED_FOLDER: &str = "/warpstep/clients/generated/";
+
 /// Folders that only a toolkit's or the system's headers are in.
 const LIBRARY_FOLDERS: &[&str] = &[
     "/usr/include/",
@@ -58,8 +63,7 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/site-packages/",
     "/dist-packages/",
     "/lib/python3",
-    // The CUDA that CuPy and tinygrad write.
-    "/warpstep/clients/generated/",
+    GENERATED_FOLDER,
     "/include/c++/",
     "/include/cccl/",
     "/include/cub/",
@@ -174,6 +178,13 @@ pub(crate) fn of_origin(host: &dyn Host, origin: &Origin, role: Role) -> Vec<Loc
             host.program(program).map(|program| on_device(&program, &[at], role)).unwrap_or_default()
         }
         Origin::Declared => Vec::new(),
+    }
+}
+
+pub(crate) fn opcode(program: &Program, point: CodePoint) -> Option<&str> {
+    match program.modules()[point.module].body(point.function).ok()??.statements.get(point.statement)? {
+        ptx::Statement::Instruction(instruction) => Some(&instruction.opcode),
+        _ => None,
     }
 }
 

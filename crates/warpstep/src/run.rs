@@ -134,6 +134,10 @@ fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> R
 
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
+    if args.leak_check {
+        // Numba puts frees off, and never makes the last few.
+        command.env("NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT", "0");
+    }
     let held = signals::Held::new(&mut command);
     let report = report.clone();
     let session = Session::start(command, move |Client { stream, pid, interrupt }| {

@@ -18,6 +18,11 @@ impl Place {
 }
 
 impl Debugger {
+    /// Whether a backtrace goes on past the kernel's frames.
+    pub fn has_host_frames(&self) -> bool {
+        self.debugs_host() || self.script_frames().is_some()
+    }
+
     /// The user's Python frames behind the stopped launch, innermost first, if it has any.
     pub(crate) fn script_frames(&self) -> Option<Vec<HostFrame>> {
         let loan = self.lent().filter(|_| self.focus().is_some())?;

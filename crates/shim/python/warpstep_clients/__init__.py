@@ -30,8 +30,14 @@ AFTER = {
     "cupy.cuda": "cupy_memory.replace_pools",
     "cupy.cuda.compiler": "cupy.adapt_compiler",
     "cupyx.jit._compile": "cupy.adapt_jit",
+    "numba.cuda.codegen": "numba.adapt_codegen",
+    "numba.cuda.cudaimpl": "numba.adapt_arrays",
+    "numba.cuda.debuginfo": "numba.adapt_debuginfo",
+    "numba.cuda.dispatcher": "numba.adapt_dispatcher",
+    "numba.cuda.lowering": "numba.adapt_lowering",
     "tinygrad.runtime.support.c": "tinygrad.adapt_libraries",
     "tinygrad.runtime.support.compiler_cuda": "tinygrad.adapt_compiler",
+    "triton.backends.nvidia.compiler": "triton.adapt_back_end",
     "triton.backends.nvidia.driver": "triton.adapt_driver",
     "triton.compiler.compiler": "triton.adapt_compiler",
     "triton.runtime.autotuner": "triton.adapt_autotuner",
@@ -86,6 +92,9 @@ class Importer:
         if name in BEFORE or name in AFTER:
             for finder in sys.meta_path[sys.meta_path.index(self) + 1 :]:
                 spec = finder.find_spec(name, path, target) if hasattr(finder, "find_spec") else None
+                # Numba's finder asks all the others, this one too.
+                if spec is not None and isinstance(spec.loader, AdaptingLoader):
+                    return spec
                 if spec is not None:
                     loader = spec.loader and AdaptingLoader(spec.loader)
                     spec.loader = loader

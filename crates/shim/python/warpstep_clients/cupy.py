@@ -5,7 +5,6 @@ from __future__ import annotations
 import ast
 import inspect
 import os
-import re
 import threading
 from types import ModuleType
 from typing import Any
@@ -36,35 +35,14 @@ def marked_places(lines: list[str]) -> dict[int, literals.Place]:
     return found
 
 
-def with_line_directives(source: str) -> str:
-    path = cache.save_source(source, is_generated=GENERATED_MARK in source)
-    lines = source.split("\n")
-    # A program that numbers its own lines knows best.
-    is_numbered = re.search(r"^\s*#\s*line\b", source, re.MULTILINE)
-    places = {} if is_numbered else {**literals.places(source), **marked_places(lines)}
-    result: list[str] = []
-    expected, in_comment = None, False
-    for index, text in enumerate(lines):
-        place = places.get(index, literals.Place(path, index + 1))
-        is_continued = bool(result) and result[-1].rstrip().endswith("\\")
-        if expected is None or (place != expected and text.strip() and not (is_continued or in_comment)):
-            result.append(cache.line_directive(*place))
-            expected = place
-        result.append(text)
-        expected = expected._replace(line=expected.line + 1)
-        for token in re.findall(r'"(?:\\.|[^"\\])*"|//|/\*|\*/', text):
-            if token == "//" and not in_comment:
-                break
-            in_comment = token == "/*" or (in_comment and token != "*/")
-    return "\n".join(result)
-
-
 def adapt_compiler(module: ModuleType) -> None:
     compiler: Any = module
     compile_module, compile_using_nvcc = compiler._compile_module_with_cache, compiler.compile_using_nvcc
 
     def compile_with_lines(source: str, *arguments: object, **settings: object) -> object:
-        return compile_module(with_line_directives(source), *arguments, **settings)
+        marked = marked_places(source.split("\n"))
+        source = literals.with_line_directives(source, GENERATED_MARK in source, marked)
+        return compile_module(source, *arguments, **settings)
 
     def nvcc_to_ptx(
         source: str, options: tuple[str, ...] = (), *arguments: object, **settings: object

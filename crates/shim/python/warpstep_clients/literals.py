@@ -15,6 +15,8 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from . import cache
+
 # What formatting may replace: an f-string's field (a NUL here), or one for `%`, `Template` or `format`.
 FIELD = re.compile(r"\0|%%|%(?:\(\w+\))?[sdifgr]|\$\{\w+\}|\$\w+|\{\{|\}\}|\{\w*\}")
 # A template with less text of its own than this could match by chance.
@@ -128,3 +130,29 @@ def places(source: str) -> dict[int, Place]:
             if all(index not in found and matches(pieces, text) for (index, text), (pieces, _) in pairs):
                 found.update((index, place) for (index, _), (_, place) in pairs)
     return found
+
+
+def with_line_directives(
+    source: str, is_generated: bool = False, marked: dict[int, Place] | None = None
+) -> str:
+    """`marked` has the lines whose places are known already. NVRTC's watcher calls this too."""
+    path = cache.save_source(source, is_generated=is_generated)
+    lines = source.split("\n")
+    # A program that numbers its own lines knows best.
+    is_numbered = re.search(r"^\s*#\s*line\b", source, re.MULTILINE)
+    known = {} if is_numbered else {**places(source), **(marked or {})}
+    result: list[str] = []
+    expected, in_comment = None, False
+    for index, text in enumerate(lines):
+        place = known.get(index, Place(path, index + 1))
+        is_continued = bool(result) and result[-1].rstrip().endswith("\\")
+        if expected is None or (place != expected and text.strip() and not (is_continued or in_comment)):
+            result.append(cache.line_directive(*place))
+            expected = place
+        result.append(text)
+        expected = expected._replace(line=expected.line + 1)
+        for token in re.findall(r'"(?:\\.|[^"\\])*"|//|/\*|\*/', text):
+            if token == "//" and not in_comment:
+                break
+            in_comment = token == "/*" or (in_comment and token != "*/")
+    return "\n".join(result)

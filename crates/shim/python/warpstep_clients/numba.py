@@ -36,13 +36,31 @@ def adapt_dispatcher(module: ModuleType) -> None:
     dispatcher.compile_cuda = compile_with_lines
 
 
+def adapt_debuginfo(module: ModuleType) -> None:
+    """Numba's module flags clash with NVRTC's, so LTO would refuse their code once both have lines."""
+    from llvmlite import ir
+
+    describer: Any = vars(module)["DIBuilder"]
+    set_flags = describer._set_module_flags
+
+    def set_flags_as_nvrtc_does(self: Any) -> None:  # noqa: ANN401
+        set_flags(self)
+        flags = self.module.get_named_metadata("llvm.module.flags")
+        for index, flag in enumerate(flags.operands):
+            if flag.operands[1].string == "Debug Info Version":
+                flags.operands[index] = self.module.add_metadata([ir.IntType(32)(1), *flag.operands[1:]])
+        flags.operands[:] = dict.fromkeys(flags.operands)
+
+    describer._set_module_flags = set_flags_as_nvrtc_does
+
+
 def adapt_codegen(module: ModuleType) -> None:
     """With `cache=True`, one index then holds our entries and a GPU's, and each run finds only its own."""
     codegen: Any = module
     magic_tuple, rebuild = codegen.JITCUDACodegen.magic_tuple, codegen.CUDACodeLibrary._rebuild
     mark = "warpstep debug" if cache.is_debugging() else "warpstep"
 
-    def rebuild_unlinked(_: type, **states: object) -> object:
+    def rebuild_unlinked(_: type, /, **states: object) -> object:
         # The PTX behind a cubin is in another cache, which may have been emptied since.
         return rebuild(**{**states, "cubin_cache": {}})
 
@@ -53,13 +71,21 @@ def adapt_codegen(module: ModuleType) -> None:
 
 def adapt_lowering(module: ModuleType) -> None:
     lowering: Any = module
-    lower_inst = lowering.CUDALower.lower_inst
+    lower_inst, post_lower = lowering.CUDALower.lower_inst, lowering.CUDALower.post_lower
 
     def lower_noting_target(self: object, statement: object) -> None:
         lowered.target = getattr(getattr(statement, "target", None), "name", "")
         lower_inst(self, statement)
 
-    lowering.CUDALower.lower_inst = lower_noting_target
+    def give_calls_lines(self: Any) -> None:  # noqa: ANN401
+        """LTO fails if it inlines code that has lines at a call that has none."""
+        if self.context.enable_debuginfo and "g" not in (self.flags.nvvm_options or {}):
+            for instruction in (it for block in self.function.blocks for it in block.instructions):
+                if instruction.opname == "call" and "dbg" not in instruction.metadata:
+                    instruction.set_metadata("dbg", self.debuginfo._add_location(self.defn_loc.line))
+        post_lower(self)
+
+    lowering.CUDALower.lower_inst, lowering.CUDALower.post_lower = lower_noting_target, give_calls_lines
     if cache.is_debugging():
         from . import numba_variables
 

@@ -1,7 +1,7 @@
 """Describes a Numba function's variables for the debugger.
 
 Numba splits a variable into one for each assignment, and its own DWARF loses track of them. Here each
-of the source's variables gets one place in memory, which the code writes and reads.
+of the source's variables gets one place in memory, which every assignment also writes.
 """
 
 # Numba and llvmlite have no types to name.
@@ -24,10 +24,14 @@ class Types:
         self.context, self.module = context, module
 
     def entry(self, kind: str, tag: str, size: int, **fields: object) -> Metadata:
-        return self.module.add_debug_info(kind, {"tag": ir.DIToken(f"DW_TAG_{tag}"), "size": 8 * size, **fields})
+        return self.module.add_debug_info(
+            kind, {"tag": ir.DIToken(f"DW_TAG_{tag}"), "size": 8 * size, **fields}
+        )
 
     def base(self, name: str, encoding: str, size: int) -> Metadata:
-        return self.entry("DIBasicType", "base_type", size, name=name, encoding=ir.DIToken(f"DW_ATE_{encoding}"))
+        return self.entry(
+            "DIBasicType", "base_type", size, name=name, encoding=ir.DIToken(f"DW_ATE_{encoding}")
+        )
 
     def size(self, ty: Any) -> int:
         return int(self.context.get_abi_sizeof(ty))
@@ -71,7 +75,7 @@ class Types:
         ty = types.unliteral(ty)
         layout = self.context.get_value_type(ty)
         if isinstance(ty, types.Boolean):
-            return self.base("bool", "boolean", 1)
+            return self.base("boolean", "boolean", 1)
         if isinstance(ty, types.Integer):
             return self.base(str(ty), "signed" if ty.signed else "unsigned", self.size(layout))
         if isinstance(ty, types.Float):
@@ -86,13 +90,19 @@ class Types:
             return self.of(ty.dtype)
         if isinstance(ty, types.BaseTuple):
             names = getattr(ty, "fields", None) or [str(index) for index in range(len(ty))]
-            return self.laid_out(f"tuple {ty}", layout, dict(enumerate(zip(names, map(self.of, ty)))))
+            return self.laid_out(
+                f"tuple[{', '.join(str(types.unliteral(it)) for it in ty)}]",
+                layout,
+                dict(enumerate(zip(names, map(self.of, ty)))),
+            )
         model = self.context.data_model_manager[ty]
         if isinstance(ty, types.Array):
             members = {"data": self.pointer(self.in_memory(ty.dtype))}
             members.update((name, self.of(model.get_type(name))) for name in ("itemsize", "shape", "strides"))
             name = f"array({ty.dtype}, {ty.ndim}d, {ty.layout})"
-            return self.laid_out(name, layout, {model.get_field_position(it[0]): it for it in members.items()})
+            return self.laid_out(
+                name, layout, {model.get_field_position(it[0]): it for it in members.items()}
+            )
         if hasattr(model, "_fields") and isinstance(layout, ir.LiteralStructType):
             fields = zip(model._fields, map(self.of, model._members))
             return self.laid_out(str(ty), layout, dict(enumerate(fields)))
@@ -110,36 +120,45 @@ def has_value(ty: Any) -> bool:
     return not isinstance(ty, (types.Dummy, types.Callable, types.Phantom, types.Omitted))
 
 
+def is_plain(ty: Any) -> bool:
+    """Whether it is a number that converts to any other with one instruction."""
+    is_number = isinstance(ty, (types.Integer, types.Boolean)) or ty in (types.float32, types.float64)
+    return is_number and not isinstance(ty, types.Literal)
+
+
 class Homes:
     """The places of one function's variables."""
 
     def __init__(self, lower: Any) -> None:
         self.lower, self.types = lower, Types(lower.context, lower.module)
-        self.places: dict[str, tuple[Any, Any]] = {}
-        versions: dict[str, list[Any]] = {name: [] for name in lower.fndesc.args}
-        lines: dict[str, int] = {}
-        for block in lower.blocks.values():
-            for statement in block.body:
-                name = getattr(getattr(statement, "target", None), "name", "")
-                if source_name(name).isidentifier() and has_value(lower.fndesc.typemap.get(name, types.none)):
-                    versions.setdefault(source_name(name), []).append(types.unliteral(lower.typeof(name)))
-                    lines.setdefault(source_name(name), statement.loc.line)
+        # Each variable's type, its place, and a copy by which the code can tell that the user has set it.
+        self.places: dict[str, tuple[Any, Any, Any]] = {}
+        arguments = list(zip(lower.fndesc.args, lower.fnargs, lower.fndesc.argtypes))
+        versions = {name: [ty] for name, _, ty in arguments}
+        lines = dict.fromkeys(versions, lower.defn_loc.line)
+        code = lower.func_ir.func_id.code
+        for statement in (statement for block in lower.blocks.values() for statement in block.body):
+            name = getattr(getattr(statement, "target", None), "name", "")
+            if source_name(name) in code.co_varnames + code.co_cellvars and name in lower.fndesc.typemap:
+                versions.setdefault(source_name(name), []).append(lower.typeof(name))
+                lines.setdefault(source_name(name), statement.loc.line)
         for name, its_types in versions.items():
-            ty = its_types and lower.context.typing_context.unify_types(*its_types)
-            # An empty tuple is false.
-            if its_types and ty is not None:
+            its_types = [types.unliteral(ty) for ty in its_types if has_value(ty)]
+            ty = lower.context.typing_context.unify_types(*its_types) if its_types else None
+            if ty is not None:
                 self.declare(name, ty, lines[name])
         with debuginfo.suspend_emission(lower.builder):
-            for name, value, ty in zip(lower.fndesc.args, lower.fnargs, lower.fndesc.argtypes):
-                if has_value(ty):
-                    self.store(name, value, ty)
+            for argument in arguments:
+                self.store(*argument)
 
     def declare(self, name: str, ty: Any, line: int) -> None:
         lower = self.lower
         # Kernels take a boolean as one bit, but memory has only bytes.
         layout = ir.IntType(8) if ty == types.boolean else lower.context.get_value_type(ty)
         place = cgutils.alloca_once(lower.builder, layout, name=f"{name}.home")
-        self.places[name] = ty, place
+        self.places[name] = ty, place, cgutils.alloca_once(lower.builder, layout) if is_plain(ty) else None
+        # Once its address is taken, the compiler can't move it to registers and lose track of it.
+        lower.builder.asm(ir.FunctionType(ir.VoidType(), [place.type]), "", "l", [place], side_effect=True)
         variable = {
             "name": name,
             "arg": lower.fndesc.args.index(name) + 1 if name in lower.fndesc.args else 0,
@@ -156,20 +175,22 @@ class Homes:
 
     def store(self, name: str, value: Any, ty: Any) -> None:
         if source_name(name) in self.places and has_value(ty):
-            builder, (own_type, place) = self.lower.builder, self.places[source_name(name)]
+            builder, (own_type, *places) = self.lower.builder, self.places[source_name(name)]
             value = self.lower.context.cast(builder, value, ty, own_type)
-            builder.store(builder.zext(value, ir.IntType(8)) if own_type == types.boolean else value, place)
+            value = builder.zext(value, ir.IntType(8)) if own_type == types.boolean else value
+            for place in filter(None, places):
+                builder.store(value, place)
 
-    def load(self, name: str, ty: Any) -> Any:
-        """What the user may have set in the debugger. None if the place could have rounded the value."""
-        own_type, place = self.places.get(source_name(name), (None, None))
-        is_exact = isinstance(ty, types.Float) and isinstance(own_type, types.Float)
-        if not isinstance(ty, (types.Number, types.Boolean)) or not (is_exact or own_type == ty):
-            return None
-        builder = self.lower.builder
-        if ty == types.boolean:
-            return builder.trunc(builder.load(place), ir.IntType(1))
-        return self.lower.context.cast(builder, builder.load(place), own_type, ty)
+    def load(self, name: str, value: Any, ty: Any) -> Any:
+        """Numba's own value, unless the user has set another. After `a, b = b, a` it may be an old one."""
+        own_type, place, copy = self.places.get(source_name(name), (None, None, None))
+        if copy is None or not is_plain(ty):
+            return value
+        builder, bits = self.lower.builder, ir.IntType(8 * self.types.size(place.type.pointee))
+        now, stored = builder.load(place), builder.load(copy)
+        is_set = builder.icmp_unsigned("!=", builder.bitcast(now, bits), builder.bitcast(stored, bits))
+        now = builder.trunc(now, ir.IntType(1)) if own_type == types.boolean else now
+        return builder.select(is_set, self.lower.context.cast(builder, now, own_type, ty), value)
 
 
 def describe_in(lower: Any) -> None:
@@ -195,8 +216,8 @@ def describe_in(lower: Any) -> None:
             self.homes.store(name, value, self.typeof(name))
 
     def load_from_home(self: Any, name: str) -> Any:
-        value = self.homes.load(name, self.typeof(name)) if getattr(self, "homes", None) else None
-        return loadvar(self, name) if value is None else value
+        value = loadvar(self, name)
+        return self.homes.load(name, value, self.typeof(name)) if getattr(self, "homes", None) else value
 
     describer.__init__, describer._di_subroutine_type = create_in_full, no_signature
     describer.mark_variable = describer.update_variable = lambda *_, **__: None

@@ -7,32 +7,38 @@ use std::path::{Path, PathBuf};
 use super::{Compiler, SUCCESS, origins, pointers, read_ptx, strings};
 use crate::ffi::{Handle, In, Out, Text};
 use crate::opencl::file_holding;
+use crate::python::literals;
 
 const LINES: [&CStr; 2] = [c"-lineinfo", c"--generate-line-info"];
 const VARIABLES: [&CStr; 2] = [c"-G", c"--device-debug"];
 /// Debug information doesn't survive these.
 const OPTIMISED_LATER: [&CStr; 2] = [c"-dlto", c"--dlink-time-opt"];
 
-/// The file and line at which a source starts. One that no file holds is put in the cache.
-fn home_of(source: &[u8], name: &CStr) -> Option<(PathBuf, usize)> {
-    file_holding(source).map(|file| (file, 1)).or_else(|| {
-        let name = Path::new(OsStr::from_bytes(name.to_bytes())).file_name();
-        let name = Path::new(name.unwrap_or("kernel.cu".as_ref()));
-        Some((origins::cache().ok()?.keep(&[(name, source)]).ok()?.join(name), 1))
-    })
+/// Where a source that no file holds is put.
+fn cached_copy(source: &CStr, name: &CStr) -> Option<PathBuf> {
+    let name = Path::new(OsStr::from_bytes(name.to_bytes())).file_name();
+    let name = Path::new(name.unwrap_or("kernel.cu".as_ref()));
+    Some(origins::cache().ok()?.keep(&[(name, source.to_bytes())]).ok()?.join(name))
 }
 
-/// The source after a `#line` directive that names its file.
+fn in_file(source: &CStr, file: PathBuf) -> Option<CString> {
+    let file = file.as_os_str().as_bytes();
+    // The compiler would write these into the PTX as they are.
+    file.iter().all(|byte| !byte.is_ascii_control() && !b"\"\\".contains(byte)).then_some(())?;
+    CString::new([b"#line 1 \"", file, b"\"\n", source.to_bytes()].concat()).ok()
+}
+
+/// The source with `#line` directives that name the file that it was read from, or the Python literals
+/// that it was made of, or else a copy.
 fn placed(source: &CStr, name: &CStr) -> CString {
-    let place = || {
-        let (file, line) = home_of(source.to_bytes(), name)?;
-        let file = file.as_os_str().as_bytes();
-        // The compiler would write these into the PTX as they are.
-        file.iter().all(|byte| !byte.is_ascii_control() && !b"\"\\".contains(byte)).then_some(())?;
-        let text = source.to_bytes().strip_prefix(b"\xef\xbb\xbf").unwrap_or(source.to_bytes());
-        CString::new([format!("#line {line} \"").as_bytes(), file, b"\"\n", text].concat()).ok()
+    // A byte-order mark is allowed only at the very start.
+    let text = if source.to_bytes().starts_with(b"\xef\xbb\xbf") { &source[3..] } else { source };
+    let place = || match file_holding(text.to_bytes()) {
+        Some(file) => in_file(text, file),
+        None => literals::with_line_directives(text).or_else(|| in_file(text, cached_copy(text, name)?)),
     };
-    place().unwrap_or_else(|| source.to_owned())
+    let is_placed = text.to_bytes().starts_with(b"#line ");
+    (!is_placed).then(place).flatten().unwrap_or_else(|| source.to_owned())
 }
 
 pub fn create(

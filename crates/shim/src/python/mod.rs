@@ -4,6 +4,7 @@
 //! That needs no file and no variable, so neither `python -I` nor a changed `PYTHONPATH` loses them.
 
 pub mod frames;
+pub mod literals;
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
@@ -136,4 +137,10 @@ extern "C" fn warpstep_release(address: u64) -> bool {
         _ => {}
     }
     true
+}
+
+/// Whether any thread is capturing a graph.
+#[unsafe(no_mangle)]
+extern "C" fn warpstep_is_capturing() -> bool {
+    lifetime::is_between_calls() && crate::state::lock().graphs.captures.is_any_open()
 }

@@ -85,7 +85,7 @@ impl Prompt {
     /// How many frames there are. The host's are counted, and so attached to, only if `wanted` reaches them.
     pub(super) fn depth(&mut self, wanted: usize) -> Result<usize> {
         let kernels = self.debugger.frames().len();
-        if wanted <= kernels || !self.debugger.debugs_host() {
+        if wanted <= kernels || !self.debugger.has_host_frames() {
             return Ok(kernels);
         }
         Ok(kernels + self.debugger.host_frames()?.len())

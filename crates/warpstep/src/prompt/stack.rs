@@ -124,7 +124,7 @@ impl Prompt {
 
     fn select(&mut self, index: usize) -> Result<()> {
         let frames = self.stack()?;
-        if index >= frames.len() && self.debugger.debugs_host() {
+        if index >= frames.len() && self.debugger.has_host_frames() {
             return self.select_host_frame(index - frames.len());
         }
         self.debugger.select_frame(index)?;

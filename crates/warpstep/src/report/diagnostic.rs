@@ -33,7 +33,7 @@ pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
     renderer.render(&groups) + "\n\n"
 }
 
-pub fn roles(kind: Kind) -> [(Role, &'static str); 7] {
+pub fn roles(kind: Kind) -> [(Role, &'static str); 8] {
     let other = match kind {
         Kind::Race => "the other access is here",
         Kind::WarpMask => "the other lane is here",
@@ -45,6 +45,7 @@ pub fn roles(kind: Kind) -> [(Role, &'static str); 7] {
         (Role::Other, other),
         (Role::Source, source),
         (Role::Construct, "in this construct"),
+        (Role::Mapped, "it was mapped here"),
         (Role::Node, "a kernel became a graph node here"),
         (Role::Allocated, "it was allocated here"),
         (Role::Freed, "it was freed here"),

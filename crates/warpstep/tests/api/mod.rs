@@ -1,7 +1,9 @@
 //! The CUDA runtime and driver APIs, through real programs.
 
+mod cubins;
 mod linking;
 mod reported;
+mod table;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

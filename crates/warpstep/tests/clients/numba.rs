@@ -46,15 +46,13 @@ fn workers_share_one_report() {
     );
 }
 
-/// `python -S` starts none of warpstep's adapters, so Numba then uses its cache as it would with a GPU.
+/// Without warpstep's adapters, Numba uses its cache as it would with a GPU.
 #[test]
 fn the_cache_serves_warpstep_and_a_gpu_apart() {
     let home = tempfile::tempdir().unwrap();
-    let where_packages = ["-c", "import site; print(site.getsitepackages()[0])"];
-    let packages = run(std::process::Command::new(python()).args(where_packages)).stdout;
-    let unadapted = "import runpy, site, sys; site.addsitedir(sys.argv.pop(1)); \
+    let unadapted = "import runpy, sys; sys.modules['warpstep_clients'].AFTER.clear(); \
                      runpy.run_path(sys.argv.pop(1), run_name='__main__')";
-    let unadapted = ["-S", "-c", unadapted, packages.trim()];
+    let unadapted = ["-c", unadapted];
     let hits_and_lines = |options: &[&str]| {
         let (report, mut command) = (home.path().join("report.json"), warpstep(&["check", "--json"]));
         command.arg(&report).arg("--").arg(python()).args(options).args([&NUMBA.0, Path::new("cached")]);

@@ -11,7 +11,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::support::{compile, fixture, nvcc, run, warpstep};
+use crate::support::{compile, fixture, nvcc, python, run, warpstep};
 
 /// The kernels to step through, built with these flags.
 pub fn control(flags: &[&str]) -> PathBuf {
@@ -45,7 +45,9 @@ fn check_script(name: &str, program: &[&OsStr]) {
     }
     debug.args(program.first().map(|_| "--args")).args(program).current_dir(fixture("debug"));
     let mut transcript = steady(&run(&mut debug).stdout).replace(fixture("debug/").to_str().unwrap(), "");
-    for folder in program.iter().filter_map(|path| Path::new(path).parent()?.to_str()) {
+    for folder in
+        program.iter().filter_map(|path| Path::new(path).parent()?.to_str()).filter(|it| !it.is_empty())
+    {
         transcript = transcript.replace(folder, "BUILD");
     }
     insta::with_settings!({snapshot_path => ".", prepend_module_to_snapshot => false, omit_expression => true}, {
@@ -97,6 +99,7 @@ macro_rules! scripts {
 scripts! {
     commands: [];
     expressions: [];
+    numba: [python(), Path::new("numba_app.py")];
     variables: [nvcc("debug/values.cu", &["-G"])];
     calls: [calling::program()];
     assignments: [calling::program()];
