@@ -25,6 +25,18 @@ impl Finding {
         }
     }
 
+    /// The call has queued a wait for a value in memory, which nothing is left to write.
+    pub fn from_endless_wait(call: HostCall, host: &dyn Host) -> Finding {
+        Finding {
+            locations: location::on_host(host, call.site, Role::Fault),
+            call: Some(call.function.to_owned()),
+            ..Finding::new(
+                Kind::Deadlock,
+                format!("{} waits for a value that nothing is left to write", call.function),
+            )
+        }
+    }
+
     /// One finding for each place that allocated any of the objects.
     pub fn from_leaks(objects: &[Object], host: &dyn Host) -> Vec<Finding> {
         let mut groups: Vec<Vec<&Object>> = Vec::new();

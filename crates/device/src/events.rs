@@ -51,12 +51,20 @@ impl Server<'_> {
             Access::Read,
             self.turn(caller, queue),
         )?;
-        self.queues.push(caller.context, queue, Task::AwaitWord(expectation));
+        self.queues.push(
+            caller.context,
+            queue,
+            Task::AwaitWord(expectation, caller.site.unwrap_or(self.unknown_site)),
+        );
         Ok(Reply::Done)
     }
 
     /// Whether the queue may go on. Nothing can change a word that has been freed, so that holds nothing up.
-    pub fn try_word(&mut self, lane: Lane, expectation: Expectation) -> bool {
+    pub fn try_word(&mut self, lane: Lane, expectation: Expectation, site: u64) -> bool {
+        if std::mem::take(&mut self.vigil.gives_up) {
+            self.report(vec![check::Finding::from_endless_wait(self.client.call(site), &self.client)]);
+            self.failures.insert(lane.context, protocol::Failure::Other);
+        }
         let bytes = self.memory.bytes(Address(expectation.address), expectation.size.into());
         let word = bytes.map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
         let is_met =
@@ -65,6 +73,12 @@ impl Server<'_> {
             self.streams().into_iter().for_each(|streams| streams.signalled(lane));
         }
         is_met
+    }
+
+    /// Whether the program can write the word with no request.
+    pub fn is_host_word(&self, expectation: Expectation) -> bool {
+        use protocol::MemoryKind::{Device, Internal};
+        self.describe(expectation.address).is_some_and(|found| !matches!(found.kind, Device | Internal))
     }
 
     pub fn elapsed(&mut self, caller: Caller, from: EventId, to: EventId) -> Answer {

@@ -1,6 +1,6 @@
 //! Queued work, and the rules for what must wait for what.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use check::Lane;
 use protocol::{ContextId, GateId, Order, Queue, QueueId, Tick, Transfer};
@@ -20,7 +20,8 @@ pub enum Task {
     },
     Record(Stamp),
     Await(Stamp),
-    AwaitWord(protocol::Expectation),
+    /// With its call site.
+    AwaitWord(protocol::Expectation, u64),
     Allocate(crate::placement::Fulfilment),
     Gate(GateId),
 }
@@ -60,6 +61,8 @@ impl Backlog {
 #[derive(Default)]
 pub struct Queues {
     backlogs: BTreeMap<QueueId, Backlog>,
+    /// The first command of each. A graph may have thousands of queues waiting.
+    heads: BTreeSet<Position>,
     now: Tick,
 }
 
@@ -75,6 +78,7 @@ impl Queues {
         let backlog =
             self.backlogs.entry(queue.id).or_insert(Backlog { context, queue, commands: VecDeque::new() });
         backlog.commands.push_back((tick, Some(task)));
+        self.heads.insert(backlog.head());
         Position { tick, queue: queue.id }
     }
 
@@ -84,11 +88,14 @@ impl Queues {
 
     /// Whether a command put in this queue at `tick` would have nothing to wait for.
     pub fn is_turn_of(&self, context: ContextId, queue: Queue, tick: Tick) -> bool {
-        !self.before(tick).any(|backlog| backlog.is_ordered_with(context, queue))
+        match queue.order {
+            Order::Independent | Order::Graph => self.is_queue_idle(queue.id, tick),
+            _ => !self.before(tick).any(|backlog| backlog.is_ordered_with(context, queue)),
+        }
     }
 
     pub fn is_queue_idle(&self, queue: QueueId, tick: Tick) -> bool {
-        !self.before(tick).any(|backlog| backlog.queue.id == queue)
+        self.backlogs.get(&queue).is_none_or(|backlog| backlog.head().tick >= tick)
     }
 
     pub fn is_context_idle(&self, context: ContextId, tick: Tick) -> bool {
@@ -99,15 +106,17 @@ impl Queues {
         self.backlogs.values().filter(move |backlog| backlog.head().tick < tick)
     }
 
-    fn ready(&self) -> impl Iterator<Item = &Backlog> {
-        self.backlogs
-            .values()
+    /// The earliest first.
+    fn ready(&self, since: Tick) -> impl Iterator<Item = &Backlog> {
+        self.heads
+            .range(Position { tick: since, queue: QueueId(0) }..)
+            .map(|head| &self.backlogs[&head.queue])
             .filter(|backlog| self.is_turn_of(backlog.context, backlog.queue, backlog.head().tick))
     }
 
     /// Takes out the earliest task, from `since` on, whose turn has come. [`Queues::settle`] must follow.
     pub fn take_next(&mut self, since: Tick) -> Option<(Position, Lane, Task)> {
-        let position = self.ready().map(Backlog::head).filter(|head| head.tick >= since).min()?;
+        let position = self.ready(since).next()?.head();
         let backlog = self.backlogs.get_mut(&position.queue)?;
         Some((position, backlog.lane(), backlog.commands[0].1.take()?))
     }
@@ -116,17 +125,20 @@ impl Queues {
     pub fn settle(&mut self, position: Position, unfinished: Option<Task>) {
         let Some(backlog) = self.backlogs.get_mut(&position.queue) else { return };
         if unfinished.is_some() {
-            backlog.commands[0].1 = unfinished;
-        } else if backlog.commands.len() > 1 {
+            return backlog.commands[0].1 = unfinished;
+        }
+        self.heads.remove(&position);
+        if backlog.commands.len() > 1 {
             backlog.commands.pop_front();
+            self.heads.insert(backlog.head());
         } else {
             self.backlogs.remove(&position.queue);
         }
     }
 
-    /// The gates that their queues have reached.
+    /// The gates that their queues have reached, the earliest first.
     pub fn gates(&self) -> impl Iterator<Item = (Position, Lane, GateId)> {
-        self.ready().filter_map(|backlog| match backlog.commands[0].1 {
+        self.ready(Tick::default()).filter_map(|backlog| match backlog.commands[0].1 {
             Some(Task::Gate(gate)) => Some((backlog.head(), backlog.lane(), gate)),
             _ => None,
         })

@@ -87,6 +87,8 @@ pub struct Server<'a> {
     pub allocations: BTreeMap<u64, Record>,
     pub promises: crate::placement::Promises,
     pub queues: Queues,
+    /// Earlier commands are over, or behind a gate that has yet to open.
+    untried: Tick,
     pub events: HashMap<EventId, Mark>,
     pub failures: HashMap<ContextId, Failure>,
     pub launches: u64,
@@ -128,6 +130,7 @@ impl<'a> Server<'a> {
             allocations: BTreeMap::new(),
             promises: BTreeMap::new(),
             queues: Queues::default(),
+            untried: Tick::default(),
             events: HashMap::new(),
             failures: HashMap::new(),
             launches: 0,
@@ -183,7 +186,7 @@ impl<'a> Server<'a> {
     /// Gives each task whose turn has come one try, earliest first, and says whether a launch stalled.
     /// A task waits only for earlier ones, so one pass finds all that can run.
     fn run_queues(&mut self) -> Result<bool, Stop> {
-        let (mut since, mut is_stalled) = (Tick::default(), false);
+        let (mut since, mut is_stalled) = (self.untried, false);
         let mut are_stuck = self.vigil.is_overdue(|| self.client.threads());
         while let Some((position, lane, mut task)) = self.queues.take_next(since) {
             since = Tick(position.tick.0 + 1);
@@ -208,9 +211,10 @@ impl<'a> Server<'a> {
                     (Some(event), Some(streams)) => drop(streams.mark(lane, event.moment.as_slice())),
                     (event, _) => is_over = event.is_some(),
                 },
-                Task::AwaitWord(expectation) => {
-                    is_over = self.try_word(lane, *expectation);
-                    // The host may write the word, if the client is still there.
+                Task::AwaitWord(expectation, site) => {
+                    is_over = self.try_word(lane, *expectation, *site);
+                    are_stuck = are_stuck && !self.is_host_word(*expectation);
+                    // Once the client has gone, nothing is left to write the word.
                     is_stalled |= !is_over && self.is_served;
                 }
                 Task::Allocate(fulfilment) => self.fulfil(lane, *fulfilment),
@@ -221,6 +225,7 @@ impl<'a> Server<'a> {
             }
             self.queues.settle(position, (!is_over).then_some(task));
         }
+        self.untried = if is_stalled { Tick::default() } else { self.queues.now() };
         self.vigil.gives_up = is_stalled && are_stuck;
         Ok(is_stalled)
     }
@@ -283,7 +288,10 @@ impl<'a> Server<'a> {
             NextGate => return self.next_gate(),
             OpenGate(gate) => {
                 let reached = self.queues.gates().find(|&(.., reached)| reached == gate);
-                reached.into_iter().for_each(|(position, ..)| self.queues.settle(position, None));
+                if let Some((position, ..)) = reached {
+                    self.queues.settle(position, None);
+                    self.untried = self.untried.min(position.tick);
+                }
             }
             CallFailed { error, arguments } => self.api_error(caller, &error, &arguments),
             MoreQueues => self.ordering.iter_mut().for_each(|ordering| ordering.has_more_queues = true),
@@ -389,7 +397,7 @@ impl<'a> Server<'a> {
     }
 
     fn next_gate(&mut self) -> Answer {
-        let earliest = self.queues.gates().min_by_key(|&(position, ..)| position);
+        let earliest = self.queues.gates().next();
         let (_, check::Lane { context, queue }, gate) = earliest.ok_or(Stop::Pending(self.queues.now()))?;
         // The callback may tell any thread that its stream has come this far.
         self.note_callback(check::Lane { context, queue });

@@ -175,6 +175,7 @@ impl Call {
                 | Release { .. }
                 | FreeInOrder { .. }
                 | Place(_)
+                | AwaitWord { .. }
                 | CreateTexture(_)
                 | DestroyTexture(_)
                 | Unload(_)

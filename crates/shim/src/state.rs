@@ -35,6 +35,8 @@ pub struct State {
     pub devices: Option<Vec<Device>>,
     pub virtual_memory: VirtualMemory,
     pub graphs: crate::api::Graphs,
+    /// The call that is failing has had its finding, at another call's site.
+    pub is_error_explained: bool,
     pub advice: crate::api::Advice,
     /// Hints, by the stream's queue and the attribute.
     pub stream_attributes: BTreeMap<(u64, u32), [u32; 16]>,

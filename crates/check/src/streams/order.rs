@@ -74,7 +74,8 @@ impl Timelines {
                 has_grown = true;
             }
         }
-        if has_grown {
+        // Not each time, which would make a join of many queues quadratic.
+        if has_grown && moment.after.len() > 2 * self.latest.len() {
             Rc::make_mut(&mut moment.after).retain(|queue, _| self.latest.contains_key(queue));
         }
         self.latest.insert(lane.queue.id, (lane, moment.clone()));

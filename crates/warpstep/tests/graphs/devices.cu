@@ -308,6 +308,11 @@ SCENARIO(streams_wait_for_words) {
   EXPECT(download(data, 1)[0] == 8);
 }
 
+SCENARIO(bug_endless_wait) {
+  OK(DRIVER(cuStreamWaitValue32)(nullptr, (CUdeviceptr)upload({fixed()}), 1, CU_STREAM_WAIT_VALUE_EQ));  // @waits
+  cudaDeviceSynchronize();
+}
+
 SCENARIO(hints_are_read_back) {
   char *data;
   OK(cudaMallocManaged(&data, 2 * MIB));

@@ -92,3 +92,31 @@ SCENARIO(bug_freed_since_the_capture) {
   if (!fixed()) OK(cudaFree(data));
   cudaGraphLaunch(instantiate(graph), stream);
 }
+
+// Two nodes of a random graph share memory. It prints whether a path joins them. The argument is the seed.
+SCENARIO(bug_unless_there_is_a_path) {
+  const int COUNT = 14;
+  srand(atoi(arguments[0]));
+  int *data = upload({0}), *result = upload({0}), *spare = upload({0}), host[COUNT];
+  int writer = rand() % COUNT, reader = (writer + 1 + rand() % (COUNT - 1)) % COUNT;
+  cudaGraph_t graph = new_graph(), child = new_graph();
+  kernel_node(child, {}, 1, put, data, 1);
+  Nodes nodes(COUNT);
+  unsigned before[COUNT] = {};
+  for (int index = 0; index < COUNT; index++) {
+    Nodes after;
+    for (int earlier = 0; earlier < index; earlier++) {
+      if (rand() % 4) continue;
+      after.push_back(nodes[earlier]);
+      before[index] |= before[earlier] | 1 << earlier;
+    }
+    int kind = rand() % 3;
+    if (index == reader) nodes[index] = kernel_node(graph, after, 1, get, result, data);
+    else if (index == writer) OK(cudaGraphAddChildGraphNode(&nodes[index], graph, after.data(), after.size(), child));
+    else if (kind == 0) nodes[index] = host_node(graph, after, [](void *) {}, nullptr);
+    else if (kind == 1) nodes[index] = copy_node(graph, after, host + index, spare, 4);
+    else OK(cudaGraphAddEmptyNode(&nodes[index], graph, after.data(), after.size()));
+  }
+  run(instantiate(graph));
+  printf("%d", (before[reader] >> writer | before[writer] >> reader) & 1);
+}

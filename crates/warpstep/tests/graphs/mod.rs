@@ -76,6 +76,19 @@ fn bugs_in_graphs_are_found_at_their_nodes() {
 }
 
 #[test]
+fn two_nodes_race_exactly_when_no_path_joins_them() {
+    let (program, mut races) = (program("graphs"), 0);
+    for seed in 1..=40 {
+        let checked = check(&[], &program, &["bug_unless_there_is_a_path", &seed.to_string()]);
+        let kinds: Vec<_> = checked.findings().iter().map(|finding| finding["kind"].as_str()).collect();
+        let expected = if checked.ran.stdout == "1" { vec![] } else { vec![Some("race")] };
+        assert_eq!(kinds, expected, "seed {seed}: {}", checked.ran.stderr);
+        races += kinds.len();
+    }
+    assert!((8..32).contains(&races), "{races}");
+}
+
+#[test]
 fn devices_pools_and_mappings_work() {
     assert_correct_scenarios_pass(&program("devices"), THREE);
 }
@@ -93,6 +106,7 @@ fn bugs_with_devices_pools_and_mappings_are_found() {
         ["access_not_set", "no-access", "device 0 has not been granted", "fault:put"],
         ["read_only_mapping", "read-only", "mapping", "fault:put"],
         ["unmapped", "use-after-free", "was unmapped", "fault:put freed:unmapped"],
+        ["endless_wait", "deadlock", "cuStreamWaitValue32", "fault:waits"],
     ];
     assert_bugs_are_found(&program("devices"), THREE, &bugs);
 }

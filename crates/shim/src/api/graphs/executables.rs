@@ -126,21 +126,6 @@ fn instantiate(
     result.set(made.map_err(|_| Error::InvalidValue)?)
 }
 
-/// The forms from before CUDA 12 have the node at fault where the flags are now. They have a log too.
-fn instantiate_logged(
-    call: Call,
-    result: Out<Handle>,
-    graph: Handle,
-    node: Out<Handle>,
-    log: Out<u8>,
-    size: usize,
-) -> Result {
-    instantiate(call, result, graph, 0, |flaw| {
-        node.offer(flaw.node);
-        let _ = log.set_text(if flaw.code == 0 { "" } else { "the graph's structure is not valid" }, size);
-    })
-}
-
 api! {
     fn cudaGraphInstantiate | cudaGraphInstantiateWithFlags | cuGraphInstantiateWithFlags(
         call, executable: Out<Handle>, graph: Handle, flags: u64,
@@ -148,10 +133,14 @@ api! {
         require(flags & UPLOAD == 0).and_then(|()| instantiate(call, executable, graph, flags, drop))
     }
 
+    /// The forms from before CUDA 12.
     fn cuGraphInstantiate | cuGraphInstantiate_v2(
         call, executable: Out<Handle>, graph: Handle, node: Buffer<Handle>, log: Buffer, size: usize,
     ) {
-        instantiate_logged(call, executable, graph, node.0, log.0, size)
+        instantiate(call, executable, graph, 0, |flaw| {
+            node.0.offer(flaw.node);
+            let _ = log.0.set_text(if flaw.code == 0 { "" } else { "the graph is not valid" }, size);
+        })
     }
 
     fn cudaGraphInstantiateWithParams + ptsz | cuGraphInstantiateWithParams + ptsz(

@@ -7,7 +7,7 @@ use protocol::Launch;
 use super::capture::draft;
 use super::nodes::{Target, put};
 use super::{Operation, Task};
-use crate::api::launches::{Attribute, COOPERATIVE, Config, launch};
+use crate::api::launches::{Attribute, CLUSTER_DIMENSION, COOPERATIVE, Config, launch};
 use crate::api::registry::Code;
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
@@ -49,6 +49,8 @@ impl KernelNode {
     pub fn new(function: Pointer, launch: Launch, parameters: &[(u32, u32)]) -> KernelNode {
         let mut attributes = Attributes::new();
         attributes.entry(COOPERATIVE).or_default()[0] = launch.cooperative.into();
+        attributes.entry(CLUSTER_DIMENSION).or_default()[..3]
+            .copy_from_slice(&launch.cluster.unwrap_or_default());
         let offsets = parameters.iter().map(|&(offset, _)| offset).collect();
         KernelNode { function, launch, offsets, attributes, pointers: Vec::new() }
     }

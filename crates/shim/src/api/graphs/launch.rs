@@ -210,6 +210,7 @@ api! {
         let mut state = launching.run(state, &plan, lane);
         state.record(lane, done);
         // A kernel's fault is told by a later call, as after any launch.
-        launching.first_error.or_else(|error| if error == Error::InvalidValue { Err(error) } else { Ok(()) })
+        state.is_error_explained = launching.first_error == Err(Error::InvalidValue);
+        launching.first_error.or_else(|error| if state.context(context)?.failure.is_some() { Ok(()) } else { Err(error) })
     }
 }

@@ -48,6 +48,9 @@ impl Flaw {
     }
 }
 
+/// How many queues a step offers to its dependents, besides its own. Past that they make new ones.
+const MOST_SPARE_LANES: usize = 64;
+
 // `CUgraphInstantiateResult`
 const INVALID_STRUCTURE: u32 = 2;
 const OPERATION_NOT_SUPPORTED: u32 = 3;
@@ -89,7 +92,7 @@ impl State {
         let start = EventId(self.new_handle().0);
         let mut plan = Plan { steps: Vec::new(), lanes: Vec::new(), start, sinks, by_node };
         // The last step of each lane, and for each step those last steps that come before it, or are it.
-        let (mut tails, mut known) = (Vec::new(), Vec::<BTreeSet<usize>>::new());
+        let (mut tails, mut known) = (Vec::new(), Vec::<Vec<usize>>::new());
         for (index, node) in sorted.into_iter().enumerate() {
             let Node { task, dependencies, .. } = &self.graphs.nodes[&node];
             let dependencies: Vec<usize> = dependencies.iter().map(|(node, _)| plan.by_node[node]).collect();
@@ -116,8 +119,7 @@ impl State {
                     tails.len() - 1
                 });
             (tails[lane], plan.lanes[lane].1) = (index, plan.lanes[lane].1.or(task.context));
-            earlier.insert(index);
-            known.push(earlier);
+            known.push([index].into_iter().chain(earlier.into_iter().rev().take(MOST_SPARE_LANES)).collect());
             plan.steps.push(Step { node, task, bodies, dependencies, lane, end: None, is_enabled: true });
         }
         let crossings = plan.steps.iter().flat_map(|step| {
