@@ -1,9 +1,13 @@
 //! The project's tasks: `cargo xtask TASK`.
 
+mod chart;
+mod cores;
 mod debugging;
 mod demo;
 mod extension;
+mod programs;
 mod scaling;
+mod speeds;
 mod startup;
 mod throughput;
 
@@ -25,7 +29,10 @@ const TEST_PACKAGES: &[Package] = &[
     Package { name: "gdb", probe: &["gdb", "--version"] },
     Package { name: "lldb-22", probe: &["lldb-dap-22", "--help"] },
     packages::OPENCL,
-    Package { name: "gcc-12-offload-nvptx", probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"] },
+    Package {
+        name: "gcc-12-offload-nvptx",
+        probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"],
+    },
     Package { name: "g++-12", probe: &["g++-12", "--version"] },
     Package { name: "gfortran-12", probe: &["gfortran-12", "--version"] },
     Package {
@@ -66,6 +73,8 @@ enum Task {
 enum Benchmark {
     Startup,
     Throughput,
+    Programs,
+    Cores,
     Scaling,
     Debugging,
 }
@@ -92,9 +101,13 @@ fn main() -> Result<()> {
             let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
             let starts = !wanted(Benchmark::Startup) || startup::measure(&toolkit, &warpstep)?;
             let runs = !wanted(Benchmark::Throughput) || throughput::measure(&toolkit, &warpstep)?;
+            if wanted(Benchmark::Programs) {
+                programs::measure(&toolkit, &warpstep)?;
+            }
+            let spreads = !wanted(Benchmark::Cores) || cores::measure(&toolkit, &warpstep)?;
             let scales = !wanted(Benchmark::Scaling) || scaling::measure(&toolkit, &warpstep)?;
             let debugs = !wanted(Benchmark::Debugging) || debugging::measure(&toolkit, &warpstep)?;
-            anyhow::ensure!(debugs && starts && runs && scales, "a target was missed");
+            anyhow::ensure!(debugs && starts && runs && spreads && scales, "a target was missed");
             Ok(())
         }
     }

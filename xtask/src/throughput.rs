@@ -1,12 +1,13 @@
 //! Ten kernels under warpstep and under its peers, as ratios from one run.
 
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 use xtask::packages::{self, Package};
 use xtask::toolkit::Toolkit;
+
+use crate::speeds::{self, Speeds, mean, ratios};
 
 const PEER_PACKAGES: &[Package] = &[
     Package { name: "pocl-opencl-icd", probe: &["test", "-e", "/etc/OpenCL/vendors/pocl.icd"] },
@@ -19,70 +20,95 @@ const PEER_PACKAGES: &[Package] = &[
 /// Oclgrind needs a smaller problem to finish. It is work for each second that is compared.
 const OCLGRIND_SCALE: &str = "0.004";
 
-/// Each with the least geometric mean that it should have.
-const RATIOS: [(&str, &str, Option<f64>); 6] = [
-    ("run", "pocl", Some(0.5)),
-    ("opencl", "pocl", Some(0.5)),
-    ("run", "intel", None),
-    ("run", "oclgrind", None),
-    ("check", "pocl", None),
-    ("check", "oclgrind-all", Some(300.0)),
-];
-
-/// Each kernel's name and units of work a second.
-type Speeds = Vec<(String, f64)>;
+const LEAST_RUN: f64 = 1.5;
+const LEAST_FOR_A_KERNEL: f64 = 0.5;
+const LEAST_CHECK: f64 = 800.0;
 
 /// Whether the targets are met.
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
-    packages::require(PEER_PACKAGES)?;
-    let intel = install_intel_runtime()?;
     let (cuda, opencl) = build(toolkit)?;
+    let intel = install_intel_runtime()?;
 
-    let mut speeds = HashMap::new();
-    speeds.insert("pocl", speeds_of(Command::new(&opencl).env("OCL_ICD_VENDORS", "pocl.icd"))?);
-    let mut on_intel = Command::new(&opencl);
+    let (mut on_pocl, mut on_intel) = (Command::new(&opencl), Command::new(&opencl));
+    on_pocl.env("OCL_ICD_VENDORS", "pocl.icd");
     on_intel
         .env("LD_LIBRARY_PATH", intel.join("lib"))
-        .env("OCL_ICD_FILENAMES", intel.join("lib/libintelocl.so"));
-    speeds.insert("intel", speeds_of(on_intel.env("OCL_ICD_VENDORS", intel.join("no-others")))?);
-    for (peer, checks) in [("oclgrind", &[][..]), ("oclgrind-all", &["--data-races", "--uninitialized"])] {
-        speeds.insert(
-            peer,
-            speeds_of(Command::new("oclgrind").args(checks).arg(&opencl).args(["-s", OCLGRIND_SCALE]))?,
-        );
-    }
-    for (name, mode, program) in
-        [("run", "run", &cuda), ("opencl", "run", &opencl), ("check", "check", &cuda)]
-    {
-        speeds.insert(name, speeds_of(Command::new(warpstep).args([mode, "--"]).arg(program))?);
-    }
+        .env("OCL_ICD_FILENAMES", intel.join("lib/libintelocl.so"))
+        .env("OCL_ICD_VENDORS", intel.join("no-others"));
+    let on_oclgrind = |checks: &[&str]| {
+        let mut command = Command::new("oclgrind");
+        command.args(checks).arg(&opencl).args(["-s", OCLGRIND_SCALE]);
+        command
+    };
+    let ours = |mode: &str, program: &Path| {
+        let mut command = Command::new(warpstep);
+        command.args([mode, "--"]).arg(program);
+        command
+    };
+    let [pocl, run, run_opencl, intel, check, check_opencl, oclgrind, oclgrind_all] = speeds::best_of([
+        on_pocl,
+        ours("run", &cuda),
+        ours("run", &opencl),
+        on_intel,
+        ours("check", &cuda),
+        ours("check", &opencl),
+        on_oclgrind(&[]),
+        on_oclgrind(&["--data-races", "--uninitialized"]),
+    ])?;
 
-    println!(
-        "{:16}{}",
-        "",
-        RATIOS.map(|(ours, peer, _)| format!("{:>20}", format!("{ours}/{peer}"))).concat()
-    );
-    let print_row =
-        |name: &str, row: [f64; _]| println!("{name:16}{}", row.map(|r| format!("{r:20.2}")).concat());
-    let kernels = &speeds["pocl"];
-    let mut means = [1.0; RATIOS.len()];
-    for (index, (kernel, _)) in kernels.iter().enumerate() {
-        let row = RATIOS.map(|(ours, peer, _)| speeds[ours][index].1 / speeds[peer][index].1);
-        means.iter_mut().zip(row).for_each(|(mean, ratio)| *mean *= ratio.powf(1.0 / kernels.len() as f64));
-        print_row(kernel, row);
+    let runs = [("run/pocl", ratios(&run, &pocl)), ("in OpenCL", ratios(&run_opencl, &pocl))];
+    let checks = [
+        ("check/oclgrind-all", ratios(&check, &oclgrind_all)),
+        ("in OpenCL", ratios(&check_opencl, &oclgrind_all)),
+    ];
+    let others = [
+        ("run/intel", ratios(&run, &intel)),
+        ("run/oclgrind", ratios(&run, &oclgrind)),
+        ("check/pocl", ratios(&check, &pocl)),
+    ];
+    println!("{}", speeds::table(&[&runs[..], &checks, &others].concat()));
+    let series = [
+        ("warpstep run", run),
+        ("warpstep check", check),
+        ("Intel's runtime", intel),
+        ("Oclgrind", oclgrind),
+        ("Oclgrind, all checks", oclgrind_all),
+    ];
+    draw_chart(&pocl, &series)?;
+
+    let slowest =
+        runs.iter().flat_map(|(_, ratios)| ratios).map(|&(_, ratio)| ratio).fold(f64::MAX, f64::min);
+    let targets = [
+        ("run/pocl", mean(&runs[0].1).min(mean(&runs[1].1)), LEAST_RUN),
+        ("run/pocl for each kernel", slowest, LEAST_FOR_A_KERNEL),
+        ("check/oclgrind-all", mean(&checks[0].1).min(mean(&checks[1].1)), LEAST_CHECK),
+    ];
+    for (name, ratio, least) in targets {
+        println!("{name}, target at least {least}: {}", crate::verdict(ratio >= least));
     }
-    print_row("geometric mean", means);
-    let mut all_met = true;
-    for ((ours, peer, target), mean) in RATIOS.into_iter().zip(means) {
-        let Some(target) = target else { continue };
-        println!("{ours}/{peer}, target at least {target}: {}", crate::verdict(mean >= target));
-        all_met &= mean >= target;
-    }
-    Ok(all_met)
+    Ok(targets.iter().all(|(_, ratio, least)| ratio >= least))
+}
+
+fn draw_chart(pocl: &Speeds, series: &[(&str, Speeds)]) -> Result<()> {
+    let rows: Vec<&str> = pocl.iter().map(|(kernel, _)| kernel.as_str()).chain(["geometric mean"]).collect();
+    let dots = |speeds: &Speeds| {
+        let ratios = ratios(speeds, pocl);
+        ratios.iter().map(|&(_, ratio)| ratio).chain([mean(&ratios)]).collect()
+    };
+    let (mut svg, file) = (String::new(), crate::target_folder("bench")?.join("speed.svg"));
+    crate::chart::draw(
+        &mut svg,
+        &rows,
+        &series.iter().map(|(name, speeds)| (*name, dots(speeds))).collect::<Vec<_>>(),
+    )?;
+    std::fs::write(&file, svg)?;
+    println!("The chart is in {}.", file.display());
+    Ok(())
 }
 
 /// The same source, as a CUDA program and as an OpenCL one.
 pub fn build(toolkit: &Toolkit) -> Result<(PathBuf, PathBuf)> {
+    packages::require(PEER_PACKAGES)?;
     let (sources, folder) = (xtask::root().join("bench"), crate::target_folder("bench")?);
     let (cuda, opencl) = (folder.join("bench-cuda"), folder.join("bench-opencl"));
     let (source, flags) = (sources.join("bench.cpp"), ["-std=c++17", "-O2", "-o"]);
@@ -108,16 +134,4 @@ fn install_intel_runtime() -> Result<PathBuf> {
         std::fs::create_dir(no_others)?;
     }
     Ok(folder)
-}
-
-fn speeds_of(command: &mut Command) -> Result<Speeds> {
-    let output = xtask::answer(command.stderr(Stdio::inherit()));
-    let output = output.with_context(|| format!("{command:?} failed, or a kernel gave a wrong result"))?;
-    let speeds = output.lines().map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [kernel, work, seconds, "ok"] => {
-            Ok((kernel.to_owned(), work.parse::<f64>()? / seconds.parse::<f64>()?))
-        }
-        _ => bail!("{command:?} printed `{line}`"),
-    });
-    speeds.collect()
 }

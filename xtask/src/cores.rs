@@ -1,0 +1,33 @@
+//! What a second core gains. PoCL is measured too, since two virtual cores may share one real one.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::Result;
+use xtask::toolkit::Toolkit;
+
+use crate::speeds::{self, Speeds};
+
+const LEAST_GAIN: f64 = 1.8;
+
+/// Whether the target is met.
+pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
+    let (cuda, opencl) = crate::throughput::build(toolkit)?;
+    let gains = |runner: &str| -> Result<Speeds> {
+        let [one, two] = speeds::best_of(["1", "2"].map(|cores| {
+            let mut command = Command::new(if runner == "pocl" { &opencl } else { warpstep });
+            match runner {
+                "pocl" => command.env("OCL_ICD_VENDORS", "pocl.icd").env("POCL_MAX_PTHREAD_COUNT", cores),
+                mode => command.args([mode, "--jobs", cores, "--"]).arg(&cuda),
+            };
+            command
+        }))?;
+        // Each of its launches is one block.
+        Ok(speeds::ratios(&two, &one).into_iter().filter(|(kernel, _)| kernel != "launches").collect())
+    };
+    let columns = [("run", gains("run")?), ("check", gains("check")?), ("pocl", gains("pocl")?)];
+    println!("Two cores over one:\n\n{}", speeds::table(&columns));
+    let met = columns[..2].iter().all(|(_, gains)| speeds::mean(gains) >= LEAST_GAIN);
+    println!("run and check, target at least {LEAST_GAIN}: {}\n", crate::verdict(met));
+    Ok(met)
+}
