@@ -1,6 +1,7 @@
 //! Instructions and CUDA C++ features against expected values from the host; see docs/instructions.md.
 
 mod random_programs;
+mod table;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -11,7 +12,7 @@ use crate::support::{Ran, compile, fixture, generated, nvcc, run, toolkit, warps
 
 /// Asserts that a program ends with "N things, 0 wrong", and returns N.
 #[track_caller]
-fn all_right(ran: &Ran, context: &str) -> usize {
+pub fn all_right(ran: &Ran, context: &str) -> usize {
     let summary = ran.stdout.lines().last().and_then(|line| line.strip_suffix(", 0 wrong"));
     assert!(
         ran.status == 0 && summary.is_some(),
@@ -24,7 +25,7 @@ fn all_right(ran: &Ran, context: &str) -> usize {
 }
 
 /// `run` on each vector path, then `check`, which must find nothing.
-fn configurations() -> Vec<(&'static str, &'static str)> {
+pub fn configurations() -> Vec<(&'static str, &'static str)> {
     let runs = Isa::available().into_iter().map(|isa| ("run", isa.name()));
     runs.chain([("check", Isa::best().name())]).collect()
 }
@@ -36,7 +37,7 @@ fn variants(family: &str) {
     // ptxas checks that every kernel is legal PTX, even when it compiles only the first.
     let ptx = run(Command::new(&program).args(["--ptx", family])).exits(0).stdout;
     let mut ptxas = Command::new(toolkit().root.join("bin/ptxas"));
-    compile("legal.cubin", ptxas.args(["-arch=sm_80", "--entry=v0"]).arg(generated("variants.ptx", &ptx)));
+    compile("legal.cubin", ptxas.args(["-arch=sm_90", "--entry=v0"]).arg(generated("variants.ptx", &ptx)));
 
     // Checking changes nothing about arithmetic, and rightly objects to shuffles from absent lanes.
     let worthwhile = |(command, _): &(&str, &str)| *command == "run" || family == "memory";
@@ -76,7 +77,7 @@ macro_rules! tests {
     };
 }
 
-tests!(variants: integer floating comparison conversion memory collective video choices);
+tests!(variants: integer floating comparison conversion memory collective video choices hopper);
 tests!(language: calls special_registers barriers contended_atomics spin_locks groups printing heap maths);
 
 #[test]
@@ -131,8 +132,8 @@ fn an_unsupported_instruction_is_named_when_it_is_reached() {
     let program = nvcc(source, &["-arch=compute_80", "-lineinfo"]);
     assert_eq!(run(warpstep(&["run", "--"]).arg(&program)).exits(0).stderr, "");
     for command in ["run", "check"] {
-        let stderr = run(warpstep(&[command, "--"]).arg(&program).arg("surface")).exits(125).stderr;
-        assert!(stderr.contains("suq.width.b32") && stderr.contains(&place_of("suq", source)), "{stderr}");
+        let stderr = run(warpstep(&[command, "--"]).arg(&program).arg("sparse")).exits(125).stderr;
+        assert!(stderr.contains("`mma.sp.sync") && stderr.contains(&place_of("mma.sp", source)), "{stderr}");
     }
     let stderr = run(warpstep(&["run", "--"]).arg(&program).arg("variadic")).exits(125).stderr;
     assert!(stderr.contains("pointers to variadic functions"), "{stderr}");

@@ -41,8 +41,8 @@ impl Runner<'_, '_> {
         let (steps, warp) = (&self.code.steps, &mut *self.warp);
         // An operation on matrices is for one path with all the lanes, which then just runs it again.
         let is_matrix = |path: &Path| matches!(steps[path.pc as usize].kind, Kind::Matrix(_));
-        for path in warp.paths.iter_mut().filter(|path| path.lanes == warp.live && is_matrix(path)) {
-            path.wait = Wait::Nothing;
+        if warp.paths.first().is_some_and(is_matrix) && warp.merge_waiting() {
+            warp.paths[0].wait = Wait::Nothing;
         }
         let waiting: Vec<Path> =
             warp.paths.extract_if(.., |path| path.wait == Wait::Collective && !is_matrix(path)).collect();

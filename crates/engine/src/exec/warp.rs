@@ -186,6 +186,30 @@ impl Warp {
         Path { lanes: path.lanes, ..*caller }
     }
 
+    /// Makes one path of all, if they wait at one step and made the same calls to get there, though apart.
+    pub fn merge_waiting(&mut self) -> bool {
+        let places = |path| self.frames(path).map(|frame| (frame.pc, frame.base));
+        let is_like_first =
+            |path: &Path| path.wait == Wait::Collective && places(*path).eq(places(self.paths[0]));
+        if !self.paths.iter().all(is_like_first) {
+            return false;
+        }
+        for mut path in self.paths.split_off(1) {
+            self.paths[0].top = self.paths[0].top.max(path.top);
+            while path.depth > 0 {
+                path = self.end_call(&path);
+            }
+        }
+        let mut frame = &mut self.paths[0];
+        while frame.depth > 0 {
+            frame.lanes = self.live;
+            let call = frame.call as usize;
+            frame = &mut self.calls[call];
+        }
+        frame.lanes = self.live;
+        true
+    }
+
     /// The path, then each of its callers.
     pub fn frames(&self, path: Path) -> impl Iterator<Item = Path> {
         std::iter::successors(Some(path), |path| (path.depth > 0).then(|| self.calls[path.call as usize]))

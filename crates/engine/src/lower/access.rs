@@ -138,7 +138,8 @@ impl Lowering<'_> {
                 }
             },
         };
-        address.resize(2, self.constant(0));
+        let window = if shape.space == Space::Param { crate::memory::address::PARAM_WINDOW } else { 0 };
+        address.resize(2, self.constant(window));
         if i32::try_from(offset).is_err() {
             address = self.displaced(&address, std::mem::take(&mut offset));
         }
@@ -277,7 +278,8 @@ impl Lowering<'_> {
     fn vector_atomic(&mut self, op: &mut Opcode, shape: &Shape, format: Format) -> Lowered {
         use AtomicOp::*;
         let updates = [("add", AddFloat(format)), ("min", MinFloat(format)), ("max", MaxFloat(format))];
-        let update = op.require(&updates[..if matches!(format, Format::Half | Format::Brain) { 3 } else { 1 }])?;
+        let update =
+            op.require(&updates[..if matches!(format, Format::Half | Format::Brain) { 3 } else { 1 }])?;
         let (olds, a, values) = match (op.name, shape.operands) {
             ("atom", [d, a, values]) => (elements(d, shape.count)?, a, values),
             ("red", [a, values]) => (Vec::new(), a, values),
@@ -288,7 +290,8 @@ impl Lowering<'_> {
         let count = if olds.is_empty() { 0 } else { values.len() };
         let words = self.results(Kind::Atomic(transfer, update), count, &[address, values].concat());
         for (index, old) in olds.iter().enumerate() {
-            let (target, part) = (self.target(old, shape.ty)?, self.unpacked(&words, index, shape.ty.size() as usize));
+            let (target, part) =
+                (self.target(old, shape.ty)?, self.unpacked(&words, index, shape.ty.size() as usize));
             self.copy(&target, &part);
         }
         Ok(())

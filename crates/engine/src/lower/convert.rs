@@ -8,8 +8,8 @@ use super::operands::elements;
 use super::{Lowered, Lowering, exactly};
 use crate::Space;
 use crate::ir::{Kind, Slot, Slots};
-use crate::memory::address::{LOCAL_MARK, SHARED_WINDOW};
-use crate::operation::{Clamp, Format, Int, IntOp, Modes, Number, Operation, Rounding, WordOp};
+use crate::memory::address::{LOCAL_MARK, PARAM_WINDOW, SHARED_WINDOW};
+use crate::operation::{Clamp, Format, Int, IntOp, Modes, Number, Operation, Relation, Rounding, WordOp};
 
 fn number(ty: Type) -> Lowered<Number> {
     match float_format(ty) {
@@ -158,13 +158,18 @@ impl Lowering<'_> {
         self.assign(d, ty, &address)
     }
 
-    /// Only shared addresses differ from generic ones, and local ones that were cut to a word.
+    /// Only shared addresses differ from generic ones, and local and parameters' ones that were cut to a word.
     pub(super) fn generic(&mut self, address: &[Slot], space: Space) -> Slots {
         let high = match space {
             Space::Shared => self.constant(SHARED_WINDOW),
             Space::Local => {
                 let mark = self.constant(LOCAL_MARK);
                 self.word(Operation::Word(WordOp::Or), &[address[1], mark])
+            }
+            Space::Param => {
+                let [zero, window] = [0, PARAM_WINDOW].map(|value| self.constant(value));
+                let is_cut = self.word(Operation::CompareInt(Relation::Equal, Int::U32), &[address[1], zero]);
+                self.word(Operation::Select, &[is_cut, window, address[1]])
             }
             _ => address[1],
         };

@@ -1,8 +1,10 @@
 // Reaches something that warpstep can't run, but only if the argument names it.
 #include <cstring>
 
-__global__ void query(bool reaches, unsigned long long handle, unsigned *out) {
-  if (reaches) asm volatile("suq.width.b32 %0, [%1];" : "=r"(*out) : "l"(handle));
+__global__ void multiply(bool reaches, unsigned *out) {
+  if (!reaches) return;
+  asm volatile("mma.sp.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 {%0,%1}, {%0,%1}, {%0,%1}, {%0,%1}, %0, 0;"
+               : "+r"(out[0]), "+r"(out[1]));
 }
 
 __device__ int first(int n, ...) { return n; }
@@ -13,7 +15,7 @@ int main(int argc, char **argv) {
   const char *wanted = argc > 1 ? argv[1] : "";
   void *out;
   cudaMalloc(&out, 8);
-  query<<<1, 1>>>(!strcmp(wanted, "surface"), 0, (unsigned *)out);
+  multiply<<<1, 32>>>(!strcmp(wanted, "sparse"), (unsigned *)out);
   if (!strcmp(wanted, "variadic")) point_at_variadic<<<1, 1>>>((int (**)(int, ...))out);
   return cudaDeviceSynchronize() != cudaSuccess;
 }

@@ -9,6 +9,7 @@
 #include "driver.h"
 #include "choices.h"
 #include "collective.h"
+#include "hopper.h"
 #include "kernel.h"
 #include "memory.h"
 #include "video.h"
@@ -18,7 +19,8 @@ namespace {
 const std::map<string, void (*)()> families{{"integer", define_integer},       {"floating", define_floating},
                                             {"comparison", define_comparison}, {"conversion", define_conversion},
                                             {"memory", define_memory},         {"collective", define_collective},
-                                            {"video", define_video},           {"choices", define_choices}};
+                                            {"video", define_video},           {"choices", define_choices},
+                                            {"hopper", define_hopper}};
 
 // Input rows, which variants with the same kinds of source share.
 struct Rows {
@@ -173,7 +175,8 @@ int main(int argc, char **argv) {
   for (size_t i = 0; i < table.size(); i++) {
     if (arguments.size() == 1 || table[i].text.rfind(arguments[1], 0) == 0) trials.emplace_back(table[i], i);
   }
-  string ptx = ".version 8.8\n.target sm_80\n.address_size 64\n" + module_variables();
+  string target = arguments[0] == "hopper" ? "sm_90" : "sm_80";
+  string ptx = ".version 8.8\n.target " + target + "\n.address_size 64\n" + module_variables();
   for (const Trial &trial : trials) trial.write(ptx);
   if (option == "--ptx") return fputs(ptx.c_str(), stdout) < 0;
 

@@ -278,6 +278,11 @@ inline void define_addresses() {
       test.before = "mad.wide.u32 %x, $a, 4, %at";
       test.sample = 128;
     }
+    // Triton keeps a parameter's address in a word.
+    if (space == "param") {
+      define_load("ld", Place{space, false}, {".u32", {"u32"}, 1, kind("u32")}).before +=
+          "; and.b64 %x, %x, 0xffffffff; cvta.param.u64 %x, %x";
+    }
     // Each direction is judged by what a load through the converted address finds.
     for (bool to_generic : {true, false}) {
       Place from{space, !to_generic}, to{space, to_generic};
