@@ -1,7 +1,11 @@
 """Has numba-cuda compile with lines, and give its shared and local arrays their names and their bounds."""
 
+# Numba and llvmlite have no types to name.
+# ruff: noqa: ANN401
+
 from __future__ import annotations
 
+import math
 import re
 import threading
 import warnings
@@ -23,7 +27,7 @@ def adapt_dispatcher(module: ModuleType) -> None:
     dispatcher: Any = module
     compile_cuda = dispatcher.compile_cuda
 
-    def compile_with_lines(*arguments: object, **settings: Any) -> object:  # noqa: ANN401
+    def compile_with_lines(*arguments: object, **settings: Any) -> object:
         if settings.get("debug"):
             return compile_cuda(*arguments, **settings)
         # Not `debug=True`, which also changes what a kernel does: it makes a division by zero raise.
@@ -37,13 +41,24 @@ def adapt_dispatcher(module: ModuleType) -> None:
 
 
 def adapt_debuginfo(module: ModuleType) -> None:
-    """Numba's module flags clash with NVRTC's, so LTO would refuse their code once both have lines."""
+    """Sees to it that what compiles without lines compiles with them too."""
     from llvmlite import ir
 
-    describer: Any = vars(module)["DIBuilder"]
-    set_flags = describer._set_module_flags
+    describer = module.CUDADIBuilder
+    create, set_flags = describer.__init__, describer._set_module_flags
 
-    def set_flags_as_nvrtc_does(self: Any) -> None:  # noqa: ANN401
+    def create_without_types(
+        self: Any, *arguments: object, directives_only: bool, **settings: object
+    ) -> None:
+        """Numba can't describe every type. Lines need none, and the debugger gets ours."""
+        create(self, *arguments, directives_only=directives_only and not cache.is_debugging(), **settings)
+        if directives_only or cache.is_debugging():
+            signature = {"types": self.module.add_metadata([None])}
+            self._di_subroutine_type = lambda *_: self.module.add_debug_info("DISubroutineType", signature)
+            self.mark_variable = self.update_variable = lambda *_, **__: None
+
+    def set_flags_as_nvrtc_does(self: Any) -> None:
+        """LTO refuses modules whose flags are merged by different rules."""
         set_flags(self)
         flags = self.module.get_named_metadata("llvm.module.flags")
         for index, flag in enumerate(flags.operands):
@@ -51,7 +66,7 @@ def adapt_debuginfo(module: ModuleType) -> None:
                 flags.operands[index] = self.module.add_metadata([ir.IntType(32)(1), *flag.operands[1:]])
         flags.operands[:] = dict.fromkeys(flags.operands)
 
-    describer._set_module_flags = set_flags_as_nvrtc_does
+    describer.__init__, describer._set_module_flags = create_without_types, set_flags_as_nvrtc_does
 
 
 def adapt_codegen(module: ModuleType) -> None:
@@ -77,7 +92,7 @@ def adapt_lowering(module: ModuleType) -> None:
         lowered.target = getattr(getattr(statement, "target", None), "name", "")
         lower_inst(self, statement)
 
-    def give_calls_lines(self: Any) -> None:  # noqa: ANN401
+    def give_calls_lines(self: Any) -> None:
         """LTO fails if it inlines code that has lines at a call that has none."""
         if self.context.enable_debuginfo and "g" not in (self.flags.nvvm_options or {}):
             for instruction in (it for block in self.function.blocks for it in block.instructions):
@@ -98,7 +113,7 @@ def named_symbol(symbol: str) -> str:
     return f"_ZZ{len(symbol)}{symbol}E{len(name)}{name}" if re.fullmatch(r"\w+", name, re.ASCII) else symbol
 
 
-def own_local_variable(context: Any, builder: Any, ty: Any, symbol: str, alignment: int) -> Any:  # noqa: ANN401
+def own_local_variable(context: Any, builder: Any, ty: Any, symbol: str, alignment: int) -> Any:
     """The compiler would pack a function's arrays into one, in which an overrun goes unseen."""
     from llvmlite import ir
 
@@ -118,19 +133,18 @@ def adapt_arrays(module: ModuleType) -> None:
     arrays: Any = module
     generic_array = arrays._generic_array
 
-    def named_array(context: Any, builder: Any, **settings: Any) -> object:  # noqa: ANN401
-        import math
-
-        space, count = settings["addrspace"], math.prod(settings["shape"])
-        if count > 0:
-            settings["symbol_name"] = named_symbol(settings["symbol_name"])
+    def named_array(context: Any, builder: Any, **settings: Any) -> object:
+        count, symbol = math.prod(settings["shape"]), named_symbol(settings["symbol_name"])
+        if settings["addrspace"] != LOCAL:
+            # Dynamic shared memory is one array, whatever it is called.
+            return generic_array(
+                context, builder, **{**settings, "symbol_name": symbol} if count else settings
+            )
         array = generic_array(context, builder, **settings)
-        if space != LOCAL:
-            return array
         ty = ir.ArrayType(context.get_data_type(settings["dtype"]), count)
-        # The compiler can align Numba's own variable to suit a vector access, but not ours.
+        # No element needs more.
         alignment = max(settings.get("alignment") or 0, 16)
-        pointer = own_local_variable(context, builder, ty, settings["symbol_name"], alignment)
+        pointer = own_local_variable(context, builder, ty, symbol, alignment)
         array_type = arrays.types.Array(settings["dtype"], len(settings["shape"]), "C")
         fields = context.make_array(array_type)(context, builder, array)
         fields.data = builder.bitcast(pointer, fields.data.type)

@@ -195,15 +195,7 @@ class Homes:
 
 def describe_in(lower: Any) -> None:
     """Changes the class that lowers a function to LLVM IR."""
-    describer = debuginfo.CUDADIBuilder
-    create, pre_lower, storevar, loadvar = describer.__init__, lower.pre_lower, lower.storevar, lower.loadvar
-
-    def create_in_full(self: Any, module: Any, filepath: str, cgctx: Any, directives_only: bool) -> None:
-        create(self, module, filepath, cgctx, False)
-
-    def no_signature(self: Any, *_: object) -> Metadata:
-        # What Numba's functions return is a status, of no interest to the user.
-        return self.module.add_debug_info("DISubroutineType", {"types": self.module.add_metadata([None])})
+    pre_lower, storevar, loadvar = lower.pre_lower, lower.storevar, lower.loadvar
 
     def pre_lower_with_homes(self: Any) -> None:
         pre_lower(self)
@@ -219,6 +211,4 @@ def describe_in(lower: Any) -> None:
         value = loadvar(self, name)
         return self.homes.load(name, value, self.typeof(name)) if getattr(self, "homes", None) else value
 
-    describer.__init__, describer._di_subroutine_type = create_in_full, no_signature
-    describer.mark_variable = describer.update_variable = lambda *_, **__: None
     lower.pre_lower, lower.storevar, lower.loadvar = pre_lower_with_homes, store_at_home, load_from_home

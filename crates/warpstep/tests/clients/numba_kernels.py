@@ -40,7 +40,7 @@ def histogram(values, counts):
 
 
 @cuda.jit
-def rotate(values, rounds):
+def rotate(values, rounds, nothing):
     grid, i = cuda.cg.this_grid(), cuda.grid(1)
     for _ in range(rounds):
         value = values[(i + 1) % values.size]
@@ -74,7 +74,8 @@ def correct():
     np.testing.assert_array_equal(counts, np.bincount(values % 4, minlength=4))
 
     values = np.arange(120)
-    rotate[3, 40](values, 5)
+    # Numba's own debug information fails on this last type.
+    rotate[3, 40](values, 5, ((), ()))
     np.testing.assert_array_equal(values, np.roll(np.arange(120), -5))
 
     out, states = np.zeros(8, np.float32), create_xoroshiro128p_states(8, seed=1)
