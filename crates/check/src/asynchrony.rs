@@ -1,10 +1,10 @@
 //! Findings about asynchronous copies, mbarriers and clusters. The rules are in the engine's
 //! `exec/watch/flights.rs` and `exec/watch/phases.rs`.
 
-use engine::{Absence, Access, Awaited, Missing, Misuse, Queue, Race, Target};
+use engine::{Absence, Access, Awaited, CodePoint, Kernel, Missing, Misuse, Queue, Race, Target};
 
 use crate::memory::{bytes, verb};
-use crate::{Finding, Host, Kind, MemoryAccess, MemoryObject};
+use crate::{Finding, Host, Kind, MemoryAccess, MemoryObject, location};
 
 fn place(target: &Target) -> String {
     let object = target.object.as_ref().map(|object| MemoryObject::new(object, target.address));
@@ -21,8 +21,12 @@ fn words(queue: Queue, access: Access) -> [&'static str; 3] {
         Queue::Copy | Queue::Transaction => {
             ["an asynchronous copy", "cp.async.commit_group", "cp.async.wait_group (__pipeline_wait_prior)"]
         }
-        Queue::Bulk if access == Access::Read => ["a bulk copy", "cp.async.bulk.commit_group", "cp.async.bulk.wait_group.read"],
-        Queue::Bulk => ["a bulk copy", "cp.async.bulk.commit_group", "cp.async.bulk.wait_group, without .read"],
+        Queue::Bulk if access == Access::Read => {
+            ["a bulk copy", "cp.async.bulk.commit_group", "cp.async.bulk.wait_group.read"]
+        }
+        Queue::Bulk => {
+            ["a bulk copy", "cp.async.bulk.commit_group", "cp.async.bulk.wait_group, without .read"]
+        }
         Queue::Matrix => ["a wgmma", "wgmma.commit_group", "wgmma.wait_group"],
     }
 }
@@ -30,7 +34,8 @@ fn words(queue: Queue, access: Access) -> [&'static str; 3] {
 pub(crate) fn unawaited(race: &Race, missing: Missing, host: &dyn Host) -> Finding {
     let ((kind, this), size) = (verb(race.access), u64::from(race.size));
     let object = race.object.as_ref();
-    let within = object.map_or(String::new(), |object| format!(" in {}", MemoryObject::new(object, race.address)));
+    let within =
+        object.map_or(String::new(), |object| format!(" in {}", MemoryObject::new(object, race.address)));
     let queue = match missing {
         Missing::Commit(queue) | Missing::Wait(queue) | Missing::Barrier(queue) => queue,
         Missing::Phase | Missing::Initialisation => Queue::Transaction,
@@ -38,9 +43,10 @@ pub(crate) fn unawaited(race: &Race, missing: Missing, host: &dyn Host) -> Findi
     let [name, commit, wait] = words(queue, race.other_access);
     let copy = format!("{name} {} there", if race.other_access == Access::Read { "from" } else { "to" });
     let (other, help) = match missing {
-        Missing::Commit(_) => {
-            (format!("{copy} that has not been committed"), format!("commit it with {commit}, then wait with {wait}"))
-        }
+        Missing::Commit(_) => (
+            format!("{copy} that has not been committed"),
+            format!("commit it with {commit}, then wait with {wait}"),
+        ),
         Missing::Wait(_) => (
             format!("{copy} that has not been waited for"),
             format!("its thread must first wait with {wait}, and leave only later groups pending"),
@@ -51,7 +57,8 @@ pub(crate) fn unawaited(race: &Race, missing: Missing, host: &dyn Host) -> Findi
         ),
         Missing::Phase => (
             format!("{copy} whose mbarrier phase has not been waited for"),
-            "wait for that phase first: check its parity, and that it expects all the copy's bytes".to_owned(),
+            "wait for that phase first: check its parity, and that it expects all the copy's bytes"
+                .to_owned(),
         ),
         Missing::Initialisation => (
             "the mbarrier's initialisation".to_owned(),
@@ -59,14 +66,33 @@ pub(crate) fn unawaited(race: &Race, missing: Missing, host: &dyn Host) -> Findi
         ),
     };
     let finding = Finding::new(Kind::Race, format!("{this} of {}{within} races with {other}", bytes(size)));
-    Finding { access: Some(MemoryAccess { kind, size }), ..finding.advising(&help).about(race.address, object, host) }
+    Finding {
+        access: Some(MemoryAccess { kind, size }),
+        ..finding.advising(&help).about(race.address, object, host)
+    }
+}
+
+/// The advice for a race in which one side is asynchronous, but which no missing wait explains.
+pub(crate) fn race_remedy(kernel: &Kernel, stacks: [&[CodePoint]; 2]) -> Option<String> {
+    let mut opcodes =
+        stacks.into_iter().filter_map(|stack| location::opcode(kernel.program(), *stack.first()?));
+    let opcode =
+        opcodes.find(|opcode| opcode.split('.').any(|word| matches!(word, "async" | "mma_async")))?;
+    let name = opcode.split('.').next().filter(|&name| name == "wgmma").unwrap_or("copy");
+    Some(format!(
+        "the {name} is asynchronous: start it after a barrier or mbarrier wait that follows the other access, \
+         or make that access wait for it"
+    ))
 }
 
 pub(crate) fn misuse(misuse: &Misuse, host: &dyn Host) -> Finding {
     match misuse {
         Misuse::Operand(text) => Finding::new(Kind::InvalidOperand, text),
         Misuse::Misaligned { target, alignment } => {
-            let message = format!("this copy needs an address that is aligned to {alignment} bytes, not {}", place(target));
+            let message = format!(
+                "this copy needs an address that is aligned to {alignment} bytes, not {}",
+                place(target)
+            );
             about(Finding::new(Kind::Misaligned, message), target, host)
         }
         Misuse::UnsetMbarrier(target) => {

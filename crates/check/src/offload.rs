@@ -73,6 +73,7 @@ impl Finding {
                 let (role, frame, function) = (place.role, place.frame, std::mem::take(&mut place.function));
                 *place = Location { role, frame, function, ..construct.clone() };
             }
+            self.name_mapping(&construct);
             self.locations.push(construct);
         }
         self.name_stacks();
@@ -95,6 +96,17 @@ impl Finding {
             _ => {}
         }
         self
+    }
+
+    /// A section's origin is a construct, whose callers are of no interest.
+    fn name_mapping(&mut self, running: &Location) {
+        if self.object.as_ref().is_some_and(|object| object.kind == ObjectClass::MappedSection) {
+            let origin =
+                self.locations.extract_if(.., |place| place.role == Role::Allocated).collect::<Vec<_>>();
+            let other =
+                origin.into_iter().next().filter(|it| (&it.file, it.line) != (&running.file, running.line));
+            self.locations.extend(other.map(|place| Location { role: Role::Mapped, frame: 0, ..place }));
+        }
     }
 
     /// The allocation that holds all the threads' stacks means nothing to the user.

@@ -63,7 +63,12 @@ pub(crate) fn locate(modules: &[&DebugInfo], site: Site) -> Option<CodeLocation>
         symbol: function.symbol(function.levels(site.point.statement).get(site.level)?.instance).to_owned(),
         source: line_at(modules, site),
         ptx_line: function.instruction(site.point.statement)?.line,
-        module: modules[site.point.module].module().name.clone(),
+        // GCC's modules have no names of their own.
+        module: match modules[site.point.module] {
+            module if is_library(module) => "GCC's libraries".to_owned(),
+            module if module.twin().is_some() => "the program".to_owned(),
+            module => module.module().name.clone(),
+        },
     })
 }
 

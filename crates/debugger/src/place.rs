@@ -6,6 +6,7 @@ use debuginfo::{DebugInfo, Function, Instance};
 use engine::CodePoint;
 
 use crate::host::script::is_script;
+use crate::openmp::is_outlined;
 use crate::scope::Site;
 use crate::source::{is_same_file, read_source};
 use crate::{Error, Result, SourceLine};
@@ -172,6 +173,11 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
             // For each instance, whether it has code before the line, and its first line from there on.
             let mut extents: HashMap<Instance, (bool, Option<(u32, u32)>)> = HashMap::new();
             let heading = function.declared_at().filter(|at| at.line <= line && paths.contains_key(&at.file));
+            // GCC doesn't mark inlined code, whose lines may come before a construct's. That ends on its own line.
+            let last =
+                function.instructions().last().filter(|_| is_outlined(function.symbol(Instance::default())));
+            let is_later =
+                last.is_some_and(|last| function.levels_outwards(last).all(|it| it.position.line > line));
             extents.insert(Instance::default(), (heading.is_some(), None));
             for level in function.instructions().flat_map(|statement| function.levels_outwards(statement)) {
                 let at = level.position;
@@ -185,7 +191,7 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
             for (before, (first, file)) in
                 extents.into_values().filter_map(|(before, after)| Some((before, after?)))
             {
-                is_in_function |= before;
+                is_in_function |= before && !is_later;
                 candidates.push((first, file, start, function));
                 if next.as_ref().is_none_or(|next| first < next.line) {
                     next = Some(SourceLine { file: paths[&file].clone(), line: first });

@@ -167,6 +167,10 @@ impl Function {
             (0..self.rows.len()).filter_map(|index| Some((index, flow.instruction(index)?)));
         let first = instructions.clone().next()?.0;
         let Some(declared_at) = self.declared_at else { return Some(first) };
+        // GCC's prologue has no line, so its first line is already a statement's.
+        if self.module.functions.iter().any(|it| it.is_kernel && it.name.contains("$_omp_fn$")) {
+            return instructions.map(|(index, _)| index).find(|&index| self.rows[index].starts_line);
+        }
         // Numba's prologue has jumps, and all of it is on the line of `def`.
         let is_in_body =
             |&(index, _): &(usize, _)| self.rows[index].innermost.position.line > declared_at.line;

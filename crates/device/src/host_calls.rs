@@ -1,10 +1,12 @@
 //! Calls that failed and allocations that leaked, less those that only follow from another finding.
 
-use check::Finding;
+use check::{Finding, Host};
 use engine::{Object, ObjectKind, Origin};
 use protocol::{ContextId, MemoryKind};
 
 use crate::server::{Caller, Server};
+
+const REGIONS: [&str; 4] = ["target", "target data", "acc parallel", "acc data"];
 
 impl Server<'_> {
     pub fn report(&mut self, findings: Vec<Finding>) {
@@ -15,6 +17,12 @@ impl Server<'_> {
 
     pub fn api_error(&mut self, caller: Caller, error: &str, arguments: &str) {
         let Some(site) = caller.site else { return };
+        // libgomp's plugin learns from this error that it is in a callback.
+        let is_libgomps =
+            || self.client.call_site(site).first().is_some_and(|it| it.file.contains("libgomp"));
+        if error.starts_with("CUDA_ERROR_NOT_PERMITTED") && is_libgomps() {
+            return;
+        }
         // After a kernel's fault every call fails.
         if !self.explained.remove(&site) && self.failures.is_empty() {
             self.report(vec![Finding::from_api_error(
@@ -33,6 +41,8 @@ impl Server<'_> {
         }
         let owner = |object: &Object| match (object.kind, &object.allocated) {
             (ObjectKind::Heap, &Origin::Device { program, .. }) => self.client.programs.context_of(program),
+            // What a region maps is libgomp's to free, which for members of a structure it may not.
+            (_, &Origin::Host(site)) if REGIONS.contains(&self.client.call_name(site)) => None,
             _ => {
                 let whole = self.client.constructs.around(object.base.0);
                 let record = self.allocations.get(&whole.map_or(object.base.0, |whole| whole.start))?;

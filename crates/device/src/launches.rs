@@ -34,7 +34,8 @@ impl Server<'_> {
         let threads = launch.block.iter().fold(1, |threads: u64, &n| threads.saturating_mul(n.into()));
         let size = kernel.parameters().iter().map(|parameter| parameter.offset + parameter.size).max();
         let cluster = launch.cluster.map(|[x, y, z]| Dim3 { x, y, z });
-        let divides = |size: [u32; 3]| launch.grid.into_iter().zip(size).all(|(all, size)| all.is_multiple_of(size));
+        let divides =
+            |size: [u32; 3]| launch.grid.into_iter().zip(size).all(|(all, size)| all.is_multiple_of(size));
         if launch.grid.contains(&0)
             || !launch.cluster.is_none_or(divides)
             || cluster.is_some_and(|size| size.count() > MAX_CLUSTER_BLOCKS)
@@ -110,7 +111,9 @@ impl Server<'_> {
             FaultKind::Access { miss, .. } if miss.problem == Problem::Misaligned => Failure::Misaligned,
             FaultKind::Access { .. } | FaultKind::StackOverflow => Failure::IllegalAddress,
             FaultKind::Texture(_) => Failure::IllegalAddress,
-            FaultKind::Misuse(misuse) if matches!(**misuse, engine::Misuse::Misaligned { .. }) => Failure::Misaligned,
+            FaultKind::Misuse(misuse) if matches!(**misuse, engine::Misuse::Misaligned { .. }) => {
+                Failure::Misaligned
+            }
             FaultKind::Misuse(_) => Failure::Other,
             FaultKind::Assert { .. } => Failure::Assert,
             FaultKind::BadTarget { .. } => Failure::BadTarget,

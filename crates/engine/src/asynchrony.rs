@@ -24,15 +24,28 @@ pub enum Queue {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum AsyncOp {
     /// Takes the address of an access that has just been made. This and the next two only inform the race check.
-    InFlight { queue: Queue, access: Access, size: u8 },
+    InFlight {
+        queue: Queue,
+        access: Access,
+        size: u8,
+    },
     Commit(Queue),
     /// For all groups but the latest `left`.
-    Wait { queue: Queue, left: u32, reads_only: bool },
+    Wait {
+        queue: Queue,
+        left: u32,
+        reads_only: bool,
+    },
     /// Takes the bytes that a copy of this size is to read.
     CheckSourceSize(u8),
     /// Takes an address, a count or parity, and bytes. It releases or acquires if `ordered`.
-    Mbarrier { op: MbarrierOp, ordered: bool },
-    ClusterArrive { ordered: bool },
+    Mbarrier {
+        op: MbarrierOp,
+        ordered: bool,
+    },
+    ClusterArrive {
+        ordered: bool,
+    },
     ClusterWait,
     /// Takes a shared address and a rank, and yields the address of the same place in that block.
     MapToBlock,
@@ -50,7 +63,10 @@ pub enum AsyncOp {
 impl AsyncOp {
     /// Whether threads may wait for each other by it, or reach into other blocks.
     pub fn needs_cluster(self) -> bool {
-        !matches!(self, Self::InFlight { .. } | Self::Commit(_) | Self::Wait { .. } | Self::CheckSourceSize(_))
+        !matches!(
+            self,
+            Self::InFlight { .. } | Self::Commit(_) | Self::Wait { .. } | Self::CheckSourceSize(_)
+        )
     }
 }
 
@@ -59,12 +75,19 @@ pub enum MbarrierOp {
     Init,
     Invalidate,
     /// Expects the bytes first. Yields the state that it found.
-    Arrive { drops: bool, may_complete: bool },
+    Arrive {
+        drops: bool,
+        may_complete: bool,
+    },
     Expect,
     /// `by_copy` if the bytes are those of the thread's last `Queue::Transaction`.
-    Complete { by_copy: bool },
+    Complete {
+        by_copy: bool,
+    },
     /// Makes the phase wait for the thread's `cp.async`s. That is an arrival if `counted`.
-    Track { counted: bool },
+    Track {
+        counted: bool,
+    },
     /// Yields whether the phase of this parity is over.
     Test,
 }
@@ -153,15 +176,20 @@ pub enum Piece {
     /// Counts the value's bytes on the mbarrier at the shared address.
     Complete,
     /// These two are of 16 bytes if `whole`, else of one.
-    Copy { whole: bool },
-    Fill { whole: bool },
+    Copy {
+        whole: bool,
+    },
+    Fill {
+        whole: bool,
+    },
     Reduce(Element),
 }
 
 impl Piece {
     /// In the order of their numbers.
     pub fn all() -> impl Iterator<Item = Piece> {
-        let sized = [false, true].into_iter().flat_map(|whole| [Piece::Copy { whole }, Piece::Fill { whole }]);
+        let sized =
+            [false, true].into_iter().flat_map(|whole| [Piece::Copy { whole }, Piece::Fill { whole }]);
         [Piece::Done, Piece::Complete].into_iter().chain(sized).chain(Element::ALL.map(Piece::Reduce))
     }
 
@@ -197,10 +225,17 @@ pub struct Target {
 pub enum Misuse {
     /// The text says which operand, and why.
     Operand(String),
-    Misaligned { target: Target, alignment: u32 },
+    Misaligned {
+        target: Target,
+        alignment: u32,
+    },
     UnsetMbarrier(Target),
     /// An access to the shared memory of another block of the cluster.
-    AbsentBlock { target: Target, block: Dim3, absence: Absence },
+    AbsentBlock {
+        target: Target,
+        block: Dim3,
+        absence: Absence,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -227,6 +262,10 @@ pub enum Missing {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Awaited {
     /// The phase lacks this many arrivals, and bytes, which are negative if too many have come.
-    Mbarrier { target: Target, arrivals: u32, bytes: i32 },
+    Mbarrier {
+        target: Target,
+        arrivals: u32,
+        bytes: i32,
+    },
     Cluster,
 }

@@ -108,7 +108,8 @@ impl Kernel {
         }
         let parameters = lower::parameter_layout(program.function(entry))?;
         let order_matters = order_matters(&code);
-        let needs_cluster = code.steps.iter().any(|step| matches!(step.kind, Kind::Async(op) if op.needs_cluster()));
+        let needs_cluster =
+            code.steps.iter().any(|step| matches!(step.kind, Kind::Async(op) if op.needs_cluster()));
         let counted = if program.options.checks.coverage { code.steps.len() } else { 0 };
         let counts = (0..counted).map(|_| Default::default()).collect();
         Ok(Kernel {

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use protocol::CallSite;
 
 use crate::loader::objects;
+use crate::python;
 
 /// Enough to get out of Thrust's layers when they aren't inlined.
 const MAX_FRAMES: usize = 48;
@@ -31,7 +32,13 @@ fn return_addresses() -> Vec<u64> {
 
 /// The frames outside this library.
 pub fn capture(function: &str) -> CallSite {
-    let addresses = return_addresses();
+    let (mut addresses, script) = (return_addresses(), python::frames::capture());
+    if let Some(interpreter) = python::frames::interpreter().filter(|_| !script.is_empty()) {
+        objects::for_each(|object| {
+            let first = addresses.iter().position(|&address| object.contains(address));
+            addresses.truncate(first.filter(|_| object.contains(interpreter)).unwrap_or(usize::MAX));
+        });
+    }
     let (mut binaries, mut frames) = (Vec::new(), vec![None; addresses.len()]);
     objects::for_each(|object| {
         if object.is_shim() || !addresses.iter().any(|&address| object.contains(address)) {
@@ -44,5 +51,10 @@ pub fn capture(function: &str) -> CallSite {
         }
         binaries.push(object.path().into_os_string().into_vec());
     });
-    CallSite { function: function.to_owned(), binaries, frames: frames.into_iter().flatten().collect() }
+    CallSite {
+        function: function.to_owned(),
+        binaries,
+        frames: frames.into_iter().flatten().collect(),
+        script,
+    }
 }

@@ -16,6 +16,8 @@ mod ffi;
 mod images;
 mod lifetime;
 mod loader;
+mod offload;
+mod ompd;
 mod opencl;
 mod pages;
 mod properties;

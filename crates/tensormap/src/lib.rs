@@ -138,7 +138,8 @@ impl TensorMap {
     /// The error says what is wrong with the map.
     pub fn from_bytes(map: &[u8; BYTES]) -> Result<TensorMap, &'static str> {
         let words = |field: Field| std::array::from_fn(|index| field.get(map, index) as u32);
-        let corner = |side: usize| std::array::from_fn(|axis| Field::CORNERS.get(map, 3 * side + axis) as i16);
+        let corner =
+            |side: usize| std::array::from_fn(|axis| Field::CORNERS.get(map, 3 * side + axis) as i16);
         let element = Element::ALL.get(Field::ELEMENT.get(map, 0) as usize);
         let map = TensorMap {
             address: Field::ADDRESS.get(map, 0),
@@ -177,7 +178,8 @@ impl TensorMap {
         };
         require(fits, "its box is empty or too large")?;
         require(within(&self.steps[..self.rank], 8), "an element stride is not from 1 to 8")?;
-        let has_pixels = self.corners.is_none() || (1..self.rank - 1).all(|axis| !self.pixels(axis).is_empty());
+        let has_pixels =
+            self.corners.is_none() || (1..self.rank - 1).all(|axis| !self.pixels(axis).is_empty());
         require(has_pixels, "its corners leave no pixels")?;
 
         let (row, is_plain) = (self.row_bytes(), self.interleave == 0);

@@ -15,7 +15,9 @@ impl TensorMap {
     pub fn row_count(&self) -> u64 {
         match self.corners {
             Some(_) => self.box_extents[1].into(),
-            None => (1..self.rank).map(|axis| u64::from(self.box_extents[axis].div_ceil(self.steps[axis]))).product(),
+            None => (1..self.rank)
+                .map(|axis| u64::from(self.box_extents[axis].div_ceil(self.steps[axis])))
+                .product(),
         }
     }
 

@@ -44,8 +44,9 @@ const TOOLCHAINS: &[Toolchain] = &[
     },
     Toolchain {
         name: "gcc-nvptx",
-        purpose: "optional: compiles OpenMP target regions to PTX",
+        purpose: "optional: compiles OpenMP and OpenACC regions to PTX",
         programs: &[
+            "x86_64-linux-gnu-accel-nvptx-none-gcc-15",
             "x86_64-linux-gnu-accel-nvptx-none-gcc-14",
             "x86_64-linux-gnu-accel-nvptx-none-gcc-13",
             "x86_64-linux-gnu-accel-nvptx-none-gcc-12",
@@ -80,10 +81,30 @@ pub fn doctor() -> Result<u8> {
             None => [format!("missing  {name}: {purpose}"), format!("         to get it: {how_to_get}")],
         });
     }
+    lines.extend(offloading());
     let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
     // A reader that has gone, such as `head`, wants no more.
     let _ = std::io::stdout().write_all(text.as_bytes());
     Ok(if launched.is_ok() { 0 } else { failure::STATUS })
+}
+
+/// libgomp reaches the device through a plugin, and without one runs regions on the host.
+fn offloading() -> [String; 2] {
+    const FLAGS: &str = "-g -fopenmp -foffload=nvptx-none -fcf-protection=none -fno-stack-protector -no-pie";
+    let mut ask = Command::new("gcc");
+    let answer = ask.arg("-print-file-name=libgomp-plugin-nvptx.so.1").stdin(Stdio::null()).output();
+    let path = answer.map(|it| PathBuf::from(String::from_utf8_lossy(&it.stdout).trim_end())).ok();
+    match path.filter(|path| path.is_absolute()).and_then(|path| path.canonicalize().ok()) {
+        Some(path) => [
+            format!("found    libgomp's plugin: {}", path.display()),
+            format!("         build with: gcc {FLAGS}"),
+        ],
+        None => [
+            "missing  libgomp's plugin: optional: takes OpenMP and OpenACC regions to the device".to_owned(),
+            "         to get it: apt-get install libgomp-plugin-nvptx1, or your system's equivalent"
+                .to_owned(),
+        ],
+    }
 }
 
 /// Starts a shell as a program, and has it look for the shim among its own mappings.

@@ -84,6 +84,9 @@ impl Binary {
         let (modules, place) =
             (self.device_code(), Place::Function { file: None, name: debuginfo::demangle(symbol) });
         let site = place.sites(&modules).ok().and_then(|sites| sites.first().copied());
+        // GCC's functions are real on both sides, and its libraries' names say nothing of the host's.
+        let is_gccs = modules.iter().any(|info| engine::has_constructs(info.module()));
+        let site = site.filter(|_| !is_gccs || symbol.contains("._omp_fn."));
         symbol.contains("__device_stub_")
             || site
                 .is_some_and(|site| !crate::frame::heading(&modules, site).is_some_and(|at| is_for_both(&at)))

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::backend::Trap;
 use super::binaries::{Binary, HostSite, code_of, is_for_both};
+use crate::openmp::is_declare_target;
 use crate::{
     Breakpoint, CodeLocation, Debugger, Error, Place, Result, SourceLine, frame, place, read_source,
 };
@@ -23,7 +24,12 @@ impl Debugger {
             }
             place => place.clone(),
         };
-        paths.iter().find_map(|path| self.in_binary(path, |binary| binary.find(&place)))
+        // Python's wheels may keep their builders' lines, and Triton's has all of LLVM, with every likely name.
+        let is_meant = |(site, at): &(HostSite, CodeLocation)| {
+            !site.binary.iter().any(|part| part == "site-packages" || part == "dist-packages")
+                || at.source.as_ref().is_some_and(|source| read_source(&source.file).is_ok())
+        };
+        paths.iter().find_map(|path| self.in_binary(path, |binary| binary.find(&place)).filter(is_meant))
     }
 
     /// Host code at a place, in the program's file or in what its processes have loaded.
@@ -59,17 +65,21 @@ impl Debugger {
     }
 
     /// Adds a breakpoint whose device code has been looked for. If it has some, it is the host's too only
-    /// in a `__host__ __device__` function.
+    /// in a `__host__ __device__` or `declare target` function.
     pub(crate) fn add_on_either_side(&mut self, mut breakpoint: Breakpoint) -> Result<&Breakpoint> {
         let is_shared = || {
             // Finding the sites again is slow, and most files have no such function.
             let file = breakpoint.locations.first().and_then(|first| first.source.as_ref());
             let lines = file.and_then(|at| read_source(&at.file).ok()).unwrap_or_default();
-            if !lines.iter().any(|line| line.contains("__host__")) {
+            let modules = self.known_code().concat();
+            let is_gccs = modules.iter().any(|module| module.twin().is_some());
+            if !is_gccs && !lines.iter().any(|line| line.contains("__host__")) {
                 return false;
             }
-            let modules = self.known_code().concat();
             let sites = breakpoint.place().sites(&modules).unwrap_or_default();
+            if sites.iter().any(|site| is_declare_target(&modules, site.point)) {
+                return true;
+            }
             sites.first().and_then(|&site| frame::heading(&modules, site)).is_some_and(|at| is_for_both(&at))
         };
         let is_pending = breakpoint.locations.is_empty();

@@ -1,7 +1,7 @@
 //! Moves the focus by OpenMP's coordinates.
 
 use check::Finding;
-use engine::{BlockState, Dim3, Seat, ThreadId, WARP_SIZE};
+use engine::{BlockState, Dim3, Model, Seat, ThreadId, WARP_SIZE};
 
 use super::Worker;
 use crate::control::no_focus;
@@ -21,6 +21,11 @@ impl Debugger {
     /// The focused thread as OpenMP or OpenACC counts it. `None` in other kernels.
     pub fn seat(&self) -> Option<Seat> {
         self.run.as_ref()?.focused()?.0.seat()
+    }
+
+    /// That of the launch which is running or stopped. `None` for CUDA and OpenCL.
+    pub fn model(&self) -> Option<Model> {
+        self.lent()?.grid.kernel().model()
     }
 
     /// The block that runs a team now, or will when it starts.

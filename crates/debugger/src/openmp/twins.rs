@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use debuginfo::twin::{Region, Twin};
 use debuginfo::{DebugInfo, LazyTwin};
-use engine::{Author, Kernel, Model, ThreadView};
+use engine::{Author, CodePoint, Kernel, Model, ThreadView};
 use object::{Object, ObjectSection};
 
 use super::targets::Elf;
@@ -57,6 +57,17 @@ pub(crate) fn give_twin(modules: &[&DebugInfo], paths: impl FnOnce() -> Vec<Path
 /// Whether GCC has linked a module in. Its lines are in sources that the user doesn't have, so they don't count.
 pub(crate) fn is_library(module: &DebugInfo) -> bool {
     module.twin().is_some() && !engine::has_constructs(module.module())
+}
+
+/// Whether GCC made a function of PTX from a construct.
+pub(crate) fn is_outlined(symbol: &str) -> bool {
+    symbol.contains("$_omp_fn$")
+}
+
+/// Whether code is in one of GCC's functions that the host has too.
+pub(crate) fn is_declare_target(modules: &[&DebugInfo], point: CodePoint) -> bool {
+    let info = modules[point.module];
+    info.twin().is_some() && !is_outlined(&info.module().functions[point.function].name)
 }
 
 pub(super) fn region_of(kernel: &Kernel) -> Option<Arc<Region>> {

@@ -250,10 +250,14 @@ impl<'a> Runner<'_, 'a> {
     /// Sixteen bytes, as two halves. No other block can come between them, as this one has waited for its turn.
     fn wide_atomic(&mut self, step: &Step, transfer: Transfer, op: AtomicOp) -> Flow {
         self.each_lane(step, transfer, Access::Atomic, |runner, lane, place| {
-            let (old, global) = (place.map_or(0, |place| runner.read(place, lane, 16)), matches!(place, Some(Place::Global(_))));
+            let (old, global) = (
+                place.map_or(0, |place| runner.read(place, lane, 16)),
+                matches!(place, Some(Place::Global(_))),
+            );
             let half = |index: usize| {
                 let operand = runner.wide(&step.rows.ins[2 + 2 * index..], lane);
-                u128::from(atomic::apply(op, 8, global, (old >> (64 * index)) as u64, operand, 0)) << (64 * index)
+                u128::from(atomic::apply(op, 8, global, (old >> (64 * index)) as u64, operand, 0))
+                    << (64 * index)
             };
             let new = half(0) | half(1);
             place.inspect(|&place| runner.write(place, lane, 16, new));
@@ -402,7 +406,8 @@ impl<'a> Runner<'_, 'a> {
         let holds = |lane| {
             let address = Address(self.wide(&step.rows.ins, lane));
             // Kernel parameters lie in the global window ("Generic Addressing").
-            address.space() == space && address.split_rank().0.is_none() || (space, address.space()) == (Space::Global, Space::Param)
+            address.space() == space && address.split_rank().0.is_none()
+                || (space, address.space()) == (Space::Global, Space::Param)
         };
         self.set(step.rows.outs[0], &Row::from_fn(|lane| u32::from(holds(lane)).wrapping_neg()));
     }

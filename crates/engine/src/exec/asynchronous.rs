@@ -37,7 +37,8 @@ impl Runner<'_, '_> {
         if wrong.is_empty() {
             return Ok(Flow::Next);
         }
-        let text = format!("a copy of {size} bytes is told to read {}", counts.0[wrong.first()].cast_signed());
+        let text =
+            format!("a copy of {size} bytes is told to read {}", counts.0[wrong.first()].cast_signed());
         Err(self.bad_operand(text, wrong))
     }
 

@@ -272,7 +272,8 @@ impl Block {
             warp.paths.iter().for_each(|path| (path.lanes, path.pc, path.depth).hash(hasher));
             warp.stack.rows().iter().for_each(|row| row.0.hash(hasher));
         }
-        self.peers_mut().fold(false, |any, peer| peer.digest(hasher) | any) | std::mem::take(&mut self.data.stirred)
+        self.peers_mut().fold(false, |any, peer| peer.digest(hasher) | any)
+            | std::mem::take(&mut self.data.stirred)
     }
 
     fn deadlock(&mut self, cx: &mut Context) -> BlockEnd {

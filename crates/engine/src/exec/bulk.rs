@@ -52,13 +52,21 @@ fn fill(moves: &mut Vec<Move>, map: &TensorMap, near: u32, start: u32) {
     moves.extend((start..CHUNK).step_by(piece.size().into()).map(at));
 }
 
-fn tensor_moves(map: &TensorMap, bulk: Bulk, corner: [u32; MAX_RANK + 1], mut near: u32) -> Result<Vec<Move>, FaultKind> {
+fn tensor_moves(
+    map: &TensorMap,
+    bulk: Bulk,
+    corner: [u32; MAX_RANK + 1],
+    mut near: u32,
+) -> Result<Vec<Move>, FaultKind> {
     let (bits, size) = (offset_bits(map.rank as u8), i64::from(map.element.size()));
-    let filter = [0, 1, 2].map(|axis| (corner[MAX_RANK].unbounded_shr(axis * u32::from(bits)) & !(!0 << bits)) as u16);
+    let filter =
+        [0, 1, 2].map(|axis| (corner[MAX_RANK].unbounded_shr(axis * u32::from(bits)) & !(!0 << bits)) as u16);
     let corner: [i32; MAX_RANK] = std::array::from_fn(|axis| corner[axis].cast_signed());
     let (first, end) = (i64::from(corner[0]) * size, i64::from(map.extents[0]) * size);
     if first % i64::from(CHUNK) != 0 {
-        return Err(bad(format!("a box must start a multiple of 16 bytes into the tensor's rows, not {first}")));
+        return Err(bad(format!(
+            "a box must start a multiple of 16 bytes into the tensor's rows, not {first}"
+        )));
     } else if !bulk.to_shared && map.corners.is_none() && corner.iter().any(|&at| at < 0) {
         return Err(bad("a box that is stored can't start at a negative coordinate"));
     }
@@ -93,7 +101,8 @@ impl Runner<'_, '_> {
         let mut skipped = Vec::new();
         for lane in self.path.lanes.lanes() {
             let (only, mut miss) = (LaneMask::only(lane), None);
-            let mut moves = self.plan_copy(step, bulk, lane, &mut miss).map_err(|fault| self.fail(fault, only))?;
+            let mut moves =
+                self.plan_copy(step, bulk, lane, &mut miss).map_err(|fault| self.fail(fault, only))?;
             skipped.extend(miss.map(|fault| (only, fault)));
             moves.reverse();
             self.plan(lane).moves = moves;
@@ -101,20 +110,31 @@ impl Runner<'_, '_> {
         self.skip_or_stop(skipped).map(|()| Flow::Next)
     }
 
-    /// A copy that leaves its objects gives a `miss` and moves nothing, but still counts its bytes.
-    fn plan_copy(&mut self, step: &Step, bulk: Bulk, lane: usize, miss: &mut Option<FaultKind>) -> Result<Vec<Move>, FaultKind> {
+    /// A copy that is out of bounds or misaligned gives a `miss` and moves nothing, but still counts its bytes.
+    fn plan_copy(
+        &mut self,
+        step: &Step,
+        bulk: Bulk,
+        lane: usize,
+        miss: &mut Option<FaultKind>,
+    ) -> Result<Vec<Move>, FaultKind> {
         let far = Address(self.wide(&step.rows.ins, lane));
-        let [near, size, barrier, mask] = [2, 3, 4, 5].map(|operand| self.row(step.rows.ins[operand]).0[lane]);
+        let [near, size, barrier, mask] =
+            [2, 3, 4, 5].map(|operand| self.row(step.rows.ins[operand]).0[lane]);
         let written = if bulk.reduction.is_some() { Access::Atomic } else { Access::Write };
-        let (near_access, far_access) = if bulk.to_shared { (written, Access::Read) } else { (Access::Read, written) };
+        let (near_access, far_access) =
+            if bulk.to_shared { (written, Access::Read) } else { (Access::Read, written) };
         let (mut moves, size) = match bulk.layout {
             Layout::Linear(element) => {
                 if !size.is_multiple_of(CHUNK) {
-                    return Err(bad(format!("a bulk copy's size must be a multiple of 16 bytes, not {size}")));
+                    return Err(bad(format!(
+                        "a bulk copy's size must be a multiple of 16 bytes, not {size}"
+                    )));
                 }
                 let ends = [(shared_address(near), near_access), (far, far_access)];
-                ends.iter().try_for_each(|&(address, _)| self.require_alignment(address, CHUNK))?;
-                *miss = ends.into_iter().find_map(|(address, access)| self.span(address, size, access).err());
+                *miss = ends
+                    .into_iter()
+                    .find_map(|(address, access)| self.check_span(address, (size, CHUNK), access).err());
                 let (mut moves, reduced) = (Vec::new(), bulk.reduction.map(|_| element));
                 for offset in (0..size).step_by(CHUNK as usize).take_while(|_| miss.is_none()) {
                     cut(&mut moves, reduced, (far.0 + u64::from(offset), near + offset), CHUNK);
@@ -124,8 +144,7 @@ impl Runner<'_, '_> {
             Layout::Tensor { rank, im2col } => {
                 let map = self.read_map(far, bulk, rank, im2col)?;
                 let size = u32::try_from(map.row_count() * u64::from(map.row_bytes())).unwrap_or(u32::MAX);
-                self.require_alignment(shared_address(near), BOX_ALIGNMENT)?;
-                *miss = self.span(shared_address(near), size, near_access).err();
+                *miss = self.check_span(shared_address(near), (size, BOX_ALIGNMENT), near_access).err();
                 let corner = self.plan(lane).corner;
                 (if miss.is_none() { tensor_moves(&map, bulk, corner, near)? } else { Vec::new() }, size)
             }
@@ -135,7 +154,8 @@ impl Runner<'_, '_> {
         }
         moves.push(Move { piece: Piece::Complete, far: size.into(), near: barrier });
         if bulk.multicast {
-            let ranks = LaneMask(mask).lanes().flat_map(|rank| moves.iter().map(move |&each| (rank as u32, each)));
+            let ranks =
+                LaneMask(mask).lanes().flat_map(|rank| moves.iter().map(move |&each| (rank as u32, each)));
             ranks.map(|(rank, each)| Ok(Move { near: self.mapped(each.near, rank)?, ..each })).collect()
         } else if self.owner(shared_address(near)).0 != self.owner(shared_address(barrier)).0 {
             Err(bad("a copy's mbarrier must be in the same block as its destination"))
@@ -149,32 +169,59 @@ impl Runner<'_, '_> {
         if address.low().is_multiple_of(alignment) { Ok(()) } else { Err(fault()) }
     }
 
-    /// Where some bytes are. All blocks of a cluster have their variables in the same places.
-    fn span(&mut self, address: Address, size: u32, access: Access) -> Result<Place, FaultKind> {
+    /// All blocks of a cluster have their variables in the same places.
+    fn check_span(
+        &mut self,
+        address: Address,
+        (size, alignment): (u32, u32),
+        access: Access,
+    ) -> Result<(), FaultKind> {
+        self.require_alignment(address, alignment)?;
         let (address, memory) = (address.split_rank().1, (self.cx.memory, &mut *self.cx.regions));
         let place = self.cx.launched.locate(memory, 0, address, size.into(), access != Access::Read);
-        place.map_err(|miss| FaultKind::Access { access, space: address.space(), address, size, miss })
+        place.map(drop).map_err(|miss| FaultKind::Access {
+            access,
+            space: address.space(),
+            address,
+            size,
+            miss,
+        })
     }
 
-    fn read_map(&mut self, address: Address, bulk: Bulk, rank: u8, im2col: bool) -> Result<TensorMap, FaultKind> {
+    fn read_map(
+        &mut self,
+        address: Address,
+        bulk: Bulk,
+        rank: u8,
+        im2col: bool,
+    ) -> Result<TensorMap, FaultKind> {
         if matches!(address.space(), Space::Shared | Space::Local) {
-            return Err(bad("a tensor map must be in global or constant memory, or be a __grid_constant__ parameter"));
+            return Err(bad(
+                "a tensor map must be in global or constant memory, or be a __grid_constant__ parameter",
+            ));
         }
         self.require_alignment(address, tensormap::ALIGNMENT as u32)?;
         let mut bytes = [0; tensormap::BYTES];
         for (chunk, offset) in bytes.chunks_mut(CHUNK as usize).zip((0..).step_by(CHUNK as usize)) {
             let (at, size) = (address.offset(offset), CHUNK as u8);
-            let place = self.locate(at, size, Access::Read).map_err(|miss| access_fault(Access::Read, at, size, miss))?;
+            let place = self
+                .locate(at, size, Access::Read)
+                .map_err(|miss| access_fault(Access::Read, at, size, miss))?;
             chunk.copy_from_slice(&self.read(place, 0, size).to_le_bytes());
         }
-        let map = TensorMap::from_bytes(&bytes).map_err(|why| bad(format!("this is no valid tensor map: {why}")))?;
-        let describe = |rank, im2col| format!("{rank}-dimensional and {}", if im2col { "im2col" } else { "tiled" });
-        let unsupported = |what| Err(FaultKind::Unsupported(format!("tensor copies {what} are not supported")));
+        let map = TensorMap::from_bytes(&bytes)
+            .map_err(|why| bad(format!("this is no valid tensor map: {why}")))?;
+        let describe =
+            |rank, im2col| format!("{rank}-dimensional and {}", if im2col { "im2col" } else { "tiled" });
+        let unsupported =
+            |what| Err(FaultKind::Unsupported(format!("tensor copies {what} are not supported")));
         if (map.rank, map.corners.is_some()) != (rank.into(), im2col) {
             let (own, its) = (describe(rank.into(), im2col), describe(map.rank, map.corners.is_some()));
             Err(bad(format!("the copy is {own}, but its tensor map is {its}")))
-        } else if let Some(reduction) = bulk.reduction.filter(|reduction| reduction.of(map.element).is_none()) {
-            let text = format!("there is no {reduction:?} reduction of the tensor map's type, {:?}", map.element);
+        } else if let Some(reduction) = bulk.reduction.filter(|reduction| reduction.of(map.element).is_none())
+        {
+            let text =
+                format!("there is no {reduction:?} reduction of the tensor map's type, {:?}", map.element);
             Err(bad(text.to_lowercase()))
         } else if map.interleave != 0 {
             unsupported("of interleaved layouts")
@@ -192,9 +239,14 @@ impl Runner<'_, '_> {
         for lane in self.path.lanes.lanes() {
             let mut moves = std::mem::take(&mut self.plan(lane).moves);
             let to_shared = moves.first().is_some_and(|last| last.piece == Piece::Complete);
-            while is_unobserved && moves.pop_if(|next| self.copy_chunk(*next, to_shared).is_some()).is_some() {}
-            let Move { piece, far, near } = moves.pop().unwrap_or(Move { piece: Piece::Done, far: 0, near: 0 });
-            for (result, word) in results.iter_mut().zip([piece.number(), far as u32, (far >> 32) as u32, near]) {
+            while is_unobserved && moves.pop_if(|next| self.copy_chunk(*next, to_shared).is_some()).is_some()
+            {
+            }
+            let Move { piece, far, near } =
+                moves.pop().unwrap_or(Move { piece: Piece::Done, far: 0, near: 0 });
+            for (result, word) in
+                results.iter_mut().zip([piece.number(), far as u32, (far >> 32) as u32, near])
+            {
                 result.0[lane] = word;
             }
             self.plan(lane).moves = moves;
@@ -211,7 +263,9 @@ impl Runner<'_, '_> {
             return None;
         }
         let far = self.locate(far, SIZE as u8, if to_shared { Access::Read } else { Access::Write }).ok()?;
-        let (Place::Global(far), Place::Shared(offset)) = (far, self.locate(near, SIZE as u8, Access::Write).ok()?) else {
+        let (Place::Global(far), Place::Shared(offset)) =
+            (far, self.locate(near, SIZE as u8, Access::Write).ok()?)
+        else {
             return None;
         };
         let near = self.block.shared_of_mut(rank)[offset..][..SIZE].as_mut_ptr();

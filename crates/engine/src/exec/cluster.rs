@@ -14,7 +14,7 @@ use super::{Context, Flow, Launched, Runner};
 use crate::asynchrony::{AsyncOp, Awaited, ClusterValue};
 use crate::geometry::LANES;
 use crate::ir::{Kind, Scope};
-use crate::{Dim3, LaneMask, Launch};
+use crate::{Address, Dim3, LaneMask, Launch};
 
 /// Waits that fail in a row, with nothing else happening in the cluster, before it counts as deadlocked.
 const MOST_FAILURES: u32 = 1 << 18;
@@ -33,6 +33,8 @@ pub struct Cluster {
     pub members: Vec<Member>,
     /// How often the cluster's barrier has completed.
     pub phase: u32,
+    /// Whether the last turn left all its blocks idle, and the waits that have failed since they were.
+    is_quiet: bool,
     failures: u32,
     /// In this turn: whether a barrier has changed, and the warps whose waits have failed.
     signalled: bool,
@@ -58,7 +60,7 @@ pub struct Member {
 
 impl Cluster {
     pub fn signal(&mut self) {
-        (self.signalled, self.failures) = (true, 0);
+        (self.signalled, self.is_quiet, self.failures) = (true, false, 0);
     }
 
     /// What to add to the clock when it is read.
@@ -68,10 +70,6 @@ impl Cluster {
 
     fn is_over(&self) -> bool {
         self.members.iter().all(|member| member.has_exited)
-    }
-
-    fn is_idle(&self) -> bool {
-        self.members.iter().all(|member| member.has_exited || member.is_idle)
     }
 }
 
@@ -112,7 +110,8 @@ impl Launch {
     pub(crate) fn member(&self, block: u64, rank: u64) -> u64 {
         let (at, size) = (self.grid.point_at(block), self.cluster_size());
         let within = size.point_at(rank);
-        let [x, y, z] = [0, 1, 2].map(|axis| at.axis(axis) / size.axis(axis) * size.axis(axis) + within.axis(axis));
+        let [x, y, z] =
+            [0, 1, 2].map(|axis| at.axis(axis) / size.axis(axis) * size.axis(axis) + within.axis(axis));
         self.grid.index_of(Dim3 { x, y, z })
     }
 }
@@ -127,7 +126,19 @@ impl Launched {
     /// The first block of those that run together with this one. The grid knows them all by it.
     #[inline]
     pub fn leader(&self, block: u64) -> u64 {
-        if self.is_clustered() && block < self.launch.grid.count() { self.launch.member(block, 0) } else { block }
+        if self.is_clustered() && block < self.launch.grid.count() {
+            self.launch.member(block, 0)
+        } else {
+            block
+        }
+    }
+
+    /// The block whose memory an address of another block's means, and the address that it has there.
+    pub fn owner(&self, block: u64, address: Address) -> (u64, Address) {
+        match address.split_rank() {
+            (Some(rank), own) if let Some(owner) = self.members(block).nth(rank) => (owner, own),
+            _ => (block, address),
+        }
     }
 
     /// The blocks that run together with this one, in order.
@@ -149,7 +160,11 @@ impl Block {
     /// Starts the block's whole cluster, with it in front.
     #[inline]
     pub fn start(&mut self, launched: &Launched, index: u64) {
-        if launched.kernel.needs_cluster { self.start_cluster(launched, index) } else { self.start_alone(launched, index) }
+        if launched.kernel.needs_cluster {
+            self.start_cluster(launched, index)
+        } else {
+            self.start_alone(launched, index)
+        }
     }
 
     fn start_cluster(&mut self, launched: &Launched, index: u64) {
@@ -157,7 +172,12 @@ impl Block {
         let mut spare = members.filter_map(|member| member.block);
         let restart = |block: &mut Block, index| {
             // The race check can't tell the stamps of a block's last user from those of its peers.
-            block.data.watch.iter_mut().filter(|_| launched.is_clustered()).for_each(|watch| **watch = Default::default());
+            block
+                .data
+                .watch
+                .iter_mut()
+                .filter(|_| launched.is_clustered())
+                .for_each(|watch| **watch = Default::default());
             block.start_alone(launched, index);
         };
         restart(self, index);
@@ -196,7 +216,9 @@ impl Block {
     /// The cluster's blocks that have not exited, in order.
     pub fn live_members(&self) -> impl Iterator<Item = &Block> {
         let members = self.data.cluster.iter().flat_map(|cluster| &cluster.members);
-        let live = members.filter(|member| !member.has_exited).map(move |member| member.block.as_deref().unwrap_or(self));
+        let live = members
+            .filter(|member| !member.has_exited)
+            .map(move |member| member.block.as_deref().unwrap_or(self));
         self.data.cluster.is_none().then_some(self).into_iter().chain(live)
     }
 
@@ -219,27 +241,30 @@ impl Block {
         loop {
             let (mut sweep, mut is_astir) = (Turn { signalled: false, outside: false, again: true }, false);
             for rank in 0..self.data.cluster().members.len() {
-                let Member { index, has_exited: false, .. } = self.data.cluster().members[rank] else { continue };
+                let Member { index, has_exited: false, .. } = self.data.cluster().members[rank] else {
+                    continue;
+                };
                 self.bring_forward(index);
                 let turn = self.take_turn(cx, None)?;
                 (sweep.outside, sweep.again) = (sweep.outside | turn.outside, sweep.again & turn.again);
                 is_astir |= turn.signalled;
             }
             patience -= u32::from(sweep.outside);
-            if patience == 0 || !is_astir && !self.data.cluster().is_idle() {
+            if patience == 0 || !is_astir && !self.data.cluster().is_quiet {
                 return Ok(BlockEnd::Spinning { again: sweep.again });
             }
         }
     }
 
-    /// A replay repeats only the warps' runs, so this ends as soon as the cluster's barrier has moved.
+    /// A replay repeats only the warps' runs, so this ends as soon as anything else changes what they see.
     fn debug_member(&mut self, cx: &mut Context, debugging: &mut Debugging) -> Result<BlockEnd, BlockEnd> {
         let (phase, rank) = (self.data.cluster().phase, self.data.cluster().rank);
         let (mut patience, mut again) = (PATIENCE, true);
         loop {
+            let was_quiet = self.data.cluster().is_quiet;
             let (turn, cluster) = (self.take_turn(cx, Some(debugging))?, self.data.cluster());
             (patience, again) = (patience - u32::from(turn.outside), again & turn.again);
-            let goes_on = turn.signalled || cluster.members.len() == 1 && cluster.is_idle();
+            let goes_on = turn.signalled || cluster.members.len() == 1 && was_quiet && cluster.is_quiet;
             if patience == 0 || !goes_on || cluster.phase != phase || cluster.members[rank].has_exited {
                 return Ok(BlockEnd::Spinning { again });
             }
@@ -257,16 +282,17 @@ impl Block {
             self.check_departure(cx);
         }
         self.complete_cluster_barrier();
-        let is_busy = self.warps.iter().any(|warp| warp.status == Status::Ready && failed >> warp.number & 1 == 0);
+        let is_busy =
+            self.warps.iter().any(|warp| warp.status == Status::Ready && failed >> warp.number & 1 == 0);
         let cluster = self.data.cluster();
         let signalled = take(&mut cluster.signalled);
         cluster.members.iter_mut().for_each(|member| member.is_idle &= !signalled);
         cluster.members[rank].is_idle = !signalled && !outside && !is_busy;
+        cluster.is_quiet = cluster.members.iter().all(|member| member.has_exited || member.is_idle);
+        cluster.failures *= u32::from(cluster.is_quiet);
         match end {
             BlockEnd::Finished if !cluster.is_over() => Ok(Turn { signalled, outside, again: false }),
-            BlockEnd::Spinning { .. } if cluster.is_idle() && cluster.failures > MOST_FAILURES => {
-                Err(self.give_up(cx))
-            }
+            BlockEnd::Spinning { .. } if cluster.failures > MOST_FAILURES => Err(self.give_up(cx)),
             BlockEnd::Spinning { again } => Ok(Turn { signalled, outside, again: again && !signalled }),
             end => Err(end),
         }
@@ -284,7 +310,9 @@ impl Block {
             cluster.members.iter_mut().for_each(|member| member.released = take(&mut member.arrived));
             cluster.phase += 1;
             cluster.signal();
-            self.order_cluster_phase(cluster.members.iter_mut().filter_map(|member| member.block.as_deref_mut()));
+            self.order_cluster_phase(
+                cluster.members.iter_mut().filter_map(|member| member.block.as_deref_mut()),
+            );
         }
         self.data.cluster = Some(cluster);
     }
@@ -300,12 +328,15 @@ impl Block {
     /// A thread whose wait has just failed, and what for. An mbarrier is the likelier culprit.
     pub fn awaited(&self, launched: &Launched, memory: &crate::Memory) -> Option<(crate::Party, Awaited)> {
         let paths = || {
-            let warps = self.live_members().flat_map(|block| block.warps.iter().map(move |warp| (block, warp)));
+            let warps =
+                self.live_members().flat_map(|block| block.warps.iter().map(move |warp| (block, warp)));
             warps.flat_map(|(block, warp)| warp.paths.iter().map(move |path| (block, warp, *path)))
         };
-        let at_mbarrier = paths().find_map(|(block, warp, path)| block.data.awaited_mbarrier(launched, memory, warp, path));
+        let at_mbarrier =
+            paths().find_map(|(block, warp, path)| block.data.awaited_mbarrier(launched, memory, warp, path));
         at_mbarrier.or_else(|| {
-            let is_wait = |pc: u32| launched.kernel.code.steps[pc as usize].kind == Kind::Async(AsyncOp::ClusterWait);
+            let is_wait =
+                |pc: u32| launched.kernel.code.steps[pc as usize].kind == Kind::Async(AsyncOp::ClusterWait);
             let (block, warp, path) = paths().find(|(.., path)| is_wait(path.pc))?;
             Some((block.data.party(launched, warp, path), Awaited::Cluster))
         })
@@ -324,7 +355,7 @@ impl Runner<'_, '_> {
     /// A wait has failed in all lanes, so others must run before it can succeed.
     pub(super) fn give_way(&mut self) -> Flow {
         let cluster = self.block.cluster();
-        cluster.failures = cluster.failures.saturating_add(1);
+        cluster.failures = cluster.failures.saturating_add(cluster.is_quiet.into());
         cluster.failed |= 1 << self.warp.number;
         self.park(Wait::Yielded)
     }

@@ -39,7 +39,8 @@ impl State {
         let bits = u64::from_le_bytes(*shared[offset..].first_chunk()?);
         let (low, high) = (bits as u32, (bits >> 32) as u32);
         let bytes = (high << 22 | (low >> COUNT_BITS & 0x7ff) << 11).cast_signed() >> 11;
-        let state = State { pending: low & MOST, expected: high >> 10 & MOST, bytes, parity: low >> PARITY_BIT != 0 };
+        let state =
+            State { pending: low & MOST, expected: high >> 10 & MOST, bytes, parity: low >> PARITY_BIT != 0 };
         (bits >> 62 == VALID).then_some(state)
     }
 
@@ -60,10 +61,16 @@ impl State {
         };
         let bytes = bytes + i64::from(self.bytes);
         if bytes.unsigned_abs() > MOST.into() {
-            return Err(format!("an mbarrier can await or have at most {MOST} bytes, not {}", bytes.unsigned_abs()));
+            return Err(format!(
+                "an mbarrier can await or have at most {MOST} bytes, not {}",
+                bytes.unsigned_abs()
+            ));
         }
         let Some(pending) = self.pending.checked_sub(count) else {
-            return Err(format!("this adds {count} to an mbarrier's arrivals, but its phase lacks only {}", self.pending));
+            return Err(format!(
+                "this adds {count} to an mbarrier's arrivals, but its phase lacks only {}",
+                self.pending
+            ));
         };
         let has_changed = (pending, bytes) != (self.pending, self.bytes.into());
         (self.pending, self.bytes) = (pending, bytes as i32);
@@ -153,7 +160,8 @@ impl Runner<'_, '_> {
             Some(Err(miss)) => return Err((lanes, access_fault(Access::Atomic, address, 8, miss))),
             _ => return Err(bad(lanes, "an mbarrier must be in shared memory".to_owned())),
         };
-        let is_signal = matches!(op, MbarrierOp::Arrive { .. } | MbarrierOp::Expect | MbarrierOp::Complete { .. });
+        let is_signal =
+            matches!(op, MbarrierOp::Arrive { .. } | MbarrierOp::Expect | MbarrierOp::Complete { .. });
         if !is_signal && rank != self.block.cluster().rank {
             return Err(bad(lanes, "a thread can only signal an mbarrier of another block".to_owned()));
         }
@@ -169,7 +177,10 @@ impl Runner<'_, '_> {
             let (only, is_over) = (LaneMask::only(lane), (counts.0[lane] != 0) != state.parity);
             let (result, completes) = match op {
                 MbarrierOp::Test => (u64::from(is_over).wrapping_neg(), is_over),
-                _ => (state.encode(), state.update(op, counts.0[lane], bytes.0[lane]).map_err(|text| bad(only, text))?),
+                _ => (
+                    state.encode(),
+                    state.update(op, counts.0[lane], bytes.0[lane]).map_err(|text| bad(only, text))?,
+                ),
             };
             (results[0].0[lane], results[1].0[lane]) = (result as u32, (result >> 32) as u32);
             used.completing |= if completes { only } else { LaneMask::NONE };
@@ -190,13 +201,20 @@ impl BlockData {
         let path = Path { pc: path.pc.checked_sub(1).filter(|_| path.can_run())?, ..path };
         let step = &launched.kernel.code.steps[path.pc as usize];
         let Kind::Async(AsyncOp::Mbarrier { op: MbarrierOp::Test, .. }) = step.kind else { return None };
-        let [low, high] = [0, 1].map(|word| warp.stack.get(path.base, step.rows.ins[word]).0[path.lanes.first()]);
+        let [low, high] =
+            [0, 1].map(|word| warp.stack.get(path.base, step.rows.ins[word]).0[path.lanes.first()]);
         let address = Address::join(low, high).split_rank().1;
-        let Ok(Place::Shared(offset)) = launched.locate((memory, &mut RegionCache::new()), 0, address, 8, false) else {
+        let Ok(Place::Shared(offset)) =
+            launched.locate((memory, &mut RegionCache::new()), 0, address, 8, false)
+        else {
             return None;
         };
         let (state, object) = (State::read(&self.shared, offset)?, launched.object_at(memory, address));
-        let awaited = Awaited::Mbarrier { target: Target { address, object }, arrivals: state.pending, bytes: state.bytes };
+        let awaited = Awaited::Mbarrier {
+            target: Target { address, object },
+            arrivals: state.pending,
+            bytes: state.bytes,
+        };
         Some((self.party(launched, warp, path), awaited))
     }
 }

@@ -29,7 +29,10 @@ impl Address {
         if self.high() != SHARED_WINDOW || self.low() & REMOTE == 0 {
             return (None, self);
         }
-        (Some((self.low() >> RANK_SHIFT & (RANKS - 1)) as usize), Address::join(self.low() & PLACE, SHARED_WINDOW))
+        (
+            Some((self.low() >> RANK_SHIFT & (RANKS - 1)) as usize),
+            Address::join(self.low() & PLACE, SHARED_WINDOW),
+        )
     }
 }
 
@@ -54,6 +57,17 @@ impl BlockData {
         self.cluster.as_ref().map_or(self.index, |cluster| cluster.members[cluster.host].index)
     }
 
+    /// The address that this block uses for a place in what is in `shared` now.
+    pub(super) fn hosted(&self, address: Address) -> Address {
+        let visited = self
+            .cluster
+            .as_ref()
+            .filter(|cluster| cluster.host != cluster.rank && address.space() == Space::Shared);
+        visited.map_or(address, |cluster| {
+            shared_address(REMOTE | (cluster.host as u32) << RANK_SHIFT | address.low())
+        })
+    }
+
     /// Doing it again undoes it.
     fn trade_shared(&mut self, rank: usize) {
         let Some(cluster) = &mut self.cluster else { return };
@@ -73,7 +87,8 @@ impl Runner<'_, '_> {
 
     /// The rank of the block that an address points into, and the address that that block uses.
     pub(super) fn owner(&self, address: Address) -> (usize, Address) {
-        let (rank, own) = (address.split_rank(), self.block.cluster.as_ref().map_or(0, |cluster| cluster.rank));
+        let (rank, own) =
+            (address.split_rank(), self.block.cluster.as_ref().map_or(0, |cluster| cluster.rank));
         (rank.0.unwrap_or(own), rank.1)
     }
 
@@ -103,7 +118,8 @@ impl Runner<'_, '_> {
 
     pub(super) fn rank_of(&mut self, step: &Step) -> Flow {
         let (addresses, own) = (self.row(step.rows.ins[0]), self.cluster_value(ClusterValue::Rank));
-        let rank = |lane: usize| shared_address(addresses.0[lane]).split_rank().0.map_or(own, |rank| rank as u32);
+        let rank =
+            |lane: usize| shared_address(addresses.0[lane]).split_rank().0.map_or(own, |rank| rank as u32);
         self.set(step.rows.outs[0], &Row::from_fn(rank));
         Flow::Next
     }
@@ -113,7 +129,9 @@ impl Runner<'_, '_> {
         let members = &self.block.cluster.as_ref()?.members;
         let Some(member) = members.get(rank) else {
             let (count, or_more) = (members.len(), if rank as u32 == RANKS - 1 { " or more" } else { "" });
-            let text = format!("this address is in the block of rank {rank}{or_more}, but the cluster's size is {count}");
+            let text = format!(
+                "this address is in the block of rank {rank}{or_more}, but the cluster's size is {count}"
+            );
             return Some(misuse(Misuse::Operand(text)));
         };
         let block = self.cx.launched.launch.grid.point_at(member.index);
@@ -127,7 +145,9 @@ impl Runner<'_, '_> {
     pub(super) fn reach_peers(&mut self, step: &Step, transfer: Transfer) -> Option<Flow> {
         let named = |lane| self.address(step, transfer, lane).split_rank().0;
         let lanes = self.path.lanes;
-        if lanes.lanes().all(|lane| named(lane).is_none()) || matches!(transfer.space, Space::Global | Space::Constant) {
+        if lanes.lanes().all(|lane| named(lane).is_none())
+            || matches!(transfer.space, Space::Global | Space::Constant)
+        {
             return None;
         }
         // The lanes that stay at home go first, so that the last group comes here too, and waits for the others.
@@ -158,7 +178,8 @@ impl Runner<'_, '_> {
 
     /// Runs the step on the peer's shared memory, with the peer's own addresses in place of the operand.
     fn visit(&mut self, step: &Step, transfer: Transfer, rank: usize) -> Result<Flow, Flow> {
-        let (lanes, outs, row) = (self.path.lanes, &step.rows.outs[..step.out_count.into()], step.rows.ins[0]);
+        let (lanes, outs, row) =
+            (self.path.lanes, &step.rows.outs[..step.out_count.into()], step.rows.ins[0]);
         let place = |lane| self.address(step, transfer, lane).split_rank().1;
         let (first, operand) = (place(lanes.first()), *self.row(row));
         let places = Row::from_fn(|lane| place(lane).low().wrapping_sub(transfer.offset.cast_unsigned()));

@@ -54,7 +54,8 @@ impl Runner<'_, '_> {
             Special::ActiveLanes => self.path.lanes.0.into(),
             Special::Cluster(value) => launch.cluster_value(self.block.position, value).into(),
             Special::Clock => {
-                self.block.clock += TICKS_PER_READING + self.block.cluster.as_ref().map_or(0, |it| it.haste());
+                self.block.clock +=
+                    TICKS_PER_READING + self.block.cluster.as_ref().map_or(0, |it| it.haste());
                 self.block.clock
             }
         };

@@ -36,6 +36,8 @@ pub struct Watched {
 #[derive(Debug, Clone)]
 pub struct Touch {
     pub id: u32,
+    /// Of the watched bytes, as the warp has it: they may be another block's.
+    pub address: Address,
     pub access: Access,
     /// The instruction, then each call that led to it.
     pub stack: Vec<CodePoint>,
@@ -197,7 +199,8 @@ impl Runner<'_, '_> {
                 let now = self.block.trace.now;
                 let moment = Moment { tick: now.tick.saturating_sub(1), ..now };
                 let stack = self.warp.frames(self.path).map(|frame| self.code.point(frame.pc)).collect();
-                touches.push(Touch { id: watched.id, access, stack, moment, lanes, before });
+                let address = self.block.hosted(watched.address);
+                touches.push(Touch { id: watched.id, address, access, stack, moment, lanes, before });
             }
         }
         if !touches.is_empty() {

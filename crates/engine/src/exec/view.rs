@@ -86,7 +86,10 @@ impl ThreadView<'_> {
     }
 
     pub fn waits_for_cluster(&self) -> bool {
-        let is_wait = |pc| self.launched.kernel.code.steps[pc as usize].kind == crate::ir::Kind::Async(crate::asynchrony::AsyncOp::ClusterWait);
+        let is_wait = |pc| {
+            self.launched.kernel.code.steps[pc as usize].kind
+                == crate::ir::Kind::Async(crate::asynchrony::AsyncOp::ClusterWait)
+        };
         self.warp.path_of(self.lane).is_some_and(|path| is_wait(path.pc))
     }
 

@@ -103,7 +103,9 @@ impl Stepper<'_> {
         }
         while grid.next < grid.launch().grid.count() && grid.resident.len() < grid.most_resident() {
             match grid.shuffled(grid.next) {
-                index if grid.launched.leader(index) == index => progress |= self.advance_cluster(grid, index)?,
+                index if grid.launched.leader(index) == index => {
+                    progress |= self.advance_cluster(grid, index)?
+                }
                 index => grid.note_started(index),
             }
         }
@@ -148,8 +150,7 @@ impl Grid {
         let outcome = self.in_rounds(interrupt, |grid| {
             let Some(index) = block else { return stepper.round(grid) };
             stepper.advance(grid, index)?;
-            let over =
-                grid.block(index).is_none_or(|block| warp.is_some_and(|warp| block.has_exited(warp)));
+            let over = grid.block(index).is_none_or(|block| warp.is_some_and(|warp| block.has_exited(warp)));
             Err(if over { Outcome::Finished } else { Outcome::Stalled })
         });
         self.history = history;
@@ -167,7 +168,9 @@ impl Grid {
         let position = self.shuffled(self.launched.leader(block));
         if self.block(block).is_some() {
             BlockState::Resident
-        } else if (self.next..self.launch().grid.count()).contains(&position) && !self.early.contains(&position) {
+        } else if (self.next..self.launch().grid.count()).contains(&position)
+            && !self.early.contains(&position)
+        {
             BlockState::NotStarted
         } else {
             BlockState::Finished
@@ -177,7 +180,8 @@ impl Grid {
     /// All blocks in order, as runs in one state. A resident block is a run of its own.
     pub fn block_runs(&self) -> Vec<(std::ops::Range<u64>, BlockState)> {
         let (count, group) = (self.launch().grid.count(), super::shuffle::GROUP);
-        let near_next = self.next.saturating_sub(group)..self.next + group + self.launched.members(0).last().unwrap_or(0);
+        let near_next =
+            self.next.saturating_sub(group)..self.next + group + self.launched.members(0).last().unwrap_or(0);
         let early = self.early.iter().flat_map(|&position| self.launched.members(self.shuffled(position)));
         let odd = near_next.chain(early).chain(self.resident_blocks());
         let mut edges: Vec<u64> = odd.flat_map(|block| [block, block + 1]).chain([0]).collect();

@@ -23,14 +23,17 @@ impl Grid {
 impl ThreadEdit<'_> {
     /// Whether [`ThreadEdit::write`] would succeed.
     pub fn check(&self, address: Address, len: usize) -> Result<(), Miss> {
-        let block = self.grid.block(self.block).ok_or(Miss::bare(Problem::Unmapped))?;
+        let (owner, address) = self.grid.launched.owner(self.block, address);
+        let block = self.grid.block(owner).ok_or(Miss::bare(Problem::Unmapped))?;
         block.place_to_edit((&self.grid.launched, self.memory), self.thread, address, len).map(drop)
     }
 
     pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<(), Miss> {
         self.check(address, bytes.len())?;
         self.grid.note_assignment(self.memory, address, bytes.len() as u64);
-        let block = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, self.block).ok_or(Miss::bare(Problem::Unmapped))?;
+        let (owner, address) = self.grid.launched.owner(self.block, address);
+        let block = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, owner)
+            .ok_or(Miss::bare(Problem::Unmapped))?;
         block.edit_memory((&self.grid.launched, self.memory), self.thread, address, bytes)
     }
 

@@ -157,7 +157,10 @@ impl Stretch {
 }
 
 impl Grid {
-    pub fn set_watches(&mut self, watches: Watches) {
+    pub fn set_watches(&mut self, mut watches: Watches) {
+        for watched in &mut watches.memory {
+            (watched.block, watched.address) = self.launched.owner(watched.block, watched.address);
+        }
         let is_empty = watches.memory.is_empty() && watches.followed.is_empty();
         self.history.watches = (!is_empty).then(|| Arc::new(watches));
     }

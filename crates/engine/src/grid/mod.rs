@@ -174,7 +174,11 @@ impl Grid {
         self.resident.get(&self.launched.leader(index))?.live_members().find(|block| block.index() == index)
     }
 
-    fn block_mut<'g>(resident: &'g mut BTreeMap<u64, Box<Block>>, launched: &Launched, index: u64) -> Option<&'g mut Block> {
+    fn block_mut<'g>(
+        resident: &'g mut BTreeMap<u64, Box<Block>>,
+        launched: &Launched,
+        index: u64,
+    ) -> Option<&'g mut Block> {
         let cluster = resident.get_mut(&launched.leader(index))?;
         cluster.bring_forward(index);
         Some(cluster)

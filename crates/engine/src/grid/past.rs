@@ -148,7 +148,8 @@ impl Grid {
         }
         // The warps that were held in the present have just arrived where they are.
         let index = scope.or(last)?;
-        let (block, (shown_block, shown)) = (Grid::block_mut(&mut self.resident, &self.launched, index)?, self.history.shown);
+        let (block, (shown_block, shown)) =
+            (Grid::block_mut(&mut self.resident, &self.launched, index)?, self.history.shown);
         let (launched, schedule) = (&self.launched, &Alone(interrupt));
         let cx = &Context { launched, memory, regions: &mut RegionCache::new(), schedule };
         *block.trace() = Trace::new(Moment::default(), self.history.watches.clone(), Journal::default());
@@ -196,7 +197,8 @@ impl Grid {
         if history.shown.0 != index {
             history.shown = (index, 0);
         }
-        let block = Grid::block_mut(&mut self.resident, &self.launched, index).expect("the cursor's block is resident");
+        let block = Grid::block_mut(&mut self.resident, &self.launched, index)
+            .expect("the cursor's block is resident");
         let watches = history.watches.clone().filter(|_| debugging.is_some());
         *block.trace() = Trace::new(now, watches, std::mem::take(&mut cursor.journal));
         let (turns, turn, shown) = (&stretch.turns[..], &mut cursor.turn, &mut history.shown.1);

@@ -76,7 +76,8 @@ impl Lowering<'_> {
             _ => return Err(refuse("it can't copy between these state spaces")),
         };
         op.require(&[(if to_shared { COMPLETES_BYTES } else { "bulk_group" }, ())])?;
-        let bulk = Bulk { to_shared, multicast: to_shared && op.take("multicast::cluster"), layout, reduction };
+        let bulk =
+            Bulk { to_shared, multicast: to_shared && op.take("multicast::cluster"), layout, reduction };
         self.detour(|this| {
             this.plan_copy(bulk, far_space, operands)?;
             this.move_pieces(bulk, far_space);
@@ -115,7 +116,9 @@ impl Lowering<'_> {
 
     /// Gives the map's address.
     fn corner(&mut self, tensor: &Operand, rank: u8, filter: Option<&Operand>) -> Lowered<Slots> {
-        let Operand::Coordinates(parts) = tensor else { return Err(refuse("it needs a map and coordinates")) };
+        let Operand::Coordinates(parts) = tensor else {
+            return Err(refuse("it needs a map and coordinates"));
+        };
         let [Operand::Name(map), coordinates] = exactly(parts)? else {
             return Err(refuse("this form of address is not supported"));
         };
@@ -124,7 +127,8 @@ impl Lowering<'_> {
         let offsets = filter.map(|filter| elements(filter, rank.saturating_sub(2).into())).transpose()?;
         for (index, offset) in offsets.unwrap_or_default().iter().enumerate() {
             let (offset, bits) = (self.source(offset, Type::U16)?[0], offset_bits(rank));
-            words[tensormap::MAX_RANK] = self.insert(words[tensormap::MAX_RANK], offset, index as u8 * bits, bits);
+            words[tensormap::MAX_RANK] =
+                self.insert(words[tensormap::MAX_RANK], offset, index as u8 * bits, bits);
         }
         self.emit(Kind::Async(AsyncOp::Corner), &[], &words);
         self.bracketed(&Operand::Address { base: Some(map.clone()), offset: 0 }, Space::Generic)
@@ -152,7 +156,11 @@ impl Lowering<'_> {
     fn move_piece(&mut self, bulk: Bulk, piece: Piece, far: (Space, &[Slot]), near: Slot) -> bool {
         let queue = if bulk.to_shared { Queue::Transaction } else { Queue::Bulk };
         let (near, size) = (self.generic(&[near, near], Space::Shared), piece.size());
-        let (to, from) = if bulk.to_shared { ((Space::Shared, &near[..]), far) } else { (far, (Space::Shared, &near[..])) };
+        let (to, from) = if bulk.to_shared {
+            ((Space::Shared, &near[..]), far)
+        } else {
+            (far, (Space::Shared, &near[..]))
+        };
         let update = match (piece, bulk.reduction, bulk.layout) {
             (Piece::Complete, ..) if bulk.to_shared => {
                 let counts = [self.constant(0), far.1[0]];
@@ -165,7 +173,9 @@ impl Lowering<'_> {
             }
             (Piece::Copy { .. }, None, _) => None,
             (Piece::Reduce(element), _, Layout::Linear(own)) if element != own => return false,
-            (Piece::Reduce(element), Some(reduction), _) if let Some(update) = reduction.of(element) => Some(update),
+            (Piece::Reduce(element), Some(reduction), _) if let Some(update) = reduction.of(element) => {
+                Some(update)
+            }
             _ => return false,
         };
         let data = self.read_in_flight(queue, from, size);

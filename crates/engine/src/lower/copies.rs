@@ -111,7 +111,12 @@ impl Lowering<'_> {
             let (space, [barrier]) = (op.choose(SPACES).unwrap_or(Space::Generic), exactly(operands)?);
             op.ignore(&["b64"]);
             let (barrier, zero) = (self.bracketed(barrier, space)?, self.constant(0));
-            self.use_mbarrier((MbarrierOp::Track { counted: op.take("noinc") }, true), &[], &barrier, [zero; 2]);
+            self.use_mbarrier(
+                (MbarrierOp::Track { counted: op.take("noinc") }, true),
+                &[],
+                &barrier,
+                [zero; 2],
+            );
         } else {
             return self.small_copy(op, operands);
         }

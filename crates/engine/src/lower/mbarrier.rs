@@ -47,10 +47,13 @@ impl Lowering<'_> {
             }
             // A fourth operand is a hint of how long to wait.
             [d, a, phase] | [d, a, phase, _] if op.ignore(&["test_wait", "try_wait"]) => {
-                let (word, bit) = (self.source(phase, WORD)?[0], if op.take("parity") { 0 } else { PARITY_BIT });
+                let (word, bit) =
+                    (self.source(phase, WORD)?[0], if op.take("parity") { 0 } else { PARITY_BIT });
                 (MbarrierOp::Test, self.target(d, Type::Pred)?, a, [self.extract(word, bit, 1, false), zero])
             }
-            [a, count] if op.take("init") => (MbarrierOp::Init, none, a, [self.source(count, WORD)?[0], zero]),
+            [a, count] if op.take("init") => {
+                (MbarrierOp::Init, none, a, [self.source(count, WORD)?[0], zero])
+            }
             [a] if op.take("inval") => (MbarrierOp::Invalidate, none, a, [zero; 2]),
             [a, bytes] => {
                 let complete = MbarrierOp::Complete { by_copy: false };

@@ -6,8 +6,9 @@ use ptx::{Instruction, Operand, Position, Statement};
 use rustc_hash::FxHashSet;
 
 use super::Lowering;
-use crate::ir::{Collective, Kind, Scope, Slot, Special};
+use crate::ir::{Collective, Kind, Op, Scope, Slot, Special};
 use crate::offload::{Author, OUTLINED};
+use crate::operation::{AtomicOp, Int, IntOp};
 use crate::program::Item;
 use crate::{Program, Space};
 
@@ -28,6 +29,9 @@ pub(super) enum Intent {
     /// would do all the work, and no race between threads could show.
     YieldsBefore,
     YieldsAfter,
+    /// libgomp 12 takes the threads that it wakes for new tasks off its count of those that wait, even
+    /// if fewer wait, and then aborts or hangs. That depends on timing, so the count stops at 0 here.
+    WakesAtMostAll,
 }
 
 /// libgomp's functions that hand out iterations and sections.
@@ -77,6 +81,17 @@ pub(super) fn intents(program: &Program, item: Item, statements: &[Statement]) -
     let idle = code.iter().find_map(|it| idle_lanes(it.2));
     let is_fence = |at: usize| code.get(at).is_some_and(|it| is(it.2, "membar"));
     let checks_races = program.options.checks.races;
+    let swapped = code.iter().filter(|it| it.2.opcode.contains(".cas")).filter_map(|it| it.2.operands.get(1));
+    let swapped: Vec<&Operand> = swapped.collect();
+    let starts_update = |at: usize| {
+        let accesses = |it: &&Instruction| {
+            ["ld", "st", "atom", "call"].iter().any(|name| is(it, name)) && !it.opcode.contains(".param")
+        };
+        let next = code[at + 1..].iter().map(|it| it.2).find(accesses);
+        updating.contains(&code[at].1)
+            || code[at].2.operands.get(1).is_some_and(|address| swapped.contains(&address))
+            || next.is_some_and(|next| next.opcode.contains(".cas") || calls(next, &["__sync_"]))
+    };
     let function = program.function(item);
     let is_task =
         !function.is_kernel && function.name.contains(OUTLINED) && !function.name.ends_with("$impl");
@@ -91,6 +106,9 @@ pub(super) fn intents(program: &Program, item: Item, statements: &[Statement]) -
         intents[index] = match author {
             _ if loads && is_fence(at + 1) || stores && is_fence(at.wrapping_sub(1)) => Intent::Atomic,
             Author::Runtime if is(instruction, "bar") => Intent::UnalignedBarrier,
+            Author::Runtime if function.name == "gomp_team_barrier_wake" && is(instruction, "atom") => {
+                Intent::WakesAtMostAll
+            }
             Author::Runtime | Author::Library => continue,
             Author::User if at == 0 && is_task => Intent::YieldsBefore,
             Author::User if calls(instruction, &DISPENSERS) => Intent::YieldsAfter,
@@ -99,7 +117,7 @@ pub(super) fn intents(program: &Program, item: Item, statements: &[Statement]) -
             }
             Author::User if !checks_races => continue,
             Author::User if (loads || stores) && is_atomic_line() == Some(true) => Intent::Atomic,
-            Author::User if loads && (updating.contains(&line) || is_atomic_line().is_none()) => {
+            Author::User if loads && (starts_update(at) || is_atomic_line().is_none()) => {
                 Intent::PerhapsAtomic
             }
             Author::User if idle.is_some() && instruction.guard.as_ref() == idle => Intent::LanesMeet,
@@ -130,12 +148,25 @@ impl Lowering<'_> {
         self.results(Kind::Special(Special::ActiveLanes), 1, &[])[0]
     }
 
+    /// Limits what a pending atomic addition takes away to what is there. libgomp holds a lock.
+    fn stop_at_zero(&mut self) {
+        let is_addition = |op: &mut Op| matches!(op.kind, Kind::Atomic(it, AtomicOp::Add) if it.size == 4);
+        let Some(mut addition) = self.pending.pop_if(is_addition) else { return };
+        if let Kind::Atomic(transfer, _) = addition.kind {
+            let (count, zero) = (self.results(Kind::Load(transfer), 1, &addition.ins[..2]), self.constant(0));
+            let least = self.int_value(IntOp::Sub, Int::S32, &[&[zero], &count]);
+            addition.ins[2] = self.int_value(IntOp::Max, Int::S32, &[&addition.ins[2..3], &least])[0];
+        }
+        self.pending.push(addition);
+    }
+
     /// Amends the operations that the instruction has yielded.
     pub(super) fn apply_intent(&mut self) {
         let (intent, mut active) = (self.intent(), None);
         match intent {
             Intent::AsWritten => return,
             Intent::YieldsAfter => return self.emit(Kind::Yield, &[], &[]),
+            Intent::WakesAtMostAll => return self.stop_at_zero(),
             Intent::AmongActive => {
                 active = Some(self.active_lanes());
                 self.pending.rotate_right(1);

@@ -42,6 +42,10 @@ impl Lowering<'_> {
                 "lanemask_ge" => (mask(false, true, true), None),
                 "dynamic_smem_size" => (Special::DynamicSharedSize, None),
                 "total_smem_size" => (Special::TotalSharedSize, None),
+                "aggr_smem_size" => {
+                    let total = self.results(Kind::Special(Special::TotalSharedSize), 1, &[]);
+                    return Some(self.displaced(&total, RESERVED_SHARED.into()));
+                }
                 "gridid" => return Some(self.results(Kind::Special(Special::GridId), 2, &[])),
                 "clock64" | "globaltimer" => {
                     return Some(self.results(Kind::Special(Special::Clock), 2, &[]));

@@ -46,7 +46,11 @@ impl ReadyKernel {
     fn largest_cluster(&self, request: ClusterRequest) -> u32 {
         let is_free = request.allows_non_portable.unwrap_or(self.clusters.allows_non_portable);
         let largest = if is_free { LARGEST } else { LARGEST_PORTABLE };
-        if self.architecture.has_clusters() { largest.min(self.info.largest_cluster.unwrap_or(LARGEST)) } else { 1 }
+        if self.architecture.has_clusters() {
+            largest.min(self.info.largest_cluster.unwrap_or(LARGEST))
+        } else {
+            1
+        }
     }
 
     pub fn cluster_attribute(&self, number: u32) -> i32 {

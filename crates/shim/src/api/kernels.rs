@@ -12,6 +12,8 @@ use crate::properties::*;
 
 const MAX_DYNAMIC_SHARED: u32 = 8;
 const CARVEOUT: u32 = 9;
+const SHARED_MODE: u32 = 17;
+const OVERSIZED_SHARED: i32 = 3;
 const LAST_ATTRIBUTE: u32 = 17;
 const SHARED_GRANULE: u64 = 128;
 
@@ -72,6 +74,10 @@ pub fn with_kernel<T>(
 }
 
 fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Result {
+    // No device here has oversized shared memory. Triton asks for it first, and does without.
+    if (number, value) == (SHARED_MODE, OVERSIZED_SHARED) {
+        return Err(Error::NotSupported);
+    }
     if number > POLICY && number <= LAST_ATTRIBUTE {
         return call.unsupported(&format!(" of attribute {number}"));
     }

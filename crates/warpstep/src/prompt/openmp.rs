@@ -62,9 +62,9 @@ fn parse(arguments: &str) -> Result<[Option<u32>; 3]> {
 }
 
 impl Prompt {
-    /// That of the focused thread's programming model.
+    /// That of the launch's programming model.
     pub(super) fn model_name(&self) -> &'static str {
-        match self.debugger.seat().map(|seat| seat.model) {
+        match self.debugger.model() {
             Some(Model::OpenMp) => "OpenMP",
             Some(Model::OpenAcc) => "OpenACC",
             None => "CUDA",

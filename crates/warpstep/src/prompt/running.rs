@@ -176,6 +176,9 @@ impl Prompt {
                     self.progress = Some(Progress::Exited(exit));
                     return Ok(false);
                 }
+                Event::ThreadExited(_) if self.debugger.model().is_some() => {
+                    show!("[The {} thread has left its region]", self.model_name())
+                }
                 Event::ThreadExited(id) => show!("[CUDA thread {} of block {} exited]", id.thread, id.block),
                 // Nothing could take up a script, or a count of steps, where it left off.
                 Event::Yielded if self.script_depth > 0 || self.has_more_steps => {}

@@ -19,6 +19,7 @@ use crate::asynchrony::{AsyncOp, Missing, Queue};
 use crate::code::Step;
 use crate::geometry::LANES;
 use crate::ir::{Scope, Transfer};
+use crate::memory::address::SHARED_WINDOW;
 use crate::{Access, Address, Hazard, LaneMask, Party, Race, Space, ThreadId, Usage};
 
 const CELL: u64 = 16;
@@ -65,12 +66,17 @@ impl Track {
     }
 }
 
-type Cell = SmallVec<[Flight; 1]>;
+#[derive(Clone, Default)]
+struct Page {
+    /// A bit for each cell that isn't empty.
+    busy: u32,
+    cells: Box<[SmallVec<[Flight; 1]>; PAGE_CELLS]>,
+}
 
 /// Those of a whole cluster.
 #[derive(Clone, Default)]
 pub struct Flights {
-    pages: FxHashMap<u64, Box<[Cell; PAGE_CELLS]>>,
+    pages: FxHashMap<u64, Page>,
     tracks: FxHashMap<Issuer, Track>,
 }
 
@@ -90,8 +96,12 @@ impl Flights {
 
 /// The page, the cell and the bytes of an access. Each block's shared memory has pages of its own.
 fn place(rank: usize, address: Address, size: u8) -> (u64, usize, u16) {
-    let cell = (address.0 / CELL) | if address.space() == Space::Shared { (rank as u64) << 56 } else { 0 };
-    (cell / PAGE_CELLS as u64, cell as usize % PAGE_CELLS, (((1u32 << size.min(16)) - 1) << (address.0 % CELL)) as u16)
+    let cell = (address.0 / CELL) | if address.high() == SHARED_WINDOW { (rank as u64) << 56 } else { 0 };
+    (
+        cell / PAGE_CELLS as u64,
+        cell as usize % PAGE_CELLS,
+        (((1u32 << size.min(16)) - 1) << (address.0 % CELL)) as u16,
+    )
 }
 
 impl Runner<'_, '_> {
@@ -104,7 +114,13 @@ impl Runner<'_, '_> {
         self.block.cluster.as_ref().map_or(self.block.index, |cluster| cluster.members[rank].index)
     }
 
-    pub(super) fn observe_asynchronous(&mut self, watch: &mut BlockWatch, step: &Step, op: AsyncOp, hazards: &mut Hazards) {
+    pub(super) fn observe_asynchronous(
+        &mut self,
+        watch: &mut BlockWatch,
+        step: &Step,
+        op: AsyncOp,
+        hazards: &mut Hazards,
+    ) {
         let (ins, time) = (&step.rows.ins[..step.in_count.into()], watch.order.time);
         for lane in self.path.lanes.lanes() {
             let tracks = &mut watch.flights.tracks;
@@ -130,7 +146,14 @@ impl Runner<'_, '_> {
     }
 
     /// The lane's access, which lies in one aligned 16 bytes, lasts until its queue is waited for.
-    pub(super) fn add_flight(&mut self, watch: &mut BlockWatch, (queue, access): (Queue, Access), lane: usize, address: Address, size: u8) {
+    pub(super) fn add_flight(
+        &mut self,
+        watch: &mut BlockWatch,
+        (queue, access): (Queue, Access),
+        lane: usize,
+        address: Address,
+        size: u8,
+    ) {
         let (rank, address) = self.owner(address);
         if access == Access::Read && address.space() != Space::Shared {
             let object = self.cx.regions.find(self.cx.memory, address);
@@ -138,10 +161,15 @@ impl Runner<'_, '_> {
                 return;
             }
         }
-        let ((page, cell, bytes), issuer, site) = (place(rank, address, size), self.issuer(lane, queue), self.site(watch));
+        let ((page, cell, bytes), issuer, site) =
+            (place(rank, address, size), self.issuer(lane, queue), self.site(watch));
         let Flights { pages, tracks } = &mut watch.flights;
-        let (cell, epoch) = (&mut pages.entry(page).or_default()[cell], tracks.entry(issuer).or_default().epoch);
-        cell.retain(|old| old.bytes & !bytes != 0 || access != Access::Write && (old.issuer, old.access) != (issuer, access));
+        let (page, epoch) = (pages.entry(page).or_default(), tracks.entry(issuer).or_default().epoch);
+        page.busy |= 1 << cell;
+        let cell = &mut page.cells[cell];
+        cell.retain(|old| {
+            old.bytes & !bytes != 0 || access != Access::Write && (old.issuer, old.access) != (issuer, access)
+        });
         if cell.len() == MOST_IN_CELL {
             cell.remove(0);
         }
@@ -153,7 +181,11 @@ impl Runner<'_, '_> {
         let ((rank, issuer, queue), track) = (flight.issuer, &watch.flights.tracks[&flight.issuer]);
         let waits = &track.waits[usize::from(flight.access != Access::Read)];
         let wait = waits.get(waits.partition_point(|&(end, _)| end <= flight.epoch));
-        let wait = wait.map(|&(_, time)| Event { block: self.block_of_rank(rank.into()), thread: issuer.into(), time });
+        let wait = wait.map(|&(_, time)| Event {
+            block: self.block_of_rank(rank.into()),
+            thread: issuer.into(),
+            time,
+        });
         if let Some(wait) = wait.filter(|&wait| watch.order.precedes(wait, self.block.index, thread)) {
             return Ok(wait.block == self.block.index && wait.time < watch.order.floor);
         }
@@ -179,13 +211,21 @@ impl Runner<'_, '_> {
         hazards: &mut Hazards,
     ) -> bool {
         let (host, found) = (self.block.cluster.as_ref().map_or(0, |cluster| cluster.host), hazards.len());
-        let (is_alone, mut pages) = (!self.cx.launched.is_clustered(), std::mem::take(&mut watch.flights.pages));
+        let (is_alone, mut pages) =
+            (!self.cx.launched.is_clustered(), std::mem::take(&mut watch.flights.pages));
+        // Neighbouring lanes mostly share a page, with nothing in flight where they go.
+        let mut last = (u64::MAX, 0);
         for lane in touch.lanes.lanes() {
             let (address, thread) = (touch.linear.address(lane), self.warp.number as usize * LANES + lane);
-            let (page, cell, bytes) = place(host, address, transfer.size);
-            let Some(page) = pages.get_mut(&page) else { continue };
+            let (key, cell, bytes) = place(host, address, transfer.size);
+            if last.0 != key {
+                last = (key, pages.get(&key).map_or(0, |page| page.busy));
+            }
+            let Some(page) = (last.1 >> cell & 1 != 0).then(|| pages.get_mut(&key)).flatten() else {
+                continue;
+            };
             let mut race = None;
-            page[cell].retain(|flight| {
+            page.cells[cell].retain(|flight| {
                 let may_overlap = match flight.access {
                     Access::Read => access == Access::Read,
                     Access::Atomic => transfer.scope != Scope::Thread,
@@ -196,11 +236,19 @@ impl Runner<'_, '_> {
                 }
                 match self.has_landed(watch, flight, thread) {
                     Ok(for_all) => !(for_all && is_alone),
-                    Err(_) if flight.access == Access::Write && self.stores_the_same(step, access, touch, lane) => true,
+                    Err(_)
+                        if flight.access == Access::Write
+                            && self.stores_the_same(step, access, touch, lane) =>
+                    {
+                        true
+                    }
                     Err(missing) => (race = Some((*flight, missing)), true).1,
                 }
             });
-            if let Some((Flight { issuer: (rank, thread, _), access: other_access, site, .. }, missing)) = race {
+            page.busy &= !(u32::from(page.cells[cell].is_empty()) << cell);
+            if let Some((Flight { issuer: (rank, thread, _), access: other_access, site, .. }, missing)) =
+                race
+            {
                 let other = (self.block_of_rank(rank.into()), thread.into(), site);
                 let race = self.race_with((access, address, transfer.size), other, other_access);
                 hazards.push(hazard(LaneMask::only(lane), Hazard::Unawaited(race, missing)));
@@ -213,7 +261,9 @@ impl Runner<'_, '_> {
     fn stores_the_same(&self, step: &Step, access: Access, touch: &Touch, lane: usize) -> bool {
         let crate::ir::Kind::Store(Transfer { size, .. }) = step.kind else { return false };
         let mut data = step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
-        let is_same = |(word, &row)| (touch.linear.read(lane, word) ^ self.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0;
+        let is_same = |(word, &row)| {
+            (touch.linear.read(lane, word) ^ self.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
+        };
         access == Access::Write && !self.checks().strict && data.all(is_same)
     }
 
@@ -225,7 +275,10 @@ impl Runner<'_, '_> {
         other_access: Access,
     ) -> Box<Race> {
         let launched = self.cx.launched;
-        let id = ThreadId { block: launched.launch.grid.point_at(block), thread: launched.launch.block.point_at(thread as u64) };
+        let id = ThreadId {
+            block: launched.launch.grid.point_at(block),
+            thread: launched.launch.block.point_at(thread as u64),
+        };
         Box::new(Race {
             access,
             address,

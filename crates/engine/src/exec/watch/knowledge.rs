@@ -36,7 +36,7 @@ impl Knowledge {
         Knowledge(Some(Arc::new(node)))
     }
 
-    fn is(&self, other: &Knowledge) -> bool {
+    pub fn is(&self, other: &Knowledge) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
 
@@ -69,8 +69,28 @@ impl Knowledge {
 
     #[inline]
     pub fn join(&mut self, other: &Knowledge) {
-        if !other.is_empty() && !self.is(other) {
+        if other.is_empty() || self.is(other) {
+            return;
+        }
+        // Mostly one has nothing to add to the other, which is much quicker to see than to merge.
+        if other.covers(self) {
+            *self = other.clone();
+        } else if !self.covers(other) {
             *self = self.joined(other);
+        }
+    }
+
+    /// Whether it knows all that the other does. It may say no where their heights differ.
+    fn covers(&self, other: &Knowledge) -> bool {
+        match (self.0.as_deref(), other.0.as_deref()) {
+            _ if other.is_empty() || self.is(other) => true,
+            (Some(Node::Leaf(ours)), Some(Node::Leaf(theirs))) => {
+                ours.iter().zip(theirs).all(|(a, b)| a >= b)
+            }
+            (Some(Node::Branch(below, ours)), Some(Node::Branch(same, theirs))) if below == same => {
+                ours.iter().zip(theirs).all(|(a, b)| a.covers(b))
+            }
+            _ => false,
         }
     }
 

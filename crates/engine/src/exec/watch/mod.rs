@@ -286,7 +286,8 @@ impl<'a> Runner<'_, 'a> {
                 runner.observe_openmp((watch, teams), (step, transfer, access), touches, hazards);
             } else if runner.checks().races {
                 for touch in touches {
-                    let is_early = !watch.flights.is_empty() && runner.check_flights(watch, (step, transfer), access, touch, hazards);
+                    let is_early = !watch.flights.is_empty()
+                        && runner.check_flights(watch, (step, transfer), access, touch, hazards);
                     let told = hazards.len();
                     runner.check_races(watch, step, transfer, access, touch, hazards);
                     // The copy also counts as its thread's access, and one finding says more than two.

@@ -112,8 +112,12 @@ impl Runner<'_, '_> {
     /// A lane whose operand, of `size` bytes, differs from the first lane's.
     fn dissenter(&self, operand: &[RowId], size: u8) -> Option<usize> {
         let (first, spare) = (self.path.lanes.first(), 32 - 8 * size.min(4));
-        let differs = |row: &Row, lane: usize| (row.0[lane] ^ row.0[first]) << spare != 0;
-        operand.iter().find_map(|&row| self.path.lanes.lanes().find(|&lane| differs(self.row(row), lane)))
+        let mut rows = operand.iter().map(|&row| &self.row(row).0);
+        let differing = |row: &&[u32; crate::geometry::LANES]| {
+            row.iter().fold(0, |all, word| all | word ^ row[first]) << spare != 0
+        };
+        let row = rows.find(differing)?;
+        self.path.lanes.lanes().find(|&lane| (row[lane] ^ row[first]) << spare != 0)
     }
 
     fn check_thread(

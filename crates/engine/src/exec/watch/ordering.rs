@@ -89,6 +89,16 @@ struct ThreadOrder {
     fenced: [Option<Snapshot>; 2],
 }
 
+/// Leaves out each thread that knows just what the last does, as most of a warp's lanes do.
+fn distinct<'t>(threads: impl Iterator<Item = &'t ThreadOrder>) -> impl Iterator<Item = &'t ThreadOrder> {
+    let mut last: Option<&ThreadOrder> = None;
+    threads.filter(move |&it| {
+        last.replace(it).is_none_or(|last| {
+            !(last.knows.is(&it.knows) && last.seen.near.is(&it.seen.near) && last.seen.far.is(&it.seen.far))
+        })
+    })
+}
+
 #[derive(Clone, Default)]
 struct WarpOrder {
     floor: u32,
@@ -170,12 +180,20 @@ impl BlockOrder {
 
     pub fn known_to_any(&self) -> Knowledge {
         let mut all = Knowledge::default();
-        (0..self.warps.len() * LANES).flat_map(|thread| self.clocks(thread)).for_each(|clock| all.join(clock));
+        (0..self.warps.len() * LANES)
+            .flat_map(|thread| self.clocks(thread))
+            .for_each(|clock| all.join(clock));
         all
     }
 
     /// Adds to a barrier's clock what these lanes have done, or unless `ordered`, had done at their last fence.
-    pub fn release(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, ordered: bool, clock: &mut Knowledge) {
+    pub fn release(
+        &mut self,
+        (block, warp): (u64, &Warp),
+        lanes: LaneMask,
+        ordered: bool,
+        clock: &mut Knowledge,
+    ) {
         let (time, number) = (self.tick(), warp.number as usize);
         let order = &self.warps[number];
         for (lane, thread) in lanes.lanes().filter_map(|lane| Some((lane, order.threads.get(lane)?))) {
@@ -221,7 +239,7 @@ impl BlockOrder {
         let time = self.tick();
         let (gathered, order) = (self.gathered.entry(barrier).or_default(), &self.warps[warp]);
         gathered.join(&order.knows);
-        for thread in &order.threads {
+        for thread in distinct(order.threads.iter()) {
             gathered.join(&thread.knows);
             if !self.reads_are_private {
                 self.seen.join(&thread.seen);
@@ -257,7 +275,7 @@ impl BlockOrder {
             let group = named & lanes | LaneMask::only(lanes.first());
             lanes &= !group;
             let (mut knows, mut seen) = (Knowledge::default(), Seen::default());
-            for thread in group.lanes().filter_map(|lane| order.threads.get(lane)) {
+            for thread in distinct(group.lanes().filter_map(|lane| order.threads.get(lane))) {
                 knows.join(&thread.knows);
                 seen.join(&thread.seen);
             }

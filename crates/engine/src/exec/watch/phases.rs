@@ -77,7 +77,10 @@ impl BlockWatch {
 }
 
 impl Runner<'_, '_> {
-    fn with_order(&mut self, look: impl FnOnce(&mut Self, &mut BlockWatch, &mut Hazards)) -> Result<(), Flow> {
+    fn with_order(
+        &mut self,
+        look: impl FnOnce(&mut Self, &mut BlockWatch, &mut Hazards),
+    ) -> Result<(), Flow> {
         if self.checks().races { self.with_watch(look) } else { Ok(()) }
     }
 
@@ -87,13 +90,22 @@ impl Runner<'_, '_> {
 
     pub(in crate::exec) fn check_initialised(&mut self, used: &Use, op: MbarrierOp) -> Result<(), Flow> {
         self.with_order(|runner, watch, hazards| {
-            let known = watch.phases.mbarriers.get_mut(&(used.rank, used.address)).filter(|_| op != MbarrierOp::Init);
-            let Some(mbarrier @ &mut Mbarrier { initialised: Some((init, site)), .. }) = known else { return };
-            let early = used.lanes.filter(|lane| !watch.order.precedes(init, runner.block.index, runner.thread(lane)));
+            let known =
+                watch.phases.mbarriers.get_mut(&(used.rank, used.address)).filter(|_| op != MbarrierOp::Init);
+            let Some(mbarrier @ &mut Mbarrier { initialised: Some((init, site)), .. }) = known else {
+                return;
+            };
+            let early = used
+                .lanes
+                .filter(|lane| !watch.order.precedes(init, runner.block.index, runner.thread(lane)));
             if !early.is_empty() {
                 // Once is enough, and a loop would tell it at every try.
                 mbarrier.initialised = None;
-                let race = runner.race_with((Access::Atomic, used.address, 8), (init.block, init.thread, site), Access::Write);
+                let race = runner.race_with(
+                    (Access::Atomic, used.address, 8),
+                    (init.block, init.thread, site),
+                    Access::Write,
+                );
                 hazards.push(hazard(early, Hazard::Unawaited(race, Missing::Initialisation)));
             }
         })
@@ -109,9 +121,12 @@ impl Runner<'_, '_> {
             let queue = match op {
                 MbarrierOp::Init | MbarrierOp::Invalidate => {
                     let init = Event { block, thread: runner.thread(used.lanes.first()), time: order.time };
-                    return (mbarrier.barrier, mbarrier.initialised) = (Barrier::default(), site.map(|site| (init, site)));
+                    return (mbarrier.barrier, mbarrier.initialised) =
+                        (Barrier::default(), site.map(|site| (init, site)));
                 }
-                MbarrierOp::Test => return order.acquire(runner.warp, used.completing, ordered, &mbarrier.barrier.completed),
+                MbarrierOp::Test => {
+                    return order.acquire(runner.warp, used.completing, ordered, &mbarrier.barrier.completed);
+                }
                 MbarrierOp::Track { .. } => Some(Queue::Copy),
                 MbarrierOp::Complete { by_copy: true } => Some(Queue::Transaction),
                 _ => None,
@@ -120,7 +135,8 @@ impl Runner<'_, '_> {
             let mut rest = used.lanes;
             while !rest.is_empty() {
                 let last = (rest & used.completing).lanes().next();
-                let lanes = rest & last.map_or(LaneMask::ALL, |last| LaneMask(u32::MAX >> (LANES - 1 - last)));
+                let lanes =
+                    rest & last.map_or(LaneMask::ALL, |last| LaneMask(u32::MAX >> (LANES - 1 - last)));
                 rest &= !lanes;
                 for (lane, queue) in lanes.lanes().zip(queue.into_iter().cycle()) {
                     flights.tie(runner.issuer(lane, queue), mbarrier.key, mbarrier.phases + 1);
@@ -149,22 +165,31 @@ impl Runner<'_, '_> {
     }
 
     /// The path is about to access the block of this rank, at this address in its first lane.
-    pub(in crate::exec) fn check_visit(&mut self, (rank, address): (usize, Address), transfer: Transfer) -> Result<(), Flow> {
+    pub(in crate::exec) fn check_visit(
+        &mut self,
+        (rank, address): (usize, Address),
+        transfer: Transfer,
+    ) -> Result<(), Flow> {
         self.with_order(|runner, watch, hazards| {
             let (site, launch) = (runner.site(watch), &runner.cx.launched.launch);
-            let Some(cluster) = runner.block.cluster.as_ref().filter(|cluster| cluster.rank != rank) else { return };
+            let Some(cluster) = runner.block.cluster.as_ref().filter(|cluster| cluster.rank != rank) else {
+                return;
+            };
             let (own, block) = (&cluster.members[cluster.rank], cluster.members[rank].index);
             let has_heard = |lane| {
-                let mut starts = (0..launch.block.count() as usize).map(|thread| Event { block, thread, time: 0 });
+                let mut starts =
+                    (0..launch.block.count() as usize).map(|thread| Event { block, thread, time: 0 });
                 starts.any(|start| watch.order.precedes(start, own.index, runner.thread(lane)))
             };
             if own.waited == 0 && !has_heard(runner.path.lanes.first()) {
                 let (target, block) = (runner.target(address), launch.grid.point_at(block));
-                let fault = misuse(Misuse::AbsentBlock { target, block, absence: Absence::MayNotHaveStarted });
+                let fault =
+                    misuse(Misuse::AbsentBlock { target, block, absence: Absence::MayNotHaveStarted });
                 hazards.push((runner.path.lanes, fault));
             }
             for lane in runner.path.lanes.lanes().filter(|_| !transfer.strong) {
-                let phase = cluster.phase + u32::from(own.arrived[runner.warp.number as usize].contains(lane));
+                let phase =
+                    cluster.phase + u32::from(own.arrived[runner.warp.number as usize].contains(lane));
                 let visit = Visit { time: watch.order.time, phase, site, address };
                 watch.phases.visits.insert((rank, own.index, runner.thread(lane)), visit);
             }
@@ -175,13 +200,17 @@ impl Runner<'_, '_> {
 impl Block {
     /// The cluster's barrier is complete. Threads that have exited count as having arrived.
     pub(in crate::exec) fn order_cluster_phase<'b>(&'b mut self, peers: impl Iterator<Item = &'b mut Block>) {
-        let Some(mut gathered) = self.data.watch.as_mut().map(|watch| take(&mut watch.phases.cluster.gathered)) else {
+        let Some(mut gathered) =
+            self.data.watch.as_mut().map(|watch| take(&mut watch.phases.cluster.gathered))
+        else {
             return;
         };
         let mut add_exited = |Block { data, warps, .. }: &mut Block| {
             for warp in warps.iter().filter(|warp| warp.live != warp.present) {
                 let order = data.watch.iter_mut().map(|watch| &mut watch.order);
-                order.for_each(|order| order.release((data.index, warp), warp.present & !warp.live, true, &mut gathered));
+                order.for_each(|order| {
+                    order.release((data.index, warp), warp.present & !warp.live, true, &mut gathered)
+                });
             }
         };
         peers.for_each(&mut add_exited);
@@ -206,8 +235,15 @@ impl Block {
         for ((_, block, thread), Visit { site, address, .. }) in late {
             let target = Target { address, object: launched.object_at(cx.memory, address) };
             self.data.log.record(Fault {
-                kind: misuse(Misuse::AbsentBlock { target, block: self.data.position, absence: Absence::MayHaveExited }),
-                thread: ThreadId { block: launched.launch.grid.point_at(block), thread: launched.launch.block.point_at(thread as u64) },
+                kind: misuse(Misuse::AbsentBlock {
+                    target,
+                    block: self.data.position,
+                    absence: Absence::MayHaveExited,
+                }),
+                thread: ThreadId {
+                    block: launched.launch.grid.point_at(block),
+                    thread: launched.launch.block.point_at(thread as u64),
+                },
                 stack: launched.watch.sites.stack(&launched.kernel.code, site).to_vec(),
                 count: 1,
                 seat: None,

@@ -238,7 +238,10 @@ impl Runner<'_, '_> {
         let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(self.site(watch));
         let (order, shadow) = (&watch.order, &mut watch.races);
         let warp_floor = order.warp_floor(warp);
-        if class == Class::Read && !is_clustered && shadow.defer(linear, touch.lanes, transfer.size, (stamp, warp_floor)) {
+        if class == Class::Read
+            && !is_clustered
+            && shadow.defer(linear, touch.lanes, transfer.size, (stamp, warp_floor))
+        {
             return;
         }
 
