@@ -110,7 +110,7 @@ impl Runner<'_, '_> {
         self.skip_or_stop(skipped).map(|()| Flow::Next)
     }
 
-    /// A copy that leaves its objects gives a `miss` and moves nothing, but still counts its bytes.
+    /// A copy that is out of bounds or misaligned gives a `miss` and moves nothing, but still counts its bytes.
     fn plan_copy(
         &mut self,
         step: &Step,
@@ -132,8 +132,9 @@ impl Runner<'_, '_> {
                     )));
                 }
                 let ends = [(shared_address(near), near_access), (far, far_access)];
-                ends.iter().try_for_each(|&(address, _)| self.require_alignment(address, CHUNK))?;
-                *miss = ends.into_iter().find_map(|(address, access)| self.span(address, size, access).err());
+                *miss = ends
+                    .into_iter()
+                    .find_map(|(address, access)| self.check_span(address, (size, CHUNK), access).err());
                 let (mut moves, reduced) = (Vec::new(), bulk.reduction.map(|_| element));
                 for offset in (0..size).step_by(CHUNK as usize).take_while(|_| miss.is_none()) {
                     cut(&mut moves, reduced, (far.0 + u64::from(offset), near + offset), CHUNK);
@@ -143,8 +144,7 @@ impl Runner<'_, '_> {
             Layout::Tensor { rank, im2col } => {
                 let map = self.read_map(far, bulk, rank, im2col)?;
                 let size = u32::try_from(map.row_count() * u64::from(map.row_bytes())).unwrap_or(u32::MAX);
-                self.require_alignment(shared_address(near), BOX_ALIGNMENT)?;
-                *miss = self.span(shared_address(near), size, near_access).err();
+                *miss = self.check_span(shared_address(near), (size, BOX_ALIGNMENT), near_access).err();
                 let corner = self.plan(lane).corner;
                 (if miss.is_none() { tensor_moves(&map, bulk, corner, near)? } else { Vec::new() }, size)
             }
@@ -169,11 +169,23 @@ impl Runner<'_, '_> {
         if address.low().is_multiple_of(alignment) { Ok(()) } else { Err(fault()) }
     }
 
-    /// Where some bytes are. All blocks of a cluster have their variables in the same places.
-    fn span(&mut self, address: Address, size: u32, access: Access) -> Result<Place, FaultKind> {
+    /// All blocks of a cluster have their variables in the same places.
+    fn check_span(
+        &mut self,
+        address: Address,
+        (size, alignment): (u32, u32),
+        access: Access,
+    ) -> Result<(), FaultKind> {
+        self.require_alignment(address, alignment)?;
         let (address, memory) = (address.split_rank().1, (self.cx.memory, &mut *self.cx.regions));
         let place = self.cx.launched.locate(memory, 0, address, size.into(), access != Access::Read);
-        place.map_err(|miss| FaultKind::Access { access, space: address.space(), address, size, miss })
+        place.map(drop).map_err(|miss| FaultKind::Access {
+            access,
+            space: address.space(),
+            address,
+            size,
+            miss,
+        })
     }
 
     fn read_map(

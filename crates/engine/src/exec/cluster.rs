@@ -14,7 +14,7 @@ use super::{Context, Flow, Launched, Runner};
 use crate::asynchrony::{AsyncOp, Awaited, ClusterValue};
 use crate::geometry::LANES;
 use crate::ir::{Kind, Scope};
-use crate::{Dim3, LaneMask, Launch};
+use crate::{Address, Dim3, LaneMask, Launch};
 
 /// Waits that fail in a row, with nothing else happening in the cluster, before it counts as deadlocked.
 const MOST_FAILURES: u32 = 1 << 18;
@@ -33,6 +33,8 @@ pub struct Cluster {
     pub members: Vec<Member>,
     /// How often the cluster's barrier has completed.
     pub phase: u32,
+    /// Whether the last turn left all its blocks idle, and the waits that have failed since they were.
+    is_quiet: bool,
     failures: u32,
     /// In this turn: whether a barrier has changed, and the warps whose waits have failed.
     signalled: bool,
@@ -58,7 +60,7 @@ pub struct Member {
 
 impl Cluster {
     pub fn signal(&mut self) {
-        (self.signalled, self.failures) = (true, 0);
+        (self.signalled, self.is_quiet, self.failures) = (true, false, 0);
     }
 
     /// What to add to the clock when it is read.
@@ -68,10 +70,6 @@ impl Cluster {
 
     fn is_over(&self) -> bool {
         self.members.iter().all(|member| member.has_exited)
-    }
-
-    fn is_idle(&self) -> bool {
-        self.members.iter().all(|member| member.has_exited || member.is_idle)
     }
 }
 
@@ -132,6 +130,14 @@ impl Launched {
             self.launch.member(block, 0)
         } else {
             block
+        }
+    }
+
+    /// The block whose memory an address of another block's means, and the address that it has there.
+    pub fn owner(&self, block: u64, address: Address) -> (u64, Address) {
+        match address.split_rank() {
+            (Some(rank), own) if let Some(owner) = self.members(block).nth(rank) => (owner, own),
+            _ => (block, address),
         }
     }
 
@@ -244,20 +250,21 @@ impl Block {
                 is_astir |= turn.signalled;
             }
             patience -= u32::from(sweep.outside);
-            if patience == 0 || !is_astir && !self.data.cluster().is_idle() {
+            if patience == 0 || !is_astir && !self.data.cluster().is_quiet {
                 return Ok(BlockEnd::Spinning { again: sweep.again });
             }
         }
     }
 
-    /// A replay repeats only the warps' runs, so this ends as soon as the cluster's barrier has moved.
+    /// A replay repeats only the warps' runs, so this ends as soon as anything else changes what they see.
     fn debug_member(&mut self, cx: &mut Context, debugging: &mut Debugging) -> Result<BlockEnd, BlockEnd> {
         let (phase, rank) = (self.data.cluster().phase, self.data.cluster().rank);
         let (mut patience, mut again) = (PATIENCE, true);
         loop {
+            let was_quiet = self.data.cluster().is_quiet;
             let (turn, cluster) = (self.take_turn(cx, Some(debugging))?, self.data.cluster());
             (patience, again) = (patience - u32::from(turn.outside), again & turn.again);
-            let goes_on = turn.signalled || cluster.members.len() == 1 && cluster.is_idle();
+            let goes_on = turn.signalled || cluster.members.len() == 1 && was_quiet && cluster.is_quiet;
             if patience == 0 || !goes_on || cluster.phase != phase || cluster.members[rank].has_exited {
                 return Ok(BlockEnd::Spinning { again });
             }
@@ -281,11 +288,11 @@ impl Block {
         let signalled = take(&mut cluster.signalled);
         cluster.members.iter_mut().for_each(|member| member.is_idle &= !signalled);
         cluster.members[rank].is_idle = !signalled && !outside && !is_busy;
+        cluster.is_quiet = cluster.members.iter().all(|member| member.has_exited || member.is_idle);
+        cluster.failures *= u32::from(cluster.is_quiet);
         match end {
             BlockEnd::Finished if !cluster.is_over() => Ok(Turn { signalled, outside, again: false }),
-            BlockEnd::Spinning { .. } if cluster.is_idle() && cluster.failures > MOST_FAILURES => {
-                Err(self.give_up(cx))
-            }
+            BlockEnd::Spinning { .. } if cluster.failures > MOST_FAILURES => Err(self.give_up(cx)),
             BlockEnd::Spinning { again } => Ok(Turn { signalled, outside, again: again && !signalled }),
             end => Err(end),
         }
@@ -348,7 +355,7 @@ impl Runner<'_, '_> {
     /// A wait has failed in all lanes, so others must run before it can succeed.
     pub(super) fn give_way(&mut self) -> Flow {
         let cluster = self.block.cluster();
-        cluster.failures = cluster.failures.saturating_add(1);
+        cluster.failures = cluster.failures.saturating_add(cluster.is_quiet.into());
         cluster.failed |= 1 << self.warp.number;
         self.park(Wait::Yielded)
     }

@@ -57,6 +57,17 @@ impl BlockData {
         self.cluster.as_ref().map_or(self.index, |cluster| cluster.members[cluster.host].index)
     }
 
+    /// The address that this block uses for a place in what is in `shared` now.
+    pub(super) fn hosted(&self, address: Address) -> Address {
+        let visited = self
+            .cluster
+            .as_ref()
+            .filter(|cluster| cluster.host != cluster.rank && address.space() == Space::Shared);
+        visited.map_or(address, |cluster| {
+            shared_address(REMOTE | (cluster.host as u32) << RANK_SHIFT | address.low())
+        })
+    }
+
     /// Doing it again undoes it.
     fn trade_shared(&mut self, rank: usize) {
         let Some(cluster) = &mut self.cluster else { return };

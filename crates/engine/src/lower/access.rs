@@ -138,7 +138,8 @@ impl Lowering<'_> {
                 }
             },
         };
-        address.resize(2, self.constant(0));
+        let window = if shape.space == Space::Param { crate::memory::address::PARAM_WINDOW } else { 0 };
+        address.resize(2, self.constant(window));
         if i32::try_from(offset).is_err() {
             address = self.displaced(&address, std::mem::take(&mut offset));
         }

@@ -19,6 +19,7 @@ use crate::asynchrony::{AsyncOp, Missing, Queue};
 use crate::code::Step;
 use crate::geometry::LANES;
 use crate::ir::{Scope, Transfer};
+use crate::memory::address::SHARED_WINDOW;
 use crate::{Access, Address, Hazard, LaneMask, Party, Race, Space, ThreadId, Usage};
 
 const CELL: u64 = 16;
@@ -65,12 +66,17 @@ impl Track {
     }
 }
 
-type Cell = SmallVec<[Flight; 1]>;
+#[derive(Clone, Default)]
+struct Page {
+    /// A bit for each cell that isn't empty.
+    busy: u32,
+    cells: Box<[SmallVec<[Flight; 1]>; PAGE_CELLS]>,
+}
 
 /// Those of a whole cluster.
 #[derive(Clone, Default)]
 pub struct Flights {
-    pages: FxHashMap<u64, Box<[Cell; PAGE_CELLS]>>,
+    pages: FxHashMap<u64, Page>,
     tracks: FxHashMap<Issuer, Track>,
 }
 
@@ -90,7 +96,7 @@ impl Flights {
 
 /// The page, the cell and the bytes of an access. Each block's shared memory has pages of its own.
 fn place(rank: usize, address: Address, size: u8) -> (u64, usize, u16) {
-    let cell = (address.0 / CELL) | if address.space() == Space::Shared { (rank as u64) << 56 } else { 0 };
+    let cell = (address.0 / CELL) | if address.high() == SHARED_WINDOW { (rank as u64) << 56 } else { 0 };
     (
         cell / PAGE_CELLS as u64,
         cell as usize % PAGE_CELLS,
@@ -158,8 +164,9 @@ impl Runner<'_, '_> {
         let ((page, cell, bytes), issuer, site) =
             (place(rank, address, size), self.issuer(lane, queue), self.site(watch));
         let Flights { pages, tracks } = &mut watch.flights;
-        let (cell, epoch) =
-            (&mut pages.entry(page).or_default()[cell], tracks.entry(issuer).or_default().epoch);
+        let (page, epoch) = (pages.entry(page).or_default(), tracks.entry(issuer).or_default().epoch);
+        page.busy |= 1 << cell;
+        let cell = &mut page.cells[cell];
         cell.retain(|old| {
             old.bytes & !bytes != 0 || access != Access::Write && (old.issuer, old.access) != (issuer, access)
         });
@@ -206,12 +213,19 @@ impl Runner<'_, '_> {
         let (host, found) = (self.block.cluster.as_ref().map_or(0, |cluster| cluster.host), hazards.len());
         let (is_alone, mut pages) =
             (!self.cx.launched.is_clustered(), std::mem::take(&mut watch.flights.pages));
+        // Neighbouring lanes mostly share a page, with nothing in flight where they go.
+        let mut last = (u64::MAX, 0);
         for lane in touch.lanes.lanes() {
             let (address, thread) = (touch.linear.address(lane), self.warp.number as usize * LANES + lane);
-            let (page, cell, bytes) = place(host, address, transfer.size);
-            let Some(page) = pages.get_mut(&page) else { continue };
+            let (key, cell, bytes) = place(host, address, transfer.size);
+            if last.0 != key {
+                last = (key, pages.get(&key).map_or(0, |page| page.busy));
+            }
+            let Some(page) = (last.1 >> cell & 1 != 0).then(|| pages.get_mut(&key)).flatten() else {
+                continue;
+            };
             let mut race = None;
-            page[cell].retain(|flight| {
+            page.cells[cell].retain(|flight| {
                 let may_overlap = match flight.access {
                     Access::Read => access == Access::Read,
                     Access::Atomic => transfer.scope != Scope::Thread,
@@ -231,6 +245,7 @@ impl Runner<'_, '_> {
                     Err(missing) => (race = Some((*flight, missing)), true).1,
                 }
             });
+            page.busy &= !(u32::from(page.cells[cell].is_empty()) << cell);
             if let Some((Flight { issuer: (rank, thread, _), access: other_access, site, .. }, missing)) =
                 race
             {
