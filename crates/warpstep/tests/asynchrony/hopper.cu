@@ -206,7 +206,8 @@ SCENARIO(bulk_reduction, QUADS) {
   __shared__ alignas(16) int tile[THREADS];
   __shared__ alignas(16) unsigned short halves[8];
   // 1.0 and -2.0 by turns, against zeros and tiny numbers.
-  tile[T] = T, halves[T % 8] = T % 2 ? 0xc000 : 0x3c00;
+  tile[T] = T;
+  if (T < 8) halves[T] = T % 2 ? 0xc000 : 0x3c00;
   __syncthreads();
   if (T == 0) {
     PTX("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.s32 [%0], [%1], 256", "l"(in), "r"(at(tile)));  // bulk_reduction: race

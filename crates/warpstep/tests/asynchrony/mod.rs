@@ -10,13 +10,10 @@ use crate::support::{Checked, check, fixture, nvcc, run, warpstep};
 const HOPPER: [&str; 2] = ["--arch", "sm_90"];
 
 fn build(file: &str, mode: &str) -> PathBuf {
-    let arch = if file == "ampere.cu" { "-arch=compute_80" } else { "-gencode=arch=compute_90a,code=compute_90a" };
+    let arch =
+        if file == "ampere.cu" { "-arch=compute_80" } else { "-gencode=arch=compute_90a,code=compute_90a" };
     let flags = [arch, mode, "-w", "-Xcompiler", "-rdynamic", "--device-entity-has-hidden-visibility=false"];
     nvcc(format!("asynchrony/{file}"), &flags)
-}
-
-pub fn hopper(mode: &str) -> PathBuf {
-    build("hopper.cu", mode)
 }
 
 /// What a scenario's marks say about the finding of its bug.
@@ -89,7 +86,7 @@ fn clusters_and_bulk_copies_are_right_and_their_bugs_are_found() {
 }
 
 #[test]
-fn so_they_are_in_a_debug_build() {
+fn a_debug_build_of_clusters_and_bulk_copies_gives_the_same() {
     check_scenarios("hopper.cu", "-G", &HOPPER);
 }
 
@@ -97,17 +94,20 @@ fn so_they_are_in_a_debug_build() {
 fn clusters_give_one_result_for_any_number_of_jobs() {
     for jobs in ["1", "2", "4"] {
         let mut command = warpstep(&["run", "--arch", "sm_90", "--jobs", jobs, "--"]);
-        let ran = run(command.arg(hopper("-lineinfo")).args(["clusters_in_order", "good"])).exits(0);
+        let ran =
+            run(command.arg(build("hopper.cu", "-lineinfo")).args(["clusters_in_order", "good"])).exits(0);
         assert_eq!(ran.stdout, "0:1 1:2 2:3 3:4 PASS\n");
     }
 }
 
 #[test]
 fn tensor_copies_and_cluster_launches_agree_with_the_host() {
-    for command in ["run", "check"] {
-        let ran = run(warpstep(&[command]).args(HOPPER).arg("--").arg(build("tensors.cu", "-lineinfo")));
-        assert_eq!(ran.exits(0).stdout, "done\n");
-    }
+    let program = build("tensors.cu", "-lineinfo");
+    assert_eq!(run(warpstep(&["run"]).args(HOPPER).arg("--").arg(&program)).exits(0).stdout, "done\n");
+    // The program makes some calls fail on purpose.
+    let checked = check(&HOPPER, &program, &[]);
+    assert_eq!(checked.ran.stdout, "done\n");
+    assert!(checked.findings().iter().all(|found| found["kind"] == "api-error"), "{}", checked.ran.stderr);
 }
 
 #[test]
@@ -126,4 +126,39 @@ fn a_bad_tensor_copy_is_explained() {
     }
     let ran = run(warpstep(&["run"]).args(HOPPER).arg("--").arg(&program).arg("narrow_rows")).exits(125);
     assert!(ran.stderr.contains("narrower than their swizzle are not supported"), "{}", ran.stderr);
+}
+
+#[test]
+fn the_debugger_goes_both_ways_through_a_cluster() {
+    // Each command, with what it must print. A block gets 10 plus its peer's number.
+    let script = [
+        ("break debugged.cu:14", "Breakpoint 1"),
+        ("run", "14\t  outbox[0] ="),
+        ("print outbox[0]", "= -1"),
+        ("next", "15\t  cluster.sync();"),
+        ("print outbox[0]", "= 10"),
+        ("delete", ""),
+        ("next", "16\t"),
+        ("print inbox[0]", "= 11"),
+        ("reverse-next", "15\t"),
+        ("reverse-next", "14\t"),
+        ("print outbox[0]", "= -1"),
+        ("watch inbox[0]", "Watchpoint 2"),
+        ("continue", "New value = 11\nWritten by thread (0,0,0) of block (1,0,0)"),
+        ("continue", "New value = 1\nWritten by thread (0,0,0) of block (0,0,0)"),
+        ("delete", ""),
+        ("tbreak debugged.cu:15 if blockIdx.x == 2", "breakpoint 3"),
+        ("continue", "block (2,0,0)"),
+        ("info cuda blocks", "0-1     2      finished"),
+        ("print outbox[0] = 99", "= 99"),
+        ("continue", "1 2 3 4 11 10 13 99 4 4 4 4 \n"),
+    ];
+    let mut debug = warpstep(&["debug", "-batch", "--host-debugger", "none", "--arch", "sm_90"]);
+    debug.args(script.iter().flat_map(|(command, _)| ["-ex", "echo @@", "-ex", command]));
+    let ran = run(debug.arg(build("debugged.cu", "-G"))).exits(0);
+    let answers: Vec<&str> = ran.stdout.split("@@").skip(1).collect();
+    assert_eq!(answers.len(), script.len(), "{ran:#?}");
+    for ((command, wanted), answer) in script.iter().zip(answers) {
+        assert!(answer.contains(wanted), "{command}: no {wanted:?} in {answer:?}\n{}", ran.stdout);
+    }
 }
