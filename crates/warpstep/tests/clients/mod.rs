@@ -133,7 +133,7 @@ fn files(folder: &Path) -> Vec<PathBuf> {
 fn the_caches_that_a_gpu_run_uses_are_left_alone() {
     let home = tempfile::Builder::new().prefix("naïve home").tempdir().unwrap();
     let (own, report) = (home.path().join("own"), home.path().join("report.json"));
-    let copy = Script(home.path().join("copy.py"));
+    let copy = Script(home.path().join("twin.py"));
     fs::copy(&TRITON.0, &copy.0).unwrap();
     // Triton would take the copy for the original, which it has compiled by then.
     for (script, first) in [(&*TRITON, "unmasked"), (&copy, "unmasked"), (&TINYGRAD, "unset")] {
