@@ -325,10 +325,12 @@ impl Prompt {
         let Some(kernel) = self.debugger.frames().pop().filter(|_| !self.has_hinted) else { return };
         if let Ok(None) = self.debugger.variables(&kernel) {
             self.has_hinted = true;
-            complain(&format!(
-                "note: {}",
-                if kernel.location.source.is_some() { NO_VARIABLES } else { NO_LINES }
-            ));
+            let advice = match kernel.location.source {
+                _ if self.debugger.model().is_some() => "Build the program with -g for lines and variables.",
+                Some(_) => NO_VARIABLES,
+                None => NO_LINES,
+            };
+            complain(&format!("note: {advice}"));
         }
     }
 }

@@ -9,7 +9,7 @@ enum mode { SLOW, FAST };
 int gain = 7;
 static float table[4] = {1, 2, 3, 4};
 
-__attribute__((noinline)) int amplify(int whole) {
+int amplify(int whole) {
   return gain * whole + table[1];  // in a call
 }
 #pragma omp end declare target

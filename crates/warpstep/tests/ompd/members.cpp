@@ -21,5 +21,10 @@ int main() {
   float samples[3] = {0.5, 1.5, 2.5}, grid[3][2] = {{1, 2}, {3, 4}, {5, 6}};
   int count = 9;
   Signal{samples, 3}.mix(count, grid);
+#pragma omp target map(count)
+  {
+    count = -1;
+    count *= 2;
+  }
   return samples[1];
 }

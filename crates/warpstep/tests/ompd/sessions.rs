@@ -11,6 +11,10 @@ fn mapped() -> PathBuf {
     offloaded("gcc-12", "ompd/mapped.c", &[])
 }
 
+fn optimised() -> PathBuf {
+    offloaded("gcc-12", "ompd/mapped.c", &["-O2", "-gz"])
+}
+
 /// What a session writes on both streams, each command after a prompt.
 fn transcript<'a>(program: &Path, options: &[&str], commands: impl IntoIterator<Item = &'a str>) -> String {
     let mut debug = Command::new("sh");
@@ -29,8 +33,8 @@ fn check_script(name: &str) {
     let hidden = |pattern: &str, text: &str, by| {
         regex_lite::Regex::new(pattern).unwrap().replace_all(text, by).into_owned()
     };
-    let transcript = hidden(r"(LWPs?) \d+(, \d+)* {0,}", &transcript, "$1 _ ");
-    let transcript = hidden(r"Runs on +|(Module|from) \S+", &transcript, "$1");
+    let transcript = hidden(r"(LWPs?) \d+(, \d+)* *", &transcript, "$1 _ ");
+    let transcript = hidden(r"Runs on +", &transcript, "Runs on ");
     insta::with_settings!({snapshot_path => ".", prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(name, transcript);
     });
@@ -66,8 +70,7 @@ fn optimised_code_has_its_mapped_variables_too() {
         ("print p", "= {id = 1, weight = 2.5}\n"),
         ("print first", "no location for \"first\" on the device. The region has its own copy, which was 4 "),
     ];
-    let program = offloaded("gcc-12", "ompd/mapped.c", &["-O2", "-gz"]);
-    check_answers(&program, &["--host-debugger", "lldb"], "mapped.c:29", &answers);
+    check_answers(&optimised(), &["--host-debugger", "lldb"], "mapped.c:31", &answers);
 }
 
 #[test]
@@ -78,6 +81,15 @@ fn only_a_section_of_an_array_needs_the_host_debugger() {
         ("info omp parallel", "warps 0, 1, 2\n"),
     ];
     check_answers(&mapped(), &["--host-debugger", "none"], "mapped.c:31", &answers);
+}
+
+#[test]
+fn breakpoints_go_before_the_first_statement_and_to_the_right_side() {
+    let answers = [("print count", "= 10\n"), ("next", "count *= 2;"), ("print count", "= -1\n")];
+    check_answers(&offloaded("g++-12", "ompd/members.cpp", &[]), &[], "members.cpp:26", &answers);
+    // Optimised, the region has the lines of an inlined function that comes before this line.
+    let answers = [("backtrace 1", "#0  work ("), ("break amplify", "(2 locations)")];
+    check_answers(&optimised(), &[], "mapped.c:26", &answers);
 }
 
 #[test]
