@@ -12,7 +12,44 @@ use crate::simd::{Active, Portable, Row, Vectors};
 type Inputs = [Row; 4];
 
 impl Runner<'_, '_> {
-    pub(super) fn collective(&mut self, step: &Step, collective: Collective) -> Flow {
+    /// The commonest operations, when all 32 lanes are here and name each other, with vector instructions.
+    #[inline(always)]
+    pub(super) fn collective<S: Vectors>(&mut self, simd: S, step: &Step, collective: Collective) -> Flow {
+        if !self.is_full_collective(step) || !self.cx.launched.watch.takes_shortcuts {
+            return self.any_collective(step, collective);
+        }
+        let [a, b, c] = [1, 2, 3].map(
+            #[inline(always)]
+            |index| self.row(step.rows.ins[index]),
+        );
+        let (yes, everywhere) = (simd.true_lanes(a), |word: u32| [Row::splat(word), Row::ZERO]);
+        let results = match collective {
+            Collective::Ballot => everywhere(yes.0),
+            Collective::All => everywhere(truth(yes == LaneMask::ALL)),
+            Collective::Any => everywhere(truth(!yes.is_empty())),
+            Collective::Shuffle(Shuffle::Up) => shuffle_all(Shuffle::Up, [a, b, c]),
+            Collective::Shuffle(Shuffle::Down) => shuffle_all(Shuffle::Down, [a, b, c]),
+            Collective::Shuffle(Shuffle::Butterfly) => shuffle_all(Shuffle::Butterfly, [a, b, c]),
+            Collective::Shuffle(Shuffle::Index) => shuffle_all(Shuffle::Index, [a, b, c]),
+            _ => return self.any_collective(step, collective),
+        };
+        for (&row, result) in step.rows.outs[..step.out_count.into()].iter().zip(&results) {
+            self.set(row, result);
+        }
+        Flow::Next
+    }
+
+    #[inline(always)]
+    pub(super) fn is_full_collective(&self, step: &Step) -> bool {
+        let mut named = self.path.lanes.0;
+        for mask in &self.row(step.rows.ins[0]).0 {
+            named &= mask;
+        }
+        named == u32::MAX
+    }
+
+    #[inline(never)]
+    fn any_collective(&mut self, step: &Step, collective: Collective) -> Flow {
         let lanes = self.path.lanes;
         let inputs: Inputs = std::array::from_fn(|index| *self.row(step.rows.ins[index]));
         if self.awaits_others(&inputs[0]) {
@@ -141,8 +178,18 @@ fn exchange(collective: Collective, present: LaneMask, [members, a, b, c]: &Inpu
     }
 }
 
+#[inline(always)]
+fn shuffle_all(mode: Shuffle, [a, b, c]: [&Row; 3]) -> [Row; 2] {
+    let (mut sources, mut found) = (Row::ZERO, Row::ZERO);
+    for lane in 0..a.0.len() {
+        let source = shuffle_source(mode, lane as i32, b.0[lane].cast_signed(), c.0[lane].cast_signed());
+        (sources.0[lane], found.0[lane]) = (source.unwrap_or(lane) as u32, truth(source.is_some()));
+    }
+    [Row::from_fn(|lane| a.0[sources.0[lane] as usize % a.0.len()]), found]
+}
+
 /// The lane to read, if it is in range ("shfl.sync").
-#[inline]
+#[inline(always)]
 pub(super) fn shuffle_source(mode: Shuffle, lane: i32, b: i32, c: i32) -> Option<usize> {
     let (b, clamp, segment) = (b & 31, c & 31, c >> 8 & 31);
     let bound = lane & segment | clamp & !segment;

@@ -127,6 +127,10 @@ impl Runner<'_, '_> {
                 #[inline(always)]
                 || self.atomic(simd, step, transfer, op),
             ),
+            Kind::Collective(collective) => simd.apart(
+                #[inline(always)]
+                || self.collective(simd, step, collective),
+            ),
             Kind::Exit => self.exit(),
             Kind::Point
                 if self.traps.get(self.path.pc as usize) != Some(&true)
@@ -222,7 +226,7 @@ impl Runner<'_, '_> {
         match step.kind {
             Kind::Point => return self.pause(Pause::Trapped(self.path)),
             Kind::Special(special) => return self.special(step, special),
-            Kind::Collective(collective) => return self.collective(step, collective),
+
             Kind::Matrix(op) => return self.matrix(step, op),
             Kind::Service(service) => return self.service(step, service),
             Kind::Async(op) => return self.asynchronous(step, op),

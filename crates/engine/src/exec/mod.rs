@@ -45,7 +45,7 @@ pub(crate) use trace::Trace;
 pub use trace::{Touch, Watched, Watches};
 pub use view::{ThreadState, ThreadView, WarpView};
 
-pub(crate) use watch::Plane;
+pub(crate) use watch::Pool;
 #[cfg(target_arch = "x86_64")]
 pub(crate) use {spin::SpinDetector, window::Window};
 

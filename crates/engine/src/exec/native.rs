@@ -7,7 +7,7 @@ use super::warp::Path;
 use super::{Flow, Runner, Window};
 use crate::LaneMask;
 use crate::code::Pc;
-use crate::native::{Arrival, Compiled, Ending, Reason, Region, Scratch};
+use crate::native::{Arrival, Compiled, Ending, LoggedRead, Reason, Region, Scratch};
 use crate::simd::{Active, Avx2, Row, Vectors};
 
 /// What running regions needs, for paths of one block with the same lanes and meeting place.
@@ -36,12 +36,16 @@ impl Runner<'_, '_> {
         if std::mem::take(&mut self.warp.needs_interpreter) || !compiled.may_enter(pc, self.path.lanes) {
             return Ok(pc);
         }
-        Session::new::<WATCH>(self, compiled, simd).run::<false>(self, pc).map(|(pc, _)| pc)
+        Session::new::<WATCH>(self, compiled, simd).run::<WATCH, false>(self, pc).map(|(pc, _)| pc)
     }
 
-    /// Catches up with the branches at which machine code has split the path.
+    /// Takes what machine code has noted: its reads of shared memory, and the lanes that have left the path.
     #[inline(always)]
-    fn park_departed(&mut self, scratch: &mut Scratch) {
+    fn catch_up<const WATCH: bool>(&mut self, scratch: &mut Scratch) {
+        if WATCH && scratch.logged_bytes != 0 {
+            let count = std::mem::take(&mut scratch.logged_bytes) as usize / size_of::<LoggedRead>();
+            self.keep_reads(&scratch.log[..count]);
+        }
         if scratch.departed != 0 {
             let departures = &scratch.departures[..std::mem::take(&mut scratch.departed) as usize];
             for group in departures.chunk_by(|a, b| a[0] == b[0]) {
@@ -80,7 +84,11 @@ impl<'c> Session<'c> {
     /// The same as `run_natively`, with what the next step is. A `LISTED` path is a whole warp in the
     /// kernel's own frame, and stays in the warp's list unless this fails.
     #[inline(always)]
-    pub fn run<const LISTED: bool>(&mut self, runner: &mut Runner, mut pc: Pc) -> Result<(Pc, Ending), Flow> {
+    pub fn run<const WATCH: bool, const LISTED: bool>(
+        &mut self,
+        runner: &mut Runner,
+        mut pc: Pc,
+    ) -> Result<(Pc, Ending), Flow> {
         let base = if LISTED { 0 } else { runner.path.base };
         self.is_listed = LISTED;
         loop {
@@ -104,14 +112,15 @@ impl<'c> Session<'c> {
             let (frame, active) =
                 (arrival.frame.start(), if LISTED { std::ptr::from_ref(active) } else { changing });
             (scratch.spin, self.runner) = (&raw mut warp.spin, std::ptr::from_mut(runner).cast());
+            if WATCH {
+                self.look_for_quiet(runner, scratch);
+            }
             scratch.caller = std::ptr::from_mut(self).cast();
             // SAFETY: the guards have been tested, and `simd` proves the instructions. No step that a
             // region calls back for moves the stack, the windows, the shared bytes or the scratch.
             let (site, scratch) =
                 unsafe { (region.run(frame, self.scratch, self.memory, active), &mut *self.scratch) };
-            if !LISTED {
-                runner.park_departed(scratch);
-            }
+            runner.catch_up::<WATCH>(scratch);
             let Some(site) = site else { return self.stopped().map(|pc| (pc, Ending::Other)) };
             if !site.pending.is_empty() {
                 let (warp, simd) = (&mut *runner.warp, self.simd);
@@ -131,6 +140,13 @@ impl<'c> Session<'c> {
         }
     }
 
+    #[inline(always)]
+    fn look_for_quiet(&self, runner: &Runner, scratch: &mut Scratch) {
+        if self.last.is_some_and(|(_, region)| region.logs_reads()) {
+            scratch.quiet = runner.quiet_variables();
+        }
+    }
+
     #[cold]
     fn stopped(&mut self) -> Result<Pc, Flow> {
         let end = self.end.take().expect("`call_back` says why it stops a region");
@@ -146,7 +162,7 @@ impl<'c> Session<'c> {
         site: u32,
     ) -> Option<Result<Pc, Flow>> {
         let (simd, (_, region), base) = (self.simd, self.last?, runner.path.base);
-        runner.park_departed(scratch);
+        runner.catch_up::<WATCH>(scratch);
         let site = &region.sites[site as usize];
         let (step, (operands, rest)) =
             (&runner.code.steps[site.pc as usize], site.pending.split_at(site.operands));
@@ -183,6 +199,9 @@ unsafe extern "sysv64" fn call_back<const WATCH: bool>(session: *mut (), site: u
             runner.warp.activate(runner.path.lanes);
         }
         let end = session.serve::<WATCH>(runner, scratch, site);
+        if WATCH {
+            session.look_for_quiet(runner, scratch);
+        }
         if session.is_listed && !matches!(end, Some(Err(_))) {
             runner.warp.paths.push(runner.path);
         }
@@ -233,8 +252,10 @@ unsafe extern "sysv64" fn observe(
     let located = catch_unwind(AssertUnwindSafe(|| unsafe {
         let session = &*session.cast::<Session>();
         let runner = &mut *session.runner.cast::<Runner>();
-        runner.park_departed(&mut *session.scratch);
-        locate(runner, pc, offsets, [low, high, span])
+        runner.catch_up::<true>(&mut *session.scratch);
+        let start = locate(runner, pc, offsets, [low, high, span]);
+        session.look_for_quiet(runner, &mut *session.scratch);
+        start
     }));
     located.ok().flatten().unwrap_or(std::ptr::null_mut())
 }

@@ -62,7 +62,7 @@ impl Block {
                 if top != path.top || warp.status != Status::Ready || WATCH && warp.observe_computes {
                     break None;
                 }
-                let (pc, ending) = match session.run::<true>(&mut runner, pc) {
+                let (pc, ending) = match session.run::<WATCH, true>(&mut runner, pc) {
                     Ok(stop) => stop,
                     Err(flow) => break runner.stop_sprinting(flow),
                 };

@@ -24,6 +24,8 @@ pub enum Shape {
 pub struct Window {
     /// Machine code may access the offsets below this by itself. It is 0 if a check must see them.
     pub limit: u64,
+    /// For one of the first shared variables, a bit for its slot.
+    pub quiet_bit: u32,
     pub high: u32,
     pub lowest: u32,
     /// The largest offset in the object that is in bounds.
@@ -53,6 +55,7 @@ impl Windows {
     pub fn new(code: &Code) -> Windows {
         let none = Window {
             limit: 0,
+            quiet_bit: 0,
             high: 0,
             lowest: 0,
             span: 0,
@@ -106,7 +109,17 @@ impl Windows {
                 _ => Shape::Other,
             };
         let limit = if unwatched { u64::from(span) + 1 } else { 0 };
-        self.0[step.window()] =
-            Window { limit, shape, high, lowest, span, size, shared: is_shared, unwatched, region };
+        self.0[step.window()] = Window {
+            limit,
+            quiet_bit: linear.shared_slot().map_or(0, |slot| 1u32.unbounded_shl(slot as u32)),
+            shape,
+            high,
+            lowest,
+            span,
+            size,
+            shared: is_shared,
+            unwatched,
+            region,
+        };
     }
 }

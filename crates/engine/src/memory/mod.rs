@@ -49,7 +49,7 @@ pub struct Memory {
     tracks_unset: bool,
     textures: Vec<textures::Entry>,
     pub(crate) sources: Mutex<unset::Sources>,
-    pub(crate) planes: Mutex<Vec<crate::exec::Plane>>,
+    pub(crate) planes: Box<crate::exec::Pool>,
 }
 
 impl Memory {
@@ -69,7 +69,7 @@ impl Memory {
             tracks_unset: false,
             textures: Vec::new(),
             sources: Mutex::default(),
-            planes: Mutex::default(),
+            planes: Box::default(),
         }
     }
 

@@ -64,6 +64,8 @@ pub struct Compiler<'a> {
 
     pub text: Assembler,
     sites: Vec<Site>,
+    #[expect(clippy::vec_box, reason = "the text has their addresses")]
+    pub loads: Vec<Box<super::log::Load>>,
     labels: FxHashMap<Pc, Label>,
     pub values: Values,
     pub pc: Pc,
@@ -115,6 +117,7 @@ pub fn compile(job: &Job) -> Option<Region> {
         unsettled: true,
         text: Assembler::new(),
         sites: Vec::new(),
+        loads: Vec::new(),
         labels: FxHashMap::default(),
         values: Values::default(),
         pc,
@@ -126,7 +129,7 @@ pub fn compile(job: &Job) -> Option<Region> {
     while std::mem::take(&mut compiler.unsettled) {
         compiler.pass(&guards);
     }
-    let Compiler { text, invariants, sites, patterns, steps, .. } = compiler;
+    let Compiler { text, invariants, sites, loads, patterns, steps, .. } = compiler;
     let (text, constants) = text.finish()?;
     let (retired, next) = Default::default();
     Some(Region {
@@ -135,6 +138,7 @@ pub fn compile(job: &Job) -> Option<Region> {
         invariants,
         guards,
         sites,
+        loads,
         patterns,
         constants,
         text,
@@ -224,7 +228,7 @@ impl<'a> Compiler<'a> {
 
     fn pass(&mut self, guards: &[Guard]) {
         (self.text, self.steps) = (Assembler::new(), 0);
-        (self.sites, self.labels, self.values) = Default::default();
+        (self.sites, self.loads, self.labels, self.values) = Default::default();
         for guard in guards {
             let shape = Shape::Stepping(self.intern(guard.pattern));
             self.values.known.insert(guard.row, Known { shape, stored: true });

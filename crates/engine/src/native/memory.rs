@@ -121,10 +121,16 @@ impl<'a> Compiler<'a> {
             self.on_miss(&Access { miss: unobserved, ..access }, reason, loaded, done);
             access.unobserved = unobserved;
         }
+        // In a call, a read's site depends on the callers.
+        let logs = is_watched && is_load && self.job.code.function_index(self.pc) == 0;
         match (&offsets, quad) {
-            (Some(offsets), _) if is_watched => self.observe_pattern(&access, offsets),
+            (Some(offsets), _) if is_watched && !logs => self.observe_pattern(&access, offsets),
             (Some(offsets), _) => {
-                self.locate_pattern(&access, offsets);
+                if logs {
+                    self.log_read(&access, offsets)
+                } else {
+                    self.locate_pattern(&access, offsets)
+                }
                 if self.job.watched {
                     let located = self.text.label();
                     self.text.bind(located);
@@ -302,7 +308,7 @@ impl<'a> Compiler<'a> {
     /// The same for an access that the checks must see.
     fn observe_pattern(&mut self, access: &Access, offsets: &Row) {
         let [low, high, ..] = access.step.rows.ins;
-        let is_line = access.transfer.size == 4 && *offsets == Row::from_fn(|lane| 4 * lane as u32);
+        let is_line = is_whole_line(offsets, access.transfer.size);
         let quads = (0..QUADS).filter(|&quad| self.values.quads[quad].is_some());
         let kept: Vec<usize> = quads.flat_map(|quad| quad * CHUNKS..(quad + 1) * CHUNKS).collect();
         let saved = Place::at(SCRATCH, offset_of!(Scratch, quads));
@@ -405,6 +411,10 @@ impl<'a> Compiler<'a> {
 /// Whether eight lanes take elements of this size that follow each other.
 fn is_line(offsets: &[u32; CHUNK], size: u8) -> bool {
     offsets.windows(2).all(|pair| pair[1] == pair[0] + u32::from(size))
+}
+
+pub fn is_whole_line(offsets: &Row, size: u8) -> bool {
+    size == 4 && *offsets == Row::from_fn(|lane| 4 * lane as u32)
 }
 
 pub fn word_load(size: u8) -> Code {

@@ -16,6 +16,7 @@ mod compiler;
 mod gather;
 mod guesses;
 mod liveness;
+mod log;
 mod memory;
 mod region;
 mod scalars;
@@ -28,6 +29,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
+pub(crate) use log::LoggedRead;
 pub(crate) use region::{Ending, Reason, Region, Scratch, Site, Verdict};
 
 use crate::code::{Code, Pc};

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use memmap2::Mmap;
 
 use super::Arrival;
+use super::log::{LOG, Load, LoggedRead};
 use super::shape::{Guard, Home};
 use crate::code::{Pc, Step};
 use crate::geometry::LANES;
@@ -42,6 +43,9 @@ pub struct Scratch {
     /// The lanes that have left the path at branches, each with its step, for the interpreter to park.
     pub departures: [[u32; 2]; LANES],
     pub departed: u32,
+    /// The shared variables whose reads need only be logged.
+    pub quiet: u32,
+    pub logged_bytes: u32,
     /// The byte offset in a row of the first active lane.
     pub first: u64,
     pub spin: *mut crate::exec::SpinDetector,
@@ -50,6 +54,7 @@ pub struct Scratch {
     pub observe: Observe,
     pub caller: *mut (),
     pub homes: [u32; HOMES],
+    pub log: [LoggedRead; LOG],
 }
 
 impl Scratch {
@@ -63,12 +68,15 @@ impl Scratch {
             lanes: 0,
             departures: [[0; 2]; LANES],
             departed: 0,
+            quiet: 0,
+            logged_bytes: 0,
             first: 0,
             spin: std::ptr::null_mut(),
             call_back,
             observe,
             caller: std::ptr::null_mut(),
             homes: [0; HOMES],
+            log: [LoggedRead::default(); LOG],
         })
     }
 }
@@ -145,6 +153,8 @@ pub struct Region {
     pub(super) patterns: Vec<Row>,
     pub(super) constants: Vec<Row>,
     pub(super) text: Mmap,
+    #[expect(clippy::vec_box, reason = "the text has their addresses")]
+    pub(super) loads: Vec<Box<Load>>,
     pub(super) retired: AtomicBool,
     pub(super) next: OnceLock<Box<Region>>,
 }
@@ -172,6 +182,11 @@ impl Region {
             *verdict = if self.suits_warp(&arrival.frame) { Verdict::Suits } else { Verdict::Differs };
         }
         *verdict == Verdict::Suits
+    }
+
+    #[inline(always)]
+    pub fn logs_reads(&self) -> bool {
+        !self.loads.is_empty()
     }
 
     pub(super) fn suits_warp(&self, frame: &Frame) -> bool {

@@ -43,6 +43,17 @@ impl Compiler<'_> {
         }
         match (operation, self.shape(ins[0])) {
             (Operation::Copy, Some(shape @ Shape::Constant(_))) => self.define(out, shape),
+            // LLVM adds to a word that it has shifted to the top, on the way to extending it.
+            (Operation::Int(IntOp::Add, Int::U64 | Int::S64), Some(Shape::Constant(0)))
+                if self.shape(ins[2]) == Some(Shape::Constant(0)) =>
+            {
+                let terms =
+                    [ins[1], ins[3]].map(|row| [Number::Word { row, signed: false }, Number::Constant(1)]);
+                if self.sum(&step.rows.outs[1..2], terms.into()).is_none() {
+                    return false;
+                }
+                self.define(out, Shape::Constant(0));
+            }
             (Operation::Int(IntOp::ShiftLeft, Int::U64 | Int::S64), _)
                 if self.shape(ins[2]) == Some(Shape::Constant(32)) =>
             {

@@ -173,7 +173,7 @@ impl Writer<'_> {
                 self.random.pick(&[-3, -1, 0, 1, 2, 4, 5, 16, 30, 31, 32, 32, 40, 255, 256, -32]).to_string()
             }
             'd' if self.random.below(6) == 0 => {
-                self.random.pick(&[-20, 4, 0xffff_fff0_i64, 1 << 40]).to_string()
+                self.random.pick(&[-20, 4, 0xffff_fff0_i64, 1 << 32, 1 << 40]).to_string()
             }
             'D' | 'd' => format!("%d{}", self.random.below(WIDES)),
             'P' | 'p' => format!("%p{}", self.random.below(TRUTHS)),
@@ -188,10 +188,17 @@ impl Writer<'_> {
             let label = self.labels;
             match self.random.below(if depth < 3 { 40 } else { 35 }) {
                 0..18 => self.compute(INTEGER),
-                18..23 => self.compute(FLOAT),
+                18 => {
+let (wide, by) = (self.operand('D'), self.random.pick(&[30, 32]));
+line!(self, "shl.b64 %by, {wide}, 32; add.s64 %by, %by, {}; shr.s64 {wide}, %by, {by};", self.operand('d'))
+}
+19..23 => self.compute(FLOAT),
                 23..32 => self.access(),
                 32 => match self.random.below(3) {
-                    0 => line!(self, "activemask.b32 %t0; vote.sync.ballot.b32 {a}, {truth}, %t0;"),
+                    0 => {
+let vote = self.random.pick(&["ballot.b32", "ballot.b32", "all.pred", "any.pred"]);
+let result = if vote.ends_with("pred") { self.operand('P') } else { a };
+line!(self, "activemask.b32 %t0; vote.sync.{vote} {result}, {truth}, %t0;") }
                     _ => {
                         let (mode, bounds) = self.random.pick(&[("up", 0), ("down", 31), ("bfly", 31), ("idx", 0x101f)]);
                         line!(self, "activemask.b32 %t0; shfl.sync.{mode}.b32 {a}|{truth}, {b}, {}, {bounds}, %t0;", self.operand('s'))

@@ -14,7 +14,20 @@ const POOLED: usize = PAGE as usize / 4;
 /// A stamp for each element of a stretch of memory; 0 where there is none.
 pub type Plane = Box<[u64]>;
 /// Planes of whole pages of words, kept between launches because fresh memory is slow to touch.
-pub type Pool = Mutex<Vec<Plane>>;
+/// A page always uses the same shard, so workers seldom meet and no shard grows for ever.
+pub struct Pool([Shard<Vec<Plane>>; SHARDS]);
+
+pub const SHARDS: usize = 256;
+
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Shard<T>(pub Mutex<T>);
+
+impl Default for Pool {
+    fn default() -> Pool {
+        Pool(std::array::from_fn(|_| Shard::default()))
+    }
+}
 
 /// How a stamp packs, from the top, a block, a time, a thread and a site. In this order, "in my
 /// block and before that time" is one comparison.
@@ -158,6 +171,7 @@ impl Class {
 #[derive(Clone)]
 pub struct Cells {
     bytes: usize,
+    shard: u8,
     /// An element is `1 << shift` bytes: a word, until something smaller is accessed.
     pub shift: u32,
     /// For each class, as many planes as some element has accesses that are unordered among themselves.
@@ -167,8 +181,8 @@ pub struct Cells {
 }
 
 impl Cells {
-    pub fn new(bytes: usize) -> Cells {
-        Cells { bytes, shift: 2, planes: Default::default(), classes: Classes::NONE }
+    pub fn new(bytes: usize, shard: u8) -> Cells {
+        Cells { bytes, shard, shift: 2, planes: Default::default(), classes: Classes::NONE }
     }
 
     #[inline(always)]
@@ -190,7 +204,7 @@ impl Cells {
     #[cold]
     pub fn add_plane(&mut self, class: Class, pool: &Pool) -> &mut Plane {
         let len = self.bytes.div_ceil(1 << self.shift);
-        let mut pooled = if len == POOLED { lock(pool).pop() } else { None };
+        let mut pooled = if len == POOLED { lock(&pool.0[usize::from(self.shard)].0).pop() } else { None };
         pooled.iter_mut().for_each(|plane| plane.fill(0));
         self.classes = self.classes | Classes::only(class);
         let planes = &mut self.planes[class as usize];
@@ -198,8 +212,8 @@ impl Cells {
         planes.last_mut().expect("one was just added")
     }
 
-    pub fn recycle(&mut self, pool: &mut Vec<Plane>) {
-        pool.extend(
+    pub fn recycle(&mut self, pool: &Pool) {
+        lock(&pool.0[usize::from(self.shard)].0).extend(
             self.planes.iter_mut().flat_map(|planes| planes.drain(..)).filter(|plane| plane.len() == POOLED),
         );
     }

@@ -12,15 +12,15 @@ use crate::simd::Row;
 const MOST_DEFERRED: usize = 2048;
 
 #[derive(Clone)]
-struct Deferred {
-    offsets: Row,
-    position: u32,
-    lanes: LaneMask,
-    is_line: bool,
-    size: u8,
-    class: Class,
-    stamp: u64,
-    warp_floor: u32,
+pub struct Deferred {
+    pub offsets: Row,
+    pub position: u32,
+    pub lanes: LaneMask,
+    pub is_line: bool,
+    pub size: u8,
+    pub class: Class,
+    pub stamp: u64,
+    pub warp_floor: u32,
 }
 
 #[derive(Clone)]
@@ -33,7 +33,7 @@ pub struct SharedShadow {
 
 impl SharedShadow {
     pub fn new(bytes: usize) -> SharedShadow {
-        SharedShadow { cells: Cells::new(bytes), classes: Classes::NONE, deferred: Vec::new() }
+        SharedShadow { cells: Cells::new(bytes, 0), classes: Classes::NONE, deferred: Vec::new() }
     }
 
     #[inline(always)]
@@ -51,11 +51,10 @@ impl SharedShadow {
         (lanes, size): (LaneMask, u8),
         (stamp, warp_floor): (u64, u32),
     ) -> bool {
-        let is_quiet =
-            class.conflicting() & self.classes == Classes::NONE && self.deferred.len() < MOST_DEFERRED;
+        let is_quiet = self.could_defer(class);
         if is_quiet {
             let (offsets, position) = (linear.offsets, linear.position as u32);
-            self.deferred.push(Deferred {
+            self.list(Deferred {
                 offsets,
                 position,
                 lanes,
@@ -65,9 +64,19 @@ impl SharedShadow {
                 stamp,
                 warp_floor,
             });
-            self.classes = self.classes | Classes::only(class);
         }
         is_quiet
+    }
+
+    #[inline(always)]
+    pub fn could_defer(&self, class: Class) -> bool {
+        class.conflicting() & self.classes == Classes::NONE && self.deferred.len() < MOST_DEFERRED
+    }
+
+    #[inline(always)]
+    pub fn list(&mut self, access: Deferred) {
+        self.classes = self.classes | Classes::only(access.class);
+        self.deferred.push(access);
     }
 
     /// Brings the cells up to date for an access of this class. Gives the classes that have come before it.

@@ -13,7 +13,8 @@ impl Launched {
     pub(crate) fn retire_shadow(&mut self, memory: &Memory) -> Vec<Touched> {
         let (mut runs, mut stacks) = (Vec::<Touched>::new(), FxHashMap::default());
         let shards = self.watch.races.pages.take().unwrap_or_default();
-        let mut pages: Vec<_> = shards.iter().flat_map(|shard| std::mem::take(&mut *lock(shard))).collect();
+        let mut pages: Vec<_> =
+            shards.iter().flat_map(|shard| std::mem::take(&mut *lock(&shard.0))).collect();
         let (layout, code, extents) =
             (self.watch.races.layout, &self.kernel.code, [self.launch.grid, self.launch.block]);
         pages.sort_unstable_by_key(|(start, _)| *start);
@@ -57,7 +58,7 @@ impl Launched {
                     });
                 }
             }
-            cells.recycle(&mut lock(&memory.planes));
+            cells.recycle(&memory.planes);
         }
         runs.sort_by_key(|run| run.start);
         runs

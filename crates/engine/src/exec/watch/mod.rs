@@ -11,6 +11,8 @@ mod flights;
 mod footprint;
 mod knowledge;
 mod lines;
+#[cfg(target_arch = "x86_64")]
+mod logged;
 mod matrix;
 mod nan;
 mod openmp;
@@ -37,13 +39,13 @@ use crate::ir::{Kind, Transfer};
 use crate::simd::{Active, Portable, Vectors};
 use crate::{Access, Checks, FaultKind, Hazard, Kernel, LaneMask, Launch, Usage};
 
-pub(crate) use cells::Plane;
+pub(crate) use cells::Pool;
 
 /// What the checks know about a whole launch.
 pub struct LaunchWatch {
     pub checks: Checks,
-    /// Without them the checks go lane by lane, as the reference for tests.
-    takes_shortcuts: bool,
+    /// Without them the checks and collectives go lane by lane, as the reference for tests.
+    pub(super) takes_shortcuts: bool,
     /// `Some` for an OpenMP kernel, even if nothing is checked.
     pub(crate) teams: Option<crate::offload::Teams>,
     sites: sites::Sites,
@@ -150,6 +152,13 @@ impl<'a> Runner<'_, 'a> {
             Kind::Atomic(transfer, _) => self.observe_access(simd, step, transfer, Access::Atomic),
             Kind::Jump | Kind::Call(_) | Kind::Return => Ok(()),
             Kind::Compute(_) if !self.touches_unset(step) => Ok(()),
+            Kind::Collective(_)
+                if !self.warp.observe_computes
+                    && self.cx.launched.watch.takes_shortcuts
+                    && self.is_full_collective(step) =>
+            {
+                Ok(())
+            }
             Kind::Branch | Kind::Special(_) | Kind::Point
                 if !self.warp.observe_computes && !self.checks().coverage =>
             {

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::super::linear::Linear;
 use super::super::{Launched, Runner};
 use super::accessor::Accessor;
-use super::cells::{Cells, Class, Classes, Layout, PAGE};
+use super::cells::{Cells, Class, Classes, Layout, PAGE, SHARDS, Shard};
 use super::deferred::SharedShadow;
 use super::sites::CALL_SITES;
 use super::{BlockWatch, Hazards, Touch, hazard};
@@ -32,13 +32,12 @@ use crate::{Access, Address, FaultKind, Hazard, Kernel, LaneMask, Launch, Mode, 
 
 pub type Page = Arc<Mutex<Cells>>;
 
-const SHARDS: usize = 64;
 const CACHED_PAGES: usize = 64;
 
 pub struct GlobalShadow {
     pub layout: Layout,
     /// By the address of their first byte. Pages count from their object's start.
-    pub pages: OnceLock<Vec<Mutex<FxHashMap<u64, Page>>>>,
+    pub pages: OnceLock<Vec<Shard<FxHashMap<u64, Page>>>>,
     /// The objects that the launch may write, if that is known.
     written: OnceLock<Option<Vec<u64>>>,
 }
@@ -54,7 +53,9 @@ impl GlobalShadow {
 #[derive(Clone, Default)]
 pub struct BlockShadow {
     /// By slot. Stamps of the blocks that used it before are simply ignored.
-    shared: Vec<SharedShadow>,
+    pub shared: Vec<SharedShadow>,
+    #[cfg(target_arch = "x86_64")]
+    pub log: super::logged::ReadLog,
     pages: Vec<Option<(u64, Page)>>,
     /// The words whose strong writes this block has read, with the stamps that it saw.
     observed: FxHashMap<u64, [u64; 8]>,
@@ -69,7 +70,22 @@ impl BlockShadow {
         self.observed.clear();
     }
 
+    /// Gives the variables the reads that machine code has noted.
+    #[inline(always)]
+    fn catch_up(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        self.log.hand_over(&mut self.shared);
+    }
+
+    #[inline(always)]
+    fn variable(&mut self, slot: usize) -> &mut SharedShadow {
+        self.catch_up();
+        &mut self.shared[slot]
+    }
+
     pub fn forget_shared(&mut self) {
+        #[cfg(target_arch = "x86_64")]
+        self.log.clear();
         self.shared.iter_mut().for_each(SharedShadow::forget);
     }
 }
@@ -146,7 +162,7 @@ impl Runner<'_, '_> {
         if (class == Class::Read || only_counts)
             && !is_clustered
             && slot.is_some_and(|slot| {
-                shadow.shared[slot].defer(class, linear, (touch.lanes, transfer.size), (stamp, warp_floor))
+                shadow.variable(slot).defer(class, linear, (touch.lanes, transfer.size), (stamp, warp_floor))
             })
         {
             return true;
@@ -173,6 +189,7 @@ impl Runner<'_, '_> {
         let checked = Checked { step, transfer, access, class, touch, accessor };
         let is_done = match slot {
             Some(slot) => {
+                shadow.catch_up();
                 let variable = &mut shadow.shared[slot];
                 // Other blocks of a cluster leave stamps that this block's barriers don't settle.
                 let present = variable.prepare(&checked.accessor, class)
@@ -205,7 +222,7 @@ impl Runner<'_, '_> {
             && !self.cx.launched.is_clustered()
             && watch.order.time <= layout.last_time()
             && watch.shared_unset.is_all_set(slot)
-            && watch.races.shared[slot].defer(
+            && watch.races.variable(slot).defer(
                 Class::Read,
                 linear,
                 (self.path.lanes, transfer.size),
@@ -259,16 +276,17 @@ impl Runner<'_, '_> {
             let cached = &mut shadow.pages[hash as usize % CACHED_PAGES];
             cached.take_if(|(known, _)| *known != key);
             let (_, page) = cached.get_or_insert_with(|| {
-                let shards = self
-                    .cx
-                    .launched
-                    .watch
-                    .races
-                    .pages
-                    .get_or_init(|| (0..SHARDS).map(|_| Mutex::default()).collect());
-                let new =
-                    || Arc::new(Mutex::new(Cells::new((linear.region.size - start).min(PAGE) as usize)));
-                (key, lock(&shards[hash as usize % SHARDS]).entry(key).or_insert_with(new).clone())
+                let shards = self.cx.launched.watch.races.pages.get_or_init(|| {
+                    let blocks = self.cx.launched.launch.grid.count();
+                    (0..blocks.min(SHARDS as u64)).map(|_| Shard::default()).collect()
+                });
+                let new = || {
+                    Arc::new(Mutex::new(Cells::new(
+                        (linear.region.size - start).min(PAGE) as usize,
+                        (start / PAGE % SHARDS as u64) as u8,
+                    )))
+                };
+                (key, lock(&shards[hash as usize % shards.len()].0).entry(key).or_insert_with(new).clone())
             });
             let mut cells = lock(page);
             if !self.check_lines(checked, (&mut cells, start), lanes, Classes::ALL) {
