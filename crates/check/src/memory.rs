@@ -217,8 +217,8 @@ impl std::fmt::Display for MemoryObject {
             ObjectClass::Pinned => ("pinned variable", "pinned allocation"),
             ObjectClass::MappedSection => {
                 return match self.name.as_deref().filter(|clause| !clause.is_empty()) {
-                    Some(clause) => write!(f, "the {} mapped by `{clause}`", bytes(size)),
-                    None => write!(f, "the {} that a construct mapped", bytes(size)),
+                    Some(clause) => write!(f, "the {size}-byte section mapped by `{clause}`"),
+                    None => write!(f, "the {size}-byte mapped section"),
                 };
             }
             ObjectClass::Mapping => ("mapping", "mapping"),

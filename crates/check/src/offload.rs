@@ -10,13 +10,13 @@ use crate::{Finding, Host, Kind, Location, ObjectClass, Role, Thread, opencl};
 const OPENMP_WORDS: &[(&str, &str)] = &[
     ("the kernel", "the target region"),
     ("a result in global memory", "a result"),
-    ("that was freed", "that are no longer mapped"),
+    ("that was freed", "that is no longer mapped"),
     ("block", "team"),
 ];
 const OPENACC_WORDS: &[(&str, &str)] = &[
     ("the kernel", "the compute region"),
     ("a result in global memory", "a result"),
-    ("that was freed", "that are no longer mapped"),
+    ("that was freed", "that is no longer mapped"),
     ("block", "gang"),
 ];
 
@@ -93,6 +93,10 @@ impl Finding {
                     Some("libgomp gives a thread 128 KiB of stack; map large arrays instead".to_owned());
             }
             _ if is_mapped => self.explain_mapping(model),
+            _ if self.kind == Kind::Uninitialized && self.object.is_none() => {
+                let help = "local and `private` variables start unset: write it first, or use `firstprivate`";
+                self.help = Some(help.to_owned());
+            }
             _ => {}
         }
         self

@@ -20,6 +20,7 @@ mod matrices;
 mod ompd;
 mod opencl;
 mod opencl_c;
+mod openmp;
 mod reports;
 mod streams;
 mod support;

@@ -125,7 +125,9 @@ pub fn hints(finding: &Finding) -> Vec<String> {
     let shown = finding.locations.chunk_by(|a, b| a.role == b.role).map(|stack| &stack[0]);
     let mut hints = Vec::new();
     if shown.clone().any(|place| place.ptx.is_some()) {
-        hints.push("this is a line of PTX; for source lines, build with `-lineinfo` or `-G`".to_owned());
+        let is_gccs = finding.thread.is_some_and(|thread| thread.seat.is_some());
+        let flags = if is_gccs { "`-g`" } else { "`-lineinfo` or `-G`" };
+        hints.push(format!("this is a line of PTX; for source lines, build with {flags}"));
     }
     if shown.clone().any(|place| place.line == 0) {
         hints.push("for the source lines of host calls, build with `-g`".to_owned());
