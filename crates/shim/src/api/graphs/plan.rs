@@ -108,7 +108,7 @@ impl State {
             let bodies = bodies.collect::<std::result::Result<_, _>>()?;
 
             let earlier = dependencies.iter().flat_map(|&step| &known[step]).copied();
-            let mut earlier: BTreeSet<usize> =
+            let earlier: BTreeSet<usize> =
                 earlier.filter(|&step| tails[plan.steps[step].lane] == step).collect();
             let fits =
                 |lane: &usize| plan.lanes[*lane].1.zip(task.context).is_none_or(|(its, own)| its == own);
