@@ -26,16 +26,18 @@ struct Element {
   Real draw() const {
     if (name == "s32") return chance.pick(std::vector<Real>{0x7fffff00, -0x7fffff00, 12345, -7});
     if (is_int()) return extend(chance.next(), bits, name[0] == 's');
-    return chance.pick(std::vector<Real>{-3, -2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 3});
+    static const std::vector<Real> floats{-3, -2, -1.5, -1, -0.5, 0.5, 1, 1.5, 2, 3};
+    return chance.pick(floats);
   }
 };
 
 // Writes element `index` of an array of `bits`-wide elements.
 inline void put(Words &words, size_t index, int bits, u64 value) {
   words.resize(std::max(words.size(), ((index + 1) * bits + 31) / 32));
-  for (int bit = 0; bit < bits; bit++) {
-    uint32_t &word = words[(index * bits + bit) / 32], mask = 1u << (index * bits + bit) % 32;
-    word = value >> bit & 1 ? word | mask : word & ~mask;
+  for (int done = 0; done < bits; done += 32) {
+    size_t at = index * bits + done;
+    uint32_t mask = ones(bits) << at % 32;
+    words[at / 32] = (words[at / 32] & ~mask) | (value >> done << at % 32 & mask);
   }
 }
 
@@ -58,12 +60,13 @@ struct Matrix {
 // `sign * a * b + c`, as the modifiers of `op` define it.
 inline Matrix product(const Opcode &op, const string &type, Matrix &a, Matrix &b, Matrix *c, int sign = 1) {
   Matrix d(type, a.rows, b.columns);
+  const bool counts_differences = op.has("xor"), saturates = op.has("satfinite");
   for (int i = 0; i < d.rows; i++) {
     for (int j = 0; j < d.columns; j++) {
       Real sum = c ? c->at(i, j) : 0;
       for (int k = 0; k < a.columns; k++)
-        sum += op.has("xor") ? a.at(i, k) != b.at(k, j) : sign * a.at(i, k) * b.at(k, j);
-      if (op.has("satfinite")) sum = saturate(i128(sum), 32, true);
+        sum += counts_differences ? a.at(i, k) != b.at(k, j) : sign * a.at(i, k) * b.at(k, j);
+      if (saturates) sum = saturate(i128(sum), 32, true);
       d.at(i, j) = type == "f64" ? binary64.value(binary64.round(sum, op.rounding())) : sum;
     }
   }
