@@ -1,6 +1,6 @@
-// Variables of each kind in a target region, and the host's own nested regions.
+// Variables of each kind in a target region.
+// With arguments, it has nested regions on the host instead.
 #include <omp.h>
-#include <stdlib.h>
 
 struct point { int id; double weight; };
 enum mode { SLOW, FAST };
@@ -43,7 +43,7 @@ __attribute__((noinline)) long work(double *x, int first, int n) {
 void meet(void) {}
 
 int main(int count, char **words) {
-  double *x = calloc(16, sizeof *x);
+  double x[16];
   for (int i = 0; i < 16; i++) x[i] = i / 2.0;
   if (count == 1) return work(x, 3 + count, 15 + count) != 928;
   omp_set_max_active_levels(2);
