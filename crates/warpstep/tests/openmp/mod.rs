@@ -113,7 +113,8 @@ fn a_race_names_its_level_of_parallelism() {
         (OPTIMISED, "sum_in_lanes", "SIMD lane 0 of thread 0", "SIMD lane 1 of thread 0", "`simd`"),
         (OPENACC, "sum_in_gangs", "vector lane 0 of worker 0 of gang 1", "worker 0 of gang 0", "`gang`"),
     ] {
-        let checked = check(&[], build(sample, &[]), &[scenario]);
+        // With more jobs, which two teams meet first is a matter of chance.
+        let checked = check(&["--jobs", "1"], build(sample, &[]), &[scenario]);
         let (finding, text) = (only(&checked), &checked.ran.stderr);
         let advice = format!("add a `reduction` clause to the {clause}");
         assert!([one, other, &advice].iter().all(|part| text.contains(part)), "{text}");
