@@ -65,7 +65,7 @@ pub(super) fn intents(program: &Program, item: Item, statements: &[Statement]) -
     let Some(offloaded) = &program.offloaded else { return Vec::new() };
     let (author, files) = (program.author(item.module), &program.modules()[item.module].files);
     let mut line = None;
-    let mut code: Vec<(usize, Option<(u32, u32)>, &Instruction)> = Vec::new();
+    let mut code: Vec<(usize, _, &Instruction)> = Vec::new();
     for (index, statement) in statements.iter().enumerate() {
         match statement {
             Statement::Loc(ptx::Loc { position: Position { file, line: number, .. }, .. }) => {

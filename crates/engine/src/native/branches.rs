@@ -60,10 +60,10 @@ impl Compiler<'_> {
 
     /// Leaves a bit for each in `eax`.
     fn true_lanes(&mut self, source: Source) {
-        for half in 0..2 {
+        for (half, packed) in SPARE.into_iter().enumerate().take(2) {
             let (a, b) =
                 (self.chunk_register(source, 2 * half, SPARE[2]), self.chunk(source, 2 * half + 1, SPARE[3]));
-            emit!(self.text, VEX_Vpackssdw_ymm_ymm_ymmm256, SPARE[half], a, b);
+            emit!(self.text, VEX_Vpackssdw_ymm_ymm_ymmm256, packed, a, b);
         }
         emit!(self.text, VEX_Vpacksswb_ymm_ymm_ymmm256, SPARE[0], SPARE[0], SPARE[1]);
         // Packing works within each half of a register. With all lanes active their order doesn't matter.

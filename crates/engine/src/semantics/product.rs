@@ -139,8 +139,8 @@ fn unpack<S: Octets>(
         _ => {
             let second = if depth > 1 { factor.word(first + step) } else { &Row::ZERO };
             let tiles = [lines(factor.word(first)), lines(second)];
-            for line in 0..8 {
-                strip[0].0[line] = octet!(|at| f32::from_bits(tiles[at / 4][line][at % 4] & !0x1fff));
+            for (line, octet) in strip[0].0.iter_mut().enumerate().take(8) {
+                *octet = octet!(|at| f32::from_bits(tiles[at / 4][line][at % 4] & !0x1fff));
             }
         }
     }

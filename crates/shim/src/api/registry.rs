@@ -204,9 +204,17 @@ impl State {
             };
             let max_dynamic_shared = SHARED_PER_BLOCK.saturating_sub(info.static_shared);
             let architecture = self.architecture();
-            self.context(context)?
-                .kernels
-                .insert(handle, ReadyKernel { id, info, max_dynamic_shared, carveout: -1, clusters: Default::default(), architecture });
+            self.context(context)?.kernels.insert(
+                handle,
+                ReadyKernel {
+                    id,
+                    info,
+                    max_dynamic_shared,
+                    carveout: -1,
+                    clusters: Default::default(),
+                    architecture,
+                },
+            );
         }
         self.context(context)?.kernels.get_mut(&handle).ok_or(Error::InvalidHandle)
     }

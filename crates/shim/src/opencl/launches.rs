@@ -110,8 +110,17 @@ fn launch(entry: Entry, command_type: u32, kernel: Handle, shape: Result<Shape>)
         range.mapped = objects.iter().flat_map(|memory| memory.root().mappings.ranges()).collect();
         let site = kernel.info.wants_sites.then(current_site);
         let (queue, kernel, range) = (lane.queue, kernel.id, Some(range));
-        let launch =
-            Launch { queue, kernel, grid, block, dynamic_shared: 0, cooperative: false, cluster: None, arguments, range };
+        let launch = Launch {
+            queue,
+            kernel,
+            grid,
+            block,
+            dynamic_shared: 0,
+            cooperative: false,
+            cluster: None,
+            arguments,
+            range,
+        };
         state::lock().post_from(site, lane.context.id, Request::Launch(launch));
         Ok(())
     })

@@ -101,10 +101,10 @@ pub fn capture() -> Vec<ScriptFrame> {
 /// # Safety
 /// `object` must be null, or have a pointer at that offset.
 unsafe fn field(object: Object, offset: usize) -> Object {
-    // SAFETY: the caller's promise. From 3.14 on a reference may have a flag in its lowest bit.
     if object.is_null() {
         object
     } else {
+        // SAFETY: the caller's promise. From 3.14 on a reference may have a flag in its lowest bit.
         unsafe { *object.byte_add(offset).cast::<Object>() }.map_addr(|it| it & !1)
     }
 }

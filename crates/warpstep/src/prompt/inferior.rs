@@ -92,7 +92,12 @@ impl Process {
         };
         interrupt::shield(&mut command);
         link.prepare(&mut command);
-        let engine = engine::Options { mode: engine::Mode::Debug, isa: crate::isa::chosen()?, native: engine::Native::Never, checks };
+        let engine = engine::Options {
+            mode: engine::Mode::Debug,
+            isa: crate::isa::chosen()?,
+            native: engine::Native::Never,
+            checks,
+        };
         let settings = protocol::Settings { debug: true, ..options.settings() };
         let (config, devices) =
             (device::Config { engine, log_calls: false, leak_check: false, settings }, link.clone());

@@ -44,7 +44,12 @@ impl Tool {
     fn finds(self, kind: Kind) -> bool {
         match kind {
             // These end their launch, so a run that hid them would pass with its work unchecked.
-            Kind::Assert | Kind::Trap | Kind::StackOverflow | Kind::InvalidCall | Kind::InvalidOperand | Kind::Deadlock => true,
+            Kind::Assert
+            | Kind::Trap
+            | Kind::StackOverflow
+            | Kind::InvalidCall
+            | Kind::InvalidOperand
+            | Kind::Deadlock => true,
             Kind::Race => self == Tool::Racecheck,
             Kind::Uninitialized => self == Tool::Initcheck,
             Kind::BarrierDivergence | Kind::WarpMask => self == Tool::Synccheck,

@@ -15,7 +15,7 @@ struct Script(PathBuf);
 
 impl Script {
     fn new(client: &str) -> Script {
-        Script(fixture(&format!("clients/{client}_kernels.py")))
+        Script(fixture(format!("clients/{client}_kernels.py")))
     }
 
     fn check(&self, options: &[&str], scenario: &str) -> Checked {
