@@ -52,6 +52,14 @@ impl<'a> Runner<'_, 'a> {
         if let MatrixOp::RequireAligned { transfer, access, lanes } = op {
             return self.require_aligned(&rows.arguments, transfer, access, lanes);
         }
+        if let MatrixOp::Locate(factor) = op {
+            let descriptor = Descriptor(self.wide(&rows.arguments, self.path.lanes.first()));
+            if descriptor.is_unmasked(factor, shared_base(self.slot_described(descriptor.start()))) {
+                let text = "a wgmma descriptor seems to hold more than 18 bits of a shared address; \
+                            build it from `(address & 0x3FFFF) >> 4`";
+                return self.fail(crate::FaultKind::Unsupported(text.to_owned()), self.path.lanes);
+            }
+        }
         SCRATCH.with_borrow_mut(|Scratch { results, unpacked }| {
             results.resize(results.len().max(rows.results.len()), Row::ZERO);
             let results = &mut results[..rows.results.len()];

@@ -90,12 +90,24 @@ impl Descriptor {
         self.bytes(0)
     }
 
+    /// Whether the bits of an address `above` the 18th seem to have run into a leading offset that counts.
+    pub fn is_unmasked(self, factor: Described, above: u32) -> bool {
+        let (width, stray) = (self.width(), above >> 20);
+        let counts = width == 1 || factor.transposed && factor.columns.map_or(8, u32::from) > width;
+        counts && (self.0 >> 16) as u32 & stray == stray
+    }
+
+    /// How many lines of 16 bytes lie side by side, and are swizzled among themselves.
+    #[inline(always)]
+    fn width(self) -> u32 {
+        [1, 8, 4, 2][(self.0 >> 62) as usize]
+    }
+
     /// For each four tiles, the addresses of their lines. `above` has the other bits of an address.
     #[inline(always)]
     pub fn locate(self, factor: Described, warp: u32, above: u32, addresses: &mut [Row]) {
         let (leading, stride, phase) = (self.bytes(16), self.bytes(32), (self.0 >> 49) as u32 & 7);
-        // How many lines of 16 bytes lie side by side, and are swizzled among themselves.
-        let width: u32 = [1, 8, 4, 2][(self.0 >> 62) as usize];
+        let width = self.width();
         let tile_start = |tile: u32| {
             let (across, along) = match factor.columns {
                 // An odd number of columns leaves two tiles over, which repeat the last.

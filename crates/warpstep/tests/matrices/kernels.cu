@@ -226,6 +226,17 @@ KERNEL(one_thread_frees) {
   if (threadIdx.x == 96) out[0] = d[0];
 }
 
+KERNEL(unmasked_descriptor) {
+  __shared__ __align__(128) half a[64 * 16], b[8 * 16];
+  fill(a, 64 * 16), fill(b, 8 * 16);
+  __syncthreads();
+  float d[4];
+  auto describe = [=](const half *tiles) { return ::describe(tiles) | (bad ? shared_address(tiles) >> 4 : 0); };
+  START_PRODUCT(d, a, b);
+  AWAIT_PRODUCTS(0);
+  out[threadIdx.x] = d[0];
+}
+
 int main(int argc, char **argv) {
   bool bad = argv[2] == std::string("bad");
   half *ones, host[256];

@@ -80,6 +80,15 @@ fn half_a_warpgroup_is_a_finding() {
 }
 
 #[test]
+fn a_descriptor_with_no_mask_is_refused() {
+    let program = kernels("-lineinfo");
+    let ran =
+        |case| run(warpstep(&["run", "--arch", "sm_90"]).arg(&program).args(["unmasked_descriptor", case]));
+    assert_eq!(ran("good").exits(0).stdout, "16\n");
+    assert!(ran("bad").exits(125).stderr.contains("(address & 0x3FFFF) >> 4"));
+}
+
+#[test]
 fn the_debugger_steps_over_a_product_both_ways() {
     let lines = &marked_lines()[&("race".to_owned(), "overwrites_operand".to_owned())];
     let stop = format!("break kernels.cu:{}", lines.first().unwrap());
