@@ -3,11 +3,11 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::linear::Linear;
-use super::warp::Path;
+use super::warp::{Path, Warp};
 use super::{Flow, Runner, Window};
 use crate::LaneMask;
 use crate::code::Pc;
-use crate::native::{Arrival, Compiled, Ending, LoggedRead, Reason, Region, Scratch};
+use crate::native::{Arrival, Compiled, Ending, LoggedRead, Reason, Region, Scratch, Site};
 use crate::simd::{Active, Avx2, Row, Vectors};
 
 /// What running regions needs, for paths of one block with the same lanes and meeting place.
@@ -121,21 +121,72 @@ impl<'c> Session<'c> {
             let (site, scratch) =
                 unsafe { (region.run(frame, self.scratch, self.memory, active), &mut *self.scratch) };
             runner.catch_up::<WATCH>(scratch);
-            let Some(site) = site else { return self.stopped().map(|pc| (pc, Ending::Other)) };
-            if !site.pending.is_empty() {
-                let (warp, simd) = (&mut *runner.warp, self.simd);
-                let target = (warp.stack.frame(base), if LISTED { &Active::ALL } else { &warp.active });
-                simd.apart(
-                    #[inline(always)]
-                    || region.write(simd, &site.pending, scratch, target),
-                );
+            match self.finish::<LISTED>(runner, region, site)? {
+                (next, None) => pc = next,
+                (next, Some(ending)) => return Ok((next, ending)),
             }
-            pc = site.pc;
-            if site.reason == Reason::WrongGuess {
-                self.compiled.guessed_wrong(region, site);
-            }
-            if site.reason != Reason::Edge {
-                return Ok((pc, site.ending));
+        }
+    }
+
+    /// Deals with a region's end. Gives the next step, and what it is unless another region may start there.
+    #[inline(always)]
+    fn finish<const LISTED: bool>(
+        &mut self,
+        runner: &mut Runner,
+        region: &Region,
+        site: Option<&Site>,
+    ) -> Result<(Pc, Option<Ending>), Flow> {
+        let Some(site) = site else { return self.stopped().map(|pc| (pc, Some(Ending::Other))) };
+        if !site.pending.is_empty() {
+            // SAFETY: the worker keeps its scratch, and no region is running.
+            let (warp, simd, scratch) = (&mut *runner.warp, self.simd, unsafe { &*self.scratch });
+            let target =
+                (warp.stack.frame(runner.path.base), if LISTED { &Active::ALL } else { &warp.active });
+            simd.apart(
+                #[inline(always)]
+                || region.write(simd, &site.pending, scratch, target),
+            );
+        }
+        if site.reason == Reason::WrongGuess {
+            self.compiled.guessed_wrong(region, site);
+        }
+        Ok((site.pc, (site.reason != Reason::Edge).then_some(site.ending)))
+    }
+
+    /// With no checks on, runs the last region on the following warps for as long as they go from its
+    /// entry to `stop`, and hands each to `stopped`. If one goes elsewhere it becomes the runner's warp,
+    /// and the result is what `run` would give for it.
+    #[inline(always)]
+    pub fn run_alike<'r>(
+        &mut self,
+        runner: &mut Runner<'r, '_>,
+        warps: &mut std::slice::IterMut<'r, Warp>,
+        stop: Pc,
+        mut stopped: impl FnMut(&mut Warp),
+    ) -> Option<Result<(Pc, Ending), Flow>> {
+        let ((entry, region), simd, scratch, memory, top) =
+            (self.last?, self.simd, self.scratch, self.memory, runner.path.top);
+        let runner = std::ptr::from_mut(runner);
+        (self.is_listed, self.runner) = (true, runner.cast());
+        // SAFETY: as in `run`. The runner is used only through this pointer from here on.
+        unsafe {
+            (*scratch).caller = std::ptr::from_mut(self).cast();
+            loop {
+                let next = warps.as_slice().first().filter(|warp| warp.whole_at(top) == Some(entry))?;
+                if !region.admits_again(simd, &next.verdicts, next.stack.rows(), &mut *scratch) {
+                    return None;
+                }
+                (*runner).warp = warps.next()?;
+                let warp = &mut *(*runner).warp;
+                (*scratch).spin = &raw mut warp.spin;
+                let site = region.run(warp.stack.rows_mut().as_mut_ptr(), scratch, memory, &Active::ALL);
+                if !site.is_some_and(|site| site.pc == stop && site.pending.is_empty()) {
+                    return Some(
+                        self.finish::<true>(&mut *runner, region, site)
+                            .map(|(pc, ending)| (pc, ending.unwrap_or(Ending::Other))),
+                    );
+                }
+                stopped((*runner).warp);
             }
         }
     }

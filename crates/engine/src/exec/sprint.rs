@@ -4,7 +4,7 @@
 //! What the warps have in common is looked up once, and they arrive at the barrier together.
 
 use super::native::Session;
-use super::warp::{Path, Status, Wait};
+use super::warp::{Path, Status, Warp};
 use super::{Block, Context, Flow, Pause, Runner};
 use crate::LaneMask;
 use crate::code::Pc;
@@ -51,18 +51,18 @@ impl Block {
             let mut session = Session::new::<WATCH>(&mut runner, compiled, simd);
             // The warps that have reached one barrier, and are put past it in the hope that all will.
             let (mut index, mut barrier, mut arrived, mut exited) = (first, 0, 0u32, 0u32);
-            let mut rest = rest.iter_mut();
+            let (mut rest, mut ran) = (rest.iter_mut(), None);
             let pause = loop {
-                let warp = &*runner.warp;
-                let [Path { lanes: LaneMask::ALL, depth: 0, wait: Wait::Nothing, pc, top, .. }] =
-                    warp.paths[..]
-                else {
-                    break None;
+                let result = match ran.take() {
+                    Some(result) => result,
+                    None => match runner.warp.whole_at(path.top) {
+                        Some(pc) if !(WATCH && runner.warp.observe_computes) => {
+                            session.run::<WATCH, true>(&mut runner, pc)
+                        }
+                        _ => break None,
+                    },
                 };
-                if top != path.top || warp.status != Status::Ready || WATCH && warp.observe_computes {
-                    break None;
-                }
-                let (pc, ending) = match session.run::<WATCH, true>(&mut runner, pc) {
+                let (pc, ending) = match result {
                     Ok(stop) => stop,
                     Err(flow) => break runner.stop_sprinting(flow),
                 };
@@ -82,21 +82,28 @@ impl Block {
                     }
                     Ending::Other => false,
                 };
-                match ending {
-                    _ if !goes_on => {
-                        (warp.paths[0].pc, warp.needs_interpreter) = (pc, true);
-                        break None;
-                    }
-                    Ending::Barrier(number) => {
-                        (warp.paths[0].pc, barrier, arrived) = (pc + 1, number, arrived | 1 << index)
-                    }
-                    _ => {
-                        warp.paths.clear();
-                        (warp.live, warp.status, exited) =
-                            (LaneMask::NONE, Status::Exited, exited | 1 << index);
-                    }
+                if !goes_on {
+                    (warp.paths[0].pc, warp.needs_interpreter) = (pc, true);
+                    break None;
                 }
-                index += 1;
+                let from = index;
+                if let Ending::Barrier(number) = ending {
+                    let mut pass = |warp: &mut Warp| (warp.paths[0].pc, index) = (pc + 1, index + 1);
+                    pass(warp);
+                    ran = if WATCH { None } else { session.run_alike(&mut runner, &mut rest, pc, pass) };
+                    (barrier, arrived) = (number, arrived | between(from, index));
+                } else {
+                    let mut end = |warp: &mut Warp| {
+                        warp.paths.clear();
+                        (warp.live, warp.status, index) = (LaneMask::NONE, Status::Exited, index + 1);
+                    };
+                    end(warp);
+                    ran = if WATCH { None } else { session.run_alike(&mut runner, &mut rest, pc, end) };
+                    exited |= between(from, index);
+                }
+                if ran.is_some() {
+                    continue;
+                }
                 let Some(warp) = rest.next() else { break None };
                 runner.warp = warp;
             };
@@ -110,6 +117,12 @@ impl Block {
             }
         }
     }
+}
+
+/// A bit for each warp in a range.
+#[inline(always)]
+fn between(start: usize, end: usize) -> u32 {
+    ((1u64 << end) - (1u64 << start)) as u32
 }
 
 impl Runner<'_, '_> {

@@ -127,6 +127,17 @@ impl Warp {
         kernel.unset.iter().for_each(|row| rows[row.index() as usize] = Row::ZERO);
     }
 
+    /// The step of a warp that is ready, with all 32 lanes together in the kernel's frame of `top` rows.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn whole_at(&self, top: u32) -> Option<Pc> {
+        let [ref path @ Path { lanes: LaneMask::ALL, depth: 0, wait: Wait::Nothing, .. }] = self.paths[..]
+        else {
+            return None;
+        };
+        (path.top == top && self.status == Status::Ready).then_some(path.pc)
+    }
+
     /// Adds a path, merged with one that is in the same place.
     #[inline(always)]
     pub fn put(&mut self, path: Path) {

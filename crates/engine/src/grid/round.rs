@@ -19,7 +19,7 @@ use crate::{Fault, Memory};
 
 /// Waking another thread costs about this much, so shorter launches run on one.
 const WORTH_SHARING: Duration = Duration::from_micros(20);
-const LARGEST_CLAIM: u64 = 16;
+const LARGEST_CLAIM: u64 = 64;
 const IDLE: u64 = u64::MAX;
 
 #[repr(align(128))]

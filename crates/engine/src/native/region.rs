@@ -166,7 +166,30 @@ impl Region {
             return false;
         }
         for guard in &self.guards {
-            let Some(scalar) = guard.scalar(simd, &arrival.frame, arrival.active) else { return false };
+            let Some(scalar) = guard.scalar(simd, arrival.frame.get(guard.row), arrival.active) else {
+                return false;
+            };
+            scratch.homes[usize::from(guard.home) % HOMES] = scalar;
+        }
+        true
+    }
+
+    /// The same for a whole warp in the kernel's frame, but only if its verdict is in.
+    #[inline(always)]
+    pub fn admits_again<S: Vectors>(
+        &self,
+        simd: S,
+        verdicts: &[Verdict],
+        rows: &[Row],
+        scratch: &mut Scratch,
+    ) -> bool {
+        if verdicts.get(self.number) != Some(&Verdict::Suits) {
+            return false;
+        }
+        for guard in &self.guards {
+            let Some(scalar) = guard.scalar(simd, &rows[guard.row.index() as usize], &Active::ALL) else {
+                return false;
+            };
             scratch.homes[usize::from(guard.home) % HOMES] = scalar;
         }
         true
@@ -192,7 +215,7 @@ impl Region {
     pub(super) fn suits_warp(&self, frame: &Frame) -> bool {
         self.invariants.iter().all(|guard| {
             guard
-                .scalar(crate::simd::Portable, frame, &Active::ALL)
+                .scalar(crate::simd::Portable, frame.get(guard.row), &Active::ALL)
                 .is_some_and(|scalar| guard.value.is_none_or(|value| value == scalar))
         })
     }

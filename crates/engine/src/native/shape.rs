@@ -1,7 +1,7 @@
 //! What is known of how a value differs between lanes.
 
 use crate::geometry::LANES;
-use crate::simd::{Active, CHUNKS, Frame, Row, RowId, Vectors};
+use crate::simd::{Active, CHUNKS, Row, RowId, Vectors};
 
 /// An index into a region's patterns. A pattern has each lane's offset from the least of them.
 pub type Pattern = u16;
@@ -74,8 +74,8 @@ pub struct Guard {
 impl Guard {
     /// The row's scalar, if the guard holds in the active lanes.
     #[inline(always)]
-    pub fn scalar<S: Vectors>(&self, simd: S, frame: &Frame, active: &Active) -> Option<u32> {
-        let (row, lane) = (frame.get(self.row), active.lanes.first() % LANES);
+    pub fn scalar<S: Vectors>(&self, simd: S, row: &Row, active: &Active) -> Option<u32> {
+        let lane = active.lanes.first() % LANES;
         let scalar = row.0[lane].wrapping_sub(self.pattern.0[lane]);
         let (wanted, mut strays) = (simd.splat(scalar), simd.splat(0));
         for index in 0..CHUNKS {

@@ -50,6 +50,7 @@ pub fn routine(function: Elementary, format: Format, isa: Isa) -> Routine {
     let large = libm::sincos;
     let large_pi = |x: f64| series::sin_cos_pi::<true>(libm::fmod(x, 2.0));
     match function {
+        Exp if single => vector!(isa, |x: f32| canonical(super::float::exp(x))),
         Exp => series!(exp(x)),
         Exp2 => series!(exp2(x)),
         Exp10 => series!(exp10(x)),

@@ -131,9 +131,30 @@ fn exp2(x: f32) -> f32 {
     for &term in &SERIES[1..] {
         sum = sum.mul_add(fraction, term);
     }
-    // Two steps reach the subnormals and infinity, which one power of two can't.
+    scaled(sum.mul_add(fraction, 1.0), whole)
+}
+
+/// Within one unit in the last place.
+#[inline(always)]
+pub(super) fn exp(x: f32) -> f32 {
+    use std::f32::consts::{LN_2, LOG2_E};
+    const REST_OF_LN_2: f32 = (std::f64::consts::LN_2 - LN_2 as f64) as f32;
+    let x = x.clamp(-110.0, 110.0);
+    let shifted = x.mul_add(LOG2_E, SHIFT);
+    let whole = shifted - SHIFT;
+    let rest = whole.mul_add(-REST_OF_LN_2, whole.mul_add(-LN_2, x));
+    let mut sum = 1.0f32 / 5040.0;
+    for factorial in [720.0, 120.0, 24.0, 6.0, 2.0, 1.0, 1.0] {
+        sum = sum.mul_add(rest, 1.0 / factorial);
+    }
+    scaled(sum, shifted.to_bits().wrapping_sub(SHIFT.to_bits()).cast_signed())
+}
+
+/// Two steps reach the subnormals and infinity, which one power of two can't.
+#[inline(always)]
+fn scaled(value: f32, exponent: i32) -> f32 {
     let power = |n: i32| f32::from_bits((n.wrapping_add(127) << 23).cast_unsigned());
-    sum.mul_add(fraction, 1.0) * power(whole >> 1) * power(whole - (whole >> 1))
+    value * power(exponent >> 1) * power(exponent - (exponent >> 1))
 }
 
 /// Any operation on a format narrower than a double.
