@@ -67,6 +67,8 @@ pub struct BlockData {
     /// `None` unless the kernel needs one, and this block is in front.
     pub cluster: Option<Box<super::cluster::Cluster>>,
     pub polled_outside: bool,
+    #[cfg(target_arch = "x86_64")]
+    pub verdicts: Vec<crate::native::Verdicts>,
 }
 
 /// How many rounds of spinning a block sits through before it gives way, at first and at most.
@@ -107,6 +109,8 @@ impl Block {
                 trace: Trace::default(),
                 cluster: None,
                 polled_outside: false,
+                #[cfg(target_arch = "x86_64")]
+                verdicts: Vec::new(),
             },
             warps: (0..threads.div_ceil(WARP_SIZE)).map(warp).collect(),
             barriers: Barriers::default(),

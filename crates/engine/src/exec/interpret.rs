@@ -297,6 +297,10 @@ impl Runner<'_, '_> {
         } else {
             let ((near, lanes), (far, others)) =
                 if yes < no { ((yes, taken), (no, rest)) } else { ((no, rest), (yes, taken)) };
+            #[cfg(target_arch = "x86_64")]
+            if let Some(compiled) = &self.cx.launched.kernel.compiled {
+                compiled.saw_split(self.path.pc);
+            }
             self.warp.put(Path { lanes: others, pc: far, ..self.path });
             (self.path.lanes, self.meeting) = (lanes, self.meeting.min(far));
             self.warp.activate(lanes);

@@ -7,27 +7,31 @@ use super::warp::{Path, Warp};
 use super::{Flow, Runner, Window};
 use crate::LaneMask;
 use crate::code::Pc;
-use crate::native::{Arrival, Compiled, Ending, LoggedRead, Reason, Region, Scratch, Site};
+use crate::ir::Kind;
+use crate::native::{Arrival, Compiled, Ending, LoggedRead, Marcher, Reason, Region, Scratch, Site};
 use crate::simd::{Active, Avx2, Row, Vectors};
 
-/// What running regions needs, for paths of one block with the same lanes and meeting place.
+/// Where machine code has left a path: the step that the interpreter must run next, with what that
+/// is, or what followed a step that the interpreter has run.
+pub(super) type Halt = Result<(Pc, Ending), Flow>;
+
+/// What running regions needs, for the paths of one block.
 pub(super) struct Session<'c> {
-    compiled: &'c Compiled,
+    pub compiled: &'c Compiled,
     simd: Avx2,
+    /// Null until a region is about to run.
     scratch: *mut Scratch,
     memory: (*const Window, *mut u8),
-    /// The last region that was entered, and where.
-    last: Option<(Pc, &'c Region)>,
-    /// The path is still in its warp's list.
-    is_listed: bool,
-    /// The `Runner`, while a region runs.
+    /// These two are for `call_back`. The second is a `Runner`.
+    region: Option<&'c Region>,
     runner: *mut (),
+    /// The warps of the scratch's file, while they march.
+    marchers: Option<*mut Warp>,
     /// Why `call_back` stopped the region.
     end: Option<std::thread::Result<Result<Pc, Flow>>>,
 }
 
 impl Runner<'_, '_> {
-    /// Gives the step that the interpreter must run next, or what followed one that it has run.
     /// The running path must be out of the warp's list.
     #[inline(always)]
     pub(super) fn run_natively<const WATCH: bool>(&mut self, pc: Pc) -> Result<Pc, Flow> {
@@ -36,112 +40,128 @@ impl Runner<'_, '_> {
         if std::mem::take(&mut self.warp.needs_interpreter) || !compiled.may_enter(pc, self.path.lanes) {
             return Ok(pc);
         }
-        Session::new::<WATCH>(self, compiled, simd).run::<WATCH, false>(self, pc).map(|(pc, _)| pc)
+        Session::new(compiled, simd).run::<WATCH>(self, pc).map(|(pc, _)| pc)
     }
 
-    /// Takes what machine code has noted: its reads of shared memory, and the lanes that have left the path.
+    /// Takes what machine code has noted: the active lanes, and its reads of shared memory.
     #[inline(always)]
     fn catch_up<const WATCH: bool>(&mut self, scratch: &mut Scratch) {
+        self.path.lanes = scratch.active.lanes;
         if WATCH && scratch.logged_bytes != 0 {
             let count = std::mem::take(&mut scratch.logged_bytes) as usize / size_of::<LoggedRead>();
             self.keep_reads(&scratch.log[..count]);
         }
-        if scratch.departed != 0 {
-            let departures = &scratch.departures[..std::mem::take(&mut scratch.departed) as usize];
-            for group in departures.chunk_by(|a, b| a[0] == b[0]) {
-                let lanes = LaneMask(group.iter().fold(0, |all, [_, lanes]| all | lanes));
-                self.warp.put(Path { lanes, pc: group[0][0], ..self.path });
+    }
+
+    /// Makes paths of the lanes that wait in machine code's slots.
+    #[inline(always)]
+    fn adopt_waiting(&mut self, site: &Site, scratch: &mut Scratch) {
+        for &(pc, slot) in &site.waiting {
+            let lanes = std::mem::take(&mut scratch.waiting[usize::from(slot)]);
+            if !lanes.is_empty() {
+                self.warp.put(Path { lanes, pc, ..self.path });
+                (self.meeting, scratch.meeting) = (self.meeting.min(pc), scratch.meeting.min(pc));
             }
-            (self.path.lanes, self.meeting) = (LaneMask(scratch.lanes), scratch.meeting);
         }
+    }
+}
+
+impl Warp {
+    #[inline(always)]
+    fn as_marcher(&mut self, base: u32) -> Marcher {
+        Marcher { frame: self.stack.frame(base).start(), spin: &raw mut self.spin }
     }
 }
 
 impl<'c> Session<'c> {
     #[inline(always)]
-    pub fn new<const WATCH: bool>(runner: &mut Runner, compiled: &'c Compiled, simd: Avx2) -> Session<'c> {
-        let (regions, position) = (&mut *runner.cx.regions, runner.block.position);
-        let memory = (regions.windows(runner.code).start(), runner.block.shared.as_mut_ptr());
-        let scratch: *mut Scratch =
-            &raw mut **regions.scratch.get_or_insert_with(|| Scratch::new(call_back::<WATCH>, observe));
-        // SAFETY: it was just borrowed, and only sessions use it.
-        let fields = unsafe { &mut *scratch };
-        fields.position = [position.x, position.y, position.z];
-        let lanes = runner.path.lanes;
-        (fields.meeting, fields.lanes, fields.first) = (runner.meeting, lanes.0, 4 * lanes.first() as u64);
-        Session {
-            compiled,
-            simd,
-            scratch,
-            memory,
-            last: None,
-            is_listed: false,
-            runner: std::ptr::null_mut(),
-            end: None,
+    pub fn new(compiled: &'c Compiled, simd: Avx2) -> Session<'c> {
+        let (scratch, runner) = (std::ptr::null_mut(), std::ptr::null_mut());
+        let memory = (std::ptr::null(), std::ptr::null_mut());
+        Session { compiled, simd, scratch, memory, region: None, runner, marchers: None, end: None }
+    }
+
+    /// The worker's scratch, made ready for this block. The borrow must end before a region runs.
+    #[inline(always)]
+    fn scratch<'s, const WATCH: bool>(&mut self, runner: &mut Runner) -> &'s mut Scratch {
+        if self.scratch.is_null() {
+            let (regions, position) = (&mut *runner.cx.regions, runner.block.position);
+            self.memory = (regions.windows(runner.code).start(), runner.block.shared.as_mut_ptr());
+            let scratch = regions.scratch.get_or_insert_with(|| Scratch::new(call_back::<WATCH>, observe));
+            scratch.position = [position.x, position.y, position.z];
+            self.scratch = &raw mut **scratch;
+        }
+        // SAFETY: the worker keeps its scratch, and only one session at a time uses it.
+        unsafe { &mut *self.scratch }
+    }
+
+    /// Runs the runner's path, which is out of the warp's list, from one region to the next.
+    #[inline(always)]
+    pub fn run<const WATCH: bool>(&mut self, runner: &mut Runner, mut pc: Pc) -> Halt {
+        let mut refused = None;
+        loop {
+            let (warp, path, verdicts) = (&mut *runner.warp, runner.path, &mut runner.block.verdicts);
+            warp.activate(path.lanes);
+            let (frame, active, meeting) = (warp.stack.frame(path.base), &warp.active, runner.meeting);
+            let mut arrival = Arrival { pc, meeting, frame, active, warp: warp.number, verdicts };
+            let Some(region) = self.compiled.find(runner.code, &mut arrival, refused) else {
+                return Ok((pc, Ending::of(&runner.code.steps[pc as usize])));
+            };
+            let scratch = self.scratch::<WATCH>(runner);
+            (scratch.meeting, scratch.active.lanes, scratch.marchers) = (meeting, path.lanes, 0);
+            if path.lanes != LaneMask::ALL {
+                (scratch.active.row, scratch.first) = (runner.warp.active.row, 4 * path.lanes.first() as u64);
+                scratch.meeting = if runner.warp.has_rival(&path) { 0 } else { meeting };
+            }
+            let first = runner.warp.as_marcher(path.base);
+            // SAFETY: `find` has seen that the region suits the warp.
+            let site = unsafe { self.enter::<WATCH>(runner, region, first) };
+            refused = site.is_some_and(|site| site.reason == Reason::Refused).then_some(region);
+            if refused.is_none() {
+                match self.finish::<WATCH>(runner, region, site)? {
+                    (next, None) => pc = next,
+                    (next, Some(ending)) => return Ok((next, ending)),
+                }
+            }
         }
     }
 
-    /// The same as `run_natively`, with what the next step is. A `LISTED` path is a whole warp in the
-    /// kernel's own frame, and stays in the warp's list unless this fails.
+    /// # Safety
+    /// The scratch must describe the path, and the region must suit all the warps that it is given.
     #[inline(always)]
-    pub fn run<const WATCH: bool, const LISTED: bool>(
+    unsafe fn enter<const WATCH: bool>(
         &mut self,
         runner: &mut Runner,
-        mut pc: Pc,
-    ) -> Result<(Pc, Ending), Flow> {
-        let base = if LISTED { 0 } else { runner.path.base };
-        self.is_listed = LISTED;
-        loop {
-            // SAFETY: the worker keeps its scratch, and no region is running.
-            let (warp, scratch) = (&mut *runner.warp, unsafe { &mut *self.scratch });
-            let changing = &raw mut warp.active;
-            let (frame, active) = (warp.stack.frame(base), if LISTED { &Active::ALL } else { &warp.active });
-            let mut arrival =
-                Arrival { pc, meeting: runner.meeting, frame, active, verdicts: &mut warp.verdicts };
-            let region = match self.last {
-                Some((entry, region))
-                    if LISTED && entry == pc && region.admits(self.simd, &mut arrival, scratch) =>
-                {
-                    region
-                }
-                _ => match self.compiled.find(self.simd, runner.code, &mut arrival, scratch) {
-                    Some(region) => self.last.insert((pc, region)).1,
-                    None => return Ok((pc, Ending::of(&runner.code.steps[pc as usize]))),
-                },
-            };
-            let (frame, active) =
-                (arrival.frame.start(), if LISTED { std::ptr::from_ref(active) } else { changing });
-            (scratch.spin, self.runner) = (&raw mut warp.spin, std::ptr::from_mut(runner).cast());
-            if WATCH {
-                self.look_for_quiet(runner, scratch);
-            }
-            scratch.caller = std::ptr::from_mut(self).cast();
-            // SAFETY: the guards have been tested, and `simd` proves the instructions. No step that a
-            // region calls back for moves the stack, the windows, the shared bytes or the scratch.
-            let (site, scratch) =
-                unsafe { (region.run(frame, self.scratch, self.memory, active), &mut *self.scratch) };
-            runner.catch_up::<WATCH>(scratch);
-            match self.finish::<LISTED>(runner, region, site)? {
-                (next, None) => pc = next,
-                (next, Some(ending)) => return Ok((next, ending)),
-            }
+        region: &'c Region,
+        first: Marcher,
+    ) -> Option<&'c Site> {
+        let scratch = self.scratch::<WATCH>(runner);
+        self.region = Some(region);
+        if WATCH {
+            self.look_for_quiet(runner, scratch);
         }
+        self.runner = std::ptr::from_mut(runner).cast();
+        scratch.caller = std::ptr::from_mut(self).cast();
+        // SAFETY: by this function's contract, and `simd` proves the instructions. No step that a region
+        // calls back for moves the stack, the windows, the shared bytes or the scratch.
+        unsafe { region.run(first, self.scratch, self.memory) }
     }
 
     /// Deals with a region's end. Gives the next step, and what it is unless another region may start there.
     #[inline(always)]
-    fn finish<const LISTED: bool>(
+    fn finish<const WATCH: bool>(
         &mut self,
         runner: &mut Runner,
         region: &Region,
         site: Option<&Site>,
     ) -> Result<(Pc, Option<Ending>), Flow> {
         let Some(site) = site else { return self.stopped().map(|pc| (pc, Some(Ending::Other))) };
+        let (simd, scratch) = (self.simd, self.scratch::<WATCH>(runner));
+        runner.catch_up::<WATCH>(scratch);
+        runner.adopt_waiting(site, scratch);
+        runner.warp.activate(runner.path.lanes);
         if !site.pending.is_empty() {
-            // SAFETY: the worker keeps its scratch, and no region is running.
-            let (warp, simd, scratch) = (&mut *runner.warp, self.simd, unsafe { &*self.scratch });
-            let target =
-                (warp.stack.frame(runner.path.base), if LISTED { &Active::ALL } else { &warp.active });
+            let target = (runner.warp.stack.frame(runner.path.base), &runner.warp.active);
             simd.apart(
                 #[inline(always)]
                 || region.write(simd, &site.pending, scratch, target),
@@ -150,50 +170,73 @@ impl<'c> Session<'c> {
         if site.reason == Reason::WrongGuess {
             self.compiled.guessed_wrong(region, site);
         }
-        Ok((site.pc, (site.reason != Reason::Edge).then_some(site.ending)))
+        Ok((site.pc, (!matches!(site.reason, Reason::Edge | Reason::Refused)).then_some(site.ending)))
     }
 
-    /// With no checks on, runs the last region on the following warps for as long as they go from its
-    /// entry to `stop`, and hands each to `stopped`. If one goes elsewhere it becomes the runner's warp,
-    /// and the result is what `run` would give for it.
+    /// With no checks on, takes a block's warps from `pc` to one barrier after another, for as long as
+    /// they all come to the same ones. They must be whole, with no path in their lists.
+    ///
+    /// # Safety
+    /// The runner's warp must be one of `warps`, which nothing else may use meanwhile.
     #[inline(always)]
-    pub fn run_alike<'r>(
-        &mut self,
-        runner: &mut Runner<'r, '_>,
-        warps: &mut std::slice::IterMut<'r, Warp>,
-        stop: Pc,
-        mut stopped: impl FnMut(&mut Warp),
-    ) -> Option<Result<(Pc, Ending), Flow>> {
-        let ((entry, region), simd, scratch, memory, top) =
-            (self.last?, self.simd, self.scratch, self.memory, runner.path.top);
-        let runner = std::ptr::from_mut(runner);
-        (self.is_listed, self.runner) = (true, runner.cast());
-        // SAFETY: as in `run`. The runner is used only through this pointer from here on.
-        unsafe {
-            (*scratch).caller = std::ptr::from_mut(self).cast();
-            loop {
-                let next = warps.as_slice().first().filter(|warp| warp.whole_at(top) == Some(entry))?;
-                if !region.admits_again(simd, &next.verdicts, next.stack.rows(), &mut *scratch) {
-                    return None;
+    pub unsafe fn march(&mut self, runner: &mut Runner, warps: *mut [Warp], mut pc: Pc) -> March {
+        // SAFETY: by this function's contract.
+        let warp = |place: usize| unsafe { &mut (*warps)[place] };
+        for (place, marcher) in self.scratch::<false>(runner).file.iter_mut().enumerate().take(warps.len()) {
+            *marcher = warp(place).as_marcher(0);
+        }
+        let (mut place, mut stop) = (0, 0);
+        loop {
+            let mut halt = Ok((pc, None));
+            if let Some((region, count)) = self.compiled.find_for_file(pc, &runner.block.verdicts, place) {
+                let scratch = self.scratch::<false>(runner);
+                (scratch.meeting, scratch.active.lanes) = (Pc::MAX, LaneMask::ALL);
+                (scratch.place, scratch.marchers, scratch.stop) = (place as u32, place as u32 + count, stop);
+                self.marchers = Some(warps.cast());
+                // SAFETY: `find_for_file` has seen that the region suits them.
+                let site = unsafe { self.enter::<false>(runner, region, scratch.file[place]) };
+                let scratch = self.scratch::<false>(runner);
+                (place, stop, self.marchers) = (scratch.place as usize, scratch.stop, None);
+                runner.warp = warp(place);
+                halt = match site {
+                    Some(site) if site.calls_next_warp => {
+                        runner.path.lanes = LaneMask::ALL;
+                        Ok((site.pc, Some(site.ending)))
+                    }
+                    site => self.finish::<false>(runner, region, site),
+                };
+            }
+            let halt = halt.and_then(|(pc, ending)| match ending {
+                Some(ending) => Ok((pc, ending)),
+                None => {
+                    runner.warp = warp(place);
+                    self.simd.apart(
+                        #[inline(always)]
+                        || self.run::<false>(runner, pc),
+                    )
                 }
-                (*runner).warp = warps.next()?;
-                let warp = &mut *(*runner).warp;
-                (*scratch).spin = &raw mut warp.spin;
-                let site = region.run(warp.stack.rows_mut().as_mut_ptr(), scratch, memory, &Active::ALL);
-                if !site.is_some_and(|site| site.pc == stop && site.pending.is_empty()) {
-                    return Some(
-                        self.finish::<true>(&mut *runner, region, site)
-                            .map(|(pc, ending)| (pc, ending.unwrap_or(Ending::Other))),
-                    );
+            });
+            let is_whole = runner.path.lanes == LaneMask::ALL;
+            match halt {
+                Ok((at, ending)) if ending != Ending::Other && is_whole && (place == 0 || at == stop) => {
+                    (place, stop) = (place + 1, at);
+                    if place < warps.len() {
+                        continue;
+                    } else if ending == Ending::Exit {
+                        return March::Exited;
+                    } else if runner.cx.schedule.should_suspend() {
+                        return March::AllAt(stop + 1);
+                    }
+                    (pc, place) = (stop + 1, 0);
                 }
-                stopped((*runner).warp);
+                halt => return March::Broken { start: pc, stop, place, halt },
             }
         }
     }
 
     #[inline(always)]
     fn look_for_quiet(&self, runner: &Runner, scratch: &mut Scratch) {
-        if self.last.is_some_and(|(_, region)| region.logs_reads()) {
+        if self.region.is_some_and(Region::logs_reads) {
             scratch.quiet = runner.quiet_variables();
         }
     }
@@ -212,14 +255,18 @@ impl<'c> Session<'c> {
         scratch: &mut Scratch,
         site: u32,
     ) -> Option<Result<Pc, Flow>> {
-        let (simd, (_, region), base) = (self.simd, self.last?, runner.path.base);
-        runner.catch_up::<WATCH>(scratch);
+        let (simd, region, base) = (self.simd, self.region?, runner.path.base);
         let site = &region.sites[site as usize];
         let (step, (operands, rest)) =
             (&runner.code.steps[site.pc as usize], site.pending.split_at(site.operands));
+        runner.catch_up::<WATCH>(scratch);
+        if matches!(step.kind, Kind::Collective(_) | Kind::Matrix(_) | Kind::Async(_)) {
+            runner.adopt_waiting(site, scratch);
+        }
+        let before = Path { pc: site.pc, ..runner.path };
+        runner.path = before;
+        runner.warp.activate(before.lanes);
         region.write(simd, operands, scratch, (runner.warp.stack.frame(base), &runner.warp.active));
-        runner.path.pc = site.pc;
-        let lanes = runner.path.lanes;
         let end = match site.reason {
             Reason::CallBackUnlessLocal if runner.may_be_local(step) => {
                 self.compiled.guessed_wrong(region, site);
@@ -233,9 +280,23 @@ impl<'c> Session<'c> {
             },
         };
         // The step may have parked some of the lanes.
-        region.write(simd, rest, scratch, (runner.warp.stack.frame(base), &Active::new(lanes, false)));
+        region.write(simd, rest, scratch, (runner.warp.stack.frame(base), &Active::new(before.lanes, false)));
+        runner.adopt_waiting(site, scratch);
         Some(end)
     }
+}
+
+/// How a march has ended.
+pub(super) enum March {
+    Exited,
+    AllAt(Pc),
+    /// The warps before `place` are at `stop`, and those after it still at `start`. That one is the runner's.
+    Broken {
+        start: Pc,
+        stop: Pc,
+        place: usize,
+        halt: Halt,
+    },
 }
 
 /// # Safety
@@ -243,18 +304,15 @@ impl<'c> Session<'c> {
 unsafe extern "sysv64" fn call_back<const WATCH: bool>(session: *mut (), site: u32) -> u32 {
     #[target_feature(enable = "avx2,fma,bmi1,bmi2,lzcnt,popcnt")]
     unsafe fn serve<const WATCH: bool>(session: &Session, site: u32) -> Option<Result<Pc, Flow>> {
-        // SAFETY: `Session::run` uses neither until the region returns.
+        // SAFETY: `Session::enter` uses neither until the region returns.
         let (runner, scratch) = unsafe { (&mut *session.runner.cast::<Runner>(), &mut *session.scratch) };
-        if session.is_listed {
-            runner.warp.paths.clear();
-            runner.warp.activate(runner.path.lanes);
+        if let Some(warps) = session.marchers {
+            // SAFETY: the file has as many places as there are warps.
+            runner.warp = unsafe { &mut *warps.add(scratch.place as usize) };
         }
         let end = session.serve::<WATCH>(runner, scratch, site);
         if WATCH {
             session.look_for_quiet(runner, scratch);
-        }
-        if session.is_listed && !matches!(end, Some(Err(_))) {
-            runner.warp.paths.push(runner.path);
         }
         end
     }

@@ -84,8 +84,7 @@ pub struct Warp {
     /// The path to move past its trap when the warp is released.
     pub trapped: Option<Path>,
     pub interrupted: Option<Interruption>,
-    #[cfg(target_arch = "x86_64")]
-    pub verdicts: Vec<crate::native::Verdict>,
+
     /// Machine code has just stopped at its next step.
     #[cfg(target_arch = "x86_64")]
     pub needs_interpreter: bool,
@@ -108,14 +107,14 @@ impl Warp {
             held: None,
             trapped: None,
             interrupted: None,
-            #[cfg(target_arch = "x86_64")]
-            verdicts: Vec::new(),
+
             #[cfg(target_arch = "x86_64")]
             needs_interpreter: false,
         }
     }
 
     /// Puts the warp at the kernel's start. What the kernel's setup computed stays.
+    #[inline(always)]
     pub fn restart(&mut self, kernel: &FunctionCode) {
         (self.live, self.status, self.spin) = (self.present, Status::Ready, SpinDetector::default());
         self.paths.clear();
@@ -123,7 +122,9 @@ impl Warp {
         self.calls.clear();
         self.free_calls.clear();
         let rows = self.stack.rows_mut();
-        rows[..kernel.memory_words as usize].fill(Row::ZERO);
+        if kernel.memory_words != 0 {
+            rows[..kernel.memory_words as usize].fill(Row::ZERO);
+        }
         kernel.unset.iter().for_each(|row| rows[row.index() as usize] = Row::ZERO);
     }
 
@@ -136,6 +137,13 @@ impl Warp {
             return None;
         };
         (path.top == top && self.status == Status::Ready).then_some(path.pc)
+    }
+
+    /// Whether lanes in another call could run before those that this path would meet.
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub fn has_rival(&self, path: &Path) -> bool {
+        path.depth > 0 && self.paths.iter().any(|other| other.depth == path.depth && other.call != path.call)
     }
 
     /// Adds a path, merged with one that is in the same place.
@@ -165,7 +173,10 @@ impl Warp {
             });
         }
         let ready = self.paths.iter().enumerate().filter(|(_, path)| path.wait == Wait::Nothing);
-        let (index, _) = ready.min_by_key(|(_, path)| u64::from(!path.depth) << 32 | u64::from(path.pc))?;
+        // The list's order depends on what ran in machine code, so it must decide nothing.
+        let (index, _) = ready.min_by_key(|(_, path)| {
+            (u64::from(!path.depth) << 32 | u64::from(path.pc), path.lanes.first())
+        })?;
         let path = self.paths.swap_remove(index);
         let ahead = self
             .paths

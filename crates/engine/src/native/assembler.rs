@@ -10,12 +10,12 @@ use crate::simd::{CHUNK, CHUNKS, Row};
 
 /// These keep the arguments of `Region::run`, in order. Calls preserve them.
 pub const FRAME: Register = Register::RBX;
-pub const SCRATCH: Register = Register::R14;
+pub const SPIN: Register = Register::RBP;
+const SCRATCH: Register = Register::R14;
 pub const WINDOWS: Register = Register::R12;
 pub const SHARED: Register = Register::R13;
-pub const ACTIVE: Register = Register::RBP;
-pub const CONSTANTS: Register = Register::R15;
-const KEPT: [Register; 6] = [FRAME, SCRATCH, WINDOWS, SHARED, ACTIVE, CONSTANTS];
+const CONSTANTS: Register = Register::R15;
+const KEPT: [Register; 6] = [FRAME, SPIN, SCRATCH, WINDOWS, SHARED, CONSTANTS];
 const ARGUMENTS: [Register; 6] = {
     use Register::*;
     [RDI, RSI, RDX, RCX, R8, R9]
@@ -51,6 +51,11 @@ impl Place {
     fn operand(self) -> MemoryOperand {
         MemoryOperand::new(self.base, self.index, 1, self.offset, 1, false, Register::None)
     }
+}
+
+/// A field of the worker's `Scratch`.
+pub fn scratch(offset: usize) -> Place {
+    Place::at(SCRATCH, offset)
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -161,7 +166,7 @@ impl Assembler {
 
     fn move_quads(&mut self, save: bool) {
         for number in 0..QUADS * CHUNKS {
-            let place = Place::at(SCRATCH, offset_of!(Scratch, quads)).chunk(number);
+            let place = scratch(offset_of!(Scratch, quads)).chunk(number);
             if save { self.store(place, ymm(number)) } else { self.load(ymm(number), place) }
         }
     }
@@ -169,8 +174,8 @@ impl Assembler {
     /// Has the interpreter run the site in `esi`. The flags say "equal" if the region may go on.
     pub fn call_back(&mut self) {
         emit!(self, VEX_Vzeroupper);
-        emit!(self, Mov_r64_rm64, Register::RDI, Place::at(SCRATCH, offset_of!(Scratch, caller)));
-        emit!(self, Call_rm64, Place::at(SCRATCH, offset_of!(Scratch, call_back)));
+        emit!(self, Mov_r64_rm64, Register::RDI, scratch(offset_of!(Scratch, caller)));
+        emit!(self, Call_rm64, scratch(offset_of!(Scratch, call_back)));
         emit!(self, Test_rm32_r32, Register::EAX, Register::EAX);
     }
 

@@ -1,30 +1,23 @@
 //! Jumps and branches, and the form that values take where flows of control meet.
 
-use std::collections::BTreeMap;
 use std::mem::offset_of;
 
 use iced_x86::Code::{Jae_rel32_64, Jbe_rel32_64, Je_rel32_64, Jne_rel32_64};
-use iced_x86::Register::{EAX, ECX, EDX, RCX, RDX};
+use iced_x86::Register::EAX;
 
-use super::assembler::{ACTIVE, Label, Place, SCRATCH, emit};
-use super::compiler::{Compiler, stays_in_region};
-use super::gather::lanes_place;
+use super::assembler::{Label, Place, SPIN, emit, scratch};
+use super::compiler::{Compiler, Start, stays_in_region};
+use super::divergence::lanes_place;
 use super::region::{Reason, Scratch};
 use super::shape::{Shape, UNIFORM};
-use super::values::{Known, SPARE, Source, mask_place};
+use super::values::{SPARE, Source};
 use crate::code::{Pc, Step};
 use crate::exec::SpinDetector;
-use crate::simd::{Active, CHUNK, CHUNKS, RowId};
-
-fn scratch(offset: usize) -> Place {
-    Place::at(SCRATCH, offset)
-}
 
 impl Compiler<'_> {
     pub(super) fn branch(&mut self, step: &Step) {
         let ([yes, no], truth) = (step.targets, step.rows.ins[0]);
-        let (taken, otherwise) = (self.text.label(), self.text.label());
-        let (values, mut split) = (self.values.clone(), None);
+        let (otherwise, values, mut split) = (self.text.label(), self.values.clone(), None);
         match self.shape(truth) {
             _ if yes == no => return self.jump_to(yes),
             Some(Shape::Constant(word)) => return self.jump_to(if word >> 31 != 0 { yes } else { no }),
@@ -33,41 +26,41 @@ impl Compiler<'_> {
                 self.text.jump_if(Je_rel32_64, otherwise);
             }
             _ => {
+                let uneven = match self.may_wait_at(yes.max(no)) {
+                    None => self.side_exit(Reason::Step),
+                    Some(_) if self.may_guess() && !self.job.eager => self.side_exit(Reason::WrongGuess),
+                    Some(slot) => split.insert((self.text.label(), slot)).0,
+                };
                 let source = self.source(truth);
-                self.true_lanes(source);
+                self.true_lanes(source, split.is_some());
                 emit!(self.text, And_r32_rm32, EAX, lanes_place(0));
                 self.text.jump_if(Je_rel32_64, otherwise);
                 emit!(self.text, Cmp_r32_rm32, EAX, lanes_place(0));
-                let label =
-                    if self.whole { self.side_exit(Reason::Step) } else { *split.insert(self.text.label()) };
-                self.text.jump_if(Jne_rel32_64, label);
+                self.text.jump_if(Jne_rel32_64, uneven);
             }
         }
-        self.text.bind(taken);
         self.jump_to(yes);
         self.text.bind(otherwise);
         self.values = values.clone();
         self.jump_to(no);
-        if let Some(split) = split {
+        if let Some((label, slot)) = split {
             self.values = values;
-            self.text.set_cold(true);
-            self.text.bind(split);
-            self.depart(yes.max(no), yes > no);
-            self.text.jump(if yes < no { taken } else { otherwise });
-            self.text.set_cold(false);
+            self.text.bind(label);
+            self.split((yes.max(no), slot), yes > no);
+            self.jump_to(yes.min(no));
         }
     }
 
-    /// Leaves a bit for each in `eax`.
-    fn true_lanes(&mut self, source: Source) {
+    /// Leaves a bit for each in `eax`. Unless `in_order`, a whole warp's bits are only good for counting.
+    fn true_lanes(&mut self, source: Source, in_order: bool) {
         for (half, packed) in SPARE.into_iter().enumerate().take(2) {
             let (a, b) =
                 (self.chunk_register(source, 2 * half, SPARE[2]), self.chunk(source, 2 * half + 1, SPARE[3]));
             emit!(self.text, VEX_Vpackssdw_ymm_ymm_ymmm256, packed, a, b);
         }
         emit!(self.text, VEX_Vpacksswb_ymm_ymm_ymmm256, SPARE[0], SPARE[0], SPARE[1]);
-        // Packing works within each half of a register. With all lanes active their order doesn't matter.
-        if !self.whole {
+        // Packing works within each half of a register.
+        if in_order || !self.values.whole {
             let order = self.text.constant([0, 4, 1, 5, 2, 6, 3, 7]);
             self.text.load(SPARE[1], order);
             emit!(self.text, VEX_Vpermd_ymm_ymm_ymmm256, SPARE[0], SPARE[1], SPARE[0]);
@@ -75,65 +68,24 @@ impl Compiler<'_> {
         emit!(self.text, VEX_Vpmovmskb_r32_ymm, EAX, SPARE[0]);
     }
 
-    /// The lanes in `eax`, or else the other active ones, go to `far`. The path goes on without them.
-    fn depart(&mut self, far: Pc, are_taken: bool) {
-        let live = self.job.liveness.at_start(far);
-        self.all_pending()
-            .into_iter()
-            .filter(|&(row, _)| live.contains(row))
-            .for_each(|(row, _)| self.store_row(row));
-        if !are_taken {
-            emit!(self.text, Xor_r32_rm32, EAX, lanes_place(0));
-        }
-        let (count, entry) =
-            (scratch(offset_of!(Scratch, departed)), scratch(offset_of!(Scratch, departures)).indexed(RCX));
-        emit!(self.text, Mov_r32_rm32, ECX, count);
-        emit!(self.text, Inc_rm32, count);
-        emit!(self.text, Shl_rm32_imm8, ECX, size_of::<[u32; 2]>().ilog2());
-        emit!(self.text, Mov_rm32_imm32, entry, far);
-        emit!(self.text, Mov_rm32_r32, entry.plus(4), EAX);
-
-        emit!(self.text, Xor_r32_rm32, EAX, lanes_place(0));
-        emit!(self.text, Mov_rm32_r32, lanes_place(0), EAX);
-        emit!(self.text, Mov_rm32_r32, Place::at(ACTIVE, offset_of!(Active, lanes)), EAX);
-        emit!(self.text, Mov_rm8_imm8, Place::at(ACTIVE, offset_of!(Active, alone)), 0u32);
-        emit!(self.text, VEX_Vpbroadcastd_ymm_xmmm32, SPARE[0], lanes_place(0));
-        for chunk in 0..CHUNKS {
-            let bits = self.text.constant(std::array::from_fn(|lane| 1 << (chunk * CHUNK + lane)));
-            emit!(self.text, VEX_Vpand_ymm_ymm_ymmm256, SPARE[1], SPARE[0], bits);
-            emit!(self.text, VEX_Vpcmpeqd_ymm_ymm_ymmm256, SPARE[1], SPARE[1], bits);
-            self.text.store(mask_place().chunk(chunk), SPARE[1]);
-        }
-        emit!(self.text, Tzcnt_r32_rm32, EDX, EAX);
-        emit!(self.text, Shl_rm32_imm8, EDX, 2u32);
-        emit!(self.text, Mov_rm64_r64, scratch(offset_of!(Scratch, first)), RDX);
-        let meeting = scratch(offset_of!(Scratch, meeting));
-        emit!(self.text, Mov_r32_imm32, EDX, far);
-        emit!(self.text, Cmp_r32_rm32, EDX, meeting);
-        emit!(self.text, Cmova_r32_rm32, EDX, meeting);
-        emit!(self.text, Mov_rm32_r32, meeting, EDX);
-    }
-
-    /// The interpreter takes the jump if other lanes wait there, or a loop is due to be looked at.
+    /// The interpreter takes the jump if a loop is due to be looked at, or if it has lanes that wait on the way.
     pub(super) fn jump_to(&mut self, target: Pc) {
-        if !self.whole || target <= self.pc {
+        if target <= self.pc {
             let exit = self.side_exit(Reason::Step);
-            if !self.whole {
-                emit!(self.text, Cmp_rm32_imm32, Place::at(SCRATCH, offset_of!(Scratch, meeting)), target);
-                self.text.jump_if(Jbe_rel32_64, exit);
-            }
-            if target <= self.pc {
-                self.count_repeat(exit);
-            }
+            self.count_repeat(exit);
+        } else if !self.values.whole {
+            let exit = self.side_exit(Reason::Step);
+            emit!(self.text, Cmp_rm32_imm32, scratch(offset_of!(Scratch, meeting)), target);
+            self.text.jump_if(Jbe_rel32_64, exit);
+            return self.advance_to(target, exit);
         }
         self.edge(target);
     }
 
     /// `SpinDetector::repeats_quietly`
     fn count_repeat(&mut self, exit: Label) {
-        let used = Place::at(RCX, SpinDetector::USED);
-        emit!(self.text, Mov_r64_rm64, RCX, Place::at(SCRATCH, offset_of!(Scratch, spin)));
-        emit!(self.text, Cmp_rm64_imm32, Place::at(RCX, SpinDetector::READS), 0u32);
+        let used = Place::at(SPIN, SpinDetector::USED);
+        emit!(self.text, Cmp_rm64_imm32, Place::at(SPIN, SpinDetector::READS), 0u32);
         self.text.jump_if(Jne_rel32_64, exit);
         emit!(self.text, Cmp_rm32_imm32, used, SpinDetector::SLICE - 1);
         self.text.jump_if(Jae_rel32_64, exit);
@@ -142,12 +94,10 @@ impl Compiler<'_> {
 
     /// Goes to the start of a run.
     pub(super) fn edge(&mut self, target: Pc) {
-        let live = self.job.liveness.at_start(target);
-        self.values.known.retain(|&row, _| live.contains(row));
-        self.values.quads.iter_mut().for_each(|quad| _ = quad.take_if(|quad| !live.contains(quad.row)));
+        self.values.keep_only(self.job.liveness.at_start(target));
         let step = &self.job.code.steps[target as usize];
         if self.reach.contains(&target) && stays_in_region(step) {
-            self.unsettled |= self.enter(target) && target <= self.pc;
+            self.enter(target);
         } else {
             let from = std::mem::replace(&mut self.pc, target);
             self.leave(if stays_in_region(step) { Reason::Edge } else { Reason::Step });
@@ -155,38 +105,28 @@ impl Compiler<'_> {
         }
     }
 
-    /// Brings the values to the form that the code at `target` expects, and jumps there. Tells
-    /// whether that form had to change, which also outdates the jumps that have been compiled.
-    pub(super) fn enter(&mut self, target: Pc) -> bool {
+    /// Brings the values to the form that the code at `pc` expects, and jumps there.
+    pub(super) fn enter(&mut self, pc: Pc) {
         self.evict_all();
-        let mine = self.values.known.clone();
-        let meet = |(&row, theirs): (&RowId, &Known)| {
-            let mine = mine.get(&row)?;
-            Some((row, Known { shape: mine.shape.meet(theirs.shape)?, stored: mine.stored && theirs.stored }))
-        };
-        let before = self.starts.get(&target);
-        let mut common: BTreeMap<_, _> =
-            before.map_or(mine.clone(), |before| before.iter().filter_map(meet).collect());
-        common.retain(|row, known| {
-            matches!(known.shape, Shape::Constant(_))
-                || self.homes.contains_key(row)
-                || self.has_homes() && (self.home(*row), true).1
-        });
-        let before = self.starts.get(&target);
-        let changed = before != Some(&common);
-        self.unsettled |= changed && before.is_some();
-        for (&row, known) in &mine {
-            match (known.shape, common.get(&row).map(|common| common.shape)) {
-                (_, None) => self.store_row(row),
+        let start = Start { pc, whole: self.values.whole };
+        let mut common = self.starts.get(&start).unwrap_or(&self.values).meet(&self.values);
+        for (row, known) in self.values.known.clone() {
+            match (known.shape, common.known.get(&row).map(|common| common.shape)) {
                 (Shape::Constant(word), Some(Shape::Stepping(_))) => {
-                    emit!(self.text, Mov_rm32_imm32, self.home_place(row), word)
+                    emit!(self.text, Mov_rm32_imm32, self.home_place(row), word);
+                    common.overwrite_home(row);
                 }
+                (_, None) => self.store_row(row),
                 _ => {}
             }
         }
-        self.starts.insert(target, common);
-        let label = self.label_of(target);
+        // A change outdates the jumps there that have been compiled, and so does a start that was passed.
+        self.unsettled |= match self.starts.get(&start) {
+            Some(before) => *before != common,
+            None => Some(start) <= self.compiling,
+        };
+        self.starts.insert(start, common);
+        let label = self.label_of(start);
         self.text.jump(label);
-        changed
     }
 }

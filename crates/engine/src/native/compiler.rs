@@ -3,33 +3,33 @@
 //! What is known at the start of each run of steps depends on all the jumps to it, so the region is
 //! compiled again and again until that settles.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::mem::offset_of;
-use std::ops::Range;
+use std::ops::{Bound, Range};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use iced_x86::Code::Jne_rel32_64;
-use iced_x86::Register::{EAX, ESI, RDI, RDX, RSI};
-use rustc_hash::{FxHashMap, FxHashSet};
+use iced_x86::Code::{Jae_rel32_64, Jne_rel32_64};
+use iced_x86::Register::{EAX, ESI, RAX, RDI, RDX, RSI};
+use rustc_hash::FxHashMap;
 
 use super::Arrival;
-use super::assembler::{ACTIVE, Assembler, FRAME, Label, Place, SCRATCH, emit};
+use super::assembler::{Assembler, FRAME, Label, SPIN, emit, scratch};
 use super::liveness::Liveness;
-use super::region::{Ending, Pending, Reason, Region, STASH, Scratch, Site};
-use super::shape::{Guard, Home, Shape, UNIFORM, observe};
+use super::region::{Ending, Marcher, Pending, Reason, Region, STASH, Scratch, Site};
+use super::shape::{Guard, Home, Shape, UNIFORM};
 use super::values::{Known, Values};
 use crate::LaneMask;
 use crate::asynchrony::AsyncOp;
 use crate::code::{Code, FunctionCode, Pc, Step};
-
 use crate::ir::{Kind, Special};
 use crate::operation::{Operation, WordOp};
 use crate::simd::{Active, Row, RowId};
 
 /// How far a region reaches from its entry, either way.
 const REACH: Pc = 2000;
-const MOST_GUARDS: usize = 64;
+
 const MOST_STORED: usize = 32;
+static WHOLE: Active = Active::ALL;
 
 pub struct Job<'a> {
     pub code: &'a Code,
@@ -44,13 +44,28 @@ pub struct Job<'a> {
     pub cautious: bool,
     pub wrong_guesses: &'a [AtomicBool],
     pub watched: bool,
+    /// It expects every branch to split, whether or not one has.
+    pub eager: bool,
     pub number: usize,
+}
+
+impl Job<'_> {
+    /// Whether the region is entered with all 32 lanes.
+    pub fn is_whole(&self) -> bool {
+        self.arrival.active.lanes == LaneMask::ALL
+    }
+}
+
+/// A run of steps is compiled once for whole warps, and once for parts of them.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Start {
+    pub pc: Pc,
+    pub whole: bool,
 }
 
 pub struct Compiler<'a> {
     pub job: &'a Job<'a>,
-    /// All 32 lanes are active.
-    pub whole: bool,
+
     pub reach: Range<Pc>,
     /// The rows that never change.
     pub fixed: FxHashMap<RowId, Shape>,
@@ -58,7 +73,9 @@ pub struct Compiler<'a> {
     pub patterns: Vec<Row>,
     pub homes: FxHashMap<RowId, Home>,
     /// What is known at each start of a run.
-    pub starts: BTreeMap<Pc, BTreeMap<RowId, Known>>,
+    pub starts: BTreeMap<Start, Values>,
+    /// For each of `Scratch::waiting`, its step.
+    pub slots: Vec<Pc>,
     /// This pass has relied on something that it then changed.
     pub unsettled: bool,
 
@@ -66,7 +83,10 @@ pub struct Compiler<'a> {
     sites: Vec<Site>,
     #[expect(clippy::vec_box, reason = "the text has their addresses")]
     pub loads: Vec<Box<super::log::Load>>,
-    labels: FxHashMap<Pc, Label>,
+    labels: FxHashMap<Start, Label>,
+    /// Where a warp comes in.
+    door: Option<Label>,
+    pub compiling: Option<Start>,
     pub values: Values,
     pub pc: Pc,
     /// The rows that this step is the last to need.
@@ -103,22 +123,24 @@ pub fn stays_in_region(step: &Step) -> bool {
 }
 
 pub fn compile(job: &Job) -> Option<Region> {
-    let (pc, whole) = (job.arrival.pc, job.arrival.active.lanes == LaneMask::ALL);
+    let pc = job.arrival.pc;
     let constants = job.function.constants.iter().map(|&(row, word)| (row, Shape::Constant(word)));
     let mut compiler = Compiler {
         job,
-        whole,
         reach: pc.saturating_sub(REACH)..(pc + REACH).min(job.arrival.meeting).max(pc + 1),
         fixed: constants.collect(),
         invariants: Vec::new(),
         patterns: vec![Row::ZERO],
         homes: FxHashMap::default(),
         starts: BTreeMap::new(),
+        slots: Vec::new(),
         unsettled: true,
         text: Assembler::new(),
         sites: Vec::new(),
         loads: Vec::new(),
         labels: FxHashMap::default(),
+        door: None,
+        compiling: None,
         values: Values::default(),
         pc,
         dying: Vec::new(),
@@ -157,96 +179,26 @@ impl<'a> Compiler<'a> {
         !self.job.cautious && !self.job.wrong_guesses[self.pc as usize].load(Ordering::Relaxed)
     }
 
-    /// The rows whose values on entry may serve as integers, addresses or conditions.
-    fn rows_worth_guarding(&self) -> BTreeSet<RowId> {
-        let (code, mut rows) = (self.job.code, BTreeSet::new());
-        let (mut seen, mut pending) = (FxHashSet::default(), vec![self.job.arrival.pc]);
-        while let Some(pc) = pending.pop() {
-            let step = &code.steps[pc as usize];
-            if !self.reach.contains(&pc) || !stays_in_region(step) || !seen.insert(pc) {
-                continue;
-            }
-            let (count, next) = match step.kind {
-                Kind::Jump => (0, &step.targets[..1]),
-                Kind::Branch => (1, &step.targets[..]),
-                Kind::Load(_) | Kind::Store(_) | Kind::Atomic(..) => (2, &[pc + 1][..]),
-                Kind::Compute(Operation::Float(..) | Operation::CompareFloat { .. }) => (0, &[pc + 1][..]),
-                Kind::Compute(_) => (step.in_count.into(), &[pc + 1][..]),
-                _ => (0, &[pc + 1][..]),
-            };
-            rows.extend(&step.rows.ins[..count]);
-            pending.extend(next);
-        }
-        let live = self.job.liveness.walk_back(code, self.job.arrival.pc, |_, _| {});
-        rows.retain(|&row| live.contains(row) && !self.fixed.contains_key(&row));
-        rows
-    }
-
-    /// Takes the shapes from the warp at hand. Gives the guards that each entry must test.
-    fn guess_shapes(&mut self) -> Vec<Guard> {
-        let Job { code, function, arrival, previous, .. } = *self.job;
-        let setup = &code.steps[function.setup.start as usize..function.setup.end as usize];
-        let invariant: FxHashSet<RowId> = setup.iter().flat_map(|step| code.results(step)).collect();
-        let mut guards = Vec::new();
-        for row in self.rows_worth_guarding() {
-            let is_invariant = invariant.contains(&row);
-            let Some(pattern) = observe(arrival.frame.get(row), arrival.active, is_invariant) else {
-                continue;
-            };
-            if previous.is_some() && self.previous_guard(row).is_none_or(|guard| guard.pattern != pattern) {
-                continue;
-            }
-            if is_invariant {
-                let shape = Shape::Stepping(self.intern(pattern));
-                self.fixed.insert(row, shape);
-                self.invariants.push(Guard { pattern, row, home: 0, value: None });
-            } else if guards.len() < MOST_GUARDS {
-                guards.push(Guard { pattern, row, home: self.home(row), value: None });
-            }
-        }
-        guards
-    }
-
-    fn previous_guard(&self, row: RowId) -> Option<&'a Guard> {
-        let previous = self.job.previous?;
-        previous.invariants.iter().chain(&previous.guards).find(|guard| guard.row == row)
-    }
-
-    /// Makes a constant of a uniform row that the setup wrote, such as a stride among the arguments.
-    pub fn specialise(&mut self, row: RowId) {
-        let word = self.job.arrival.frame.get(row).0[0];
-        let allowed =
-            self.job.previous.is_none() || self.previous_guard(row).is_some_and(|it| it.value == Some(word));
-        if allowed && self.fixed.get(&row) == Some(&Shape::Stepping(UNIFORM)) {
-            self.fixed.insert(row, Shape::Constant(word));
-            self.invariants
-                .iter_mut()
-                .filter(|guard| guard.row == row)
-                .for_each(|guard| guard.value = Some(word));
-        }
-    }
-
     fn pass(&mut self, guards: &[Guard]) {
-        (self.text, self.steps) = (Assembler::new(), 0);
-        (self.sites, self.loads, self.labels, self.values) = Default::default();
-        for guard in guards {
-            let shape = Shape::Stepping(self.intern(guard.pattern));
-            self.values.known.insert(guard.row, Known { shape, stored: true });
-        }
-        let entry = self.job.arrival.pc;
-        self.enter(entry);
-        let mut next = 0;
-        while let Some((&start, known)) = self.starts.range(next..).next() {
-            self.values = Values { known: known.clone(), quads: Default::default() };
+        (self.text, self.steps, self.pc) = (Assembler::new(), 0, self.job.arrival.pc);
+        (self.sites, self.loads, self.labels, self.compiling) = Default::default();
+        self.values = Values { whole: self.job.is_whole(), ..Values::default() };
+        let door = *self.door.insert(self.text.label());
+        self.text.bind(door);
+        self.test_guards(guards);
+        self.enter(self.job.arrival.pc);
+        let after =
+            |start: Option<Start>| (start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        while let Some((&start, values)) = self.starts.range(after(self.compiling)).next() {
+            (self.values, self.compiling) = (values.clone(), Some(start));
             let label = self.label_of(start);
             self.text.bind(label);
-            self.run_from(start);
-            next = start + 1;
+            self.run_from(start.pc);
         }
     }
 
-    pub fn label_of(&mut self, pc: Pc) -> Label {
-        *self.labels.entry(pc).or_insert_with(|| self.text.label())
+    pub fn label_of(&mut self, start: Start) -> Label {
+        *self.labels.entry(start).or_insert_with(|| self.text.label())
     }
 
     fn run_from(&mut self, start: Pc) {
@@ -282,7 +234,7 @@ impl<'a> Compiler<'a> {
                     self.access(step, transfer)
                 }
                 Kind::Special(Special::Block(axis)) if self.has_homes() => {
-                    let position = Place::at(SCRATCH, offset_of!(Scratch, position));
+                    let position = scratch(offset_of!(Scratch, position));
                     emit!(self.text, Mov_r32_rm32, EAX, position.plus(4 * usize::from(axis)));
                     self.define_scalar(step.rows.outs[0], EAX, UNIFORM);
                 }
@@ -294,7 +246,7 @@ impl<'a> Compiler<'a> {
                 }
                 _ => self.call_back(Reason::CallBack, false),
             }
-            std::mem::take(&mut self.dying).into_iter().for_each(|row| self.forget(row));
+            std::mem::take(&mut self.dying).into_iter().for_each(|row| self.values.discard(row));
         }
         self.edge(end);
     }
@@ -310,7 +262,10 @@ impl<'a> Compiler<'a> {
         self.before_call(step);
         self.text.address(RDI, step);
         emit!(self.text, Mov_r64_rm64, RSI, FRAME);
-        emit!(self.text, Mov_r64_rm64, RDX, ACTIVE);
+        match self.values.whole {
+            true => self.text.address(RDX, &WHOLE),
+            false => emit!(self.text, Lea_r64_m, RDX, scratch(offset_of!(Scratch, active))),
+        }
         self.text.call(run_routine as *const ());
         self.after_call(step, uniform);
     }
@@ -347,12 +302,15 @@ impl<'a> Compiler<'a> {
         let is_operand = |row| code.operands(step).chain(code.results(step)).any(|operand| operand == row);
         pending.sort_by_key(|&(row, _)| !is_operand(row));
         let operands = pending.partition_point(|&(row, _)| is_operand(row));
+        let waiting = self.slots.iter().zip(0..).filter(|(pc, _)| self.values.waiting.contains_key(pc));
         self.sites.push(Site {
+            waiting: waiting.map(|(&pc, slot)| (pc, slot)).collect(),
             pc: self.pc,
             reason,
             ending: Ending::of(self.step()),
             pending: pending.into(),
             operands,
+            calls_next_warp: false,
             failures: 0.into(),
         });
         self.sites.len() as u32 - 1
@@ -363,7 +321,37 @@ impl<'a> Compiler<'a> {
         self.evict_all();
         let pending = self.all_pending();
         pending.iter().filter(|_| pending.len() <= MOST_STORED).for_each(|&(row, _)| self.store_row(row));
+        let may_march = !self.job.watched && self.job.code.function_index(self.pc) == 0 && self.values.whole;
+        let marches = may_march && Ending::of(self.step()) != Ending::Other && self.all_pending().is_empty();
+        if marches {
+            self.call_next_warp();
+        }
         self.leave_as_is(reason);
+        self.sites.last_mut().into_iter().for_each(|site| site.calls_next_warp = marches);
+    }
+
+    /// Starts again with the next warp of `Scratch::file`, if all before it have stopped at this step.
+    fn call_next_warp(&mut self) {
+        let (stop, place) = (scratch(offset_of!(Scratch, stop)), scratch(offset_of!(Scratch, place)));
+        let (out, same, door) =
+            (self.text.label(), self.text.label(), self.door.expect("a pass binds it first"));
+        emit!(self.text, Mov_r32_rm32, EAX, place);
+        emit!(self.text, Test_rm32_r32, EAX, EAX);
+        self.text.jump_if(Jne_rel32_64, same);
+        emit!(self.text, Mov_rm32_imm32, stop, self.pc);
+        self.text.bind(same);
+        emit!(self.text, Cmp_rm32_imm32, stop, self.pc);
+        self.text.jump_if(Jne_rel32_64, out);
+        emit!(self.text, Inc_rm32, EAX);
+        emit!(self.text, Cmp_r32_rm32, EAX, scratch(offset_of!(Scratch, marchers)));
+        self.text.jump_if(Jae_rel32_64, out);
+        emit!(self.text, Mov_rm32_r32, place, EAX);
+        emit!(self.text, Shl_rm32_imm8, EAX, size_of::<Marcher>().ilog2());
+        let marcher = scratch(offset_of!(Scratch, file)).indexed(RAX);
+        emit!(self.text, Mov_r64_rm64, FRAME, marcher.plus(offset_of!(Marcher, frame)));
+        emit!(self.text, Mov_r64_rm64, SPIN, marcher.plus(offset_of!(Marcher, spin)));
+        self.text.jump(door);
+        self.text.bind(out);
     }
 
     fn leave_as_is(&mut self, reason: Reason) {

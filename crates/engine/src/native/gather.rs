@@ -5,11 +5,12 @@ use std::mem::offset_of;
 use iced_x86::Code::{Jb_rel32_64, Je_rel32_64, Jne_rel32_64};
 use iced_x86::Register::{self, AL, EAX, ECX, EDI, EDX, R8, R8D, RAX, RCX, RDI, RDX};
 
-use super::assembler::{Label, Place, SCRATCH, emit, xmm};
+use super::assembler::{Label, Place, emit, scratch, xmm};
 use super::compiler::Compiler;
+use super::divergence::{lanes_place, mask_place};
 use super::memory::{Access, Loaded, word_load};
 use super::region::Scratch;
-use super::values::{SPARE, mask_place, quad_register, row_place};
+use super::values::{SPARE, quad_register, row_place};
 use crate::Space;
 use crate::exec::Window;
 use crate::geometry::LANES;
@@ -25,12 +26,7 @@ pub enum Offsets<'p> {
 }
 
 fn offsets_place() -> Place {
-    Place::at(SCRATCH, offset_of!(Scratch, offsets))
-}
-
-/// The byte with a bit for each active lane of a chunk.
-pub fn lanes_place(chunk: usize) -> Place {
-    Place::at(SCRATCH, offset_of!(Scratch, lanes) + chunk)
+    scratch(offset_of!(Scratch, offsets))
 }
 
 impl Compiler<'_> {
@@ -118,7 +114,7 @@ impl Compiler<'_> {
     }
 
     pub(super) fn clear_inactive(&mut self, register: Register, chunk: usize) {
-        if !self.whole {
+        if !self.values.whole {
             emit!(self.text, VEX_Vpand_ymm_ymm_ymmm256, register, register, mask_place().chunk(chunk));
         }
     }
@@ -154,7 +150,7 @@ impl Compiler<'_> {
     /// A label to bind after a chunk's code, which is skipped if the chunk has no active lane.
     pub(super) fn unless_idle(&mut self, chunk: usize) -> Label {
         let next = self.text.label();
-        if !self.whole {
+        if !self.values.whole {
             emit!(self.text, Cmp_rm8_imm8, lanes_place(chunk), 0u32);
             self.text.jump_if(Je_rel32_64, next);
         }
@@ -251,7 +247,7 @@ impl Compiler<'_> {
             }
         };
         for (word, &row) in access.data.iter().enumerate() {
-            if self.whole {
+            if self.values.whole {
                 for lane in 0..LANES {
                     let element = self.element(offsets, lane).plus(4 * word);
                     put(self, row_place(row).plus(4 * lane), element);

@@ -5,9 +5,9 @@ use std::mem::offset_of;
 use iced_x86::Code::{Jae_rel32_64, Jne_rel32_64};
 use iced_x86::Register::{AL, EAX, ECX, EDX, RAX, RCX, RDX, RSI};
 
-use super::assembler::{Place, SCRATCH, emit};
+use super::assembler::{emit, scratch};
 use super::compiler::Compiler;
-use super::gather::lanes_place;
+use super::divergence::lanes_place;
 use super::memory::{Access, is_whole_line};
 use super::region::Scratch;
 use super::shape::span;
@@ -62,7 +62,7 @@ impl Compiler<'_> {
         let load =
             Box::new(Load { offsets: *offsets, pc: self.pc, size, is_line: is_whole_line(offsets, size) });
         emit!(self.text, Mov_r32_rm32, EDX, field(offset_of!(Window, quiet_bit)));
-        emit!(self.text, Test_rm32_r32, Place::at(SCRATCH, offset_of!(Scratch, quiet)), EDX);
+        emit!(self.text, Test_rm32_r32, scratch(offset_of!(Scratch, quiet)), EDX);
         self.text.jump_if(iced_x86::Code::Je_rel32_64, access.miss);
         self.load_scalar(EAX, access.step.rows.ins[0]);
         emit!(self.text, Sub_r32_rm32, EAX, field(offset_of!(Window, lowest)));
@@ -73,10 +73,8 @@ impl Compiler<'_> {
         emit!(self.text, Test_rm8_imm8, AL, u32::from(size) - 1);
         self.text.jump_if(Jne_rel32_64, access.miss);
 
-        let (used, entry) = (
-            Place::at(SCRATCH, offset_of!(Scratch, logged_bytes)),
-            Place::at(SCRATCH, offset_of!(Scratch, log)).indexed(RCX),
-        );
+        let (used, entry) =
+            (scratch(offset_of!(Scratch, logged_bytes)), scratch(offset_of!(Scratch, log)).indexed(RCX));
         emit!(self.text, Mov_r32_rm32, ECX, used);
         emit!(self.text, Cmp_rm32_imm32, ECX, (LOG * size_of::<LoggedRead>()) as u32);
         self.text.jump_if(Jae_rel32_64, access.miss);

@@ -6,12 +6,13 @@ use std::mem::offset_of;
 use iced_x86::Code::{self, Jae_rel32_64, Je_rel32_64, Jne_rel32_64};
 use iced_x86::Register::{self, AL, EAX, ECX, ESI, R8D, R9D, RAX, RCX, RDI, RDX};
 
-use super::assembler::{Label, Place, SCRATCH, SHARED, WINDOWS, emit, ymm};
+use super::assembler::{Label, Place, SHARED, WINDOWS, emit, scratch, ymm};
 use super::compiler::Compiler;
-use super::gather::{Offsets, lanes_place};
+use super::divergence::{lanes_place, mask_place};
+use super::gather::Offsets;
 use super::region::{QUADS, Reason, STASH, Scratch};
 use super::shape::{Pattern, Shape, UNIFORM, span};
-use super::values::{SPARE, mask_place, quad_register, row_place};
+use super::values::{SPARE, quad_register, row_place};
 use crate::Space;
 use crate::code::{Pc, Step};
 use crate::exec::Window;
@@ -51,7 +52,7 @@ pub enum Loaded {
 }
 
 pub fn stash_place(slot: usize) -> Place {
-    Place::at(SCRATCH, offset_of!(Scratch, stash) + slot * size_of::<Row>())
+    scratch(offset_of!(Scratch, stash) + slot * size_of::<Row>())
 }
 
 impl<'a> Compiler<'a> {
@@ -311,15 +312,15 @@ impl<'a> Compiler<'a> {
         let is_line = is_whole_line(offsets, access.transfer.size);
         let quads = (0..QUADS).filter(|&quad| self.values.quads[quad].is_some());
         let kept: Vec<usize> = quads.flat_map(|quad| quad * CHUNKS..(quad + 1) * CHUNKS).collect();
-        let saved = Place::at(SCRATCH, offset_of!(Scratch, quads));
+        let saved = scratch(offset_of!(Scratch, quads));
         kept.iter().for_each(|&number| self.text.store(saved.chunk(number), ymm(number)));
-        emit!(self.text, Mov_r64_rm64, RDI, Place::at(SCRATCH, offset_of!(Scratch, caller)));
+        emit!(self.text, Mov_r64_rm64, RDI, scratch(offset_of!(Scratch, caller)));
         emit!(self.text, Mov_r32_imm32, ESI, self.pc);
         emit!(self.text, Lea_r64_m, RDX, self.text.row(offsets));
         self.load_scalar(ECX, low);
         self.load_scalar(R8D, high);
         emit!(self.text, Mov_r32_imm32, R9D, span(offsets) | u32::from(is_line) << 31);
-        emit!(self.text, Call_rm64, Place::at(SCRATCH, offset_of!(Scratch, observe)));
+        emit!(self.text, Call_rm64, scratch(offset_of!(Scratch, observe)));
         kept.iter().for_each(|&number| self.text.load(ymm(number), saved.chunk(number)));
         emit!(self.text, Test_rm64_r64, RAX, RAX);
         self.text.jump_if(Je_rel32_64, access.unobserved);
@@ -392,7 +393,7 @@ impl<'a> Compiler<'a> {
         for chunk in 0..CHUNKS {
             let (place, next) = (Place::at(RAX, offsets.0[chunk * CHUNK] as usize), self.unless_idle(chunk));
             let value = self.chunk_register(source, chunk, SPARE[0]);
-            if !self.whole {
+            if !self.values.whole {
                 // A masked store is slow on some processors, so it is kept for chunks that need it.
                 let full = self.text.label();
                 emit!(self.text, Cmp_rm8_imm8, lanes_place(chunk), u32::MAX);

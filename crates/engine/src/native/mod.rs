@@ -1,10 +1,11 @@
 //! Machine code for the hot parts of a kernel, made from the interpreter's own steps. It needs
 //! x86-64 with AVX2.
 //!
-//! A region is compiled from one step, for one path of a warp, and ends wherever the path would
-//! have to split or wait. The interpreter's state is the only state: a region reads it on entry,
-//! and every way out brings it up to date. So the interpreter can take over at any step, and does
-//! for all that is rare. Faults and findings come from it alone.
+//! A region is compiled from one step, for one path of a warp. The path's lanes may part and meet
+//! inside it, and it ends where they call, return or wait for other warps. The interpreter's state is
+//! the only state: a region reads it on entry, and every way out brings it up to date. So the
+//! interpreter can take over at any step, and does for all that is rare. Faults and findings come from
+//! it alone.
 //!
 //! The gain comes from knowing shapes. Most integers are one number plus a fixed offset for each
 //! lane, so one scalar operation and one bounds check serve the warp. A region is compiled for the
@@ -13,7 +14,9 @@
 mod assembler;
 mod branches;
 mod compiler;
+mod divergence;
 mod gather;
+mod guards;
 mod guesses;
 mod liveness;
 mod log;
@@ -30,10 +33,10 @@ use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 pub(crate) use log::LoggedRead;
-pub(crate) use region::{Ending, Reason, Region, Scratch, Site, Verdict};
+pub(crate) use region::{Ending, Marcher, Reason, Region, Scratch, Site, Verdicts};
 
 use crate::code::{Code, Pc};
-use crate::simd::{Active, Frame, Vectors};
+use crate::simd::{Active, Frame};
 use crate::{Isa, LaneMask, Mode, Native, Options};
 use liveness::Liveness;
 
@@ -52,7 +55,8 @@ pub(crate) struct Compiled {
     watched: bool,
     /// For each step: with some lanes, and with all 32.
     entries: Box<[[Entry; 2]]>,
-    /// The steps at which a region's guess has failed: an address was local, or a number wrapped.
+    /// The steps at which a region's guess has failed: an address was local, a number wrapped,
+    /// or a branch split.
     wrong_guesses: Box<[AtomicBool]>,
     liveness: Box<[OnceLock<Liveness>]>,
     compiled_steps: AtomicUsize,
@@ -66,11 +70,9 @@ struct Entry {
     first: OnceLock<Box<Region>>,
 }
 
-impl Entry {
-    #[inline(always)]
-    fn versions(&self) -> impl Iterator<Item = &Region> {
-        std::iter::successors(self.first.get(), |region| region.next.get()).map(|region| &**region)
-    }
+#[inline(always)]
+fn versions(first: &OnceLock<Box<Region>>) -> impl Iterator<Item = &Region> {
+    std::iter::successors(first.get(), |region| region.next.get()).map(|region| &**region)
 }
 
 /// A path that is about to run a step.
@@ -79,8 +81,9 @@ pub(crate) struct Arrival<'a> {
     pub meeting: Pc,
     pub frame: Frame<'a>,
     pub active: &'a Active,
-    /// By region, whether the warp's invariant rows suit it.
-    pub verdicts: &'a mut Vec<Verdict>,
+    pub warp: u32,
+    /// The block's, by region.
+    pub verdicts: &'a mut Vec<Verdicts>,
 }
 
 impl Compiled {
@@ -116,32 +119,46 @@ impl Compiled {
         entry.heat.load(Relaxed) != NEVER || entry.first.get().is_some()
     }
 
-    /// A region whose guards hold, with its scalars put in `scratch`.
+    /// The first region that suits the warp, or the first after one whose guards have refused the path.
     #[inline(always)]
-    pub fn find<S: Vectors>(
-        &self,
-        simd: S,
+    pub fn find<'c>(
+        &'c self,
         code: &Code,
         arrival: &mut Arrival,
-        scratch: &mut Scratch,
-    ) -> Option<&Region> {
+        refused: Option<&'c Region>,
+    ) -> Option<&'c Region> {
         let entry = &self.entries[arrival.pc as usize][usize::from(arrival.active.lanes == LaneMask::ALL)];
-        for region in entry.versions() {
-            if !region.retired.load(Relaxed) && region.admits(simd, arrival, scratch) {
+        let Arrival { verdicts, warp, frame, .. } = arrival;
+        for region in versions(refused.map_or(&entry.first, |region| &region.next)) {
+            if !region.retired.load(Relaxed)
+                && (region.suited(verdicts) & 1 << *warp != 0 || region.judge(verdicts, *warp, frame))
+            {
                 return Some(region);
             }
         }
-        if entry.heat.load(Relaxed) == NEVER { None } else { self.warm(entry, code, arrival, scratch) }
+        if entry.heat.load(Relaxed) == NEVER { None } else { self.warm(entry, code, arrival) }
+    }
+
+    /// A region for whole warps that is known to suit this one, and how many in a row it suits.
+    #[inline(always)]
+    pub fn find_for_file(&self, pc: Pc, verdicts: &[Verdicts], warp: usize) -> Option<(&Region, u32)> {
+        let current =
+            versions(&self.entries[pc as usize][1].first).filter(|region| !region.retired.load(Relaxed));
+        current
+            .map(|region| (region, (region.suited(verdicts) >> warp).trailing_ones()))
+            .find(|found| found.1 != 0)
+    }
+
+    /// The interpreter has seen the branch split a path, so regions will be compiled to do the same.
+    #[inline(always)]
+    pub fn saw_split(&self, pc: Pc) {
+        if !self.wrong_guesses[pc as usize].load(Relaxed) {
+            self.wrong_guesses[pc as usize].store(true, Relaxed);
+        }
     }
 
     #[inline(never)]
-    fn warm<'c>(
-        &self,
-        entry: &'c Entry,
-        code: &Code,
-        arrival: &mut Arrival,
-        scratch: &mut Scratch,
-    ) -> Option<&'c Region> {
+    fn warm<'c>(&self, entry: &'c Entry, code: &Code, arrival: &Arrival) -> Option<&'c Region> {
         // Regions overlap, so the more has been compiled, the longer the next must wait.
         let copies = self.compiled_steps.load(Relaxed) / (code.steps.len() + 256);
         let heat = entry.heat.load(Relaxed).saturating_add(1);
@@ -157,19 +174,19 @@ impl Compiled {
         *count += 1;
         entry.heat.store(0, Relaxed);
         self.compiled_steps.fetch_add(region.steps, Relaxed);
-        let end = entry.versions().last().map_or(&entry.first, |last| &last.next);
+        let end = versions(&entry.first).last().map_or(&entry.first, |last| &last.next);
         let region = end.get_or_init(|| Box::new(region));
-        region.admits(crate::simd::Portable, arrival, scratch).then_some(region)
+        Some(region)
     }
 
     fn compile(&self, entry: &Entry, code: &Code, arrival: &Arrival, number: usize) -> Option<Region> {
-        let versions = entry.versions().count();
-        if versions == MOST_VERSIONS {
+        let count = versions(&entry.first).count();
+        if count == MOST_VERSIONS {
             return None;
         }
         // The newest version that was meant for such a warp gives way to a more general one.
-        let suits = |region: &&Region| versions >= FRESH_VERSIONS || region.suits_warp(&arrival.frame);
-        let previous = entry.versions().filter(suits).last();
+        let suits = |region: &&Region| count >= FRESH_VERSIONS || region.suits_warp(&arrival.frame);
+        let previous = versions(&entry.first).filter(suits).last();
         previous.inspect(|previous| previous.retired.store(true, Relaxed));
         let function = code.function_index(arrival.pc);
         compiler::compile(&compiler::Job {
@@ -178,10 +195,11 @@ impl Compiled {
             liveness: self.liveness[function].get_or_init(|| Liveness::new(code, function)),
             arrival,
             previous,
-            modest: versions >= FRESH_VERSIONS,
-            cautious: versions + 1 == MOST_VERSIONS,
+            modest: count >= FRESH_VERSIONS,
+            cautious: count + 1 == MOST_VERSIONS,
             wrong_guesses: &self.wrong_guesses,
             watched: self.watched,
+            eager: self.eager,
             number,
         })
     }

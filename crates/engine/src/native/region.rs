@@ -1,15 +1,16 @@
 //! A compiled region: its guards, its machine code, and its ways back to the interpreter.
 
+use std::ptr::null_mut;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use memmap2::Mmap;
 
-use super::Arrival;
 use super::log::{LOG, Load, LoggedRead};
 use super::shape::{Guard, Home};
+use crate::LaneMask;
 use crate::code::{Pc, Step};
-use crate::geometry::LANES;
+use crate::exec::{SpinDetector, Window};
 use crate::ir::{BarrierOp, Kind};
 use crate::simd::{Active, CHUNK, CHUNKS, Frame, Row, RowId, Vectors};
 
@@ -17,6 +18,16 @@ use crate::simd::{Active, CHUNK, CHUNKS, Frame, Row, RowId, Vectors};
 pub const QUADS: usize = 3;
 pub const HOMES: usize = 1024;
 pub const STASH: usize = 16;
+pub const SLOTS: usize = 128;
+const MOST_WARPS: usize = 32;
+
+/// What machine code needs of a warp.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Marcher {
+    pub frame: *mut Row,
+    pub spin: *mut SpinDetector,
+}
 
 type CallBack = unsafe extern "sysv64" fn(caller: *mut (), site: u32) -> u32;
 type Observe = unsafe extern "sysv64" fn(
@@ -37,18 +48,25 @@ pub struct Scratch {
     pub offsets: Row,
     /// Words that were loaded ahead of their steps.
     pub stash: [Row; STASH],
+    /// Its `row` is set only while some lanes are inactive.
+    pub active: Active,
     pub position: [u32; 3],
+    /// The interpreter takes any jump to this step or beyond.
     pub meeting: Pc,
-    pub lanes: u32,
-    /// The lanes that have left the path at branches, each with its step, for the interpreter to park.
-    pub departures: [[u32; 2]; LANES],
-    pub departed: u32,
+    /// The lanes that wait at each of the running region's slots. All are empty between regions.
+    pub waiting: [LaneMask; SLOTS],
+    /// Whole warps that take the region in turn: how many there are, whose turn it is, and the step
+    /// at which those before it have stopped.
+    pub file: [Marcher; MOST_WARPS],
+    pub marchers: u32,
+    pub place: u32,
+    pub stop: Pc,
     /// The shared variables whose reads need only be logged.
     pub quiet: u32,
     pub logged_bytes: u32,
     /// The byte offset in a row of the first active lane.
     pub first: u64,
-    pub spin: *mut crate::exec::SpinDetector,
+
     /// Runs a site's step in the interpreter, and gives 0 if the region may go on.
     pub call_back: CallBack,
     pub observe: Observe,
@@ -65,27 +83,30 @@ impl Scratch {
             stash: [Row::ZERO; STASH],
             position: [0; 3],
             meeting: 0,
-            lanes: 0,
-            departures: [[0; 2]; LANES],
-            departed: 0,
+            active: Active::new(LaneMask::ALL, false),
+            waiting: [LaneMask::NONE; SLOTS],
+            file: [Marcher { frame: null_mut(), spin: null_mut() }; MOST_WARPS],
+            marchers: 0,
+            place: 0,
+            stop: 0,
             quiet: 0,
             logged_bytes: 0,
             first: 0,
-            spin: std::ptr::null_mut(),
+
             call_back,
             observe,
-            caller: std::ptr::null_mut(),
+            caller: null_mut(),
             homes: [0; HOMES],
             log: [LoggedRead::default(); LOG],
         })
     }
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Untested,
-    Suits,
-    Differs,
+/// For one region, a bit for each warp of a block: whether its invariant rows have been looked at, and suit.
+#[derive(Clone, Copy, Default)]
+pub struct Verdicts {
+    tested: u32,
+    suited: u32,
 }
 
 /// Where a value is that its row doesn't hold yet.
@@ -98,6 +119,8 @@ pub enum Pending {
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Reason {
+    /// A guard has failed, and nothing has run.
+    Refused,
     /// The region ends before this step, and another may start there.
     Edge,
     /// The interpreter must run the step.
@@ -111,7 +134,7 @@ pub enum Reason {
 }
 
 /// The steps at which a warp usually pauses.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
     /// It waits for the whole block at the barrier with this number, and nothing else.
     Barrier(u8),
@@ -140,6 +163,10 @@ pub struct Site {
     /// The step's own rows, then the other live rows.
     pub pending: Box<[(RowId, Pending)]>,
     pub operands: usize,
+    /// A whole warp has stopped here with its rows up to date, and the next of the file could follow.
+    pub calls_next_warp: bool,
+    /// The steps at which lanes may be waiting, with their slots.
+    pub waiting: Box<[(Pc, u8)]>,
     pub failures: AtomicU32,
 }
 
@@ -161,91 +188,56 @@ pub struct Region {
 
 impl Region {
     #[inline(always)]
-    pub fn admits<S: Vectors>(&self, simd: S, arrival: &mut Arrival, scratch: &mut Scratch) -> bool {
-        if arrival.verdicts.get(self.number) != Some(&Verdict::Suits) && !self.judge(arrival) {
-            return false;
-        }
-        for guard in &self.guards {
-            let Some(scalar) = guard.scalar(simd, arrival.frame.get(guard.row), arrival.active) else {
-                return false;
-            };
-            scratch.homes[usize::from(guard.home) % HOMES] = scalar;
-        }
-        true
-    }
-
-    /// The same for a whole warp in the kernel's frame, but only if its verdict is in.
-    #[inline(always)]
-    pub fn admits_again<S: Vectors>(
-        &self,
-        simd: S,
-        verdicts: &[Verdict],
-        rows: &[Row],
-        scratch: &mut Scratch,
-    ) -> bool {
-        if verdicts.get(self.number) != Some(&Verdict::Suits) {
-            return false;
-        }
-        for guard in &self.guards {
-            let Some(scalar) = guard.scalar(simd, &rows[guard.row.index() as usize], &Active::ALL) else {
-                return false;
-            };
-            scratch.homes[usize::from(guard.home) % HOMES] = scalar;
-        }
-        true
-    }
-
-    #[inline(never)]
-    fn judge(&self, arrival: &mut Arrival) -> bool {
-        if arrival.verdicts.len() <= self.number {
-            arrival.verdicts.resize(self.number + 1, Verdict::Untested);
-        }
-        let verdict = &mut arrival.verdicts[self.number];
-        if *verdict == Verdict::Untested {
-            *verdict = if self.suits_warp(&arrival.frame) { Verdict::Suits } else { Verdict::Differs };
-        }
-        *verdict == Verdict::Suits
-    }
-
-    #[inline(always)]
     pub fn logs_reads(&self) -> bool {
         !self.loads.is_empty()
     }
 
+    /// A bit for each warp that the region is known to suit.
+    #[inline(always)]
+    pub(super) fn suited(&self, verdicts: &[Verdicts]) -> u32 {
+        verdicts.get(self.number).map_or(0, |verdicts| verdicts.suited)
+    }
+
+    #[inline(never)]
+    pub(super) fn judge(&self, verdicts: &mut Vec<Verdicts>, warp: u32, frame: &Frame) -> bool {
+        verdicts.resize(verdicts.len().max(self.number + 1), Verdicts::default());
+        let Verdicts { tested, suited } = &mut verdicts[self.number];
+        if *tested & 1 << warp == 0 {
+            *tested |= 1 << warp;
+            *suited |= u32::from(self.suits_warp(frame)) << warp;
+        }
+        *suited & 1 << warp != 0
+    }
+
     pub(super) fn suits_warp(&self, frame: &Frame) -> bool {
-        self.invariants.iter().all(|guard| {
-            guard
-                .scalar(crate::simd::Portable, frame.get(guard.row), &Active::ALL)
-                .is_some_and(|scalar| guard.value.is_none_or(|value| value == scalar))
-        })
+        self.invariants.iter().all(|guard| guard.holds(frame.get(guard.row)))
     }
 
     /// Gives the site at which the code stopped, or `None` if `call_back` stopped it.
     ///
     /// # Safety
-    /// `admits` must have just accepted this frame, these lanes and this scratch, whose other fields
-    /// must describe the path. `windows` must be the kernel's, with `shared` the block's bytes, and
-    /// the processor must have AVX2, FMA and BMI. Unless all lanes are active, `active` must be writable.
+    /// The region must suit the warp, and any in the scratch's file, whose other fields must describe
+    /// the path. `windows` must be the kernel's, with `shared` the block's bytes, and the processor must
+    /// have AVX2, FMA and BMI.
     #[inline(always)]
     pub unsafe fn run(
         &self,
-        frame: *mut Row,
+        Marcher { frame, spin }: Marcher,
         scratch: *mut Scratch,
-        (windows, shared): (*const crate::exec::Window, *mut u8),
-        active: *const Active,
+        (windows, shared): (*const Window, *mut u8),
     ) -> Option<&Site> {
         type Entry = unsafe extern "sysv64" fn(
             *mut Row,
+            *mut SpinDetector,
             *mut Scratch,
-            *const crate::exec::Window,
+            *const Window,
             *mut u8,
-            *const Active,
             *const Row,
         ) -> u32;
         // SAFETY: the text starts with the prologue that `Assembler::new` wrote for this signature.
         let site = unsafe {
             let entry = std::mem::transmute::<*const u8, Entry>(self.text.as_ptr());
-            entry(frame, scratch, windows, shared, active, self.constants.as_ptr())
+            entry(frame, spin, scratch, windows, shared, self.constants.as_ptr())
         };
         self.sites.get(site as usize)
     }

@@ -1,7 +1,7 @@
 //! What is known of how a value differs between lanes.
 
 use crate::geometry::LANES;
-use crate::simd::{Active, CHUNKS, Row, RowId, Vectors};
+use crate::simd::{Active, Row, RowId};
 
 /// An index into a region's patterns. A pattern has each lane's offset from the least of them.
 pub type Pattern = u16;
@@ -43,6 +43,11 @@ pub fn normalised(offsets: &[i64; LANES]) -> Option<(i64, Row)> {
     (most.checked_sub(least)? < WIDEST).then(|| (least, Row::from_fn(|lane| (offsets[lane] - least) as u32)))
 }
 
+/// A lane whose word is the scalar itself.
+pub fn anchor(pattern: &Row) -> usize {
+    pattern.0.iter().position(|&offset| offset == 0).expect("a pattern's least offset is 0")
+}
+
 pub fn span(pattern: &Row) -> u32 {
     pattern.0.into_iter().max().unwrap_or(0)
 }
@@ -66,23 +71,16 @@ pub fn observe(row: &Row, active: &Active, invariant: bool) -> Option<Row> {
 pub struct Guard {
     pub pattern: Row,
     pub row: RowId,
-    pub home: Home,
+
     /// Only an invariant row can be held to one.
     pub value: Option<u32>,
 }
 
 impl Guard {
-    /// The row's scalar, if the guard holds in the active lanes.
-    #[inline(always)]
-    pub fn scalar<S: Vectors>(&self, simd: S, row: &Row, active: &Active) -> Option<u32> {
-        let lane = active.lanes.first() % LANES;
-        let scalar = row.0[lane].wrapping_sub(self.pattern.0[lane]);
-        let (wanted, mut strays) = (simd.splat(scalar), simd.splat(0));
-        for index in 0..CHUNKS {
-            let difference =
-                simd.xor(simd.sub(simd.chunk(row, index), simd.chunk(&self.pattern, index)), wanted);
-            strays = simd.or(strays, simd.and(difference, simd.chunk(&active.row, index)));
-        }
-        simd.disjoint(strays, strays).then_some(scalar)
+    /// In all 32 lanes.
+    pub fn holds(&self, row: &Row) -> bool {
+        let scalar = row.0[0].wrapping_sub(self.pattern.0[0]);
+        *row == Row(self.pattern.0.map(|offset| scalar.wrapping_add(offset)))
+            && self.value.is_none_or(|value| value == scalar)
     }
 }

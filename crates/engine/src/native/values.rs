@@ -6,11 +6,14 @@ use std::mem::offset_of;
 
 use iced_x86::Register::{self, EAX, RAX};
 
-use super::assembler::{ACTIVE, FRAME, Operand, Place, SCRATCH, emit, ymm};
+use super::assembler::{FRAME, Operand, Place, emit, scratch, ymm};
 use super::compiler::Compiler;
+use super::divergence::mask_place;
+use super::liveness::RowSet;
 use super::region::{HOMES, Pending, QUADS, Scratch};
-use super::shape::{Home, Pattern, Shape, UNIFORM};
-use crate::simd::{Active, CHUNK, CHUNKS, Row, RowId};
+use super::shape::{Home, Pattern, Shape, UNIFORM, anchor};
+use crate::code::Pc;
+use crate::simd::{CHUNK, CHUNKS, Row, RowId};
 
 /// The vector registers that are in no quad.
 pub const SPARE: [Register; 4] = [Register::YMM12, Register::YMM13, Register::YMM14, Register::YMM15];
@@ -22,18 +25,67 @@ pub struct Known {
     pub stored: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Quad {
     pub row: RowId,
     pub stored: bool,
     last_use: usize,
 }
 
-/// A row that is in neither is simply in the frame.
-#[derive(Clone, Default)]
+/// A shape that steps holds for as long as the row's home is not written.
+pub type Shapes = BTreeMap<RowId, Known>;
+
+/// What holds for two groups of lanes at once.
+pub fn merged(ours: &Shapes, theirs: &Shapes) -> Shapes {
+    ours.iter()
+        .filter(|(row, known)| theirs.get(row) == Some(known))
+        .map(|(&row, &known)| (row, known))
+        .collect()
+}
+
+/// The state at one point of a region. A row that is neither known nor in a quad is simply in the frame.
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct Values {
-    pub known: BTreeMap<RowId, Known>,
+    /// All 32 lanes are active.
+    pub whole: bool,
+    pub known: Shapes,
     pub quads: [Option<Quad>; QUADS],
+    /// The steps at which lanes may be waiting. Their rows are stored.
+    pub waiting: BTreeMap<Pc, Shapes>,
+}
+
+impl Values {
+    /// What holds whichever of the two ways the same lanes have come. Neither has a quad.
+    pub fn meet(&self, other: &Values) -> Values {
+        let meet = |(&row, ours): (&RowId, &Known)| {
+            let theirs = other.known.get(&row)?;
+            Some((row, Known { shape: ours.shape.meet(theirs.shape)?, stored: ours.stored && theirs.stored }))
+        };
+        let mut waiting = other.waiting.clone();
+        for (&pc, ours) in &self.waiting {
+            waiting.insert(pc, merged(ours, other.waiting.get(&pc).unwrap_or(ours)));
+        }
+        Values { known: self.known.iter().filter_map(meet).collect(), waiting, ..*self }
+    }
+
+    pub fn keep_only(&mut self, live: &RowSet) {
+        self.known.retain(|&row, _| live.contains(row));
+        self.quads.iter_mut().for_each(|quad| _ = quad.take_if(|quad| !live.contains(quad.row)));
+    }
+
+    /// The active lanes have no more use for the row's value.
+    pub fn discard(&mut self, row: RowId) {
+        self.known.remove(&row);
+        self.quads.iter_mut().for_each(|quad| _ = quad.take_if(|quad| quad.row == row));
+    }
+
+    pub fn overwrite_home(&mut self, row: RowId) {
+        for known in self.waiting.values_mut() {
+            if known.get(&row).is_some_and(|known| matches!(known.shape, Shape::Stepping(_))) {
+                known.remove(&row);
+            }
+        }
+    }
 }
 
 /// How to get at a value's chunks.
@@ -51,11 +103,6 @@ pub fn quad_register(quad: usize, chunk: usize) -> Register {
 
 pub fn row_place(row: RowId) -> Place {
     Place::at(FRAME, row.index() as usize * size_of::<Row>())
-}
-
-/// All ones in the active lanes.
-pub fn mask_place() -> Place {
-    Place::at(ACTIVE, offset_of!(Active, row))
 }
 
 impl Compiler<'_> {
@@ -90,11 +137,8 @@ impl Compiler<'_> {
 
     pub(super) fn home_place(&mut self, row: RowId) -> Place {
         match self.fixed.get(&row) {
-            Some(shape) => {
-                let anchor = self.pattern(shape.pattern()).0.iter().position(|&offset| offset == 0);
-                row_place(row).plus(4 * anchor.expect("a pattern's least offset is 0"))
-            }
-            None => Place::at(SCRATCH, offset_of!(Scratch, homes)).plus(4 * usize::from(self.home(row))),
+            Some(shape) => row_place(row).plus(4 * anchor(self.pattern(shape.pattern()))),
+            None => scratch(offset_of!(Scratch, homes)).plus(4 * usize::from(self.home(row))),
         }
     }
 
@@ -113,13 +157,16 @@ impl Compiler<'_> {
         }
     }
 
+    /// The row is getting another value.
     pub(super) fn forget(&mut self, row: RowId) {
-        self.values.known.remove(&row);
-        self.values.quads.iter_mut().for_each(|quad| _ = quad.take_if(|quad| quad.row == row));
+        self.values.discard(row);
+        self.values.overwrite_home(row);
     }
 
+    /// Each row with a shape has a home, which a constant needs where it meets another.
     pub(super) fn define(&mut self, row: RowId, shape: Shape) {
         self.forget(row);
+        self.home(row);
         self.values.known.insert(row, Known { shape, stored: false });
     }
 
@@ -135,10 +182,10 @@ impl Compiler<'_> {
 
     /// The interpreter has put one value in all the row's active lanes.
     pub(super) fn read_uniform(&mut self, row: RowId) {
-        if self.whole {
+        if self.values.whole {
             emit!(self.text, Mov_r32_rm32, EAX, row_place(row));
         } else {
-            emit!(self.text, Mov_r64_rm64, RAX, Place::at(SCRATCH, offset_of!(Scratch, first)));
+            emit!(self.text, Mov_r64_rm64, RAX, scratch(offset_of!(Scratch, first)));
             emit!(self.text, Mov_r32_rm32, EAX, row_place(row).indexed(RAX));
         }
         emit!(self.text, Mov_rm32_r32, self.home_place(row), EAX);
@@ -192,7 +239,7 @@ impl Compiler<'_> {
     /// Writes the active lanes of a row's chunk. It may change the last spare register.
     pub(super) fn write_chunk(&mut self, row: RowId, chunk: usize, value: Register) {
         let (place, merged) = (row_place(row).chunk(chunk), SPARE[3]);
-        if self.whole {
+        if self.values.whole || !self.others_need(row) {
             return self.text.store(place, value);
         }
         emit!(self.text, VEX_Vpxor_ymm_ymm_ymmm256, merged, value, place);

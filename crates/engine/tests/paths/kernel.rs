@@ -83,6 +83,8 @@ struct Writer<'r> {
     random: &'r mut Random,
     text: String,
     labels: usize,
+    /// The labels ahead that end the enclosing branches and loops.
+    ways_out: Vec<String>,
     has_stack: bool,
     /// It makes no bad access, and leaves nothing unset.
     is_careful: bool,
@@ -98,7 +100,8 @@ macro_rules! line {
 /// The kernel takes two arrays, room for the results, and a number.
 pub fn random(random: &mut Random) -> String {
     let (has_stack, is_careful) = (random.below(4) == 0, random.below(2) == 0);
-    let mut writer = Writer { random, text: String::new(), labels: 0, has_stack, is_careful };
+    let mut writer =
+        Writer { random, text: String::new(), labels: 0, ways_out: Vec::new(), has_stack, is_careful };
     writer.kernel();
     writer.text
 }
@@ -186,44 +189,65 @@ impl Writer<'_> {
             let (a, b, truth) = (self.operand('R'), self.operand('R'), self.operand('p'));
             self.labels += 1;
             let label = self.labels;
-            match self.random.below(if depth < 3 { 40 } else { 35 }) {
+            match self.random.below(if depth < 3 { 44 } else { 37 }) {
                 0..18 => self.compute(INTEGER),
-                18 => {
-let (wide, by) = (self.operand('D'), self.random.pick(&[30, 32]));
-line!(self, "shl.b64 %by, {wide}, 32; add.s64 %by, %by, {}; shr.s64 {wide}, %by, {by};", self.operand('d'))
-}
-19..23 => self.compute(FLOAT),
+                18 => self.extend_by_shifting(),
+                19..23 => self.compute(FLOAT),
                 23..32 => self.access(),
-                32 => match self.random.below(3) {
-                    0 => {
-let vote = self.random.pick(&["ballot.b32", "ballot.b32", "all.pred", "any.pred"]);
-let result = if vote.ends_with("pred") { self.operand('P') } else { a };
-line!(self, "activemask.b32 %t0; vote.sync.{vote} {result}, {truth}, %t0;") }
-                    _ => {
-                        let (mode, bounds) = self.random.pick(&[("up", 0), ("down", 31), ("bfly", 31), ("idx", 0x101f)]);
-                        line!(self, "activemask.b32 %t0; shfl.sync.{mode}.b32 {a}|{truth}, {b}, {}, {bounds}, %t0;", self.operand('s'))
-                    }
-                },
-                33 => line!(
-                    self,
-                    "{{ .param .b32 x; .param .b32 y; .param .b32 z; st.param.b32 [x], {a}; st.param.b32 [y], {b};
-                    call (z), mixed, (x, y); ld.param.b32 {a}, [z]; }}"
-                ),
+                32 => self.collective(&a, &b, &truth),
+                33 => self.call(&a, &b),
                 34 => line!(self, "setp.eq.u32 %q, {a}, 5; @%q exit;"),
-                35..38 => {
+                35..37 if depth > 0 => {
+                    let way_out = self.random.below(self.ways_out.len());
+                    line!(self, "@{truth} bra {};", self.ways_out[way_out]);
+                }
+                35..37 => {}
+                37..41 => {
+                    self.ways_out.push(format!("join{label}"));
                     line!(self, "@{truth} bra other{label};");
                     self.statements(depth + 1);
                     line!(self, "bra join{label}; other{label}:");
                     (0..self.random.below(2)).for_each(|_| self.statements(depth + 1));
                     line!(self, "join{label}:");
+                    self.ways_out.pop();
                 }
                 _ => {
+                    self.ways_out.extend([format!("next{label}"), format!("done{label}")]);
                     line!(self, "and.b32 %k{depth}, {}, 7; again{label}:", self.operand('s'));
                     self.statements(depth + 1);
-                    line!(self, "sub.s32 %k{depth}, %k{depth}, 1; setp.gt.s32 %q, %k{depth}, 0; @%q bra again{label};");
+                    line!(
+                        self,
+                        "next{label}: sub.s32 %k{depth}, %k{depth}, 1; setp.gt.s32 %q, %k{depth}, 0;"
+                    );
+                    line!(self, "@%q bra again{label}; done{label}:");
+                    self.ways_out.truncate(self.ways_out.len() - 2);
                 }
             }
         }
+    }
+
+    fn call(&mut self, a: &str, b: &str) {
+        line!(
+            self,
+            "{{ .param .b32 x; .param .b32 y; .param .b32 z; st.param.b32 [x], {a}; st.param.b32 [y], {b};
+            call (z), mixed, (x, y); ld.param.b32 {a}, [z]; }}"
+        )
+    }
+
+    fn extend_by_shifting(&mut self) {
+        let (wide, by, addend) = (self.operand('D'), self.random.pick(&[30, 32]), self.operand('d'));
+        line!(self, "shl.b64 %by, {wide}, 32; add.s64 %by, %by, {addend}; shr.s64 {wide}, %by, {by};")
+    }
+
+    fn collective(&mut self, a: &str, b: &str, truth: &str) {
+        if self.random.below(3) == 0 {
+            let vote = self.random.pick(&["ballot.b32", "ballot.b32", "all.pred", "any.pred"]);
+            let result = if vote.ends_with("pred") { self.operand('P') } else { a.to_owned() };
+            return line!(self, "activemask.b32 %t0; vote.sync.{vote} {result}, {truth}, %t0;");
+        }
+        let (mode, bounds) = self.random.pick(&[("up", 0), ("down", 31), ("bfly", 31), ("idx", 0x101f)]);
+        let lane = self.operand('s');
+        line!(self, "activemask.b32 %t0; shfl.sync.{mode}.b32 {a}|{truth}, {b}, {lane}, {bounds}, %t0;")
     }
 
     fn compute(&mut self, table: &[(&str, &str)]) {
