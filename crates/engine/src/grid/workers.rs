@@ -1,19 +1,24 @@
 //! The threads that run blocks.
 
 use std::num::NonZeroUsize;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rustix::thread::{Pid, gettid, sched_getaffinity, sched_getcpu, sched_setaffinity};
+
+use crate::memory::lock;
 
 /// The caller's thread is one of them. The others start when a launch first needs them.
 pub struct Workers {
     jobs: usize,
     pool: OnceLock<Option<ThreadPool>>,
+    /// Each thread of the pool, and the core that it has been kept off.
+    threads: Arc<Mutex<Vec<(Pid, Option<usize>)>>>,
 }
 
 impl Workers {
     pub fn new(jobs: NonZeroUsize) -> Workers {
-        Workers { jobs: jobs.get(), pool: OnceLock::new() }
+        Workers { jobs: jobs.get(), pool: OnceLock::new(), threads: Arc::default() }
     }
 
     pub(super) fn jobs(&self) -> usize {
@@ -23,13 +28,38 @@ impl Workers {
     /// Calls `work(0, recruit)` on this thread. When it calls `recruit(n)`, `work` runs for 1 to
     /// `n - 1` on other threads too. Returns once all are done.
     pub(super) fn run(&self, blocks: u64, work: impl Fn(usize, &dyn Fn(usize)) + Sync) {
-        // Where no thread can be started, the caller's does everything.
-        let build = || ThreadPoolBuilder::new().num_threads(self.jobs - 1).build().ok();
-        let pool = if self.jobs > 1 && blocks > 1 { self.pool.get_or_init(build).as_ref() } else { None };
-        let Some(pool) = pool else { return work(0, &|_| {}) };
+        let is_shared = self.jobs > 1 && blocks > 1;
+        let Some(pool) = is_shared.then(|| self.pool.get_or_init(|| self.start()).as_ref()).flatten() else {
+            return work(0, &|_| {});
+        };
         let work = &work;
         pool.in_place_scope(|scope| {
-            work(0, &|count| (1..count).for_each(|worker| scope.spawn(move |_| work(worker, &|_| {}))));
+            work(0, &|count| {
+                self.keep_off_this_core();
+                (1..count).for_each(|worker| scope.spawn(move |_| work(worker, &|_| {})));
+            });
         });
+    }
+
+    /// Where no thread can be started, the caller's does everything.
+    fn start(&self) -> Option<ThreadPool> {
+        let threads = self.threads.clone();
+        let builder = ThreadPoolBuilder::new().start_handler(move |_| lock(&threads).push((gettid(), None)));
+        builder.num_threads(self.jobs - 1).build().ok()
+    }
+
+    /// In a virtual machine Linux often wakes a thread on its waker's core, though another is idle, and
+    /// takes longer to move it than most launches last.
+    fn keep_off_this_core(&self) {
+        let core = sched_getcpu();
+        for (thread, avoided) in lock(&self.threads).iter_mut().filter(|(_, avoided)| *avoided != Some(core))
+        {
+            *avoided = Some(core);
+            if let Ok(mut cores) = sched_getaffinity(None) {
+                cores.unset(core);
+                // Only a hint: it is refused if no core is left.
+                _ = sched_setaffinity(Some(*thread), &cores);
+            }
+        }
     }
 }
