@@ -151,7 +151,7 @@ impl Runner<'_, '_> {
         let (steps, meeting, warp) = (&self.code.steps[..], self.meeting, &mut *self.warp);
         let (mut frame, active, shared) =
             (warp.stack.frame(self.path.base), &warp.active, self.block.shared.as_mut_ptr());
-        let (trace, counts_branches) = (&self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
+        let (trace, counts_coverage) = (&mut self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
         let (whole, position) = (active.lanes == LaneMask::ALL, self.block.position);
         let position = [position.x, position.y, position.z, 0];
         let compiles_loops = self.cx.launched.kernel.is_compiled();
@@ -194,7 +194,12 @@ impl Runner<'_, '_> {
                     continue;
                 }
                 Quick::Jump => step.targets[0],
-                Quick::Branch if counts_branches => return pc,
+                Quick::Branch | Quick::Point if counts_coverage => return pc,
+                Quick::Point if self.traps.get(pc as usize) == Some(&true) || trace.now.tick >= trace.alarm => return pc,
+                Quick::Point => {
+                    (trace.now.tick, self.path.excused, pc) = (trace.now.tick + 1, false, pc + 1);
+                    continue;
+                }
                 Quick::Branch => match simd.true_lanes(frame.get(step.rows.ins[0])) & active.lanes {
                     LaneMask::NONE => step.targets[1],
                     taken if taken == active.lanes => step.targets[0],

@@ -4,6 +4,8 @@
 //! persistent trie makes that step logarithmic, where copying a clock would make the chain quadratic.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 const BITS: u32 = 3;
 const WIDTH: usize = 1 << BITS;
@@ -14,9 +16,21 @@ enum Node {
     Branch(u32, [Knowledge; WIDTH]),
 }
 
+/// A node, with what saves looking below it when it is compared.
+struct Summed {
+    node: Node,
+    /// Of all its times. It can't cover a node with a greater one.
+    sum: u64,
+    /// No other node ever has it.
+    serial: u64,
+    /// The last node that was found to cover this one. Two chains that pass through the same blocks
+    /// share nothing, and would otherwise be compared whole at each link.
+    covered_by: AtomicU64,
+}
+
 /// For each key, the time before which all its accesses happen before the holder's.
 #[derive(Clone, Default)]
-pub struct Knowledge(Option<Arc<Node>>);
+pub struct Knowledge(Option<Arc<Summed>>);
 
 impl Node {
     fn bits(&self) -> u32 {
@@ -27,13 +41,33 @@ impl Node {
     }
 }
 
+/// Each thread takes its numbers in batches, so that they share no counter on the usual path.
+fn next_serial() -> u64 {
+    const BATCH: u64 = 1 << 16;
+    static TAKEN: AtomicU64 = AtomicU64::new(BATCH);
+    thread_local!(static NEXT: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+    let serial = if NEXT.get().is_multiple_of(BATCH) { TAKEN.fetch_add(BATCH, Relaxed) } else { NEXT.get() };
+    NEXT.set(serial + 1);
+    serial
+}
+
 impl Knowledge {
     pub fn is_empty(&self) -> bool {
         self.0.is_none()
     }
 
     fn of(node: Node) -> Knowledge {
-        Knowledge(Some(Arc::new(node)))
+        let sum = match &node {
+            Node::Leaf(times) => times.iter().map(|&time| u64::from(time)).sum(),
+            Node::Branch(_, children) => {
+                children.iter().flat_map(|child| &child.0).fold(0u64, |sum, child| sum.saturating_add(child.sum))
+            }
+        };
+        Knowledge(Some(Arc::new(Summed { node, sum, serial: next_serial(), covered_by: 0.into() })))
+    }
+
+    fn node(&self) -> Option<&Node> {
+        self.0.as_ref().map(|summed| &summed.node)
     }
 
     pub fn is(&self, other: &Knowledge) -> bool {
@@ -42,7 +76,7 @@ impl Knowledge {
 
     pub fn get(&self, mut key: u64) -> u32 {
         let mut at = self;
-        while let Some(node) = at.0.as_deref().filter(|node| key.unbounded_shr(node.bits()) == 0) {
+        while let Some(node) = at.node().filter(|node| key.unbounded_shr(node.bits()) == 0) {
             match node {
                 Node::Leaf(times) => return times[key as usize],
                 Node::Branch(below, children) => {
@@ -54,53 +88,65 @@ impl Knowledge {
     }
 
     pub fn learn(&mut self, key: u64, time: u32) {
-        if self.get(key) >= time {
-            return;
+        if self.get(key) < time {
+            *self = self.with(key, time);
         }
-        let index = |shift: u32| (key >> shift) as usize % WIDTH;
-        let mut path = Node::Leaf(std::array::from_fn(|slot| if slot == index(0) { time } else { 0 }));
-        while key.unbounded_shr(path.bits()) != 0 {
-            let (below, mut children) = (path.bits(), <[Knowledge; WIDTH]>::default());
-            children[index(below)] = Knowledge::of(path);
-            path = Node::Branch(below, children);
-        }
-        self.join(&Knowledge::of(path));
+    }
+
+    /// A copy of the nodes on the way to the key.
+    fn with(&self, key: u64, time: u32) -> Knowledge {
+        let needed = (u64::BITS - key.leading_zeros()).next_multiple_of(BITS).max(BITS);
+        let bits = self.node().map_or(needed, |node| node.bits().max(needed));
+        let mut children = match self.node() {
+            Some(Node::Branch(below, children)) if below + BITS == bits => children.clone(),
+            node if bits == BITS => {
+                let mut times = if let Some(Node::Leaf(times)) = node { *times } else { [0; WIDTH] };
+                times[key as usize] = time;
+                return Knowledge::of(Node::Leaf(times));
+            }
+            _ => std::array::from_fn(|slot| if slot == 0 { self.clone() } else { Knowledge::default() }),
+        };
+        let (below, child) = (bits - BITS, &mut children[(key >> (bits - BITS)) as usize]);
+        *child = child.with(key & !(!0 << below), time);
+        Knowledge::of(Node::Branch(below, children))
     }
 
     #[inline]
     pub fn join(&mut self, other: &Knowledge) {
-        if other.is_empty() || self.is(other) {
-            return;
-        }
-        // Mostly one has nothing to add to the other, which is much quicker to see than to merge.
-        if other.covers(self) {
-            *self = other.clone();
-        } else if !self.covers(other) {
+        if !other.is_empty() && !self.is(other) {
             *self = self.joined(other);
         }
     }
 
-    /// Whether it knows all that the other does. It may say no where their heights differ.
+    /// Whether it knows all that the other does.
     fn covers(&self, other: &Knowledge) -> bool {
-        match (self.0.as_deref(), other.0.as_deref()) {
-            _ if other.is_empty() || self.is(other) => true,
-            (Some(Node::Leaf(ours)), Some(Node::Leaf(theirs))) => {
-                ours.iter().zip(theirs).all(|(a, b)| a >= b)
-            }
-            (Some(Node::Branch(below, ours)), Some(Node::Branch(same, theirs))) if below == same => {
+        let (Some(ours), Some(theirs)) = (&self.0, &other.0) else { return other.is_empty() };
+        if self.is(other) || theirs.covered_by.load(Relaxed) == ours.serial {
+            return true;
+        }
+        let covers = match (&ours.node, &theirs.node) {
+            _ if ours.sum < theirs.sum => false,
+            (Node::Leaf(ours), Node::Leaf(theirs)) => ours.iter().zip(theirs).all(|(a, b)| a >= b),
+            (Node::Branch(below, ours), Node::Branch(same, theirs)) if below == same => {
                 ours.iter().zip(theirs).all(|(a, b)| a.covers(b))
             }
+            (Node::Branch(below, ours), shorter) if *below >= shorter.bits() => ours[0].covers(other),
             _ => false,
+        };
+        if covers {
+            theirs.covered_by.store(ours.serial, Relaxed);
         }
+        covers
     }
 
     /// Returns one of the two wherever it covers the other, so that later joins end early.
     fn joined(&self, other: &Knowledge) -> Knowledge {
-        let (Some(a), Some(b)) = (self.0.as_deref(), other.0.as_deref()) else {
+        let (Some(a), Some(b)) = (self.node(), other.node()) else {
             return if self.is_empty() { other.clone() } else { self.clone() };
         };
         match (a, b) {
-            _ if self.is(other) => self.clone(),
+            _ if other.covers(self) => other.clone(),
+            _ if self.covers(other) => self.clone(),
             _ if a.bits() < b.bits() => other.joined(self),
             (Node::Branch(below, children), _) if a.bits() > b.bits() => {
                 let mut children = children.clone();
@@ -109,21 +155,10 @@ impl Knowledge {
             }
             (Node::Branch(below, ours), Node::Branch(_, theirs)) => {
                 // A child may be shorter than its parent implies; its keys are then the low ones.
-                let children: [Knowledge; WIDTH] =
-                    std::array::from_fn(|slot| ours[slot].joined(&theirs[slot]));
-                let same = |side: &[Knowledge; WIDTH]| side.iter().zip(&children).all(|(x, y)| x.is(y));
-                match (same(ours), same(theirs)) {
-                    (_, true) => other.clone(),
-                    (true, _) => self.clone(),
-                    _ => Knowledge::of(Node::Branch(*below, children)),
-                }
+                Knowledge::of(Node::Branch(*below, std::array::from_fn(|slot| ours[slot].joined(&theirs[slot]))))
             }
             (Node::Leaf(ours), Node::Leaf(theirs)) => {
-                match std::array::from_fn(|slot| ours[slot].max(theirs[slot])) {
-                    times if times == *theirs => other.clone(),
-                    times if times == *ours => self.clone(),
-                    times => Knowledge::of(Node::Leaf(times)),
-                }
+                Knowledge::of(Node::Leaf(std::array::from_fn(|slot| ours[slot].max(theirs[slot]))))
             }
             _ => unreachable!("a leaf is shorter than any branch"),
         }
