@@ -48,7 +48,7 @@ pub enum Quick {
     Branch,
     /// With its axis in `targets[0]`.
     BlockIndex,
- Point,
+    Point,
 }
 
 impl Quick {
@@ -56,7 +56,8 @@ impl Quick {
         match kind {
             Kind::Load(transfer) if !transfer.strong => Quick::Load,
             Kind::Store(transfer) if !transfer.strong => Quick::Store,
-            Kind::Jump => Quick::Jump, Kind::Point => Quick::Point,
+            Kind::Jump => Quick::Jump,
+            Kind::Point => Quick::Point,
             Kind::Special(crate::ir::Special::Block(_)) => Quick::BlockIndex,
             Kind::Branch => Quick::Branch,
             _ => Quick::No,

@@ -151,7 +151,8 @@ impl Runner<'_, '_> {
         let (steps, meeting, warp) = (&self.code.steps[..], self.meeting, &mut *self.warp);
         let (mut frame, active, shared) =
             (warp.stack.frame(self.path.base), &warp.active, self.block.shared.as_mut_ptr());
-        let (trace, counts_coverage) = (&mut self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
+        let (trace, counts_coverage) =
+            (&mut self.block.trace, WATCH && self.cx.launched.watch.checks.coverage);
         let (whole, position) = (active.lanes == LaneMask::ALL, self.block.position);
         let position = [position.x, position.y, position.z, 0];
         let compiles_loops = self.cx.launched.kernel.is_compiled();
@@ -195,7 +196,11 @@ impl Runner<'_, '_> {
                 }
                 Quick::Jump => step.targets[0],
                 Quick::Branch | Quick::Point if counts_coverage => return pc,
-                Quick::Point if self.traps.get(pc as usize) == Some(&true) || trace.now.tick >= trace.alarm => return pc,
+                Quick::Point
+                    if self.traps.get(pc as usize) == Some(&true) || trace.now.tick >= trace.alarm =>
+                {
+                    return pc;
+                }
                 Quick::Point => {
                     (trace.now.tick, self.path.excused, pc) = (trace.now.tick + 1, false, pc + 1);
                     continue;

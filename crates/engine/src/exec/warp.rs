@@ -119,8 +119,10 @@ impl Warp {
         (self.live, self.status, self.spin) = (self.present, Status::Ready, SpinDetector::default());
         self.paths.clear();
         self.paths.push(Path { lanes: self.present, pc: kernel.entry, top: kernel.rows, ..Path::default() });
-        self.calls.clear();
-        self.free_calls.clear();
+        if !self.calls.is_empty() {
+            self.calls.clear();
+            self.free_calls.clear();
+        }
         let rows = self.stack.rows_mut();
         if kernel.memory_words != 0 {
             rows[..kernel.memory_words as usize].fill(Row::ZERO);

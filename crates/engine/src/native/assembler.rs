@@ -28,12 +28,14 @@ pub const VECTOR: usize = CHUNK * 4;
 pub struct Place {
     base: Register,
     index: Register,
+    /// Of the index.
+    shift: u32,
     offset: i64,
 }
 
 impl Place {
     pub fn at(base: Register, offset: usize) -> Place {
-        Place { base, index: Register::None, offset: offset as i64 }
+        Place { base, index: Register::None, shift: 0, offset: offset as i64 }
     }
 
     pub fn plus(self, bytes: usize) -> Place {
@@ -48,8 +50,12 @@ impl Place {
         Place { index, ..self }
     }
 
+    pub fn scaled(self, index: Register, shift: u32) -> Place {
+        Place { index, shift, ..self }
+    }
+
     fn operand(self) -> MemoryOperand {
-        MemoryOperand::new(self.base, self.index, 1, self.offset, 1, false, Register::None)
+        MemoryOperand::new(self.base, self.index, 1 << self.shift, self.offset, 1, false, Register::None)
     }
 }
 

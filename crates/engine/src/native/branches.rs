@@ -8,7 +8,7 @@ use iced_x86::Register::EAX;
 use super::assembler::{Label, Place, SPIN, emit, scratch};
 use super::compiler::{Compiler, Start, stays_in_region};
 use super::divergence::lanes_place;
-use super::region::{Reason, Scratch};
+use super::region::{QUADS, Reason, Scratch};
 use super::shape::{Shape, UNIFORM};
 use super::values::{SPARE, Source};
 use crate::code::{Pc, Step};
@@ -107,9 +107,9 @@ impl Compiler<'_> {
 
     /// Brings the values to the form that the code at `pc` expects, and jumps there.
     pub(super) fn enter(&mut self, pc: Pc) {
-        self.evict_all();
         let start = Start { pc, whole: self.values.whole };
         let mut common = self.starts.get(&start).unwrap_or(&self.values).meet(&self.values);
+        (0..QUADS).filter(|&quad| common.quads[quad].is_none()).for_each(|quad| self.evict(quad));
         for (row, known) in self.values.known.clone() {
             match (known.shape, common.known.get(&row).map(|common| common.shape)) {
                 (Shape::Constant(word), Some(Shape::Stepping(_))) => {

@@ -17,12 +17,15 @@ use crate::geometry::LANES;
 use crate::ir::Kind;
 use crate::simd::{CHUNK, CHUNKS, Row, RowId};
 
+/// That an instruction can give an index.
+const MOST_SHIFT: u32 = 3;
+
 /// Each lane's offset from `rax`.
 #[derive(Clone, Copy)]
 pub enum Offsets<'p> {
     Fixed(&'p Row),
-    /// They are in `Scratch::offsets`.
-    Computed,
+    /// They are in `Scratch::offsets`, and are still to be shifted by this.
+    Computed(u32),
 }
 
 fn offsets_place() -> Place {
@@ -44,8 +47,9 @@ impl Compiler<'_> {
             self.clear_inactive(offsets, chunk);
             self.text.store(offsets_place().chunk(chunk), offsets);
         }
-        self.excess(quad, largest);
-        self.fold(iced_x86::Code::VEX_Vpor_ymm_ymm_ymmm256, quad, wrong);
+        let offsets = std::array::from_fn(|chunk| quad_register(quad, chunk));
+        self.excess(offsets, largest);
+        self.fold(iced_x86::Code::VEX_Vpor_ymm_ymm_ymmm256, offsets, wrong);
         emit!(
             self.text,
             VEX_Vpand_ymm_ymm_ymmm256,
@@ -83,7 +87,7 @@ impl Compiler<'_> {
         [low, high, index]: [RowId; 3],
         shift: u32,
         quad: usize,
-    ) {
+    ) -> Offsets<'static> {
         self.test_high(access, high);
         self.load_scalar(EAX, low);
         emit!(self.text, Sub_r32_rm32, EAX, access.window.plus(offset_of!(Window, lowest)));
@@ -98,19 +102,25 @@ impl Compiler<'_> {
         if shift == 0 {
             emit!(self.text, And_rm32_imm32, EDX, u32::MAX >> 1);
         }
-        let index = self.source(index);
-        for chunk in 0..CHUNKS {
-            let offsets = quad_register(quad, chunk);
-            let value = self.chunk(index, chunk, offsets);
-            self.text.load(offsets, value);
-            self.clear_inactive(offsets, chunk);
-            emit!(self.text, VEX_Vpslld_ymm_ymm_imm8, SPARE[3], offsets, shift);
-            self.text.store(offsets_place().chunk(chunk), SPARE[3]);
-        }
-        self.excess(quad, SPARE[1]);
+        let (index, later) = (self.source(index), if shift <= MOST_SHIFT { shift } else { 0 });
+        let indexes = std::array::from_fn(|chunk| {
+            let own = quad_register(quad, chunk);
+            let mut value = self.chunk_register(index, chunk, own);
+            if !self.values.whole {
+                emit!(self.text, VEX_Vpand_ymm_ymm_ymmm256, own, value, mask_place().chunk(chunk));
+                value = own;
+            }
+            if later != shift {
+                emit!(self.text, VEX_Vpslld_ymm_ymm_imm8, SPARE[3], value, shift);
+            }
+            self.text.store(offsets_place().chunk(chunk), if later == shift { value } else { SPARE[3] });
+            value
+        });
+        self.excess(indexes, SPARE[1]);
         emit!(self.text, VEX_Vptest_ymm_ymmm256, SPARE[1], SPARE[1]);
         self.text.jump_if(Jne_rel32_64, access.miss);
         self.add_host(access);
+        Offsets::Computed(later)
     }
 
     pub(super) fn clear_inactive(&mut self, register: Register, chunk: usize) {
@@ -119,17 +129,17 @@ impl Compiler<'_> {
         }
     }
 
-    fn fold(&mut self, code: iced_x86::Code, quad: usize, result: Register) {
+    fn fold(&mut self, code: iced_x86::Code, chunks: [Register; CHUNKS], result: Register) {
         for chunk in 1..CHUNKS {
-            let so_far = if chunk == 1 { quad_register(quad, 0) } else { result };
-            self.text.push(code, &[result.into(), so_far.into(), quad_register(quad, chunk).into()]);
+            let so_far = if chunk == 1 { chunks[0] } else { result };
+            self.text.push(code, &[result.into(), so_far.into(), chunks[chunk].into()]);
         }
     }
 
-    /// All zeros unless some lane of the quad is above `edx`.
-    fn excess(&mut self, quad: usize, result: Register) {
+    /// All zeros unless some lane is above `edx`.
+    fn excess(&mut self, chunks: [Register; CHUNKS], result: Register) {
         let bound = SPARE[0];
-        self.fold(iced_x86::Code::VEX_Vpmaxud_ymm_ymm_ymmm256, quad, result);
+        self.fold(iced_x86::Code::VEX_Vpmaxud_ymm_ymm_ymmm256, chunks, result);
         emit!(self.text, VEX_Vmovd_xmm_rm32, xmm(bound), EDX);
         emit!(self.text, VEX_Vpbroadcastd_ymm_xmmm32, bound, xmm(bound));
         emit!(self.text, VEX_Vpmaxud_ymm_ymm_ymmm256, result, result, bound);
@@ -140,11 +150,24 @@ impl Compiler<'_> {
     fn element(&mut self, offsets: Offsets, lane: usize) -> Place {
         match offsets {
             Offsets::Fixed(offsets) => Place::at(RAX, offsets.0[lane] as usize),
-            Offsets::Computed => {
+            Offsets::Computed(shift) => {
                 emit!(self.text, Mov_r32_rm32, EDX, offsets_place().plus(4 * lane));
-                Place::at(RAX, 0).indexed(RDX)
+                Place::at(RAX, 0).scaled(RDX, shift)
             }
         }
+    }
+
+    /// The same for lanes that are taken in order, with one load for two offsets. How many loads the
+    /// processor can have under way limits a gather that misses the cache. It may use `rcx` too.
+    fn next_element(&mut self, offsets: Offsets, lane: usize) -> Place {
+        let Offsets::Computed(shift) = offsets else { return self.element(offsets, lane) };
+        if lane.is_multiple_of(2) {
+            emit!(self.text, Mov_r64_rm64, RCX, offsets_place().plus(4 * lane));
+            emit!(self.text, Mov_r32_rm32, EDX, ECX);
+            return Place::at(RAX, 0).scaled(RDX, shift);
+        }
+        emit!(self.text, Shr_rm64_imm8, RCX, 32u32);
+        Place::at(RAX, 0).scaled(RCX, shift)
     }
 
     /// A label to bind after a chunk's code, which is skipped if the chunk has no active lane.
@@ -162,7 +185,7 @@ impl Compiler<'_> {
         for lane in 0..CHUNK {
             let (half, place) = (
                 xmm(if lane < 4 { register } else { SPARE[1] }),
-                self.element(offsets, chunk * CHUNK + lane),
+                self.next_element(offsets, chunk * CHUNK + lane),
             );
             let first = lane % 4 == 0;
             if first && size < 4 {
@@ -254,22 +277,22 @@ impl Compiler<'_> {
                 }
                 continue;
             }
-            let (again, table) = (self.text.label(), self.offset_table(offsets));
+            let (again, (table, shift)) = (self.text.label(), self.offset_table(offsets));
             emit!(self.text, Mov_r32_rm32, R8D, lanes_place(0));
             self.text.bind(again);
             emit!(self.text, Tzcnt_r32_rm32, EDI, R8D);
             emit!(self.text, Shl_rm32_imm8, EDI, 2u32);
             emit!(self.text, Mov_r32_rm32, EDX, table.indexed(RDI));
-            put(self, row_place(row).indexed(RDI), Place::at(RAX, 4 * word).indexed(RDX));
+            put(self, row_place(row).indexed(RDI), Place::at(RAX, 4 * word).scaled(RDX, shift));
             emit!(self.text, VEX_Blsr_r64_rm64, R8, R8);
             self.text.jump_if(Jne_rel32_64, again);
         }
     }
 
-    fn offset_table(&mut self, offsets: Offsets) -> Place {
+    fn offset_table(&mut self, offsets: Offsets) -> (Place, u32) {
         match offsets {
-            Offsets::Fixed(offsets) => self.text.row(offsets),
-            Offsets::Computed => offsets_place(),
+            Offsets::Fixed(offsets) => (self.text.row(offsets), 0),
+            Offsets::Computed(shift) => (offsets_place(), shift),
         }
     }
 }

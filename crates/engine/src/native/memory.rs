@@ -150,7 +150,7 @@ impl<'a> Compiler<'a> {
             Some(offsets) if stores_lines => self.store_lines(access.data[0], offsets),
             offsets => self.transfer(
                 &access,
-                offsets.as_ref().map_or(Offsets::Computed, Offsets::Fixed),
+                offsets.as_ref().map_or(Offsets::Computed(0), Offsets::Fixed),
                 quad,
                 loaded,
             ),
@@ -188,8 +188,8 @@ impl<'a> Compiler<'a> {
 
         let loaded = if access.outs.len() == 1 { Loaded::Quad(quad) } else { Loaded::Rows };
         self.guess_window(&access);
-        self.locate_indexed(&access, [low, high, position], shift.into(), quad);
-        self.transfer(&access, Offsets::Computed, Some(quad), loaded);
+        let offsets = self.locate_indexed(&access, [low, high, position], shift.into(), quad);
+        self.transfer(&access, offsets, Some(quad), loaded);
         // A result may have the row of something that this step was the last to need.
         std::mem::take(&mut self.dying)
             .into_iter()

@@ -142,11 +142,13 @@ impl Compiled {
     /// A region for whole warps that is known to suit this one, and how many in a row it suits.
     #[inline(always)]
     pub fn find_for_file(&self, pc: Pc, verdicts: &[Verdicts], warp: usize) -> Option<(&Region, u32)> {
-        let current =
-            versions(&self.entries[pc as usize][1].first).filter(|region| !region.retired.load(Relaxed));
-        current
-            .map(|region| (region, (region.suited(verdicts) >> warp).trailing_ones()))
-            .find(|found| found.1 != 0)
+        for region in versions(&self.entries[pc as usize][1].first) {
+            let count = (region.suited(verdicts) >> warp).trailing_ones();
+            if count != 0 && !region.retired.load(Relaxed) {
+                return Some((region, count));
+            }
+        }
+        None
     }
 
     /// The interpreter has seen the branch split a path, so regions will be compiled to do the same.

@@ -55,7 +55,7 @@ pub struct Values {
 }
 
 impl Values {
-    /// What holds whichever of the two ways the same lanes have come. Neither has a quad.
+    /// What holds whichever of the two ways the same lanes have come.
     pub fn meet(&self, other: &Values) -> Values {
         let meet = |(&row, ours): (&RowId, &Known)| {
             let theirs = other.known.get(&row)?;
@@ -65,7 +65,11 @@ impl Values {
         for (&pc, ours) in &self.waiting {
             waiting.insert(pc, merged(ours, other.waiting.get(&pc).unwrap_or(ours)));
         }
-        Values { known: self.known.iter().filter_map(meet).collect(), waiting, ..*self }
+        let quads = std::array::from_fn(|index| {
+            let (ours, theirs) = self.quads[index].zip(other.quads[index]).filter(|(a, b)| a.row == b.row)?;
+            Some(Quad { row: ours.row, stored: ours.stored && theirs.stored, last_use: 0 })
+        });
+        Values { whole: self.whole, known: self.known.iter().filter_map(meet).collect(), quads, waiting }
     }
 
     pub fn keep_only(&mut self, live: &RowSet) {
@@ -95,6 +99,8 @@ pub enum Source {
     Row(Place),
     Constant(u32),
     Stepping(Place, Pattern),
+    /// The same, with the scalar in all of a register.
+    Spread(Register, Pattern),
 }
 
 pub fn quad_register(quad: usize, chunk: usize) -> Register {
@@ -215,15 +221,26 @@ impl Compiler<'_> {
             Source::Quad(quad) => quad_register(quad, chunk).into(),
             Source::Row(place) => place.chunk(chunk).into(),
             Source::Constant(word) => self.text.splat(word).into(),
-            Source::Stepping(home, pattern) => {
-                emit!(self.text, VEX_Vpbroadcastd_ymm_xmmm32, spare, home);
+            Source::Stepping(..) => {
+                let spread = self.spread(source, spare);
+                self.chunk(spread, chunk, spare)
+            }
+            Source::Spread(scalar, pattern) => {
                 let offsets: [u32; CHUNK] = self.pattern(pattern).0.as_chunks().0[chunk];
-                if offsets != [0; CHUNK] {
-                    emit!(self.text, VEX_Vpaddd_ymm_ymm_ymmm256, spare, spare, self.text.constant(offsets));
+                if offsets == [0; CHUNK] {
+                    return scalar.into();
                 }
+                emit!(self.text, VEX_Vpaddd_ymm_ymm_ymmm256, spare, scalar, self.text.constant(offsets));
                 spare.into()
             }
         }
+    }
+
+    /// Saves loading a scalar again for each chunk, for as long as the register is left alone.
+    pub(super) fn spread(&mut self, source: Source, register: Register) -> Source {
+        let Source::Stepping(home, pattern) = source else { return source };
+        emit!(self.text, VEX_Vpbroadcastd_ymm_xmmm32, register, home);
+        Source::Spread(register, pattern)
     }
 
     pub(super) fn chunk_register(&mut self, source: Source, chunk: usize, spare: Register) -> Register {
@@ -254,6 +271,7 @@ impl Compiler<'_> {
             return;
         }
         let (source, uniform, mut value) = (self.source(row), self.is_uniform(row), SPARE[0]);
+        let source = self.spread(source, SPARE[1]);
         for chunk in 0..CHUNKS {
             if chunk == 0 || !uniform {
                 value = self.chunk_register(source, chunk, SPARE[0]);

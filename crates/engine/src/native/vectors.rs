@@ -80,7 +80,8 @@ impl Compiler<'_> {
         let Some(template) = Template::new(operation, std::array::from_fn(operand)) else { return false };
         let (ins, outs) = (&step.rows.ins[..step.in_count.into()], &step.rows.outs[..step.out_count.into()]);
         let (last_uses, mut free) = (template.last_uses(), SmallVec::from_slice(&SPARE));
-        let lent = (template.pressure(&last_uses) > SPARE.len()).then(|| self.free_quad(|_| true));
+        let pressure = template.pressure(&last_uses);
+        let lent = (pressure > SPARE.len()).then(|| self.free_quad(|_| true));
         free.extend(
             lent.into_iter().flat_map(|quad| (0..CHUNKS).map(move |chunk| quad_register(quad, chunk))),
         );
@@ -98,7 +99,7 @@ impl Compiler<'_> {
             let target = spent.unwrap_or_else(|| self.free_quad(allowed));
             targets.push(target);
         }
-        let sources: SmallVec<[Source; 6]> = ins
+        let mut sources: SmallVec<[Source; 6]> = ins
             .iter()
             .map(|&row| match self.source(row) {
                 // The row's first lanes may be inactive.
@@ -106,6 +107,11 @@ impl Compiler<'_> {
                 source => source,
             })
             .collect();
+        for source in sources.iter_mut().filter(|source| !uniform && matches!(source, Source::Stepping(..))) {
+            if let Some(register) = (free.len() > pressure).then(|| free.pop()).flatten() {
+                *source = self.spread(*source, register);
+            }
+        }
         template.control.inspect(|&control| emit!(self.text, VEX_Vldmxcsr_m32, self.text.splat(control)));
         for chunk in 0..if uniform { 1 } else { CHUNKS } {
             let (free, registers) = (free.clone(), SmallVec::new());

@@ -59,9 +59,10 @@ impl Knowledge {
     fn of(node: Node) -> Knowledge {
         let sum = match &node {
             Node::Leaf(times) => times.iter().map(|&time| u64::from(time)).sum(),
-            Node::Branch(_, children) => {
-                children.iter().flat_map(|child| &child.0).fold(0u64, |sum, child| sum.saturating_add(child.sum))
-            }
+            Node::Branch(_, children) => children
+                .iter()
+                .flat_map(|child| &child.0)
+                .fold(0u64, |sum, child| sum.saturating_add(child.sum)),
         };
         Knowledge(Some(Arc::new(Summed { node, sum, serial: next_serial(), covered_by: 0.into() })))
     }
@@ -155,7 +156,10 @@ impl Knowledge {
             }
             (Node::Branch(below, ours), Node::Branch(_, theirs)) => {
                 // A child may be shorter than its parent implies; its keys are then the low ones.
-                Knowledge::of(Node::Branch(*below, std::array::from_fn(|slot| ours[slot].joined(&theirs[slot]))))
+                Knowledge::of(Node::Branch(
+                    *below,
+                    std::array::from_fn(|slot| ours[slot].joined(&theirs[slot])),
+                ))
             }
             (Node::Leaf(ours), Node::Leaf(theirs)) => {
                 Knowledge::of(Node::Leaf(std::array::from_fn(|slot| ours[slot].max(theirs[slot]))))
