@@ -89,7 +89,7 @@ impl Kernel {
         mut code: Code,
         adapt: fn(&mut Function),
     ) -> Result<Kernel, LinkError> {
-        let (mut traits, mut written_arguments) = (Traits::default(), None);
+        let (mut traits, mut functions, is_whole) = (Traits::default(), Vec::new(), code.functions.is_empty());
         while let Some(&item) = tables.functions.get(code.functions.len()) {
             let (mut function, names) = lower::function(program, item, &mut tables)?;
             if function.ops().any(|op| op.kind == Kind::CallIndirect) {
@@ -102,13 +102,14 @@ impl Kernel {
                 let keep_unset = program.options.checks.unset && program.is_for_debugging(item.module);
                 passes::simplify(&mut function, item == entry, keep_unset);
             }
-            if program.options.checks.races {
-                traits.add(&function);
-                written_arguments = (item == entry).then(|| passes::written_arguments(&function)).flatten();
-            }
             adapt(&mut function);
             code.append(program, item, &function, names)?;
+            if program.options.checks.races {
+                traits.add(&function);
+                functions.push(function);
+            }
         }
+        let written_arguments = is_whole.then(|| passes::written_arguments(&functions)).flatten();
         let parameters = lower::parameter_layout(program.function(entry))?;
         let order_matters = order_matters(&code);
         let needs_cluster =

@@ -2,6 +2,7 @@
 
 mod kernel;
 mod model;
+mod pointers;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;

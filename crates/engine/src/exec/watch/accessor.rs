@@ -5,7 +5,7 @@ use super::lines::Lines;
 use super::ordering::BlockOrder;
 use crate::LaneMask;
 use crate::geometry::LANES;
-use crate::simd::CHUNK;
+use crate::simd::{CHUNK, Row};
 
 pub struct Accessor<'a> {
     pub layout: Layout,
@@ -46,18 +46,40 @@ impl Accessor<'_> {
             || self.order.is_some_and(|order| order.knows(self.layout.who(mine).1, who))
     }
 
+    /// The lanes that have, among the `count` stamps from their first, one that doesn't plainly precede.
+    #[inline(always)]
+    pub fn doubtful(&self, plane: &[u64], (firsts, count): (&Row, usize), lanes: LaneMask) -> LaneMask {
+        let mut doubtful = 0;
+        for lane in lanes.lanes() {
+            let (mine, first) = (self.stamp(lane), firsts.0[lane % LANES] as usize);
+            let is_plain = match count {
+                1 => self.plainly_follows(plane[first], mine),
+                _ => plane[first..][..count].iter().fold(true, |all, &other| all & self.plainly_follows(other, mine)),
+            };
+            doubtful |= u32::from(!is_plain) << lane;
+        }
+        LaneMask(doubtful)
+    }
+
     #[inline(always)]
     pub fn record(&self, cells: &mut Cells, class: Class, index: usize, mine: u64) {
         let planes = &mut cells.planes[class as usize][..];
-        if let Some(plane) = planes.iter_mut().find(|plane| self.follows(plane[index], mine)) {
-            plane[index] = mine;
-        } else if planes.len() < self.most_planes {
-            cells.add_plane(class, self.pool)[index] = mine;
-        } else if let [first, .., last] = planes
-            && self.layout.distance(first[index], mine) > self.layout.distance(first[index], last[index])
-        {
-            last[index] = mine;
+        let number = match planes.iter().position(|plane| self.follows(plane[index], mine)) {
+            Some(number) => number,
+            None if planes.len() < self.most_planes => planes.len(),
+            None => {
+                let distance = |stamp| self.layout.distance(planes[0][index], stamp);
+                if distance(mine) <= distance(planes[planes.len() - 1][index]) {
+                    return;
+                }
+                planes.len() - 1
+            }
+        };
+        match planes.get_mut(number) {
+            Some(plane) => plane[index] = mine,
+            None => cells.add_plane(class, self.pool)[index] = mine,
         }
+        cells.depths[class as usize] = cells.depths[class as usize].max(number as u8 + 1);
     }
 
     /// Stamps the class's first plane, for as long as all stamps there and in the `conflicts` plainly

@@ -178,11 +178,13 @@ pub struct Cells {
     pub planes: [SmallVec<[Plane; 2]>; CLASSES.len()],
     /// Those that have a plane.
     pub classes: Classes,
+    /// For each class, how many of its first planes `Accessor::record` has stamped since this was cleared.
+    pub depths: [u8; CLASSES.len()],
 }
 
 impl Cells {
     pub fn new(bytes: usize, shard: u8) -> Cells {
-        Cells { bytes, shard, shift: 2, planes: Default::default(), classes: Classes::NONE }
+        Cells { bytes, shard, shift: 2, planes: Default::default(), classes: Classes::NONE, depths: Default::default() }
     }
 
     #[inline(always)]

@@ -38,7 +38,7 @@ impl SharedShadow {
 
     #[inline(always)]
     pub fn forget(&mut self) {
-        self.classes = Classes::NONE;
+        (self.classes, self.cells.depths) = (Classes::NONE, Default::default());
         self.deferred.clear();
     }
 

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::super::linear::Linear;
 use super::super::{Launched, Runner};
 use super::accessor::Accessor;
-use super::cells::{Cells, Class, Classes, Layout, PAGE, SHARDS, Shard};
+use super::cells::{CLASSES, Cells, Class, Classes, Layout, PAGE, SHARDS, Shard};
 use super::deferred::SharedShadow;
 use super::sites::CALL_SITES;
 use super::{BlockWatch, Hazards, Touch, hazard};
@@ -27,6 +27,7 @@ use crate::code::Step;
 use crate::geometry::LANES;
 use crate::ir::{Kind, Scope, Transfer};
 use crate::memory::lock;
+use crate::simd::Row;
 
 use crate::{Access, Address, FaultKind, Hazard, Kernel, LaneMask, Launch, Mode, Party, Race, ThreadId};
 
@@ -98,7 +99,8 @@ struct Checked<'a, 'm> {
     class: Class,
     touch: &'a Touch<'m>,
     accessor: Accessor<'a>,
-}
+    /// If a barrier has settled all other stamps, the classes that have come since.
+    recent: Option<Classes>, }
 
 impl Runner<'_, '_> {
     #[inline(never)]
@@ -186,16 +188,16 @@ impl Runner<'_, '_> {
             pool: &self.cx.memory.planes,
             takes_shortcuts,
         };
-        let checked = Checked { step, transfer, access, class, touch, accessor };
+        let checked = Checked { step, transfer, access, class, touch, accessor, recent: None };
         let is_done = match slot {
             Some(slot) => {
                 shadow.catch_up();
                 let variable = &mut shadow.shared[slot];
                 // Other blocks of a cluster leave stamps that this block's barriers don't settle.
-                let present = variable.prepare(&checked.accessor, class)
-                    | if is_clustered { Classes::ALL } else { Classes::NONE };
+                let present = variable.prepare(&checked.accessor, class);
+                let checked = Checked { recent: (takes_shortcuts && !is_clustered).then_some(present), ..checked };
                 let cells = (&mut variable.cells, 0);
-                let is_done = self.check_lines(&checked, (cells.0, 0), touch.lanes, present);
+                let is_done = self.check_lines(&checked, (cells.0, 0), touch.lanes);
                 if !is_done && !QUIET {
                     self.check_cells(&checked, cells, touch.lanes, &mut shadow.observed, hazards);
                 }
@@ -289,7 +291,7 @@ impl Runner<'_, '_> {
                 (key, lock(&shards[hash as usize % shards.len()].0).entry(key).or_insert_with(new).clone())
             });
             let mut cells = lock(page);
-            if !self.check_lines(checked, (&mut cells, start), lanes, Classes::ALL) {
+            if !self.check_lines(checked, (&mut cells, start), lanes) {
                 if QUIET {
                     return false;
                 }
@@ -309,21 +311,18 @@ impl Runner<'_, '_> {
     }
 
     /// Does all that `check_cells` would, if the lanes form lines that are plainly in order. Otherwise it
-    /// may have stamped some, as `check_cells` will again. Only the `present` classes can have unsettled stamps.
+    /// may have stamped some, as `check_cells` will again. 
     #[inline(always)]
     fn check_lines(
         &self,
         checked: &Checked,
         (cells, start): (&mut Cells, u64),
-        lanes: LaneMask,
-        present: Classes,
-    ) -> bool {
+        lanes: LaneMask) -> bool {
         let (class, lines) = (checked.class, checked.touch.linear.lines(checked.transfer.size, lanes));
         let is_plain =
             class == Class::Read || class == Class::Write && !self.cx.launched.launch.keep_footprint;
-        is_plain
-            && checked.accessor.stamp_lines((cells, start), class, class.conflicting() & present, lines)
-                == lanes
+        let conflicts = class.conflicting() & checked.recent.unwrap_or(Classes::ALL);
+        is_plain && checked.accessor.stamp_lines((cells, start), class, conflicts, lines) == lanes
     }
 
     /// `start` is the offset in the object of the first cell.
@@ -338,10 +337,11 @@ impl Runner<'_, '_> {
     ) {
         use Class::*;
         let (accessor, linear, size) = (&checked.accessor, &checked.touch.linear, checked.transfer.size);
-        let conflicts = checked.class.conflicts();
+        let conflicts = checked.class.conflicting() & checked.recent.unwrap_or(Classes::ALL) & cells.classes;
         cells.fit(size);
         let (shift, count) = (cells.shift, usize::from(size) >> cells.shift);
-        let first = |lane: usize| (linear.offset(lane) - start) as usize >> shift;
+        let firsts = Row::from_fn(|lane| linear.offset(lane).wrapping_sub(start) as u32 >> shift);
+        let first = |lane: usize| firsts.0[lane % LANES] as usize;
         let mut suspect = |lane: usize, class: Class, other: u64, observed: &FxHashMap<u64, [u64; 8]>| {
             // Reading a write proves nothing about it if one of the two scopes is too narrow.
             let seen = checked.transfer.scope == Scope::Thread
@@ -350,16 +350,14 @@ impl Runner<'_, '_> {
                 hazards.push(hazard(LaneMask::only(lane), race));
             }
         };
-        for (&class, plane) in conflicts
-            .iter()
-            .flat_map(|class| cells.planes[*class as usize].iter().map(move |plane| (class, plane)))
-        {
-            for lane in lanes.lanes() {
-                if let Some(&other) = plane[first(lane)..][..count]
-                    .iter()
-                    .find(|&&other| !accessor.follows(other, accessor.stamp(lane)))
-                {
-                    suspect(lane, class, other, observed);
+        for class in conflicts.indexes() {
+            let depth = checked.recent.map_or(usize::MAX, |_| cells.depths[class].max(1).into());
+            for plane in cells.planes[class].iter().take(depth) {
+                for lane in accessor.doubtful(plane, (&firsts, count), lanes).lanes() {
+                    let mut others = plane[first(lane)..][..count].iter();
+                    if let Some(&other) = others.find(|&&other| !accessor.follows(other, accessor.stamp(lane))) {
+                        suspect(lane, CLASSES[class], other, observed);
+                    }
                 }
             }
         }
