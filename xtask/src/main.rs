@@ -29,10 +29,6 @@ const TEST_PACKAGES: &[Package] = &[
     Package { name: "gdb", probe: &["gdb", "--version"] },
     Package { name: "lldb-22", probe: &["lldb-dap-22", "--help"] },
     packages::OPENCL,
-    Package {
-        name: "gcc-12-offload-nvptx",
-        probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"],
-    },
     Package { name: "g++-12", probe: &["g++-12", "--version"] },
     Package { name: "gfortran-12", probe: &["gfortran-12", "--version"] },
     Package {
@@ -42,6 +38,8 @@ const TEST_PACKAGES: &[Package] = &[
     Package { name: "chromium", probe: &["chromium", "--version"] },
     Package { name: "lcov", probe: &["genhtml", "--version"] },
     Package { name: "clinfo", probe: &["clinfo", "--version"] },
+    Package { name: "openmpi-bin", probe: &["mpirun", "--version"] },
+    Package { name: "libopenmpi-dev", probe: &["sh", "-c", "echo '#include <mpi.h>' | mpicc -E -"] },
 ];
 
 #[derive(Parser)]

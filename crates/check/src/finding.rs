@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::de::Error;
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::Location;
 
@@ -72,8 +73,15 @@ impl Serialize for Kind {
     }
 }
 
+impl<'de> Deserialize<'de> for Kind {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Kind, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        Kind::named(&name).ok_or_else(|| Error::custom(format!("`{name}` is no kind of finding")))
+    }
+}
+
 /// One bug. Where it happened many times, the details are those of the first.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Finding {
     pub kind: Kind,
     /// One line that stands by itself, with no source position in it.
@@ -86,7 +94,7 @@ pub struct Finding {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub kernel: Option<String>,
     /// The mangled name of each launch's kernel. A race between two launches has two.
-    #[serde(skip)]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub symbols: Vec<String>,
     #[serde(flatten)]
     pub thread: Option<Thread>,
@@ -95,13 +103,14 @@ pub struct Finding {
     pub call: Option<String>,
     /// The address that was accessed, freed or called.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "hexadecimal")]
+    #[serde(default, deserialize_with = "from_hexadecimal")]
     pub address: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub access: Option<MemoryAccess>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub object: Option<MemoryObject>,
     /// The other threads involved. Their stacks follow each other in `locations`, with the role `other`.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub others: Vec<Thread>,
     /// What would mend it.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -166,7 +175,13 @@ fn hexadecimal<S: Serializer>(address: &Option<u64>, serializer: S) -> Result<S:
     address.map(|address| format!("{address:#x}")).serialize(serializer)
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+fn from_hexadecimal<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    let text = String::deserialize(deserializer)?;
+    let address = text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+    address.map(Some).ok_or_else(|| Error::custom(format!("`{text}` is no address")))
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Thread {
     pub block: [u32; 3],
     pub thread: [u32; 3],
@@ -175,6 +190,7 @@ pub struct Thread {
     pub global_id: Option<[u64; 3]>,
     /// Only for OpenMP and OpenACC.
     #[serde(flatten, serialize_with = "crate::offload::serialize_seat")]
+    #[serde(deserialize_with = "crate::offload::deserialize_seat")]
     pub seat: Option<engine::Seat>,
 }
 
@@ -196,7 +212,7 @@ impl fmt::Display for Thread {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum AccessKind {
     Read,
@@ -204,14 +220,14 @@ pub enum AccessKind {
     Atomic,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryAccess {
     pub kind: AccessKind,
     /// In bytes.
     pub size: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum ObjectClass {
     Device,
@@ -232,7 +248,7 @@ pub enum ObjectClass {
 }
 
 /// The allocation or variable that the address belongs to.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct MemoryObject {
     pub kind: ObjectClass,
     /// A variable's name in the source.

@@ -28,6 +28,11 @@ struct Identity {
 impl Findings {
     /// Whether it is new. If so it is now the last; if not, it added to the count of its equal.
     pub fn add(&mut self, finding: Finding) -> bool {
+        self.list.len() == self.fold(finding)
+    }
+
+    /// The same, but the result is its place in the list.
+    pub fn fold(&mut self, finding: Finding) -> usize {
         let mut identity = Identity {
             kind: finding.kind,
             locations: finding.locations.iter().filter(|it| it.role != Role::Launched).cloned().collect(),
@@ -44,21 +49,21 @@ impl Findings {
             identity.access = None;
             let known = self.index.get(&identity).copied().unwrap_or(self.list.len());
             let first = *self.raced.entry((finding.kernel.clone(), finding.address)).or_insert(known);
-            if let Some(first) = self.list.get_mut(first) {
-                first.count = first.count.saturating_add(finding.count);
-                return false;
+            if let Some(equal) = self.list.get_mut(first) {
+                equal.count = equal.count.saturating_add(finding.count);
+                return first;
             }
         }
         match self.index.entry(identity) {
             Entry::Occupied(known) => {
                 let count = &mut self.list[*known.get()].count;
                 *count = count.saturating_add(finding.count);
-                false
+                *known.get()
             }
             Entry::Vacant(free) => {
                 free.insert(self.list.len());
                 self.list.push(finding);
-                true
+                self.list.len() - 1
             }
         }
     }

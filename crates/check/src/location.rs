@@ -4,13 +4,13 @@ use std::fmt;
 
 use debuginfo::SourceFrame;
 use engine::{CodePoint, Origin, Program};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Host;
 use crate::offload::users_part;
 
 /// What a place has to do with its finding.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// Where it went wrong.
@@ -33,7 +33,7 @@ pub enum Role {
     Launched,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Location {
     /// A source file. With no line information it is a PTX module, or a host binary.
     pub file: String,

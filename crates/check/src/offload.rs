@@ -1,6 +1,7 @@
 //! Findings in the words of OpenMP and OpenACC, with the clause that would mend each.
 
 use engine::{Author, CodePoint, Fault, FaultKind, Hazard, Kernel, Model, Problem, Program, Race, Seat};
+use serde::Deserialize;
 use serde::ser::SerializeMap;
 
 use crate::memory::bytes;
@@ -46,6 +47,25 @@ pub(crate) fn serialize_seat<S: serde::Serializer>(seat: &Option<Seat>, to: S) -
         seat.lane.iter().try_for_each(|number| map.serialize_entry(lane, number))?;
     }
     map.end()
+}
+
+pub(crate) fn deserialize_seat<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Seat>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged)]
+    enum Words {
+        OpenMp { team: u32, omp_thread: u32, simd_lane: Option<u32> },
+        OpenAcc { gang: u32, worker: u32, vector_lane: Option<u32> },
+        Neither {},
+    }
+    Ok(match Words::deserialize(from)? {
+        Words::OpenMp { team, omp_thread: thread, simd_lane: lane } => {
+            Some(Seat { model: Model::OpenMp, team, thread, lane })
+        }
+        Words::OpenAcc { gang: team, worker: thread, vector_lane: lane } => {
+            Some(Seat { model: Model::OpenAcc, team, thread, lane })
+        }
+        Words::Neither {} => None,
+    })
 }
 
 impl Finding {

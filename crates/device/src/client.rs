@@ -140,7 +140,7 @@ pub fn restore_name(file: &str) -> String {
         restored += &text;
         rest = &rest[length..];
     }
-    let is_better = restored != file && !Path::new(file).exists() && Path::new(&restored).exists();
+    let is_better = restored != file && !sources::exists(file) && sources::exists(&restored);
     if is_better { restored } else { file.to_owned() }
 }
 
@@ -162,7 +162,7 @@ impl check::Host for Client {
         frames.drain(..stub_frames(&frames));
         if !site.script.is_empty() {
             // Bindings that were built elsewhere only stand between the script and the call.
-            frames.retain(|frame| frame.line != 0 && Path::new(&frame.file).is_file());
+            frames.retain(|frame| frame.line != 0 && sources::exists(&frame.file));
         }
         frames.extend(site.script.iter().cloned().map(|ScriptFrame { file, function, line }| SourceFrame {
             function,

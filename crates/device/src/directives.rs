@@ -1,12 +1,8 @@
 //! What the source of an OpenMP or OpenACC program says that GCC's PTX doesn't.
 
-use std::io::Read;
 use std::path::Path;
 
 use addr2line::Loader;
-
-/// Debug information may name any file, so don't read for ever.
-const MAX_SOURCE_BYTES: u64 = 64 << 20;
 
 /// GCC's PTX names a file as the compiler's command did. The host's line table has the folder too.
 pub fn complete_paths(module: &mut ptx::Module, pid: i32) {
@@ -28,9 +24,7 @@ pub fn complete_paths(module: &mut ptx::Module, pid: i32) {
 
 /// The lines of a file that load or store atomically; `None` if it can't be read.
 pub fn atomic_lines(path: &str) -> Option<Vec<u32>> {
-    let (file, mut bytes) = (Path::new(path).is_file().then(|| std::fs::File::open(path))?.ok()?, Vec::new());
-    file.take(MAX_SOURCE_BYTES).read_to_end(&mut bytes).ok()?;
-    Some(find_atomics(&String::from_utf8_lossy(&bytes).to_ascii_lowercase()))
+    Some(find_atomics(&sources::read(path).ok()?.join("\n").to_ascii_lowercase()))
 }
 
 /// An `atomic` directive with the statement after it, and any use of the atomic built-ins.

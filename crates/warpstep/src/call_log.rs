@@ -1,10 +1,8 @@
 //! `--log FILE`: one line for each API call.
 
 use std::collections::HashSet;
-use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -12,6 +10,7 @@ use anyhow::{Context, Result};
 use rustix::fs::{Access, OFlags};
 use rustix::process::Pid;
 
+use crate::report::names::{Stray, expand};
 use crate::report::{create_output, printable};
 
 pub enum CallLog {
@@ -29,8 +28,8 @@ pub struct ProcessLog {
 impl CallLog {
     /// Fails now, before the program starts, if the log could not be written later.
     pub fn create(pattern: &Path) -> Result<CallLog> {
-        let path = expand(pattern, "1");
-        if path == expand(pattern, "2") {
+        let path = expand(pattern, 1, Stray::Kept)?;
+        if path == expand(pattern, 2, Stray::Kept)? {
             return Ok(CallLog::Shared(ProcessLog::create(path)?));
         }
         let folder = Path::new(".").join(path.parent().unwrap_or(&path)).join(".");
@@ -42,7 +41,7 @@ impl CallLog {
         let (file, path) = match self {
             CallLog::Shared(log) => (log.file.try_clone(), log.path.clone()),
             CallLog::PerProcess { pattern, seen } => {
-                let path = expand(pattern, &process.as_raw_pid().to_string());
+                let path = expand(pattern, process.as_raw_pid().unsigned_abs(), Stray::Kept)?;
                 if seen.lock().unwrap_or_else(PoisonError::into_inner).insert(process) {
                     return ProcessLog::create(path);
                 }
@@ -70,19 +69,4 @@ impl ProcessLog {
 
 fn cannot_write(path: &Path) -> String {
     format!("cannot write the log `{}`", path.display())
-}
-
-/// Replaces `%p` with the process id and `%%` with `%`.
-fn expand(pattern: &Path, process: &str) -> PathBuf {
-    let (mut rest, mut path) = (pattern.as_os_str().as_bytes(), Vec::new());
-    loop {
-        let (text, tail): (&[u8], _) = match rest {
-            [] => return OsString::from_vec(path).into(),
-            [b'%', b'p', tail @ ..] => (process.as_bytes(), tail),
-            [b'%', b'%', tail @ ..] => (b"%", tail),
-            _ => rest.split_at(1),
-        };
-        path.extend(text);
-        rest = tail;
-    }
 }

@@ -12,14 +12,16 @@ mod launcher;
 mod ompd_library;
 mod opencl_options;
 mod prompt;
+mod ranks;
 mod report;
 mod run;
+mod source_map;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// A debugger and correctness checker for CUDA programs that needs no GPU
+/// A debugger and correctness checker for CUDA, OpenCL and OpenMP-offload programs that needs no GPU
 #[derive(Parser)]
 #[command(name = "warpstep", version)]
 enum Command {
@@ -38,13 +40,24 @@ enum Command {
         arch: device_options::ArchOption,
         #[command(flatten)]
         count: device_options::CountOption,
+        #[command(flatten)]
+        source_map: source_map::SourceMap,
     },
+    /// Work with the reports of earlier runs
+    #[command(subcommand)]
+    Report(ReportCommand),
     /// List the kernels and other device code in a file
     Inspect(inspect::InspectArgs),
     /// Say which toolchains are installed, and how to get the others
     Doctor,
     /// Write the OMPD library, through which other debuggers can see OpenMP programs from GCC
     Libompd(ompd_library::WriteArgs),
+}
+
+#[derive(clap::Subcommand)]
+enum ReportCommand {
+    /// Fold the findings and coverage of many runs, ranks or shards into one report
+    Merge(Box<report::MergeArgs>),
 }
 
 fn main() -> ExitCode {
@@ -64,7 +77,11 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Check(args) => run::check(*args),
         Command::Debug(args) => prompt::debug(args),
-        Command::Dap { arch, count } => dap::serve(arch, count),
+        Command::Dap { arch, count, source_map } => {
+            source_map.install();
+            dap::serve(arch, count)
+        }
+        Command::Report(ReportCommand::Merge(args)) => report::merge(*args),
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
         Command::Libompd(args) => ompd_library::write(args),

@@ -28,7 +28,7 @@ pub struct RunArgs {
     /// How many threads run kernels [default: one for each core]
     #[arg(long, value_name = "N", value_parser = parse_jobs)]
     jobs: Option<NonZeroUsize>,
-    /// Write each API call, with its arguments and result, to FILE; %p in the name is the process id
+    /// Write each API call, with its arguments and result, to FILE; %p in the name is the process id, %q{NAME} a variable
     #[arg(long, value_name = "FILE")]
     log: Option<PathBuf>,
     /// Run blocks and warps in another order, which this number decides
@@ -42,6 +42,8 @@ pub struct RunArgs {
     quick: bool,
     #[command(flatten)]
     device: DeviceOptions,
+    #[command(flatten)]
+    source_map: crate::source_map::SourceMap,
     #[arg(skip)]
     leak_check: bool,
 }
@@ -99,7 +101,7 @@ pub fn check(mut args: CheckArgs) -> Result<u8> {
     let checks = Checks { coverage: args.reports.wants_coverage(), ..narrowed };
     let style = Style::Full {
         command: args.run.command.clone(),
-        options: [args.run.device.words(), args.checks.words()].concat(),
+        options: [args.run.device.words(), args.run.source_map.words(), args.checks.words()].concat(),
         is_narrowed: narrowed != args.checks.checks(),
     };
     let report = Arc::new(Report::new(style, args.reports.open()?));
@@ -109,6 +111,8 @@ pub fn check(mut args: CheckArgs) -> Result<u8> {
 
 /// Runs the program to its end and completes the report. The result is its status, or our failure's.
 fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<u8> {
+    args.source_map.install();
+    let ranks = crate::ranks::Ranks::join();
     failure::before_exit({
         let report = report.clone();
         move |message| report.abandon(message)
@@ -121,7 +125,12 @@ fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -
     {
         say(&format!("the program was killed by signal {signal} ({})", signals::describe(signal)));
     }
-    report.finish(ending)?;
+    let saved = report.finish(ending);
+    if let Some(ranks) = ranks {
+        ranks
+            .leave(ending, report.has_findings() || report.has_failed() || ending != Some(Ending::Exited(0)));
+    }
+    saved?;
     Ok(ending.filter(|_| !report.has_failed()).map_or(failure::STATUS, Ending::status))
 }
 

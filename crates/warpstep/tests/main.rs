@@ -17,6 +17,7 @@ mod inspect;
 mod instructions;
 mod launcher;
 mod matrices;
+mod merging;
 mod ompd;
 mod opencl;
 mod opencl_c;

@@ -26,6 +26,9 @@ pub struct Configuration {
     host_debugger: Option<String>,
     arch: Option<String>,
     devices: Option<i64>,
+    /// From the folders that the build saw to those of today.
+    #[serde(default)]
+    source_map: BTreeMap<String, String>,
     /// For the prompt, before the program starts.
     #[serde(default)]
     commands: Vec<String>,
@@ -58,6 +61,11 @@ impl Adapter {
                     None => std::env::remove_var(name),
                 }
             }
+        }
+        // In reverse, a folder comes before those that it is in.
+        for (from, to) in configuration.source_map.iter().rev() {
+            let pair = crate::source_map::substitution(from, to);
+            sources::add_substitution(pair.map_err(|why| anyhow!("sourceMap: {why}."))?);
         }
         if let Some(name) = &configuration.host_debugger {
             self.debugger().set_host_debugger(name.parse()?);

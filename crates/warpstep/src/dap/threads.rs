@@ -55,7 +55,7 @@ pub struct StackQuery {
 /// Editors open the first frame whose source is not played down.
 pub fn source(path: &str) -> Value {
     let hint = if check::is_users_file(path) { "normal" } else { "deemphasize" };
-    let whole = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let whole = std::path::absolute(sources::locate(path)).unwrap_or_else(|_| path.into());
     json!({"name": path.rsplit('/').next(), "path": whole.to_string_lossy(), "presentationHint": hint})
 }
 

@@ -82,7 +82,8 @@ const COMMANDS: &[Command] = commands! {
     "omp" [] "[team N] [thread M] [lane L]" Whole "Move the focus to an OpenMP thread, or show it." => Prompt::omp;
     "file" [] "PROGRAM" Never "Choose the program to debug." => Prompt::file;
     "set" [] "SETTING VALUE" Never "Change a setting; \"set\" alone lists them." => Prompt::set;
-    "show" [] "SETTING" Whole "Show the language, directories or scheduler-locking." => Prompt::show;
+    "show" [] "SETTING" Whole "Show the language, directories, substitute-path or scheduler-locking." => Prompt::show;
+    "unset" [] "substitute-path [FROM]" Never "Drop one rule for moved sources, or all." => Prompt::unset;
     "directory" ["dir"] "[FOLDER]" Never "Look for moved sources in a folder too, or in none." => Prompt::directory;
     "source" [] "FILE" Never "Run the commands in a file." => Prompt::source;
     "echo" [] "TEXT" Whole "Show text, with \\n for a new line." => Prompt::echo;
@@ -99,7 +100,7 @@ const LACKING: &str = "alias apropos attach bookmark catch cd checkpoint clear c
     macro maintenance make pipe pwd python rbreak record refresh restart restore return \
     reverse-search save search select-frame \
     sharedlibrary shell signal skip start starti symbol-file target thbreak thread trace tty tui \
-    unset while with";
+    while with";
 const LACKING_ALIASES: [(&str, &str); 1] = [("t", "thread")];
 const LACKING_INFO: &str = "address all-registers files frame functions inferiors line program \
     scope sharedlibrary signals source sources symbol threads types variables";

@@ -193,6 +193,6 @@ impl Console {
             (length as u64) < MAX_LINE_BYTES,
             "a line of input is longer than {MAX_LINE_BYTES} bytes"
         );
-        Ok(debugger::lines_of(&bytes).pop().map_or(Input::Ended, Input::Line))
+        Ok(sources::lines_of(&bytes).pop().map_or(Input::Ended, Input::Line))
     }
 }

@@ -21,6 +21,7 @@ mod overview;
 mod past;
 mod running;
 mod settings;
+mod source_path;
 mod stack;
 mod table;
 mod watchpoints;
@@ -91,6 +92,7 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
     if !options.is_quiet && !options.is_batch {
         show!("warpstep {}. For help, type \"help\".", env!("CARGO_PKG_VERSION"));
     }
+    options.source_map.iter().cloned().for_each(sources::add_substitution);
     let mut prompt = Prompt::new(&options, interrupt::catch())?;
     let mut succeeded = true;
     for command in &options.early_commands {
@@ -219,7 +221,7 @@ impl Prompt {
         let bytes = read_script(path).map_err(|error| anyhow!("{}: {}.", path.display(), plain(&error)))?;
         let was_interactive = std::mem::replace(&mut self.is_interactive, false);
         self.script_depth += 1;
-        let result = debugger::lines_of(&bytes).iter().zip(1..).try_for_each(|(line, number): (_, u64)| {
+        let result = sources::lines_of(&bytes).iter().zip(1..).try_for_each(|(line, number): (_, u64)| {
             let result = if self.status.is_none() { self.execute(line) } else { Ok(()) };
             result.map_err(|error| {
                 anyhow!("{}:{number}: Error in sourced command file:\n{error:#}", path.display())
@@ -251,6 +253,8 @@ fn read_script(path: &Path) -> std::io::Result<Vec<u8>> {
     std::fs::File::open(path)?.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
     if bytes.len() > MAX_BYTES {
         Err(std::io::Error::other("A command file may be at most 16 MiB"))
+    } else if bytes.contains(&0) {
+        Err(std::io::Error::other("It is UTF-16, or not text; save it as UTF-8"))
     } else {
         Ok(bytes)
     }

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use debugger::HostDebugger;
 
 use crate::device_options::DeviceOptions;
@@ -19,11 +19,14 @@ Options:
   -ex COMMAND   Run a command; may be given many times
   -x FILE       Run the commands in a file
   -iex COMMAND  Run a command before PROGRAM is loaded
+  -d FOLDER     Look for moved sources there too
   -batch        Exit after those commands, with status 1 if the last one failed
   -q            Leave out the greeting
   -nx, -nw      Accepted for GDB's sake: there is no init file and no window
   --host-debugger gdb|lldb|none
                 What debugs host code; by default GDB, or else LLDB
+  --source-map OLD=NEW
+                The sources that the build saw in OLD are now in NEW
   --arch sm_NN, --devices N, --strict, --check-nan, --seed N
                 As for `warpstep check`
   -h, --help    Print help
@@ -37,6 +40,7 @@ pub struct Options {
     pub is_batch: bool,
     pub is_quiet: bool,
     pub host_debugger: HostDebugger,
+    pub source_map: Vec<sources::Substitution>,
     pub early_commands: Vec<String>,
     pub actions: Vec<Action>,
     pub program: Option<PathBuf>,
@@ -75,6 +79,11 @@ impl Options {
                 "iex" | "init-eval-command" => options.early_commands.push(command(value()?)),
                 "x" | "command" => options.actions.push(Action::File(value()?.into())),
                 "host-debugger" => options.host_debugger = command(value()?).parse()?,
+                "source-map" => {
+                    let pair = crate::source_map::parse(&command(value()?));
+                    options.source_map.push(pair.map_err(|why| anyhow!("`--source-map`: {why}"))?)
+                }
+                "d" | "directory" => options.early_commands.push(format!("directory {}", command(value()?))),
                 "strict" => options.checks.strict = true,
                 "check-nan" => options.checks.check_nan = true,
                 "seed" => {

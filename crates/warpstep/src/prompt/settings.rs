@@ -24,6 +24,7 @@ const SETTINGS: &[(&str, &str)] = &[
     ("prompt", "TEXT"),
     ("scheduler-locking", "off|on|step|replay"),
     ("style", "enabled on|off"),
+    ("substitute-path", "FROM TO"),
     ("variable", "NAME = VALUE"),
     ("width", "0|unlimited"),
 ];
@@ -89,6 +90,7 @@ impl Prompt {
         }
         let name = match expand("set ", word, names().iter().chain(LACKING).copied()) {
             Ok(name @ ("args" | "prompt")) => name,
+            Ok(name @ "substitute-path") if word.contains('-') => name,
             Ok("variable") if word.len() > 2 && !value.starts_with('=') => return self.set_variable(value),
             _ if arguments.contains('=') || arguments.starts_with('$') => {
                 return self.set_variable(arguments);
@@ -131,6 +133,7 @@ impl Prompt {
                 _ => settings.style.pretty = switch(rest)?,
             },
             "prompt" => settings.prompt = unescaped(arguments[word.len()..].trim_start()),
+            "substitute-path" => super::source_path::substitute(value)?,
             "scheduler-locking" => self.set_scheduler_locking(value)?,
             _ => return lacking(&format!("set {name}")),
         }

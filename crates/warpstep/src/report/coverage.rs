@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use engine::{CodePoint, Kernel, Program};
 use ptx::Statement;
+use serde::{Deserialize, Serialize};
 
 use super::printable;
 
@@ -56,18 +57,19 @@ impl Loaded {
 type Counts = HashMap<CodePoint, (u64, [u64; 2])>;
 
 fn add_ways(sum: &mut [u64; 2], more: [u64; 2]) {
-    *sum = [sum[0] + more[0], sum[1] + more[1]];
+    *sum = [sum[0].saturating_add(more[0]), sum[1].saturating_add(more[1])];
 }
 
 /// By file and line.
-#[derive(Default)]
+#[derive(Default, Clone, Serialize, Deserialize)]
 pub struct Coverage(BTreeMap<String, BTreeMap<u32, Line>>);
 
-#[derive(Default)]
-struct Line {
-    runs: u64,
+#[derive(Default, Clone, Serialize, Deserialize)]
+pub struct Line {
+    pub runs: u64,
     /// In the order of the code. A template's instances are added up in that order.
-    branches: Vec<[u64; 2]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub branches: Vec<[u64; 2]>,
 }
 
 impl Coverage {
@@ -96,7 +98,7 @@ impl Coverage {
             for (depth, frame) in frames.filter(|(_, it)| it.line != 0 && check::is_users_file(&it.file)) {
                 let best = best.entry((frame.file.clone(), frame.line)).or_default();
                 *best = (has_effect, runs).max(*best);
-                let line = coverage.0.entry(frame.file).or_default().entry(frame.line).or_default();
+                let line = coverage.line(&frame.file, frame.line);
                 line.runs = best.1;
                 line.branches.extend((is_branch && depth == 0).then_some(ways));
             }
@@ -104,12 +106,25 @@ impl Coverage {
         coverage
     }
 
+    pub fn line(&mut self, file: &str, number: u32) -> &mut Line {
+        self.0.entry(file.to_owned()).or_default().entry(number).or_default()
+    }
+
+    /// With each file's name after `--source-map`.
+    pub fn substituted(self) -> Coverage {
+        let mut moved = Coverage::default();
+        for (file, lines) in self.0 {
+            moved.merge(Coverage([(sources::substitute(&file), lines)].into()));
+        }
+        moved
+    }
+
     pub fn merge(&mut self, other: Coverage) {
         for (file, lines) in other.0 {
             let file = self.0.entry(file).or_default();
             for (number, Line { runs, branches }) in lines {
                 let line = file.entry(number).or_default();
-                line.runs += runs;
+                line.runs = line.runs.saturating_add(runs);
                 line.branches.resize(line.branches.len().max(branches.len()), [0; 2]);
                 line.branches.iter_mut().zip(branches).for_each(|(sum, more)| add_ways(sum, more));
             }

@@ -9,8 +9,8 @@ use super::source::{self, Excerpt};
 /// How many callers of each place are shown. The JSON report has them all.
 const MAX_CALLERS: usize = 3;
 
-/// `debug` is a command that opens the debugger at the finding.
-pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
+/// `advice` is one more line of help, such as a command that opens the debugger at the finding.
+pub fn render(finding: &Finding, advice: Option<&str>, colour: bool) -> String {
     let title = Level::ERROR.primary_title(printable(&finding.message)).id(finding.kind.name());
     let label = finding.thread.map(|thread| thread.to_string());
     let own = stacks(finding, Role::Fault).next().unwrap_or_default();
@@ -25,8 +25,8 @@ pub fn render(finding: &Finding, debug: Option<&str>, colour: bool) -> String {
             groups.push(Group::with_title(Level::NOTE.secondary_title(title)).elements(places));
         }
     }
-    let debug = debug.map(|command| format!("to stop there in the debugger: {command}"));
-    let helps = finding.help.iter().cloned().chain(hints(finding)).chain(debug);
+    let helps = finding.help.as_deref().map(printable).into_iter().chain(hints(finding));
+    let helps = helps.chain(advice.map(str::to_owned));
     groups.extend(helps.map(|help| Group::with_title(Level::HELP.secondary_title(help))));
 
     let renderer = if colour { Renderer::styled() } else { Renderer::plain() };

@@ -106,7 +106,16 @@ impl Filter {
 
 /// A kernel's name bare, with its template arguments, with its parameters too, and mangled.
 pub fn spellings(symbol: &str) -> [String; 4] {
-    let qualified = debuginfo::qualified_name(symbol);
+    let mut qualified = debuginfo::qualified_name(symbol);
+    // An old report has only the demangled name, which keeps its parameters.
+    let mut depth = 0;
+    let opens_parameters = |character| {
+        depth += i64::from(character == ')') - i64::from(character == '(');
+        depth == 0
+    };
+    if symbol.ends_with(')') {
+        qualified.truncate(qualified.rfind(opens_parameters).unwrap_or(qualified.len()));
+    }
     let bare = qualified.split('<').next().unwrap_or_default().to_owned();
     [bare, qualified, debuginfo::demangle(symbol), symbol.to_owned()]
 }

@@ -1,17 +1,13 @@
 //! `--html FILE`: one page with no scripts, which loads nothing.
 
-use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
 
 use check::{Finding, Location, Role, abbreviate};
 
 use super::files::{Results, Shape};
-use super::{diagnostic, picture, printable, source};
+use super::source::{self, Sources};
+use super::{diagnostic, picture, printable};
 use crate::launcher::{Ending, signals};
-
-/// How many lines are shown on each side of a place.
-const CONTEXT: usize = 3;
 
 const HEAD: &str = r#"<!DOCTYPE html>
 <html lang="en">
@@ -32,14 +28,14 @@ impl<T: fmt::Display> fmt::Display for Text<T> {
     }
 }
 
-/// Each file's lines, read once.
-#[derive(Default)]
-struct Sources(HashMap<String, Vec<String>>);
-
 pub fn page(results: &Results) -> String {
     let (headline, style) = (Text(&results.headline), include_str!("page.css"));
     let mut page = format!("{HEAD}<title>warpstep: {headline}</title>\n<style>\n{style}</style>\n");
-    page += &format!("<h1>warpstep: {headline}</h1>\n<p><code>{}</code> ", Text(results.command.join(" ")));
+    page += &format!("<h1>warpstep: {headline}</h1>\n<p>");
+    page += &match results.command {
+        [] => "The merged runs ".to_owned(),
+        command => format!("<code>{}</code> ", Text(command.join(" "))),
+    };
     page += &match results.ending {
         Some(Ending::Exited(status)) => format!("ended with status {status}.</p>\n"),
         Some(Ending::Killed(signal)) => format!("was killed: {}.</p>\n", Text(signals::describe(signal))),
@@ -50,6 +46,7 @@ pub fn page(results: &Results) -> String {
     for problem in incomplete.iter().chain(results.errors) {
         page += &format!("<p class=\"problem\">{}</p>\n", Text(problem));
     }
+    page.extend(results.coverage.map(|coverage| format!("<p>{}</p>\n", Text(coverage.summary()))));
     if !results.findings.is_empty() {
         page += "<table>\n<tr><th>kind<th>place<th>kernel or call<th>times\n";
         page.extend(results.findings.iter().zip(1..).map(|((finding, _), number)| row(finding, number)));
@@ -80,9 +77,9 @@ fn section(finding: &Finding, shape: Option<Shape>, number: usize, sources: &mut
                 Role::Other => "other",
                 _ => "",
             };
-            code += &format!("<h3>{title}</h3>\n{}", sources.show(&stack[0], "", class));
+            code += &format!("<h3>{title}</h3>\n{}", listing(sources, &stack[0], "", class));
             for caller in diagnostic::callers(stack) {
-                code += &sources.show(caller, "called from ", "");
+                code += &listing(sources, caller, "called from ", "");
             }
         }
     }
@@ -97,33 +94,20 @@ fn section(finding: &Finding, shape: Option<Shape>, number: usize, sources: &mut
     )
 }
 
-impl Sources {
-    fn show(&mut self, place: &Location, prefix: &str, class: &str) -> String {
-        let mut html = format!("<p class=\"place\">{prefix}{}", Text(source::position(place)));
-        if !place.function.is_empty() {
-            html += &format!(", in <code>{}</code>", Text(abbreviate(&place.function)));
-        }
-        html += "</p>\n";
-        let marked = place.line as usize;
-        let lines: Vec<(&String, usize)> = match &place.ptx {
-            Some(instruction) => vec![(instruction, marked)],
-            None if marked == 0 => return html,
-            None => {
-                let lines =
-                    self.0.entry(place.file.clone()).or_insert_with(|| source::lines(Path::new(&place.file)));
-                if marked > lines.len() {
-                    return html;
-                }
-                let around = lines.iter().zip(1..).take(marked + CONTEXT);
-                around.skip(marked.saturating_sub(CONTEXT + 1)).collect()
-            }
-        };
-        html += "<pre>";
-        for (text, line) in lines {
-            let (tag, class) = if line == marked { ("mark", class) } else { ("span", "") };
-            html +=
-                &format!("<{tag} class=\"{class}\" data-line=\"{line}\">{}</{tag}>", Text(text.trim_end()));
-        }
-        html + "</pre>\n"
+fn listing(sources: &mut Sources, place: &Location, prefix: &str, class: &str) -> String {
+    let mut html = format!("<p class=\"place\">{prefix}{}", Text(source::position(place)));
+    if !place.function.is_empty() {
+        html += &format!(", in <code>{}</code>", Text(abbreviate(&place.function)));
     }
+    html += "</p>\n";
+    let lines = sources.around(place);
+    if lines.is_empty() {
+        return html;
+    }
+    html += "<pre>";
+    for (line, text) in lines {
+        let (tag, class) = if line == place.line { ("mark", class) } else { ("span", "") };
+        html += &format!("<{tag} class=\"{class}\" data-line=\"{line}\">{}</{tag}>", Text(text.trim_end()));
+    }
+    html + "</pre>\n"
 }

@@ -6,6 +6,8 @@ mod files;
 mod filter;
 mod html;
 mod json;
+mod merge;
+pub mod names;
 mod options;
 mod output;
 mod picture;
@@ -14,6 +16,7 @@ mod quoting;
 mod sarif;
 mod source;
 mod suppressions;
+mod tracefile;
 
 use std::ffi::OsString;
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -24,6 +27,9 @@ use check::{Finding, Findings};
 pub use coverage::Loaded;
 pub use diagnostic::render;
 pub use files::Shape;
+pub use json::Shard;
+pub use merge::{MergeArgs, merge};
+pub use names::expand_name;
 pub use options::{Plan, ReportOptions};
 pub use output::{create_output, has_colour, say, write};
 pub use progress::Progress;
@@ -39,6 +45,8 @@ pub enum Style {
     /// For `check`. `command` is the program and its arguments; the debugger needs `options` too.
     /// `is_narrowed` if a filter has turned off a check that the debugger makes.
     Full { command: Vec<OsString>, options: Vec<OsString>, is_narrowed: bool },
+    /// For `report merge`.
+    Merged,
 }
 
 /// Shared by the devices of all the run's processes.
@@ -55,7 +63,12 @@ struct State {
     reported: Vec<(usize, Option<Shape>)>,
     surplus: Vec<usize>,
     left_out: LeftOut,
-    coverage: Coverage,
+    /// `None` unless it is measured.
+    coverage: Option<Coverage>,
+    shard: Option<Shard>,
+    /// How far into its recording the run is, and was at each of `reported`.
+    position: u64,
+    positions: Vec<u64>,
     has_selected_kernel: bool,
     /// warpstep's own.
     failures: Vec<String>,
@@ -66,35 +79,60 @@ struct State {
 
 impl Report {
     pub fn new(style: Style, plan: Plan) -> Report {
-        Report { style, state: Mutex::new(State { plan, ..State::default() }) }
+        let coverage = plan.files.iter().any(|file| file.format == Format::Lcov).then(Coverage::default);
+        Report { style, state: Mutex::new(State { plan, coverage, ..State::default() }) }
     }
 
     /// A new finding is shown at once, since the program may never end. `shape` is its launch's.
-    pub fn add(&self, finding: Finding, shape: Option<Shape>) {
+    pub fn add(&self, mut finding: Finding, shape: Option<Shape>) {
+        source::substitute(&mut finding);
+        let is_in_kernel = finding.kernel.is_some();
+        self.keep(finding, shape, |earlier| {
+            let Style::Full { command, options, is_narrowed } = &self.style else { return None };
+            let stops_before = earlier.iter().filter(|earlier| earlier.kind != check::Kind::Leak).count();
+            let caveat =
+                if *is_narrowed { "\n(it makes every check, so it may stop elsewhere first)" } else { "" };
+            let command = debug_command(stops_before, options, command);
+            is_in_kernel.then(|| format!("to stop there in the debugger: {command}{caveat}"))
+        });
+    }
+
+    /// `advice` gets the earlier findings, if this one is to be shown.
+    fn keep(
+        &self,
+        finding: Finding,
+        shape: Option<Shape>,
+        advice: impl FnOnce(&[Finding]) -> Option<String>,
+    ) {
         let mut state = self.state();
-        if !state.findings.add(finding) || !state.sort_last(shape) {
+        let reported = state.reported.len();
+        let is_shown = state.findings.add(finding) && state.sort_last(shape);
+        if state.reported.len() > reported && matches!(self.style, Style::Full { .. }) {
+            state.draft();
+        }
+        if !is_shown {
             return;
         }
         let Some((finding, earlier)) = state.findings.as_slice().split_last() else { return };
         match &self.style {
             Style::OneLine => say(&printable(&finding.to_string())),
-            Style::Full { command, options, is_narrowed } => {
-                let stops_before = earlier.iter().filter(|earlier| earlier.kind != check::Kind::Leak).count();
-                let caveat = if *is_narrowed {
-                    "\n(it makes every check, so it may stop elsewhere first)"
-                } else {
-                    ""
-                };
-                let debug =
-                    finding.kernel.is_some().then(|| debug_command(stops_before, options, command) + caveat);
-                write(&render(finding, debug.as_deref(), output::has_colour()));
-            }
+            _ => write(&render(finding, advice(earlier).as_deref(), output::has_colour())),
         }
     }
 
     pub fn add_coverage(&self, loaded: &Loaded) {
         let coverage = loaded.measure();
-        self.state().coverage.merge(coverage);
+        self.state().coverage.get_or_insert_default().merge(coverage.substituted());
+    }
+
+    /// Marks the report as one of several that `report merge` joins.
+    pub fn set_shard(&self, shard: Shard) {
+        self.state().shard = Some(shard);
+    }
+
+    /// How far into the recording the next findings are. All its shards count alike.
+    pub fn set_position(&self, position: u64) {
+        self.state().position = position;
     }
 
     /// Hears of each launch, to tell of a filter that selects nothing.
@@ -131,7 +169,7 @@ impl Report {
     /// `ending` is `None` if the program never ran.
     pub fn finish(&self, ending: Option<Ending>) -> Result<()> {
         let mut state = self.state();
-        if matches!(self.style, Style::Full { .. }) {
+        if !matches!(self.style, Style::OneLine) {
             state.summarise();
         }
         state.save(&self.style, ending)
@@ -163,6 +201,7 @@ impl State {
             self.surplus.push(earlier.len());
         } else {
             self.reported.push((earlier.len(), shape));
+            self.positions.push(self.position);
             return self.plan.print_limit.is_none_or(|limit| self.reported.len() <= limit);
         }
         false
@@ -192,8 +231,8 @@ impl State {
         if self.reported.is_empty() && !self.failures.is_empty() {
             return;
         }
-        if self.plan.files.iter().any(|file| file.format == Format::Lcov) {
-            say(&self.coverage.summary());
+        if let Some(coverage) = &self.coverage {
+            say(&coverage.summary());
         }
         if self.plan.filter.has_kernels() && !self.has_selected_kernel {
             say("--kernel-name selected no kernel that ran; `warpstep inspect` lists a program's kernels");
@@ -212,12 +251,32 @@ impl State {
         say(&summary);
     }
 
+    /// Keeps the JSON report near the present, as a launcher or a scheduler may kill warpstep at any time.
+    fn draft(&mut self) {
+        const ALWAYS: usize = 32;
+        if self.reported.len() <= ALWAYS || self.reported.len().is_power_of_two() {
+            let mut files = std::mem::take(&mut self.plan.files);
+            for file in files.iter_mut().filter(|file| file.takes_drafts()) {
+                file.draft(&self.results(&[], None));
+            }
+            self.plan.files = files;
+        }
+    }
+
     fn save(&mut self, style: &Style, ending: Option<Ending>) -> Result<()> {
-        let Style::Full { command, .. } = style else { return Ok(()) };
-        let (files, all) = (std::mem::take(&mut self.plan.files), self.findings.as_slice());
+        let command = if let Style::Full { command, .. } = style { &command[..] } else { &[] };
         let command: Vec<String> = command.iter().map(|word| quoting::for_shell(word)).collect();
-        let results = Results {
-            command: &command,
+        let files = std::mem::take(&mut self.plan.files);
+        let results = self.results(&command, ending);
+        // One that can't be written must not cost the others.
+        let outcomes: Vec<Result<()>> = files.into_iter().map(|file| file.write(&results)).collect();
+        outcomes.into_iter().collect()
+    }
+
+    fn results<'a>(&'a self, command: &'a [String], ending: Option<Ending>) -> Results<'a> {
+        let all = self.findings.as_slice();
+        Results {
+            command,
             findings: self.reported.iter().map(|&(index, shape)| (&all[index], shape)).collect(),
             surplus: self.surplus.iter().map(|&index| &all[index]).collect(),
             left_out: self.left_out,
@@ -227,11 +286,10 @@ impl State {
             complete: matches!(ending, Some(Ending::Exited(_)))
                 && self.failures.is_empty()
                 && !self.cut_short,
-            coverage: &self.coverage,
-        };
-        // One that can't be written must not cost the others.
-        let outcomes: Vec<Result<()>> = files.into_iter().map(|file| file.write(&results)).collect();
-        outcomes.into_iter().collect()
+            nothing_checked: self.processes == 0,
+            shard: self.shard.as_ref().map(|shard| (shard, &self.positions[..])),
+            coverage: self.coverage.as_ref(),
+        }
     }
 }
 

@@ -1,17 +1,17 @@
 //! The options of `check` that choose what is reported, and where.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::fs::TryLockError;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use super::files::{Format, ReportFile, cannot_write};
 use super::filter::Filter;
+use super::names::{self, Stray};
 use super::output;
 use super::suppressions::Suppressions;
 
-const HEADING: &str = "Reports";
+const HEADING: &str = "Reports (in a file's name, %q{NAME} is a variable and %p the process id)";
 
 #[derive(clap::Args)]
 pub struct ReportOptions {
@@ -27,7 +27,7 @@ pub struct ReportOptions {
     /// Write the line and branch coverage of device code to FILE, in lcov's format
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     coverage: Option<PathBuf>,
-    /// Write warpstep's messages to FILE instead of stderr; %p is its process id, %q{NAME} a variable
+    /// Write warpstep's messages to FILE instead of stderr
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
     log_file: Option<PathBuf>,
     /// Leave out the findings that FILE describes; may be repeated
@@ -61,16 +61,39 @@ impl ReportOptions {
         self.coverage.is_some()
     }
 
+    pub(super) fn outputs(&self) -> impl Iterator<Item = &Path> {
+        let all =
+            [&self.json, &self.sarif, &self.html, &self.coverage, &self.gen_suppressions, &self.log_file];
+        all.into_iter().filter_map(|path| path.as_deref())
+    }
+
     pub fn open(self) -> Result<Plan> {
+        self.open_beside(&[])
+    }
+
+    /// No output may be one of the command's `inputs`.
+    pub fn open_beside(self, inputs: &[PathBuf]) -> Result<Plan> {
+        let inputs: Vec<PathBuf> = inputs.iter().filter_map(|path| real_file(path)).collect();
         let suppressions = Suppressions::read(&self.suppressions)?;
         let mut taken: Vec<PathBuf> = self.suppressions.iter().filter_map(|path| real_file(path)).collect();
         let mut create = |path: &Path| {
+            ensure!(
+                real_file(path).is_none_or(|file| !inputs.contains(&file)),
+                "`{}` is an input too; give the option a file name of its own",
+                path.display()
+            );
             ensure!(
                 real_file(path).is_none_or(|file| !taken.contains(&file)),
                 "two options name `{}`; give each a file of its own",
                 path.display()
             );
             let file = output::create_output(path).with_context(|| cannot_write(path))?;
+            if path.is_file() && matches!(file.try_lock(), Err(TryLockError::WouldBlock)) {
+                output::say(&format!(
+                    "another run is writing `{}` too; put %p, or a rank's %q{{VARIABLE}}, in the name",
+                    path.display()
+                ));
+            }
             taken.extend(real_file(path));
             Ok(file)
         };
@@ -83,10 +106,11 @@ impl ReportOptions {
         ];
         let mut files = Vec::new();
         for (format, path) in wanted.into_iter().filter_map(|(format, path)| Some((format, path?))) {
-            files.push(ReportFile { format, file: create(&path)?, path });
+            let path = super::expand_name(&path)?;
+            files.push(ReportFile { format, file: create(&path)?, path, has_draft: false });
         }
         if let Some(pattern) = self.log_file {
-            output::divert_to(create(&expand(&pattern)?)?);
+            output::divert_to(create(&names::expand(&pattern, std::process::id(), Stray::Refused)?)?);
         }
         let [max_errors, print_limit] = [self.max_errors, self.print_limit].map(|n| (n != 0).then_some(n));
         Ok(Plan { files, filter: self.filter, suppressions, max_errors, print_limit })
@@ -95,27 +119,4 @@ impl ReportOptions {
 
 fn real_file(path: &Path) -> Option<PathBuf> {
     path.canonicalize().ok().filter(|path| path.is_file())
-}
-
-/// Fills in compute-sanitizer's `%p`, `%q{NAME}` and `%%`.
-fn expand(pattern: &Path) -> Result<PathBuf> {
-    let (mut name, mut rest) = (Vec::new(), pattern.as_os_str().as_bytes());
-    while let Some((&byte, after)) = rest.split_first() {
-        let (text, after): (OsString, _) = match (byte, after) {
-            (b'%', [b'%', after @ ..]) => ("%".into(), after),
-            (b'%', [b'p', after @ ..]) => (std::process::id().to_string().into(), after),
-            (b'%', [b'q', b'{', inside @ ..]) if let Some(end) = inside.iter().position(|&b| b == b'}') => {
-                let variable = String::from_utf8_lossy(&inside[..end]);
-                let value = std::env::var_os(&*variable).with_context(|| {
-                    format!("--log-file names the variable `{variable}`, which is not set")
-                })?;
-                (value, &inside[end + 1..])
-            }
-            (b'%', _) => bail!("in --log-file `{}`, write each % as %p, %q{{NAME}} or %%", pattern.display()),
-            _ => (OsString::from_vec(vec![byte]), after),
-        };
-        name.extend(text.as_bytes());
-        rest = after;
-    }
-    Ok(OsString::from_vec(name).into())
 }

@@ -1,16 +1,20 @@
 //! The source line behind a location.
 
-use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use check::Location;
+use check::{Finding, Location};
 
 use super::printable;
 
-/// Debug information may name any file, so don't read for ever.
-const MAX_SOURCE_BYTES: u64 = 64 << 20;
+/// How many lines are shown on each side of a place.
+const CONTEXT: u32 = 3;
+
+pub type Lines = BTreeMap<u32, String>;
+/// By file.
+pub type Quotations = BTreeMap<String, Lines>;
 
 pub struct Excerpt {
     /// One printable line.
@@ -22,10 +26,7 @@ pub struct Excerpt {
 impl Excerpt {
     /// `None` if the file has gone or no longer has that line.
     pub fn at(location: &Location) -> Option<Excerpt> {
-        let line = match &location.ptx {
-            Some(instruction) => instruction.clone(),
-            None => read_line(Path::new(&location.file), location.line)?,
-        };
+        let line = Sources::default().around(location).remove(&location.line)?;
         let text = printable(line.trim_end());
         let span = statement(&text, location.column as usize);
         Some(Excerpt { text, span })
@@ -34,9 +35,10 @@ impl Excerpt {
 
 /// The file as the user would type it here.
 pub fn path(location: &Location) -> String {
-    let (file, here) = (Path::new(&location.file), std::env::current_dir().unwrap_or_default());
+    let (file, here) =
+        (PathBuf::from(sources::locate(&location.file)), std::env::current_dir().unwrap_or_default());
     let relative = file.strip_prefix(&here).ok().filter(|_| here.parent().is_some());
-    printable(&relative.unwrap_or(file).to_string_lossy())
+    printable(&relative.unwrap_or(&file).to_string_lossy())
 }
 
 pub fn position(location: &Location) -> String {
@@ -53,26 +55,56 @@ pub fn below_here(file: &str) -> Option<PathBuf> {
     inside(&file).or_else(|| inside(&file.canonicalize().ok()?))
 }
 
-/// None if the file has gone.
-pub fn lines(path: &Path) -> Vec<String> {
-    raw_lines(path).map(decode).collect()
+/// Gives each place its file's name after `--source-map`.
+pub fn substitute(finding: &mut Finding) {
+    finding.locations.iter_mut().for_each(|place| place.file = sources::substitute(&place.file));
 }
 
-fn read_line(path: &Path, number: u32) -> Option<String> {
-    raw_lines(path).nth(number.checked_sub(1)? as usize).map(decode)
+/// Each file's lines, read once.
+#[derive(Default)]
+pub struct Sources(HashMap<String, Vec<String>>);
+
+impl Sources {
+    /// A place's line and its neighbours, by number. Empty if the file has gone or no longer has that line.
+    pub fn around(&mut self, place: &Location) -> Lines {
+        let near = place.line.saturating_sub(CONTEXT).max(1)..=place.line.saturating_add(CONTEXT);
+        let lines: Lines = match (&place.ptx, quoted().get(&place.file)) {
+            (Some(instruction), _) => [(place.line, instruction.clone())].into(),
+            _ if place.line == 0 => Lines::new(),
+            (None, Some(lines)) => lines.range(near).map(|(&number, text)| (number, text.clone())).collect(),
+            (None, None) => {
+                let read = || sources::read(&place.file).unwrap_or_default();
+                let all = self.0.entry(place.file.clone()).or_insert_with(read);
+                near.map_while(|number| Some((number, all.get(number as usize - 1)?.clone()))).collect()
+            }
+        };
+        if lines.contains_key(&place.line) { lines } else { Lines::new() }
+    }
 }
 
-fn raw_lines(path: &Path) -> impl Iterator<Item = Vec<u8>> {
-    let file = path.is_file().then(|| File::open(path).ok()).flatten();
-    let lines = |file: File| BufReader::new(file.take(MAX_SOURCE_BYTES)).split(b'\n').map_while(Result::ok);
-    file.into_iter().flat_map(lines)
+/// The lines that any report would show of these places, so that it can be made where the files are not.
+pub fn quote<'a>(places: impl Iterator<Item = &'a Location>) -> Quotations {
+    let (mut sources, mut quotations) = (Sources::default(), Quotations::new());
+    for place in places.filter(|place| place.has_source()) {
+        quotations.entry(place.file.clone()).or_default().extend(sources.around(place));
+    }
+    quotations.retain(|_, lines| !lines.is_empty());
+    quotations
 }
 
-/// UTF-8, or else Latin-1.
-pub fn decode(bytes: Vec<u8>) -> String {
-    let latin_1 = |bytes: &[u8]| bytes.iter().copied().map(char::from).collect();
-    let text = String::from_utf8(bytes).unwrap_or_else(|error| latin_1(error.as_bytes()));
-    text.trim_start_matches('\u{feff}').to_owned()
+/// Takes a report's lines for all that is known of its places' files. The disk's may have changed since, and
+/// a report that was made elsewhere must not choose what is read here.
+pub fn remember<'a>(quotations: Quotations, places: impl Iterator<Item = &'a Location>) {
+    let mut known = quoted();
+    for (file, lines) in quotations.into_iter().chain(places.map(|it| (it.file.clone(), Lines::new()))) {
+        let known = known.entry(sources::substitute(&file)).or_default();
+        lines.into_iter().for_each(|(number, text)| _ = known.entry(number).or_insert(text));
+    }
+}
+
+fn quoted() -> MutexGuard<'static, Quotations> {
+    static QUOTED: Mutex<Quotations> = Mutex::new(Quotations::new());
+    QUOTED.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The statement around a column. Compilers disagree on which of its tokens the column names.

@@ -52,7 +52,7 @@ fn load(path: &Path) -> Result<String> {
     File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= MAX_BYTES, "it is larger than {} MiB", MAX_BYTES >> 20);
     ensure!(!bytes.contains(&0), "it is UTF-16, or not text; save it as UTF-8");
-    Ok(source::decode(bytes).replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(sources::lines_of(&bytes).join("\n"))
 }
 
 fn parse(text: &str) -> Result<Vec<Entry>> {

@@ -2,7 +2,9 @@
 const assert = require("node:assert/strict");
 const { spawn } = require("node:child_process");
 const { once } = require("node:events");
+const fs = require("node:fs");
 const Module = require("node:module");
+const os = require("node:os");
 const path = require("node:path");
 const { DebugClient } = require("@vscode/debugadapter-testsupport");
 
@@ -102,6 +104,19 @@ async function hostCode(editor, hostDebugger) {
 const sessions = {
   host_code_with_gdb: (editor) => hostCode(editor, "gdb"),
   host_code_with_lldb: (editor) => hostCode(editor, "lldb"),
+
+  async moved_sources(editor) {
+    const folder = fs.mkdtempSync(path.join(os.tmpdir(), "déjà vu "));
+    process.on("exit", () => fs.rmSync(folder, { recursive: true }));
+    const [built, moved] = [path.join(__dirname, "../host"), path.join(folder, "program.cu")];
+    fs.copyFileSync(path.join(built, "program.cu"), moved);
+    await editor.load(HOSTED, "crash", { hostDebugger: "gdb", sourceMap: { [built]: folder } });
+    await editor.breakAt(moved, { line: 36 }, { line: 22 });
+    await editor.move("configurationDone", "breakpoint", 36);
+    assert.equal(editor.frames[0].source.path, moved);
+    await editor.move("continue", "breakpoint", 22);
+    assert.equal(editor.frames[0].source.path, moved);
+  },
 
   async stepping_both_ways(editor) {
     await editor.hitBreakpoint({ program: CONTROL, args: ["calls"], hostDebugger: "none" }, { path: control, line: 36 });

@@ -13,15 +13,15 @@ use crate::support::{generated, nvcc, warpstep};
 const SOURCE: &str = include_str!("bugs.cu");
 const NAME: &str = "<img src=x onerror=alert(1)> é&.cu";
 /// The scenarios with a bug, and the kind of each.
-const BUGS: [&str; 5] = ["overrun", "race", "unset", "mask", "free"];
+pub const BUGS: [&str; 5] = ["overrun", "race", "unset", "mask", "free"];
 const KINDS: [&str; 5] = ["out-of-bounds", "race", "uninitialized", "warp-mask", "invalid-free"];
 
-fn source() -> PathBuf {
+pub fn source() -> PathBuf {
     generated(NAME, SOURCE)
 }
 
 /// nvcc gives its input's name to a shell, so the source is included from a plainer one.
-fn program(mode: &str) -> PathBuf {
+pub fn program(mode: &str) -> PathBuf {
     nvcc(generated("bugs.cu", format!("#include \"{}\"\n", source().display())), &[mode, "-g"])
 }
 
@@ -30,27 +30,27 @@ fn line_of(mark: &str) -> usize {
 }
 
 /// A folder for reports.
-struct Folder(TempDir);
+pub struct Folder(TempDir);
 
 impl Folder {
-    fn new() -> Folder {
+    pub fn new() -> Folder {
         Folder(TempDir::new().unwrap())
     }
 
-    fn path(&self, name: &str) -> PathBuf {
+    pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
 
-    fn read(&self, name: &str) -> String {
+    pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn json(&self, name: &str) -> serde_json::Value {
+    pub fn json(&self, name: &str) -> serde_json::Value {
         serde_json::from_str(&self.read(name)).unwrap()
     }
 
     /// `warpstep check`, run in the folder.
-    fn check(&self, options: &[&str], program: &Path, args: &[&str]) -> Command {
+    pub fn check(&self, options: &[&str], program: &Path, args: &[&str]) -> Command {
         let mut command = warpstep(&["check"]);
         command.args(options).arg(program).args(args).current_dir(self.0.path());
         command
