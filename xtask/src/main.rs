@@ -5,17 +5,19 @@ mod cores;
 mod debugging;
 mod demo;
 mod extension;
+mod installs;
 mod programs;
 mod scaling;
 mod speeds;
 mod startup;
+mod steady;
 mod throughput;
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use xtask::cargo;
 use xtask::packages::{self, Package};
 use xtask::toolkit::Toolkit;
 
@@ -38,6 +40,7 @@ const TEST_PACKAGES: &[Package] = &[
     Package { name: "chromium", probe: &["chromium", "--version"] },
     Package { name: "lcov", probe: &["genhtml", "--version"] },
     Package { name: "clinfo", probe: &["clinfo", "--version"] },
+    Package { name: "man-db", probe: &["mandb", "--version"] },
     Package { name: "openmpi-bin", probe: &["mpirun", "--version"] },
     Package { name: "libopenmpi-dev", probe: &["sh", "-c", "echo '#include <mpi.h>' | mpicc -E -"] },
 ];
@@ -55,6 +58,16 @@ enum Task {
     },
     /// Check the Python sources with ruff and mypy
     Lint,
+    /// Build a wheel, a Debian package and a tarball, in target/dist
+    Dist(Binary),
+    /// Install warpstep outside the checkout, from the wheel and from git, and find the demo's bug with each
+    Installs {
+        #[command(flatten)]
+        binary: Binary,
+        /// Build without optimisation, which is quicker
+        #[arg(long)]
+        debug: bool,
+    },
     /// Package the VS Code extension as a .vsix
     Vsix,
     /// Measure start-up cost, the checker's memory, the debugger, and throughput against PoCL, Intel's CPU runtime and Oclgrind
@@ -67,6 +80,22 @@ enum Task {
     },
 }
 
+#[derive(clap::Args)]
+struct Binary {
+    /// Package this binary instead of a new release build
+    #[arg(long, value_name = "FILE")]
+    warpstep: Option<PathBuf>,
+}
+
+impl Binary {
+    fn package(self, profile: &str, folder: &str) -> Result<xtask::dist::Dist> {
+        let warpstep = self.warpstep.map_or_else(|| build_warpstep(profile, folder), Ok)?;
+        let dist = xtask::dist::build(&warpstep, &target_folder("dist")?)?;
+        [&dist.wheel, &dist.debian, &dist.tarball].iter().for_each(|file| println!("{}", file.display()));
+        Ok(dist)
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Benchmark {
     Startup,
@@ -75,17 +104,22 @@ enum Benchmark {
     Cores,
     Scaling,
     Debugging,
+    Steady,
 }
 
 fn main() -> Result<()> {
-    let task = Task::parse();
-    let toolkit = Toolkit::find_or_install()?;
-    match task {
+    match Task::parse() {
+        Task::Dist(binary) => binary.package("release", "release").map(drop),
+        Task::Installs { binary, debug } => {
+            let (profile, folder) = if debug { ("dev", "debug") } else { ("release", "release") };
+            installs::try_both(&Toolkit::find_or_install()?, &binary.package(profile, folder)?.wheel, debug)
+        }
         Task::Lint => xtask::python::lint(),
         Task::Vsix => extension::package(),
-        Task::Demo => demo::show(&toolkit, &build_warpstep("dev", "debug")?),
+        Task::Demo => demo::show(&Toolkit::find_or_install()?, &build_warpstep("dev", "debug")?),
         Task::Test { args } => {
-            packages::require(TEST_PACKAGES)?;
+            Toolkit::find_or_install()?;
+            packages::require(&[TEST_PACKAGES, xtask::dist::PACKAGES].concat())?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/dap"))?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/reports"))?;
             packages::require(xtask::python::PACKAGES)?;
@@ -95,6 +129,7 @@ fn main() -> Result<()> {
             python.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(tested)
         }
         Task::Bench { only, warpstep } => {
+            let toolkit = Toolkit::find_or_install()?;
             let warpstep = warpstep.map_or_else(|| build_warpstep("release", "release"), Ok)?;
             let wanted = |benchmark| only.is_none_or(|only| only == benchmark);
             let starts = !wanted(Benchmark::Startup) || startup::measure(&toolkit, &warpstep)?;
@@ -105,16 +140,11 @@ fn main() -> Result<()> {
             let spreads = !wanted(Benchmark::Cores) || cores::measure(&toolkit, &warpstep)?;
             let scales = !wanted(Benchmark::Scaling) || scaling::measure(&toolkit, &warpstep)?;
             let debugs = !wanted(Benchmark::Debugging) || debugging::measure(&toolkit, &warpstep)?;
-            anyhow::ensure!(debugs && starts && runs && spreads && scales, "a target was missed");
+            let holds = !wanted(Benchmark::Steady) || steady::measure(&toolkit, &warpstep)?;
+            anyhow::ensure!(holds && debugs && starts && runs && spreads && scales, "a target was missed");
             Ok(())
         }
     }
-}
-
-fn cargo() -> Command {
-    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
-    cargo.current_dir(xtask::root());
-    cargo
 }
 
 fn build_warpstep(profile: &str, folder: &str) -> Result<PathBuf> {
@@ -125,7 +155,7 @@ fn build_warpstep(profile: &str, folder: &str) -> Result<PathBuf> {
 /// A folder in cargo's target folder, wherever the user has put that.
 fn target_folder(name: &str) -> Result<PathBuf> {
     let xtask = std::env::current_exe()?;
-    let folder = xtask.ancestors().nth(2).context("run this through `cargo xtask`")?.join(name);
+    let folder = xtask.ancestors().nth(3).context("run this through `cargo xtask`")?.join(name);
     std::fs::create_dir_all(&folder)?;
     Ok(folder)
 }

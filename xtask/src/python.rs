@@ -1,7 +1,7 @@
 //! The Python environment that holds the tests' clients and the linters, as `requirements.txt` pins it.
 
 use std::fs::{self, File};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -33,13 +33,26 @@ pub fn install() -> Result<PathBuf> {
     }
     packages::require(PACKAGES)?;
     eprintln!("Installing Numba, CuPy, Triton and tinygrad from PyPI into {}.", folder.display());
-    crate::run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(&folder))?;
-    let options = ["install", "--quiet", "--disable-pip-version-check", "--no-compile", "--no-deps"];
     let pins = REQUIREMENTS.lines().filter(|line| !line.starts_with('#'));
-    crate::run(Command::new("python3").args(["-m", "pip", "--python"]).arg(&python).args(options).args(pins))
+    crate::run(installer(&folder)?.args(pins))
         .context("the tests' Python packages need Python 3.11 or later")?;
     fs::write(ready, REQUIREMENTS)?;
     Ok(python)
+}
+
+/// Into a new environment.
+pub fn install_wheel(wheel: &Path, folder: &Path) -> Result<()> {
+    packages::require(&[PIP])?;
+    crate::run(installer(folder)?.arg("--no-index").arg(wheel))
+}
+
+/// Makes an environment, and a `pip install` for it that lacks only the packages.
+fn installer(folder: &Path) -> Result<Command> {
+    crate::run(Command::new("python3").args(["-m", "venv", "--without-pip"]).arg(folder))?;
+    let mut pip = Command::new("python3");
+    pip.args(["-m", "pip", "--python"]).arg(folder.join("bin/python"));
+    pip.args(["install", "--quiet", "--disable-pip-version-check", "--no-compile", "--no-deps"]);
+    Ok(pip)
 }
 
 /// Runs ruff on all of the repository's Python, and mypy on what is not a test.

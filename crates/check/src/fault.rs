@@ -52,6 +52,7 @@ impl Finding {
             FaultKind::Deadlock { spinning, others, awaited } => {
                 hazard::deadlock((*spinning, awaited.as_deref()), others, kernel, host)
             }
+            FaultKind::Timeout { limit, others } => hazard::timeout(*limit, others, kernel, host),
             FaultKind::Unsupported(_) => return None,
         };
         let mut stack = location::in_launch(kernel.program(), &fault.stack, Role::Fault, host);

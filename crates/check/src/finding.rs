@@ -53,6 +53,7 @@ kinds! {
     Leak "leak" "An allocation is never freed.",
     NoAccess "no-access" "An access to memory that the device has not been given access to.",
     InvalidTexture "invalid-texture" "A use of a handle that is no texture or surface of that kind.",
+    Timeout "timeout" "A kernel runs for longer than the time limit.",
 }
 
 impl Kind {

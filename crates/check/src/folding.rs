@@ -1,17 +1,23 @@
 //! Equal findings are folded and counted.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::hash::BuildHasher;
 
 use crate::{AccessKind, Finding, Kind, Location, ObjectClass, Role};
+
+/// Each launch may race at new addresses, so only the latest generations of this many are kept.
+const RACED_KEPT: usize = 1024;
 
 /// Distinct findings, in the order in which each was first seen.
 #[derive(Debug, Default)]
 pub struct Findings {
     list: Vec<Finding>,
     index: HashMap<Identity, usize>,
-    /// The races of OpenMP and OpenACC, by their kernel and address.
-    raced: HashMap<(Option<String>, Option<u64>), usize>,
+    /// The races of OpenMP and OpenACC, by their kernel and address. The newer generation is first.
+    raced: [HashMap<(Option<String>, Option<u64>), usize>; 2],
+    /// The hashes of the identities that are no longer in the list.
+    forgotten: HashSet<u64>,
 }
 
 /// What makes two findings one bug. The launch, the thread, the address and the object's size do not.
@@ -25,14 +31,12 @@ struct Identity {
     object: Option<(ObjectClass, Option<String>)>,
 }
 
-impl Findings {
-    /// Whether it is new. If so it is now the last; if not, it added to the count of its equal.
-    pub fn add(&mut self, finding: Finding) -> bool {
-        self.list.len() == self.fold(finding)
-    }
+fn is_offloaded_race(finding: &Finding) -> bool {
+    finding.kind == Kind::Race && finding.thread.is_some_and(|thread| thread.seat.is_some())
+}
 
-    /// The same, but the result is its place in the list.
-    pub fn fold(&mut self, finding: Finding) -> usize {
+impl Identity {
+    fn of(finding: &Finding) -> Identity {
         let mut identity = Identity {
             kind: finding.kind,
             locations: finding.locations.iter().filter(|it| it.role != Role::Launched).cloned().collect(),
@@ -41,14 +45,49 @@ impl Findings {
             object: finding.object.as_ref().map(|object| (object.kind, object.name.clone())),
         };
         // One missing clause makes a variable race in every way: read or written, within a team or not.
-        if finding.kind == Kind::Race && finding.thread.is_some_and(|thread| thread.seat.is_some()) {
+        if is_offloaded_race(finding) {
             let places = &mut identity.locations;
             places.retain(|place| matches!(place.role, Role::Fault | Role::Other));
             places.iter_mut().for_each(|place| (place.role, place.column) = (Role::Fault, 0));
             places.sort_by(|a, b| (&a.file, a.line, a.frame).cmp(&(&b.file, b.line, b.frame)));
             identity.access = None;
+        }
+        identity
+    }
+}
+
+impl Findings {
+    /// Whether it is new. If so it is now the last; if not, it added to the count of its equal.
+    pub fn add(&mut self, finding: Finding) -> bool {
+        if !self.forgotten.is_empty() && self.forgotten.contains(&self.hash(&Identity::of(&finding))) {
+            return false;
+        }
+        self.list.len() == self.fold(finding)
+    }
+
+    /// Drops the last one. [`Findings::add`] still knows its equals.
+    pub fn forget_last(&mut self) {
+        let Some(identity) = self.list.pop().as_ref().map(Identity::of) else { return };
+        self.index.remove(&identity);
+        self.forgotten.insert(self.hash(&identity));
+        self.raced.iter_mut().for_each(|raced| raced.retain(|_, index| *index < self.list.len()));
+    }
+
+    fn hash(&self, identity: &Identity) -> u64 {
+        self.index.hasher().hash_one(identity)
+    }
+
+    /// The same, but the result is its place in the list.
+    pub fn fold(&mut self, finding: Finding) -> usize {
+        let identity = Identity::of(&finding);
+        if is_offloaded_race(&finding) {
             let known = self.index.get(&identity).copied().unwrap_or(self.list.len());
-            let first = *self.raced.entry((finding.kernel.clone(), finding.address)).or_insert(known);
+            let ([newer, older], key) = (&mut self.raced, (finding.kernel.clone(), finding.address));
+            if newer.len() == RACED_KEPT {
+                *older = std::mem::take(newer);
+            }
+            let earlier = older.get(&key).copied();
+            let first = *newer.entry(key).or_insert(earlier.unwrap_or(known));
             if let Some(equal) = self.list.get_mut(first) {
                 equal.count = equal.count.saturating_add(finding.count);
                 return first;

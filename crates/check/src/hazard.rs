@@ -77,6 +77,18 @@ pub(crate) fn deadlock(
     })
 }
 
+pub(crate) fn timeout(
+    limit: std::time::Duration,
+    others: &[Party],
+    kernel: &Kernel,
+    host: &dyn Host,
+) -> Finding {
+    let message = format!("the kernel was still running here at the time limit of {} s", limit.as_secs_f64());
+    let finding =
+        Finding::new(Kind::Timeout, message).advising("if the kernel is only slow, raise --timeout");
+    others.iter().fold(finding, |finding, other| finding.involving(other, kernel, host))
+}
+
 fn describe_race(race: &Race, same_block: bool, host: &dyn Host) -> Finding {
     let ((kind, this), (_, other)) = (verb(race.access), verb(race.other_access));
     let object = race.object.as_ref();

@@ -20,6 +20,8 @@ use crate::binary::{seal, unseal};
 
 /// The entries that were used longest ago go when there are more bytes than this.
 const CAPACITY: u64 = 512 << 20;
+/// The free space that a compilation may need.
+const ROOM: u64 = 8 << 20;
 /// One store in this many checks the size.
 const STORES_PER_TRIM: u128 = 64;
 /// A running program may still need what is younger than this.
@@ -59,24 +61,25 @@ pub struct Cache {
 }
 
 impl Cache {
-    /// The folder of this name in the user's cache or, if that can't be written, one among the temporary files.
+    /// The folder of this name in the user's cache or, if that can't be written or is full, one among the temporary files.
     pub fn open(name: &str) -> Result<Cache, Error> {
         // SAFETY: it has no arguments and can't fail.
         let user = unsafe { libc::geteuid() };
         let absolute = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
         let home = absolute("XDG_CACHE_HOME").or_else(|| Some(absolute("HOME")?.join(".cache")));
-        let temporary = absolute("TMPDIR").unwrap_or("/tmp".into()).join(format!("warpstep-{name}-{user}"));
+        let temporary = [absolute("TMPDIR").unwrap_or("/tmp".into()), "/dev/shm".into()]
+            .map(|parent| parent.join(format!("warpstep-{name}-{user}")));
         let usable = |folder: &PathBuf| {
             DirBuilder::new().recursive(true).mode(0o700).create(folder).is_ok()
                 // Whoever else could write here could choose the code that runs.
                 && fs::symlink_metadata(folder).is_ok_and(|it| it.uid() == user)
                 && fs::metadata(folder).is_ok_and(|it| it.uid() == user && it.mode() & 0o022 == 0)
-                && tempfile::tempfile_in(folder).is_ok()
+                && tempfile::tempfile_in(folder).is_ok_and(|file| has_room(&file))
         };
-        let mut folders = home.map(|home| home.join("warpstep").join(name)).into_iter().chain([temporary]);
+        let mut folders = home.map(|home| home.join("warpstep").join(name)).into_iter().chain(temporary);
         folders.find(usable).map(|folder| Cache { folder }).ok_or_else(|| {
             Error::Unavailable(
-                "there is no folder to keep compiled kernels in; set XDG_CACHE_HOME to one that you can write"
+                "there is no folder with room for compiled kernels; set XDG_CACHE_HOME to one that you can write"
                     .into(),
             )
         })
@@ -159,6 +162,12 @@ impl Cache {
             }
         }
     }
+}
+
+fn has_room(file: &File) -> bool {
+    // Some file systems count no blocks at all.
+    rustix::fs::fstatvfs(file)
+        .map_or(true, |it| it.f_blocks == 0 || it.f_bavail.saturating_mul(it.f_frsize) >= ROOM)
 }
 
 /// Marks an entry as used. If that fails, it is only trimmed sooner.

@@ -12,7 +12,7 @@ use crate::{Frame, Motion};
 pub(crate) type Landing = (Moment, usize);
 
 pub(crate) struct Backstepper {
-    motion: Motion,
+    pub motion: Motion,
     /// The frame being stepped: how many real frames the thread has in it, and its levels of inlining.
     depth: usize,
     levels: Vec<Level>,
@@ -33,6 +33,11 @@ impl Backstepper {
         let mut levels = crate::frame::levels_at(modules, frame.site.point);
         levels.truncate(frame.site.level + 1);
         Backstepper { motion, depth: frames - frame.real, levels, candidate: None }
+    }
+
+    /// For a thread that has exited.
+    pub fn from_end(motion: Motion) -> Backstepper {
+        Backstepper { motion, depth: usize::MAX, levels: Vec::new(), candidate: None }
     }
 
     /// Where it ends if the thread did nothing earlier. It can't end at any later moment.

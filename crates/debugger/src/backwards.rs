@@ -9,8 +9,10 @@ use engine::{BlockState, CodePoint, LaneMask, Moment, Scope as Reach, WarpView};
 use crate::backstepping::{Backstepper, Landing};
 use crate::breakpoints::Hit;
 use crate::control::{no_focus, not_running};
+use crate::crossing::Crossing;
 use crate::frame::modules_of;
 use crate::launch::{Runner, Thread};
+use crate::link::Loan;
 use crate::watchpoints::{Alarm, Subject, Touch, Watcher, users_location};
 use crate::{Debugger, Error, Motion, NO_LINES, Reason, Result, Value};
 
@@ -319,9 +321,13 @@ impl Debugger {
         }
     }
 
-    /// Like [`Debugger::resume`], but the next [`Debugger::wait`] goes backwards within the launch.
+    /// Like [`Debugger::resume`], but the next [`Debugger::wait`] goes backwards: within the launch,
+    /// unless it is a recording's.
     pub fn reverse(&mut self, motion: Motion) -> Result<()> {
         self.breakpoints.last_stop.clear();
+        if self.reverse_from_host(motion)? {
+            return Ok(());
+        }
         let frames = self.frames();
         let run = self.run.as_mut().ok_or_else(not_running)?;
         let (view, focus) =
@@ -348,11 +354,21 @@ impl Debugger {
     /// Makes a reverse motion, and stops.
     pub(crate) fn go_back(&mut self, retreat: Retreat) -> Result<()> {
         let (thread, is_stepping, is_locked) = (retreat.thread, retreat.stepper.is_some(), retreat.is_locked);
-        let (found, arrival) = self.with_runner(|runner, _| {
-            let (moment, found) = runner.search_back(retreat)?;
-            Ok::<_, Error>((found, runner.loan.grid.seek(&mut runner.loan.memory, moment)?))
+        let motion = retreat.stepper.as_ref().map_or(Motion::Continue, |stepper| stepper.motion);
+        let (found, arrival, leaves_launch) = self.with_runner(|runner, _| {
+            let (start, (moment, found)) = (runner.loan.grid.moment(), runner.search_back(retreat)?);
+            let Loan { grid, memory, .. } = runner.loan;
+            let arrival = grid.seek(memory, moment)?;
+            // The first motion that comes to forgotten history stops there, and says so.
+            let is_at_gap = grid.has_forgotten() && grid.moment() != start;
+            let leaves_launch = matches!(found, Found::NoHistory) && !is_at_gap && motion != Motion::Finish;
+            Ok::<_, Error>((found, arrival, leaves_launch))
         })??;
         let run = self.run.as_mut().ok_or_else(not_running)?;
+        if let Some(replay) = self.replay.as_ref().filter(|replay| leaves_launch && replay.begun > 1) {
+            run.crossing = Some(Crossing { until: replay.begun - 1, motion, thread });
+            return Ok(());
+        }
         if arrival.is_some() {
             (run.hits, run.outcome) = (Vec::new(), None);
             run.postponed.append(&mut run.findings);

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// How soon an interrupt is noticed while no kernel runs.
-const POLL: Duration = Duration::from_millis(50);
+pub(crate) const POLL: Duration = Duration::from_millis(50);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Motion {
@@ -112,7 +112,7 @@ pub struct Focus {
 
 /// One run of the program.
 pub(crate) struct Run {
-    messages: Receiver<Message>,
+    pub messages: Receiver<Message>,
     /// The launch that is stopped or running here.
     pub loan: Option<Box<Loan>>,
     /// The one that made the last launch.
@@ -125,6 +125,7 @@ pub(crate) struct Run {
     /// With the launch that it is in.
     pub stride: Option<(LaunchKey, Motion, Stride)>,
     pub retreat: Option<Retreat>,
+    pub crossing: Option<crate::crossing::Crossing>,
     /// The only thread whose warp may run.
     locked: Option<(LaunchKey, Thread)>,
     pub seen: Findings,
@@ -217,6 +218,7 @@ impl Debugger {
             focus: None,
             stride: None,
             retreat: None,
+            crossing: None,
             locked: None,
             postponed: VecDeque::new(),
             seen: Findings::default(),
@@ -299,6 +301,7 @@ impl Debugger {
             if let Some(event) = run.events.pop_front() {
                 if let Event::Exited(_) = event {
                     self.run = None;
+                    self.replay.iter_mut().for_each(|replay| replay.has_ended = true);
                 }
                 self.follow_on_host(&event);
                 if matches!(event, Event::Stopped(_)) {
@@ -311,6 +314,8 @@ impl Debugger {
             }
             if self.doorbell.answer() {
                 return Ok(Event::Yielded);
+            } else if let Some(crossing) = run.crossing.take() {
+                self.cross(crossing)?;
             } else if let Some(retreat) = run.retreat.take() {
                 self.go_back(retreat)?;
             } else if let Some((thread, finding)) = run.findings.pop_front() {
@@ -337,25 +342,16 @@ impl Debugger {
         run.host_call = None;
         match run.messages.recv_timeout(POLL) {
             Ok(Message::Launch(loan)) => {
-                let program = loan.grid.kernel().program();
-                if !self.programs.iter().any(|known| Arc::ptr_eq(known, program)) {
-                    self.programs.push(program.clone());
-                    let files = || code_of(loan.process).into_iter().map(|(_, path)| path).collect();
-                    crate::openmp::give_twin(&modules_of(program), files);
-                }
-                // A launch that has given way to other work is lent again.
-                let is_new = matches!(loan.grid.block_runs()[..], [(_, BlockState::NotStarted)]);
                 self.host.note_caller(loan.caller);
-                let stops = is_new && (self.launch_stop != LaunchStop::Never || self.host.steps_into(&loan));
+                let stops =
+                    loan.is_new() && (self.launch_stop != LaunchStop::Never || self.host.steps_into(&loan));
                 self.breakpoints.stop_in(stops.then(|| loan.grid.kernel().declaration().name.as_str()));
                 if stops && self.launch_stop == LaunchStop::Next {
                     self.launch_stop = LaunchStop::Never;
                 }
-                (run.process, run.loan) = (Some(loan.process), Some(loan));
-                if self.breakpoints.iter().any(|it| it.condition.is_some() || it.message.is_some()) {
-                    self.place_mapped_variables();
-                }
+                self.accept(loan);
             }
+            Ok(Message::Output(text)) => self.breakpoints.printer.iter().for_each(|print| print(&text)),
             Ok(Message::Host(tiding)) => tiding.into_iter().for_each(|tiding| self.hear(tiding)),
             Ok(Message::Findings(mut findings, caller, release)) => {
                 self.host.note_caller(caller);
@@ -376,6 +372,22 @@ impl Debugger {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn accept(&mut self, loan: Box<Loan>) {
+        let program = loan.grid.kernel().program();
+        if !self.programs.iter().any(|known| Arc::ptr_eq(known, program)) {
+            self.programs.push(program.clone());
+            let files = || code_of(loan.process).into_iter().map(|(_, path)| path).collect();
+            crate::openmp::give_twin(&modules_of(program), self.recording(), files);
+        }
+        self.replay.iter_mut().for_each(|replay| replay.begun += u64::from(loan.is_new()));
+        if let Some(run) = &mut self.run {
+            (run.process, run.loan) = (Some(loan.process), Some(loan));
+        }
+        if self.breakpoints.iter().any(|it| it.condition.is_some() || it.message.is_some()) {
+            self.place_mapped_variables();
+        }
     }
 
     /// Calls `action` with the lent launch, ready to run.

@@ -9,6 +9,7 @@ mod backstepping;
 mod backwards;
 mod breakpoints;
 mod control;
+mod crossing;
 mod doorbell;
 mod effects;
 mod expression;
@@ -51,7 +52,7 @@ pub use link::{Exit, HostCall, Link};
 pub use locking::SchedulerLocking;
 pub use machine::{Disassembly, Instruction, Register};
 pub use message::Message;
-pub use openmp::{OpenMpIcv, OpenMpMapping, OpenMpRegion, OpenMpTask, OpenMpThread, Worker};
+pub use openmp::{OpenMpIcv, OpenMpMapping, OpenMpRegion, OpenMpTask, OpenMpThread, Worker, host_code};
 pub use outline::{Part, Shape};
 pub use place::{NO_LINES, Place};
 pub use scope::NO_VARIABLES;
@@ -97,6 +98,8 @@ pub struct Debugger {
     locking: SchedulerLocking,
     host: host::Host,
     run: Option<control::Run>,
+    /// While a recording stands in for the program.
+    replay: Option<crossing::Replay>,
 }
 
 impl Debugger {
@@ -114,15 +117,16 @@ impl Debugger {
             interrupt,
             host: host::Host::default(),
             run: None,
+            replay: None,
         }
     }
 
     /// Says how to get the modules in the program's file. That is put off until something needs them.
     pub fn set_executable(&mut self, load: impl FnOnce() -> Vec<ptx::Module> + 'static) {
-        let path = self.host.program.clone();
+        let (path, recording) = (self.host.program.clone(), self.recording());
         let read = || {
             let modules: Vec<_> = load().into_iter().map(|module| DebugInfo::new(Arc::new(module))).collect();
-            openmp::give_twin(&Vec::from_iter(&modules), || Vec::from_iter(path));
+            openmp::give_twin(&Vec::from_iter(&modules), recording, || Vec::from_iter(path));
             modules
         };
         self.executable = LazyCell::new(Box::new(read));

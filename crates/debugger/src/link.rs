@@ -30,6 +30,8 @@ pub(crate) enum Message {
     /// With no notice, the host debugger has news.
     Host(Option<crate::host::Tiding>),
     Note(String),
+    /// What a recording's kernels have printed.
+    Output(String),
     Failure(String),
     Exited(Exit),
 }
@@ -104,6 +106,11 @@ impl Link {
 }
 
 impl Loan {
+    /// A launch that has given way to other work is lent again.
+    pub fn is_new(&self) -> bool {
+        matches!(self.grid.block_runs()[..], [(_, engine::BlockState::NotStarted)])
+    }
+
     /// `None` for a fault that is warpstep's failure, and no bug of the program's.
     pub fn describe(&self, fault: &Fault) -> Option<Finding> {
         let (sender, answer) = mpsc::channel();
@@ -175,6 +182,10 @@ impl device::Supervisor for Lender {
 
     fn caller(&mut self, thread: Option<HostThread>) {
         self.caller = thread;
+    }
+
+    fn output(&mut self, stdout: &[u8], stderr: &[u8]) {
+        self.link.send(Message::Output(String::from_utf8_lossy(&[stdout, stderr].concat()).into()));
     }
 
     fn failure(&mut self, message: &str) {

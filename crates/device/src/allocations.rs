@@ -28,7 +28,7 @@ const POOLED: [MemoryKind; 3] = [MemoryKind::Device, MemoryKind::Managed, Memory
 
 impl Server<'_> {
     pub fn allocate(&mut self, caller: Caller, kind: MemoryKind, size: u64, tag: u32) -> Answer {
-        if size > protocol::MEMORY_CAPACITY {
+        if size > protocol::MEMORY_CAPACITY.max(self.config.settings.memory_bytes) {
             return Err(OutOfMemory.into());
         }
         match kind {
@@ -130,7 +130,7 @@ impl Server<'_> {
         let call = self.client.call(caller.site.unwrap_or(self.unknown_site));
         let finding =
             Finding::from_host_free(call, Address(address), self.object_near(address).as_ref(), &self.client);
-        self.supervisor.findings(vec![finding]);
+        self.report(vec![finding]);
         self.explained.extend(caller.site);
         Err(Refusal::InvalidValue)
     }

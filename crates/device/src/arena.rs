@@ -1,11 +1,12 @@
 //! The file that both processes map, for managed, pinned and registered memory.
 
 use std::fs::File;
+use std::ops::Range;
 
 use engine::{OutOfMemory, SharedPages};
 use memmap2::MmapOptions;
 use protocol::Pages;
-use rustix::fs::{FallocateFlags, fallocate};
+use rustix::fs::{FallocateFlags, SeekFrom, fallocate, seek};
 use rustix::process::{Resource, getrlimit};
 
 /// Past the channel's rings.
@@ -53,6 +54,26 @@ impl Arena {
             pages.offset,
             pages.len,
         );
+    }
+
+    /// Zeroes the bytes that [`Arena::mirror`] has given for this range.
+    pub fn clear_mirror(&self, address: u64, size: u64) {
+        self.release(Pages { address, offset: MIRROR_OFFSET + address, len: size });
+    }
+
+    /// The parts of a range of the file that may hold anything but zeros.
+    pub fn touched(&self, mut rest: Range<u64>) -> Vec<Range<u64>> {
+        let mut parts = Vec::new();
+        while !rest.is_empty() {
+            let start = match seek(&self.file, SeekFrom::Data(rest.start)) {
+                Err(rustix::io::Errno::NXIO) => break,
+                found => found.unwrap_or(rest.start).min(rest.end),
+            };
+            let hole = seek(&self.file, SeekFrom::Hole(start)).ok().filter(|&hole| hole > start);
+            rest.start = hole.unwrap_or(rest.end).min(rest.end);
+            parts.push(start..rest.start);
+        }
+        parts
     }
 
     fn map(&mut self, pages: Pages) -> Result<memmap2::MmapRaw, OutOfMemory> {

@@ -1,8 +1,9 @@
 //! What findings need to know about the client process: its call sites, programs and mappings.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
@@ -17,7 +18,7 @@ use protocol::{CallSite, ScriptFrame};
 use crate::programs::Programs;
 
 /// Where Linux puts heaps, stacks and libraries. It stands in for the maps of a process that has died.
-const USUAL_MAPPINGS: std::ops::Range<u64> = 0x5500_0000_0000..1 << 47;
+const USUAL_MAPPINGS: Range<u64> = 0x5500_0000_0000..1 << 47;
 
 /// Call sites are kept as raw addresses, and become source lines only when a finding asks.
 pub struct Client {
@@ -33,6 +34,16 @@ pub struct Client {
     pub node_site: Option<u64>,
     /// Empty while there is one device.
     pub viewers: HashMap<ContextId, Viewer>,
+    /// For a recorder: the ranges in which a finding has looked for ordinary memory, and the answers.
+    looked_up: RefCell<BTreeMap<(u64, u64), bool>>,
+    /// In a replay it answers in place of the process and its files.
+    pub recorded: Option<Recorded>,
+}
+
+pub struct Recorded {
+    pub process: recording::Process,
+    /// By token.
+    stacks: HashMap<u64, Vec<SourceFrame>>,
 }
 
 impl Client {
@@ -48,7 +59,32 @@ impl Client {
             launch_site: None,
             node_site: None,
             viewers: HashMap::new(),
+            looked_up: RefCell::default(),
+            recorded: None,
         }
+    }
+
+    pub fn recorded(process: recording::Process) -> Client {
+        Client { recorded: Some(Recorded { process, stacks: HashMap::new() }), ..Client::new(None) }
+    }
+
+    /// It gets the next token.
+    pub fn add_recorded(&mut self, function: String, frames: Vec<recording::Frame>) {
+        let distinct = vec![(0, self.sites.len() as u64)];
+        let token = self.token(CallSite { function, frames: distinct, ..CallSite::default() });
+        let frame =
+            |recording::Frame { function, file, line, column }| SourceFrame { function, file, line, column };
+        if let Some(recorded) = &mut self.recorded {
+            recorded.stacks.insert(token, frames.into_iter().map(frame).collect());
+        }
+    }
+
+    pub fn site(&self, token: u64) -> Option<CallSite> {
+        self.sites.get(token as usize).map(|site| CallSite::clone(site))
+    }
+
+    pub fn take_looked_up(&mut self) -> impl Iterator<Item = (Range<u64>, bool)> + use<> {
+        self.looked_up.take().into_iter().map(|((start, end), is_mapped)| (start..end, is_mapped))
     }
 
     pub fn viewer(&self, context: ContextId) -> Viewer {
@@ -150,6 +186,9 @@ impl check::Host for Client {
     }
 
     fn call_site(&self, token: u64) -> Vec<SourceFrame> {
+        if let Some(recorded) = &self.recorded {
+            return recorded.stacks.get(&token).cloned().unwrap_or_default();
+        }
         let Some(site) = self.sites.get(token as usize) else { return Vec::new() };
         let mut frames = Vec::new();
         for &(binary, address) in &site.frames {
@@ -201,8 +240,14 @@ impl check::Host for Client {
         let maps =
             self.pid.and_then(|pid| std::fs::read(format!("/proc/{pid}/maps")).ok()).unwrap_or_default();
         if maps.is_empty() {
-            return USUAL_MAPPINGS.contains(&address);
+            let recorded = self.recorded.as_ref().and_then(|recorded| recorded.process.is_mapped(address));
+            return recorded.unwrap_or(USUAL_MAPPINGS.contains(&address));
         }
-        protocol::mappings(&maps).any(|mapping| mapping.readable && mapping.range.contains(&address))
+        let found =
+            protocol::mappings(&maps).find(|mapping| mapping.readable && mapping.range.contains(&address));
+        let page = address & !0xfff..(address | 0xfff).saturating_add(1);
+        let Range { start, end } = found.as_ref().map_or(page, |mapping| mapping.range.clone());
+        self.looked_up.borrow_mut().insert((start, end), found.is_some());
+        found.is_some()
     }
 }

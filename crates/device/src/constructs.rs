@@ -14,6 +14,8 @@ use crate::server::{Answer, Caller, Server};
 pub struct Constructs {
     /// The end and the parts of each allocation that a construct made, by its start.
     allocations: BTreeMap<u64, (u64, Vec<Address>)>,
+    /// Those of them that no construct has named yet.
+    unsplit: HashSet<u64>,
     /// The sites of those whose latest kernel got null for a pointer that was never mapped.
     pub with_lost_pointer: HashSet<u64>,
 }
@@ -31,6 +33,7 @@ impl Server<'_> {
         let address = self.memory.allocate_spaced(size, self.origin(caller))?.0;
         self.allocations.insert(address, Record::on_device(caller.context));
         self.client.constructs.allocations.insert(address, (address + size, Vec::new()));
+        self.client.constructs.unsplit.insert(address);
         Ok(Reply::Allocated { address, pages: None })
     }
 
@@ -57,7 +60,10 @@ impl Server<'_> {
 
         let origin = self.origin(caller);
         for start in construct.allocations {
-            let Some((end, bases)) = self.client.constructs.allocations.get_mut(&start) else { continue };
+            let Constructs { allocations, unsplit, .. } = &mut self.client.constructs;
+            let Some((end, bases)) = allocations.get_mut(&start).filter(|_| unsplit.remove(&start)) else {
+                continue;
+            };
             let (mut parts, mut blanks) = (Vec::<Part>::new(), Vec::new());
             for (addresses, clause, is_blank) in &items {
                 let overlaps =
@@ -77,6 +83,9 @@ impl Server<'_> {
     /// Frees the parts of an allocation, and tells whether it had any.
     pub fn release_parts(&mut self, address: u64, origin: &Origin) -> bool {
         let Some((end, parts)) = self.client.constructs.allocations.remove(&address) else { return false };
+        if self.client.constructs.unsplit.remove(&address) {
+            let _ = self.memory.split(address..end, &[], &[], origin);
+        }
         parts.iter().for_each(|&part| drop(self.memory.free(part, origin.clone())));
         self.streams().into_iter().for_each(|streams| streams.forget(address..end));
         !parts.is_empty()

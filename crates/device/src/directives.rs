@@ -4,22 +4,39 @@ use std::path::Path;
 
 use addr2line::Loader;
 
+/// GCC escapes a path twice, so `é` is still `\303\251` once its PTX is parsed.
+pub fn mend_path(path: &mut String) {
+    let mut parts = path.split('\\');
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        let Some(byte) = part.get(..3).and_then(|digits| u8::from_str_radix(digits, 8).ok()) else { return };
+        bytes.push(byte);
+        bytes.extend(part[3..].bytes());
+    }
+    if let Some(mended) = String::from_utf8(bytes).ok().filter(|mended| !mended.is_ascii()) {
+        *path = mended;
+    }
+}
+
 /// GCC's PTX names a file as the compiler's command did. The host's line table has the folder too.
-pub fn complete_paths(module: &mut ptx::Module, pid: i32) {
+/// The result has each path that it changed, before and after.
+pub fn complete_paths(module: &mut ptx::Module, pid: i32) -> Vec<(String, String)> {
+    let mut changes = Vec::new();
     let is_partial = |path: &String| Path::new(path).is_relative() && !path.starts_with('<');
     if !module.files.values().any(is_partial) {
-        return;
+        return changes;
     }
-    let Ok(loader) = Loader::new(format!("/proc/{pid}/exe")) else { return };
+    let Ok(loader) = Loader::new(format!("/proc/{pid}/exe")) else { return changes };
     let rows = loader.find_location_range(0, u64::MAX).into_iter().flatten();
     let known: std::collections::BTreeSet<&str> = rows.filter_map(|(.., place)| place.file).collect();
     for path in module.files.values_mut().filter(|path| is_partial(path)) {
         let tail = path.trim_start_matches("./");
         let mut matching = known.iter().filter(|it| it.starts_with('/') && Path::new(it).ends_with(tail));
         if let (Some(whole), None) = (matching.next(), matching.next()) {
-            *path = (*whole).to_owned();
+            changes.push((std::mem::replace(path, (*whole).to_owned()), (*whole).to_owned()));
         }
     }
+    changes
 }
 
 /// The lines of a file that load or store atomically; `None` if it can't be read.

@@ -10,7 +10,7 @@ const REGIONS: [&str; 4] = ["target", "target data", "acc parallel", "acc data"]
 
 impl Server<'_> {
     pub fn report(&mut self, findings: Vec<Finding>) {
-        if !findings.is_empty() {
+        if !findings.is_empty() && !self.is_muted {
             self.supervisor.findings(findings);
         }
     }

@@ -10,7 +10,10 @@ use crate::ordering::Ordering;
 use crate::queues::Task;
 use crate::server::{Answer, Caller, Server, Stop};
 
+const MAX_GRID_BLOCKS: u64 = 1 << 63;
 const MAX_BLOCK_THREADS: u64 = 1024;
+/// With room for alignment.
+const MAX_BLOCK_SHARED_BYTES: u64 = 2 * crate::MAX_SHARED_BYTES as u64;
 const MAX_CLUSTER_BLOCKS: u64 = 16;
 const GRID_BARRIER_BYTES: u64 = 64;
 
@@ -22,6 +25,10 @@ pub struct Running {
 }
 
 impl Running {
+    pub fn grid(&self) -> &Grid {
+        &self.grid
+    }
+
     pub fn is_stuck(&mut self) -> bool {
         self.grid.is_stuck()
     }
@@ -34,9 +41,13 @@ impl Server<'_> {
         let threads = launch.block.iter().fold(1, |threads: u64, &n| threads.saturating_mul(n.into()));
         let size = kernel.parameters().iter().map(|parameter| parameter.offset + parameter.size).max();
         let cluster = launch.cluster.map(|[x, y, z]| Dim3 { x, y, z });
+        let arguments = launch.range.iter().flat_map(|range| &range.shared).map(|argument| argument.size);
+        let shared: u64 =
+            arguments.chain([kernel.static_shared_bytes(), launch.dynamic_shared]).map(u64::from).sum();
         let divides =
             |size: [u32; 3]| launch.grid.into_iter().zip(size).all(|(all, size)| all.is_multiple_of(size));
-        if launch.grid.contains(&0)
+        if !(1..=MAX_GRID_BLOCKS).contains(&grid.count())
+            || shared > MAX_BLOCK_SHARED_BYTES
             || !launch.cluster.is_none_or(divides)
             || cluster.is_some_and(|size| size.count() > MAX_CLUSTER_BLOCKS)
             || !(1..=MAX_BLOCK_THREADS).contains(&threads)
@@ -54,6 +65,7 @@ impl Server<'_> {
             id: self.launches,
             device: self.client.viewer(caller.context).device,
             keep_footprint: self.watches_launch(),
+            is_muted: self.is_muted,
             ..engine::Launch::new(grid, block, launch.arguments)
         };
         let range = launch.range.map(|range| crate::ranges::apply(range, &mut settings, self.config));
@@ -72,6 +84,8 @@ impl Server<'_> {
     pub fn run_launch(&mut self, lane: Lane, running: &mut Running) -> Result<bool, Stop> {
         let (context, grid) = (lane.context, &mut running.grid);
         self.client.launch_site = running.site;
+        // Only a recorder takes them, after each launch.
+        drop(self.client.take_looked_up());
         self.client.node_site = running.site.filter(|_| lane.queue.order == protocol::Order::Graph);
         self.client.range.clone_from(&running.range);
         if self.healthy(context).is_ok() {
@@ -117,6 +131,7 @@ impl Server<'_> {
             FaultKind::Misuse(_) => Failure::Other,
             FaultKind::Assert { .. } => Failure::Assert,
             FaultKind::BadTarget { .. } => Failure::BadTarget,
+            FaultKind::Timeout { .. } => Failure::Timeout,
             FaultKind::InvalidFree { .. }
             | FaultKind::Trap
             | FaultKind::Deadlock { .. }

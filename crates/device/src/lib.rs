@@ -11,34 +11,81 @@ mod directives;
 mod events;
 mod host_calls;
 mod launches;
+mod line;
 mod ordering;
 mod placement;
 mod programs;
 mod queues;
 mod ranges;
+mod recorder;
+mod replay;
 mod server;
+mod shadows;
 mod supervisor;
 mod transfers;
 mod vigil;
 
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::unix::net::UnixStream;
 
+use protocol::Channel;
+
 pub use client::restore_name;
 pub use ranges::MAX_SHARED_BYTES;
+pub use recorder::Recorder;
+pub use replay::{images as recorded_images, replay};
 pub use supervisor::{Config, HostThread, Supervisor};
 
 /// The compute capability that the device presents by default.
 pub const CAPABILITY: ptx::Capability = ptx::Capability(protocol::Architecture::DEFAULT.capability);
 
+/// For a thread that serves a device. The engine recurses over a program's structure, and the default
+/// 2 MiB is tight for that.
+pub const STACK_BYTES: usize = 16 << 20;
+
 /// Serves one client on the calling thread, until it has gone and its last launches have run.
 /// Whatever goes wrong is told to the supervisor.
 pub fn serve(stream: UnixStream, config: &Config, supervisor: &mut dyn Supervisor) {
+    serve_recorded(stream, config, supervisor, None)
+}
+
+/// [`serve`], which also writes down what [`replay`] needs. The settings must say so.
+pub fn serve_recorded(
+    stream: UnixStream,
+    config: &Config,
+    supervisor: &mut dyn Supervisor,
+    recorder: Option<Recorder>,
+) {
     let pid = rustix::net::sockopt::socket_peercred(&stream).ok().map(|peer| peer.pid.as_raw_pid());
     let report_errors = config.engine.mode != engine::Mode::Run;
     match protocol::accept(stream, protocol::Greeting { log_calls: config.log_calls, report_errors }) {
-        Ok(link) => server::Server::new(config, supervisor, link, client::Client::new(pid)).run(),
+        Ok(link) => attend(link, pid, config, supervisor, recorder),
         Err(error) if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) => {}
         Err(error) => supervisor.failure(&format!("cannot make a device for the program: {error}")),
     }
+}
+
+/// [`serve_recorded`] after the handshake, for a client that is no other process.
+pub fn serve_channel(
+    link: (Channel, File),
+    config: &Config,
+    supervisor: &mut dyn Supervisor,
+    recorder: Option<Recorder>,
+) {
+    attend(link, None, config, supervisor, recorder)
+}
+
+fn attend(
+    (channel, memory): (Channel, File),
+    pid: Option<i32>,
+    config: &Config,
+    supervisor: &mut dyn Supervisor,
+    recorder: Option<Recorder>,
+) {
+    let line = match recorder {
+        Some(recorder) => line::Line::Recorded(channel, Box::new(recorder)),
+        None => line::Line::Live(channel),
+    };
+    server::Server::new(config, supervisor, (line, memory), client::Client::new(pid)).run()
 }

@@ -73,9 +73,15 @@ impl Server<'_> {
 
     pub fn before_request(&mut self, request: &Request) {
         use Request::*;
+        if matches!(request, Launch(_) | Copy { .. } | Fill { .. } | FreeInOrder { .. }) {
+            self.before_command();
+        }
+    }
+
+    /// What the program asks for now comes after all that host nodes have told it.
+    pub fn before_command(&mut self) {
         if let Some(Ordering { streams, heard, .. }) = &mut self.ordering
             && !heard.is_empty()
-            && matches!(request, Launch(_) | Copy { .. } | Fill { .. } | FreeInOrder { .. })
         {
             streams.host_waits(&std::mem::take(heard));
         }

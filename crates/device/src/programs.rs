@@ -64,10 +64,14 @@ impl Server<'_> {
         for (image, bytes) in images.iter().zip(bytes) {
             for source in ptx::load(&image.name, &bytes, capability).map_err(bad_container)? {
                 let mut module = source.parse().map_err(malformed)?;
+                module.files.values_mut().for_each(crate::directives::mend_path);
                 if let Some(pid) = self.client.pid.filter(|_| self.config.engine.mode != engine::Mode::Run)
                     && engine::has_constructs(&module)
                 {
-                    crate::directives::complete_paths(&mut module, pid);
+                    let changes = crate::directives::complete_paths(&mut module, pid);
+                    self.record_paths(changes);
+                } else if let Some(recorded) = &self.client.recorded {
+                    recorded.process.complete_paths(module.files.values_mut());
                 }
                 if eager {
                     (0..module.functions.len())
@@ -96,6 +100,7 @@ impl Server<'_> {
         })
         .map_err(bad_link)?;
         self.supervisor.loaded(&program);
+        self.record_program(&program);
         let placed = |(name, pages): (ptx::Name, Pages)| {
             Some(Pages { address: program.variable(&name)?.0.0, ..pages })
         };

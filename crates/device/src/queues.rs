@@ -116,9 +116,14 @@ impl Queues {
 
     /// Takes out the earliest task, from `since` on, whose turn has come. [`Queues::settle`] must follow.
     pub fn take_next(&mut self, since: Tick) -> Option<(Position, Lane, Task)> {
-        let position = self.ready(since).next()?.head();
-        let backlog = self.backlogs.get_mut(&position.queue)?;
-        Some((position, backlog.lane(), backlog.commands[0].1.take()?))
+        let queue = self.ready(since).next()?.queue.id;
+        self.take_first(queue)
+    }
+
+    /// The same for a queue's first task, whether or not its turn has come.
+    pub fn take_first(&mut self, queue: QueueId) -> Option<(Position, Lane, Task)> {
+        let backlog = self.backlogs.get_mut(&queue)?;
+        Some((backlog.head(), backlog.lane(), backlog.commands[0].1.take()?))
     }
 
     /// Puts back a task that isn't over, or moves on past it.

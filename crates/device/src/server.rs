@@ -7,14 +7,15 @@ use std::time::{Duration, Instant};
 
 use engine::{Memory, Miss, ObjectKind, Origin, OutOfMemory, Output};
 use protocol::{
-    CallSite, Channel, ContextId, EventId, Failure, Message, Order, Queue, Refusal, Reply, Request, Response,
-    Tick, Work,
+    CallSite, ContextId, EventId, Failure, Message, Order, Queue, Refusal, Reply, Request, Response, Tick,
+    Work,
 };
 
 use crate::allocations::Record;
 use crate::arena::Arena;
 use crate::client::Client;
 use crate::events::{Mark, Reached};
+use crate::line::Line;
 use crate::ordering::Ordering;
 use crate::queues::{Queues, Task};
 use crate::vigil::{Asking, Vigil};
@@ -22,6 +23,9 @@ use crate::{Config, Supervisor};
 
 /// A stalled kernel may be polling memory that the client writes with no request, so it is tried again.
 const RETRY_PAUSE: Duration = Duration::from_micros(200);
+
+/// A reset asks for this heap, however small the device is.
+const DEFAULT_HEAP: u64 = 8 << 20;
 
 /// Who made a request.
 #[derive(Clone, Copy)]
@@ -80,7 +84,7 @@ pub type Answer = Result<Reply, Stop>;
 pub struct Server<'a> {
     pub config: &'a Config,
     pub supervisor: &'a mut dyn Supervisor,
-    pub channel: Channel,
+    pub channel: Line<'a>,
     pub client: Client,
     pub memory: Memory,
     pub arena: Arena,
@@ -104,6 +108,8 @@ pub struct Server<'a> {
     /// What kernels have printed since the client last synchronised.
     pub output: Output,
     output_is_due: bool,
+    /// In a replay: what happens now is another shard's to report.
+    pub is_muted: bool,
     has_failed: bool,
 }
 
@@ -111,10 +117,10 @@ impl<'a> Server<'a> {
     pub fn new(
         config: &'a Config,
         supervisor: &'a mut dyn Supervisor,
-        link: (Channel, File),
+        link: (Line<'a>, File),
         mut client: Client,
     ) -> Self {
-        let mut memory = Memory::new(protocol::MEMORY_CAPACITY);
+        let mut memory = Memory::new(config.settings.memory_bytes.min(protocol::LARGEST_MEMORY));
         if config.engine.checks.unset {
             memory.track_unset();
         }
@@ -141,6 +147,7 @@ impl<'a> Server<'a> {
             is_served: true,
             output: Output::default(),
             output_is_due: false,
+            is_muted: false,
             has_failed: false,
         }
     }
@@ -160,6 +167,11 @@ impl<'a> Server<'a> {
         {
             self.fail(&format!("the connection to the program broke: {error}"));
         }
+        self.close();
+    }
+
+    /// Tells of what the client has left behind.
+    pub fn close(mut self) {
         if self.has_exited {
             self.report_leaks(None);
         }
@@ -190,35 +202,20 @@ impl<'a> Server<'a> {
         let mut are_stuck = self.vigil.is_overdue(|| self.client.threads());
         while let Some((position, lane, mut task)) = self.queues.take_next(since) {
             since = Tick(position.tick.0 + 1);
-            let mut is_over = true;
             self.enter(lane.context);
+            let is_over = self.record_turn(lane, &mut task)?;
             match &mut task {
                 Task::Launch(running) => {
-                    is_over = self.run_launch(lane, running)?;
                     is_stalled |= !is_over;
                     are_stuck = are_stuck && !is_over && running.is_stuck();
                 }
-                Task::Transfer(transfer, source, site) if self.healthy(lane.context).is_ok() => {
-                    self.run_transfer(lane.context, *transfer, source, *site)
-                }
-                Task::Transfer(..) => {}
-                Task::Free { address, caller } => self.run_free(lane, *caller, *address),
-                Task::Record(stamp) => {
-                    let moment = self.streams().map(|streams| streams.mark(lane, &[]));
-                    drop(stamp.set(Reached { time: Instant::now(), moment }));
-                }
-                Task::Await(stamp) => match (stamp.get(), self.streams()) {
-                    (Some(event), Some(streams)) => drop(streams.mark(lane, event.moment.as_slice())),
-                    (event, _) => is_over = event.is_some(),
-                },
-                Task::AwaitWord(expectation, site) => {
-                    is_over = self.try_word(lane, *expectation, *site);
+                Task::AwaitWord(expectation, _) => {
                     are_stuck = are_stuck && !self.is_host_word(*expectation);
                     // Once the client has gone, nothing is left to write the word.
                     is_stalled |= !is_over && self.is_served;
                 }
-                Task::Allocate(fulfilment) => self.fulfil(lane, *fulfilment),
-                Task::Gate(_) => (is_over, are_stuck) = (false, false),
+                Task::Gate(_) => are_stuck = false,
+                _ => {}
             }
             if is_over {
                 (self.vigil, are_stuck) = Default::default();
@@ -230,7 +227,31 @@ impl<'a> Server<'a> {
         Ok(is_stalled)
     }
 
-    fn handle(&mut self, message: Message) -> Result<(), Stop> {
+    /// Gives a task one try, and says whether it is over.
+    pub fn run_task(&mut self, lane: check::Lane, task: &mut Task) -> Result<bool, Stop> {
+        match task {
+            Task::Launch(running) => return self.run_launch(lane, running),
+            Task::Transfer(transfer, source, site) if self.healthy(lane.context).is_ok() => {
+                self.run_transfer(lane.context, *transfer, source, *site)
+            }
+            Task::Transfer(..) => {}
+            Task::Free { address, caller } => self.run_free(lane, *caller, *address),
+            Task::Record(stamp) => {
+                let moment = self.streams().map(|streams| streams.mark(lane, &[]));
+                drop(stamp.set(Reached { time: Instant::now(), moment }));
+            }
+            Task::Await(stamp) => match (stamp.get(), self.streams()) {
+                (Some(event), Some(streams)) => drop(streams.mark(lane, event.moment.as_slice())),
+                (event, _) => return Ok(event.is_some()),
+            },
+            Task::AwaitWord(expectation, site) => return Ok(self.try_word(lane, *expectation, *site)),
+            Task::Allocate(fulfilment) => self.fulfil(lane, *fulfilment),
+            Task::Gate(_) => return Ok(false),
+        }
+        Ok(true)
+    }
+
+    pub fn handle(&mut self, message: Message) -> Result<(), Stop> {
         let (asking, Message { context, site, horizon, request }) = (Asking::of(&message), message);
         let site = site.map(|site| self.client.token(site));
         let caller = Caller { context, site, horizon: horizon.unwrap_or(self.queues.now()) };
@@ -239,14 +260,19 @@ impl<'a> Server<'a> {
         if horizon.is_none() {
             self.before_request(&request);
         }
+        self.record_request(context, site, horizon, &request);
         let answer = self.answer(caller, request);
+        self.record_effect(&answer);
         self.vigil.note(asking, matches!(answer, Err(Stop::Pending(_))));
         let result = match answer {
             Ok(reply) => Ok(reply),
             Err(Stop::Refused(refusal)) => Err(refusal),
             Err(Stop::Pending(tick)) => Ok(Reply::Pending(tick)),
             Err(Stop::WhoCalls) => Ok(Reply::WhoCalls),
-            Err(Stop::Answered) => return Ok(()),
+            Err(Stop::Answered) => {
+                self.record_answer(true);
+                return Ok(());
+            }
             Err(stop) => return Err(stop),
         };
         match result {
@@ -254,6 +280,7 @@ impl<'a> Server<'a> {
             Ok(_) | Err(Refusal::Failed(_) | Refusal::Fatal) => {}
             Err(refusal) => self.fail(&format!("a launch could not be started ({refusal:?})")),
         }
+        self.record_answer(is_answered);
         Ok(())
     }
 
@@ -319,10 +346,13 @@ impl<'a> Server<'a> {
             AllocateInspectable { size } => self.allocate_inspectable(caller, size),
             Register { address, size, tag } => self.register(caller, address, size, tag),
             FreeInOrder { queue, address, kind } => self.free_in_order(caller, queue, address, kind),
-            CreateTexture(texture) => {
+            CreateTexture(texture) if texture.is_valid() => {
                 Ok(Reply::Texture(self.memory.create_texture(texture, self.origin(caller))))
             }
             MemoryUsage => Ok(Reply::BytesUsed(self.memory.used_here())),
+            SetHeapLimit(bytes) if bytes > self.config.settings.memory_bytes.max(DEFAULT_HEAP) => {
+                Err(OutOfMemory.into())
+            }
             SetHeapLimit(bytes) => {
                 self.memory.set_heap_limit(bytes);
                 Ok(Reply::Done)
@@ -348,7 +378,7 @@ impl<'a> Server<'a> {
             || matches!(result, Err(Refusal::Failed(_) | Refusal::Fatal));
         let Output { stdout, stderr } =
             if is_due { std::mem::take(&mut self.output) } else { Output::default() };
-        self.channel.send(&Response { result, stdout, stderr })
+        self.channel.send(Response { result, stdout, stderr })
     }
 
     /// Sends the kernels' output with the next response.

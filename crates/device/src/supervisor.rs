@@ -46,6 +46,12 @@ pub trait Supervisor {
     /// Device code that the client has loaded.
     fn loaded(&mut self, _program: &std::sync::Arc<engine::Program>) {}
 
+    /// In a replay: what kernels have printed, which the program would now write.
+    fn output(&mut self, _stdout: &[u8], _stderr: &[u8]) {}
+
+    /// In a replay: the number of the entry that comes next.
+    fn reached(&mut self, _position: u64) {}
+
     /// Who makes the requests from now on. Only a client under a debugger says.
     fn caller(&mut self, _thread: Option<HostThread>) {}
 }

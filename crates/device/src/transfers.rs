@@ -135,6 +135,10 @@ impl Server<'_> {
     /// A debugger can be asked which call wrote a value, so it needs the site of each. So does a race.
     fn writing_site(&self, caller: Caller) -> Result<Option<u64>, Stop> {
         let is_needed = self.config.settings.debug || self.watches_transfer();
+        // A replay may need it, whatever this run checks.
+        if self.config.settings.is_recorded && caller.site.is_none() {
+            return Err(Stop::WhoCalls);
+        }
         is_needed.then(|| caller.site.ok_or(Stop::WhoCalls)).transpose()
     }
 
@@ -198,7 +202,7 @@ impl Server<'_> {
     fn bad_access(&mut self, site: u64, access: Access, address: u64, size: u64, miss: &Miss) {
         let call = self.client.call(site);
         let finding = Finding::from_host_access(call, access, Address(address), size, miss, &self.client);
-        self.supervisor.findings(vec![finding]);
+        self.report(vec![finding]);
     }
 
     /// Both ends were good when the transfer was queued, but another queue may have freed one since.
@@ -237,7 +241,7 @@ impl Server<'_> {
                     bytes.copy_from_slice(&rows[done as usize..][..bytes.len()]);
                 }),
                 Source::Pattern(pattern) => {
-                    self.memory.bytes_mut(target, len).map(|bytes| repeat(bytes, pattern))
+                    self.memory.bytes_mut(target, len).map(|bytes| repeat(bytes, pattern, done as usize))
                 }
             };
             done += len;
@@ -255,12 +259,13 @@ fn pieces(region: Region, extent: Extent) -> impl Iterator<Item = (Address, u64)
     region.rows(extent).flat_map(move |row| Address(region.address + row).pieces(extent.width))
 }
 
-/// `bytes` holds the pattern a whole number of times, and at least once.
-fn repeat(bytes: &mut [u8], pattern: &[u8]) {
+/// `bytes` starts `skipped` bytes into the repetition, since a mapping may end in mid-pattern.
+fn repeat(bytes: &mut [u8], pattern: &[u8], skipped: usize) {
     if let [byte] = pattern {
         return bytes.fill(*byte);
     }
-    bytes[..pattern.len()].copy_from_slice(pattern);
+    let (before, after) = pattern.split_at(skipped % pattern.len());
+    bytes.iter_mut().zip(after.iter().chain(before)).for_each(|(byte, value)| *byte = *value);
     let mut done = pattern.len();
     while done < bytes.len() {
         let more = done.min(bytes.len() - done);

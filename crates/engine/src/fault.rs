@@ -2,6 +2,9 @@
 
 use std::mem::discriminant;
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
 use crate::{Address, CodePoint, Hazard, Miss, Object, Party, Space, ThreadId};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,6 +52,11 @@ pub enum FaultKind {
         spinning: bool,
         others: Vec<Party>,
         awaited: Option<Box<crate::Awaited>>,
+    },
+    /// From [`crate::Grid::time_out`]. `others` is as for a deadlock.
+    Timeout {
+        limit: std::time::Duration,
+        others: Vec<Party>,
     },
     /// warpstep's own failure: the text names the instruction and says why.
     Unsupported(String),
@@ -98,9 +106,25 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
+/// How much of each stream waits for the host to synchronise. An endless loop that prints would fill memory.
+pub(crate) const MOST_OUTPUT: usize = 256 << 20;
+
+pub(crate) fn add_output(stream: &mut Vec<u8>, text: Vec<u8>) {
+    if stream.is_empty() && text.len() <= MOST_OUTPUT {
+        *stream = text;
+    } else if stream.len() + text.len() <= MOST_OUTPUT {
+        stream.extend(text);
+    } else if stream.len() <= MOST_OUTPUT {
+        stream.extend(&text[..MOST_OUTPUT - stream.len()]);
+        stream.extend(b"\nwarpstep: kernels printed more than the limit of 256 MiB; the rest is dropped\n");
+    }
+}
+
 #[derive(Debug, Default, Clone)]
 pub(crate) struct Log {
     pub faults: Vec<Fault>,
+    /// Where in `faults` those of each instruction may be.
+    by_place: FxHashMap<Option<CodePoint>, SmallVec<[usize; 2]>>,
     pub output: Output,
 }
 
@@ -112,22 +136,32 @@ impl Log {
     pub fn record(&mut self, fault: Fault) {
         // Recursion gives one mistake a stack of every depth, so only the innermost calls count.
         const COMPARED: usize = 8;
-        let like = |known: &&mut Fault| {
-            // Only a launch's first NaN is told, since it causes the others.
-            let anywhere = matches!(fault.kind, FaultKind::Hazard(Hazard::NotFinite { .. }));
+        // Only a launch's first NaN is told, since it causes the others.
+        let anywhere = matches!(fault.kind, FaultKind::Hazard(Hazard::NotFinite { .. }));
+        let like = |known: &Fault| {
             (anywhere || known.stack.iter().take(COMPARED).eq(fault.stack.iter().take(COMPARED)))
                 && known.kind.is_like(&fault.kind)
         };
-        match self.faults.iter_mut().rev().find(like) {
-            Some(known) => known.count += fault.count,
-            None => self.faults.push(fault),
+        let here = self.by_place.entry(fault.stack.first().copied().filter(|_| !anywhere)).or_default();
+        match here.iter().rev().find(|&&index| self.faults.get(index).is_some_and(like)) {
+            Some(&known) => self.faults[known].count += fault.count,
+            None => {
+                here.push(self.faults.len());
+                self.faults.push(fault);
+            }
         }
+    }
+
+    pub fn take_faults(&mut self) -> Vec<Fault> {
+        self.by_place.clear();
+        std::mem::take(&mut self.faults)
     }
 
     /// Moves all of `later` to the end of this log.
     pub fn absorb(&mut self, later: &mut Log) {
-        later.faults.drain(..).for_each(|fault| self.record(fault));
-        self.output.stdout.append(&mut later.output.stdout);
-        self.output.stderr.append(&mut later.output.stderr);
+        later.take_faults().into_iter().for_each(|fault| self.record(fault));
+        let Output { stdout, stderr } = std::mem::take(&mut later.output);
+        add_output(&mut self.output.stdout, stdout);
+        add_output(&mut self.output.stderr, stderr);
     }
 }

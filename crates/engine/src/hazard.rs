@@ -31,6 +31,11 @@ impl Checks {
     };
     pub const USUAL: Checks = Checks { races: true, unset: true, sync: true, ..Checks::NONE };
 
+    /// For `Launch::is_muted`. Machine code is compiled for whether there are any, so `sync` keeps that.
+    pub(crate) fn muted(self, keep_footprint: bool) -> Checks {
+        Checks { races: self.races && keep_footprint, sync: self.any(), nan: false, coverage: false, ..self }
+    }
+
     pub(crate) fn any(&self) -> bool {
         self.races || self.unset || self.sync || self.nan || self.coverage
     }

@@ -38,8 +38,9 @@ pub const VERSION: u32 = 1;
 /// The environment variable that names the device's abstract Unix socket, without the leading NUL.
 pub const SOCKET_VARIABLE: &str = "WARPSTEP_SOCKET";
 
-/// The bytes of each device's memory. Only what a program touches takes real memory.
+/// The bytes of each device's memory, unless the user says. Only what a program touches takes real memory.
 pub const MEMORY_CAPACITY: u64 = 40 << 30;
+pub const LARGEST_MEMORY: u64 = 1 << 40;
 
 /// The environment variable with a path from which a debugger can load the OMPD library.
 pub const OMPD_VARIABLE: &str = "WARPSTEP_OMPD";

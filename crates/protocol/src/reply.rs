@@ -120,4 +120,5 @@ pub enum Failure {
     Assert,
     BadTarget,
     Other,
+    Timeout,
 }

@@ -17,6 +17,8 @@ pub struct Settings {
     pub memory_bytes: u64,
     /// Whether a launch of a [`crate::Range`] runs only its first and last block.
     pub ends_only: bool,
+    /// Whether the run is being recorded.
+    pub is_recorded: bool,
 }
 
 impl Default for Settings {
@@ -30,6 +32,7 @@ impl Default for Settings {
             shared_bytes: 48 << 10,
             memory_bytes: crate::MEMORY_CAPACITY,
             ends_only: false,
+            is_recorded: false,
         }
     }
 }

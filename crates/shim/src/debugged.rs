@@ -100,9 +100,10 @@ impl State {
     }
 
     /// Keeps this thread's frames as they are while its launch runs. The answer to any request comes
-    /// once the launch has ended, or has to wait for the host.
+    /// once the launch has ended, or has to wait for the host. A recorder needs the wait too, to tell the
+    /// kernel's stores from this thread's.
     pub fn await_launch(&mut self) {
-        if is_on() {
+        if is_on() || self.shares_memory && self.settings().is_recorded {
             let _ = self.request(PRIMARY, Request::Describe { address: 0 });
         }
     }

@@ -86,6 +86,7 @@ pub fn check_registrable(address: u64, size: u64) -> Result {
 impl State {
     /// Maps managed or pinned memory at the address that kernels know it by.
     pub fn map_pages(&mut self, pages: Pages) {
+        self.shares_memory = true;
         let (at, len) = (host_memory(pages.address).cast(), pages.len as usize);
         match map(at, len, Some((self.shared_file(), pages.offset))) {
             // SAFETY: this only keeps the new pages from a forked child, whose own device reuses the address.
@@ -111,7 +112,7 @@ impl State {
     }
 
     pub fn lend(&mut self, address: u64, size: u64, pages: Pages) {
-        self.mirror_offset = pages.offset - pages.address;
+        (self.mirror_offset, self.shares_memory) = (pages.offset - pages.address, true);
         self.registered.insert(address, size);
         self.swap_range(whole_pages(address, size), true);
     }

@@ -50,6 +50,8 @@ pub struct State {
     pub registered: BTreeMap<u64, u64>,
     /// The shared file's offset of a registered page, less its address.
     pub mirror_offset: u64,
+    /// Whether the process has ever had memory that the device can reach.
+    pub shares_memory: bool,
     /// The device allocations that are mapped here for a debugger.
     pub inspectable: BTreeSet<u64>,
     /// What the device was last told by `introduce`.

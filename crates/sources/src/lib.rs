@@ -73,9 +73,20 @@ pub fn supply(path: &str, content: Vec<u8>) {
     settings_mut().supplied.insert(path.into(), content);
 }
 
-/// From now on only what was supplied is read, as the paths come from someone else.
+/// From now on only what is yet to be supplied is read, as the paths come from someone else.
 pub fn forbid_disk() {
-    settings_mut().has_disk = false;
+    let mut settings = settings_mut();
+    (settings.has_disk, settings.supplied) = (false, BTreeMap::new());
+}
+
+/// Undoes [`forbid_disk`], and forgets what was supplied.
+pub fn allow_disk() {
+    let mut settings = settings_mut();
+    (settings.has_disk, settings.supplied) = (true, BTreeMap::new());
+}
+
+pub fn has_disk() -> bool {
+    settings().has_disk
 }
 
 /// The path after the first substitution that fits it, whether or not a file is there.

@@ -53,7 +53,9 @@ impl Level {
 
     #[inline]
     pub fn address_of(&self, byte: u64, row: u64, slice: u64) -> u64 {
-        self.address.wrapping_add(slice * self.slice_pitch() + row * self.row_pitch + byte)
+        self.address
+            .wrapping_add(slice.wrapping_mul(self.slice_pitch()))
+            .wrapping_add(row * self.row_pitch + byte)
     }
 }
 
@@ -65,4 +67,26 @@ pub struct Texture {
     pub levels: Vec<Level>,
     /// A surface has none.
     pub sampler: Option<Sampler>,
+}
+
+impl Texture {
+    /// Whether it keeps the promises of its fields, as one from outside the process may not.
+    pub fn is_valid(&self) -> bool {
+        let (Format { channel_bytes, channels, .. }, geometry) = (self.format, self.geometry);
+        let is_whole = |level: &Level| {
+            let [width, rows, slices] = level.size.map(u64::from);
+            let bytes = level.row_pitch.checked_mul(rows * slices);
+            // Linear memory may be empty, and is all border then.
+            let may_be_empty =
+                !geometry.cube && self.sampler.is_some_and(|it| it.modes[0] == AddressMode::Border);
+            (width > 0 || may_be_empty)
+                && rows * slices > 0
+                && bytes.is_some_and(|bytes| bytes < 1 << 48)
+                && (!geometry.cube || geometry.dimensions == 2 && width == rows && slices % 6 == 0)
+        };
+        [channel_bytes, channels].iter().all(|count| [1, 2, 4].contains(count))
+            && (1..=3).contains(&geometry.dimensions)
+            && !self.levels.is_empty()
+            && self.levels.iter().all(is_whole)
+    }
 }

@@ -12,6 +12,10 @@ pub struct DeviceOptions {
     pub arch: ArchOption,
     #[command(flatten)]
     pub count: CountOption,
+    /// Each device's memory, such as 512M or 16G; an allocation past it fails as on a GPU [default: 40G]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = None)]
+    #[arg(conflicts_with = "global_mem_size")]
+    memory: Option<u64>,
     #[command(flatten)]
     opencl: OpenClOptions,
 }
@@ -28,6 +32,21 @@ pub struct CountOption {
     /// How many CUDA devices there are; CUDA_VISIBLE_DEVICES then picks among them [default: 1]
     #[arg(long, value_name = "N", value_parser = parse_count, help_heading = None)]
     devices: Option<u8>,
+}
+
+/// Bytes, or a number with a unit. `G`, `GB` and `GiB` all mean 2^30.
+fn parse_size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let is_unit = |prefix: &&str| {
+        ["", "b", "ib"].iter().any(|end| unit.to_ascii_lowercase() == [*prefix, end].concat())
+    };
+    let power = ["", "k", "m", "g", "t"].iter().position(is_unit);
+    let bytes = power
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(power, number)| number * (1u64 << (10 * power)) as f64);
+    let bytes =
+        bytes.map(|bytes| bytes as u64).filter(|bytes| (1..=protocol::LARGEST_MEMORY).contains(bytes));
+    bytes.ok_or_else(|| "give a size of up to 1T, in bytes or such as 64K, 512M or 1.5G".to_owned())
 }
 
 fn parse_count(text: &str) -> Result<u8, String> {
@@ -66,7 +85,7 @@ impl ArchOption {
 impl DeviceOptions {
     /// Whether this is the name of one of the options. Each takes a value.
     pub fn has(name: &str) -> bool {
-        ["arch", "devices"].contains(&name) || OpenClOptions::NAMES.contains(&name)
+        ["arch", "devices", "memory"].contains(&name) || OpenClOptions::NAMES.contains(&name)
     }
 
     /// For a command line that clap doesn't read.
@@ -89,15 +108,33 @@ impl DeviceOptions {
         if let Some(count) = self.count.devices {
             words.extend(["--devices".into(), count.to_string().into()]);
         }
+        words.extend(self.memory.into_iter().flat_map(|bytes| ["--memory".into(), bytes.to_string().into()]));
         words.extend(self.opencl.words());
         words
     }
 
+    /// A recording's device. Only its memory can be changed, to hold a stranger's recording to a size.
+    pub fn adopt(&self, recorded: &Settings) -> anyhow::Result<Settings> {
+        let given = [
+            ("--arch", self.arch.arch.is_some_and(|arch| arch != recorded.architecture)),
+            ("--devices", self.count.devices.is_some_and(|count| count != recorded.devices.unwrap_or(1))),
+        ];
+        let opencl = || Some(self.opencl.words().first()?.to_string_lossy().into_owned());
+        if let Some(option) = given.iter().find(|it| it.1).map(|it| it.0.to_owned()).or_else(opencl) {
+            anyhow::bail!(
+                "a recording has its own device, which {option} can't change; give that to `warpstep record`"
+            );
+        }
+        Ok(Settings { memory_bytes: self.memory.unwrap_or(recorded.memory_bytes), ..recorded.clone() })
+    }
+
     pub fn settings(&self) -> Settings {
+        let opencl = self.opencl.settings();
         Settings {
+            memory_bytes: self.memory.unwrap_or(opencl.memory_bytes),
             architecture: self.arch.architecture(),
             devices: self.count.devices,
-            ..self.opencl.settings()
+            ..opencl
         }
     }
 }

@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 
 use crate::launcher::{Ending, Session};
-use crate::report::printable;
+use crate::report::{for_shell, printable};
 use crate::{failure, isa};
 
 struct Toolchain {
@@ -43,6 +43,13 @@ const TOOLCHAINS: &[Toolchain] = &[
         how_to_get: "apt-get install clang-22, or your system's equivalent",
     },
     Toolchain {
+        name: "gdb",
+        purpose: "optional: lets the debugger stop in host code, as LLDB does too",
+        programs: &["gdb"],
+        version_line: "gdb",
+        how_to_get: "apt-get install gdb, or your system's equivalent",
+    },
+    Toolchain {
         name: "gcc-nvptx",
         purpose: "optional: compiles OpenMP and OpenACC regions to PTX",
         programs: &[
@@ -76,9 +83,10 @@ pub fn doctor() -> Result<u8> {
         let Toolchain { name, purpose, how_to_get, .. } = toolchain;
         lines.extend(match toolchain.find() {
             Some((path, version)) => {
-                [format!("found    {name}: {version}"), format!("         {}", path.display())]
+                let found = [format!("found    {name}: {version}"), format!("         {}", path.display())];
+                found.into_iter().chain(path_advice(&path)).collect()
             }
-            None => [format!("missing  {name}: {purpose}"), format!("         to get it: {how_to_get}")],
+            None => vec![format!("missing  {name}: {purpose}"), format!("         to get it: {how_to_get}")],
         });
     }
     lines.extend(offloading());
@@ -86,6 +94,13 @@ pub fn doctor() -> Result<u8> {
     // A reader that has gone, such as `head`, wants no more.
     let _ = std::io::stdout().write_all(text.as_bytes());
     Ok(if launched.is_ok() { 0 } else { failure::STATUS })
+}
+
+/// pip puts nvcc where no shell looks.
+fn path_advice(program: &Path) -> Option<String> {
+    let (folder, path) = (program.parent()?, std::env::var_os("PATH").unwrap_or_default());
+    let is_on_path = std::env::split_paths(&path).any(|it| it == folder);
+    (!is_on_path).then(|| format!("         to use it: export PATH={}:$PATH", for_shell(folder.as_os_str())))
 }
 
 /// libgomp reaches the device through a plugin, and without one runs regions on the host.

@@ -9,28 +9,43 @@ mod failure;
 mod inspect;
 mod isa;
 mod launcher;
+mod manual;
 mod ompd_library;
 mod opencl_options;
 mod prompt;
 mod ranks;
+mod recordings;
 mod report;
 mod run;
 mod source_map;
+mod timeout;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
+
+const EXAMPLES: &str = "\
+Examples:
+  nvcc -g -G app.cu -o app
+  warpstep check -- ./app
+  warpstep debug -ex run ./app
+  warpstep check -- pytest";
 
 /// A debugger and correctness checker for CUDA, OpenCL and OpenMP-offload programs that needs no GPU
 #[derive(Parser)]
-#[command(name = "warpstep", version)]
+#[command(name = "warpstep", version, after_help = EXAMPLES)]
 enum Command {
     /// Run a program with its kernels on the CPU
     #[command(override_usage = "warpstep run [OPTIONS] -- PROGRAM [ARGS]...")]
     Run(run::RunArgs),
-    /// Run a program and report the bugs in its use of the GPU
-    #[command(override_usage = "warpstep check [OPTIONS] -- PROGRAM [ARGS]...")]
+    /// Run a program, or replay a recording, and report the bugs in its use of the GPU
+    #[command(
+        override_usage = "warpstep check [OPTIONS] -- PROGRAM [ARGS]...\n       warpstep check [OPTIONS] RECORDING"
+    )]
     Check(Box<run::CheckArgs>),
+    /// Run a program, and save what it gives the GPU for `check` and `debug` to replay anywhere
+    #[command(override_usage = "warpstep record [OPTIONS] -o FILE -- PROGRAM [ARGS]...")]
+    Record(run::RecordArgs),
     /// Debug a program's kernels, with GDB's and cuda-gdb's commands
     #[command(disable_help_flag = true, override_help = prompt::USAGE)]
     Debug(prompt::DebugArgs),
@@ -43,7 +58,7 @@ enum Command {
         #[command(flatten)]
         source_map: source_map::SourceMap,
     },
-    /// Work with the reports of earlier runs
+    /// Merge the reports of earlier runs
     #[command(subcommand)]
     Report(ReportCommand),
     /// List the kernels and other device code in a file
@@ -52,6 +67,10 @@ enum Command {
     Doctor,
     /// Write the OMPD library, through which other debuggers can see OpenMP programs from GCC
     Libompd(ompd_library::WriteArgs),
+    /// Print the man page, to read with `man -l -`
+    Man,
+    /// Print the script that completes warpstep's command lines in a shell
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(clap::Subcommand)]
@@ -62,7 +81,7 @@ enum ReportCommand {
 
 fn main() -> ExitCode {
     failure::exit_on_panic();
-    let words = run::join_leak_check(std::env::args_os().collect(), |start| {
+    let words = run::arrange_words(std::env::args_os().collect(), |start| {
         if let Ok(Command::Check(args)) = Command::try_parse_from(start) { Some(*args) } else { None }
     });
     let command = match Command::try_parse_from(words) {
@@ -76,6 +95,7 @@ fn main() -> ExitCode {
     let status = match command {
         Command::Run(args) => run::run(args),
         Command::Check(args) => run::check(*args),
+        Command::Record(args) => run::record(args),
         Command::Debug(args) => prompt::debug(args),
         Command::Dap { arch, count, source_map } => {
             source_map.install();
@@ -85,6 +105,8 @@ fn main() -> ExitCode {
         Command::Inspect(args) => inspect::inspect(args),
         Command::Doctor => doctor::doctor(),
         Command::Libompd(args) => ompd_library::write(args),
+        Command::Man => manual::page(Command::command()),
+        Command::Completions { shell } => manual::completions(Command::command(), shell),
     };
     ExitCode::from(status.unwrap_or_else(|error| {
         report::say(&format!("error: {error:#}"));

@@ -1,11 +1,16 @@
 //! `warpstep run` and `warpstep check`.
 
+mod record;
+mod replay;
+
 use std::ffi::OsString;
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use anyhow::Result;
 use engine::{Checks, Grid, Memory, Mode, Outcome, Workers};
@@ -14,8 +19,10 @@ use crate::call_log::{CallLog, ProcessLog};
 use crate::check_options::CheckOptions;
 use crate::device_options::DeviceOptions;
 use crate::launcher::{Client, Ending, Session, signals};
-use crate::report::{Loaded, Plan, Progress, Report, ReportOptions, Shape, Style, say};
-use crate::{failure, isa};
+use crate::report::{Loaded, Plan, Progress, Report, ReportOptions, Rerun, Shape, Style, say};
+use crate::timeout::{self, Watchdog};
+use crate::{failure, isa, recordings};
+pub use record::{RecordArgs, record};
 
 /// More threads than any machine has cores, and few enough to start.
 const MAX_JOBS: usize = 1024;
@@ -34,6 +41,9 @@ pub struct RunArgs {
     /// Run blocks and warps in another order, which this number decides
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// End a kernel that has run for this many seconds, and show where it was
+    #[arg(long, value_name = "SECONDS", value_parser = timeout::parse)]
+    timeout: Option<Duration>,
     /// The program and its arguments
     #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -46,6 +56,20 @@ pub struct RunArgs {
     source_map: crate::source_map::SourceMap,
     #[arg(skip)]
     leak_check: bool,
+    /// The recording to make, and whether the kernels that the program compiles should describe their variables.
+    #[arg(skip)]
+    output: Option<record::Output>,
+    #[arg(skip)]
+    debug_info: bool,
+    /// The recording that stands in for the program.
+    #[arg(skip)]
+    input: Option<replay::Input>,
+}
+
+impl RunArgs {
+    fn jobs(&self) -> NonZeroUsize {
+        self.jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN)
+    }
 }
 
 #[derive(clap::Args)]
@@ -57,6 +81,12 @@ pub struct CheckArgs {
     #[arg(long, value_name = "WHEN", value_parser = LEAK_CHECKS)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "full")]
     leak_check: Option<String>,
+    /// Also write a recording to FILE, as `warpstep record` does
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Check only part I of N of a recording's launches; `warpstep report merge` joins the parts
+    #[arg(long, value_name = "I/N", value_parser = replay::parse_shard, conflicts_with = "record")]
+    shard: Option<(u32, u32)>,
     #[command(flatten)]
     checks: CheckOptions,
     #[command(flatten)]
@@ -65,12 +95,23 @@ pub struct CheckArgs {
     run: RunArgs,
 }
 
+type Parse = fn(&[OsString]) -> Option<CheckArgs>;
+
+/// Readies `check`'s command line for clap. Options may follow a recording, which has no arguments of its own.
+pub fn arrange_words(words: Vec<OsString>, parse: Parse) -> Vec<OsString> {
+    let mut words = join_leak_check(words, parse);
+    let Some(CheckArgs { run: RunArgs { command, .. }, .. }) = parse(&words) else { return words };
+    let at = words.len() - command.len();
+    if command.len() > 1 && words[at - 1] != "--" && recording::is_recording(command[0].as_ref()) {
+        words[at..].rotate_left(1);
+        return join_leak_check(words, parse);
+    }
+    words
+}
+
 /// Joins `--leak-check full` into one word, as clap can't tell an optional value from the program.
 /// `parse` reads the start of a command line, to show whether those words are ours.
-pub fn join_leak_check(
-    mut words: Vec<OsString>,
-    parse: fn(&[OsString]) -> Option<CheckArgs>,
-) -> Vec<OsString> {
+fn join_leak_check(mut words: Vec<OsString>, parse: Parse) -> Vec<OsString> {
     let is_pair =
         |pair: &[OsString]| pair[0] == "--leak-check" && LEAK_CHECKS.iter().any(|it| pair[1] == *it);
     if let Some(at) = words.windows(2).position(is_pair)
@@ -88,23 +129,31 @@ fn parse_jobs(text: &str) -> Result<NonZeroUsize, String> {
 }
 
 pub fn run(args: RunArgs) -> Result<u8> {
+    args.refuse_recording()?;
     let report = Arc::new(Report::new(Style::OneLine, Plan::default()));
     supervise(&args, Mode::Run, Checks { seed: args.seed, ..Checks::NONE }, &report)
 }
 
 pub fn check(mut args: CheckArgs) -> Result<u8> {
+    if let Some(pattern) = &args.record {
+        args.run.refuse_recording()?;
+        args.run.output = Some(record::Output::create(pattern, &args.run)?);
+    }
+    args.run.input = replay::Input::open(&args.run, args.shard)?;
     let filter = &args.reports.filter;
     args.run.leak_check = args.leak_check.as_deref() == Some("full") || filter.names(check::Kind::Leak);
     args.checks.check_nan |= filter.names(check::Kind::Nan);
-    args.checks.seed = args.run.seed;
+    args.checks.seed = args.run.seed.or(args.run.input.as_ref().and_then(|input| input.recording.start.seed));
     let narrowed = filter.narrow(args.checks.checks());
     let checks = Checks { coverage: args.reports.wants_coverage(), ..narrowed };
-    let style = Style::Full {
+    let style = Style::Full(Rerun {
         command: args.run.command.clone(),
         options: [args.run.device.words(), args.run.source_map.words(), args.checks.words()].concat(),
-        is_narrowed: narrowed != args.checks.checks(),
-    };
-    let report = Arc::new(Report::new(style, args.reports.open()?));
+        is_narrowed: narrowed != args.checks.checks() || args.shard.is_some_and(|(index, _)| index > 1),
+    });
+    let input = args.run.input.as_ref().map(|_| PathBuf::from(&args.run.command[0]));
+    let recording = input.or(args.run.output.as_ref().map(|output| output.path.clone()));
+    let report = Arc::new(Report::new(style, args.reports.open(recording.as_slice())?));
     let status = supervise(&args.run, Mode::Check, checks, &report)?;
     Ok(if report.has_findings() && !report.has_failed() { args.error_exitcode } else { status })
 }
@@ -117,8 +166,10 @@ fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -
         let report = report.clone();
         move |message| report.abandon(message)
     });
-    let ending =
-        launch(args, mode, checks, report).inspect_err(|error| report.fail(&format!("{error:#}"))).ok();
+    let ending = launch(args, mode, checks, report)
+        .inspect_err(|error| report.fail(&format!("{error:#}")))
+        .ok()
+        .flatten();
     // Shells are silent about these two, which are how a user or a pipeline stops a program.
     if let Some(Ending::Killed(signal)) = ending.filter(|_| !report.has_failed())
         && ![libc::SIGINT, libc::SIGPIPE].contains(&signal)
@@ -131,39 +182,58 @@ fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -
             .leave(ending, report.has_findings() || report.has_failed() || ending != Some(Ending::Exited(0)));
     }
     saved?;
-    Ok(ending.filter(|_| !report.has_failed()).map_or(failure::STATUS, Ending::status))
+    let status = |ending: Ending| if report.has_timed_out() { timeout::STATUS } else { ending.status() };
+    Ok(if report.has_failed() { failure::STATUS } else { status(ending.unwrap_or(Ending::Exited(0))) })
 }
 
-fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<Ending> {
+/// The result is `None` for a recording that is cut off.
+fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<Option<Ending>> {
     let engine = engine::Options { mode, isa: isa::chosen()?, native: isa::native()?, checks };
     let log = args.log.as_deref().map(CallLog::create).transpose()?;
-    let settings = protocol::Settings { ends_only: args.quick, ..args.device.settings() };
+    let settings = protocol::Settings {
+        ends_only: args.quick,
+        debug: args.debug_info,
+        is_recorded: args.output.is_some(),
+        ..args.device.settings()
+    };
     let config = device::Config { engine, log_calls: log.is_some(), leak_check: args.leak_check, settings };
-    let jobs = args.jobs.or_else(|| std::thread::available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN);
+    if let Some(input) = &args.input {
+        return input.check(args, config, report);
+    }
+    let archive = args.output.as_ref().map(|output| output.begin(args, &config.settings, report));
+    let archive = archive.transpose()?.map(Arc::new);
+    let ending = run_program(args, config, (log, archive.clone()), report);
+    if let Some((output, archive)) = args.output.as_ref().zip(archive) {
+        output.end(&archive, ending.as_ref().ok().copied());
+    }
+    ending.map(Some)
+}
 
+fn run_program(
+    args: &RunArgs,
+    config: device::Config,
+    (log, archive): (Option<CallLog>, Option<Arc<recording::Archive>>),
+    report: &Arc<Report>,
+) -> Result<Ending> {
     let mut command = Command::new(&args.command[0]);
     command.args(&args.command[1..]);
     if args.leak_check {
         // Numba puts frees off, and never makes the last few.
         command.env("NUMBA_CUDA_MAX_PENDING_DEALLOCS_COUNT", "0");
     }
+    if args.debug_info {
+        command.env(protocol::DEBUG_INFO_VARIABLE, "1");
+    }
     let held = signals::Held::new(&mut command);
-    let report = report.clone();
+    let (report, jobs, limit) = (report.clone(), args.jobs(), args.timeout);
     let session = Session::start(command, move |Client { stream, pid, interrupt }| {
         report.count_process();
         let log =
             log.as_ref().and_then(|log| log.open(pid).inspect_err(|e| report.fail(&format!("{e:#}"))).ok());
-        let mut runner = Runner {
-            report: &report,
-            log,
-            jobs,
-            workers: None,
-            interrupt: &interrupt,
-            shape: None,
-            progress: Progress::start(),
-            loaded: checks.coverage.then(Loaded::default),
-        };
-        device::serve(stream, &config, &mut runner);
+        let mut runner =
+            Runner { log, ..Runner::new(&report, jobs, &interrupt, limit, config.engine.checks) };
+        let recorder = archive.as_deref().map(|archive| device::Recorder::new(archive, debugger::host_code));
+        device::serve_recorded(stream, &config, &mut runner, recorder);
         runner.loaded.inspect(|loaded| report.add_coverage(loaded));
     })?;
     let _relay = held.relay(&session);
@@ -177,12 +247,38 @@ struct Runner<'a> {
     jobs: NonZeroUsize,
     /// Started by the first launch. Each process has its own, so an endless kernel holds up no other.
     workers: Option<Workers>,
-    interrupt: &'a AtomicBool,
+    interrupt: &'a Arc<AtomicBool>,
+    watchdog: Option<Watchdog>,
     /// Of the latest launch, which any finding in a kernel comes from.
     shape: Option<Shape>,
     progress: Option<Progress>,
     /// Only for coverage.
     loaded: Option<Loaded>,
+    /// In a replay: the entry that starts a launch whose end wasn't recorded.
+    endless_turn: Option<u64>,
+}
+
+impl<'a> Runner<'a> {
+    fn new(
+        report: &'a Report,
+        jobs: NonZeroUsize,
+        interrupt: &'a Arc<AtomicBool>,
+        limit: Option<Duration>,
+        checks: Checks,
+    ) -> Self {
+        Runner {
+            report,
+            log: None,
+            jobs,
+            workers: None,
+            interrupt,
+            watchdog: limit.map(|limit| Watchdog::start(limit, interrupt.clone())),
+            shape: None,
+            progress: Progress::start(),
+            loaded: checks.coverage.then(Loaded::default),
+            endless_turn: None,
+        }
+    }
 }
 
 impl device::Supervisor for Runner<'_> {
@@ -192,8 +288,11 @@ impl device::Supervisor for Runner<'_> {
         self.report.count_launch(&grid.kernel().declaration().name);
         self.loaded.iter_mut().for_each(|loaded| loaded.add_kernel(grid.kernel()));
         self.progress.iter().for_each(|progress| progress.resume(grid));
-        let given_up = self.interrupt.load(Ordering::Relaxed);
-        let outcome = if given_up { Outcome::Interrupted } else { grid.run(memory, workers, self.interrupt) };
+        let outcome = match &mut self.watchdog {
+            _ if self.interrupt.load(Ordering::Relaxed) => Outcome::Interrupted,
+            Some(watchdog) => watchdog.run(grid, memory, workers),
+            None => grid.run(memory, workers, self.interrupt),
+        };
         self.progress.iter().for_each(Progress::pause);
         if outcome == Outcome::Interrupted {
             self.report.cut_short(&debuginfo::demangle(&grid.kernel().declaration().name));
@@ -215,6 +314,19 @@ impl device::Supervisor for Runner<'_> {
 
     fn note(&mut self, message: &str) {
         say(message);
+    }
+
+    fn output(&mut self, stdout: &[u8], stderr: &[u8]) {
+        // A reader that has gone must not end the check.
+        let _ = std::io::stdout().write_all(recordings::harmless(stdout).as_bytes());
+        let _ = std::io::stderr().write_all(recordings::harmless(stderr).as_bytes());
+    }
+
+    fn reached(&mut self, position: u64) {
+        self.report.set_position(position);
+        if self.endless_turn == Some(position) {
+            self.limit_last_launch();
+        }
     }
 
     fn call(&mut self, line: &str) {

@@ -38,6 +38,8 @@ pub enum HostDebugger {
     /// Host code isn't debugged, and runs on while a kernel is stopped.
     #[default]
     None,
+    /// There is no host code, as in a recording.
+    Absent,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -76,7 +78,7 @@ enum Tool {
 
 #[derive(Default)]
 pub(crate) struct Host {
-    choice: HostDebugger,
+    pub choice: HostDebugger,
     pub program: Option<PathBuf>,
     /// `None` for a file that has no host code to stop in.
     binaries: RefCell<HashMap<PathBuf, Option<Binary>>>,
@@ -117,6 +119,7 @@ impl HostDebugger {
             HostDebugger::Either => (gdb().or_else(lldb), "neither gdb nor lldb-dap is on PATH. Install one"),
             HostDebugger::Gdb => (gdb(), "gdb is not on PATH. Install it"),
             HostDebugger::Lldb => (lldb(), "lldb-dap is not on PATH. Install LLDB 19 or later"),
+            HostDebugger::Absent => (None, "a recording has none"),
             HostDebugger::None => (None, "the host debugger is \"none\""),
         };
         found.ok_or_else(|| Error::new(format!("Host code can't be debugged: {why}.")))
@@ -126,12 +129,12 @@ impl HostDebugger {
 impl Debugger {
     /// Takes effect with the next run.
     pub fn set_host_debugger(&mut self, choice: HostDebugger) {
-        self.host.choice = choice;
+        *self.replay.as_mut().map_or(&mut self.host.choice, |replay| &mut replay.host_debugger) = choice;
     }
 
     /// Whether a host debugger was asked for. It may still be missing.
     pub fn debugs_host(&self) -> bool {
-        self.host.choice != HostDebugger::None
+        !matches!(self.host.choice, HostDebugger::None | HostDebugger::Absent)
     }
 
     /// The file in which to look for host code before the program runs.

@@ -11,4 +11,5 @@ mod twins;
 
 pub use maps::OpenMpMapping;
 pub use runtime::{OpenMpIcv, OpenMpRegion, OpenMpTask, OpenMpThread, Worker};
+pub use twins::host_code;
 pub(crate) use twins::{give_twin, hide_runtime, is_declare_target, is_library, is_outlined};

@@ -7,6 +7,7 @@ use debuginfo::twin::{Region, Twin};
 use debuginfo::{DebugInfo, LazyTwin};
 use engine::{Author, CodePoint, Kernel, Model, ThreadView};
 use object::{Object, ObjectSection};
+use recording::{HostCode, Recording};
 
 use super::targets::Elf;
 use crate::Frame;
@@ -14,7 +15,7 @@ use crate::Frame;
 /// GCC gives a file this section if it has device code.
 pub(super) const OFFLOAD_SECTION: &str = ".gnu.offload_funcs";
 
-fn read(paths: &[PathBuf], kernels: &[String]) -> Result<Twin, String> {
+fn read(paths: &[PathBuf], kernels: &[String]) -> Option<HostCode> {
     for path in paths {
         let Ok(bytes) = std::fs::read(path) else { continue };
         let Some(elf) = Elf::parse(&*bytes).ok().filter(|elf| elf.section_by_name(OFFLOAD_SECTION).is_some())
@@ -32,24 +33,60 @@ fn read(paths: &[PathBuf], kernels: &[String]) -> Result<Twin, String> {
             break;
         }
         let sections = elf.sections().filter_map(|section| {
-            let name = section.name().ok().filter(|name| name.starts_with(".debug_"))?;
+            let name = section.name().ok().filter(|name| *name == ".text" || name.starts_with(".debug_"))?;
             Some((name.into(), section.uncompressed_data().ok()?.into_owned()))
         });
-        let code = text.data().unwrap_or_default().to_vec();
-        return Twin::new(sections.collect(), code, text.address())
-            .map_err(|error| format!("{}: {error}.", path.display()));
+        return Some(HostCode {
+            kernels: kernels.to_vec(),
+            address: text.address(),
+            sections: sections.collect(),
+        });
     }
-    Err("Build the program with -g to see those that are mapped.".to_owned())
+    None
 }
 
-/// If these modules are GCC's, their twin is in one of the files that `paths` gives.
-pub(crate) fn give_twin(modules: &[&DebugInfo], paths: impl FnOnce() -> Vec<PathBuf>) {
+fn twin_of(code: Option<HostCode>) -> Result<Twin, String> {
+    let HostCode { address, mut sections, .. } =
+        code.ok_or("Build the program with -g to see those that are mapped.")?;
+    let text = sections.extract_if(.., |(name, _)| name == ".text").last().unwrap_or_default().1;
+    Twin::new(
+        sections.into_iter().map(|(name, bytes)| (name.as_str().into(), bytes)).collect(),
+        text,
+        address,
+    )
+    .map_err(|error| format!("The program's host code: {error}."))
+}
+
+/// Those that GCC has made of constructs.
+fn kernels_of(modules: &[&DebugInfo]) -> Vec<String> {
     let functions = modules.iter().map(|info| info.module()).filter(|it| engine::has_constructs(it));
     let kernels = functions.flat_map(|module| &module.functions).filter(|function| function.is_kernel);
-    let kernels: Vec<String> = kernels.map(|kernel| kernel.name.to_string()).collect();
+    kernels.map(|kernel| kernel.name.to_string()).collect()
+}
+
+/// What a recording needs from a process's files, if the program is GCC's.
+pub fn host_code(process: i32, program: &engine::Program) -> Option<HostCode> {
+    let kernels =
+        Some(kernels_of(&crate::frame::modules_of(program))).filter(|kernels| !kernels.is_empty())?;
+    read(&Vec::from_iter(crate::host::code_of(process).into_iter().map(|(_, path)| path)), &kernels)
+}
+
+/// If these modules are GCC's, their twin is in the recording, or else in one of the files that `paths` gives.
+pub(crate) fn give_twin(
+    modules: &[&DebugInfo],
+    recording: Option<Arc<Recording>>,
+    paths: impl FnOnce() -> Vec<PathBuf>,
+) {
+    let kernels = kernels_of(modules);
     if !kernels.is_empty() {
         let paths = paths();
-        let twin: LazyTwin = Arc::new(LazyLock::new(Box::new(move || read(&paths, &kernels))));
+        let find = move || match recording {
+            Some(recording) => {
+                recording.host_code.iter().find(|it| it.kernels.contains(&kernels[0])).cloned()
+            }
+            None => read(&paths, &kernels),
+        };
+        let twin: LazyTwin = Arc::new(LazyLock::new(Box::new(move || twin_of(find()))));
         modules.iter().for_each(|module| module.set_twin(&twin));
     }
 }

@@ -1,13 +1,15 @@
 //! Calls, returns and the stack's growth.
 
 use super::warp::{Path, Wait};
-use super::{Flow, Runner};
+use super::{Flow, Pause, Runner};
 use crate::code::{Pc, Step};
 use crate::memory::address::{LocalAddress, STACK_BYTES};
 use crate::simd::{Row, RowId};
 use crate::{Address, FaultKind};
 
 const STACK_ROWS: u32 = STACK_BYTES / 4;
+/// Recursion can run for ever with no loop, so deeper calls are preempted as loops are.
+const SHALLOW: u32 = 3;
 
 impl Runner<'_, '_> {
     #[inline(always)]
@@ -48,7 +50,11 @@ impl Runner<'_, '_> {
         let (call, depth) = (self.warp.begin_call(self.path), self.path.depth + 1);
         self.path = Path { pc: callee.entry, base, top: base + callee.rows, call, depth, ..self.path };
         self.meeting = Pc::MAX;
-        Flow::Moved
+        if depth > SHALLOW && self.warp.spin.is_last_call() {
+            self.pause(Pause::Preempted)
+        } else {
+            Flow::Moved
+        }
     }
 
     /// Calls the first lane's function. Lanes that want another stay at this step.

@@ -34,7 +34,7 @@ pub fn format(format: &[u8], dialect: Dialect, arguments: &mut dyn Arguments, ou
     loop {
         out.extend(parser.take_while(|byte| byte != b'%'));
         let start = parser.rest;
-        if !parser.skip(b'%') {
+        if !parser.skip(b'%') || out.len() > crate::fault::MOST_OUTPUT {
             return if dialect == Dialect::Cuda { parser.used } else { 0 };
         }
         // What is no conversion is printed as it stands.

@@ -6,6 +6,7 @@ use super::access::access_fault;
 use super::printf::{self, Arguments, Dialect};
 use super::{Flow, Runner};
 use crate::code::{CallRows, Step};
+use crate::fault::add_output;
 use crate::ir::Service;
 use crate::{Access, Address, FaultKind, LaneMask, Origin};
 
@@ -87,7 +88,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             faults.extend(reader.fault.map(|fault| (LaneMask::only(lane), fault)));
         }
         self.skip_or_stop(faults)?;
-        self.block.log.output.stdout.append(&mut text);
+        add_output(&mut self.block.log.output.stdout, text);
         for (lane, count) in self.path.lanes.lanes().zip(counts) {
             self.set_lane(&call.results, lane, count.into());
         }
@@ -111,7 +112,7 @@ impl<'r, 'a> Runner<'r, 'a> {
             faults.push((LaneMask::only(lane), FaultKind::Assert { expression, file, line, function }));
         }
         let fault = self.report(faults)?;
-        self.block.log.output.stderr.append(&mut text);
+        add_output(&mut self.block.log.output.stderr, text);
         self.block.failure.get_or_insert(Box::new(fault));
         Ok(self.exit())
     }

@@ -15,6 +15,7 @@ const SAME_READS: u32 = 8;
 pub struct SpinDetector {
     used: u32,
     slices: u32,
+    calls: u32,
     /// A digest of what volatile and atomic reads saw in this iteration, and in the last that had any.
     reads: u64,
     pub last_reads: u64,
@@ -45,6 +46,13 @@ impl SpinDetector {
 
     pub fn take_outside(&mut self) -> bool {
         std::mem::take(&mut self.outside)
+    }
+
+    /// Counts a call, and says whether it ends a slice.
+    #[inline(always)]
+    pub fn is_last_call(&mut self) -> bool {
+        self.calls = self.calls.wrapping_add(1);
+        self.calls.is_multiple_of(SLICE)
     }
 
     /// Called at the end of each iteration of any loop.

@@ -55,8 +55,15 @@ pub(crate) fn stuck(mut waiters: Vec<(Party, bool, u64)>, known: Option<(Party, 
     Some(fault)
 }
 
-/// `waiters` has each group of threads, whether it spins, and its size. The first is blamed.
 pub(crate) fn deadlock(waiters: Vec<(Party, bool, u64)>) -> Option<Fault> {
+    blame(waiters, |spinning, others| FaultKind::Deadlock { spinning, others, awaited: None })
+}
+
+/// `waiters` has each group of threads, whether it spins, and its size. The first is blamed.
+pub(super) fn blame(
+    waiters: Vec<(Party, bool, u64)>,
+    kind: impl FnOnce(bool, Vec<Party>) -> FaultKind,
+) -> Option<Fault> {
     let (first, spinning, _) = waiters.first()?.clone();
     let count = waiters.iter().map(|(.., count)| count).sum();
     let mut others: Vec<Party> = Vec::new();
@@ -69,7 +76,7 @@ pub(crate) fn deadlock(waiters: Vec<(Party, bool, u64)>) -> Option<Fault> {
     }
     Some(Fault {
         seat: None,
-        kind: FaultKind::Deadlock { spinning, others, awaited: None },
+        kind: kind(spinning, others),
         thread: first.thread,
         stack: first.stack.to_vec(),
         count,

@@ -7,6 +7,7 @@ mod history;
 mod past;
 mod round;
 mod shuffle;
+mod timeout;
 mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -44,6 +45,8 @@ pub struct Launch {
     pub device: u8,
     /// Whether the race check keeps what `Grid::take_footprint` needs, which costs time.
     pub keep_footprint: bool,
+    /// Nobody wants its faults or its coverage, so the checks do only what later launches depend on.
+    pub is_muted: bool,
     /// OpenCL's rule: every thread must reach a barrier, so one that has exited is a divergence.
     pub exits_hold_barriers: bool,
     /// `%envreg3` and those after it.
@@ -69,6 +72,7 @@ impl Launch {
             id: 0,
             device: 0,
             keep_footprint: false,
+            is_muted: false,
             exits_hold_barriers: false,
             environment: Vec::new(),
             shared_arguments: Vec::new(),
@@ -242,7 +246,7 @@ impl Grid {
 
     /// The faults since the last call.
     pub fn take_faults(&mut self) -> Vec<Fault> {
-        std::mem::take(&mut self.log.faults)
+        self.log.take_faults()
     }
 
     /// What the launch has printed. It adds to whatever the caller puts here.

@@ -41,6 +41,7 @@ impl Memory {
         wish: Address,
         origin: Origin,
     ) -> Result<Address, OutOfMemory> {
+        let alignment = alignment.checked_next_power_of_two().ok_or(OutOfMemory)?;
         let is_free = |end: u64| {
             let below = self.table.reserved.range(..Address(end)).next_back();
             end <= self.reservations.next && below.is_none_or(|(base, it)| base.0 + it.size <= wish.0)
@@ -86,6 +87,7 @@ impl Memory {
 
     /// Memory on the viewer's device, which the caller knows as `id`.
     pub fn create_pages(&mut self, id: u64, size: u64, allocated: Origin) -> Result<(), OutOfMemory> {
+        self.release_pages(id);
         let (backing, owner) = (self.fresh(size)?, self.table.viewer.device);
         let object = Object { allocated, ..Object::declared(ObjectKind::Device, Address(id), size, None) };
         self.table.pages.insert(id, Pages { object, owner, backing });
@@ -93,7 +95,7 @@ impl Memory {
     }
 
     fn fresh(&mut self, size: u64) -> Result<Backing, OutOfMemory> {
-        if size > self.capacity - self.used_here() {
+        if size > self.capacity.saturating_sub(self.used_here()) {
             return Err(OutOfMemory);
         }
         let backing = if self.tracks_unset { Backing::tracked(size, false) } else { Backing::new(size) }?;
@@ -116,6 +118,10 @@ impl Memory {
     /// [`Memory::free`] ends the mapping.
     pub fn map(&mut self, base: Address, size: u64, id: u64, allocated: Origin) -> Result<(), OutOfMemory> {
         let pages = self.table.pages.get(&id).filter(|pages| size <= pages.object.size).ok_or(OutOfMemory)?;
+        let is_inside = size > 0 && in_reservations(base) && in_reservations(Address(base.0 + size - 1));
+        if !is_inside || !(base.0 | size).is_multiple_of(GRANULE) {
+            return Err(OutOfMemory);
+        }
         let rights = Rights { owner: pages.owner, reach: Reach::Granted { read: 0, write: 0 } };
         let object = Object { allocated, ..Object::declared(ObjectKind::Mapping, base, size, None) };
         self.table.insert_mapping(object, id, rights);

@@ -2,6 +2,7 @@
 
 pub(crate) mod address;
 mod backing;
+mod graves;
 mod heap;
 pub(crate) mod journal;
 pub(crate) mod ledger;
@@ -34,20 +35,30 @@ use journal::Journal;
 use rights::{Reach, Rights};
 use table::Table;
 
+/// Where pinned memory and the driver's small objects count, as they take none of a device's capacity.
+const ASIDE: usize = MAX_DEVICES;
+const SMALL_DECLARED: u64 = 64 << 10;
+
+fn account(object: &Object, owner: u8) -> usize {
+    let is_drivers = object.allocated == Origin::Declared && object.size <= SMALL_DECLARED;
+    if is_drivers || object.kind == ObjectKind::Pinned { ASIDE } else { owner.into() }
+}
+
 pub struct Memory {
     /// Changes only between launches, so running blocks read it without a lock.
     table: Table,
     heap: RwLock<Heap>,
     ledger: Mutex<ledger::Ledger>,
     capacity: u64,
-    used_on: [u64; MAX_DEVICES],
+    /// For each device, and then for `ASIDE`.
+    used_on: [u64; MAX_DEVICES + 1],
     reservations: Arena,
     allocations: Arena,
     mappings: Arena,
     variables: Arena,
     constants: Arena,
     tracks_unset: bool,
-    textures: Vec<textures::Entry>,
+    textures: textures::Textures,
     pub(crate) sources: Mutex<unset::Sources>,
     pub(crate) planes: Box<crate::exec::Pool>,
 }
@@ -67,7 +78,7 @@ impl Memory {
             variables: Arena::new(address::VARIABLES),
             constants: Arena::new(address::CONSTANTS),
             tracks_unset: false,
-            textures: Vec::new(),
+            textures: Default::default(),
             sources: Mutex::default(),
             planes: Box::default(),
         }
@@ -110,7 +121,9 @@ impl Memory {
         pages: Option<SharedPages>,
         allocated: Origin,
     ) -> Result<Address, OutOfMemory> {
-        if size > self.capacity.saturating_sub(self.used_here()) {
+        let object = Object { allocated, ..Object::declared(kind, Address(0), size, name) };
+        let account = account(&object, self.table.viewer.device);
+        if account != ASIDE && size > self.capacity.saturating_sub(self.used_here()) {
             return Err(OutOfMemory);
         }
         let is_on_host = pages.is_some() && kind != ObjectKind::Device;
@@ -133,26 +146,24 @@ impl Memory {
             }
             Some(pages) => Backing::shared(pages, size)?,
             // The driver clears variables, and what it allocates for itself.
-            None if self.tracks_unset => Backing::tracked(size, allocated == Origin::Declared)?,
+            None if self.tracks_unset => Backing::tracked(size, object.allocated == Origin::Declared)?,
             None => Backing::new(size)?,
         };
         // Atomics rely on an aligned device address being an aligned host address.
         if size > 0 && !(backing.start().addr() as u64 ^ base.0).is_multiple_of(16) {
             return Err(OutOfMemory);
         }
-        self.table.insert_with(
-            Object { allocated, ..Object::declared(kind, base, size, name) },
-            backing,
-            rights,
-        );
-        self.used_on[usize::from(rights.owner)] += size;
+        self.table.insert_with(Object { base, ..object }, backing, rights);
+        self.used_on[account] += size;
         Ok(base)
     }
 
     fn vacant(&self, base: Address, size: u64) -> Result<Address, OutOfMemory> {
         let end = base.0.checked_add(size.max(1)).ok_or(OutOfMemory)?;
         let overlaps = |object: &Object| object.base.0 < end && base.0 < object.base.0 + object.size.max(1);
-        let taken = in_heap(base) || base.space() != Space::Global || self.table.live().any(overlaps);
+        // A range of the host's can't lie in a zone of ours, where it would displace later objects.
+        let is_ours = address::meets_zones(base.0..end) || base.space() != Space::Global;
+        let taken = is_ours || self.table.live().any(overlaps);
         if taken { Err(OutOfMemory) } else { Ok(base) }
     }
 
@@ -165,14 +176,14 @@ impl Memory {
         let owner = self.table.owner_at(base);
         let (object, _) = self.table.free(base, origin)?;
         if object.kind != ObjectKind::Mapping {
-            self.used_on[usize::from(owner)] -= object.size;
+            self.used_on[account(&object, owner)] -= object.size;
         }
         Ok(object)
     }
 
     /// The object, live or freed, that the address is in or belongs nearest to.
     pub fn object_near(&self, address: Address) -> Option<Object> {
-        self.with_table(address, |table| table.near(address).cloned())
+        self.with_table(address, |table| table.near(address))
     }
 
     pub fn live_objects(&self) -> Vec<Object> {

@@ -36,7 +36,7 @@ pub enum Origin {
     Declared,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Object {
     pub kind: ObjectKind,
     pub base: Address,

@@ -51,6 +51,10 @@ impl Memory {
             }
             Ok(backing)
         };
+        let needed: u64 = parts.iter().map(|part| part.addresses.end - part.addresses.start).sum();
+        if needed > (self.capacity + (whole.end - whole.start)).saturating_sub(self.used_here()) {
+            return Err(OutOfMemory);
+        }
         let backings = parts.iter().map(copy).collect::<Result<Vec<_>, _>>()?;
         let rights = self.table.rights(Address(whole.start)).unwrap_or_default();
         self.table.replace(Address(whole.start), None);

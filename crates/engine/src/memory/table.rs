@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::address::reach;
 use super::backing::{Backing, Region};
+use super::graves::Graves;
 use super::mapping::Pages;
 use super::rights::{Reach, Rights, Viewer};
 use super::{Address, Miss, Object, ObjectKind, Origin, Problem};
 
-/// How many freed objects are remembered. Using an older one is still a fault, but can't name it.
-const FREED_KEPT: usize = 1 << 16;
+/// How many freed objects keep their entry. Older ones go to the graves.
+const FREED_KEPT: usize = 256;
 
 pub(super) struct Entry {
     object: Object,
@@ -30,6 +31,7 @@ impl Entry {
 pub(super) struct Table {
     entries: BTreeMap<Address, Entry>,
     freed: VecDeque<Address>,
+    graves: Graves,
     /// The total size of the live objects.
     pub used: u64,
     pub viewer: Viewer,
@@ -103,8 +105,9 @@ impl Table {
         if self.freed.len() > FREED_KEPT
             && let Some(oldest) = self.freed.pop_front()
             && self.entries.get(&oldest).is_some_and(|entry| entry.backing.is_none())
+            && let Some(entry) = self.entries.remove(&oldest)
         {
-            self.entries.remove(&oldest);
+            self.graves.bury(entry.object);
         }
         Ok((object, backing))
     }
@@ -134,23 +137,25 @@ impl Table {
         self.entries.values().filter(|entry| entry.backing.is_some()).map(|entry| &entry.object)
     }
 
-    pub fn near(&self, address: Address) -> Option<&Object> {
+    pub fn near(&self, address: Address) -> Option<Object> {
         let below = self.entries.range(..=address).next_back().map(|(_, entry)| &entry.object);
         let above = self.entries.range(address..).next().map(|(_, entry)| &entry.object);
-        let distance = |object: &Object| match address.0.checked_sub(object.base.0) {
-            Some(offset) => (offset + 1).saturating_sub(object.size),
-            None => object.base.0 - address.0,
+        let distance = |&(base, object): &(Address, &Object)| match address.0.checked_sub(base.0) {
+            Some(offset) => offset.saturating_add(1).saturating_sub(object.size),
+            None => base.0 - address.0,
         };
         // Just past registered host memory lies more host memory, but the overrun is the likelier story.
         let limit = reach(address).max(64);
-        below.into_iter().chain(above).min_by_key(|o| distance(o)).filter(|o| distance(o) <= limit)
+        let sides = below.into_iter().chain(above).map(|object| (object.base, object));
+        let nearest = sides.chain(self.graves.around(address)).min_by_key(distance);
+        nearest.filter(|it| distance(it) <= limit).map(|(base, object)| Object { base, ..object.clone() })
     }
 
     /// Why a range that starts at `address` is not inside a live object.
     pub fn miss(&self, address: Address) -> Miss {
         let near = self.near(address);
         if let Some(reserved) = self.reservation(address)
-            && near.is_none_or(|object| object.offset_of(address, 1).is_none())
+            && near.as_ref().is_none_or(|object| object.offset_of(address, 1).is_none())
         {
             return reserved.miss(Problem::Unbacked);
         }
@@ -172,7 +177,10 @@ impl Table {
         let (_, entry) = self.entries.range(..=address).next_back()?;
         let (offset, own) = (entry.object.offset_of(address, len)?, entry.backing.as_ref()?);
         let backing = match entry.pages {
-            Some(id) => &self.pages.get(&id)?.backing,
+            // The client may have given that id to smaller pages since.
+            Some(id) => {
+                &self.pages.get(&id).filter(|it| it.backing.len() as u64 >= entry.object.size)?.backing
+            }
             None => own,
         };
         Some((entry, backing, offset as usize))

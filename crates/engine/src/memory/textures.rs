@@ -1,11 +1,24 @@
 //! Texture and surface objects. Their handles count from 1, as a GPU's do, and are never reused.
 
+use std::collections::VecDeque;
+
+use rustc_hash::FxHashMap;
 use texture::Texture;
 
 use super::{Memory, Origin};
 use crate::{TextureFault, TextureProblem};
 
-pub(super) struct Entry {
+/// The handle of one that was destroyed longer ago counts as unknown.
+const DESTROYED_KEPT: usize = 4096;
+
+#[derive(Default)]
+pub(super) struct Textures {
+    entries: FxHashMap<u64, Entry>,
+    destroyed: VecDeque<u64>,
+    count: u64,
+}
+
+struct Entry {
     created: Origin,
     /// Or the call that destroyed it.
     texture: Result<Box<Texture>, Origin>,
@@ -13,18 +26,24 @@ pub(super) struct Entry {
 
 impl Memory {
     pub fn create_texture(&mut self, texture: Box<Texture>, created: Origin) -> u64 {
-        self.textures.push(Entry { created, texture: Ok(texture) });
-        self.textures.len() as u64
+        self.textures.count += 1;
+        self.textures.entries.insert(self.textures.count, Entry { created, texture: Ok(texture) });
+        self.textures.count
     }
 
     pub fn destroy_texture(&mut self, handle: u64, origin: Origin) {
-        if let Some(entry) = self.textures.get_mut(handle.wrapping_sub(1) as usize) {
+        let Textures { entries, destroyed, .. } = &mut self.textures;
+        if let Some(entry) = entries.get_mut(&handle) {
             entry.texture = Err(origin);
+            destroyed.push_back(handle);
         }
+        destroyed
+            .drain(..destroyed.len().saturating_sub(DESTROYED_KEPT))
+            .for_each(|old| _ = entries.remove(&old));
     }
 
     pub(crate) fn texture(&self, handle: u64, is_surface: bool) -> Result<&Texture, TextureProblem> {
-        match &self.textures.get(handle.wrapping_sub(1) as usize).ok_or(TextureProblem::Unknown)?.texture {
+        match &self.textures.entries.get(&handle).ok_or(TextureProblem::Unknown)?.texture {
             Ok(texture) if texture.sampler.is_none() == is_surface => Ok(texture),
             Ok(_) => Err(TextureProblem::WrongKind),
             Err(destroyed) => Err(TextureProblem::Destroyed(destroyed.clone())),
@@ -37,7 +56,7 @@ impl Memory {
         is_surface: bool,
         problem: TextureProblem,
     ) -> TextureFault {
-        let created = self.textures.get(handle.wrapping_sub(1) as usize).map(|entry| entry.created.clone());
+        let created = self.textures.entries.get(&handle).map(|entry| entry.created.clone());
         TextureFault { problem, handle, is_surface, created }
     }
 }

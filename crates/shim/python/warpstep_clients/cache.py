@@ -5,7 +5,16 @@ from __future__ import annotations
 import functools
 import hashlib
 import os
+import shutil
 import tempfile
+
+ROOM = 8 << 20
+
+
+def _has_room(path: str) -> bool:
+    disk = shutil.disk_usage(path)
+    # Some file systems count no blocks at all.
+    return disk.total == 0 or disk.free >= ROOM
 
 
 @functools.cache
@@ -18,7 +27,7 @@ def root() -> str:
             # Whoever else could write here could choose the code that runs.
             if os.path.isabs(parent) and (parent == home or os.lstat(parent).st_uid == os.geteuid()):
                 os.makedirs(path, 0o700, exist_ok=True)
-                if os.access(path, os.W_OK):
+                if os.access(path, os.W_OK) and _has_room(path):
                     return path
         except OSError:
             continue

@@ -78,12 +78,14 @@ api! {
         if loader::has_old_runtime() {
             return call.unsupported(" of a toolkit before CUDA 12");
         }
-        result.0.set_bytes(&properties::structure(identity(call, ordinal)?, protocol::MEMORY_CAPACITY, false))
+        let memory = device(call, ordinal)?.settings().memory_bytes;
+        result.0.set_bytes(&properties::structure(identity(call, ordinal)?, memory, false))
     }
 
     /// CUDA 12's name for it.
     fn cudaGetDeviceProperties_v2(call, result: Buffer, ordinal: i32) {
-        result.0.set_bytes(&properties::structure(identity(call, ordinal)?, protocol::MEMORY_CAPACITY, true))
+        let memory = device(call, ordinal)?.settings().memory_bytes;
+        result.0.set_bytes(&properties::structure(identity(call, ordinal)?, memory, true))
     }
 
     fn cudaDeviceGetAttribute | cuDeviceGetAttribute(call, value: Out<i32>, number: u32, ordinal: i32) {
@@ -116,7 +118,7 @@ api! {
     }
 
     fn cuDeviceTotalMem_v2(call, bytes: Out<u64>, ordinal: i32) {
-        device(call, ordinal).and_then(|_| bytes.set(protocol::MEMORY_CAPACITY))
+        bytes.set(device(call, ordinal)?.settings().memory_bytes)
     }
 
     fn cudaDeviceGetPCIBusId | cuDeviceGetPCIBusId(call, id: Buffer, capacity: i32, ordinal: i32) {
@@ -142,8 +144,9 @@ api! {
         let (mut state, context) = call.context()?;
         let used =
             expect_reply!(state.request(context, Request::MemoryUsage)?, Reply::BytesUsed(used) => used);
-        free.offer(protocol::MEMORY_CAPACITY.saturating_sub(used));
-        total.offer(protocol::MEMORY_CAPACITY);
+        let capacity = state.settings().memory_bytes;
+        free.offer(capacity.saturating_sub(used));
+        total.offer(capacity);
         Ok(())
     }
 }

@@ -86,7 +86,9 @@ impl Entered {
         let message = Message::new(ContextId(PRIMARY.0), Request::Mapped(construct));
         let mut state = state::lock();
         if state.exchange(&Message { site: Some(self.site.clone()), ..message }, &[]).is_err() {
-            state.fail("there is not enough memory to check this construct's mapped variables".to_owned());
+            state.fail(
+                "this construct's mapped variables don't fit in the device's memory; see --memory".to_owned(),
+            );
         }
     }
 }

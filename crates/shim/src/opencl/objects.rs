@@ -14,7 +14,7 @@ use super::status::{Result, Status};
 use crate::ffi::Handle;
 
 /// A dead object's handle is used again only after this many others have died.
-const QUARANTINE: usize = 1 << 18;
+const QUARANTINE: usize = 1 << 14;
 
 #[derive(Default)]
 pub struct Objects {

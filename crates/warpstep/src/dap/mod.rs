@@ -162,6 +162,7 @@ impl Adapter {
                 self.interrupt.store(self.state == State::Running, Ordering::Relaxed);
                 Ok(json!({}))
             }
+            "source" => threads::source_text(parse(&arguments["sourceReference"])?),
             _ if self.state == State::Running => bail!("The program is running. Pause it first."),
             "continue" => self.press("continue", None).map(|_| json!({"allThreadsContinued": true})),
             "reverseContinue" => self.press("reverse-continue", None),

@@ -55,8 +55,31 @@ pub struct StackQuery {
 /// Editors open the first frame whose source is not played down.
 pub fn source(path: &str) -> Value {
     let hint = if check::is_users_file(path) { "normal" } else { "deemphasize" };
-    let whole = std::path::absolute(sources::locate(path)).unwrap_or_else(|_| path.into());
-    json!({"name": path.rsplit('/').next(), "path": whole.to_string_lossy(), "presentationHint": hint})
+    let mut source = json!({"name": path.rsplit('/').next(), "path": path, "presentationHint": hint});
+    if sources::has_disk() {
+        let whole = std::path::absolute(sources::locate(path)).unwrap_or_else(|_| path.into());
+        source["path"] = whole.to_string_lossy().into();
+    } else {
+        // With a reference the editor asks us for the text, and opens no file that a recording names.
+        source["sourceReference"] = REFERRED.with_borrow_mut(|paths| {
+            let known = paths.iter().position(|known| known == path);
+            paths.extend(known.is_none().then(|| path.to_owned()));
+            known.map_or(paths.len(), |index| index + 1).into()
+        });
+    }
+    source
+}
+
+thread_local! {
+    /// The sources of a recording that the editor has been told of. References count from 1.
+    static REFERRED: std::cell::RefCell<Vec<String>> = const { std::cell::RefCell::new(Vec::new()) };
+}
+
+/// The `source` request.
+pub fn source_text(reference: usize) -> Result<Value> {
+    let path = REFERRED.with_borrow(|paths| paths.get(reference.wrapping_sub(1)).cloned());
+    let path = path.context("There is no such source reference.")?;
+    Ok(json!({"content": sources::read(&path).with_context(|| path.clone())?.join("\n") + "\n"}))
 }
 
 /// Each as its block and its index, with how many threads it stands for.

@@ -17,7 +17,7 @@ use inventory::{Inventory, ModuleEntry};
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
-    /// An executable, library, object, archive, fatbin, cubin or PTX file
+    /// An executable, library, object, archive, fatbin, cubin, PTX file or recording
     file: PathBuf,
     /// Write the listing as JSON
     #[arg(long)]
@@ -39,8 +39,14 @@ enum Format {
 
 pub fn inspect(args: InspectArgs) -> Result<u8> {
     let name = args.file.to_string_lossy();
-    let bytes = read(&args.file).with_context(|| format!("cannot read `{name}`"))?;
-    let (sources, mut warnings) = sources(&name, &bytes, args.arch.capability())?;
+    let (sources, mut warnings) = if recording::is_recording(&args.file) {
+        let recording = crate::recordings::open(&args.file)?;
+        say(&crate::recordings::summary(&recording));
+        (crate::recordings::device_code(&recording)?, Vec::new())
+    } else {
+        let bytes = read(&args.file).with_context(|| format!("cannot read `{name}`"))?;
+        sources(&name, &bytes, args.arch.capability())?
+    };
     let count = sources.len();
     let mut chosen: Vec<(usize, Source)> = (1..).zip(sources).collect();
     if let Some(wanted) = args.module {

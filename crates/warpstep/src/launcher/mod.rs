@@ -28,9 +28,6 @@ pub use program::{Ending, Program};
 use client::Closing;
 use preload::Preloads;
 
-/// The engine recurses over a program's structure, and the default 2 MiB is tight for that.
-const DEVICE_STACK_BYTES: usize = 16 << 20;
-
 /// One run of a program, with all the processes that it starts.
 pub struct Session {
     program: Arc<Program>,
@@ -116,7 +113,7 @@ fn accept(
         // An abstract socket has no permissions of its own.
         let Some(peer) = socket_peercred(&stream).ok().filter(|peer| peer.uid == geteuid()) else { continue };
         let (serve, closing) = (serve.clone(), closing.clone());
-        let device = thread::Builder::new().name("device".to_owned()).stack_size(DEVICE_STACK_BYTES);
+        let device = thread::Builder::new().name("device".to_owned()).stack_size(device::STACK_BYTES);
         match device.spawn(move || client::attend(stream, peer.pid, &closing, &*serve)) {
             Ok(device) => drop(started.send(device)),
             Err(error) => crate::failure::exit(&format!("cannot start a thread for a CUDA process: {error}")),

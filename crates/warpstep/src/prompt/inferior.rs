@@ -69,14 +69,38 @@ fn shares_stdout(process: rustix::process::Pid) -> bool {
     own.is_some() && own == identity(&format!("/proc/{}/fd/1", process.as_raw_pid()))
 }
 
+/// The device code of all that a recording loaded.
+pub fn recorded_modules(recording: &recording::Recording) -> Vec<ptx::Module> {
+    let sources =
+        crate::recordings::device_code(recording).inspect_err(|error| complain(&format!("warning: {error}")));
+    let mut modules: Vec<_> =
+        sources.into_iter().flatten().filter_map(|source| source.parse().ok()).collect();
+    for process in &recording.processes {
+        process.complete_paths(modules.iter_mut().flat_map(|module| module.files.values_mut()));
+    }
+    modules
+}
+
+pub fn config(settings: protocol::Settings, checks: engine::Checks) -> Result<device::Config> {
+    let (mode, native) = (engine::Mode::Debug, engine::Native::Never);
+    let engine = engine::Options { mode, isa: crate::isa::chosen()?, native, checks };
+    let settings = protocol::Settings { debug: true, ..settings };
+    Ok(device::Config { engine, log_calls: false, leak_check: false, settings })
+}
+
 /// Dropping it kills the program.
 pub struct Process {
-    program: Arc<Program>,
+    /// `None` for a recording.
+    program: Option<Arc<Program>>,
     /// A pidfd for each process that is using a device, which may be one that the program started.
     clients: Arc<Mutex<Vec<Weak<OwnedFd>>>>,
 }
 
 impl Process {
+    pub fn recorded() -> Process {
+        Process { program: None, clients: Arc::default() }
+    }
+
     pub fn start(
         path: &Path,
         arguments: &Arguments,
@@ -92,15 +116,7 @@ impl Process {
         };
         interrupt::shield(&mut command);
         link.prepare(&mut command);
-        let engine = engine::Options {
-            mode: engine::Mode::Debug,
-            isa: crate::isa::chosen()?,
-            native: engine::Native::Never,
-            checks,
-        };
-        let settings = protocol::Settings { debug: true, ..options.settings() };
-        let (config, devices) =
-            (device::Config { engine, log_calls: false, leak_check: false, settings }, link.clone());
+        let (config, devices) = (config(options.settings(), checks)?, link.clone());
         let clients = Arc::<Mutex<Vec<_>>>::default();
         let known = clients.clone();
         let session = Session::start(command, move |client| {
@@ -112,7 +128,7 @@ impl Process {
                 &mut devices.supervisor(client.pid.as_raw_pid(), shares_stdout(client.pid)),
             )
         })?;
-        let process = Process { program: session.program(), clients };
+        let process = Process { program: Some(session.program()), clients };
         std::thread::spawn(move || match session.wait() {
             Ok(Ending::Exited(code)) => link.exited(Exit::Code(code)),
             Ok(Ending::Killed(signal)) => link.exited(Exit::Signal(signal)),
@@ -123,11 +139,12 @@ impl Process {
 
     /// As GDB names it.
     pub fn title(&self) -> String {
-        format!("Inferior 1 (process {})", self.program.pid().as_raw_pid())
+        let process = self.program.as_ref().map(|program| format!("process {}", program.pid().as_raw_pid()));
+        format!("Inferior 1 ({})", process.as_deref().unwrap_or("recording"))
     }
 
     fn signal(&self, signal: Signal) {
-        self.program.signal(signal);
+        self.program.iter().for_each(|program| _ = program.signal(signal));
         for pidfd in
             self.clients.lock().unwrap_or_else(PoisonError::into_inner).iter().filter_map(Weak::upgrade)
         {

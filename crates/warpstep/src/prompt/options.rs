@@ -11,7 +11,7 @@ use crate::device_options::DeviceOptions;
 pub const USAGE: &str = "\
 Debug a program's kernels and host code, with GDB's and cuda-gdb's commands
 
-Usage: warpstep debug [OPTIONS] [PROGRAM]
+Usage: warpstep debug [OPTIONS] [PROGRAM | RECORDING]
        warpstep debug [OPTIONS] --args PROGRAM [ARGS]...
 
 Options:
@@ -27,7 +27,7 @@ Options:
                 What debugs host code; by default GDB, or else LLDB
   --source-map OLD=NEW
                 The sources that the build saw in OLD are now in NEW
-  --arch sm_NN, --devices N, --strict, --check-nan, --seed N
+  --arch sm_NN, --devices N, --memory SIZE, --strict, --check-nan, --seed N
                 As for `warpstep check`
   -h, --help    Print help
 

@@ -13,6 +13,8 @@ impl Prompt {
         for _ in 0..count {
             let before = self.current_call();
             self.debugger.reverse(motion)?;
+            // A recording can go back from its end.
+            self.process.get_or_insert_with(super::Process::recorded);
             if !self.await_stop(Some(before))? {
                 break;
             }

@@ -1,6 +1,7 @@
 //! The commands that run the program, and what is said when it stops.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use check::Finding;
@@ -33,9 +34,23 @@ pub fn signal_number(name: &str) -> Option<i32> {
 impl Prompt {
     pub(super) fn load(&mut self, name: &Path) -> Result<()> {
         let path = inferior::find(name)?;
+        let recording =
+            recording::is_recording(&path).then(|| crate::recordings::open_to_run(&path, &self.device));
+        let recording = recording.transpose()?.map(Arc::new);
         self.end_run();
         self.program = Some(path.clone());
         self.listing = Default::default();
+        if let Some(recording) = recording {
+            let checks = engine::Checks { seed: self.checks.seed.or(recording.start.seed), ..self.checks };
+            self.debugger.set_recording(Some((
+                recording.clone(),
+                inferior::config(recording.settings.clone(), checks)?,
+            )));
+            self.debugger.set_executable(move || inferior::recorded_modules(&recording));
+            return Ok(());
+        }
+        sources::allow_disk();
+        self.debugger.set_recording(None);
         self.debugger.set_host_program(&path);
         let capability = self.device.arch.capability();
         self.debugger.set_executable(move || inferior::modules(&path, capability));
@@ -60,6 +75,10 @@ impl Prompt {
     pub(super) fn run(&mut self, arguments: &str) -> Result<()> {
         let path =
             self.program.clone().context("No executable file specified.\nUse the \"file\" command.")?;
+        let is_recorded = self.debugger.recording().is_some();
+        if is_recorded && !(arguments.is_empty() && self.arguments.to_string().is_empty()) {
+            bail!("A recording takes no arguments.");
+        }
         if self.process.is_some() {
             self.confirm(
                 "The program being debugged has been started already.\nStart it from the beginning?",
@@ -72,8 +91,10 @@ impl Prompt {
         if self.is_interactive {
             show!("Starting program: {} {}", path.display(), self.arguments);
         }
-        let started =
-            Process::start(&path, &self.arguments, &self.device, self.checks, self.debugger.start());
+        let started = match is_recorded {
+            true => self.debugger.start_replay().map(|()| Process::recorded()).map_err(Into::into),
+            false => Process::start(&path, &self.arguments, &self.device, self.checks, self.debugger.start()),
+        };
         self.process = Some(started.inspect_err(|_| self.debugger.abandon())?);
         self.go(Motion::Continue).map(drop)
     }
@@ -192,7 +213,11 @@ impl Prompt {
             }
         };
         let is_step = matches!(reason, Reason::Stepped);
-        console::write_raw(&self.debugger.take_output());
+        let output = self.debugger.take_output();
+        match self.debugger.recording() {
+            Some(_) => console::write_raw(crate::recordings::harmless(&output).as_bytes()),
+            None => console::write_raw(&output),
+        }
         self.progress = Some(Progress::Stopped(Cause::of(&reason)));
         let is_silent = self.actions.note_stop(self.debugger.stopped_by());
         let is_plain =
@@ -212,6 +237,9 @@ impl Prompt {
     fn show_exit(&self, exit: Exit) {
         let title = self.process.as_ref().map(Process::title).unwrap_or_default();
         match exit {
+            _ if self.debugger.recording().is_some_and(|recording| recording.ending.is_none()) => {
+                show!("[{title} is cut off here]")
+            }
             Exit::Code(0) => show!("[{title} exited normally]"),
             Exit::Code(code) => show!("[{title} exited with code 0{code:o}]"),
             Exit::Signal(signal) => {

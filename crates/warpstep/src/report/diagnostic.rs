@@ -37,6 +37,7 @@ pub fn roles(kind: Kind) -> [(Role, &'static str); 8] {
     let other = match kind {
         Kind::Race => "the other access is here",
         Kind::WarpMask => "the other lane is here",
+        Kind::Timeout => "other threads were here",
         _ => "other threads wait here",
     };
     let source =

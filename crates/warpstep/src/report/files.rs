@@ -26,6 +26,13 @@ pub struct LeftOut {
     pub filtered: usize,
     pub suppressed: usize,
     pub over_limit: usize,
+    /// Past the most that a run keeps.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub dropped: usize,
+}
+
+fn is_zero(count: &usize) -> bool {
+    *count == 0
 }
 
 impl LeftOut {
@@ -35,6 +42,7 @@ impl LeftOut {
         self.filtered = sum(self.filtered, more.filtered);
         self.suppressed = sum(self.suppressed, more.suppressed);
         self.over_limit = sum(self.over_limit, more.over_limit);
+        self.dropped = sum(self.dropped, more.dropped);
     }
 }
 
@@ -53,7 +61,7 @@ pub struct Results<'a> {
     pub complete: bool,
     pub nothing_checked: bool,
     /// With the position of each finding.
-    pub shard: Option<(&'a Shard, &'a [u64])>,
+    pub shard: Option<(&'a Shard, Vec<u64>)>,
     pub coverage: Option<&'a Coverage>,
 }
 

@@ -64,7 +64,7 @@ pub struct Part {
 }
 
 fn is_none(left_out: &LeftOut) -> bool {
-    [left_out.filtered, left_out.suppressed, left_out.over_limit] == [0; 3]
+    [left_out.filtered, left_out.suppressed, left_out.over_limit, left_out.dropped] == [0; 4]
 }
 
 pub fn document(results: &Results) -> serde_json::Result<String> {
@@ -77,7 +77,7 @@ pub fn document(results: &Results) -> serde_json::Result<String> {
         errors: results.errors.into(),
         left_out: results.left_out,
         nothing_checked: results.nothing_checked,
-        shard: results.shard.map(|(shard, at)| Part { shard: shard.clone(), positions: at.to_vec() }),
+        shard: results.shard.clone().map(|(shard, positions)| Part { shard: shard.clone(), positions }),
         sources: Some(source::quote(findings.flat_map(|(finding, _)| &finding.locations)))
             .filter(|_| !results.findings.is_empty()),
         coverage: results.coverage.map(Cow::Borrowed),

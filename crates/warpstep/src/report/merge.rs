@@ -42,7 +42,7 @@ pub fn merge(args: MergeArgs) -> Result<u8> {
     }
     args.reports.outputs().try_for_each(|output| refuse_sibling(output, &args.inputs))?;
     let wants_coverage = args.reports.wants_coverage();
-    let report = Report::new(Style::Merged, args.reports.open_beside(&args.inputs)?);
+    let report = Report::new(Style::Merged, args.reports.open(&args.inputs)?);
     let mut runs = Runs { report: &report, tally: Tally::default() };
     for input in &args.inputs {
         if let Err(error) = runs.read(input) {
@@ -132,12 +132,8 @@ impl Runs<'_> {
         let (name, report) = (path.display().to_string(), self.tally.names.len());
         let recording = document.shard.as_ref().map(|part| self.add_shard(&part.shard)).transpose()?;
         document.errors.iter().for_each(|error| self.report.fail(&format!("{name}: {error}")));
-        if document.exit_status.is_none() && document.errors.is_empty() {
-            self.report
-                .fail(&format!("{name}: its run was killed, or has not ended; it has the findings so far"));
-        }
         let mut state = self.report.state();
-        if !document.complete && document.errors.is_empty() && document.exit_status.is_some() {
+        if !document.complete && document.errors.is_empty() {
             say(&format!("the run behind `{name}` was cut short, so there may be more to find"));
         } else if let Some(status @ 1..) = document.exit_status {
             say(&format!("the program behind `{name}` ended with status {status}"));
@@ -214,7 +210,7 @@ impl Runs<'_> {
         }
         for (finding, (shape, reports)) in findings.as_slice().iter().zip(details) {
             finding.symbols.iter().for_each(|symbol| report.count_launch(symbol));
-            report.keep(finding.clone(), shape, |_| Some(whereabouts(&reports, &names)));
+            report.keep(finding.clone(), shape, |_, _| Some(whereabouts(&reports, &names)));
         }
         report.finish((!is_unended).then_some(Ending::Exited(status)))?;
         Ok(status)

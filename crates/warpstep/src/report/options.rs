@@ -67,12 +67,8 @@ impl ReportOptions {
         all.into_iter().filter_map(|path| path.as_deref())
     }
 
-    pub fn open(self) -> Result<Plan> {
-        self.open_beside(&[])
-    }
-
     /// No output may be one of the command's `inputs`.
-    pub fn open_beside(self, inputs: &[PathBuf]) -> Result<Plan> {
+    pub fn open(self, inputs: &[PathBuf]) -> Result<Plan> {
         let inputs: Vec<PathBuf> = inputs.iter().filter_map(|path| real_file(path)).collect();
         let suppressions = Suppressions::read(&self.suppressions)?;
         let mut taken: Vec<PathBuf> = self.suppressions.iter().filter_map(|path| real_file(path)).collect();

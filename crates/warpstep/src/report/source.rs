@@ -109,7 +109,8 @@ fn quoted() -> MutexGuard<'static, Quotations> {
 
 /// The statement around a column. Compilers disagree on which of its tokens the column names.
 fn statement(line: &str, column: usize) -> Range<usize> {
-    let code = line.split_once(" //").map_or(line, |(code, _)| code).trim_end();
+    let comment = [" //", " # "].iter().filter_map(|mark| line.find(mark)).min();
+    let code = line[..comment.unwrap_or(line.len())].trim_end();
     let before = code.get(..column.saturating_sub(1)).unwrap_or_default().trim_end_matches(';');
     let start = before.rfind(';').max(before.rfind("{ ")).map_or(0, |end| end + 1);
     let end = code[before.len()..].find(';').map_or(code.len(), |end| before.len() + end);

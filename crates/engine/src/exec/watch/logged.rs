@@ -67,7 +67,9 @@ impl Runner<'_, '_> {
 
     #[inline(always)]
     pub(in crate::exec) fn keep_reads(&mut self, reads: &[LoggedRead]) {
-        let Some(watch) = &mut self.block.watch else { return };
+        let (Some(watch), true) = (&mut self.block.watch, self.cx.launched.watch.checks.races) else {
+            return;
+        };
         let (layout, warp, log) =
             (self.cx.launched.watch.races.layout, self.warp.number as usize, &mut watch.races.log);
         log.reads.extend_from_slice(reads);

@@ -55,8 +55,9 @@ pub struct LaunchWatch {
 
 impl LaunchWatch {
     pub fn new(kernel: &Kernel, launch: &Launch) -> LaunchWatch {
+        let checks = kernel.program().options.checks;
         LaunchWatch {
-            checks: kernel.program().options.checks,
+            checks: if launch.is_muted { checks.muted(launch.keep_footprint) } else { checks },
             takes_shortcuts: kernel.program().options.native != crate::Native::Never
                 || kernel.program().options.mode == crate::Mode::Debug,
             teams: crate::offload::Teams::of(kernel, launch),
@@ -256,7 +257,15 @@ impl<'a> Runner<'_, 'a> {
                     self.with_watch(
                         #[inline(always)]
                         |runner, watch, hazards| {
-                            runner.check_races_as::<false>(watch, (step, transfer), access, &touch, hazards);
+                            if runner.checks().races {
+                                runner.check_races_as::<false>(
+                                    watch,
+                                    (step, transfer),
+                                    access,
+                                    &touch,
+                                    hazards,
+                                );
+                            }
                             if !watch.follow_set_lines(&touch, transfer.size, access) {
                                 runner.follow_unset(
                                     watch,
@@ -294,7 +303,14 @@ impl<'a> Runner<'_, 'a> {
         let is_plain = self.is_plain(transfer, &touch);
         let Some(mut watch) = self.block.watch.take_if(|_| is_plain) else { return false };
         let is_quiet = (access == Access::Write || watch.follow_set_lines(&touch, transfer.size, access))
-            && self.check_races_as::<true>(&mut watch, (step, transfer), access, &touch, &mut Vec::new())
+            && (!self.checks().races
+                || self.check_races_as::<true>(
+                    &mut watch,
+                    (step, transfer),
+                    access,
+                    &touch,
+                    &mut Vec::new(),
+                ))
             && (access != Access::Write || watch.follow_set_lines(&touch, transfer.size, access));
         self.block.watch = Some(watch);
         is_quiet
@@ -305,7 +321,6 @@ impl<'a> Runner<'_, 'a> {
     fn is_plain(&self, transfer: Transfer, touch: &Touch) -> bool {
         let launch = &self.cx.launched.watch;
         launch.takes_shortcuts
-            && launch.checks.races
             && launch.teams.is_none()
             && !self.warp.observe_computes
             && (!transfer.strong || touch.linear.shared_slot().is_some())

@@ -222,18 +222,18 @@ impl Runner<'_, '_> {
             && !self.cx.launched.is_clustered()
             && watch.order.time <= layout.last_time()
             && watch.shared_unset.is_all_set(slot)
-            && watch.races.variable(slot).defer(
-                Class::Read,
-                linear,
-                (self.path.lanes, transfer.size),
-                (stamp, watch.order.warp_floor(warp)),
-            )
+            && (!self.cx.launched.watch.checks.races
+                || watch.races.variable(slot).defer(
+                    Class::Read,
+                    linear,
+                    (self.path.lanes, transfer.size),
+                    (stamp, watch.order.warp_floor(warp)),
+                ))
     }
 
     /// Whether reads of this object are of no interest to any check throughout the launch.
     pub(in crate::exec) fn is_read_unwatched(&self, linear: &Linear) -> bool {
-        self.checks().races
-            && linear.shared_slot().is_none()
+        linear.shared_slot().is_none()
             && !self.may_be_written(linear.region.base)
             && linear.unset().is_none_or(|bytes| bytes.has_become_all_set())
     }

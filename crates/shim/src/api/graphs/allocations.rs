@@ -82,8 +82,8 @@ impl GraphMemory {
 }
 
 /// The address of a new allocation, and its node's task.
-fn promise(call: Call, state: Locked, allocation: Allocation) -> Result<(Locked, u64, Task)> {
-    if allocation.size > protocol::MEMORY_CAPACITY {
+fn promise(call: Call, mut state: Locked, allocation: Allocation) -> Result<(Locked, u64, Task)> {
+    if allocation.size > state.settings().memory_bytes {
         return Err(Error::OutOfMemory);
     }
     let (mut state, reply) =

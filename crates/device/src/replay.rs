@@ -1,0 +1,398 @@
+//! Serves a recorded process. Requests and turns come in their recorded order, so nothing depends on time.
+//!
+//! Launches and copies really run, and what they give is compared with what the program got. A recording
+//! names files and addresses, but nothing here opens the one or maps the other.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read};
+use std::ops::RangeInclusive;
+
+use check::Host;
+use engine::{Address, Mode};
+use protocol::{ContextId, Message, QueueId, Reply, Request, Response, Tick};
+use recording::{Answer, Entries, Entry, Process, Progress, Recording};
+use rustix::fs::{MemfdFlags, memfd_create};
+
+use crate::client::Client;
+use crate::line::{Line, Tally};
+use crate::queues::Task;
+use crate::server::{Server, Stop};
+use crate::{Config, Supervisor};
+
+/// A launch gives way more often under some options than under others. So one that has yet to end when
+/// the recorded one did gets this many turns more, and this many for each that it has had.
+const SPARE_TURNS: (u64, u64) = (256, 8);
+/// Changes in shared memory that are kept to be made again, while a launch is late.
+const MAX_REDONE_BYTES: u64 = 64 << 20;
+const OUT_OF_STEP: &str = "the replay has diverged from the recording, and can't go on";
+
+pub struct Player<'a> {
+    entries: Entries<'a>,
+    /// Whether the last entry was [`Entry::Data`].
+    has_data: bool,
+    /// The number of the next entry in the whole recording.
+    position: u64,
+    pub tally: Tally,
+    pub responses: Vec<Response>,
+}
+
+impl Player<'_> {
+    fn next_entry(&mut self) -> io::Result<Option<Entry>> {
+        let entry = self.entries.next_entry().map_err(io::Error::other)?;
+        (self.position, self.has_data) = (self.position + 1, matches!(entry, Some(Entry::Data { .. })));
+        Ok(entry)
+    }
+
+    pub fn read_data(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = if self.has_data { self.entries.read(into)? } else { 0 };
+            if count > 0 || into.is_empty() || self.next_entry()?.is_none() {
+                return Ok(count);
+            } else if !self.has_data {
+                return Err(io::Error::other("a call needs bytes that the program didn't send"));
+            }
+        }
+    }
+}
+
+/// Replays one process, and says whether the supervisor let it come to its end.
+///
+/// Findings and output come only from the launches in `share`, counted from 1, and from the calls between
+/// each of those and the next launch. 0 stands for the calls before the first. Earlier launches still run.
+pub fn replay(
+    recording: &Recording,
+    process: &Process,
+    share: RangeInclusive<u64>,
+    config: &Config,
+    supervisor: &mut dyn Supervisor,
+) -> bool {
+    if process.launches.end < *share.start() || process.launches.start > *share.end() || share.is_empty() {
+        return true;
+    }
+    let memory = match memfd_create("warpstep-replay", MemfdFlags::CLOEXEC) {
+        Ok(memory) => File::from(memory),
+        Err(error) => {
+            supervisor.failure(&format!("cannot make a device for the recording: {error}"));
+            return false;
+        }
+    };
+    let (entries, position) = (recording.entries(process), process.entries.start);
+    let player =
+        Player { entries, has_data: false, position, tally: Tally::default(), responses: Vec::new() };
+    let link = (Line::Replayed(Box::new(player)), memory);
+    let mut replay = Replay {
+        server: Server::new(config, supervisor, link, Client::recorded(process.clone())),
+        launches: process.launches.start,
+        own_queued: 0,
+        share,
+        started: BTreeMap::new(),
+        turn: None,
+        late: None,
+        call: None,
+        kernel: None,
+        has_diverged: false,
+    };
+    match replay.play() {
+        // What would follow the end is another shard's, or is missing from the file.
+        Ok(()) if recording.ending.is_some() && replay.share.contains(&replay.launches) => {
+            replay.server.is_muted = false;
+            replay.server.close();
+        }
+        Err(Stop::Interrupted) => return false,
+        Err(Stop::Channel(error)) if error.kind() != ErrorKind::UnexpectedEof => {
+            replay.server.fail(&format!("{OUT_OF_STEP}: {error}"));
+        }
+        _ => {}
+    }
+    true
+}
+
+/// A launch that has had a turn, and is first in its queue until the recorded one ends.
+struct Started {
+    turns: u64,
+    progress: Progress,
+}
+
+/// A launch that should have ended. It may be waiting for what the host wrote during its last turn,
+/// which the recording has only together with the launch's own results.
+struct Late {
+    queue: QueueId,
+    recorded: Progress,
+    writes: Vec<(u64, Vec<u8>)>,
+    room: u64,
+}
+
+struct Replay<'a> {
+    server: Server<'a>,
+    share: RangeInclusive<u64>,
+    /// How many have been asked for, in the whole recording.
+    launches: u64,
+    /// How many of the share's have yet to end.
+    own_queued: u64,
+    started: BTreeMap<QueueId, Started>,
+    /// The queue of the launch that had the last turn.
+    turn: Option<QueueId>,
+    late: Option<Late>,
+    /// For messages: the site of the last request, and the last launch with its kernel.
+    call: Option<u64>,
+    kernel: Option<(u64, ptx::Name)>,
+    has_diverged: bool,
+}
+
+fn out_of_step(why: impl Into<String>) -> Stop {
+    Stop::Channel(io::Error::other(why.into()))
+}
+
+impl<'a> Replay<'a> {
+    fn player(&mut self) -> &mut Player<'a> {
+        match &mut self.server.channel {
+            Line::Replayed(player) => player,
+            _ => unreachable!("`replay` makes this server"),
+        }
+    }
+
+    fn play(&mut self) -> Result<(), Stop> {
+        while self.launches <= *self.share.end() || self.own_queued > 0 {
+            let (position, entry) = (self.player().position, self.player().next_entry()?);
+            if !matches!(entry, Some(Entry::Wrote { .. })) {
+                self.end_late_launch()?;
+            }
+            self.server.supervisor.reached(position);
+            match entry {
+                Some(Entry::Site { function, frames }) => self.server.client.add_recorded(function, frames),
+                Some(Entry::Request { context, site, overtaken, request }) => {
+                    self.request(context, site, overtaken, request)?
+                }
+                Some(Entry::PutOff) => self.server.before_command(),
+                Some(Entry::Answer(recorded)) => self.compare(recorded)?,
+                Some(Entry::Turn { queue, gives_up }) => self.give_turn(queue, gives_up)?,
+                Some(Entry::Ran(recorded)) => self.ran(recorded)?,
+                Some(Entry::Wrote { address, size }) => self.write(address, size)?,
+                Some(Entry::Holds { address, size, digest }) => {
+                    let held = self.server.memory.bytes(Address(address), size).map(crate::recorder::digest);
+                    // A launch that has more turns to come may have come further, or less far.
+                    if held.ok() != Some(digest) && self.started.is_empty() {
+                        self.diverge(&format!("managed or pinned memory at {address:#x} holds other bytes"));
+                    }
+                }
+                // Opening the file has taken the rest, but for data that a refused request left.
+                Some(_) => {}
+                None => break,
+            }
+        }
+        Ok(())
+    }
+
+    fn request(
+        &mut self,
+        context: ContextId,
+        site: Option<u64>,
+        overtaken: Option<u64>,
+        request: Request,
+    ) -> Result<(), Stop> {
+        if !recording::is_stored(&request) {
+            return Err(out_of_step("it has a request that is never recorded"));
+        }
+        let (is_launch, now) = (matches!(request, Request::Launch(_)), self.server.queues.now());
+        // Pages that are registered again still hold what they did, and the recorder counted from zeros.
+        let registered =
+            if let Request::Register { address, size, .. } = request { Some((address, size)) } else { None };
+        self.launches += u64::from(is_launch);
+        self.server.is_muted = !self.share.contains(&self.launches);
+        let is_transfer = matches!(request, Request::Copy { .. } | Request::Fill { .. });
+        self.call = site.or(is_transfer.then_some(self.server.unknown_site));
+        let site = self
+            .call
+            .map(|site| self.server.client.site(site).ok_or_else(|| out_of_step("a call has no site")));
+        let horizon = overtaken.map(|count| Tick(now.0.saturating_sub(count)));
+        self.player().tally.take();
+        self.server.handle(Message { context, site: site.transpose()?, horizon, request })?;
+        self.own_queued += u64::from(is_launch && !self.server.is_muted && self.server.queues.now() != now);
+        for Response { result, stdout, stderr } in std::mem::take(&mut self.player().responses) {
+            if !self.server.is_muted && stdout.len() + stderr.len() > 0 {
+                self.server.supervisor.output(&stdout, &stderr);
+            }
+            match (result, registered) {
+                (Ok(Reply::Pending(_)), _) => {
+                    return Err(out_of_step("a call waits for work that never ran"));
+                }
+                (Ok(Reply::Allocated { .. }), Some((address, size))) => {
+                    self.server.arena.clear_mirror(address, size)
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn compare(&mut self, recorded: Answer) -> Result<(), Stop> {
+        let own = self.player().tally.take();
+        // A debugger takes the output to show it sooner.
+        let has_output = self.server.config.engine.mode != Mode::Debug;
+        if own.address.zip(recorded.address).is_some_and(|(own, recorded)| own != recorded) {
+            return Err(out_of_step(format!("{} gives another address", self.call())));
+        } else if own.refused != recorded.refused {
+            let verb = if own.refused { "fails" } else { "succeeds" };
+            self.diverge(&format!("{} {verb}, unlike the recorded one", self.call()));
+        } else if own.copied != recorded.copied {
+            self.diverge(&format!("{} reads back other bytes than the program got", self.call()));
+        } else if has_output && own.printed != recorded.printed {
+            self.diverge("kernels print other text");
+        }
+        Ok(())
+    }
+
+    fn call(&self) -> String {
+        let Some(site) = self.call else { return "a call".to_owned() };
+        let (name, frames) = (self.server.client.call_name(site), self.server.client.call_site(site));
+        let place = frames.iter().find(|frame| frame.line != 0 && check::is_users_file(&frame.file));
+        place.map_or_else(|| name.to_owned(), |place| format!("{name} at {}:{}", place.file, place.line))
+    }
+
+    fn last_launch(&self) -> String {
+        let name = |(id, kernel): &(u64, ptx::Name)| {
+            format!("launch {id} (`{}`)", debuginfo::qualified_name(kernel))
+        };
+        self.kernel.as_ref().map_or_else(|| "the start".to_owned(), name)
+    }
+
+    /// Only the first is told, as the rest follow from it.
+    fn diverge(&mut self, what: &str) {
+        if !std::mem::replace(&mut self.has_diverged, true) {
+            let message = format!(
+                "warning: the replay diverges from the recording after {}: {what}\n  \
+                 A race, an unset value, another --seed or an assignment can do that. \
+                 The replay goes on with the recorded calls.",
+                self.last_launch()
+            );
+            self.server.supervisor.note(&message);
+        }
+    }
+
+    fn give_turn(&mut self, queue: QueueId, gives_up: bool) -> Result<(), Stop> {
+        let head = self.server.queues.take_first(queue);
+        let (position, lane, mut task) = head.ok_or_else(|| out_of_step("a queue has nothing to run"))?;
+        self.server.vigil.gives_up = gives_up;
+        self.server.enter(lane.context);
+        let Task::Launch(running) = &task else {
+            self.server.is_muted = !self.share.contains(&self.launches);
+            if !self.server.run_task(lane, &mut task)? {
+                self.diverge("a stream would still wait");
+            }
+            self.server.queues.settle(position, None);
+            return Ok(());
+        };
+        let grid = running.grid();
+        self.server.is_muted = grid.launch().is_muted;
+        self.kernel = Some((grid.launch().id, grid.kernel().declaration().name.clone()));
+        self.turn = Some(queue);
+        let started = self.started.entry(queue).or_insert(Started { turns: 0, progress: Progress::Stalled });
+        if started.progress == Progress::Stalled {
+            let is_over = self.server.run_task(lane, &mut task)?;
+            *started = Started { turns: started.turns + 1, progress: self.server.progress(lane, is_over) };
+        }
+        self.server.queues.settle(position, Some(task));
+        Ok(())
+    }
+
+    fn ran(&mut self, recorded: Progress) -> Result<(), Stop> {
+        let queue = self.turn.take().ok_or_else(|| out_of_step("a launch ends without having begun"))?;
+        if recorded == Progress::Stalled {
+            return Ok(());
+        } else if !self.hurry(queue)? {
+            self.late = Some(Late { queue, recorded, writes: Vec::new(), room: MAX_REDONE_BYTES });
+            return Ok(());
+        }
+        self.retire(queue, recorded);
+        Ok(())
+    }
+
+    /// Gives a launch spare turns, with those that it may be waiting for, and says whether it is over.
+    fn hurry(&mut self, queue: QueueId) -> Result<bool, Stop> {
+        let is_over = |started: &BTreeMap<_, Started>| started[&queue].progress != Progress::Stalled;
+        for _ in 0..SPARE_TURNS.0 + SPARE_TURNS.1 * self.started[&queue].turns {
+            if is_over(&self.started) {
+                break;
+            }
+            let others = self.started.keys().copied().filter(|&other| other != queue);
+            for next in others.chain([queue]).collect::<Vec<_>>() {
+                self.give_turn(next, false)?;
+            }
+        }
+        self.turn = None;
+        Ok(is_over(&self.started))
+    }
+
+    fn retire(&mut self, queue: QueueId, recorded: Progress) {
+        if let Some((position, _, task)) = self.server.queues.take_first(queue) {
+            self.own_queued -= u64::from(matches!(&task, Task::Launch(it) if !it.grid().launch().is_muted));
+            self.server.queues.settle(position, None);
+        }
+        if self.started.remove(&queue).is_some_and(|started| started.progress != recorded) {
+            self.diverge(match recorded {
+                Progress::Failed => "the recorded launch failed, and this one ends otherwise",
+                Progress::TimedOut => "the recorded launch ran out of time, and this one doesn't",
+                _ => "the recorded launch finished, and this one doesn't",
+            });
+        }
+    }
+
+    fn end_late_launch(&mut self) -> Result<(), Stop> {
+        let Some(Late { queue, recorded, writes, .. }) = self.late.take() else { return Ok(()) };
+        if writes.is_empty() || !self.hurry(queue)? {
+            return Err(out_of_step(format!(
+                "{} waits for ever, and the recorded one ended. If the host answered the kernel while it ran, \
+                 the recording has only the last answer",
+                self.last_launch()
+            )));
+        }
+        // The launch has now added its results to those that came with the host's answer.
+        for (address, bytes) in writes {
+            self.server.memory.bytes_mut(Address(address), bytes.len() as u64)?.copy_from_slice(&bytes);
+        }
+        self.retire(queue, recorded);
+        Ok(())
+    }
+
+    fn write(&mut self, address: u64, size: u64) -> Result<(), Stop> {
+        let Line::Replayed(player) = &mut self.server.channel else { return Ok(()) };
+        let Ok(bytes) = self.server.memory.bytes_mut(Address(address), size) else {
+            self.diverge(&format!("the host wrote at {address:#x}, where there is no memory"));
+            return Ok(());
+        };
+        player.entries.read_exact(bytes)?;
+        if let Some(late) = self.late.as_mut().filter(|late| size.max(64) <= late.room) {
+            late.room -= size.max(64);
+            late.writes.push((address, bytes.to_vec()));
+        }
+        Ok(())
+    }
+}
+
+/// The images that the processes loaded, each once and with its name.
+pub fn images(recording: &Recording) -> io::Result<Vec<(String, Vec<u8>)>> {
+    let (mut all, mut seen, mut room) = (Vec::new(), HashSet::new(), ptx::MAX_TEXT_BYTES as u64);
+    for process in &recording.processes {
+        let (entries, tally) = (recording.entries(process), Tally::default());
+        let player = Player { entries, has_data: false, position: 0, tally, responses: Vec::new() };
+        let mut line = Line::Replayed(Box::new(player));
+        while let Line::Replayed(player) = &mut line
+            && let Some(entry) = player.next_entry()?
+        {
+            let Entry::Request { request: Request::Load { images, .. }, .. } = entry else { continue };
+            for image in images {
+                let mut bytes = Vec::new();
+                if image.size > room {
+                    return Err(io::Error::other("its device code is larger than the limit of 1 GiB"));
+                } else if line.receive_bytes(image.size, &mut bytes).is_ok()
+                    && seen.insert((image.size, crate::recorder::digest(&bytes)))
+                {
+                    room -= image.size;
+                    all.push((image.name, bytes));
+                }
+            }
+        }
+    }
+    Ok(all)
+}

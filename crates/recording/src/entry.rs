@@ -1,0 +1,164 @@
+//! What the streams hold. A name that has been released stays; a field that is added needs a default.
+
+use protocol::{ContextId, QueueId, Request};
+use serde::{Deserialize, Serialize};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Entry {
+    // These four are the run's.
+    Start(Start),
+    Source {
+        path: String,
+        size: u64,
+    },
+    /// The bytes of its sections follow, end to end.
+    HostCode {
+        kernels: Vec<String>,
+        address: u64,
+        sections: Vec<(String, u64)>,
+    },
+    Ended(Ending),
+
+    /// An API call's stack. Sites are numbered from 1, in the order in which they come.
+    Site {
+        function: String,
+        frames: Vec<Frame>,
+    },
+    /// The whole path of a file that PTX names in part.
+    Path {
+        partial: String,
+        whole: String,
+    },
+    /// Whether the process had ordinary memory where a kernel pointed.
+    HostMemory {
+        start: u64,
+        end: u64,
+        is_mapped: bool,
+    },
+    /// The try of a request that took effect.
+    Request {
+        context: ContextId,
+        #[serde(default, skip_serializing_if = "is_default")]
+        site: Option<u64>,
+        /// If it had to wait: how many commands were queued meanwhile, which it didn't wait for.
+        #[serde(default, skip_serializing_if = "is_default")]
+        overtaken: Option<u64>,
+        request: Request,
+    },
+    /// A copy or a fill was asked for, and had to wait. Its request comes later.
+    PutOff,
+    /// Part of what the request sent.
+    Data {
+        size: u64,
+    },
+    Answer(Answer),
+    /// The first command of this queue was run.
+    Turn {
+        queue: QueueId,
+        /// It had waited for so long that it counted as a deadlock.
+        #[serde(default, skip_serializing_if = "is_default")]
+        gives_up: bool,
+    },
+    /// What came of a launch's turn.
+    Ran(Progress),
+    /// A change in memory that the host shares, which the host may have made.
+    Wrote {
+        address: u64,
+        size: u64,
+    },
+    /// One that the device made.
+    Holds {
+        address: u64,
+        size: u64,
+        digest: u32,
+    },
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+impl Entry {
+    /// How many raw bytes follow it.
+    pub fn attached(&self) -> u64 {
+        match self {
+            Entry::Source { size, .. } | Entry::Data { size } | Entry::Wrote { size, .. } => *size,
+            Entry::HostCode { sections, .. } => sections.iter().fold(0, |sum, it| sum.saturating_add(it.1)),
+            _ => 0,
+        }
+    }
+}
+
+/// The others change nothing on the device.
+pub fn is_stored(request: &Request) -> bool {
+    use Request::*;
+    !matches!(
+        request,
+        Log(_) | Settings | Describe { .. } | MemoryUsage | Validate(_) | KernelNames(_) | Caller { .. }
+    )
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Start {
+    /// The release that made the recording.
+    pub warpstep: String,
+    /// The file's name alone. Its folder and arguments are nobody else's business.
+    pub program: String,
+    /// As `sm_` spells it.
+    pub capability: u32,
+    pub devices: Option<u8>,
+    pub memory_bytes: u64,
+    pub ends_only: bool,
+    pub seed: Option<u64>,
+    pub timeout_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Exited(u8),
+    Killed(u8),
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: String,
+    pub file: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+/// Enough of a reply to tell whether a replay gives the same.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Answer {
+    #[serde(skip_serializing_if = "is_default")]
+    pub refused: bool,
+    /// Of what it made or found. Later requests and data hold it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub address: Option<u64>,
+    /// A digest of the bytes that were copied to the program.
+    #[serde(skip_serializing_if = "is_default")]
+    pub copied: u32,
+    /// One of what kernels had printed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub printed: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Progress {
+    Finished,
+    Failed,
+    TimedOut,
+    /// It gave way, and has more turns to come.
+    Stalled,
+}
+
+/// The host's half of GCC's offloaded code, which alone has the types of its variables.
+#[derive(Debug, Clone)]
+pub struct HostCode {
+    pub kernels: Vec<String>,
+    /// Of `.text`.
+    pub address: u64,
+    /// `.text` and those of DWARF.
+    pub sections: Vec<(String, Vec<u8>)>,
+}

@@ -1,0 +1,71 @@
+//! Opens a recording for `check`, `debug` or `inspect`.
+
+use std::fs::File;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use recording::Recording;
+
+use crate::device_options::DeviceOptions;
+use crate::report::{printable, say};
+
+pub fn open(path: &Path) -> Result<Recording> {
+    let open = || anyhow::Ok(Recording::open(File::open(path)?)?);
+    let recording = open().with_context(|| format!("cannot open the recording `{}`", path.display()))?;
+    if recording.ending.is_none() {
+        let launches = count(recording.launches(), "launch");
+        say(&format!(
+            "warning: the recording `{}` is cut off; it has {launches} before the cut",
+            path.display()
+        ));
+    }
+    Ok(recording)
+}
+
+fn count(number: u64, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "es" })
+}
+
+/// With every source that it holds, so that a user can see what they are about to hand on.
+pub fn summary(recording: &Recording) -> String {
+    let recording::Start { warpstep, program, capability, .. } = &recording.start;
+    let mut lines = vec![format!(
+        "a recording of `{program}`, in format {} from warpstep {warpstep}: {} by {} on sm_{capability}",
+        recording.version,
+        count(recording.launches(), "launch"),
+        count(recording.processes.len() as u64, "process"),
+    )];
+    lines.extend(recording.sources.keys().map(|path| format!("  it holds the source {path}")));
+    lines.extend(
+        recording.host_code.first().map(|_| "  it holds host code with its debug information".into()),
+    );
+    lines.iter().map(|line| printable(line)).collect::<Vec<_>>().join("\n")
+}
+
+/// From now on sources come only from the recording, as the paths in it are somebody else's.
+pub fn open_to_run(path: &Path, device: &DeviceOptions) -> Result<Recording> {
+    let mut recording = open(path)?;
+    recording.settings = device.adopt(&recording.settings)?;
+    sources::forbid_disk();
+    std::mem::take(&mut recording.sources).into_iter().for_each(|(path, text)| sources::supply(&path, text));
+    Ok(recording)
+}
+
+/// The PTX that its processes loaded. An image that was refused then is left out.
+pub fn device_code(recording: &Recording) -> Result<Vec<ptx::Source>> {
+    let capability = ptx::Capability(recording.settings.architecture.capability);
+    let (mut all, mut room) = (Vec::new(), ptx::MAX_TEXT_BYTES);
+    for (name, bytes) in device::recorded_images(recording)? {
+        for source in ptx::load(&name, &bytes, capability).unwrap_or_default() {
+            ensure!(source.text.len() <= room, "{name}: {}", ptx::LoadProblem::TooLarge);
+            room -= source.text.len();
+            all.push(source);
+        }
+    }
+    Ok(all)
+}
+
+/// What kernels printed. It is the recording's text, so it must not act on a terminal.
+pub fn harmless(output: &[u8]) -> String {
+    String::from_utf8_lossy(output).split('\n').map(printable).collect::<Vec<_>>().join("\n")
+}
