@@ -89,7 +89,8 @@ impl Kernel {
         mut code: Code,
         adapt: fn(&mut Function),
     ) -> Result<Kernel, LinkError> {
-        let (mut traits, mut functions, is_whole) = (Traits::default(), Vec::new(), code.functions.is_empty());
+        let (mut traits, mut functions, is_whole) =
+            (Traits::default(), Vec::new(), code.functions.is_empty());
         while let Some(&item) = tables.functions.get(code.functions.len()) {
             let (mut function, names) = lower::function(program, item, &mut tables)?;
             if function.ops().any(|op| op.kind == Kind::CallIndirect) {

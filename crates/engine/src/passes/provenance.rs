@@ -39,7 +39,7 @@ struct Analysis<'f> {
 pub fn written_arguments(functions: &[Function]) -> Option<Vec<u32>> {
     let mut analysis = Analysis { functions, summaries: vec![None; functions.len()], arguments: Vec::new() };
     let stores = analysis.summarise(0, 0)?.stores;
-    
+
     let written = stores.iter().fold(0, |all, &origin| all | if origin == 0 { UNKNOWN } else { origin });
     let chosen = analysis.arguments.iter().enumerate().filter(|&(number, _)| written & bit(number) != 0);
     (written & (PIECE | UNKNOWN) == 0).then(|| chosen.map(|(_, &offset)| offset).collect())
@@ -63,7 +63,8 @@ impl Analysis<'_> {
         while std::mem::take(&mut values.changed) {
             ops().for_each(|op| self.follow(op, &mut values));
         }
-        let mut summary = Summary { results: vec![0; function.result_words as usize], stores: BTreeSet::new() };
+        let mut summary =
+            Summary { results: vec![0; function.result_words as usize], stores: BTreeSet::new() };
         for (storage, origin) in function.slots.iter().zip(&values.origins) {
             if let Storage::Memory(word) = *storage {
                 summary.results.get_mut(word as usize).into_iter().for_each(|result| *result |= origin);
@@ -92,7 +93,11 @@ impl Analysis<'_> {
         let origin = match op.kind {
             Kind::Call(callee) => {
                 let results = self.summaries[callee as usize].iter().flat_map(|callee| &callee.results);
-                return op.outs.iter().zip(results).for_each(|(&out, &it)| values.add(out, values.passed(it, op)));
+                return op
+                    .outs
+                    .iter()
+                    .zip(results)
+                    .for_each(|(&out, &it)| values.add(out, values.passed(it, op)));
             }
             Kind::Argument(offset) => {
                 if !self.arguments.contains(&(offset / 8 * 8)) {
@@ -106,7 +111,9 @@ impl Analysis<'_> {
             | Kind::Atomic(..)
             | Kind::Service(crate::ir::Service::Texture(_))
             | Kind::Async(crate::asynchrony::AsyncOp::NextPiece) => UNKNOWN,
-            Kind::Compute(Operation::Word(WordOp::Index { .. })) => operands & !PIECE | values.as_upper_word(op.ins[1]),
+            Kind::Compute(Operation::Word(WordOp::Index { .. })) => {
+                operands & !PIECE | values.as_upper_word(op.ins[1])
+            }
             Kind::Compute(Operation::Int(IntOp::Add, Int::U64 | Int::S64)) => {
                 operands & !PIECE | values.as_upper_word(op.ins[1]) | values.as_upper_word(op.ins[3])
             }
@@ -120,22 +127,36 @@ impl Analysis<'_> {
 struct Values<'f> {
     slots: &'f [Storage],
     origins: Vec<Origin>,
-    /// `UNKNOWN` if a pointer can reach the function's parameters or results.
+    /// `UNKNOWN` if a pointer can reach the function's parameters or results, or those of its calls.
     exposure: Origin,
     changed: bool,
 }
 
 impl Values<'_> {
     fn on_entry(function: &Function) -> Values<'_> {
-        let (results, passed) = (function.result_words, function.result_words + function.parameter_words);
-        let exposes = |op: &Op| matches!(op.kind, Kind::FrameAddress { offset, .. } if offset < 4 * passed);
-        let exposure = if function.ops().any(exposes) { UNKNOWN } else { 0 };
+        let parameters = function.result_words..function.result_words + function.parameter_words;
+        let is_variable = |word: u32| function.local_words.iter().any(|words| words.contains(&word));
+        let (mut reaches_variables, mut exposure) = (false, 0);
+        for op in function.setup.iter().chain(function.ops()) {
+            if let Kind::FrameAddress { offset, .. } = op.kind {
+                reaches_variables = true;
+                exposure |= if is_variable(offset / 4) { 0 } else { UNKNOWN };
+            }
+        }
         let origin = |storage: &Storage| match *storage {
-            Storage::Memory(word) if word >= passed => UNKNOWN,
-            Storage::Memory(word) => exposure | word.checked_sub(results).map_or(0, |word| bit(word as usize)),
+            Storage::Memory(word) if reaches_variables && is_variable(word) => UNKNOWN,
+            Storage::Memory(word) if parameters.contains(&word) => {
+                exposure | bit((word - parameters.start) as usize)
+            }
+            Storage::Memory(_) => exposure,
             _ => 0,
         };
-        Values { slots: &function.slots, origins: function.slots.iter().map(origin).collect(), exposure, changed: true }
+        Values {
+            slots: &function.slots,
+            origins: function.slots.iter().map(origin).collect(),
+            exposure,
+            changed: true,
+        }
     }
 
     fn add(&mut self, slot: Slot, origin: Origin) {
@@ -151,7 +172,9 @@ impl Values<'_> {
                 |by| matches!(self.slots[by.index()], Storage::Constant(by) if by.is_multiple_of(8)),
             ),
             Operation::Copy | Operation::Select | Operation::Int(IntOp::InsertField, _) => true,
-            Operation::Word(op) => matches!(op, And | Or | Insert { .. } | Permute(_) | WordOp::Extract { signed: false, .. }),
+            Operation::Word(op) => {
+                matches!(op, And | Or | Insert { .. } | Permute(_) | WordOp::Extract { signed: false, .. })
+            }
             _ => false,
         }
     }

@@ -39,7 +39,7 @@ impl Accessor<'_> {
             | ((other ^ mine) & self.identity == 0)
     }
 
-    #[inline]
+    #[inline(always)]
     fn follows_by_sync(&self, other: u64, mine: u64) -> bool {
         let who = self.layout.who(other);
         who.2 < self.warp_floor && self.layout.distance(other, mine) == 0
@@ -54,7 +54,9 @@ impl Accessor<'_> {
             let (mine, first) = (self.stamp(lane), firsts.0[lane % LANES] as usize);
             let is_plain = match count {
                 1 => self.plainly_follows(plane[first], mine),
-                _ => plane[first..][..count].iter().fold(true, |all, &other| all & self.plainly_follows(other, mine)),
+                _ => plane[first..][..count]
+                    .iter()
+                    .fold(true, |all, &other| all & self.plainly_follows(other, mine)),
             };
             doubtful |= u32::from(!is_plain) << lane;
         }
@@ -64,17 +66,17 @@ impl Accessor<'_> {
     #[inline(always)]
     pub fn record(&self, cells: &mut Cells, class: Class, index: usize, mine: u64) {
         let planes = &mut cells.planes[class as usize][..];
-        let number = match planes.iter().position(|plane| self.follows(plane[index], mine)) {
-            Some(number) => number,
-            None if planes.len() < self.most_planes => planes.len(),
-            None => {
-                let distance = |stamp| self.layout.distance(planes[0][index], stamp);
-                if distance(mine) <= distance(planes[planes.len() - 1][index]) {
-                    return;
-                }
-                planes.len() - 1
+        let mut number = 0;
+        while number < planes.len() && !self.follows(planes[number][index], mine) {
+            number += 1;
+        }
+        if number == self.most_planes {
+            number -= 1;
+            let distance = |stamp| self.layout.distance(planes[0][index], stamp);
+            if distance(mine) <= distance(planes[number][index]) {
+                return;
             }
-        };
+        }
         match planes.get_mut(number) {
             Some(plane) => plane[index] = mine,
             None => cells.add_plane(class, self.pool)[index] = mine,

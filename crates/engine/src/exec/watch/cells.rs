@@ -184,7 +184,14 @@ pub struct Cells {
 
 impl Cells {
     pub fn new(bytes: usize, shard: u8) -> Cells {
-        Cells { bytes, shard, shift: 2, planes: Default::default(), classes: Classes::NONE, depths: Default::default() }
+        Cells {
+            bytes,
+            shard,
+            shift: 2,
+            planes: Default::default(),
+            classes: Classes::NONE,
+            depths: Default::default(),
+        }
     }
 
     #[inline(always)]

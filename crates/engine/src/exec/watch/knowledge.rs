@@ -120,9 +120,14 @@ impl Knowledge {
     }
 
     /// Whether it knows all that the other does.
+    #[inline(always)]
     fn covers(&self, other: &Knowledge) -> bool {
-        let (Some(ours), Some(theirs)) = (&self.0, &other.0) else { return other.is_empty() };
-        if self.is(other) || theirs.covered_by.load(Relaxed) == ours.serial {
+        other.is_empty() || self.is(other) || self.covers_another(other)
+    }
+
+    fn covers_another(&self, other: &Knowledge) -> bool {
+        let (Some(ours), Some(theirs)) = (&self.0, &other.0) else { return false };
+        if theirs.covered_by.load(Relaxed) == ours.serial {
             return true;
         }
         let covers = match (&ours.node, &theirs.node) {

@@ -45,10 +45,11 @@ pub struct Event {
 }
 
 impl Event {
+    #[inline]
     pub fn is_in(self, clock: &Knowledge) -> bool {
         let Event { block, thread, time } = self;
         let keys = [block_key(block), warp_key(block, thread / LANES), thread_key(block, thread)];
-        keys.iter().any(|&key| clock.get(key) > time)
+        !clock.is_empty() && keys.iter().any(|&key| clock.get(key) > time)
     }
 }
 
@@ -158,7 +159,10 @@ impl BlockOrder {
 
     /// Whether partial barriers, fences or atomics order another thread's access before this thread's.
     pub fn knows(&self, thread: usize, (block, other, time): (u64, usize, u32)) -> bool {
-        self.clocks(thread).any(|clock| Event { block, thread: other, time }.is_in(clock))
+        let (event, warp) = (Event { block, thread: other, time }, &self.warps[thread / LANES]);
+        event.is_in(&self.knows)
+            || event.is_in(&warp.knows)
+            || warp.threads.get(thread % LANES).is_some_and(|own| event.is_in(&own.knows))
     }
 
     fn clocks(&self, thread: usize) -> impl Iterator<Item = &Knowledge> {

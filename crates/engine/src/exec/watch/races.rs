@@ -100,7 +100,8 @@ struct Checked<'a, 'm> {
     touch: &'a Touch<'m>,
     accessor: Accessor<'a>,
     /// If a barrier has settled all other stamps, the classes that have come since.
-    recent: Option<Classes>, }
+    recent: Option<Classes>,
+}
 
 impl Runner<'_, '_> {
     #[inline(never)]
@@ -195,7 +196,8 @@ impl Runner<'_, '_> {
                 let variable = &mut shadow.shared[slot];
                 // Other blocks of a cluster leave stamps that this block's barriers don't settle.
                 let present = variable.prepare(&checked.accessor, class);
-                let checked = Checked { recent: (takes_shortcuts && !is_clustered).then_some(present), ..checked };
+                let checked =
+                    Checked { recent: (takes_shortcuts && !is_clustered).then_some(present), ..checked };
                 let cells = (&mut variable.cells, 0);
                 let is_done = self.check_lines(&checked, (cells.0, 0), touch.lanes);
                 if !is_done && !QUIET {
@@ -311,13 +313,9 @@ impl Runner<'_, '_> {
     }
 
     /// Does all that `check_cells` would, if the lanes form lines that are plainly in order. Otherwise it
-    /// may have stamped some, as `check_cells` will again. 
+    /// may have stamped some, as `check_cells` will again.
     #[inline(always)]
-    fn check_lines(
-        &self,
-        checked: &Checked,
-        (cells, start): (&mut Cells, u64),
-        lanes: LaneMask) -> bool {
+    fn check_lines(&self, checked: &Checked, (cells, start): (&mut Cells, u64), lanes: LaneMask) -> bool {
         let (class, lines) = (checked.class, checked.touch.linear.lines(checked.transfer.size, lanes));
         let is_plain =
             class == Class::Read || class == Class::Write && !self.cx.launched.launch.keep_footprint;
@@ -355,7 +353,9 @@ impl Runner<'_, '_> {
             for plane in cells.planes[class].iter().take(depth) {
                 for lane in accessor.doubtful(plane, (&firsts, count), lanes).lanes() {
                     let mut others = plane[first(lane)..][..count].iter();
-                    if let Some(&other) = others.find(|&&other| !accessor.follows(other, accessor.stamp(lane))) {
+                    if let Some(&other) =
+                        others.find(|&&other| !accessor.follows(other, accessor.stamp(lane)))
+                    {
                         suspect(lane, CLASSES[class], other, observed);
                     }
                 }

@@ -328,16 +328,16 @@ impl Runner<'_, '_> {
             if tainted.is_empty() && watch.is_all_set(store) {
                 continue;
             }
-            // Whole, set words are the common case, and need no marks carried.
-            let plain = tainted.is_empty() && transfer.size >= 4;
+            // Set words are the common case, and need no marks carried.
+            let (plain, sets_words) = (tainted.is_empty(), tainted.is_empty() && transfer.size >= 4);
             let rest = touch.lanes.filter(|lane| {
                 let mut range = (0..words as u64).map(|word| linear.offset(lane) / 4 + word);
                 match (store, access) {
-                    (Store::Global(bytes), Access::Write) if plain => {
+                    (Store::Global(bytes), Access::Write) if sets_words => {
                         (range.for_each(|word| bytes.mark(word, 0xf, 0)), false).1
                     }
                     (Store::Global(bytes), _) if plain => range.any(|word| bytes.unset(word) != 0),
-                    (Store::Shared(slot), Access::Write) if plain => {
+                    (Store::Shared(slot), Access::Write) if sets_words => {
                         let (marks, count) = &mut watch.shared_unset.0[slot];
                         range.for_each(|word| {
                             *count -= usize::from(std::mem::take(&mut marks[word as usize].bits) != 0)
