@@ -1,7 +1,7 @@
 //! Runs whole warps one after another in machine code, each to a plain barrier or its end.
 //!
 //! This is `Block::run`'s loop for the commonest case, with the same order and the same effects.
-//! What the warps have in common is looked up once, and they arrive at the barrier together.
+//! The warps arrive at the barrier together, and with no checks on they march if they can.
 
 use super::native::{Halt, March, Session};
 use super::warp::{Path, Status, Warp};

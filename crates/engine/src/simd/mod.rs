@@ -1,5 +1,17 @@
 //! A warp's registers as rows of lanes, and the vector code that works on them.
 
+/// Methods of a token that stands for an instruction set.
+#[cfg(target_arch = "x86_64")]
+macro_rules! intrinsics {
+    ($($name:ident($($arg:ident: $ty:ty),*) -> $result:ty = $body:expr;)*) => {$(
+        #[inline(always)]
+        fn $name(self, $($arg: $ty),*) -> $result {
+            // SAFETY: `self` proves that the instructions are there, and any bytes are a valid vector or array.
+            unsafe { $body }
+        }
+    )*};
+}
+
 mod octets;
 mod routine;
 mod stack;

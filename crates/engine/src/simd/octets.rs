@@ -88,16 +88,6 @@ mod fused {
         }
     }
 
-    macro_rules! intrinsics {
-        ($($name:ident($($arg:ident: $ty:ty),*) -> $result:ty = $body:expr;)*) => {$(
-            #[inline(always)]
-            fn $name(self, $($arg: $ty),*) -> $result {
-                // SAFETY: `self` proves that the instructions are there, and any bytes are a valid vector or array.
-                unsafe { $body }
-            }
-        )*};
-    }
-
     /// Two results from each of these pairs of vectors.
     macro_rules! paired {
         ($v:ident, $low:expr, $high:expr, $($first:literal $second:literal),*) => {

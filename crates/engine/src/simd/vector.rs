@@ -129,16 +129,6 @@ mod avx2 {
         }
     }
 
-    macro_rules! intrinsics {
-        ($($name:ident($($arg:ident: $ty:ty),*) -> $result:ty = $body:expr;)*) => {$(
-            #[inline(always)]
-            fn $name(self, $($arg: $ty),*) -> $result {
-                // SAFETY: `self` proves that AVX2 is there, and any 32 bytes are a valid vector or array.
-                unsafe { $body }
-            }
-        )*};
-    }
-
     impl Vectors for Avx2 {
         type V = __m256i;
 
