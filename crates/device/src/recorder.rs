@@ -117,8 +117,8 @@ impl<'a> Server<'a> {
         let (Line::Recorded(_, recorder), now) = (&mut self.channel, self.queues.now()) else { return };
         while site.is_some_and(|site| recorder.sites <= site) {
             let stack = self.client.call_site(recorder.sites);
-            let users = stack.iter().filter(|frame| frame.line != 0 && check::is_users_file(&frame.file));
-            users.for_each(|frame| recorder.add_source(&frame.file));
+            // With no line, the file is a binary.
+            stack.iter().filter(|frame| frame.line != 0).for_each(|frame| recorder.add_source(&frame.file));
             let frames = stack.into_iter().map(|debuginfo::SourceFrame { function, file, line, column }| {
                 Frame { function, file, line, column }
             });

@@ -24,6 +24,7 @@ mod opencl;
 mod opencl_c;
 mod openmp;
 mod packages;
+mod recordings;
 mod reports;
 mod sources;
 mod streams;

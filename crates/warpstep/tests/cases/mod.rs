@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
+use crate::recordings::{replayed, without_addresses};
 use crate::support::{check, fixture, nvcc};
 
 struct Trial {
@@ -41,7 +42,11 @@ impl Trial {
         let mut flags = vec!["-std=c++17", "-w", "-g", "-include", header.to_str().unwrap(), "-I"];
         flags.push(header.parent().unwrap().to_str().unwrap());
         flags.extend(self.flags.iter().map(String::as_str));
-        let checked = check(&[], nvcc(&self.source, &flags), &[]);
+        let program = nvcc(&self.source, &flags);
+        let checked = check(&[], &program, &[]);
+        if self.bug.is_some() && replayed(&program) != without_addresses(&checked.report) {
+            return Some(format!("{:?} {:?}: its recording has other findings", self.source, self.flags));
+        }
         let right = match &self.bug {
             None => {
                 checked.ran.status == 0 && checked.findings().is_empty() && checked.ran.stdout == "PASS\n"

@@ -22,7 +22,7 @@ macro_rules! sessions {
 sessions! {
     stepping_both_ways breakpoints data_breakpoints variables console a_million_threads
     pausing findings output_and_exit bad_requests the_extension
-    host_code_with_gdb host_code_with_lldb moved_sources
+    host_code_with_gdb host_code_with_lldb moved_sources a_recording
 }
 
 #[test]

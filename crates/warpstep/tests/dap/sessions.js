@@ -118,6 +118,18 @@ const sessions = {
     assert.equal(editor.frames[0].source.path, moved);
   },
 
+  async a_recording(editor) {
+    const program = path.join(__dirname, "../recordings/version-1.wsr");
+    await Promise.all([editor.waitForEvent("initialized"), editor.launch({ program })]);
+    await editor.move("configurationDone", "exception", 22);
+    const { source } = editor.frames[0];
+    const { content } = await editor.ask("source", { source, sourceReference: source.sourceReference });
+    assert.match(content.split("\n")[21], /red\.add/);
+    await editor.move("continue", "exception", 22);
+    await editor.breakAt(source.path, { line: 39 });
+    await editor.move("reverseContinue", "breakpoint", 39);
+  },
+
   async stepping_both_ways(editor) {
     await editor.hitBreakpoint({ program: CONTROL, args: ["calls"], hostDebugger: "none" }, { path: control, line: 36 });
     editor.stop = (await editor.ask("threads")).threads.map(({ id }) => ({ threadId: id }))[0];

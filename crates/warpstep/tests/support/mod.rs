@@ -10,6 +10,6 @@ mod terminal;
 pub use build::{compile, fixture, generated, nvcc, toolkit};
 pub use checked::{Checked, check};
 pub use offload::offloaded;
-pub use process::{Ran, Running, run, warpstep};
+pub use process::{DEADLINE, Ran, Running, run, warpstep};
 pub use python::{at_home, check_python, python};
 pub use terminal::Terminal;

@@ -1,0 +1,163 @@
+//! The file: what version 1 promised, and files that are cut off or damaged.
+//!
+//! `version-1.wsr` and the lines of `version-1.jsonl` must never change. If a test here fails, then
+//! recordings that users hold no longer open: mend the reader.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::Path;
+
+use recording::{Entry, Recording};
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{Recorded, debug, kinds, program};
+use crate::support::{DEADLINE, Running, check, fixture, run, warpstep};
+
+/// All that a recording holds, decompressed.
+pub fn content(path: &Path) -> String {
+    let recording = Recording::open(File::open(path).unwrap()).unwrap();
+    let mut bytes = format!("{:?}", recording.start).into_bytes();
+    bytes.extend(recording.sources.values().flatten());
+    for process in &recording.processes {
+        let mut entries = recording.entries(process);
+        while let Some(entry) = entries.next_entry().unwrap() {
+            serde_json::to_writer(&mut bytes, &entry).unwrap();
+            entries.read_to_end(&mut bytes).unwrap();
+        }
+    }
+    String::from_utf8_lossy(&bytes).into()
+}
+
+/// Two processes, whose sources are in it: one on the driver API with hand-written PTX, and one on OpenCL.
+/// They use every kind of address, so this also holds the device to the addresses that recordings have.
+#[test]
+fn the_sample_of_version_1_replays() {
+    let sample = fixture("recordings/version-1.wsr");
+    let checked = check(&[], &sample, &[]);
+    assert_eq!(kinds(&checked), ["out-of-bounds", "host-pointer", "race", "invalid-free", "race"]);
+    let lines = checked.findings().iter().map(|finding| finding["locations"][0]["line"].as_u64().unwrap());
+    assert_eq!(Vec::from_iter(lines), [22, 22, 22, 75, 9]);
+    assert_eq!((&checked.report["complete"], &checked.report["exit_status"]), (&json!(true), &json!(7)));
+    let said = &checked.ran.stderr;
+    assert!(!said.contains("warning") && said.contains("cuMemFree(data + 4);  // invalid-free"), "{said}");
+    assert_eq!(checked.ran.stdout, "heap at 0x100040100000\n");
+
+    let commands = ["break mirror", "run", "c", "c", "c", "c", "p data[2]", "tbreak number", "rc", "p first"];
+    let shown = debug(&sample, &commands).exits(0);
+    assert!(shown.stdout.contains("$1 = 42") && shown.stdout.contains("$2 = 40"), "{shown:?}");
+    assert!(!shown.stderr.contains("diverge"), "{shown:?}");
+}
+
+/// Calls `visit` with the JSON pointer and the name of all that could be an enum's variant.
+fn for_each_name(value: &Value, pointer: &str, visit: &mut impl FnMut(&str, &str)) {
+    match value {
+        Value::String(name) => visit(pointer, name),
+        Value::Array(items) => items
+            .iter()
+            .enumerate()
+            .for_each(|(at, item)| for_each_name(item, &format!("{pointer}/{at}"), visit)),
+        Value::Object(fields) => fields.iter().for_each(|(name, item)| {
+            visit(pointer, name);
+            for_each_name(item, &format!("{pointer}/{name}"), visit)
+        }),
+        _ => {}
+    }
+}
+
+/// The live protocol's types are stored by their names, so this is what keeps a change to them out of files.
+#[test]
+fn every_stored_name_is_that_of_version_1() {
+    let never_stored = ["Log", "Settings", "Describe", "MemoryUsage", "Validate", "KernelNames", "Caller"];
+    // For each enum, serde's list of its variants and those that the lines have.
+    let mut enums = BTreeMap::<String, BTreeSet<String>>::new();
+    for line in fs::read_to_string(fixture("recordings/version-1.jsonl")).unwrap().lines() {
+        let stored: Value = serde_json::from_str(line).unwrap();
+        let entry: Entry = serde_json::from_str(line).unwrap_or_else(|error| panic!("{line}: {error}"));
+        assert_eq!(serde_json::to_value(&entry).unwrap(), stored, "what is written has changed");
+        assert!(
+            !matches!(&entry, Entry::Request { request, .. } if !recording::is_stored(request)),
+            "{line}"
+        );
+        for_each_name(&stored, "", &mut |pointer, name| {
+            let mut probe = stored.clone();
+            *probe.pointer_mut(pointer).unwrap() = "?".into();
+            let error = serde_json::from_value::<Entry>(probe).err().map(|error| error.to_string());
+            if let Some(list) = error.as_ref().and_then(|it| it.strip_prefix("unknown variant `?`")) {
+                enums.entry(list.to_owned()).or_default().insert(name.to_owned());
+            }
+        });
+    }
+    assert!(enums.len() >= 12, "{enums:#?}");
+    for (list, seen) in &enums {
+        for variant in list.split('`').skip(1).step_by(2) {
+            let is_known = seen.contains(variant) || never_stored.contains(&variant);
+            assert!(
+                is_known,
+                "`{variant}` is new: keep it out in `is_stored`, or raise the format's version"
+            );
+        }
+    }
+}
+
+/// How often the scenario's one bad write was seen.
+fn launches_checked(recorded: &Recorded, options: &[&str]) -> u64 {
+    let checked = recorded.check(options);
+    assert!(
+        checked.ran.stderr.contains("is cut off") && !checked.ran.stderr.contains("diverge"),
+        "{:?}",
+        checked.ran
+    );
+    assert_eq!((&checked.report["complete"], &checked.report["errors"]), (&json!(false), &json!([])));
+    assert_eq!(checked.ran.status, i32::from(!checked.findings().is_empty()));
+    checked.findings().get(1).map_or(0, |finding| finding["count"].as_u64().unwrap())
+}
+
+#[test]
+fn a_file_that_is_cut_off_opens_up_to_its_last_launch() {
+    let recorded = Recorded::scenario(&["many", "300"], 0);
+    let whole = fs::read(&recorded.path).unwrap();
+    assert!(whole.len() < 1 << 19, "4 MiB of zeros and 300 launches take {} bytes", whole.len());
+    let cut = |missing: usize| {
+        fs::write(&recorded.path, &whole[..whole.len() - missing]).unwrap();
+        launches_checked(&recorded, &[])
+    };
+    let counts = [whole.len() - 1000, 6001, 3000, 1].map(cut);
+    assert!(counts[0] == 0 && counts.is_sorted_by(|a, b| a < b) && counts[3] == 300, "{counts:?}");
+    assert!(recorded.debug(&["run", "c", "c"]).exits(0).stdout.contains("is cut off here"));
+}
+
+#[test]
+fn killing_warpstep_loses_no_launch() {
+    let recorded = Recorded::blank();
+    let mut running = Running::start(&mut recorded.command(&[], program(), &["hangs", "5"]));
+    assert_eq!(running.line(), "launched");
+    let start = std::time::Instant::now();
+    while Recording::open(File::open(&recorded.path).unwrap()).unwrap().launches() < 6 {
+        assert!(start.elapsed() < DEADLINE);
+        std::thread::sleep(std::time::Duration::from_millis(10));
+    }
+    running.signal(Signal::KILL);
+    running.finish().exits(-9);
+    assert_eq!(launches_checked(&recorded, &["--timeout", "1"]), 5);
+}
+
+#[test]
+fn any_changed_byte_is_noticed() {
+    let (whole, copy) = (fs::read(fixture("recordings/version-1.wsr")).unwrap(), Recorded::blank());
+    let change = |at: usize| {
+        let mut bytes = whole.clone();
+        bytes[at] ^= 2;
+        fs::write(&copy.path, bytes).unwrap();
+    };
+    for at in (0..200).chain((200..whole.len()).step_by(41)) {
+        change(at);
+        assert!(Recording::open(File::open(&copy.path).unwrap()).is_err(), "byte {at}");
+    }
+    for (at, reason) in [(12, "format version 3"), (whole.len() / 2, "the checksum at byte")] {
+        change(at);
+        let ran = run(warpstep(&["check"]).arg(&copy.path)).exits(125);
+        assert!(ran.stderr.contains(reason), "{ran:?}");
+    }
+}
