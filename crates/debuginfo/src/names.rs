@@ -16,6 +16,17 @@ pub fn qualified_name(symbol: &str) -> String {
     name.strip_suffix(" const").map(str::to_owned).unwrap_or(name)
 }
 
+/// A symbol refers back to its own parts, so a short one can spell out to terabytes.
+struct Bounded(String);
+
+impl std::fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        const MAX_BYTES: usize = 256 << 10;
+        self.0.push_str(text);
+        if self.0.len() <= MAX_BYTES { Ok(()) } else { Err(std::fmt::Error) }
+    }
+}
+
 fn spell(symbol: &str, options: DemangleOptions) -> String {
     if let Some(name) = numba::function_name(symbol) {
         return name;
@@ -29,9 +40,11 @@ fn spell(symbol: &str, options: DemangleOptions) -> String {
     let symbol = without_unit_prefix(symbol).unwrap_or(symbol);
     // The demangler also reads bare type codes, which would turn a kernel named `f` into `float`.
     let parsed = symbol.starts_with("_Z").then(|| Symbol::new(symbol).ok()).flatten();
-    let Some(mut text) = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok()) else {
+    let mut spelling = Bounded(String::new());
+    if parsed.is_none_or(|parsed| parsed.structured_demangle(&mut spelling, &options).is_err()) {
         return symbol.to_owned();
-    };
+    }
+    let mut text = spelling.0;
     // Without -rdc it wraps them in a namespace that is named after the file.
     while let Some(start) = text.find("_INTERNAL_")
         && let Some(length) = text[start..].find("::")
@@ -109,6 +122,14 @@ mod tests {
         assert_eq!(qualified_name("_ZN2ns3addIiEET_S1_S1_"), "ns::add<int>");
         assert_eq!(qualified_name("_ZN31_INTERNAL_4d6943fd_4_a_cu_table12__float2halfEf"), "__float2half");
         assert_eq!(qualified_name("__nv_static_5__a_cu__Z6helperi"), "helper");
+    }
+
+    #[test]
+    fn a_symbol_that_doubles_at_each_level_stays_mangled() {
+        let levels = ('0'..='9').chain('A'..='Z').map(|last| format!("S_IS{last}_S{last}_E"));
+        let symbol = |count| format!("_Z1f1pIiiE{}", levels.clone().take(count).collect::<String>());
+        assert_eq!(demangle(&symbol(1)), "f(p<int, int>, p<p<int, int>, p<int, int> >)");
+        assert_eq!(demangle(&symbol(36)), symbol(36));
     }
 
     #[test]

@@ -165,3 +165,19 @@ impl Log {
         add_output(&mut self.output.stderr, stderr);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_past_the_limit_is_replaced_by_one_notice() {
+        let mut stream = vec![0; MOST_OUTPUT - 2];
+        [b"ab", b"cd", b"ef"].into_iter().for_each(|text| add_output(&mut stream, text.to_vec()));
+        let end = String::from_utf8_lossy(&stream[MOST_OUTPUT - 2..]);
+        assert!(
+            end.starts_with("ab\nwarpstep: ") && end.ends_with("dropped\n") && end.lines().count() == 2,
+            "{end}"
+        );
+    }
+}

@@ -160,13 +160,21 @@ impl Accesses {
     pub fn sweep(&mut self, other_work: usize, is_settled: impl Fn(&Command) -> bool) -> bool {
         let is_due = 2 * (self.added + other_work) >= self.spans.len();
         if is_due {
-            self.added = 0;
-            self.spans.retain(|_, span| {
-                span.accesses.retain(|kept| !is_settled(&kept.command));
-                !span.accesses.is_empty()
-            });
+            self.drop_all(is_settled);
         }
         is_due
+    }
+
+    pub fn drop_all(&mut self, is_dropped: impl Fn(&Command) -> bool) {
+        self.added = 0;
+        self.spans.retain(|_, span| {
+            span.accesses.retain(|kept| !is_dropped(&kept.command));
+            !span.accesses.is_empty()
+        });
+    }
+
+    pub fn spans(&self) -> usize {
+        self.spans.len()
     }
 
     #[cfg(test)]

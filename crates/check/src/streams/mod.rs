@@ -17,6 +17,7 @@
 //! - What one thread of the host has waited for counts for all its threads, and so does a callback.
 //! - The host's own loads and stores aren't seen, and a stream-ordered allocation exists at once.
 //! - A byte keeps at most 8 unordered accesses of a class.
+//! - While the host never waits and commands keep touching new bytes, only the latest 4,096 are kept.
 
 mod accesses;
 mod order;
@@ -39,6 +40,9 @@ use crate::{Finding, Host};
 
 /// The most that one store writes as a whole.
 const WORD: u64 = 8;
+
+/// How many commands are kept in any case, and how many ranges or queues make older ones go.
+const RECENT: u64 = 4096;
 
 /// A copy or a fill that has run.
 pub struct Moved<'a> {
@@ -81,6 +85,8 @@ pub struct Streams {
     timelines: Timelines,
     accesses: Accesses,
     opencl: BTreeSet<ContextId>,
+    /// The time of the last look at how much is kept.
+    weighed: u64,
 }
 
 impl Streams {
@@ -95,7 +101,21 @@ impl Streams {
 
     /// A command that touches no memory, and waits for `events` too.
     pub fn mark(&mut self, lane: Lane, events: &[Moment]) -> Moment {
+        self.forget_old();
         self.timelines.step(lane, events)
+    }
+
+    /// Keeps memory steady in a program that never waits. Order runs forwards in time, so what is left
+    /// keeps all the order that it had.
+    fn forget_old(&mut self) {
+        let now = self.timelines.now();
+        if now - self.weighed >= RECENT / 4 {
+            self.weighed = now;
+            if now > RECENT && (self.accesses.spans() + self.timelines.open_queues()) as u64 > RECENT {
+                self.accesses.drop_all(|command| command.moment.is_before(now - RECENT));
+                self.timelines.forget_before(now - RECENT);
+            }
+        }
     }
 
     /// The queue has waited for a value in memory. Anything that has run may have led to that.
@@ -139,7 +159,7 @@ impl Streams {
         let has_waited = has_stalled && (strong.clone().next().is_some() || stretches.is_empty());
         let awaited = if has_waited { self.timelines.ends(None) } else { Vec::new() };
         let tells_host = strong.any(|stretch| is_flag_for_host(stretch, memory));
-        let moment = self.timelines.step(lane, &awaited);
+        let moment = self.mark(lane, &awaited);
         if stretches.is_empty() {
             return Vec::new();
         }

@@ -28,6 +28,10 @@ pub struct Moment {
 }
 
 impl Moment {
+    pub(super) fn is_before(&self, time: u64) -> bool {
+        self.time < time
+    }
+
     fn is_in(&self, clock: &Clock) -> bool {
         clock.get(&self.queue).is_some_and(|&time| time >= self.time)
     }
@@ -101,6 +105,20 @@ impl Timelines {
     /// `later` is the newest command.
     pub fn orders(&self, earlier: &Moment, later: &Moment) -> bool {
         later.follows(earlier) || self.is_settled(earlier)
+    }
+
+    pub fn now(&self) -> u64 {
+        self.now
+    }
+
+    /// How many queues have work that the host hasn't waited for.
+    pub fn open_queues(&self) -> usize {
+        self.latest.len()
+    }
+
+    /// Forgets the queues with no command since then. The caller has dropped every earlier access.
+    pub fn forget_before(&mut self, time: u64) {
+        self.latest.retain(|_, (_, last)| !last.is_before(time));
     }
 
     /// How many queues [`Timelines::forget_settled`] would forget.

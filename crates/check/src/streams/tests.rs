@@ -112,3 +112,13 @@ fn what_is_kept_stays_steady() {
         assert!(streams.accesses.count() + timelines.ends(None).len() + timelines.settled_queues() < 8);
     }
 }
+
+#[test]
+fn a_host_that_never_waits_keeps_only_recent_commands() {
+    let (mut streams, words) = (Streams::default(), |at: u64| at * 8..at * 8 + 4);
+    for at in 0..3 * RECENT {
+        assert!(!races(&mut streams, lane(at, Order::Independent), words(at), true));
+    }
+    assert!(streams.accesses.spans().max(streams.timelines.open_queues()) as u64 <= RECENT * 5 / 4 + 1);
+    assert!(races(&mut streams, lane(u64::MAX, Order::Independent), words(2 * RECENT), false));
+}

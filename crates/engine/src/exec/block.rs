@@ -286,6 +286,16 @@ impl Block {
         paths.map(waiter).collect()
     }
 
+    /// The thread whose turn it is in each warp that can run. Those ahead of it only wait to reconverge.
+    pub fn runners(&self, launched: &Launched) -> Vec<crate::Party> {
+        let runner = |warp: &Warp| {
+            let next =
+                warp.paths.iter().filter(|path| path.can_run()).min_by_key(|path| (!path.depth, path.pc));
+            Some(self.data.party(launched, warp, *next?))
+        };
+        self.warps.iter().filter_map(runner).collect()
+    }
+
     /// Feeds in all that decides what the block does next, and tells whether it has `stirred`.
     pub fn digest(&mut self, hasher: &mut impl std::hash::Hasher) -> bool {
         use std::hash::Hash;

@@ -4,11 +4,11 @@ use std::io::Write;
 
 use super::access::access_fault;
 use super::printf::{self, Arguments, Dialect};
-use super::{Flow, Runner};
+use super::{Flow, Pause, Runner};
 use crate::code::{CallRows, Step};
 use crate::fault::add_output;
 use crate::ir::Service;
-use crate::{Access, Address, FaultKind, LaneMask, Origin};
+use crate::{Access, Address, FaultKind, LaneMask, Mode, Origin};
 
 /// One thread's view of memory. It reads zeros from the first bad address on.
 struct Reader<'x, 'r, 'a> {
@@ -76,6 +76,11 @@ impl<'r, 'a> Runner<'r, 'a> {
     }
 
     fn print(&mut self, call: &CallRows, dialect: Dialect) -> Result<Flow, Flow> {
+        // A slice of a loop that prints can take minutes. A debugger's history needs whole slices.
+        if self.cx.launched.kernel.program().options.mode != Mode::Debug && self.cx.schedule.should_suspend()
+        {
+            return Err(self.pause(Pause::Suspended));
+        }
         let (mut text, mut counts, mut faults) = (Vec::new(), Vec::new(), Vec::new());
         for lane in self.path.lanes.lanes() {
             let (format, arguments) =

@@ -4,6 +4,9 @@ use crate::code::{Code, Pc};
 use crate::ir::Kind;
 use crate::simd::RowId;
 
+/// Each level of loops may take a pass. Past this many, every row counts as live.
+const MOST_PASSES: u32 = 128;
+
 #[derive(Clone, PartialEq, Eq)]
 pub struct RowSet(Vec<u64>);
 
@@ -52,8 +55,15 @@ impl Liveness {
         let mut memory = RowSet(vec![0; function.rows.div_ceil(64) as usize]);
         (0..function.memory_words).for_each(|word| memory.set(RowId::new(word), true));
         let mut liveness = Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory };
-        let mut changed = true;
+        let (mut changed, mut passes) = (true, 0);
         while std::mem::take(&mut changed) {
+            passes += 1;
+            if passes > MOST_PASSES {
+                let mut all = liveness.memory.clone();
+                (0..function.rows).for_each(|row| all.set(RowId::new(row), true));
+                liveness.live_in.fill(all);
+                break;
+            }
             for run in (0..liveness.live_in.len()).rev() {
                 let live = liveness.walk_back(code, liveness.starts[run], |_, _| {});
                 changed |= live != liveness.live_in[run];

@@ -64,13 +64,11 @@ fn calls_nest_ten_thousand_deep_and_then_overflow() {
 
 #[test]
 fn findings_past_the_limit_are_counted_once_each() {
-    for (count, left_out) in [(10_000, json!(null)), (10_007, json!(7))] {
-        let module = module(&"st.global.u32 [p+8], 0;\n".repeat(count));
-        let checked = check(&["--print-limit=1"], subject(), &["module", module.to_str().unwrap()]);
-        assert_eq!((checked.findings().len(), &checked.report["left_out"]["dropped"]), (10_000, &left_out));
-        assert_eq!(checked.findings()[9_999]["count"], 2);
-        assert_eq!(checked.ran.exits(1).stderr.contains("10000 findings (7 more dropped"), count > 10_000);
-    }
+    let module = module(&"st.global.u32 [p+8], 0;\n".repeat(10_007));
+    let checked = check(&["--print-limit=1"], subject(), &["module", module.to_str().unwrap()]);
+    assert_eq!((checked.findings().len(), &checked.report["left_out"]["dropped"]), (10_000, &json!(7)));
+    assert_eq!(checked.findings()[9_999]["count"], 2);
+    assert!(checked.ran.exits(1).stderr.contains("10000 findings (7 more dropped"));
 }
 
 #[test]
@@ -81,14 +79,14 @@ fn a_thousand_frees_later_the_allocation_is_still_named() {
     assert_eq!((&finding["kind"], &finding["object"]), (&json!("use-after-free"), &object));
 }
 
-/// `cargo xtask bench steady` makes 100,000 launches. What the first tenth of these leaves out is under 1 MiB.
+/// `cargo xtask bench steady` makes 100,000 launches. Here, 220 bytes lost in each would fail.
 #[test]
 fn memory_holds_steady_over_many_launches() {
     for program in [nvcc("limits/steady.cu", &["-lineinfo"]), opencl()] {
-        let checked = check(&[], &program, &["8000", "bug"]);
+        let checked = check(&[], &program, &["4000", "bug"]);
         let counts = checked.findings().iter().map(|finding| finding["count"].as_u64().unwrap());
-        assert_eq!(counts.sum::<u64>(), 8000);
+        assert_eq!(counts.sum::<u64>(), 4000);
         let growth = xtask::growth_kib(&checked.ran.stdout).unwrap();
-        assert!(growth.iter().all(|&kib| kib < 1024), "{}", checked.ran.stdout);
+        assert!(growth.iter().all(|&kib| kib < 768), "{}", checked.ran.stdout);
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::{module, steps};
+use super::{module, steps, subject};
 use crate::support::{Ran, run, warpstep};
 
 fn inspect(file: &Path) -> Ran {
@@ -20,6 +20,19 @@ fn ptx_nests_a_hundred_deep() {
         assert_eq!(ran.exits(0).stdout, "cudaSuccess\n");
         assert!(inspect(&past).exits(125).stderr.contains("limit of 100 levels"));
     }
+}
+
+/// Loops are no nesting to the parser, and have no limit.
+#[test]
+fn loops_nest_deeper_than_any_pass_follows() {
+    let heads = (0..300).map(|level| format!("L{level}: add.u32 r, r, 1;\n"));
+    let ends = (0..300).rev().map(|level| format!("@q bra L{level};\n"));
+    let loops: String = heads.chain(ends).collect();
+    let setup = ".reg .pred q; .reg .b32 r; ld.global.u32 r, [p]; setp.ne.u32 q, r, 0;";
+    let file = module(&format!("{setup}\n{loops}setp.ne.u32 q, r, 300; @q trap;"));
+    let mut command = warpstep(&["run", "--"]);
+    command.arg(subject()).arg("module").arg(file).arg("sync").env("WARPSTEP_NATIVE", "always");
+    assert_eq!(run(&mut command).exits(0).stdout, "cudaSuccess\n");
 }
 
 #[test]

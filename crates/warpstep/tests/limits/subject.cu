@@ -29,6 +29,8 @@ __global__ void poll(volatile unsigned *p) {
 __device__ __noinline__ unsigned tree(unsigned n) { return n < 2 ? n : tree(n - 1) ^ tree(n - 2) * 3; }  // recursion
 __global__ void recursion(unsigned *p) { *p = tree(90); }
 
+__global__ void chatter() { for (;;) printf("%.99999g", 7.0); }  // chatter
+
 __global__ void grid(unsigned *p) { if (p[0] == 77) p[1] = 1; }  // grid
 
 __device__ __noinline__ unsigned descend(unsigned n) { return n ? descend(n - 1) * 3 + 1 : 0; }
@@ -101,6 +103,7 @@ int main(int argc, char **argv) {
     if (step == "everywhere") loop<<<1000, 256>>>(p, 0);
     if (step == "poll") poll<<<1, 1>>>(p);
     if (step == "recursion") recursion<<<1, 1>>>(p);
+    if (step == "chatter") chatter<<<1, 1>>>();
     if (step == "grid") grid<<<dim3(1 << 30, 60000), 1>>>(p);
     if (step == "depth") depth<<<1, 1>>>(p, atoi(argv[++i]));
     if (step == "sync") puts(cudaGetErrorName(cudaDeviceSynchronize()));

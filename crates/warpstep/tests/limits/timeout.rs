@@ -25,6 +25,13 @@ fn every_kind_of_runaway_is_ended_and_placed() {
 }
 
 #[test]
+fn a_loop_that_prints_is_ended_and_what_it_printed_is_kept() {
+    let ran = steps(&["run", "--timeout", "0.3"], &["chatter", "sync"]);
+    assert!(ran.status == 124 && ran.stderr.contains(&format!("subject.cu:{}:", line("chatter"))));
+    assert!(ran.stdout.ends_with("77cudaErrorLaunchTimeout\n"));
+}
+
+#[test]
 fn the_report_has_the_thread_and_the_earlier_findings() {
     let checked = check(&["--timeout=2s", "--max-errors=1"], subject(), &["bug", "loop", "sync"]);
     let [earlier, timeout] = checked.findings() else { panic!("{:#?}", checked.ran) };
