@@ -24,6 +24,18 @@ pub fn exit_on_panic() {
     }));
 }
 
+/// Makes a write past `ulimit -f` fail as on a full disk. Unlike an ignored signal, a handled one is not
+/// inherited by the program.
+pub fn survive_size_limit() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    // SAFETY: the handler does nothing, and no other thread is running yet.
+    unsafe {
+        if libc::signal(libc::SIGXFSZ, do_nothing as *const () as libc::sighandler_t) == libc::SIG_IGN {
+            libc::signal(libc::SIGXFSZ, libc::SIG_IGN);
+        }
+    }
+}
+
 /// Registers what [`exit`] must save first. It gets the message, and must not block.
 pub fn before_exit(save: impl Fn(&str) + Send + Sync + 'static) {
     LAST_WORDS.get_or_init(|| Box::new(save));

@@ -1,9 +1,7 @@
 //! The `warpstep` command.
 
 mod call_log;
-mod check_options;
 mod dap;
-mod device_options;
 mod doctor;
 mod failure;
 mod inspect;
@@ -11,13 +9,12 @@ mod isa;
 mod launcher;
 mod manual;
 mod ompd_library;
-mod opencl_options;
+mod options;
 mod prompt;
 mod ranks;
 mod recordings;
 mod report;
 mod run;
-mod source_map;
 mod timeout;
 
 use std::process::ExitCode;
@@ -52,11 +49,11 @@ enum Command {
     /// Serve an editor as its debugger, through the Debug Adapter Protocol
     Dap {
         #[command(flatten)]
-        arch: device_options::ArchOption,
+        arch: options::ArchOption,
         #[command(flatten)]
-        count: device_options::CountOption,
+        count: options::CountOption,
         #[command(flatten)]
-        source_map: source_map::SourceMap,
+        source_map: options::SourceMap,
     },
     /// Merge the reports of earlier runs
     #[command(subcommand)]
@@ -81,6 +78,7 @@ enum ReportCommand {
 
 fn main() -> ExitCode {
     failure::exit_on_panic();
+    failure::survive_size_limit();
     let words = run::arrange_words(std::env::args_os().collect(), |start| {
         if let Ok(Command::Check(args)) = Command::try_parse_from(start) { Some(*args) } else { None }
     });

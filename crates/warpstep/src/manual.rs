@@ -7,9 +7,7 @@ use clap::{Arg, Args, Command};
 use clap_complete::Shell;
 use clap_mangen::Man;
 
-use crate::check_options::CheckOptions;
-use crate::device_options::DeviceOptions;
-use crate::source_map::SourceMap;
+use crate::options::{CheckOptions, DeviceOptions, SourceMap};
 
 const DESCRIPTION: &str = r".SH DESCRIPTION
 warpstep runs an unmodified program with its kernels on the CPU.
@@ -26,6 +24,7 @@ warpstep debug \-ex run ./app
 const ENDING: &str = r".SH EXIT STATUS
 125 for warpstep's own failure.
 Otherwise 1, or \fB\-\-error\-exitcode\fR, if there were findings.
+Otherwise 124 if, under \fBrun\fR, a kernel ran past \fB\-\-timeout\fR.
 Otherwise the program's status, or 128 plus the signal that killed it.
 .SH SEE ALSO
 The full manual and the examples, which packages install in \fIshare/doc/warpstep\fR.

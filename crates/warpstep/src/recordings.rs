@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use recording::Recording;
 
-use crate::device_options::DeviceOptions;
+use crate::options::DeviceOptions;
 use crate::report::{printable, say};
 
 pub fn open(path: &Path) -> Result<Recording> {

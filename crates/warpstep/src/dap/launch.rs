@@ -8,7 +8,7 @@ use debugger::LaunchStop;
 use serde_json::{Value, json};
 
 use super::Adapter;
-use crate::device_options::{ArchOption, CountOption};
+use crate::options::{ArchOption, CountOption};
 
 /// An editor adds fields of its own.
 #[derive(serde::Deserialize)]
@@ -64,7 +64,7 @@ impl Adapter {
         }
         // In reverse, a folder comes before those that it is in.
         for (from, to) in configuration.source_map.iter().rev() {
-            let pair = crate::source_map::substitution(from, to);
+            let pair = crate::options::source_map::substitution(from, to);
             sources::add_substitution(pair.map_err(|why| anyhow!("sourceMap: {why}."))?);
         }
         if let Some(name) = &configuration.host_debugger {

@@ -50,10 +50,7 @@ enum State {
     Ended,
 }
 
-pub fn serve(
-    arch: crate::device_options::ArchOption,
-    count: crate::device_options::CountOption,
-) -> Result<u8> {
+pub fn serve(arch: crate::options::ArchOption, count: crate::options::CountOption) -> Result<u8> {
     if std::io::stdin().is_terminal() {
         bail!("`warpstep dap` is for an editor to start; for a prompt, use `warpstep debug`");
     }

@@ -29,7 +29,7 @@ pub struct InspectArgs {
     #[arg(long, value_name = "N")]
     module: Option<NonZeroUsize>,
     #[command(flatten)]
-    arch: crate::device_options::ArchOption,
+    arch: crate::options::ArchOption,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]

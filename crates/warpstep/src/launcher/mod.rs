@@ -43,7 +43,8 @@ impl Session {
     ///
     /// The program is killed when the calling thread ends, so call this from one that outlives it.
     pub fn start(mut command: Command, serve: impl Fn(Client) + Send + Sync + 'static) -> Result<Session> {
-        let preloads = Preloads::create().context("cannot set up the CUDA libraries in memory")?;
+        let preloads = Preloads::create()
+            .context("cannot set up the CUDA libraries in memory, which `ulimit -f` also bounds")?;
         preloads.add_to(&mut command);
         let (listener, name) = listen().context("cannot open the device's socket")?;
         command.env(protocol::SOCKET_VARIABLE, name);

@@ -98,10 +98,18 @@ fn is_searched(path: &Path) -> bool {
 
 fn why_not(path: &Path, error: &io::Error) -> String {
     let searched = is_searched(path);
-    let is_source = path.extension().is_some_and(|extension| extension == "cu");
+    let extension =
+        path.extension().filter(|_| path.is_file()).and_then(|it| it.to_str()).unwrap_or_default();
     match error.kind() {
-        _ if is_source && path.is_file() => {
-            "it is source code; build it with nvcc and give the program".to_owned()
+        _ if extension == "cu" => "it is source code; build it with nvcc and give the program".to_owned(),
+        _ if ["c", "cc", "cpp", "f90", "F90"].contains(&extension) => {
+            "it is source code; build it and give the program".to_owned()
+        }
+        _ if ["cl", "ptx"].contains(&extension) => {
+            "it has only kernels; give the program that loads it".to_owned()
+        }
+        kind if extension == "py" && (searched || kind == ErrorKind::PermissionDenied) => {
+            format!("it is a script; give its interpreter too, as in `python {}`", path.display())
         }
         ErrorKind::NotFound if searched && path.is_file() => {
             format!("it is not on PATH; for the one in this folder, write `./{}`", path.display())

@@ -65,11 +65,11 @@ impl Embedded {
     }
 
     /// Call this before [`Embedded::load`].
-    pub fn set_arch(&mut self, arch: crate::device_options::ArchOption) {
+    pub fn set_arch(&mut self, arch: crate::options::ArchOption) {
         self.0.device.arch = arch;
     }
 
-    pub fn set_device_count(&mut self, count: crate::device_options::CountOption) {
+    pub fn set_device_count(&mut self, count: crate::options::CountOption) {
         self.0.device.count = count;
     }
 

@@ -14,8 +14,8 @@ use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::console::complain;
 use super::{interrupt, plain};
-use crate::device_options::DeviceOptions;
 use crate::launcher::{Ending, Program, Session};
+use crate::options::DeviceOptions;
 
 pub enum Arguments {
     /// From `--args`, passed on as they are.

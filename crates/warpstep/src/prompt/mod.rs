@@ -57,7 +57,7 @@ struct Prompt {
     settings: Settings,
     program: Option<PathBuf>,
     arguments: Arguments,
-    device: crate::device_options::DeviceOptions,
+    device: crate::options::DeviceOptions,
     checks: engine::Checks,
     process: Option<Process>,
     /// Whether the process is stopped in host code.
@@ -132,7 +132,7 @@ impl Prompt {
             settings: Settings::default(),
             program: None,
             arguments: Arguments::Words(options.arguments.clone()),
-            device: crate::device_options::DeviceOptions::parse(options.device.clone())?,
+            device: crate::options::DeviceOptions::parse(options.device.clone())?,
             checks: options.checks.checks(),
             process: None,
             is_paused: false,

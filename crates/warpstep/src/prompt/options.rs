@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail};
 use debugger::HostDebugger;
 
-use crate::device_options::DeviceOptions;
+use crate::options::DeviceOptions;
 
 pub const USAGE: &str = "\
 Debug a program's kernels and host code, with GDB's and cuda-gdb's commands
@@ -47,7 +47,7 @@ pub struct Options {
     pub arguments: Vec<OsString>,
     /// For [`DeviceOptions::parse`].
     pub device: Vec<OsString>,
-    pub checks: crate::check_options::CheckOptions,
+    pub checks: crate::options::CheckOptions,
 }
 
 pub enum Action {
@@ -80,7 +80,7 @@ impl Options {
                 "x" | "command" => options.actions.push(Action::File(value()?.into())),
                 "host-debugger" => options.host_debugger = command(value()?).parse()?,
                 "source-map" => {
-                    let pair = crate::source_map::parse(&command(value()?));
+                    let pair = crate::options::source_map::parse(&command(value()?));
                     options.source_map.push(pair.map_err(|why| anyhow!("`--source-map`: {why}"))?)
                 }
                 "d" | "directory" => options.early_commands.push(format!("directory {}", command(value()?))),

@@ -59,7 +59,7 @@ pub fn substitute(arguments: &str) -> Result<()> {
     let [from, to] = &words(arguments)?[..] else {
         bail!("Usage: set substitute-path FROM TO.  Put a folder with spaces in quotes.");
     };
-    let rule = crate::source_map::substitution(from, &at_home(to).to_string_lossy());
+    let rule = crate::options::source_map::substitution(from, &at_home(to).to_string_lossy());
     rule.map(sources::add_substitution).map_err(|why| anyhow!("Cannot substitute that: {why}."))
 }
 

@@ -12,7 +12,7 @@ use check::{Finding, Findings};
 use super::json::{self, Document, Shard};
 use super::{Coverage, Report, ReportOptions, Shape, Style, printable, say, source, tracefile};
 use crate::launcher::Ending;
-use crate::source_map::SourceMap;
+use crate::options::SourceMap;
 
 const MAX_BYTES: u64 = 1 << 30;
 /// How many of the reports that have a finding are named beside it.

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::Duration;
 
@@ -13,9 +13,6 @@ use recording::Recording;
 use super::{RunArgs, Runner};
 use crate::launcher::Ending;
 use crate::report::{Report, Shard};
-
-/// How long a launch may run whose end the recording lacks: as long as one outlives its program.
-const LAST_LAUNCH: Duration = Duration::from_secs(10);
 
 /// `I/N`, counted from 1.
 pub fn parse_shard(text: &str) -> Result<(u32, u32), String> {
@@ -77,7 +74,7 @@ impl Input {
                 let mut runner = Runner::new(report, args.jobs(), &interrupt, limit, config.engine.checks);
                 runner.endless_turn = process.endless_turn.filter(|_| limit.is_none());
                 device::replay(recording, process, self.share(), &config, &mut runner);
-                runner.loaded.inspect(|loaded| report.add_coverage(loaded));
+                runner.finish();
             }
         };
         let device = thread::Builder::new().name("device".to_owned()).stack_size(device::STACK_BYTES);
@@ -87,15 +84,5 @@ impl Input {
             recording::Ending::Exited(status) => Ending::Exited(status),
             recording::Ending::Killed(signal) => Ending::Killed(signal.into()),
         }))
-    }
-}
-
-impl Runner<'_> {
-    pub(super) fn limit_last_launch(&self) {
-        let interrupt = self.interrupt.clone();
-        thread::spawn(move || {
-            thread::sleep(LAST_LAUNCH);
-            interrupt.store(true, Ordering::Relaxed);
-        });
     }
 }

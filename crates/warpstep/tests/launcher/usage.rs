@@ -9,7 +9,9 @@ use crate::support::{check, run, toolkit, warpstep};
 #[test]
 fn a_bad_command_line_gets_one_message_and_runs_nothing() {
     let folder = tempfile::tempdir().unwrap();
-    for (name, text, mode) in [("plain", "", 0o644), ("app.cu", "", 0o644), ("app", "\x7fELF", 0o755)] {
+    for (name, text, mode) in
+        [("plain", "", 0o644), ("app.cu", "", 0o644), ("app.py", "", 0o644), ("app", "\x7fELF", 0o755)]
+    {
         fs::write(folder.path().join(name), text).unwrap();
         fs::set_permissions(folder.path().join(name), fs::Permissions::from_mode(mode)).unwrap();
     }
@@ -26,6 +28,7 @@ fn a_bad_command_line_gets_one_message_and_runs_nothing() {
         ("run -- ./app", "damaged, or for another processor"),
         ("run -- ./plain", "chmod +x"),
         ("run -- ./app.cu", "build it with nvcc"),
+        ("check app.py", "`python app.py`"),
         ("run -- /", "it is a folder"),
         ("check --json absent/out -- echo ran", "cannot write the report `absent/out`"),
         ("check --json app echo ran", "would overwrite a program"),

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 
 use protocol::{Architecture, Settings};
 
-use crate::opencl_options::OpenClOptions;
+use super::opencl::OpenClOptions;
 
 #[derive(clap::Args, Default, Clone)]
 pub struct DeviceOptions {

@@ -1,28 +1,26 @@
-//! `warpstep run` and `warpstep check`.
+//! `warpstep run`, `check` and `record`.
 
 mod record;
 mod replay;
+mod runner;
 
 use std::ffi::OsString;
-use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
-use engine::{Checks, Grid, Memory, Mode, Outcome, Workers};
+use engine::{Checks, Mode};
 
-use crate::call_log::{CallLog, ProcessLog};
-use crate::check_options::CheckOptions;
-use crate::device_options::DeviceOptions;
+use crate::call_log::CallLog;
 use crate::launcher::{Client, Ending, Session, signals};
-use crate::report::{Loaded, Plan, Progress, Report, ReportOptions, Rerun, Shape, Style, say};
-use crate::timeout::{self, Watchdog};
-use crate::{failure, isa, recordings};
+use crate::options::{CheckOptions, DeviceOptions, SourceMap};
+use crate::report::{Plan, Report, ReportOptions, Rerun, Style, say};
+use crate::{failure, isa, timeout};
 pub use record::{RecordArgs, record};
+use runner::Runner;
 
 /// More threads than any machine has cores, and few enough to start.
 const MAX_JOBS: usize = 1024;
@@ -53,7 +51,7 @@ pub struct RunArgs {
     #[command(flatten)]
     device: DeviceOptions,
     #[command(flatten)]
-    source_map: crate::source_map::SourceMap,
+    source_map: SourceMap,
     #[arg(skip)]
     leak_check: bool,
     /// The recording to make, and whether the kernels that the program compiles should describe their variables.
@@ -228,111 +226,13 @@ fn run_program(
     let (report, jobs, limit) = (report.clone(), args.jobs(), args.timeout);
     let session = Session::start(command, move |Client { stream, pid, interrupt }| {
         report.count_process();
-        let log =
+        let mut runner = Runner::new(&report, jobs, &interrupt, limit, config.engine.checks);
+        runner.log =
             log.as_ref().and_then(|log| log.open(pid).inspect_err(|e| report.fail(&format!("{e:#}"))).ok());
-        let mut runner =
-            Runner { log, ..Runner::new(&report, jobs, &interrupt, limit, config.engine.checks) };
         let recorder = archive.as_deref().map(|archive| device::Recorder::new(archive, debugger::host_code));
         device::serve_recorded(stream, &config, &mut runner, recorder);
-        runner.loaded.inspect(|loaded| report.add_coverage(loaded));
+        runner.finish();
     })?;
     let _relay = held.relay(&session);
     session.wait()
-}
-
-/// Runs one process's kernels at full speed.
-struct Runner<'a> {
-    report: &'a Report,
-    log: Option<ProcessLog>,
-    jobs: NonZeroUsize,
-    /// Started by the first launch. Each process has its own, so an endless kernel holds up no other.
-    workers: Option<Workers>,
-    interrupt: &'a Arc<AtomicBool>,
-    watchdog: Option<Watchdog>,
-    /// Of the latest launch, which any finding in a kernel comes from.
-    shape: Option<Shape>,
-    progress: Option<Progress>,
-    /// Only for coverage.
-    loaded: Option<Loaded>,
-    /// In a replay: the entry that starts a launch whose end wasn't recorded.
-    endless_turn: Option<u64>,
-}
-
-impl<'a> Runner<'a> {
-    fn new(
-        report: &'a Report,
-        jobs: NonZeroUsize,
-        interrupt: &'a Arc<AtomicBool>,
-        limit: Option<Duration>,
-        checks: Checks,
-    ) -> Self {
-        Runner {
-            report,
-            log: None,
-            jobs,
-            workers: None,
-            interrupt,
-            watchdog: limit.map(|limit| Watchdog::start(limit, interrupt.clone())),
-            shape: None,
-            progress: Progress::start(),
-            loaded: checks.coverage.then(Loaded::default),
-            endless_turn: None,
-        }
-    }
-}
-
-impl device::Supervisor for Runner<'_> {
-    fn advance(&mut self, grid: &mut Grid, memory: &mut Memory, _: &dyn check::Host) -> Outcome {
-        let workers = self.workers.get_or_insert_with(|| Workers::new(self.jobs));
-        self.shape = Some(Shape { grid: grid.launch().grid, block: grid.launch().block });
-        self.report.count_launch(&grid.kernel().declaration().name);
-        self.loaded.iter_mut().for_each(|loaded| loaded.add_kernel(grid.kernel()));
-        self.progress.iter().for_each(|progress| progress.resume(grid));
-        let outcome = match &mut self.watchdog {
-            _ if self.interrupt.load(Ordering::Relaxed) => Outcome::Interrupted,
-            Some(watchdog) => watchdog.run(grid, memory, workers),
-            None => grid.run(memory, workers, self.interrupt),
-        };
-        self.progress.iter().for_each(Progress::pause);
-        if outcome == Outcome::Interrupted {
-            self.report.cut_short(&debuginfo::demangle(&grid.kernel().declaration().name));
-        }
-        outcome
-    }
-
-    fn findings(&mut self, findings: Vec<check::Finding>) {
-        findings.into_iter().for_each(|finding| self.report.add(finding, self.shape));
-    }
-
-    fn loaded(&mut self, program: &Arc<engine::Program>) {
-        self.loaded.iter_mut().for_each(|loaded| loaded.add_program(program));
-    }
-
-    fn failure(&mut self, message: &str) {
-        self.report.fail(message);
-    }
-
-    fn note(&mut self, message: &str) {
-        say(message);
-    }
-
-    fn output(&mut self, stdout: &[u8], stderr: &[u8]) {
-        // A reader that has gone must not end the check.
-        let _ = std::io::stdout().write_all(recordings::harmless(stdout).as_bytes());
-        let _ = std::io::stderr().write_all(recordings::harmless(stderr).as_bytes());
-    }
-
-    fn reached(&mut self, position: u64) {
-        self.report.set_position(position);
-        if self.endless_turn == Some(position) {
-            self.limit_last_launch();
-        }
-    }
-
-    fn call(&mut self, line: &str) {
-        if let Some(Err(error)) = self.log.as_mut().map(|log| log.write(line)) {
-            self.log = None;
-            self.report.fail(&format!("{error:#}"));
-        }
-    }
 }

@@ -1,0 +1,10 @@
+//! The groups of options that several commands share.
+
+mod checks;
+mod device;
+mod opencl;
+pub mod source_map;
+
+pub use checks::CheckOptions;
+pub use device::{ArchOption, CountOption, DeviceOptions};
+pub use source_map::SourceMap;
