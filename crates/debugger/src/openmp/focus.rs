@@ -30,6 +30,10 @@ impl Debugger {
 
     /// The block that runs a team now, or will when it starts.
     fn block_of_team(&mut self, team: u32) -> Result<u32> {
+        // Without the OMPD library a block is taken to run one team.
+        if self.replay.is_some() {
+            return within("team", team, self.focus().ok_or_else(no_focus)?.grid_extent.x);
+        }
         let teams = self.in_runtime(false, |runtime| {
             runtime.icv(runtime.thread(runtime.current)?.scope(), "num-teams-var")
         })?;
@@ -61,7 +65,9 @@ impl Debugger {
         thread: Option<u32>,
         lane: Option<u32>,
     ) -> Result<Option<Finding>> {
-        self.in_runtime(false, |_| Ok(()))?;
+        if self.replay.is_none() || self.model() != Some(Model::OpenMp) {
+            self.in_runtime(false, |_| Ok(()))?;
+        }
         let focus = self.focus().ok_or_else(no_focus)?;
         let y = within("thread", thread.unwrap_or(focus.warp), focus.block_extent.y)?;
         let x = within("lane", lane.unwrap_or(0), WARP_SIZE)?;

@@ -187,6 +187,11 @@ impl<'a> Runtime<'a> {
 impl Debugger {
     /// The process that the stop is in.
     pub(super) fn openmp_process(&self) -> Result<i32> {
+        if self.replay.is_some() {
+            return Err(Error::new(
+                "That needs libgomp's state on the host, which a recording doesn't have.",
+            ));
+        }
         let last_launcher = self.run.as_ref().ok_or_else(not_running)?.process;
         let lender = self.lent().filter(|_| self.focus().is_some()).map(|loan| loan.process);
         lender.or(self.host.process()).or(last_launcher).ok_or_else(|| {

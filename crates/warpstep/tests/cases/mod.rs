@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::thread;
 
-use crate::recordings::{replayed, without_addresses};
+use crate::recordings::replays_alike;
 use crate::support::{check, fixture, nvcc};
 
 struct Trial {
@@ -44,7 +44,7 @@ impl Trial {
         flags.extend(self.flags.iter().map(String::as_str));
         let program = nvcc(&self.source, &flags);
         let checked = check(&[], &program, &[]);
-        if self.bug.is_some() && replayed(&program) != without_addresses(&checked.report) {
+        if self.bug.is_some() && !replays_alike(&program) {
             return Some(format!("{:?} {:?}: its recording has other findings", self.source, self.flags));
         }
         let right = match &self.bug {

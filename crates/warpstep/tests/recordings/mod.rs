@@ -12,7 +12,7 @@ use std::process::Command;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::support::{Checked, Ran, at_home, check, fixture, nvcc, offloaded, python, run, warpstep};
+use crate::support::{Checked, Ran, at_home, fixture, nvcc, offloaded, python, run, warpstep};
 
 fn program() -> PathBuf {
     nvcc("recordings/scenarios.cu", &["-g", "-G"])
@@ -31,7 +31,7 @@ impl Recorded {
     }
 
     fn command(&self, options: &[&str], program: impl AsRef<OsStr>, args: &[&str]) -> Command {
-        let mut command = warpstep(&["record", "-o"]);
+        let mut command = warpstep(&["record", "--jobs", "1", "-o"]);
         command.arg(&self.path).args(options).arg("--").arg(program).args(args);
         command
     }
@@ -66,25 +66,26 @@ fn debug(recording: &Path, commands: &[&str]) -> Ran {
     run(warpstep(&["debug", "-batch"]).args(commands).arg(recording))
 }
 
-/// The findings in a recording of the program, which is made from a copy that is then deleted.
-pub fn replayed(program: &Path) -> Value {
+/// On one thread even a program with a race does the same in every run.
+fn check(options: &[&str], program: impl AsRef<OsStr>, args: &[&str]) -> Checked {
+    crate::support::check(&[&["--jobs", "1"], options].concat(), program, args)
+}
+
+/// Whether a program's recording gives the report that the program does, once that has been deleted.
+pub fn replays_alike(program: &Path) -> bool {
     let recorded = Recorded::blank();
     let copy = recorded.folder.path().join("app");
     fs::copy(program, &copy).unwrap();
+    let live = check(&[], &copy, &[]);
     run(&mut recorded.command(&[], &copy, &[]));
     fs::remove_file(copy).unwrap();
-    without_addresses(&recorded.check(&[]).report)
+    without_addresses(&recorded.check(&[]).report) == without_addresses(&live.report)
 }
 
-/// The host's addresses differ from run to run.
-pub fn without_addresses(report: &Value) -> Value {
-    let mut report = report.clone();
-    for finding in report["findings"].as_array_mut().unwrap() {
-        if finding["object"].is_null() {
-            (finding["address"], finding["notes"]) = (Value::Null, Value::Null);
-        }
-    }
-    report
+/// The host's addresses differ from run to run. They lie above the device's.
+fn without_addresses(report: &Value) -> String {
+    let address = regex_lite::Regex::new(r"0x[5-7][0-9a-f]{11}\b").unwrap();
+    address.replace_all(&report.to_string(), "HOST").into()
 }
 
 fn kinds(checked: &Checked) -> Vec<&str> {
@@ -154,8 +155,9 @@ fn openmp_keeps_its_constructs_and_variables() {
     let live = check(&["--record", recorded.path.to_str().unwrap()], &copy, &["sum_in_teams"]);
     fs::remove_file(copy).unwrap();
     assert!(!recorded.assert_like(&live, &[]).findings().is_empty());
-    let shown = recorded.debug(&["run", "print a[7]"]).exits(0);
-    assert!(shown.stdout.contains("$1 = 7"), "{shown:?}");
+    let shown = recorded.debug(&["run", "info omp maps", "print a[7]", "omp team 2"]).exits(0);
+    assert!(shown.stdout.contains("$1 = 7") && shown.stdout.contains("OpenMP team 2"), "{shown:?}");
+    assert!(shown.stderr.contains("which a recording doesn't have"), "{shown:?}");
 }
 
 #[test]
@@ -180,8 +182,8 @@ fn a_replay_says_when_it_diverges() {
     for (args, how) in [(&["racy"][..], "cudaMemcpy at "), (&["racy", "managed"], "managed or pinned memory")]
     {
         let recorded = Recorded::blank();
-        run(&mut recorded.command(&["--jobs", "1", "--seed", "1"], program(), args)).exits(0);
-        let said = |seed: &[&str]| recorded.check(&[&["--jobs", "1"], seed].concat()).ran.stderr;
+        run(&mut recorded.command(&["--seed", "1"], program(), args)).exits(0);
+        let said = |seed: &[&str]| recorded.check(seed).ran.stderr;
         assert!(!said(&[]).contains("diverges"));
         let said = said(&["--seed", "2"]);
         assert!(
@@ -210,7 +212,7 @@ fn merged_shards_equal_the_whole() {
         let (json, lcov) = (format!("{name}.json"), format!("{name}.info"));
         let words =
             ["check", recorded.path.to_str().unwrap(), "--leak-check", "--json", &json, "--coverage", &lcov];
-        in_folder(&[&words, shard].concat());
+        in_folder(&[&words, shard, &["--jobs", "1"]].concat());
         json
     };
     let results = |name: &str| {
