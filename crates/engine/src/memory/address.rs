@@ -162,17 +162,10 @@ pub(crate) const ALLOCATIONS: &[Zone] =
 pub(crate) const RESERVATIONS: &[Zone] = &[Zone::new(0x04, 0x0e, 30), Zone::new(0x80, 0x100, 30)];
 pub(crate) const MAPPINGS: &[Zone] = &[Zone::new(0x40, 0x48, 33), Zone::new(0x48, 0x54, 21)];
 
-fn zones() -> impl Iterator<Item = &'static Zone> {
-    [HEAP, CONSTANTS, VARIABLES, ALLOCATIONS, RESERVATIONS, MAPPINGS].into_iter().flatten()
-}
-
-pub(crate) fn meets_zones(range: std::ops::Range<u64>) -> bool {
-    zones().any(|zone| zone.start < range.end && range.start < zone.end)
-}
-
 /// How far an address may be from an object of its zone and still be blamed on it.
 pub(crate) fn reach(address: Address) -> u64 {
-    zones().filter(|zone| zone.holds(address)).map(|zone| zone.gap.max(1 << 35)).next().unwrap_or(0)
+    let zones = [HEAP, CONSTANTS, VARIABLES, ALLOCATIONS, RESERVATIONS, MAPPINGS].into_iter().flatten();
+    zones.filter(|zone| zone.holds(address)).map(|zone| zone.gap.max(1 << 35)).next().unwrap_or(0)
 }
 
 #[inline]

@@ -161,9 +161,7 @@ impl Memory {
     fn vacant(&self, base: Address, size: u64) -> Result<Address, OutOfMemory> {
         let end = base.0.checked_add(size.max(1)).ok_or(OutOfMemory)?;
         let overlaps = |object: &Object| object.base.0 < end && base.0 < object.base.0 + object.size.max(1);
-        // A range of the host's can't lie in a zone of ours, where it would displace later objects.
-        let is_ours = address::meets_zones(base.0..end) || base.space() != Space::Global;
-        let taken = is_ours || self.table.live().any(overlaps);
+        let taken = in_heap(base) || base.space() != Space::Global || self.table.live().any(overlaps);
         if taken { Err(OutOfMemory) } else { Ok(base) }
     }
 

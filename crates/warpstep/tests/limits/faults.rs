@@ -74,6 +74,13 @@ fn a_full_disk_costs_only_the_file_that_is_on_it() {
 }
 
 #[test]
+fn a_limit_on_file_sizes_is_an_error_and_no_signal() {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -f 1; exec "$0" run -- true"#]).arg(warpstep(&[]).get_program());
+    assert!(run(&mut command).exits(125).stderr.contains("File too large"));
+}
+
+#[test]
 fn a_read_only_home_and_a_noexec_temporary_folder_are_enough() {
     let ran = with_mounts(
         r#"disk home ro; disk tmp noexec; disk /dev/shm ro
