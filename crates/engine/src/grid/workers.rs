@@ -12,8 +12,13 @@ use crate::memory::lock;
 pub struct Workers {
     jobs: usize,
     pool: OnceLock<Option<ThreadPool>>,
-    /// Each thread of the pool, and the core that it has been kept off.
-    threads: Arc<Mutex<Vec<(Pid, Option<usize>)>>>,
+    threads: Arc<Mutex<Vec<PoolThread>>>,
+}
+
+struct PoolThread {
+    id: Pid,
+    /// The core that it has been kept off.
+    avoided: Option<usize>,
 }
 
 impl Workers {
@@ -44,7 +49,8 @@ impl Workers {
     /// Where no thread can be started, the caller's does everything.
     fn start(&self) -> Option<ThreadPool> {
         let threads = self.threads.clone();
-        let builder = ThreadPoolBuilder::new().start_handler(move |_| lock(&threads).push((gettid(), None)));
+        let builder = ThreadPoolBuilder::new()
+            .start_handler(move |_| lock(&threads).push(PoolThread { id: gettid(), avoided: None }));
         builder.num_threads(self.jobs - 1).build().ok()
     }
 
@@ -52,13 +58,12 @@ impl Workers {
     /// takes longer to move it than most launches last.
     fn keep_off_this_core(&self) {
         let core = sched_getcpu();
-        for (thread, avoided) in lock(&self.threads).iter_mut().filter(|(_, avoided)| *avoided != Some(core))
-        {
-            *avoided = Some(core);
+        for thread in lock(&self.threads).iter_mut().filter(|thread| thread.avoided != Some(core)) {
+            thread.avoided = Some(core);
             if let Ok(mut cores) = sched_getaffinity(None) {
                 cores.unset(core);
                 // Only a hint: it is refused if no core is left.
-                _ = sched_setaffinity(Some(*thread), &cores);
+                _ = sched_setaffinity(Some(thread.id), &cores);
             }
         }
     }
