@@ -90,10 +90,11 @@ fn storable(request: &Request) -> Request {
     if let Request::CreateTexture(texture) = &mut request
         && let Some(sampler) = &mut texture.sampler
     {
+        let finite =
+            |value: f32, for_nan| if value.is_nan() { for_nan } else { value.clamp(f32::MIN, f32::MAX) };
         let [lowest, highest] = sampler.level_range;
-        sampler.level_range = [lowest.max(f32::MIN).min(f32::MAX), highest.min(f32::MAX).max(f32::MIN)];
-        let bias = sampler.level_bias;
-        sampler.level_bias = if bias.is_nan() { 0.0 } else { bias.clamp(f32::MIN, f32::MAX) };
+        sampler.level_range = [finite(lowest, f32::MIN), finite(highest, f32::MAX)];
+        sampler.level_bias = finite(sampler.level_bias, 0.0);
     }
     request
 }
