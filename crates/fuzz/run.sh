@@ -22,7 +22,7 @@ for target in "${targets[@]}"; do
   rm -rf faults
   # Its status is that of its last job, so the faults decide.
   time WARPSTEP_FUZZ=$target "$work/$host/fuzz/examples/fuzzer" corpus -artifact_prefix=faults/ \
-    -fork=1 -ignore_crashes=1 -ignore_ooms=1 -ignore_timeouts=1 -max_total_time="$seconds" \
+    -fork=1 -entropic_scale_per_exec_time=1 -ignore_crashes=1 -ignore_ooms=1 -ignore_timeouts=1 -max_total_time="$seconds" \
     -timeout=60 -report_slow_units=60 -rss_limit_mb=4096 -malloc_limit_mb=4096 >log 2>&1 || true
   echo "$target: $(grep '^#' log | tail -n 1)"
   if ! grep -q '^#' log || [ -n "$(ls faults)" ]; then

@@ -9,13 +9,15 @@ use crate::{AccessKind, Finding, Kind, Location, ObjectClass, Role};
 /// Each launch may race at new addresses, so only the latest generations of this many are kept.
 const RACED_KEPT: usize = 1024;
 
+type Raced = HashMap<(Option<String>, Option<u64>), usize>;
+
 /// Distinct findings, in the order in which each was first seen.
 #[derive(Debug, Default)]
 pub struct Findings {
     list: Vec<Finding>,
     index: HashMap<Identity, usize>,
     /// The races of OpenMP and OpenACC, by their kernel and address. The newer generation is first.
-    raced: [HashMap<(Option<String>, Option<u64>), usize>; 2],
+    raced: [Raced; 2],
     /// The hashes of the identities that are no longer in the list.
     forgotten: HashSet<u64>,
 }
