@@ -25,8 +25,14 @@ impl Terminal {
         let end = || ioctl_tiocgptpeer(&master, flags).unwrap();
         command.stdin(end()).stdout(end()).stderr(end());
         let controlling = end();
-        // SAFETY: the closure makes two system calls, and neither allocates nor takes a lock.
-        unsafe { command.pre_exec(move || Ok(setsid().and_then(|_| ioctl_tiocsctty(&controlling))?)) };
+        // SAFETY: the closure makes three system calls, and neither allocates nor takes a lock.
+        unsafe {
+            command.pre_exec(move || {
+                // Tests that a shell has started in the background would pass on an ignored Ctrl-C.
+                libc::signal(libc::SIGINT, libc::SIG_DFL);
+                Ok(setsid().and_then(|_| ioctl_tiocsctty(&controlling))?)
+            })
+        };
         Terminal { child: command.spawn().unwrap(), master: master.into(), screen: Vec::new() }
     }
 
