@@ -107,7 +107,7 @@ impl Compiler<'_> {
 
     /// Brings the values to the form that the code at `pc` expects, and jumps there.
     pub(super) fn enter(&mut self, pc: Pc) {
-        let start = Start { pc, whole: self.values.whole };
+        let start = Start { is_partial: !self.values.whole, pc };
         let mut common = self.starts.get(&start).unwrap_or(&self.values).meet(&self.values);
         (0..QUADS).filter(|&quad| common.quads[quad].is_none()).for_each(|quad| self.evict(quad));
         for (row, known) in self.values.known.clone() {

@@ -56,11 +56,12 @@ impl Job<'_> {
     }
 }
 
-/// A run of steps is compiled once for whole warps, and once for parts of them.
+/// A run of steps is compiled once for whole warps, and once for parts of them. All of the first
+/// kind come first, so that lanes that meet again can see what whole warps have there.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Start {
+    pub is_partial: bool,
     pub pc: Pc,
-    pub whole: bool,
 }
 
 pub struct Compiler<'a> {
@@ -185,7 +186,7 @@ impl<'a> Compiler<'a> {
         self.values = Values { whole: self.job.is_whole(), ..Values::default() };
         let door = *self.door.insert(self.text.label());
         self.text.bind(door);
-        self.test_guards(guards);
+        self.test_guards(guards, Reason::Refused);
         self.enter(self.job.arrival.pc);
         let after =
             |start: Option<Start>| (start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);

@@ -111,6 +111,7 @@ impl Compiler<'_> {
             }
             emit!(self.text, Mov_rm32_r32, lanes_place(0), EAX);
             (self.values.whole, self.values.waiting) = (true, Default::default());
+            self.regain_shapes(target);
             self.edge(target);
             if values.waiting.is_empty() {
                 return;

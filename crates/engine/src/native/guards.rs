@@ -8,10 +8,11 @@ use iced_x86::Register::{EAX, RCX};
 use rustc_hash::FxHashSet;
 
 use super::assembler::{emit, scratch, xmm};
-use super::compiler::{Compiler, Job, stays_in_region};
+use super::compiler::{Compiler, Job, Start, stays_in_region};
 use super::region::{Reason, Scratch};
 use super::shape::{Guard, Shape, UNIFORM, observe};
 use super::values::{Known, SPARE, row_place};
+use crate::code::Pc;
 use crate::ir::Kind;
 use crate::operation::Operation;
 use crate::simd::{CHUNK, CHUNKS, RowId};
@@ -88,10 +89,29 @@ impl<'a> Compiler<'a> {
         }
     }
 
-    /// Puts the guarded rows' scalars in their homes, and refuses a path in which any row has another shape.
-    pub(super) fn test_guards(&mut self, guards: &[Guard]) {
+    /// Both sides of a rare split may compute the same. Testing for that keeps the shapes that the code at
+    /// `pc` has from warps that never split.
+    pub(super) fn regain_shapes(&mut self, pc: Pc) {
+        let usual =
+            self.starts.get(&Start { is_partial: false, pc }).into_iter().flat_map(|usual| &usual.known);
+        let lost = usual.filter(|(row, _)| !self.values.known.contains_key(row));
+        let guard = |(&row, known): (&RowId, &Known)| Guard {
+            pattern: *self.pattern(known.shape.pattern()),
+            row,
+            value: None,
+        };
+        let guards: Vec<Guard> = lost.map(guard).collect();
+        let from = std::mem::replace(&mut self.pc, pc);
+        if self.may_guess() && guards.len() <= MOST_GUARDS {
+            self.test_guards(&guards, Reason::WrongGuess);
+        }
+        self.pc = from;
+    }
+
+    /// Puts the guarded rows' scalars in their homes, and leaves if any row has another shape.
+    pub(super) fn test_guards(&mut self, guards: &[Guard], reason: Reason) {
         let (Some(_), [scalar, difference, strays, _]) = (guards.first(), SPARE) else { return };
-        let refusal = self.side_exit(Reason::Refused);
+        let refusal = self.side_exit(reason);
         emit!(self.text, VEX_Vpxor_ymm_ymm_ymmm256, strays, strays, strays);
         for guard in guards {
             let row = row_place(guard.row);

@@ -3,7 +3,7 @@
 //! Sums and multiples keep a shape exactly, modulo 2^32. A 64-bit value has a shape only while its
 //! upper word is uniform, so each 64-bit step tests that no lane's lower word wraps.
 
-use iced_x86::Code::{Ja_rel32_64, Jg_rel32_64};
+use iced_x86::Code::{Add_r32_rm32, Ja_rel32_64, Jg_rel32_64, Sub_r32_rm32};
 use iced_x86::Register::{self, EAX, ESI, RAX, RCX, RDX, RSI};
 
 use super::assembler::{Label, Operand, emit};
@@ -165,6 +165,14 @@ impl Compiler<'_> {
         for [number, factor] in terms {
             if let (Some(a), Some(b)) = (self.constant(number), self.constant(factor)) {
                 constant = constant.wrapping_add(a.wrapping_mul(b));
+                continue;
+            }
+            if let (false, false, Some(row), Some(by @ (1 | -1))) =
+                (wide, first, number.low(), self.constant(factor))
+                && self.constant(number).is_none()
+            {
+                let home = self.home_place(row).into();
+                self.text.push(if by == 1 { Add_r32_rm32 } else { Sub_r32_rm32 }, &[EAX.into(), home]);
                 continue;
             }
             let register = if first { RAX } else { RCX };
