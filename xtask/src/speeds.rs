@@ -40,6 +40,16 @@ pub fn ratios(ours: &Speeds, theirs: &Speeds) -> Speeds {
     ours.iter().zip(theirs).map(|((kernel, ours), (_, theirs))| (kernel.clone(), ours / theirs)).collect()
 }
 
+/// Each kernel's, over several rounds.
+pub fn medians(rounds: &[Speeds]) -> Speeds {
+    let median = |(row, (kernel, _)): (usize, &(String, f64))| {
+        let mut all: Vec<f64> = rounds.iter().map(|round| round[row].1).collect();
+        all.sort_by(f64::total_cmp);
+        (kernel.clone(), all[all.len() / 2])
+    };
+    rounds.first().into_iter().flatten().enumerate().map(median).collect()
+}
+
 /// The geometric one.
 pub fn mean(ratios: &Speeds) -> f64 {
     (ratios.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
