@@ -132,11 +132,7 @@ impl Runner<'_, '_> {
                 || self.collective(simd, step, collective),
             ),
             Kind::Exit => self.exit(),
-            Kind::Point
-                if self.traps.get(self.path.pc as usize) != Some(&true)
-                    && self.block.trace.now.tick < self.block.trace.alarm =>
-            {
-                self.block.trace.now.tick += 1;
+            Kind::Point if self.block.trace.pass_point(self.traps, self.path.pc) => {
                 self.path.excused = false;
                 Flow::Next
             }
@@ -196,15 +192,11 @@ impl Runner<'_, '_> {
                 }
                 Quick::Jump => step.targets[0],
                 Quick::Branch | Quick::Point if counts_coverage => return pc,
-                Quick::Point
-                    if self.traps.get(pc as usize) == Some(&true) || trace.now.tick >= trace.alarm =>
-                {
-                    return pc;
-                }
-                Quick::Point => {
-                    (trace.now.tick, self.path.excused, pc) = (trace.now.tick + 1, false, pc + 1);
+                Quick::Point if trace.pass_point(self.traps, pc) => {
+                    (self.path.excused, pc) = (false, pc + 1);
                     continue;
                 }
+                Quick::Point => return pc,
                 Quick::Branch => match simd.true_lanes(frame.get(step.rows.ins[0])) & active.lanes {
                     LaneMask::NONE => step.targets[1],
                     taken if taken == active.lanes => step.targets[0],

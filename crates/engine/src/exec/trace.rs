@@ -84,6 +84,14 @@ impl Clone for Trace {
 }
 
 impl Trace {
+    /// Counts the instruction that starts at `pc`, unless a debugger wants to stop there.
+    #[inline(always)]
+    pub(super) fn pass_point(&mut self, traps: &[bool], pc: crate::code::Pc) -> bool {
+        let passes = traps.get(pc as usize) != Some(&true) && self.now.tick < self.alarm;
+        self.now.tick += u64::from(passes);
+        passes
+    }
+
     pub fn new(now: Moment, watches: Option<Arc<Watches>>, journal: Journal) -> Trace {
         let sees_reads = watches.iter().flat_map(|watches| &watches.memory).any(|watched| watched.reads);
         Trace { now, sees_writes: true, sees_reads, watches, journal, ..Trace::default() }

@@ -55,8 +55,8 @@ pub struct Scratch {
     pub meeting: Pc,
     /// The lanes that wait at each of the running region's slots. All are empty between regions.
     pub waiting: [LaneMask; SLOTS],
-    /// Whole warps that take the region in turn: how many there are, whose turn it is, and the step
-    /// at which those before it have stopped.
+    /// Whole warps that take the region in turn: the place after the last that it suits, whose turn it
+    /// is, and the step at which those before it have stopped.
     pub file: [Marcher; MOST_WARPS],
     pub marchers: u32,
     pub place: u32,

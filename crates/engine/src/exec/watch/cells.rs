@@ -155,7 +155,7 @@ impl Class {
     }
 
     /// The classes that an access of this one may race with. Plain writes meet each other separately.
-    pub const fn conflicts(self) -> &'static [Class] {
+    const fn conflicts(self) -> &'static [Class] {
         use Class::*;
         match self {
             Write | Silent => CLASSES.split_at(1).1,
