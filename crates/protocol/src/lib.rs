@@ -8,6 +8,7 @@
 mod architecture;
 mod channel;
 mod construct;
+mod guard;
 mod handshake;
 mod inventory;
 mod maps;
@@ -25,6 +26,7 @@ mod written;
 pub use architecture::Architecture;
 pub use channel::Channel;
 pub use construct::{Construct, ItemAddress, MappedItem};
+pub use guard::{Guard, Guards};
 pub use handshake::{Greeting, accept, connect};
 pub use inventory::Inventory;
 pub use maps::{Mapping, mappings};
@@ -51,7 +53,7 @@ pub const LARGEST_MEMORY: u64 = 1 << 40;
 /// The environment variable with a path from which a debugger can load the OMPD library.
 pub const OMPD_VARIABLE: &str = "WARPSTEP_OMPD";
 
-/// The environment variable with a path from which the shim can load the stand-ins for closed libraries.
+/// The environment variable that names a socket, which answers with the path of the stand-ins for closed libraries.
 pub const LIBRARIES_VARIABLE: &str = "WARPSTEP_LIBRARIES";
 
 /// The status with which a client exits when warpstep itself has failed.

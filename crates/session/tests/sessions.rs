@@ -14,8 +14,8 @@ use warpstep_session::{DeviceChoice, Ending, Error, Installation, isa, recording
 
 static BARE: Installation = Installation {
     preloads: &[],
-    stand_ins: b"the stand-ins",
-    ompd: &[],
+    stand_ins: &[],
+    ompd: b"the OMPD library",
     tools: || Some("/tools".into()),
     abort: |error| panic!("{error}"),
 };
@@ -65,8 +65,9 @@ fn a_run_gives_its_programs_ending() {
 
 #[test]
 fn a_program_gets_what_the_installation_has() {
-    let library = protocol::LIBRARIES_VARIABLE;
-    let script = format!(r#"[ "$(cat ${library})" = "the stand-ins" ] && [ "${{PATH%%:*}}" = /tools/bin ]"#);
+    let library = protocol::OMPD_VARIABLE;
+    let script =
+        format!(r#"[ "$(cat ${library})" = "the OMPD library" ] && [ "${{PATH%%:*}}" = /tools/bin ]"#);
     assert_eq!(run("sh", &script).0.unwrap(), Ending::Exited(0));
 }
 

@@ -1,12 +1,9 @@
 //! Which errors are findings. The others are answers: a program gets them by asking a fair question.
 
 use opencl_sys::*;
-use protocol::{ContextId, Message, Request};
 
-use crate::call_site;
 use crate::errors::Error;
 use crate::result_use::{self, Use};
-use crate::state::{PRIMARY, State};
 
 /// A call that asks whether a name, an attribute or a context exists, or what a pointer is, or that we lack.
 pub fn is_cuda_answer(function: &str, error: Error) -> bool {
@@ -71,16 +68,5 @@ pub fn is_opencl_answer(function: &str, status: i32, told: Told, is_too_large: b
         | CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => true,
         CL_INVALID_VALUE => matches!(function, "clGetPlatformInfo" | "clGetDeviceInfo"),
         _ => false,
-    }
-}
-
-impl State {
-    /// It waits for the device, so that a debugger stops in this call.
-    pub fn report_error(&mut self, function: &str, error: String, arguments: String) {
-        if std::mem::take(&mut self.is_error_explained) {
-            return;
-        }
-        let message = Message::new(ContextId(PRIMARY.0), Request::CallFailed { error, arguments });
-        let _ = self.exchange(&Message { site: Some(call_site::capture(function)), ..message }, &[]);
     }
 }

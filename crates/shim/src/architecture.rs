@@ -9,20 +9,10 @@ use std::path::Path;
 use protocol::{Architecture, Request};
 use ptx::Capability;
 
-use crate::api::Code;
-use crate::ffi::Handle;
 use crate::images;
 use crate::loader::objects;
+use crate::records::code::Code;
 use crate::state::{PRIMARY, State};
-
-#[derive(Default)]
-pub struct Choice {
-    /// The last library whose needs have been counted.
-    surveyed: Handle,
-    /// The newest PTX that the device takes, once that is above the default. It may be above any device's.
-    raised: Option<u32>,
-    is_told: bool,
-}
 
 /// Such a library has code for GPUs of every kind, and picks by the device that it finds.
 fn is_from_package(path: &Path) -> bool {

@@ -1,52 +1,15 @@
 //! One API call: its context, its requests to the device, its last error and its line in the log.
 
-use std::cell::{Cell, RefCell};
-use std::mem::ManuallyDrop;
 use std::time::Duration;
 
 use protocol::{ContextId, FailureId, Message, Reply, Request};
 
 use crate::errors::{self, Error, Result};
-use crate::ffi::{Dim3, Handle, Show};
+use crate::ffi::{Handle, Show};
 use crate::runtimes::{LastError, Runtime, Version};
 use crate::state::{self, Locked, PRIMARY};
-use crate::{answers, call_site};
-
-/// What a thread keeps between calls. It has no destructor, so calls from other destructors still work.
-pub struct Thread {
-    pub contexts: RefCell<Vec<Handle>>,
-    /// From `<<<...>>>`. They nest when a launch's arguments launch a kernel.
-    pub configurations: RefCell<Vec<(Dim3, Dim3, usize, Handle)>>,
-    /// Tells this thread's default streams from those of others; 0 until it is needed.
-    pub number: Cell<u64>,
-    pub runs_callbacks: Cell<bool>,
-    pub holds_state: Cell<bool>,
-}
-
-thread_local! {
-    pub static THREAD: ManuallyDrop<Thread> = const {
-        ManuallyDrop::new(Thread {
-            contexts: RefCell::new(Vec::new()),
-            configurations: RefCell::new(Vec::new()),
-            number: Cell::new(0),
-            runs_callbacks: Cell::new(false),
-            holds_state: Cell::new(false),
-        })
-    };
-}
-
-pub fn current_context() -> Option<Handle> {
-    THREAD.with(|thread| thread.contexts.borrow().last().copied())
-}
-
-/// Replaces the top of this thread's stack of contexts, or with a null handle pops it.
-pub fn set_current_context(context: Handle) {
-    THREAD.with(|thread| {
-        let mut contexts = thread.contexts.borrow_mut();
-        contexts.pop();
-        contexts.extend((context != Handle::NULL).then_some(context));
-    });
-}
+use crate::thread::{THREAD, current_context, set_current_context};
+use crate::{answers, call_site, host_accesses};
 
 /// Sleeps between tries, longer each time. Only a host callback or a kernel that polls makes a call wait.
 #[derive(Default)]
@@ -110,11 +73,18 @@ impl Call {
     }
 
     pub fn run(self, body: impl FnOnce(Call) -> Result) -> Result {
+        host_accesses::enter();
         // A callback that waited for the device would wait for itself.
         if THREAD.with(|thread| thread.runs_callbacks.get()) { Err(Error::NotPermitted) } else { body(self) }
     }
 
     pub fn finish(self, result: Result, arguments: &[(&str, &dyn Show)]) -> u32 {
+        let code = self.conclude(result, arguments);
+        host_accesses::settle();
+        code
+    }
+
+    fn conclude(self, result: Result, arguments: &[(&str, &dyn Show)]) -> u32 {
         let code = self.log(result, arguments);
         let Some(error) = result.err().filter(|&error| error != Error::NotReady) else { return code };
         let earlier = self.runtime.last_error().filter(|earlier| earlier.error == error);
@@ -164,11 +134,11 @@ impl Call {
     pub fn any_context(self) -> Result<(Locked, Handle)> {
         let mut state = self.state()?;
         if self.is_runtime()
-            && let Some(ordinal) = current_context().map_or(Some(0), crate::api::primary_of)
+            && let Some(ordinal) = current_context().map_or(Some(0), crate::records::contexts::primary_of)
         {
             state.device(ordinal).runtime_uses_primary = true;
             state.start_primary(ordinal);
-            set_current_context(crate::api::primary(ordinal));
+            set_current_context(crate::records::contexts::primary(ordinal));
         }
         let context = current_context().ok_or(Error::InvalidContext)?;
         state.context(context)?;
@@ -237,7 +207,7 @@ pub fn ask_until_answered(
         match state.exchange(message, &[])? {
             Reply::WhoCalls => message.site = Some(call_site::capture(function)),
             Reply::Pending(horizon) => {
-                message.horizon = Some(horizon);
+                (message.horizon, message.waiter) = (Some(horizon), Some(rustix::thread::gettid().as_raw_pid()));
                 drop(state);
                 patience.pause();
                 state = state::lock();
@@ -255,13 +225,42 @@ pub fn list(arguments: &[(&str, &dyn Show)], worked: bool) -> String {
     arguments.iter().map(show).collect::<Vec<_>>().join(", ")
 }
 
-/// Takes apart the reply that a request always gets.
-macro_rules! expect_reply {
-    ($reply:expr, $pattern:pat => $value:expr) => {
-        match $reply {
-            $pattern => $value,
-            _ => $crate::lifetime::die("the device gave an answer of the wrong kind"),
+/// Exports a function that returns a status, under each of its names. A name with `+ ptsz` or `+ ptds` is
+/// also exported with that suffix, for programs in which the null stream is each thread's own.
+macro_rules! api {
+    ($(
+        $(#[doc = $doc:literal])*
+        fn $($name:ident $(+ $suffix:ident)?)|+ ($($parameters:tt)*) $body:block
+    )*) => {
+        $($crate::call::api!(@function [$($name $($suffix)?),+] ($($parameters)*) $body);)*
+    };
+    (@function [$($name:ident $($suffix:ident)?),+] $parameters:tt $body:block) => {
+        const _: () = {
+            $crate::call::api!(@define $parameters $body);
+            $(
+                $crate::call::api!(@export stringify!($name), false, stringify!($name), $parameters);
+                $($crate::call::api!(@export stringify!($name), true,
+                    concat!(stringify!($name), "_", stringify!($suffix)), $parameters);)?
+            )+
+        };
+    };
+    (@define ($call:pat $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
+        #[allow(clippy::too_many_arguments, reason = "the signatures are CUDA's")]
+        #[inline(never)]
+        fn run(call: $crate::call::Call $(, $argument: $type)*) -> u32 {
+            let result = call.run(|$call| $body);
+            call.finish(result, &[$((stringify!($argument), &$argument)),*])
         }
     };
+    (@export $name:expr, $per_thread:expr, $symbol:expr,
+        ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            extern "C" fn export($($argument: $type),*) -> u32 {
+                run($crate::call::Call::new($name, $per_thread) $(, $argument)*)
+            }
+        };
+    };
 }
-pub(crate) use expect_reply;
+
+pub(crate) use api;

@@ -5,7 +5,8 @@
 use std::ffi::{c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicI32, Ordering::Relaxed};
+use std::sync::atomic::AtomicI32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use protocol::{Notice, Request};
 use rustix::io::retry_on_intr;
@@ -82,29 +83,27 @@ fn catch_crashes() {
     }
 }
 
-impl State {
-    /// Tells the device which thread makes the next request, if that has changed.
-    pub fn introduce(&mut self, launches: bool) {
-        if !is_on() {
-            return;
-        }
-        let thread = rustix::thread::gettid().as_raw_pid();
-        if self.caller.is_none() {
-            DEVICE_USER.store(getpid().as_raw_pid(), Relaxed);
-            // A forked child has sent no notice, and doesn't inherit the right to be attached to.
-            tell(Notice::Loaded);
-        }
-        if self.caller.replace((thread, launches)) != Some((thread, launches)) {
-            self.post(PRIMARY, Request::Caller { thread, launches });
-        }
+/// Tells the device which thread makes the next request, if that has changed.
+pub fn introduce(state: &mut State, launches: bool) {
+    if !is_on() {
+        return;
     }
+    let thread = rustix::thread::gettid().as_raw_pid();
+    if state.caller.is_none() {
+        DEVICE_USER.store(getpid().as_raw_pid(), Relaxed);
+        // A forked child has sent no notice, and doesn't inherit the right to be attached to.
+        tell(Notice::Loaded);
+    }
+    if state.caller.replace((thread, launches)) != Some((thread, launches)) {
+        state.post(PRIMARY, Request::Caller { thread, launches });
+    }
+}
 
-    /// Keeps this thread's frames as they are while its launch runs. The answer to any request comes
-    /// once the launch has ended, or has to wait for the host. A recorder needs the wait too, to tell the
-    /// kernel's stores from this thread's.
-    pub fn await_launch(&mut self) {
-        if is_on() || self.shares_memory && self.settings().is_recorded {
-            let _ = self.request(PRIMARY, Request::Describe { address: 0 });
-        }
+/// Keeps this thread's frames as they are while its launch runs. The answer to any request comes
+/// once the launch has ended, or has to wait for the host. A recorder needs the wait too, to tell the
+/// kernel's stores from this thread's.
+pub fn await_launch(state: &mut State) {
+    if is_on() || state.shares_memory && state.settings().is_recorded {
+        let _ = state.request(PRIMARY, Request::Describe { address: 0 });
     }
 }

@@ -1,4 +1,4 @@
-//! The types of the C interface, and the macro that exports functions.
+//! The types of the C interface.
 //!
 //! [`In`] and [`Out`] come from a caller, whose side of the contract is that a pointer is null or valid for
 //! what the function's documentation says, until the call returns. That is their lifetime, and what makes
@@ -265,45 +265,6 @@ impl<T: Copy + Show> Show for Out<'_, T> {
         }
     }
 }
-
-/// Exports a function that returns a status, under each of its names. A name with `+ ptsz` or `+ ptds` is
-/// also exported with that suffix, for programs in which the null stream is each thread's own.
-macro_rules! api {
-    ($(
-        $(#[doc = $doc:literal])*
-        fn $($name:ident $(+ $suffix:ident)?)|+ ($($parameters:tt)*) $body:block
-    )*) => {
-        $(api!(@function [$($name $($suffix)?),+] ($($parameters)*) $body);)*
-    };
-    (@function [$($name:ident $($suffix:ident)?),+] $parameters:tt $body:block) => {
-        const _: () = {
-            api!(@define $parameters $body);
-            $(
-                api!(@export stringify!($name), false, stringify!($name), $parameters);
-                $(api!(@export stringify!($name), true,
-                    concat!(stringify!($name), "_", stringify!($suffix)), $parameters);)?
-            )+
-        };
-    };
-    (@define ($call:pat $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
-        #[allow(clippy::too_many_arguments, reason = "the signatures are CUDA's")]
-        #[inline(never)]
-        fn run(call: $crate::call::Call $(, $argument: $type)*) -> u32 {
-            let result = call.run(|$call| $body);
-            call.finish(result, &[$((stringify!($argument), &$argument)),*])
-        }
-    };
-    (@export $name:expr, $per_thread:expr, $symbol:expr,
-        ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
-        const _: () = {
-            #[unsafe(export_name = $symbol)]
-            extern "C" fn export($($argument: $type),*) -> u32 {
-                run($crate::call::Call::new($name, $per_thread) $(, $argument)*)
-            }
-        };
-    };
-}
-pub(crate) use api;
 
 crate::layouts::layouts! {
     [Dim3] == "dim3" in .. => { 0: "x", 1: "y", 2: "z" }

@@ -20,9 +20,20 @@ const SPARE_THREADS: usize = 1024;
 /// A thread stops only once it has left the kernel, where it may be waiting for a disk.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+type Work<'a> = dyn FnMut(&[(i32, c_int)]) + 'a;
+
 /// Runs `work` while no other thread or signal handler does. It must neither allocate nor take a lock, as a
 /// stopped thread may hold any. An error says why the threads couldn't be stopped: `work` has run all the same.
 pub fn alone(work: &mut dyn FnMut()) -> io::Result<()> {
+    among_stopped(&mut |_| work())
+}
+
+/// Gives `work` each of the other threads while they are all stopped, and are its to trace.
+pub fn with_stopped(work: &mut dyn FnMut(i32)) -> io::Result<()> {
+    among_stopped(&mut |stopped| stopped.iter().for_each(|&(thread, _)| work(thread)))
+}
+
+fn among_stopped(work: &mut Work) -> io::Result<()> {
     // SAFETY: all-zero is a valid set, and the mask is put back below.
     let mask = unsafe {
         let (mut all, mut old) = std::mem::zeroed();
@@ -31,22 +42,22 @@ pub fn alone(work: &mut dyn FnMut()) -> io::Result<()> {
         old
     };
     let mut is_done = false;
-    let result = stop_and_run(&mut || {
-        work();
+    let result = stop_and_run(&mut |stopped| {
+        work(stopped);
         is_done = true;
     });
     if !is_done {
-        work();
+        work(&[]);
     }
     // SAFETY: this is the mask that the thread had.
     unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &mask, std::ptr::null_mut()) };
     result
 }
 
-fn stop_and_run(work: &mut dyn FnMut()) -> io::Result<()> {
+fn stop_and_run(work: &mut Work) -> io::Result<()> {
     let count = std::fs::read_dir("/proc/self/task")?.count();
     if count == 1 {
-        work();
+        work(&[]);
         return Ok(());
     }
     let mut helper = Helper {
@@ -69,7 +80,7 @@ struct Helper<'a> {
     caller: i32,
     /// Each thread, and any signal that it was about to take.
     stopped: Vec<(i32, c_int)>,
-    work: &'a mut dyn FnMut(),
+    work: &'a mut Work<'a>,
     result: Result<(), Errno>,
 }
 
@@ -91,7 +102,7 @@ impl Helper<'_> {
         extern "C" fn run(helper: *mut c_void) -> c_int {
             // SAFETY: `start` passes itself, and its thread sleeps until this process has ended.
             let helper = unsafe { &mut *helper.cast::<Helper>() };
-            helper.result = helper.stop_all().map(|()| (helper.work)());
+            helper.result = helper.stop_all().map(|()| (helper.work)(&helper.stopped));
             // One that has been killed meanwhile needs no letting go.
             helper
                 .stopped

@@ -59,8 +59,9 @@ fn whole_pages(address: u64, size: u64) -> Range<u64> {
     address - address % page..address.saturating_add(size).saturating_add(page - 1) / page * page
 }
 
-/// The parts of the process's mappings that lie in the range.
+/// The parts of the process's mappings that lie in the range. The caller holds the state.
 fn mappings_in(range: Range<u64>) -> Vec<Mapping> {
+    crate::host_accesses::lock::open_all();
     let maps = std::fs::read("/proc/thread-self/maps").unwrap_or_default();
     let clip = |mapping: Mapping| Mapping {
         range: mapping.range.start.max(range.start)..mapping.range.end.min(range.end),
@@ -70,7 +71,7 @@ fn mappings_in(range: Range<u64>) -> Vec<Mapping> {
 }
 
 /// Whether the range is ordinary memory. A shared mapping would be cut off from its file by the swap.
-pub fn check_registrable(address: u64, size: u64) -> Result {
+pub fn check_registrable(_: &State, address: u64, size: u64) -> Result {
     let pages = whole_pages(address, size);
     let mappings = mappings_in(pages.clone());
     let readable = mappings.iter().filter(|mapping| mapping.readable);

@@ -1,6 +1,7 @@
 //! What the device says of itself: an A100 with the limits of the chosen architecture, less the features
 //! that we lack, which read as 0.
 
+use Fields::*;
 use protocol::{Architecture, Inventory};
 
 use crate::runtimes::Version;
@@ -155,7 +156,6 @@ enum Fields {
     /// What follows came with this release.
     Since(Version),
 }
-use Fields::*;
 
 /// `cudaDeviceProp` after `totalGlobalMem`.
 #[rustfmt::skip]
@@ -181,7 +181,7 @@ pub fn structure(identity: Identity, memory: u64, version: Version) -> Vec<u8> {
     let value = |&number: &u32| attribute(number, identity).unwrap_or(0);
     let mut bytes = NAME.as_bytes().to_vec();
     bytes.resize(256, 0);
-    bytes.extend(crate::api::uuid(identity.slot));
+    bytes.extend(crate::records::contexts::uuid(identity.slot));
     // The identifier and node mask that only Windows has.
     bytes.extend([0; 12]);
     push(&mut bytes, memory.to_ne_bytes());

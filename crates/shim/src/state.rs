@@ -12,15 +12,23 @@ use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 use protocol::{Channel, ContextId, Message, Refusal, Reply, Request, Response};
 
-use crate::api::{Callbacks, Context, Device, Event, Linker, Pools, Registry, Stream, VirtualMemory};
-use crate::call::{THREAD, expect_reply};
+use crate::debugged::{await_launch, introduce};
 use crate::errors::{Error, Result};
 use crate::ffi::Handle;
-use crate::lifetime;
+use crate::records::advice::Advice;
+use crate::records::code::{Choice, Linker, Registry};
+use crate::records::contexts::{Context, Device};
+use crate::records::graphs::Graphs;
+use crate::records::host_watch::HostWatch;
+use crate::records::pools::Pools;
+use crate::records::streams::{Callbacks, Event, Stream};
+use crate::records::tensors::Tensors;
+use crate::records::textures::Textures;
+use crate::records::virtual_memory::VirtualMemory;
+use crate::thread::{THREAD, current_context};
+use crate::{call_site, lifetime, stdio};
 
-/// Handles are never reused, and are no addresses that a process can have, so a stale or wild one is refused.
-/// This is device 0's primary context, and serves for requests that concern no context.
-pub const PRIMARY: Handle = Handle(0x0c0d_0000_0000_0010);
+pub use crate::records::contexts::PRIMARY;
 
 #[derive(Default)]
 pub struct State {
@@ -30,16 +38,16 @@ pub struct State {
     link: Option<Link>,
     /// `None` until [`State::settings`] has asked.
     pub settings: Option<protocol::Settings>,
-    pub choice: crate::architecture::Choice,
+    pub choice: Choice,
     pub is_initialized: bool,
     pub contexts: BTreeMap<Handle, Context>,
     /// `None` until the first call looks at the environment.
     pub devices: Option<Vec<Device>>,
     pub virtual_memory: VirtualMemory,
-    pub graphs: crate::api::Graphs,
+    pub graphs: Graphs,
     /// The call that is failing has had its finding, at another call's site.
     pub is_error_explained: bool,
-    pub advice: crate::api::Advice,
+    pub advice: Advice,
     /// Hints, by the stream's queue and the attribute.
     pub stream_attributes: BTreeMap<(u64, u32), [u32; 16]>,
     pub streams: BTreeMap<Handle, Stream>,
@@ -47,7 +55,7 @@ pub struct State {
     pub callbacks: Callbacks,
     pub linkers: BTreeMap<Handle, Linker>,
     pub pools: Pools,
-    pub textures: crate::api::Textures,
+    pub textures: Textures,
     /// The size of each registered range of host memory, by its start.
     pub registered: BTreeMap<u64, u64>,
     /// The shared file's offset of a registered page, less its address.
@@ -56,6 +64,7 @@ pub struct State {
     pub shares_memory: bool,
     /// Over that memory, while the run is recorded.
     pub write_watch: Option<protocol::WriteWatch>,
+    pub host_watch: HostWatch,
     /// The device allocations that are mapped here for a debugger.
     pub inspectable: BTreeSet<u64>,
     /// What the device was last told by `introduce`.
@@ -64,7 +73,7 @@ pub struct State {
     pub runs_tests: bool,
     pub launches: u64,
     pub sites: crate::python::sites::Sites,
-    pub tensors: crate::python::tensors::Tensors,
+    pub tensors: Tensors,
     notes: BTreeSet<String>,
 }
 
@@ -105,8 +114,8 @@ impl DerefMut for Locked {
     }
 }
 
-fn connect() -> io::Result<Link> {
-    let variable = protocol::SOCKET_VARIABLE;
+/// Connects to the socket of warpstep's that this variable names.
+pub fn reach(variable: &str) -> io::Result<UnixStream> {
     let name =
         std::env::var_os(variable).ok_or_else(|| io::Error::other(format!("{variable} is not set")))?;
     let socket = UnixStream::connect_addr(&SocketAddr::from_abstract_name(name.as_bytes())?)?;
@@ -114,20 +123,23 @@ fn connect() -> io::Result<Link> {
     if rustix::net::sockopt::socket_peercred(&socket)?.uid != rustix::process::geteuid() {
         return Err(io::Error::other("it belongs to another user"));
     }
-    let (channel, memory, greeting) = protocol::connect(socket)?;
+    Ok(socket)
+}
+
+fn connect() -> io::Result<Link> {
+    let (channel, memory, greeting) = protocol::connect(reach(protocol::SOCKET_VARIABLE)?)?;
     Ok(Link { channel, memory, greeting })
 }
 
 /// No call can be answered without the device, and an error code would pass for the program's own fault.
 pub fn connected<T>(result: io::Result<T>) -> T {
-    result
-        .unwrap_or_else(|error| lifetime::die(&format!("the program lost its device, so it stops ({error})")))
+    result.unwrap_or_else(|error| stdio::die(&format!("the program lost its device, so it stops ({error})")))
 }
 
 impl State {
     fn link(&mut self) -> &mut Link {
         let reach =
-            || connect().unwrap_or_else(|error| lifetime::die(&format!("cannot reach the device: {error}")));
+            || connect().unwrap_or_else(|error| stdio::die(&format!("cannot reach the device: {error}")));
         self.link.get_or_insert_with(reach)
     }
 
@@ -169,14 +181,15 @@ impl State {
     }
 
     pub fn post_from(&mut self, site: Option<protocol::CallSite>, context: Handle, request: Request) {
+        self.host_watch.before_request(&request, self.shares_memory);
         let is_launch = matches!(request, Request::Launch(_));
         if is_launch {
             self.launches += 1;
-            self.introduce(true);
+            introduce(self, true);
         }
         connected(self.channel().send(&Message { site, ..Message::new(ContextId(context.0), request) }));
         if is_launch {
-            self.await_launch();
+            await_launch(self);
         }
     }
 
@@ -186,7 +199,8 @@ impl State {
     }
 
     pub fn exchange(&mut self, message: &Message, payload: &[&[u8]]) -> std::result::Result<Reply, Refusal> {
-        self.introduce(false);
+        self.host_watch.before_request(&message.request, self.shares_memory);
+        introduce(self, false);
         let channel = self.channel();
         connected(channel.send(message));
         payload.iter().for_each(|bytes| connected(channel.write_all(bytes)));
@@ -195,9 +209,9 @@ impl State {
 
     pub fn response(&mut self, context: Handle) -> std::result::Result<Reply, Refusal> {
         let Response { result, stdout, stderr } = connected(self.channel().receive());
-        lifetime::print(&stdout, &stderr);
+        stdio::print(&stdout, &stderr);
         match (&result, self.contexts.get_mut(&context)) {
-            (Err(Refusal::Fatal), _) => lifetime::exit_failed(),
+            (Err(Refusal::Fatal), _) => stdio::exit_failed(),
             // In a test only the calls that the device refuses fail, so that clients can clean up.
             _ if self.runs_tests => {}
             (Err(Refusal::Failed(failure)), Some(context)) => context.failure = Some((*failure).into()),
@@ -214,8 +228,8 @@ impl State {
 
     /// Has warpstep say why it can't run this program, and ends the program.
     pub fn fail(&mut self, message: String) -> ! {
-        let _ = self.request(PRIMARY, Request::Fail(message));
-        lifetime::exit_failed()
+        self.lack(message);
+        stdio::exit_failed()
     }
 
     pub fn context(&mut self, context: Handle) -> Result<&mut Context> {
@@ -229,4 +243,43 @@ impl State {
         // The thread that it names is the parent's.
         std::mem::forget(old.callbacks);
     }
+
+    /// It waits for the device, so that a debugger stops in this call.
+    pub fn report_error(&mut self, function: &str, error: String, arguments: String) {
+        if std::mem::take(&mut self.is_error_explained) {
+            return;
+        }
+        let message = Message::new(ContextId(PRIMARY.0), Request::CallFailed { error, arguments });
+        let _ = self.exchange(&Message { site: Some(call_site::capture(function)), ..message }, &[]);
+    }
+
+    /// [`State::fail`] for a call that can return an error. In a test, only that test ends.
+    pub fn lack(&mut self, message: String) -> Error {
+        let context = protocol::ContextId(current_context().unwrap_or(PRIMARY).0);
+        let message = protocol::Message::new(context, Request::Fail(message));
+        let _ =
+            self.exchange(&protocol::Message { site: Some(crate::call_site::capture("")), ..message }, &[]);
+        if !self.runs_tests {
+            crate::stdio::exit_failed();
+        }
+        Error::NotSupported
+    }
+
+    /// For something that we lack, and that the program may well do without.
+    pub fn refuse(&mut self, message: String) {
+        self.note_once(message.clone());
+        self.post(PRIMARY, Request::Refused(message));
+    }
 }
+
+/// Takes apart the reply that a request always gets.
+macro_rules! expect_reply {
+    ($reply:expr, $pattern:pat => $value:expr) => {
+        match $reply {
+            $pattern => $value,
+            _ => $crate::stdio::die("the device gave an answer of the wrong kind"),
+        }
+    };
+}
+
+pub(crate) use expect_reply;

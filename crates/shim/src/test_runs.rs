@@ -4,34 +4,13 @@ use std::time::{Duration, Instant};
 
 use protocol::{Reply, Request, Verdict};
 
-use crate::call::{Patience, current_context};
-use crate::errors::Error;
-use crate::state::{self, PRIMARY, State};
+use crate::call::Patience;
+use crate::state::{self, PRIMARY};
 
 /// How long a test's end waits for its callbacks, which may themselves be waiting for its teardown.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
 type Receiver = extern "C" fn(*const u8, usize);
-
-impl State {
-    /// [`State::fail`] for a call that can return an error. In a test, only that test ends.
-    pub fn lack(&mut self, message: String) -> Error {
-        let context = protocol::ContextId(current_context().unwrap_or(PRIMARY).0);
-        let message = protocol::Message::new(context, Request::Fail(message));
-        let _ =
-            self.exchange(&protocol::Message { site: Some(crate::call_site::capture("")), ..message }, &[]);
-        if !self.runs_tests {
-            crate::lifetime::exit_failed();
-        }
-        Error::NotSupported
-    }
-
-    /// For something that we lack, and that the program may well do without.
-    pub fn refuse(&mut self, message: String) {
-        self.note_once(message.clone());
-        self.post(PRIMARY, Request::Refused(message));
-    }
-}
 
 /// Call it before each test, as a forked child starts afresh. False means that this is no run of `check`.
 #[unsafe(no_mangle)]

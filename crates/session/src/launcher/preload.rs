@@ -5,10 +5,14 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, memfd_create};
+use rustix::net::{Shutdown, sockopt::socket_peercred};
+use rustix::process::geteuid;
 
 use crate::Installation;
 
@@ -22,25 +26,60 @@ pub struct Preloads {
     libraries: Vec<(File, PathBuf)>,
     /// For a debugger to load, not the program.
     ompd: (File, PathBuf),
-    /// The shim loads it if the program loads a library that it stands in for.
-    stand_ins: (File, PathBuf),
+    stand_ins: StandIns,
+}
+
+/// A sealed file in memory, and the path by which other processes open it.
+fn in_memory(name: &str, bytes: &[u8]) -> io::Result<(File, PathBuf)> {
+    // Not our process id, which `/proc` may know by another number in a container.
+    let descriptors = Path::new("/proc").join(fs::read_link("/proc/self")?).join("fd");
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(memfd_create(format!("{MEMFD_PREFIX}{name}"), flags)?);
+    file.write_all(bytes)?;
+    fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
+    let path = descriptors.join(file.as_raw_fd().to_string());
+    Ok((file, path))
+}
+
+/// The stand-ins are large and few programs need them, so their file is made when a shim first asks for its path.
+struct StandIns {
+    listener: UnixListener,
+    name: String,
+}
+
+impl StandIns {
+    fn offer(bytes: &'static [u8]) -> io::Result<StandIns> {
+        let (listener, name) = super::listen()?;
+        let callers = listener.try_clone()?;
+        thread::Builder::new().name("stand-ins".to_owned()).spawn(move || {
+            let mut made = None;
+            for mut shim in callers.incoming().map_while(Result::ok) {
+                if socket_peercred(&shim).is_ok_and(|peer| peer.uid == geteuid()) {
+                    made = made.or_else(|| in_memory("stand-ins", bytes).ok());
+                    // The shim reports an empty answer.
+                    let _ = made.as_ref().map(|(_, path)| shim.write_all(path.as_os_str().as_bytes()));
+                }
+            }
+        })?;
+        Ok(StandIns { listener, name })
+    }
+}
+
+impl Drop for StandIns {
+    /// Ends the thread.
+    fn drop(&mut self) {
+        let _ = rustix::net::shutdown(&self.listener, Shutdown::Read);
+    }
 }
 
 impl Preloads {
     pub fn create(installation: &Installation) -> io::Result<Preloads> {
-        // Not our process id, which `/proc` may know by another number in a container.
-        let descriptors = Path::new("/proc").join(fs::read_link("/proc/self")?).join("fd");
-        let create = |&(name, bytes): &(&str, &[u8])| -> io::Result<_> {
-            let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
-            let mut file = File::from(memfd_create(format!("{MEMFD_PREFIX}{name}"), flags)?);
-            file.write_all(bytes)?;
-            fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
-            let path = descriptors.join(file.as_raw_fd().to_string());
-            Ok((file, path))
-        };
-        let libraries = installation.preloads.iter().map(create).collect::<io::Result<_>>()?;
-        let stand_ins = create(&("stand-ins", installation.stand_ins))?;
-        Ok(Preloads { libraries, stand_ins, ompd: create(&("libompd.so", installation.ompd))? })
+        let libraries = installation.preloads.iter().map(|(name, bytes)| in_memory(name, bytes));
+        Ok(Preloads {
+            libraries: libraries.collect::<io::Result<_>>()?,
+            ompd: in_memory("libompd.so", installation.ompd)?,
+            stand_ins: StandIns::offer(installation.stand_ins)?,
+        })
     }
 
     pub fn add_to(&self, command: &mut Command) {
@@ -57,7 +96,7 @@ impl Preloads {
         }
 
         command.env(protocol::OMPD_VARIABLE, &self.ompd.1);
-        command.env(protocol::LIBRARIES_VARIABLE, &self.stand_ins.1);
+        command.env(protocol::LIBRARIES_VARIABLE, &self.stand_ins.name);
 
         // AddressSanitizer refuses to start when a preloaded library comes before its own.
         let mut options = value_for(command, "ASAN_OPTIONS");

@@ -1,53 +1,18 @@
 //! Hints about managed memory. Memory never moves, so a hint is only checked, and kept to be read back.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use protocol::MemoryKind;
 
-use super::grants::ON_DEVICE;
 use super::pointers::{NO_DEVICE, describe};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer};
+use crate::records::advice::{Hint, Topic};
+use crate::records::pools::ON_DEVICE;
 
 const CPU_DEVICE: i32 = -1;
 const HOST: Location = Location { kind: 2, id: CPU_DEVICE };
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Topic {
-    ReadMostly,
-    Preferred,
-    /// By a device's ordinal, or the host's.
-    AccessedBy(i32),
-    Prefetched,
-}
-
-/// `None` takes earlier ones back.
-struct Hint {
-    pages: Range<u64>,
-    topic: Topic,
-    location: Option<(u32, i32)>,
-}
-
-/// Each allocation's hints, the oldest first.
-#[derive(Default)]
-pub struct Advice(BTreeMap<u64, Vec<Hint>>);
-
-impl Advice {
-    pub fn forget(&mut self, base: u64) {
-        self.0.remove(&base);
-    }
-
-    /// The location that all the pages have for a topic, if they agree.
-    fn common(&self, (base, pages): &(u64, Range<u64>), topic: Topic) -> Option<(u32, i32)> {
-        let hints = || self.0.get(base).into_iter().flatten().filter(|hint| hint.topic == topic);
-        let at = |address: u64| hints().rfind(|hint| hint.pages.contains(&address))?.location;
-        let mut cuts =
-            hints().flat_map(|hint| [hint.pages.start, hint.pages.end]).filter(|cut| pages.contains(cut));
-        at(pages.start).filter(|&first| cuts.all(|cut| at(cut) == Some(first)))
-    }
-}
 
 /// The allocation's start, and the range's whole pages.
 fn managed_range(call: Call, pointer: Pointer, size: u64) -> Result<(u64, Range<u64>)> {

@@ -2,11 +2,11 @@
 
 use super::kernels::with_kernel;
 use super::launches::{Config, Shape};
-use super::registry::ReadyKernel;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Dim3, In, Out, Pointer, api};
+use crate::ffi::{Dim3, In, Out, Pointer};
 use crate::properties::MULTIPROCESSORS;
+use crate::records::code::{ClusterRequest, ReadyKernel};
 
 // `CUfunction_attribute`
 pub const MUST_BE_SET: u32 = 10;
@@ -17,22 +17,6 @@ pub const POLICY: u32 = 15;
 
 const LARGEST_PORTABLE: u32 = 8;
 const LARGEST: u32 = 16;
-
-/// What the program has set for one kernel.
-#[derive(Default)]
-pub struct ClusterSettings {
-    size: [u32; 3],
-    allows_non_portable: bool,
-    policy: i32,
-}
-
-/// What a launch's attributes say.
-#[derive(Clone, Copy, Default)]
-pub struct ClusterRequest {
-    pub size: Option<[u32; 3]>,
-    /// In place of the kernel's setting.
-    pub allows_non_portable: Option<bool>,
-}
 
 fn blocks(size: [u32; 3]) -> u32 {
     size.into_iter().fold(1, u32::saturating_mul)

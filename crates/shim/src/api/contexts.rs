@@ -1,48 +1,20 @@
 //! Contexts: each device's primary one, which the runtime uses, and those that the driver makes.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use protocol::{ProgramId, QueueId, Reply, Request, Work};
+use protocol::{Reply, Request, Work};
 
 use super::devices::device;
-use super::registry::ReadyKernel;
-use super::visibility::{primary, primary_of};
-use crate::call::{Call, THREAD, current_context, expect_reply, set_current_context};
+use super::graphs::abandon_captures;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::properties::PRIORITIES;
-use crate::state::{Locked, State};
+use crate::records::contexts::{Context, DEFAULT_LIMITS, primary, primary_of};
+use crate::state::{Locked, State, expect_reply};
+use crate::thread::{THREAD, current_context, set_current_context};
 
 const MAP_HOST: u32 = 8;
 const HEAP_LIMIT: usize = 2;
-/// In `cudaLimit`'s order: stack, printf buffer, heap, sync depth, pending launches, L2 fetch, persisting L2.
-const DEFAULT_LIMITS: [u64; 7] = [1024, 1 << 20, 8 << 20, 2, 2048, 64, 0];
 const API_VERSION: u32 = 3020;
-
-#[derive(Default)]
-pub struct Context {
-    pub device: u8,
-    /// The contexts whose memory its kernels may use.
-    pub peers: BTreeSet<Handle>,
-    /// The sticky error, once a reply has told of it.
-    pub failure: Option<Error>,
-    /// By library.
-    pub programs: BTreeMap<Handle, ProgramId>,
-    pub kernels: BTreeMap<Handle, ReadyKernel>,
-    /// Each thread's default stream, by the thread's number.
-    pub thread_queues: BTreeMap<u64, QueueId>,
-    flags: u32,
-    limits: [u64; 7],
-    cache_config: u32,
-    /// How many times it has been attached to, and not yet detached from.
-    attachments: u32,
-}
-
-impl Context {
-    fn new(device: u8, flags: u32) -> Context {
-        Context { device, flags, limits: DEFAULT_LIMITS, ..Context::default() }
-    }
-}
 
 /// `CUctxCreateParams`
 #[derive(Clone, Copy)]
@@ -58,19 +30,10 @@ pub fn checked_flags(flags: u32) -> Result<u32> {
     require(flags < 0x100 && (flags & 7).count_ones() <= 1).map(|()| flags)
 }
 
-impl State {
-    pub fn start_primary(&mut self, ordinal: u8) {
-        if let std::collections::btree_map::Entry::Vacant(entry) = self.contexts.entry(primary(ordinal)) {
-            entry.insert(Context::new(ordinal, 0));
-            self.announce_device(primary(ordinal));
-        }
-    }
-
-    fn flags(&mut self, context: Handle) -> Result<&mut u32> {
-        match primary_of(context) {
-            Some(ordinal) => Ok(&mut self.device(ordinal).primary_flags),
-            None => Ok(&mut self.context(context)?.flags),
-        }
+fn flags_of(state: &mut State, context: Handle) -> Result<&mut u32> {
+    match primary_of(context) {
+        Some(ordinal) => Ok(&mut state.device(ordinal).primary_flags),
+        None => Ok(&mut state.context(context)?.flags),
     }
 }
 
@@ -81,7 +44,7 @@ fn destroy(call: Call, state: Locked, context: Handle) -> Result<Locked> {
     state.events.retain(|_, event| event.context != context);
     state.pools.forget_context(context);
     state.forget_peer(context);
-    state.abandon_captures(context);
+    abandon_captures(&mut state, context);
     state.graphs.memory.forget_context(context);
     state.textures.forget_context(context);
     if state.contexts.remove(&context).is_some_and(|old| old.limits[HEAP_LIMIT] != DEFAULT_LIMITS[HEAP_LIMIT])
@@ -180,14 +143,14 @@ api! {
 
     fn cudaSetDeviceFlags | cuCtxSetFlags(call, flags: u32) {
         let (mut state, context) = call.any_context()?;
-        *state.flags(context)? = checked_flags(flags)?;
+        *flags_of(&mut state, context)? = checked_flags(flags)?;
         Ok(())
     }
 
     /// The runtime always maps host memory.
     fn cudaGetDeviceFlags | cuCtxGetFlags(call, flags: Out<u32>) {
         let (mut state, context) = call.any_context()?;
-        flags.set(*state.flags(context)? | if call.is_runtime() { MAP_HOST } else { 0 })
+        flags.set(*flags_of(&mut state, context)? | if call.is_runtime() { MAP_HOST } else { 0 })
     }
 
     fn cuCtxCreate | cuCtxCreate_v2(call, context: Out<Handle>, flags: u32, ordinal: i32) {

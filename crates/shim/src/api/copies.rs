@@ -6,11 +6,12 @@ use protocol::MemoryKind::{Pinned, Registered};
 use protocol::{Extent, Refusal, Region, Reply, Request, Transfer};
 
 use super::devices::device;
-use super::graphs::{self, Operation};
+use super::graphs;
 use super::textures::{array_region, texel_bytes};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Extent3, Handle, In, PitchedPointer, Pointer, api, host_memory};
+use crate::ffi::{Extent3, Handle, In, PitchedPointer, Pointer, host_memory};
+use crate::records::operations::Operation;
 use crate::state::{PRIMARY, State, connected};
 
 // `cudaMemcpyKind`
@@ -37,20 +38,17 @@ fn starting_at(region: Region, [x, y, z]: [u64; 3]) -> Region {
     Region { address: region.address.saturating_add(offset), ..region }
 }
 
-impl State {
-    /// Such a copy is over when its call returns (runtime API, "API synchronization behavior"). The device
-    /// sees to that itself if the target is pageable.
-    fn is_between_host_buffers(&mut self, to: Region, from: Region) -> bool {
-        if !self.shares_memory || to.on_device || from.on_device {
-            return false;
-        }
-        let mut kind = |end: Region| match self.request(PRIMARY, Request::Describe { address: end.address }) {
-            Ok(Reply::Described(Some(allocation))) => Some(allocation.kind),
-            _ => None,
-        };
-        matches!(kind(to), Some(Pinned | Registered))
-            && matches!(kind(from), None | Some(Pinned | Registered))
+/// Such a copy is over when its call returns (runtime API, "API synchronization behavior"). The device
+/// sees to that itself if the target is pageable.
+fn is_between_host_buffers(state: &mut State, to: Region, from: Region) -> bool {
+    if !state.shares_memory || to.on_device || from.on_device {
+        return false;
     }
+    let mut kind = |end: Region| match state.request(PRIMARY, Request::Describe { address: end.address }) {
+        Ok(Reply::Described(Some(allocation))) => Some(allocation.kind),
+        _ => None,
+    };
+    matches!(kind(to), Some(Pinned | Registered)) && matches!(kind(from), None | Some(Pinned | Registered))
 }
 
 fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) -> Result {
@@ -70,7 +68,7 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
             Operation::Copy { to, from, extent, given: None },
         );
     }
-    let blocking = !call.is_async() || state.is_between_host_buffers(to, from);
+    let blocking = !call.is_async() || is_between_host_buffers(&mut state, to, from);
     let transfer = Transfer { queue, to, extent, blocking };
     let (mut state, reply) = call.ask(state, context, Request::Copy { transfer, from })?;
     Ok(exchange_rows(&mut state, context, reply, (to, from), extent)?)
@@ -251,7 +249,7 @@ pub fn driver_3d(call: Call, settings: In<DriverCopy<DriverEnd3D, 3>>, stream: H
 macro_rules! with_async {
     ($(fn $($name:ident $(+ $suffix:ident)?)|+, $($async_name:ident $(+ $async_suffix:ident)?)|+
         ($call:ident $(, $argument:ident: $type:ty)*; $stream:ident) $body:block)*) => {
-        api! {$(
+        $crate::call::api! {$(
             fn $($name $(+ $suffix)?)|+ ($call $(, $argument: $type)*) {
                 let $stream = Handle::NULL;
                 $body

@@ -3,13 +3,14 @@
 use protocol::{Reply, Request};
 
 use super::contexts;
-use super::visibility::{primary, uuid};
-use crate::call::{Call, THREAD, expect_reply, set_current_context};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, In, Name, Out, Pointer, api};
+use crate::ffi::{Buffer, In, Name, Out, Pointer};
 use crate::properties::{self, Identity};
+use crate::records::contexts::{primary, uuid};
 use crate::runtimes::Version;
-use crate::state::Locked;
+use crate::state::{Locked, expect_reply};
+use crate::thread::{THREAD, set_current_context};
 
 /// `CUdevprop`
 type DriverProperties = [u32; 14];

@@ -6,9 +6,9 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::revisions;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Name, Out, Pointer, api};
+use crate::ffi::{Name, Out, Pointer};
 use crate::loader::{self, objects};
 use crate::runtimes::Version;
 use crate::{call_site, state};

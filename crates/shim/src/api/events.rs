@@ -3,10 +3,11 @@
 use protocol::{EventId, Reply, Request, Work};
 
 use super::graphs::{capture_record, capture_wait};
-use super::streams::query;
-use crate::call::Call;
+use super::streams::{query, take_turn};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, Out, api};
+use crate::ffi::{Handle, Out};
+use crate::records::streams::Event;
 use crate::state::{Locked, State};
 
 const DISABLE_TIMING: u32 = 2;
@@ -14,21 +15,13 @@ const INTERPROCESS: u32 = 4;
 /// In a capture, a record or a wait with this flag becomes a node.
 const EXTERNAL: u32 = 1;
 
-pub struct Event {
-    pub context: Handle,
-    flags: u32,
-    is_recorded: bool,
+fn find(state: &mut State, event: Handle) -> Result<&mut Event> {
+    state.events.get_mut(&event).ok_or(Error::InvalidHandle)
 }
 
-impl State {
-    fn event(&mut self, event: Handle) -> Result<&mut Event> {
-        self.events.get_mut(&event).ok_or(Error::InvalidHandle)
-    }
-
-    pub fn note_recorded(&mut self, event: Handle) {
-        self.graphs.captures.forget_event(event);
-        self.events.entry(event).and_modify(|event| event.is_recorded = true);
-    }
+pub fn note_recorded(state: &mut State, event: Handle) {
+    state.graphs.captures.forget_event(event);
+    state.events.entry(event).and_modify(|event| event.is_recorded = true);
 }
 
 fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
@@ -42,10 +35,10 @@ fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
 
 fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result {
     let (mut state, context, queue) = call.capturable(stream)?;
-    state.event(event).ok().filter(|event| event.context == context).ok_or(Error::InvalidHandle)?;
+    find(&mut state, event).ok().filter(|event| event.context == context).ok_or(Error::InvalidHandle)?;
     require(flags <= EXTERNAL)?;
     if !capture_record(call, &mut state, queue, event, flags == EXTERNAL)? {
-        state.note_recorded(event);
+        note_recorded(&mut state, event);
         state.post(context, Request::Record { queue, event: EventId(event.0) });
     }
     Ok(())
@@ -53,7 +46,7 @@ fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result {
 
 fn context_of(call: Call, event: Handle) -> Result<(Locked, Handle)> {
     let mut state = call.state()?;
-    let context = state.event(event)?.context;
+    let context = find(&mut state, event)?.context;
     Ok((state, context))
 }
 
@@ -94,12 +87,12 @@ api! {
         call, stream: Handle, event: Handle, flags: u32,
     ) {
         let (mut state, context, queue) = call.capturable(stream)?;
-        let is_recorded = state.event(event)?.is_recorded;
+        let is_recorded = find(&mut state, event)?.is_recorded;
         require(flags <= EXTERNAL)?;
         if !capture_wait(call, &mut state, (context, queue), (event, is_recorded), flags == EXTERNAL)? {
             state.post(context, Request::AwaitEvent { queue, event: EventId(event.0) });
             if !is_recorded {
-                state.take_turn(context, queue);
+                take_turn(&mut state, context, queue);
             }
         }
         Ok(())
@@ -121,7 +114,7 @@ api! {
         let (mut state, context) = context_of(call, start)?;
         for event in [start, end] {
             state.graphs.captures.refuse_event(event)?;
-            let &mut Event { context: own, flags, is_recorded } = state.event(event)?;
+            let &mut Event { context: own, flags, is_recorded } = find(&mut state, event)?;
             if !is_recorded || flags & DISABLE_TIMING != 0 || state.device_of(own) != state.device_of(context) {
                 return Err(Error::InvalidHandle);
             }

@@ -3,10 +3,11 @@
 use protocol::{Extent, Region, Request, Transfer};
 
 use super::copies::{region, with_async};
-use super::graphs::{self, Operation};
+use super::graphs;
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Extent3, Handle, PitchedPointer, Pointer, api};
+use crate::ffi::{Extent3, Handle, PitchedPointer, Pointer};
+use crate::records::operations::Operation;
 
 /// The extent's width counts values.
 pub fn fill(call: Call, to: Region, value: &[u8], extent: Extent, stream: Handle) -> Result {

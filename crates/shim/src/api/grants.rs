@@ -3,23 +3,14 @@
 use protocol::Grants;
 
 use crate::errors::{Error, Result};
-use crate::ffi::{In, Location};
+use crate::ffi::In;
+use crate::records::pools::Access;
 use crate::state::State;
 
-// `CUmemLocationType`
-pub const ON_DEVICE: u32 = 1;
 // `CUmemAccess_flags`
 const NONE: u32 = 0;
 const READ: u32 = 1;
 pub const READ_WRITE: u32 = 3;
-
-/// `CUmemAccessDesc`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Access {
-    location: Location,
-    flags: u32,
-}
 
 pub fn only(device: u8) -> Grants {
     Grants { read: 1 << device, write: 1 << device }
@@ -30,26 +21,20 @@ pub fn flags(grants: Grants, device: u8) -> u32 {
     u32::from(grants.read >> device & 1) | u32::from(grants.write >> device & 1) << 1
 }
 
-impl State {
-    pub fn located_device(&mut self, location: Location) -> Result<u8> {
-        if location.kind == ON_DEVICE { self.ordinal(location.id) } else { Err(Error::InvalidValue) }
+/// Devices that the list doesn't name keep what they have.
+pub fn amended(state: &mut State, mut grants: Grants, list: In<Access>, count: usize) -> Result<Grants> {
+    for index in 0..count {
+        let Access { location, flags } = list.at(index)?;
+        let bit = 1 << state.located_device(location)?;
+        let (read, write) = match flags {
+            NONE => (0, 0),
+            READ => (bit, 0),
+            READ_WRITE => (bit, bit),
+            _ => return Err(Error::InvalidValue),
+        };
+        grants = Grants { read: grants.read & !bit | read, write: grants.write & !bit | write };
     }
-
-    /// Devices that the list doesn't name keep what they have.
-    pub fn amended(&mut self, mut grants: Grants, list: In<Access>, count: usize) -> Result<Grants> {
-        for index in 0..count {
-            let Access { location, flags } = list.at(index)?;
-            let bit = 1 << self.located_device(location)?;
-            let (read, write) = match flags {
-                NONE => (0, 0),
-                READ => (bit, 0),
-                READ_WRITE => (bit, bit),
-                _ => return Err(Error::InvalidValue),
-            };
-            grants = Grants { read: grants.read & !bit | read, write: grants.write & !bit | write };
-        }
-        Ok(grants)
-    }
+    Ok(grants)
 }
 
 crate::layouts::layouts! {

@@ -4,11 +4,11 @@ use std::fmt;
 
 use super::clusters::{MUST_BE_SET, NON_PORTABLE, POLICY};
 use super::devices::on_device;
-use super::registry::ReadyKernel;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, Out, Pointer, Show, api};
+use crate::ffi::{Buffer, Handle, Out, Pointer, Show};
 use crate::properties::*;
+use crate::records::code::ReadyKernel;
 use crate::runtimes::Version;
 
 const MAX_DYNAMIC_SHARED: u32 = 8;

@@ -2,13 +2,14 @@
 
 use protocol::{Launch, Request};
 
-use super::clusters::ClusterRequest;
-use super::graphs::{self, KernelNode, Operation};
-use super::registry::ReadyKernel;
-use crate::call::{Call, THREAD};
+use super::graphs;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Dim3, Handle, In, Out, Pointer, api};
+use crate::ffi::{Dim3, Handle, In, Out, Pointer};
 use crate::properties::*;
+use crate::records::code::{ClusterRequest, ReadyKernel};
+use crate::records::operations::{KernelNode, Operation};
+use crate::thread::THREAD;
 
 // The keys in `cuLaunchKernel`'s `extra`.
 const EXTRA_END: u64 = 0;

@@ -5,12 +5,13 @@ use std::marker::PhantomData;
 use protocol::{ContextId, ImageProblem, Message, Refusal, Reply, Request};
 
 use super::modules::read_file;
-use crate::call::{Call, expect_reply};
+use crate::call::{Call, api};
 use crate::compilers::ptx_behind;
 use crate::errors::{Error, Result};
-use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer};
 use crate::images::{self, Image};
-use crate::state::{PRIMARY, State};
+use crate::records::code::{JitOptions, Linker, Log};
+use crate::state::{PRIMARY, State, expect_reply};
 
 // `CUjit_option`. Each log's size is the option after its buffer.
 const WALL_TIME: u32 = 2;
@@ -18,23 +19,6 @@ const INFO_LOG: u32 = 3;
 const ERROR_LOG: u32 = 5;
 // `CUjitInputType`
 const LIBRARY_INPUT: u32 = 4;
-
-#[derive(Clone, Copy)]
-struct Log {
-    text: Pointer,
-    capacity: usize,
-    /// The size's place among the option values, where the bytes used are written back.
-    used: Pointer,
-}
-
-/// The options that ask for output. The others tune machine code, which we don't make.
-#[derive(Clone, Copy)]
-pub struct JitOptions<'a> {
-    info: Option<Log>,
-    errors: Option<Log>,
-    /// The logs can be written for so long.
-    valid: PhantomData<&'a ()>,
-}
 
 impl<'a> JitOptions<'a> {
     pub const NONE: Self = JitOptions { info: None, errors: None, valid: PhantomData };
@@ -82,33 +66,25 @@ impl<'a> JitOptions<'a> {
     }
 }
 
-pub struct Linker {
-    options: JitOptions<'static>,
-    inputs: Vec<(String, Vec<u8>)>,
-    output: Vec<u8>,
+pub fn validate(state: &mut State, (name, bytes): &Image) -> std::result::Result<(), Refusal> {
+    state.suit_image(name, bytes);
+    let request = Request::Validate(protocol::Image { name: name.clone(), size: bytes.len() as u64 });
+    state.exchange(&Message::new(ContextId(PRIMARY.0), request), &[bytes]).map(drop)
 }
 
-impl State {
-    pub fn validate(&mut self, (name, bytes): &Image) -> std::result::Result<(), Refusal> {
-        self.suit_image(name, bytes);
-        let request = Request::Validate(protocol::Image { name: name.clone(), size: bytes.len() as u64 });
-        self.exchange(&Message::new(ContextId(PRIMARY.0), request), &[bytes]).map(drop)
-    }
+/// What the device gets of a library that another linker has accepted.
+pub fn usable_library(state: &mut State, name: &str, bytes: &[u8]) -> Option<(String, Vec<u8>)> {
+    let image = (name.to_owned(), bytes);
+    stand_in(&image).or_else(|| validate(state, &image).ok().map(|()| (image.0, bytes.to_vec())))
+}
 
-    /// What the device gets of a library that another linker has accepted.
-    pub fn usable_library(&mut self, name: &str, bytes: &[u8]) -> Option<(String, Vec<u8>)> {
-        let image = (name.to_owned(), bytes);
-        stand_in(&image).or_else(|| self.validate(&image).ok().map(|()| (image.0, bytes.to_vec())))
-    }
-
-    fn linker(&mut self, linker: Handle) -> Result<&mut Linker> {
-        self.linkers.get_mut(&linker).ok_or(Error::InvalidHandle)
-    }
+fn find(state: &mut State, linker: Handle) -> Result<&mut Linker> {
+    state.linkers.get_mut(&linker).ok_or(Error::InvalidHandle)
 }
 
 /// Our own version of the library, if it is the toolkit's device runtime.
 fn stand_in((name, bytes): &Image) -> Option<(String, Vec<u8>)> {
-    crate::loader::contains(bytes, b"cuda_device_runtime.o/")
+    crate::loader::elf::contains(bytes, b"cuda_device_runtime.o/")
         .then(|| (name.clone(), include_bytes!("device_runtime.ptx").to_vec()))
 }
 
@@ -117,17 +93,17 @@ fn add(call: Call, linker: Handle, kind: u32, name: &str, bytes: &[u8]) -> Resul
         return call.unsupported(" of NVVM code");
     }
     let mut state = call.state()?;
-    let options = state.linker(linker)?.options;
+    let options = find(&mut state, linker)?.options;
     for image in images::unbundle(name, bytes)? {
-        match state.validate(&image) {
+        match validate(&mut state, &image) {
             // A library counts only for what is used from it, and such a use fails as undefined.
             Err(Refusal::BadImage(ImageProblem::NoCodeForDevice, _)) if kind == LIBRARY_INPUT => {
-                state.linker(linker)?.inputs.extend(stand_in(&image));
+                find(&mut state, linker)?.inputs.extend(stand_in(&image));
                 continue;
             }
             checked => options.report(&mut state, checked)?,
         }
-        state.linker(linker)?.inputs.push((image.0, image.1.to_vec()));
+        find(&mut state, linker)?.inputs.push((image.0, image.1.to_vec()));
     }
     Ok(())
 }
@@ -148,7 +124,7 @@ api! {
     fn cuLinkAddData | cuLinkAddData_v2(
         call, linker: Handle, kind: u32, data: In<u8>, size: usize, name: Name,
     ) {
-        let count = call.state()?.linker(linker)?.inputs.len();
+        let count = find(&mut *call.state()?, linker)?.inputs.len();
         let name = name.0.string().ok().filter(|name| !name.is_empty());
         let name = name.unwrap_or_else(|| format!("link input {}", count + 1));
         let bytes = data.bytes(size)?;
@@ -162,7 +138,7 @@ api! {
     /// A trial link finds what is undefined or defined twice. The output lives as long as the linker.
     fn cuLinkComplete(call, linker: Handle, image: Out<Pointer>, size: Out<usize>) {
         let (mut state, _) = call.context()?;
-        let Linker { options, inputs, .. } = state.linker(linker)?;
+        let Linker { options, inputs, .. } = find(&mut state, linker)?;
         let (options, bundle) = (*options, images::bundle(inputs));
         // A context of its own, so that unloading waits for none of the program's work.
         let trial = state.new_handle();
@@ -170,7 +146,7 @@ api! {
         let program = options.report(&mut state, linked)?;
         let released = state.request(trial, Request::Unload(program))?;
         state.release_pages(expect_reply!(released, Reply::Released(pages) => pages), None);
-        let output = &mut state.linker(linker)?.output;
+        let output = &mut find(&mut state, linker)?.output;
         *output = bundle;
         size.offer(output.len());
         image.set(Handle(output.as_ptr().expose_provenance() as u64))

@@ -3,11 +3,11 @@
 use protocol::MemoryKind::{self, Device, Managed, Pinned, Registered};
 use protocol::{Reply, Request};
 
-use crate::call::{Call, expect_reply};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Extent3, Handle, Out, PitchedPointer, Pointer, api};
+use crate::ffi::{Buffer, Extent3, Handle, Out, PitchedPointer, Pointer};
 use crate::pages;
-use crate::state::Locked;
+use crate::state::{Locked, expect_reply};
 
 const PITCH_ALIGNMENT: u64 = 512;
 
@@ -114,7 +114,8 @@ api! {
         call, pointer: Pointer, size: u64, flags: u32,
     ) {
         require(size != 0 && flags < 16)?;
-        match pages::check_registrable(pointer.0, size) {
+        let checked = pages::check_registrable(&crate::state::lock(), pointer.0, size);
+        match checked {
             Err(Error::NotSupported) => return call.unsupported(" of a shared mapping"),
             checked => checked?,
         }

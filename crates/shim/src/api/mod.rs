@@ -1,6 +1,7 @@
 //! The functions of the CUDA runtime and driver. Where the two agree, one definition has both names.
 
 mod advice;
+pub mod callback_thread;
 mod callbacks;
 mod clusters;
 mod contexts;
@@ -32,17 +33,6 @@ mod virtual_memory;
 mod visibility;
 mod words;
 
-pub use advice::Advice;
-pub use callbacks::Callbacks;
-pub use contexts::Context;
 pub use copies::exchange_rows;
-pub use events::Event;
-pub use graphs::Graphs;
-pub use linker::Linker;
+pub use linker::usable_library;
 pub use missing::refuse_unknown;
-pub use pools::Pools;
-pub use registry::{Code, Registry};
-pub use streams::Stream;
-pub use textures::Textures;
-pub use virtual_memory::VirtualMemory;
-pub use visibility::{Device, primary, primary_of, uuid};

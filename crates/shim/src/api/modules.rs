@@ -5,14 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 
 use protocol::{Reply, Request};
 
-use super::linker::JitOptions;
-use super::registry::Code;
-use crate::call::{Call, current_context, expect_reply};
+use super::linker::validate;
+use crate::call::{Call, api};
 use crate::compilers::ptx_behind;
 use crate::errors::{Error, Result};
-use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Name, Out, Pointer};
 use crate::images;
-use crate::state::{Locked, PRIMARY};
+use crate::records::code::{Code, JitOptions};
+use crate::state::{Locked, PRIMARY, expect_reply};
+use crate::thread::current_context;
 
 const LAZY_LOADING: u32 = 2;
 
@@ -45,7 +46,7 @@ fn load_library(call: Call, result: Out<Handle>, (name, bytes): Contents, option
     result.required()?;
     let images = images::unbundle(&name, &bytes)?;
     for image in &images {
-        let checked = state.validate(image);
+        let checked = validate(&mut state, image);
         options.report(&mut state, checked)?;
     }
     result.set(

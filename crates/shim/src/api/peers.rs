@@ -1,33 +1,10 @@
 //! Peer access: a context's leave to use another device's memory in its kernels. Any two devices can be peers.
 
-use protocol::Request;
-
 use super::devices::device;
-use super::visibility::primary;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, Out, api};
-use crate::state::State;
-
-impl State {
-    /// Tells the device where a context is, and who its peers are.
-    pub fn announce_device(&mut self, context: Handle) {
-        if self.devices().len() > 1
-            && let Some(known) = self.contexts.get(&context)
-        {
-            let peers = known.peers.iter().fold(0, |peers, &peer| peers | 1 << self.device_of(peer));
-            self.post(context, Request::SetDevice { device: known.device, peers });
-        }
-    }
-
-    /// A context that has ended is nobody's peer.
-    pub fn forget_peer(&mut self, ended: Handle) {
-        let contexts = self.contexts.iter_mut();
-        let changed: Vec<_> =
-            contexts.filter_map(|(&it, context)| context.peers.remove(&ended).then_some(it)).collect();
-        changed.into_iter().for_each(|context| self.announce_device(context));
-    }
-}
+use crate::ffi::{Handle, Out};
+use crate::records::contexts::primary;
 
 fn set_access(call: Call, peer: Handle, is_enabled: bool) -> Result {
     let (mut state, context) = call.context()?;

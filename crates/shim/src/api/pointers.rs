@@ -2,11 +2,12 @@
 
 use protocol::{Allocation, MemoryKind, Reply, Request};
 
-use crate::call::{Call, expect_reply};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer};
+use crate::records::contexts;
 use crate::runtimes::Version;
-use crate::state::PRIMARY;
+use crate::state::{PRIMARY, expect_reply};
 
 const HOST: u32 = 1;
 const DEVICE: u32 = 2;
@@ -63,7 +64,7 @@ fn attribute(
     let narrow = |value: &dyn Fn(Allocation) -> u32| result.cast().set(found.map_or(0, value));
     let flag = |value: &dyn Fn(Allocation) -> bool| result.set(found.is_some_and(value).into());
     match number {
-        1 => wide(&|found| found.context.map_or(super::primary(found.device).0, |context| context.0)),
+        1 => wide(&|found| found.context.map_or(contexts::primary(found.device).0, |context| context.0)),
         2 => narrow(&|found| memory_type(found).min(DEVICE)),
         3 => wide(&|_| pointer.0),
         4 => wide(&|found| if memory_type(found) == DEVICE { 0 } else { pointer.0 }),

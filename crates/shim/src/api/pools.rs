@@ -3,124 +3,27 @@
 //! A pool only counts. It reuses nothing, so each allocation has its own bounds, and a use after a free is
 //! always seen.
 
-use std::collections::BTreeMap;
+use protocol::{Grants, MemoryKind, Placement, Reply, Request};
 
-use protocol::{Grants, MemoryKind, Pages, Placement, Reply, Request};
-
-use super::grants::{self, Access, ON_DEVICE, READ_WRITE};
+use super::grants::{self, READ_WRITE, amended};
 use super::graphs::{capture_allocation, capture_free};
 use super::memory::allocate_in;
-use super::visibility::primary;
-use crate::call::{Call, expect_reply};
+use super::streams::take_turn;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
-use crate::state::{PRIMARY, State};
+use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer};
+use crate::records::contexts::primary;
+use crate::records::pools::{Access, Block, Home, ON_DEVICE, Pool, Properties, RELEASE_THRESHOLD};
+use crate::state::{PRIMARY, State, expect_reply};
 
 // `CUmemAllocationType`
 pub const PINNED: u32 = 1;
 const MANAGED: u32 = 2;
-// `CUmemPool_attribute`. Those before the threshold allow kinds of reuse.
-const RELEASE_THRESHOLD: u32 = 4;
 const RESERVED_NOW: u32 = 5;
 const RESERVED_PEAK: u32 = 6;
 const USED_NOW: u32 = 7;
 const USED_PEAK: u32 = 8;
 const MAX_SIZE: u32 = 13;
-
-/// A count of bytes, and the most that it has been.
-#[derive(Clone, Copy, Default)]
-pub struct Gauge {
-    pub now: u64,
-    pub peak: u64,
-}
-
-impl Gauge {
-    pub fn set(&mut self, now: u64) {
-        *self = Gauge { now, peak: self.peak.max(now) };
-    }
-}
-
-/// What a pool holds, and where: a type of allocation, a type of location, and the location's number.
-type Home = (u32, u32, i32);
-
-/// `cudaMemPoolProps`
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Properties {
-    pub allocation_type: u32,
-    pub shareable_as: u32,
-    pub location: Location,
-    security: Handle,
-    max_size: u64,
-    reserved: [u64; 7],
-}
-
-impl Properties {
-    fn of((allocation_type, kind, id): Home) -> Properties {
-        let (location, security) = (Location { kind, id }, Handle::NULL);
-        Properties { allocation_type, shareable_as: 0, location, security, max_size: 0, reserved: [0; _] }
-    }
-
-    fn home(self) -> Home {
-        let Location { kind, id } = self.location;
-        (self.allocation_type, kind, if matches!(kind, ON_DEVICE | 3) { id } else { 0 })
-    }
-}
-
-struct Pool {
-    properties: Properties,
-    kind: MemoryKind,
-    /// `None` unless it holds device memory.
-    device: Option<u8>,
-    grants: Grants,
-    /// From attribute 1 to the threshold.
-    settings: [u64; RELEASE_THRESHOLD as usize],
-    used: Gauge,
-    reserved: Gauge,
-}
-
-impl Pool {
-    fn trim(&mut self, keep: u64) {
-        self.reserved.now = self.reserved.now.min(keep).max(self.used.now);
-    }
-}
-
-struct Block {
-    pool: Handle,
-    context: Handle,
-    kind: MemoryKind,
-    size: u64,
-}
-
-#[derive(Default)]
-pub struct Pools {
-    all: BTreeMap<Handle, Pool>,
-    defaults: BTreeMap<Home, Handle>,
-    chosen: BTreeMap<Home, Handle>,
-    blocks: BTreeMap<u64, Block>,
-    /// The host's pages of allocations whose free is in a queue.
-    parting: Vec<(MemoryKind, Pages)>,
-}
-
-impl Pools {
-    fn get(&mut self, pool: Handle) -> Result<&mut Pool> {
-        self.all.get_mut(&pool).ok_or(Error::InvalidValue)
-    }
-
-    pub fn note_freed(&mut self, address: u64) {
-        if let Some(block) = self.blocks.remove(&address)
-            && let Some(pool) = self.all.get_mut(&block.pool)
-        {
-            pool.used.now -= block.size;
-        }
-    }
-
-    pub fn forget_context(&mut self, context: Handle) {
-        let owned = self.blocks.iter().filter(|(_, block)| block.context == context);
-        let owned: Vec<u64> = owned.map(|(&address, _)| address).collect();
-        owned.into_iter().for_each(|address| self.note_freed(address));
-    }
-}
 
 impl State {
     fn add_pool(&mut self, properties: Properties) -> Result<Handle> {
@@ -219,7 +122,7 @@ fn allocate(call: Call, result: Out<Pointer>, size: u64, from: Option<Handle>, s
     let elsewhere = device.filter(|&device| device != here);
     let owner = elsewhere.inspect(|&device| state.start_primary(device)).map_or(context, primary);
     let (mut state, address) = allocate_in(call, state, owner, kind, size, 0)?;
-    state.take_turn(context, queue);
+    take_turn(&mut state, context, queue);
     if device.is_some() && state.devices().len() > 1 {
         state.grant(address, grants)?;
     }
@@ -341,7 +244,7 @@ api! {
     fn cudaMemPoolSetAccess | cuMemPoolSetAccess(call, pool: Handle, list: In<Access>, count: usize) {
         let mut state = call.state()?;
         let &mut Pool { device, grants, .. } = state.pools.get(pool)?;
-        let grants = state.amended(grants, list, count)?;
+        let grants = amended(&mut state, grants, list, count)?;
         if device.is_some_and(|device| grants::flags(grants, device) != READ_WRITE) {
             return Err(Error::InvalidDevice);
         }

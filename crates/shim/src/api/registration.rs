@@ -2,9 +2,9 @@
 //!
 //! Trailing arguments that say nothing we need are left out, which the C calling convention allows.
 
-use super::registry::{Code, Registered};
-use crate::call::Call;
-use crate::ffi::{Handle, In, Out, Pointer, Text, api};
+use crate::call::{Call, api};
+use crate::ffi::{Handle, In, Out, Pointer, Text};
+use crate::records::code::{Code, Registered};
 use crate::state;
 
 #[unsafe(no_mangle)]

@@ -4,108 +4,25 @@
 //! serves as `cudaKernel_t`, `CUkernel` and `CUfunction`.
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, CString};
+use std::ffi::CStr;
 
-use protocol::{ContextId, KernelId, KernelInfo, Message, ProgramId, Refusal, Reply, Request};
+use protocol::{ContextId, KernelId, Message, ProgramId, Refusal, Reply, Request};
 
-use crate::call::{Call, expect_reply};
+use crate::call::Call;
 use crate::errors::{Error, Result};
-use crate::ffi::{Handle, In, Out, Pointer};
+use crate::ffi::{Handle, Pointer};
 use crate::images::{self, Image};
 use crate::loader::{closed, objects};
 use crate::properties::SHARED_PER_BLOCK;
-use crate::state::State;
-
-/// Part of one of the program's binaries, which it keeps loaded until it has unregistered the library.
-pub struct Registered(Pointer);
-
-impl Registered {
-    /// # Safety
-    /// It must be kept only in its library's entry, which goes when that is unregistered.
-    pub(super) unsafe fn new<T: Copy>(given: In<T>) -> Registered {
-        Registered(Handle(given.address()))
-    }
-
-    pub fn bytes(&self) -> In<'_, u8> {
-        // SAFETY: the entry is still there, so its binary is.
-        unsafe { In::kept(self.0) }
-    }
-
-    fn word(&self) -> Out<'_, Pointer> {
-        // SAFETY: as above. This is asked only of a managed variable's slot.
-        unsafe { Out::kept(self.0) }
-    }
-}
-
-pub enum Code {
-    /// A fatbin's wrapper in one of the program's binaries.
-    Registered(Registered),
-    Owned(Vec<(String, Vec<u8>)>),
-    /// A module, which is in the one context that loaded it.
-    Loaded,
-}
-
-pub struct Library {
-    pub code: Code,
-    kernels: BTreeMap<CString, Handle>,
-    /// Where host code keeps the address of each managed variable.
-    pub managed: Vec<(Registered, String)>,
-}
-
-pub struct Kernel {
-    pub library: Handle,
-    pub name: CString,
-}
-
-#[derive(Default)]
-pub struct Registry {
-    pub libraries: BTreeMap<Handle, Library>,
-    pub kernels: BTreeMap<Handle, Kernel>,
-    /// Kernels, by the host function that stands for each.
-    pub stubs: BTreeMap<Pointer, Handle>,
-    /// Each variable's library and name, by the host variable that stands for it.
-    pub variables: BTreeMap<Pointer, (Handle, String)>,
-}
-
-/// A kernel in one context.
-pub struct ReadyKernel {
-    pub id: KernelId,
-    pub info: KernelInfo,
-    pub max_dynamic_shared: u32,
-    pub carveout: i32,
-    pub clusters: super::clusters::ClusterSettings,
-    pub architecture: protocol::Architecture,
-}
+use crate::records::code::{Code, Kernel, Library, ReadyKernel, Registry};
+use crate::state::{State, expect_reply};
 
 impl Registry {
-    pub fn has_managed(&self, library: Handle) -> bool {
-        self.libraries.get(&library).is_some_and(|library| !library.managed.is_empty())
-    }
-
     /// The kernel behind a host function or a handle.
     pub fn kernel(&self, call: Call, function: Pointer) -> Result<(Handle, &Kernel)> {
         let handle = self.stubs.get(&function).copied().unwrap_or(function);
         let unknown = call.either(Error::InvalidDeviceFunction, Error::InvalidHandle);
         Ok((handle, self.kernels.get(&handle).ok_or(unknown)?))
-    }
-
-    pub fn remove(&mut self, library: Handle) {
-        self.libraries.remove(&library);
-        self.kernels.retain(|_, kernel| kernel.library != library);
-        self.stubs.retain(|_, kernel| self.kernels.contains_key(kernel));
-        self.variables.retain(|_, (owner, _)| *owner != library);
-    }
-
-    /// Host code names a managed variable by its real address.
-    fn variable(&self, symbol: Pointer) -> Option<(Handle, String)> {
-        self.variables.get(&symbol).cloned().or_else(|| {
-            self.libraries.iter().find_map(|(&handle, library)| {
-                let mut managed = library.managed.iter();
-                let (_, name) = managed
-                    .find(|(slot, _)| symbol != Pointer::NULL && slot.word().as_in().get() == Ok(symbol))?;
-                Some((handle, name.clone()))
-            })
-        })
     }
 }
 

@@ -6,17 +6,20 @@
 use std::cell::RefCell;
 use std::io::{Read, Write};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, PoisonError};
 
 use protocol::{Axis, CallSite, ContextId, GateId, Message, Operand, Queue, Reply, Request, Tick, Use};
 
-use super::graphs::{self, Operation};
-use crate::call::{Call, ask_until_answered, expect_reply};
+use super::callback_thread::await_gate;
+use super::graphs;
+use crate::call::{Call, ask_until_answered};
 use crate::call_site;
 use crate::errors::{Error, Result};
 use crate::ffi::{Handle, In, Out, Pointer, Text, host_memory};
-use crate::python::tensors;
-use crate::state::{self, Locked, PRIMARY, connected};
+use crate::records::operations::Operation;
+use crate::records::routines::{Release, Routine, SPENT};
+use crate::records::tensors;
+use crate::state::{self, Locked, PRIMARY, connected, expect_reply};
 
 const WRITE: u32 = 1;
 /// The host's buffer has the device's strides. Otherwise the rows lie end to end in it.
@@ -128,24 +131,6 @@ impl<'a> Mirrored<'a> {
     }
 }
 
-type Release = extern "C" fn(Pointer);
-
-pub struct Routine {
-    pub name: String,
-    body: extern "C" fn(Pointer) -> u32,
-    release: Option<Release>,
-    data: Pointer,
-}
-
-/// A graph drops its routines under the state's lock, where their owners' code must not run.
-static SPENT: Mutex<Vec<(Release, Pointer)>> = Mutex::new(Vec::new());
-
-impl Drop for Routine {
-    fn drop(&mut self) {
-        SPENT.lock().unwrap_or_else(PoisonError::into_inner).extend(self.release.map(|it| (it, self.data)));
-    }
-}
-
 fn release_spent() {
     let spent = std::mem::take(&mut *SPENT.lock().unwrap_or_else(PoisonError::into_inner));
     spent.into_iter().for_each(|(release, data)| release(data));
@@ -186,7 +171,11 @@ impl Routine {
         if let Reply::Queued = state.request(context, Request::Hold { queue, gate })? {
             let (routine, site) = (Arc::clone(self), site.unwrap_or_else(|| call_site::capture(&self.name)));
             // A failure has its finding, or comes from a context that has failed.
-            return state.await_gate(gate, Box::new(move |_| routine.run(lane, Some(site)).unwrap_or(())));
+            return await_gate(
+                &mut state,
+                gate,
+                Box::new(move |_| routine.run(lane, Some(site)).unwrap_or(())),
+            );
         }
         drop(state);
         let result = self.run(lane, site);
@@ -228,7 +217,9 @@ impl Turn {
 
 /// A routine has the runtime's view of contexts and streams.
 fn as_runtime(body: impl FnOnce(Call) -> Result) -> Result {
-    Call::new("cudaRoutine", false).run(body)
+    let result = Call::new("cudaRoutine", false).run(body);
+    crate::host_accesses::settle();
+    result
 }
 
 fn status(result: Result) -> u32 {

@@ -4,11 +4,12 @@ use std::ffi::{CStr, c_char};
 
 use protocol::Request;
 
-use crate::call::{Call, current_context};
+use crate::call::{Call, api};
 use crate::errors::{self, Error, Result};
-use crate::ffi::{Buffer, Handle, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, Out, Pointer};
 use crate::runtimes::{LastError, Version};
 use crate::state::{self, PRIMARY};
+use crate::thread::current_context;
 
 /// A sticky error stays, however often it is read.
 fn last_error(name: &'static str, clear: bool) -> u32 {

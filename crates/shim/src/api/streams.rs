@@ -2,33 +2,22 @@
 
 use protocol::{EventId, Order, Queue, QueueId, Reply, Request, Work};
 
-use crate::call::{Call, THREAD};
+use super::graphs::abandon_captures;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, api};
+use crate::ffi::{Buffer, Handle, In, Out};
 use crate::properties::PRIORITIES;
+use crate::records::streams::{NON_BLOCKING, Stream};
 use crate::state::{Locked, State};
+use crate::thread::THREAD;
 
 const LEGACY: Handle = Handle(1);
 const PER_THREAD: Handle = Handle(2);
-const NON_BLOCKING: u32 = 1;
 /// The attributes of a stream: caching, waiting, priority and memory domains.
 const HINTS: [u32; 5] = [1, 3, PRIORITY, 9, 10];
 const PRIORITY: u32 = 8;
 /// No handle is 0, so nothing waits for it.
 const NO_EVENT: EventId = EventId(0);
-
-#[derive(Clone, Copy)]
-pub struct Stream {
-    pub context: Handle,
-    flags: u32,
-    priority: i32,
-}
-
-impl Stream {
-    pub fn non_blocking(context: Handle) -> Stream {
-        Stream { context, flags: NON_BLOCKING, priority: 0 }
-    }
-}
 
 impl Call {
     /// A stream's context, even if it has failed, and its queue.
@@ -70,20 +59,18 @@ impl Call {
     }
 }
 
-impl State {
-    /// Queues a command that has nothing to do here. It still takes its turn, so in the legacy stream it comes
-    /// between the work of blocking streams (runtime API, "Stream synchronization behavior").
-    pub fn take_turn(&mut self, context: Handle, queue: Queue) {
-        if queue.order == Order::Exclusive {
-            self.post(context, Request::Record { queue, event: NO_EVENT });
-        }
+/// Queues a command that has nothing to do here. It still takes its turn, so in the legacy stream it comes
+/// between the work of blocking streams (runtime API, "Stream synchronization behavior").
+pub fn take_turn(state: &mut State, context: Handle, queue: Queue) {
+    if queue.order == Order::Exclusive {
+        state.post(context, Request::Record { queue, event: NO_EVENT });
     }
 }
 
 impl Call {
     /// The same, for a stream that must not be capturing.
     pub fn take_turn(self, stream: Handle) -> Result {
-        self.stream(stream).map(|(mut state, context, queue)| state.take_turn(context, queue))
+        self.stream(stream).map(|(mut state, context, queue)| take_turn(&mut state, context, queue))
     }
 }
 
@@ -148,7 +135,7 @@ api! {
     fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(call, stream: Handle) {
         let mut state = call.state()?;
         state.streams.remove(&stream).ok_or(Error::InvalidHandle)?;
-        state.abandon_captures(stream);
+        abandon_captures(&mut state, stream);
         HINTS.into_iter().for_each(|id| _ = state.stream_attributes.remove(&(stream.0, id)));
         Ok(())
     }

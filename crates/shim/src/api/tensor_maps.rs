@@ -2,9 +2,9 @@
 
 use tensormap::{ALIGNMENT, BYTES, Element, MAX_RANK, TensorMap};
 
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, In, Pointer, api};
+use crate::ffi::{Buffer, In, Pointer};
 
 /// By `CUtensorMapDataType`. The packed types that follow need compute capability 10.0.
 const ELEMENTS: [Element; 13] = {

@@ -2,93 +2,25 @@
 //!
 //! None of it belongs to a context.
 
-use std::collections::BTreeMap;
-
 use protocol::{GRANULE, Grants, Placement, Reply, Request};
 
-use super::grants::{self, Access, ON_DEVICE};
+use super::grants::{self, amended};
 use super::pools::PINNED;
-use crate::call::{Call, current_context, expect_reply};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer, api};
-use crate::state::{Locked, PRIMARY, State};
+use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer};
+use crate::records::pools::{Access, ON_DEVICE};
+use crate::records::virtual_memory::{Mapping, Physical, Properties};
+use crate::state::{Locked, PRIMARY, State, expect_reply};
+use crate::thread::current_context;
 
-/// `CUmemAllocationProp`
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Properties {
-    allocation_type: u32,
-    shareable_as: u32,
-    location: Location,
-    rest: [u64; 2],
-}
-
-struct Physical {
-    properties: Properties,
-    size: u64,
-    /// How many releases the program still owes. The memory lasts while it is mapped, too.
-    references: u64,
-    mappings: u64,
-}
-
-#[derive(Clone, Copy)]
-struct Mapping {
-    size: u64,
-    physical: Handle,
-    grants: Grants,
-}
-
-#[derive(Default)]
-pub struct VirtualMemory {
-    /// The size of each, by its start.
-    reservations: BTreeMap<u64, u64>,
-    physical: BTreeMap<Handle, Physical>,
-    mappings: BTreeMap<u64, Mapping>,
-}
-
-impl VirtualMemory {
-    fn held(&mut self, handle: Handle) -> Result<&mut Physical> {
-        self.physical.get_mut(&handle).filter(|physical| physical.references > 0).ok_or(Error::InvalidValue)
+fn release_if_unused(state: &mut State, handle: Handle) -> Result {
+    let physical = &mut state.virtual_memory.physical;
+    if physical.get(&handle).is_some_and(|it| it.references == 0 && it.mappings == 0) {
+        physical.remove(&handle);
+        state.request(PRIMARY, Request::PlaceMemory(Placement::Release(handle.0)))?;
     }
-
-    fn mapping_at(&self, address: u64) -> Result<Mapping> {
-        let below = self.mappings.range(..=address).next_back();
-        below.filter(|(start, it)| address - *start < it.size).map(|(_, it)| *it).ok_or(Error::InvalidValue)
-    }
-
-    /// The reserved range that holds the address, as its start and size.
-    pub fn reservation_at(&self, address: u64) -> Option<(u64, u64)> {
-        let (&start, &size) = self.reservations.range(..=address).next_back()?;
-        (address - start < size).then_some((start, size))
-    }
-
-    fn is_unmapped(&self, start: u64, size: u64) -> bool {
-        let last = self.mappings.range(..start.saturating_add(size)).next_back();
-        last.is_none_or(|(&base, mapping)| base + mapping.size <= start)
-    }
-
-    /// The whole mappings that fill a range exactly.
-    fn filling(&self, start: u64, size: u64) -> Result<Vec<(u64, Mapping)>> {
-        let (mut found, mut rest) = (Vec::new(), size);
-        while rest > 0 || found.is_empty() {
-            let at = start + (size - rest);
-            let mapping = self.mappings.get(&at).filter(|it| it.size <= rest).ok_or(Error::InvalidValue)?;
-            found.push((at, *mapping));
-            rest -= mapping.size;
-        }
-        Ok(found)
-    }
-}
-
-impl State {
-    fn release_if_unused(&mut self, handle: Handle) -> Result {
-        let physical = &mut self.virtual_memory.physical;
-        if physical.get(&handle).is_some_and(|it| it.references == 0 && it.mappings == 0) {
-            physical.remove(&handle);
-            self.request(PRIMARY, Request::PlaceMemory(Placement::Release(handle.0)))?;
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 fn place(call: Call, state: Locked, placement: Placement) -> Result<(Locked, Reply)> {
@@ -148,7 +80,7 @@ api! {
     fn cuMemRelease(call, handle: Handle) {
         let mut state = call.state()?;
         state.virtual_memory.held(handle)?.references -= 1;
-        state.release_if_unused(handle)
+        release_if_unused(&mut state, handle)
     }
 
     fn cuMemRetainAllocationHandle(call, result: Out<Handle>, pointer: Pointer) {
@@ -184,7 +116,7 @@ api! {
             (state, _) = place(call, state, Placement::Unmap(address))?;
             state.virtual_memory.mappings.remove(&address);
             state.virtual_memory.physical.entry(physical).and_modify(|physical| physical.mappings -= 1);
-            state.release_if_unused(physical)?;
+            release_if_unused(&mut state, physical)?;
         }
         Ok(())
     }
@@ -193,7 +125,7 @@ api! {
         let mut state = call.state()?;
         require(count > 0)?;
         for (address, mapping) in state.virtual_memory.filling(pointer.0, size)? {
-            let grants = state.amended(mapping.grants, list, count)?;
+            let grants = amended(&mut state, mapping.grants, list, count)?;
             state.virtual_memory.mappings.insert(address, Mapping { grants, ..mapping });
             state.grant(address, grants)?;
         }

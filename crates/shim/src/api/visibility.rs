@@ -2,33 +2,14 @@
 
 use std::ffi::OsStr;
 
-use crate::call::current_context;
+use protocol::Request;
+
 use crate::errors::{Error, Result};
-use crate::ffi::Handle;
-use crate::state::{PRIMARY, State};
-
-/// A device that the program sees. Its ordinal is its place among those.
-#[derive(Default)]
-pub struct Device {
-    /// Its place among all devices, which decides its UUID and PCI address.
-    pub slot: u8,
-    pub primary_users: u32,
-    pub runtime_uses_primary: bool,
-    pub primary_flags: u32,
-}
-
-pub fn primary(ordinal: u8) -> Handle {
-    Handle(PRIMARY.0 - 16 * u64::from(ordinal))
-}
-
-/// The device whose primary context this is.
-pub fn primary_of(context: Handle) -> Option<u8> {
-    (0..protocol::MAX_DEVICES).find(|&ordinal| primary(ordinal) == context)
-}
-
-pub fn uuid(slot: u8) -> [u8; 16] {
-    protocol::Inventory::uuid(slot)
-}
+use crate::ffi::{Handle, Location};
+use crate::records::contexts::{Context, Device, primary, primary_of, uuid};
+use crate::records::pools::ON_DEVICE;
+use crate::state::State;
+use crate::thread::current_context;
 
 /// A list of numbers, or of the starts of UUIDs, ends before the first entry that names no new device.
 fn chosen(count: u8, list: &OsStr) -> Vec<u8> {
@@ -85,5 +66,34 @@ impl State {
 
     pub fn current_device(&self) -> u8 {
         current_context().map_or(0, |context| self.device_of(context))
+    }
+
+    pub fn start_primary(&mut self, ordinal: u8) {
+        if let std::collections::btree_map::Entry::Vacant(entry) = self.contexts.entry(primary(ordinal)) {
+            entry.insert(Context::new(ordinal, 0));
+            self.announce_device(primary(ordinal));
+        }
+    }
+
+    /// Tells the device where a context is, and who its peers are.
+    pub fn announce_device(&mut self, context: Handle) {
+        if self.devices().len() > 1
+            && let Some(known) = self.contexts.get(&context)
+        {
+            let peers = known.peers.iter().fold(0, |peers, &peer| peers | 1 << self.device_of(peer));
+            self.post(context, Request::SetDevice { device: known.device, peers });
+        }
+    }
+
+    /// A context that has ended is nobody's peer.
+    pub fn forget_peer(&mut self, ended: Handle) {
+        let contexts = self.contexts.iter_mut();
+        let changed: Vec<_> =
+            contexts.filter_map(|(&it, context)| context.peers.remove(&ended).then_some(it)).collect();
+        changed.into_iter().for_each(|context| self.announce_device(context));
+    }
+
+    pub fn located_device(&mut self, location: Location) -> Result<u8> {
+        if location.kind == ON_DEVICE { self.ordinal(location.id) } else { Err(Error::InvalidValue) }
     }
 }

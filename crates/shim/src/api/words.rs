@@ -4,9 +4,10 @@ use protocol::{Comparison, Expectation, Extent, Request};
 
 use super::copies::region;
 use super::fills::fill;
-use crate::call::Call;
+use super::streams::take_turn;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Pointer, api};
+use crate::ffi::{Handle, In, Pointer};
 
 /// It waits for other machines' writes, of which there are none.
 const FLUSH: u32 = 1 << 30;
@@ -79,7 +80,7 @@ api! {
                 1 | 4 => wait(call, stream, address, (value, if kind == 1 { 4 } else { 8 }), flags),
                 2 | 5 => write(call, stream, address, (value, if kind == 2 { 4 } else { 8 }), flags),
                 // A flush and a barrier, which a stream's order already gives.
-                3 | 6 => call.capturable(stream).map(|(mut state, context, queue)| state.take_turn(context, queue)),
+                3 | 6 => call.capturable(stream).map(|(mut state, context, queue)| take_turn(&mut state, context, queue)),
                 _ => call.unsupported(&format!(" of an operation of type {kind}")),
             }
         })

@@ -73,7 +73,7 @@ pub fn compiler(given: Arguments) -> io::Result<Plan> {
 pub fn strip(given: Arguments) -> io::Result<Plan> {
     const KEPT: [&str; 3] = ["--wildcard", "--keep-symbol=cuda*", "--keep-symbol=__cuda*"];
     let has_runtime =
-        |path: &Path| crate::loader::map_file(path).is_some_and(|it| crate::loader::has_runtime(&it));
+        |path: &Path| crate::loader::elf::map_file(path).is_some_and(|it| crate::loader::has_runtime(&it));
     Ok(match !given.has(&KEPT[2..]) && given.files(&["-o"]).any(has_runtime) {
         true => Plan::Restart(given.prepend(&KEPT)),
         false => Plan::Unchanged,

@@ -119,5 +119,5 @@ fn fail(program: &Path, error: &io::Error) -> ! {
         "warpstep: error: cannot keep PTX and lines in the output of {program}: {error}; \
          {SWITCH}=0 builds without them"
     );
-    crate::lifetime::exit_failed()
+    crate::stdio::exit_failed()
 }

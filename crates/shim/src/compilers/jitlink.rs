@@ -7,6 +7,7 @@ use std::sync::Mutex;
 
 use super::origins::{self, Inputs};
 use super::{Compiler, SUCCESS, locked, read_ptx, result_of, strings, with_list};
+use crate::api::usable_library;
 use crate::ffi::{Handle, In, Out, Text};
 use crate::state;
 
@@ -103,7 +104,7 @@ impl Link {
         }
         for Input { name, bytes, .. } in others {
             if bytes.starts_with(b"!<arch>\n") {
-                images.extend(state::lock().usable_library(name, bytes));
+                images.extend(usable_library(&mut state::lock(), name, bytes));
             } else {
                 images
                     .extend(origins::inputs_of(bytes).unwrap_or_else(|| vec![(name.clone(), bytes.clone())]));

@@ -5,8 +5,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::elf;
 use crate::call_site;
-use crate::python::tensors;
+use crate::records::tensors;
 
 const PYTORCH: &str = "PyTorch's own kernels";
 
@@ -36,13 +37,6 @@ fn name_of(path: &Path) -> Option<&'static str> {
 pub const ADVICE: &str =
     "compute that step on the host or in a kernel of your own, or skip it under warpstep";
 
-/// In Python the use of a library is implicit, so the user's own line is worth telling.
-pub fn users_line() -> String {
-    let script = call_site::capture("").script;
-    let own = script.iter().find(|frame| !frame.file.contains("-packages/") && frame.file.ends_with(".py"));
-    own.map_or(String::new(), |frame| format!(" from {}:{}", frame.file, frame.line))
-}
-
 fn message(name: &str, path: &Path) -> String {
     let advice = match name {
         PYTORCH if !tensors::are_served() => {
@@ -50,10 +44,8 @@ fn message(name: &str, path: &Path) -> String {
         }
         _ => ADVICE,
     };
-    let (path, from) = (path.display(), users_line());
-    format!(
-        "the program reached {name} ({path}){from}, and warpstep can't run machine code, only PTX; {advice}"
-    )
+    let path = path.display();
+    format!("the program reached {name} ({path}), and warpstep can't run machine code, only PTX; {advice}")
 }
 
 /// What to say of a kernel that can't be loaded, if it is in such a library.
@@ -77,15 +69,14 @@ pub fn caller() -> Option<String> {
 
 /// What to say if a binary has such a library linked in.
 pub fn linked_into(path: &Path) -> Option<String> {
-    let file = super::map_file(path)?;
-    let functions = super::functions(&file, false)?;
+    let file = elf::map_file(path)?;
+    let functions = elf::functions(&file, false)?;
     let is_defined =
         |mark: &str| !mark.is_empty() && functions.iter().any(|&(_, name)| name == mark.as_bytes());
     let names: Vec<&str> =
         LIBRARIES.iter().filter(|(.., mark)| is_defined(mark)).map(|&(name, ..)| name).collect();
-    let has_stand_in = |&(name, file, _): &(&str, &str, &str)| {
-        names.contains(&name) && super::stand_ins::prefix(file.as_bytes()).is_some()
-    };
+    let has_stand_in =
+        |&(name, file, _): &(&str, &str, &str)| names.contains(&name) && prefix(file.as_bytes()).is_some();
     if LIBRARIES.iter().any(has_stand_in) {
         return Some(format!(
             "the program reached {} ({}), which is linked statically; link its shared library, for which \
@@ -95,4 +86,18 @@ pub fn linked_into(path: &Path) -> Option<String> {
         ));
     }
     (!names.is_empty()).then(|| message(&names.join(" or "), path))
+}
+
+/// How a library's file's name starts after `lib`, which is how its functions' names start too.
+pub const PREFIXES: [&str; 7] = ["cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl"];
+
+/// Other libraries whose names start so.
+pub const OTHERS: [&str; 8] =
+    ["cublasmp", "cudnn_", "cufftMp", "cufftw", "cusolverMg", "cusolverMp", "cusparseLt", "nccl-"];
+
+/// What the names of a library's functions start with, if we stand in for it.
+pub fn prefix(soname: &[u8]) -> Option<&'static str> {
+    let name = soname.strip_prefix(b"lib")?;
+    let is_its = |start: &&str| name.starts_with(start.as_bytes());
+    PREFIXES.into_iter().find(is_its).filter(|_| !OTHERS.iter().any(is_its))
 }

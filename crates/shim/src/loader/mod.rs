@@ -5,6 +5,7 @@
 
 pub mod closed;
 mod copies;
+pub mod elf;
 mod jump;
 pub mod objects;
 pub mod redirect;
@@ -12,19 +13,15 @@ pub mod stand_ins;
 mod thunks;
 
 use std::ffi::CString;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
-use memmap2::Mmap;
 use object::Endianness;
-use object::elf::{FileHeader64, SHT_DYNSYM, SHT_SYMTAB, STT_FUNC};
-use object::read::elf::{FileHeader, Sym};
+use object::elf::FileHeader64;
+use object::read::elf::FileHeader;
 
 use crate::state;
-
-/// Only a whole runtime has both, unlike a library that wraps a few of its functions.
-const RUNTIME_MARKS: [&[u8]; 2] = [b"__cudaRegisterFatBinary", b"cudaGetExportTable"];
+use elf::{contains, functions, map_file};
 
 /// Every executable and library calls this profiling hook, if it exists, just before its constructors.
 /// That is the one moment between `dlopen` mapping a library and its fatbins being registered.
@@ -73,7 +70,7 @@ pub extern "C" fn patch_new_objects() {
             if crate::compilers::is_compiler(soname) {
                 return compilers.push((object.path(), object.bias));
             }
-            libraries.extend(stand_ins::prefix(soname).map(|prefix| (prefix, object.path(), object.bias)));
+            libraries.extend(closed::prefix(soname).map(|prefix| (prefix, object.path(), object.bias)));
             // A runtime opens the driver, so what doesn't import dlopen needs no look at its file.
             if !soname.starts_with(b"libc.so") && contains(object.dynamic_strings(), b"dlopen\0") {
                 candidates.push(Candidate {
@@ -123,33 +120,6 @@ fn rebind(biases: &[u64]) {
             state::lock().fail(format!("cannot bind {} to its CUDA runtime: {why}", path.display()));
         }
     }
-}
-
-pub fn contains(bytes: &[u8], part: &[u8]) -> bool {
-    // SAFETY: both are live slices.
-    !unsafe { libc::memmem(bytes.as_ptr().cast(), bytes.len(), part.as_ptr().cast(), part.len()) }.is_null()
-}
-
-pub fn map_file(path: &Path) -> Option<Mmap> {
-    // SAFETY: the loader has this file mapped already, so a change to it would wreck the process anyway.
-    unsafe { Mmap::map(&File::open(path).ok()?) }.ok()
-}
-
-/// The functions that a file defines, by address, if any might be CUDA's.
-fn functions(file: &[u8], is_library: bool) -> Option<Vec<(u64, &[u8])>> {
-    let header = FileHeader64::<Endianness>::parse(file).ok()?;
-    let order = header.endian().ok()?;
-    let sections = header.sections(order, file).ok()?;
-    let symbols = sections.symbols(order, file, if is_library { SHT_DYNSYM } else { SHT_SYMTAB }).ok()?;
-    let defined = symbols.iter().filter(|symbol| symbol.st_type() == STT_FUNC && !symbol.is_undefined(order));
-    let named = defined
-        .filter_map(|symbol| Some((symbol.st_value(order), symbol.name(order, symbols.strings()).ok()?)));
-    let mut functions: Vec<_> = named.collect();
-    let is_runtime = RUNTIME_MARKS.iter().all(|mark| functions.iter().any(|(_, name)| name == mark));
-    (is_library || is_runtime).then(|| {
-        functions.sort_unstable_by_key(|&(address, _)| address);
-        functions
-    })
 }
 
 fn is_stripped(file: &[u8]) -> bool {
@@ -225,10 +195,9 @@ pub fn unpatched_runtime(path: &Path) -> Option<String> {
     }
     if path.file_name().is_some_and(|name| name == "libcute_dsl_runtime.so") {
         return Some(format!(
-            "the program reached the CuTe DSL's runtime ({shown}){}, which warpstep can't run: its CUDA \
+            "the program reached the CuTe DSL's runtime ({shown}), which warpstep can't run: its CUDA \
              runtime is linked statically and stripped, and the DSL's licence forbids replacing its \
-             components; kernels in CUTLASS's C++ can be checked",
-            closed::users_line()
+             components; kernels in CUTLASS's C++ can be checked"
         ));
     }
     // A runtime has the names of its errors even when it has no symbols.

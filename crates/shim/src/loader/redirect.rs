@@ -7,6 +7,7 @@ use object::Endianness;
 use object::elf::{FileHeader64, SHT_DYNSYM, STT_FUNC, Sym64};
 use object::read::elf::{FileHeader, Rela, SectionHeader, Sym};
 
+use super::elf;
 use super::objects::{self, Object};
 use crate::ffi::host_memory;
 
@@ -51,7 +52,7 @@ pub fn redirect(bias: u64, changes: &[(&Export, u64)]) -> io::Result<()> {
         let mut words = Vec::new();
         if object.bias == bias {
             words.extend(changes.iter().map(|(export, to)| (bias + export.entry, to.wrapping_sub(bias))));
-        } else if super::contains(object.dynamic_strings(), prefix) {
+        } else if elf::contains(object.dynamic_strings(), prefix) {
             // What was loaded along with the library may be bound to it already.
             words.extend(
                 object.relocated_words().filter_map(|(at, value)| Some((at, *by_address.get(&value)?))),

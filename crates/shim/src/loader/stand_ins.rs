@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_char, c_void};
-use std::os::unix::ffi::OsStringExt;
+use std::io::Read;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, PoisonError};
@@ -13,28 +13,18 @@ use crate::ffi::{Text, host_memory};
 use crate::runtimes::{self, Entry, Runtime};
 use crate::state;
 
-/// How a library's file's name starts after `lib`, which is how its functions' names start too.
-const PREFIXES: [&str; 7] = ["cublas", "cudnn", "cufft", "curand", "cusolver", "cusparse", "nccl"];
-/// Other libraries whose names start so.
-const OTHERS: [&str; 8] =
-    ["cublasmp", "cudnn_", "cufftMp", "cufftw", "cusolverMg", "cusolverMp", "cusparseLt", "nccl-"];
-
 /// The loader's handle for our library, once it is loaded.
 static LIBRARY: AtomicUsize = AtomicUsize::new(0);
 static ORIGINALS: Mutex<BTreeMap<Vec<u8>, u64>> = Mutex::new(BTreeMap::new());
 
-/// What the names of a library's functions start with, if we stand in for it.
-pub fn prefix(soname: &[u8]) -> Option<&'static str> {
-    let name = soname.strip_prefix(b"lib")?;
-    let is_its = |start: &&str| name.starts_with(start.as_bytes());
-    PREFIXES.into_iter().find(is_its).filter(|_| !OTHERS.iter().any(is_its))
-}
-
 fn load() -> Result<*mut c_void, String> {
     if LIBRARY.load(Relaxed) == 0 {
-        let variable = protocol::LIBRARIES_VARIABLE;
-        let path = std::env::var_os(variable).and_then(|path| CString::new(path.into_vec()).ok());
-        let path = path.ok_or_else(|| format!("{variable} is not set"))?;
+        let mut path = Vec::new();
+        let asked = state::reach(protocol::LIBRARIES_VARIABLE).and_then(|mut it| it.read_to_end(&mut path));
+        asked.map_err(|error| format!("warpstep didn't hand over the stand-ins: {error}"))?;
+        let path = CString::new(path).ok().filter(|path| !path.is_empty());
+        let path =
+            path.ok_or("warpstep could not put the stand-ins in memory, which `ulimit -f` also bounds")?;
         // SAFETY: the library has no constructor of its own, and the loader's lock is one that nests.
         let library = unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) };
         if library.is_null() {

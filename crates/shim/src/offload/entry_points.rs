@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use super::clauses::{Dialect, Item};
 use super::{enter, fallback};
 use crate::loader::objects;
-use crate::{lifetime, state};
+use crate::{state, stdio};
 
 /// The device, or for OpenACC the flags, of a construct whose `if` clause is false.
 const HOST: i32 = -2;
@@ -47,10 +47,7 @@ fn find(name: &CStr) -> usize {
             (!library.is_null()).then(|| libc::dlsym(library, name.as_ptr())).filter(|it| !it.is_null())
         };
         address = paths.into_iter().find_map(lookup).unwrap_or_else(|| {
-            lifetime::die(&format!(
-                "the program calls {}, but has not loaded libgomp",
-                name.to_string_lossy()
-            ))
+            stdio::die(&format!("the program calls {}, but has not loaded libgomp", name.to_string_lossy()))
         });
     }
     address.expose_provenance()

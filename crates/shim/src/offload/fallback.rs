@@ -3,9 +3,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
-use crate::call::THREAD;
 use crate::loader::objects;
 use crate::state;
+use crate::thread::THREAD;
 
 /// The process that has device code, or has run a region. Its forked children keep quiet.
 static PROCESS: AtomicU32 = AtomicU32::new(0);

@@ -25,7 +25,6 @@ const GRACE: Duration = Duration::from_millis(50);
 /// It is given an object and the program's own pointer.
 pub type Notify = Function<Option<extern "C" fn(Handle, Pointer)>>;
 type EventFunction = extern "C" fn(Handle, i32, Pointer);
-type Due = Box<dyn FnOnce() + Send + Sync>;
 
 struct Watch {
     event: Arc<Event>,
@@ -43,21 +42,16 @@ impl Watch {
 
 #[derive(Default)]
 pub struct Callbacks {
-    due: AtomicRefCell<Vec<Due>>,
     watches: AtomicRefCell<VecDeque<Watch>>,
     thread: OnceLock<Thread>,
     is_calling: AtomicCell<bool>,
 }
 
+pub fn callbacks() -> &'static Callbacks {
+    runtime().part()
+}
+
 impl Callbacks {
-    pub fn after_call(&self, callback: impl FnOnce() + Send + Sync + 'static) {
-        self.due.borrow_mut().push(Box::new(callback));
-    }
-
-    pub fn take_due(&self) -> Vec<Due> {
-        std::mem::take(&mut self.due.borrow_mut())
-    }
-
     /// An event's status has changed.
     pub fn wake(&self) {
         self.thread.get().into_iter().for_each(Thread::unpark);
@@ -82,6 +76,7 @@ impl Callbacks {
         let Watch { event, status, function, data } = watch;
         let failure = if event.mark.is_under_way() { event.mark.wait() } else { event.mark.known_status() };
         let (handle, status) = (event.handle(), if failure < 0 { failure } else { status });
+        crate::host_accesses::settle();
         unlocked(|| function(handle, status, data));
         self.is_calling.store(false);
         true
@@ -93,7 +88,7 @@ impl Callbacks {
             let builder = thread::Builder::new().name("opencl-events".to_owned()).stack_size(8 << 20);
             let started = builder.spawn(|| {
                 loop {
-                    if !locked("clSetEventCallback", || runtime().callbacks.call_next()) {
+                    if !locked("clSetEventCallback", || callbacks().call_next()) {
                         thread::park();
                     }
                 }
@@ -118,7 +113,7 @@ impl Destructors {
     pub fn fire(&self, object: Handle) {
         let all = std::mem::take(&mut *self.0.borrow_mut());
         for (function, data) in all.into_iter().rev() {
-            runtime().callbacks.after_call(move || function(object, data));
+            runtime().after_call(move || function(object, data));
         }
     }
 }
@@ -129,7 +124,7 @@ cl! {
     ) {
         let (event, function) = (Event::find(event)?, function.0.ok_or(CL_INVALID_VALUE)?);
         require([CL_SUBMITTED, CL_RUNNING, CL_COMPLETE].contains(&status), CL_INVALID_VALUE)?;
-        let callbacks = &runtime().callbacks;
+        let callbacks = callbacks();
         callbacks.start_thread()?;
         callbacks.watches.borrow_mut().push_back(Watch { event, status, function, data });
         callbacks.wake();

@@ -6,10 +6,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use atomic_refcell::AtomicRefCell;
 use crossbeam_utils::atomic::AtomicCell;
 use opencl_sys::*;
 use protocol::{CallSite, EventId, QueueId, Reply, Request, Work};
 
+use super::callbacks::callbacks;
 use super::contexts::Context;
 use super::events::Event;
 use super::info::list;
@@ -17,9 +19,8 @@ use super::objects::Object;
 use super::queues::Queue;
 use super::runtime::{current_site, new_id, post, runtime, wait_until};
 use super::status::{Result, Status, require};
-use crate::call::expect_reply;
 use crate::ffi::{Handle, In, Out};
-use crate::state;
+use crate::state::{self, expect_reply};
 
 /// Where an action goes.
 #[derive(Clone, Copy)]
@@ -193,26 +194,31 @@ impl Command {
     }
 }
 
+/// Those that wait for a user event, directly or not, in the order of their calls.
+fn held_commands() -> &'static AtomicRefCell<Vec<Command>> {
+    runtime().part()
+}
+
 /// A command depends only on earlier ones, so one pass sends all that can go.
 fn send_held() {
     let mut blocked: BTreeSet<QueueId> = BTreeSet::new();
-    let held = std::mem::take(&mut *runtime().held.borrow_mut());
+    let held = std::mem::take(&mut *held_commands().borrow_mut());
     for command in held {
         let lane = command.mark.lane.id;
         if !command.is_doomed() && (blocked.contains(&lane) || command.must_wait()) {
             blocked.insert(lane);
-            runtime().held.borrow_mut().push(command);
+            held_commands().borrow_mut().push(command);
         } else {
             // Its event tells of a failure.
             let _ = command.send();
         }
     }
-    runtime().callbacks.wake();
+    callbacks().wake();
 }
 
 /// The commands that are held in any of these queues of the device.
 pub fn held_in(is_wanted: impl Fn(protocol::Queue) -> bool) -> Vec<Arc<Mark>> {
-    let held = runtime().held.borrow();
+    let held = held_commands().borrow();
     held.iter().filter(|command| is_wanted(command.mark.lane)).map(|it| Arc::clone(&it.mark)).collect()
 }
 
@@ -241,6 +247,10 @@ impl<'a> Entry<'a> {
         Entry { is_blocking: flag != CL_FALSE, ..self }
     }
 
+    pub fn is_blocking(&self) -> bool {
+        self.is_blocking
+    }
+
     /// For a command that only takes its place in the order.
     pub fn submit_nothing(self, command_type: u32) -> Result<Arc<Mark>> {
         self.enqueue(command_type, Box::new(|_| Ok(())))
@@ -266,10 +276,10 @@ impl<'a> Entry<'a> {
             times: AtomicCell::new([if is_timed { nanoseconds() } else { 0 }; 2]),
         });
         let command = Command { mark: Arc::clone(&mark), waits, listed, action, site: None };
-        let is_behind = runtime().held.borrow().iter().rev().any(|other| other.mark.lane == mark.lane);
+        let is_behind = held_commands().borrow().iter().rev().any(|other| other.mark.lane == mark.lane);
         if !command.is_doomed() && (is_behind || command.must_wait()) {
             let site = Some(current_site());
-            runtime().held.borrow_mut().push(Command { site, ..command });
+            held_commands().borrow_mut().push(Command { site, ..command });
         } else {
             command.send()?;
         }

@@ -51,7 +51,7 @@ impl Context {
             && let Some((function, data)) = self.on_error.take()
         {
             let text = c"a kernel has faulted, so nothing more can run in this context";
-            runtime().callbacks.after_call(move || function(text.as_ptr(), Handle::NULL, 0, data));
+            runtime().after_call(move || function(text.as_ptr(), Handle::NULL, 0, data));
         }
         status::of_refusal(refusal)
     }

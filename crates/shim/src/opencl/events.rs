@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use opencl_sys::*;
 
+use super::callbacks::callbacks;
 use super::commands::Mark;
 use super::contexts::Context;
 use super::export::cl;
 use super::info::list;
 use super::objects::{Identity, Object, object};
 use super::queues::Queue;
-use super::runtime::runtime;
 use super::status::{Result, require};
 use crate::ffi::{Handle, In};
 
@@ -48,7 +48,7 @@ cl! {
         let events: Vec<_> = events.collect::<Result<_>>()?;
         events.iter().try_for_each(|event| event.mark.context.is(&events[0].mark.context))?;
         let failures = events.iter().filter(|event| event.mark.wait() != CL_COMPLETE).count();
-        runtime().callbacks.settle();
+        callbacks().settle();
         require(failures == 0, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST)
     }
 

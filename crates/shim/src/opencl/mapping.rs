@@ -71,6 +71,12 @@ impl Mappings {
         self.in_force.borrow_mut().retain(|other| !Arc::ptr_eq(other, mapping));
     }
 
+    /// Whether the host may be using some of its bytes through another.
+    fn meets(&self, mapping: &Mapping) -> bool {
+        let (start, span) = (mapping.region.address, mapping.region.span(mapping.extent));
+        self.ranges().iter().any(|it| it.address < start + span && start < it.address + it.size)
+    }
+
     /// Whether the host's bytes are newer than the device's already, and must not be overwritten.
     fn is_written(&self, mapping: &Mapping) -> bool {
         let (start, end) =
@@ -107,11 +113,14 @@ fn map(entry: Entry, command_type: u32, part: Part, flags: u64) -> Result<Pointe
     // With no flags at all, drivers give both rights.
     let for_writing = flags != CL_MAP_READ;
     let mapping = Arc::new(Mapping { pointer, region: part.region, extent: part.extent, for_writing });
-    let begun = Arc::clone(&mapping);
+    let (begun, is_blocking) = (Arc::clone(&mapping), entry.is_blocking());
     entry.submit(command_type, move |lane| {
         let mappings = &part.memory.root().mappings;
         if !discards && !mappings.is_written(&begun) {
             part.download(lane, begun.host())?;
+        }
+        if !is_blocking && !mappings.meets(&begun) {
+            part.lend(lane, begun.host(), true)?;
         }
         mappings.in_force.borrow_mut().push(begun);
         Ok(())

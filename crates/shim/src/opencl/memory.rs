@@ -19,8 +19,8 @@ use super::objects::{Identity, Object, object};
 use super::runtime::{runtime, settings};
 use super::status::{Result, require};
 use super::transfers;
-use crate::call::expect_reply;
 use crate::ffi::{Handle, In, Out, Pointer};
+use crate::state::expect_reply;
 
 const KERNEL_ACCESS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 const HOST_ACCESS: u64 = CL_MEM_HOST_WRITE_ONLY | CL_MEM_HOST_READ_ONLY | CL_MEM_HOST_NO_ACCESS;

@@ -19,9 +19,8 @@ use super::platform::{self, DEVICE};
 use super::runtime::{self, new_id};
 use super::source_files::file_holding;
 use super::status::{Result, Status, require};
-use crate::call::expect_reply;
 use crate::ffi::{Buffer, Handle, In, Text};
-use crate::state;
+use crate::state::{self, expect_reply};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Source {

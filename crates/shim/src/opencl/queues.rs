@@ -9,6 +9,7 @@ use atomic_refcell::AtomicRefCell;
 use opencl_sys::*;
 use protocol::{Request, Work};
 
+use super::callbacks::callbacks;
 use super::commands::{Entry, Epoch, Mark, held_in};
 use super::contexts::{Context, new_lane};
 use super::device::QUEUE_PROPERTIES;
@@ -17,7 +18,7 @@ use super::export::cl;
 use super::info::{Properties, list};
 use super::objects::{Identity, Object, object};
 use super::platform::{self, DEVICE};
-use super::runtime::{post, runtime};
+use super::runtime::post;
 use super::status::{Result, require};
 use crate::ffi::{Handle, In, Out};
 
@@ -158,7 +159,7 @@ cl! {
 
     status clFinish(queue: Handle) {
         let result = Queue::find(queue)?.finish();
-        runtime().callbacks.settle();
+        callbacks().settle();
         result
     }
 

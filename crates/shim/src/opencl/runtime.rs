@@ -3,29 +3,29 @@
 //! The lock makes each call atomic. Objects are `Sync` all the same, so that no reference which outlives a
 //! call's hold can race: their cells never wait, and refuse a second borrow.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Mutex, MutexGuard, Once, OnceLock, PoisonError};
 
 use atomic_refcell::AtomicRefCell;
 use crossbeam_utils::atomic::AtomicCell;
 use protocol::{CallSite, Message, Refusal, Reply, Request, Settings};
 
-use super::callbacks::Callbacks;
-use super::commands::Command;
 use super::objects::Objects;
-use crate::call::{Call, Patience, expect_reply};
+use crate::call::{Call, Patience};
 use crate::ffi::Handle;
-use crate::state::{self, Locked, PRIMARY};
-use crate::{call_site, lifetime};
+use crate::state::{self, Locked, PRIMARY, expect_reply};
+use crate::{call_site, stdio};
 
 #[derive(Default)]
 pub struct Runtime {
     pub objects: AtomicRefCell<Objects>,
-    /// Commands that wait for a user event, directly or not, in the order of their calls.
-    pub held: AtomicRefCell<Vec<Command>>,
-    pub callbacks: Callbacks,
+    /// What the modules above this one keep, one value of each type.
+    parts: AtomicRefCell<Vec<&'static (dyn Any + Send + Sync)>>,
+    due: AtomicRefCell<Vec<Box<dyn FnOnce() + Send + Sync>>>,
     /// The bytes of all live buffers and images.
     pub allocated: AtomicCell<u64>,
     /// The API function that has the lock.
@@ -37,6 +37,22 @@ pub struct Runtime {
     /// The call that is failing asked for more than one allocation can have.
     pub is_too_large: AtomicCell<bool>,
     settings: OnceLock<Settings>,
+}
+
+impl Runtime {
+    pub fn part<T: Any + Default + Send + Sync>(&self) -> &'static T {
+        let parts = &mut *self.parts.borrow_mut();
+        parts.iter().find_map(|&part| (part as &dyn Any).downcast_ref()).unwrap_or_else(|| {
+            let part = &*Box::leak(Box::<T>::default());
+            parts.push(part);
+            part
+        })
+    }
+
+    /// The callback runs on this thread, once the current call has let go of the lock.
+    pub fn after_call(&self, callback: impl FnOnce() + Send + Sync + 'static) {
+        self.due.borrow_mut().push(Box::new(callback));
+    }
 }
 
 #[derive(Default)]
@@ -84,12 +100,14 @@ fn release() {
 /// Runs one API call, and then the callbacks of the objects that it destroyed.
 pub fn locked<T: Send>(function: &'static str, body: impl FnOnce() -> T) -> T {
     if ACCESS.with_borrow(Option::is_some) {
-        lifetime::die(&format!("{function} was called from a signal handler, during another OpenCL call"));
+        stdio::die(&format!("{function} was called from a signal handler, during another OpenCL call"));
     }
+    crate::host_accesses::enter();
     acquire(function);
     let result = body();
-    let due = runtime().callbacks.take_due();
+    let due = std::mem::take(&mut *runtime().due.borrow_mut());
     release();
+    crate::host_accesses::settle();
     due.into_iter().for_each(|callback| callback());
     result
 }
@@ -143,7 +161,7 @@ pub fn ask(context: Handle, request: Request) -> Result<(Locked, Reply), Refusal
         match state.exchange(&message, &[])? {
             Reply::WhoCalls => message.site = Some(current_site()),
             Reply::Pending(horizon) => {
-                message.horizon = Some(horizon);
+                (message.horizon, message.waiter) = (Some(horizon), Some(rustix::thread::gettid().as_raw_pid()));
                 drop(state);
                 patience.pause();
             }

@@ -70,12 +70,20 @@ impl Part {
 impl Entry<'_> {
     pub fn read(self, command_type: u32, from: Part, to: Region) -> Result {
         require(from.memory.flags.host_reads(), CL_INVALID_OPERATION)?;
-        self.submit(command_type, move |lane| from.download(lane, to))
+        let lends = !self.is_blocking();
+        self.submit(command_type, move |lane| {
+            from.download(lane, to)?;
+            if lends { from.lend(lane, to, true) } else { Ok(()) }
+        })
     }
 
     pub fn write(self, command_type: u32, to: Part, from: Region) -> Result {
         require(to.memory.flags.host_writes(), CL_INVALID_OPERATION)?;
-        self.submit(command_type, move |lane| to.upload(lane, from))
+        let lends = !self.is_blocking();
+        self.submit(command_type, move |lane| {
+            to.upload(lane, from)?;
+            if lends { to.lend(lane, from, false) } else { Ok(()) }
+        })
     }
 
     pub fn copy(self, command_type: u32, to: Part, from: Part) -> Result {
@@ -96,6 +104,15 @@ impl Part {
 
     pub fn upload(&self, lane: Lane, from: Region) -> Result {
         copy(lane, self.region, from, self.extent)
+    }
+
+    /// The bytes have moved already, but the program may count on that only once it has waited.
+    pub fn lend(&self, lane: Lane, rows: Region, writes: bool) -> Result {
+        let is_checked = crate::state::lock().reports_errors() || super::runtime::settings().is_recorded;
+        if self.extent.is_empty() || !is_checked {
+            return Ok(());
+        }
+        lane.context.ask(Request::HostRows { queue: lane.queue, rows, extent: self.extent, writes }).map(drop)
     }
 
     fn copy_from(&self, lane: Lane, from: &Part) -> Result {

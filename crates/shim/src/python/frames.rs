@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 
 use protocol::ScriptFrame;
 
-use super::{Object, function, import};
+use super::interface::{Object, function, import};
 
 const MAX_FRAMES: usize = 48;
 /// Room for the frames of our adapters, which a site leaves out.

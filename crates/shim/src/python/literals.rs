@@ -2,7 +2,8 @@
 
 use std::ffi::{CStr, CString, c_char, c_int};
 
-use super::{Object, frames, import};
+use super::frames;
+use super::interface::{Object, import};
 
 /// The source with `#line` directives. `None` unless Python code made the current call.
 pub fn with_line_directives(source: &CStr) -> Option<CString> {

@@ -4,12 +4,13 @@
 //! That needs no file and no variable, so neither `python -I` nor a changed `PYTHONPATH` loses them.
 
 pub mod frames;
+mod interface;
 pub mod literals;
 pub mod sites;
 pub mod tensors;
 mod windows;
 
-use std::ffi::{CStr, CString, OsStr, c_char, c_int, c_void};
+use std::ffi::{CString, OsStr, c_char, c_int};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr::null_mut;
@@ -20,8 +21,7 @@ use protocol::{Reply, Request};
 use crate::call::Call;
 use crate::ffi::Text;
 use crate::lifetime;
-
-type Object = *mut c_void;
+use interface::{Object, function, import};
 
 macro_rules! sources {
     ($($name:literal),* $(,)?) => {
@@ -61,32 +61,6 @@ const SOURCES: &[&str] = &sources![
 ];
 const START: &str = concat!(include_str!("../../python/warpstep_clients/__init__.py"), "start(TEXTS)\n");
 const PY_FILE_INPUT: c_int = 257;
-
-/// One of the interpreter's functions, if the process has it.
-///
-/// # Safety
-/// `F` must be the function's pointer type.
-unsafe fn function<F: Copy>(name: &CStr) -> Option<F> {
-    // SAFETY: the name ends in a NUL. A failed search leaves an error, which is taken here.
-    unsafe {
-        let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
-        libc::dlerror();
-        (!address.is_null()).then(|| std::mem::transmute_copy(&address))
-    }
-}
-
-/// Names some of the interpreter's functions, with their types from `Python.h`, or returns `None`.
-macro_rules! import {
-    ($(fn $name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {$(
-        #[allow(non_snake_case, reason = "the names are Python's")]
-        let $name = {
-            let name = std::ffi::CStr::from_bytes_with_nul(concat!(stringify!($name), "\0").as_bytes()).ok()?;
-            // SAFETY: the type is the one that Python declares.
-            unsafe { $crate::python::function::<unsafe extern "C" fn($($parameter),*) $(-> $result)?>(name) }?
-        };
-    )*};
-}
-use import;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -182,6 +156,5 @@ extern "C" fn warpstep_is_capturing() -> bool {
 #[unsafe(no_mangle)]
 extern "C" fn warpstep_lack(what: Text, why: Text) {
     let [what, why] = [what, why].map(|text| text.string().unwrap_or_default());
-    let from = crate::loader::closed::users_line();
-    crate::state::lock().lack(format!("the program reached {what}{from}, which {why}"));
+    crate::state::lock().lack(format!("the program reached {what}, which {why}"));
 }

@@ -3,14 +3,13 @@
 //! A window is not at the tensor's own address, so host code that follows a device pointer still faults. Freed
 //! pages are kept for the next tensor of their size, since touching fresh ones costs more than most operators.
 
-use std::collections::{BTreeMap, VecDeque};
-
 use protocol::{Pages, Reply, Request};
 
-use crate::call::expect_reply;
+use super::tensors::ask_from_script;
 use crate::errors::{Error, Result};
 use crate::ffi::Handle;
-use crate::state::{self, State};
+use crate::records::tensors::Windows;
+use crate::state::{self, State, expect_reply};
 
 /// As `LARGE` in `torch_access.py`.
 const SMALLEST: u64 = 1 << 18;
@@ -18,48 +17,37 @@ const SMALLEST: u64 = 1 << 18;
 const MAX_WINDOWS: usize = 16_384;
 const MAX_SPARE_BYTES: u64 = 512 << 20;
 
-/// The pages' addresses are this process's.
-#[derive(Default)]
-pub struct Windows {
-    /// With each tensor's size, by its address on the device.
-    open: BTreeMap<u64, (u64, Pages)>,
-    /// Oldest first.
-    spare: VecDeque<Pages>,
+/// `None` if this tensor is to have none. A recorder and a debugger must see every byte that is written.
+pub(super) fn allocate_window(state: &mut State, context: Handle, size: u64) -> Result<Option<u64>> {
+    let is_watched = state.settings().is_recorded || state.settings().debug;
+    let Windows { open, spare } = &mut state.tensors.windows;
+    if size < SMALLEST || is_watched || open.len() >= MAX_WINDOWS {
+        return Ok(None);
+    }
+    let fits = |pages: &Pages| (size..size.saturating_add(size / 8)).contains(&pages.len);
+    let used = spare.iter().rposition(fits).and_then(|at| spare.remove(at));
+    let request = Request::AllocateWindow { size, offset: used.map(|pages| pages.offset) };
+    let reply = ask_from_script(state, "cudaMalloc", context, request);
+    state.tensors.windows.spare.extend(used.filter(|_| reply.is_err()));
+    let (address, pages) = match reply {
+        // The shared file may be limited, where other memory is not.
+        Err(Error::OutOfMemory) => return Ok(None),
+        reply => {
+            expect_reply!(reply?, Reply::Allocated { address, pages: Some(pages) } => (address, pages))
+        }
+    };
+    if let Some(pages) = used.or_else(|| state.map_anywhere(pages)) {
+        state.tensors.windows.open.insert(address, (size, pages));
+    }
+    Ok(Some(address))
 }
 
-impl State {
-    /// `None` if this tensor is to have none. A recorder and a debugger must see every byte that is written.
-    pub(super) fn allocate_window(&mut self, context: Handle, size: u64) -> Result<Option<u64>> {
-        let is_watched = self.settings().is_recorded || self.settings().debug;
-        let Windows { open, spare } = &mut self.tensors.windows;
-        if size < SMALLEST || is_watched || open.len() >= MAX_WINDOWS {
-            return Ok(None);
-        }
-        let fits = |pages: &Pages| (size..size.saturating_add(size / 8)).contains(&pages.len);
-        let used = spare.iter().rposition(fits).and_then(|at| spare.remove(at));
-        let request = Request::AllocateWindow { size, offset: used.map(|pages| pages.offset) };
-        let reply = self.ask_from_script("cudaMalloc", context, request);
-        self.tensors.windows.spare.extend(used.filter(|_| reply.is_err()));
-        let (address, pages) = match reply {
-            // The shared file may be limited, where other memory is not.
-            Err(Error::OutOfMemory) => return Ok(None),
-            reply => {
-                expect_reply!(reply?, Reply::Allocated { address, pages: Some(pages) } => (address, pages))
-            }
-        };
-        if let Some(pages) = used.or_else(|| self.map_anywhere(pages)) {
-            self.tensors.windows.open.insert(address, (size, pages));
-        }
-        Ok(Some(address))
-    }
-
-    /// The device has freed this tensor.
-    pub(super) fn release_window(&mut self, address: u64) {
-        let Some((_, pages)) = self.tensors.windows.open.remove(&address) else { return };
-        self.tensors.windows.spare.push_back(pages);
-        while self.tensors.windows.spare.iter().map(|pages| pages.len).sum::<u64>() > MAX_SPARE_BYTES {
-            self.tensors.windows.spare.pop_front().into_iter().for_each(|pages| self.discard(pages));
-        }
+/// The device has freed this tensor.
+pub(super) fn release_window(state: &mut State, address: u64) {
+    let Some((_, pages)) = state.tensors.windows.open.remove(&address) else { return };
+    state.tensors.windows.spare.push_back(pages);
+    while state.tensors.windows.spare.iter().map(|pages| pages.len).sum::<u64>() > MAX_SPARE_BYTES {
+        state.tensors.windows.spare.pop_front().into_iter().for_each(|pages| state.discard(pages));
     }
 }
 

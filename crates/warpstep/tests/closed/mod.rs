@@ -61,7 +61,7 @@ fn a_python_program_is_told_which_of_its_lines_reached_the_library() {
     std::fs::copy(with_shared_runtime(), &library).unwrap();
     std::fs::write(&script, "import ctypes, sys\nfft = ctypes.CDLL(sys.argv[1])\nfft.launch()\n").unwrap();
     let ran = run(warpstep(&["run", "--"]).arg(python()).arg(&script).arg(library)).exits(125);
-    assert!(ran.stderr.contains("reached cuFFT") && ran.stderr.contains("spectrum.py:3,"), "{ran:#?}");
+    assert!(ran.stderr.contains("reached cuFFT") && ran.stderr.contains("spectrum.py:3: "), "{ran:#?}");
 }
 
 #[test]

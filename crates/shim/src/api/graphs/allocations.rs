@@ -1,17 +1,18 @@
 //! Nodes that allocate and free. Each allocation keeps one address, and has fresh memory in every launch.
 
-use std::collections::BTreeMap;
-
 use protocol::{Grants, Placement, Queue, Reply, Request};
 
+use super::capture::append;
 use super::nodes::{Target, put};
-use super::{Operation, Task};
-use crate::api::grants::{self, Access};
-use crate::api::pools::{Gauge, PINNED, Properties};
-use crate::call::{Call, expect_reply};
+use crate::api::grants::{self, amended};
+use crate::api::pools::PINNED;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
-use crate::state::{Locked, PRIMARY};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer};
+use crate::records::graph_memory::{Allocation, GraphMemory};
+use crate::records::operations::{Operation, Task};
+use crate::records::pools::{Access, Gauge, Properties};
+use crate::state::{Locked, PRIMARY, expect_reply};
 
 /// `cudaMemAllocNodeParams`
 #[derive(Clone, Copy)]
@@ -24,51 +25,7 @@ pub struct Parameters<List> {
     address: u64,
 }
 
-pub(super) struct Allocation {
-    graph: Handle,
-    properties: Properties,
-    access: Vec<Access>,
-    size: u64,
-    pub device: u8,
-    pub grants: Grants,
-    /// The graphs that have a node to free it.
-    freed_by: Vec<Handle>,
-    /// Its context, from its launch until a free is queued.
-    pub live_in: Option<Handle>,
-}
-
-#[derive(Default)]
-pub struct GraphMemory {
-    pub(super) allocations: BTreeMap<u64, Allocation>,
-    /// By device: the bytes in use, and those reserved.
-    gauges: BTreeMap<u8, [Gauge; 2]>,
-}
-
 impl GraphMemory {
-    pub(super) fn note_live(&mut self, address: u64, context: Handle) {
-        if let Some(allocation) = self.allocations.get_mut(&address)
-            && allocation.live_in.replace(context).is_none()
-        {
-            let [used, reserved] = self.gauges.entry(allocation.device).or_default();
-            used.set(used.now + allocation.size);
-            reserved.set(reserved.now.max(used.now));
-        }
-    }
-
-    pub fn note_freed(&mut self, address: u64) {
-        if let Some(allocation) = self.allocations.get_mut(&address)
-            && allocation.live_in.take().is_some()
-        {
-            self.gauges.entry(allocation.device).or_default()[0].now -= allocation.size;
-        }
-    }
-
-    pub fn forget_context(&mut self, context: Handle) {
-        let owned = self.allocations.iter().filter(|(_, allocation)| allocation.live_in == Some(context));
-        let owned: Vec<u64> = owned.map(|(&address, _)| address).collect();
-        owned.into_iter().for_each(|address| self.note_freed(address));
-    }
-
     /// An allocation is freed either in its own graph or in others, and once in each.
     pub(super) fn free_node(&mut self, call: Call, graph: Handle, address: u64) -> Result<Task> {
         let Allocation { graph: own, freed_by, .. } =
@@ -93,27 +50,12 @@ fn promise(call: Call, mut state: Locked, allocation: Allocation) -> Result<(Loc
     Ok((state, address, Task::new(call, Operation::Allocate(address), None)))
 }
 
-impl Allocation {
-    fn new(graph: Handle, properties: Properties, size: u64, device: u8, grants: Grants) -> Allocation {
-        Allocation {
-            graph,
-            properties,
-            access: Vec::new(),
-            size,
-            device,
-            grants,
-            freed_by: Vec::new(),
-            live_in: None,
-        }
-    }
-}
-
 pub(super) fn read(call: Call, graph: Handle, given: Out<Parameters<In<Access>>>) -> Result<Task> {
     let (mut state, parameters) = (call.state()?, given.as_in().get()?);
     let Parameters { properties, access, access_count, size, .. } = parameters;
     require(properties.allocation_type == PINNED && properties.shareable_as == 0 && size > 0)?;
     let device = state.located_device(properties.location)?;
-    let grants = state.amended(grants::only(device), access, access_count)?;
+    let grants = amended(&mut state, grants::only(device), access, access_count)?;
     let access = (0..access_count).map(|index| access.at(index)).collect::<Result<_>>()?;
     let (_, address, task) = promise(
         call,
@@ -144,13 +86,13 @@ pub fn capture_allocation(
     let graph = state.graphs.captures.graph_of(queue)?;
     let (mut state, address, task) =
         promise(call, state, Allocation::new(graph, properties, size, device, grants))?;
-    state.append(queue, task).map(|()| Handle(address))
+    append(&mut state, queue, task).map(|()| Handle(address))
 }
 
 pub fn capture_free(call: Call, mut state: Locked, queue: Queue, address: u64) -> Result {
     let graph = state.graphs.captures.graph_of(queue)?;
     let task = state.graphs.memory.free_node(call, graph, address)?;
-    state.append(queue, task)
+    append(&mut state, queue, task)
 }
 
 /// `attribute` is a `CUgraphMem_attribute`: what is in use and its peak, then what is reserved and its peak.

@@ -3,159 +3,21 @@
 //! The rules are those of the CUDA programming guide's "Creating a Graph Using Stream Capture". A call that
 //! breaks one fails, and spoils the capture.
 
-use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use protocol::{Order, Queue, QueueId, Region, Request};
-use rustix::thread::{Pid, gettid};
+use rustix::thread::gettid;
 
+use super::building::{self, add_graph, add_node, destroy_graph};
 use super::structure::{data_and_count, read_edges};
-use super::{Edge, Graphs, Operation, Task};
-use crate::api::Stream;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer};
+use crate::records::captures::{Capture, GLOBAL, MODE, Member, RELAXED};
+use crate::records::graphs::Graphs;
+use crate::records::operations::{Edge, Operation, Task};
+use crate::records::streams::Stream;
 use crate::state::{self, Locked, State};
-
-// `CUstreamCaptureMode`
-const GLOBAL: u32 = 0;
-const RELAXED: u32 = 2;
-
-thread_local! {
-    static MODE: Cell<u32> = const { Cell::new(GLOBAL) };
-}
-
-struct Capture {
-    graph: Handle,
-    /// Whether the graph was made for it.
-    owns_graph: bool,
-    origin: QueueId,
-    mode: u32,
-    thread: Pid,
-    is_spoilt: bool,
-}
-
-/// A stream in a capture.
-struct Member {
-    capture: Handle,
-    context: Handle,
-    order: Order,
-    /// What its next node will depend on, and the data of those edges. Callers get pointers to both.
-    tail: Vec<Handle>,
-    data: Vec<u64>,
-}
-
-impl Member {
-    fn edges(&self) -> Vec<Edge> {
-        self.tail.iter().copied().zip(self.data.iter().copied()).collect()
-    }
-
-    fn follow(&mut self, edges: impl IntoIterator<Item = Edge>) {
-        for (node, data) in edges {
-            if !self.tail.contains(&node) {
-                self.tail.push(node);
-                self.data.push(data);
-            }
-        }
-    }
-}
-
-#[derive(Default)]
-pub struct Captures {
-    all: BTreeMap<Handle, Capture>,
-    members: BTreeMap<QueueId, Member>,
-    /// The streams of [`draft`], with what each has been given.
-    drafts: BTreeMap<QueueId, Option<Task>>,
-    /// Events that were last recorded in a capture: that capture, and the nodes that they stand for.
-    events: BTreeMap<Handle, (Handle, Vec<Edge>)>,
-}
-
-impl Captures {
-    pub fn is_any_open(&self) -> bool {
-        !self.all.is_empty()
-    }
-
-    /// Whether work for this queue must go to [`capture`].
-    pub fn takes(&self, queue: Queue) -> bool {
-        self.members.contains_key(&queue.id) || self.is_draft(queue)
-    }
-
-    pub fn is_draft(&self, queue: Queue) -> bool {
-        self.drafts.contains_key(&queue.id)
-    }
-
-    pub(super) fn fills(&self, graph: Handle) -> bool {
-        self.all.values().any(|capture| capture.graph == graph)
-    }
-
-    /// The graph that the queue adds to.
-    pub(super) fn graph_of(&self, queue: Queue) -> Result<Handle> {
-        Ok(self.all[&self.members.get(&queue.id).ok_or(Error::IllegalState)?.capture].graph)
-    }
-
-    /// It fails with `error` unless there are no such captures.
-    fn spoil(&mut self, captures: Vec<Handle>, error: Error) -> Result {
-        for capture in &captures {
-            self.all.entry(*capture).and_modify(|capture| capture.is_spoilt = true);
-        }
-        if captures.is_empty() { Ok(()) } else { Err(error) }
-    }
-
-    fn of_members(&self, is_chosen: impl Fn(QueueId, &Member) -> bool) -> Vec<Handle> {
-        self.members.iter().filter(|(id, member)| is_chosen(**id, member)).map(|(_, it)| it.capture).collect()
-    }
-
-    /// The captures that work in the legacy stream would have to wait for.
-    fn implied(&self, context: Handle, queue: Queue) -> Vec<Handle> {
-        let is_legacy = queue.order == Order::Exclusive;
-        self.of_members(|_, member| is_legacy && (member.context, member.order) == (context, Order::Shared))
-    }
-
-    /// Before work that can be captured.
-    pub fn admit(&mut self, context: Handle, queue: Queue) -> Result {
-        self.spoil(self.implied(context, queue), Error::CaptureImplicit)?;
-        let is_spoilt = self.members.get(&queue.id).is_some_and(|member| self.all[&member.capture].is_spoilt);
-        if is_spoilt { Err(Error::CaptureInvalidated) } else { Ok(()) }
-    }
-
-    /// Before a use of a stream that can't be captured.
-    pub fn refuse(&mut self, context: Handle, queue: Queue) -> Result {
-        self.admit(context, queue)?;
-        self.spoil(self.of_members(|id, _| id == queue.id), Error::CaptureUnsupported)
-    }
-
-    /// Before a wait for all of a context's work.
-    pub fn refuse_context(&mut self, context: Handle) -> Result {
-        self.spoil(self.of_members(|_, member| member.context == context), Error::CaptureUnsupported)
-    }
-
-    /// Before a wait for an event, or a question about it.
-    pub fn refuse_event(&mut self, event: Handle) -> Result {
-        let captures = self.events.get(&event).map(|&(capture, _)| capture);
-        self.spoil(captures.into_iter().collect(), Error::CapturedEvent)
-    }
-
-    /// Before a call that a launch of the graph would not repeat. The modes say who may make one.
-    pub fn refuse_unsafe(&mut self) -> Result {
-        let forbids = |capture: &Capture| match MODE.get() {
-            RELAXED => false,
-            _ if capture.thread == gettid() => capture.mode != RELAXED,
-            mode => (mode, capture.mode) == (GLOBAL, GLOBAL),
-        };
-        let captures = self.all.iter().filter(|(_, capture)| forbids(capture)).map(|(&id, _)| id);
-        self.spoil(captures.collect(), Error::CaptureUnsupported)
-    }
-
-    /// The event has been recorded for real, or destroyed.
-    pub fn forget_event(&mut self, event: Handle) {
-        self.events.remove(&event);
-    }
-
-    fn remove(&mut self, capture: Handle) -> Option<Capture> {
-        self.members.retain(|_, member| member.capture != capture);
-        self.all.remove(&capture)
-    }
-}
 
 impl Graphs {
     /// Whether the capture's first stream has waited for all that its other streams did.
@@ -171,34 +33,31 @@ impl Graphs {
     }
 }
 
-impl State {
-    /// A stream or a whole context is gone, and with it any capture that began there.
-    pub fn abandon_captures(&mut self, stream_or_context: Handle) {
-        let captures = &mut self.graphs.captures;
-        let is_gone = |id: &QueueId, it: &mut Member| {
-            stream_or_context == Handle(id.0) || stream_or_context == it.context
-        };
-        let gone: Vec<_> = captures.members.extract_if(.., is_gone).collect();
-        for (queue, Member { capture, .. }) in gone {
-            if self.graphs.captures.all.get(&capture).is_some_and(|capture| capture.origin == queue)
-                && let Some(Capture { graph, owns_graph: true, .. }) = self.graphs.captures.remove(capture)
-            {
-                self.destroy_graph(graph);
-            }
+/// A stream or a whole context is gone, and with it any capture that began there.
+pub fn abandon_captures(state: &mut State, stream_or_context: Handle) {
+    let captures = &mut state.graphs.captures;
+    let is_gone =
+        |id: &QueueId, it: &mut Member| stream_or_context == Handle(id.0) || stream_or_context == it.context;
+    let gone: Vec<_> = captures.members.extract_if(.., is_gone).collect();
+    for (queue, Member { capture, .. }) in gone {
+        if state.graphs.captures.all.get(&capture).is_some_and(|capture| capture.origin == queue)
+            && let Some(Capture { graph, owns_graph: true, .. }) = state.graphs.captures.remove(capture)
+        {
+            destroy_graph(state, graph);
         }
     }
+}
 
-    pub(super) fn append(&mut self, queue: Queue, task: Task) -> Result {
-        if let Some(draft) = self.graphs.captures.drafts.get_mut(&queue.id) {
-            *draft = Some(task);
-            return Ok(());
-        }
-        let graph = self.graphs.captures.graph_of(queue)?;
-        let node = self.add_node(graph, &self.graphs.captures.members[&queue.id].edges(), task)?;
-        let member = self.graphs.captures.members.get_mut(&queue.id).ok_or(Error::IllegalState)?;
-        (member.tail, member.data) = (vec![node], vec![0]);
-        Ok(())
+pub(super) fn append(state: &mut State, queue: Queue, task: Task) -> Result {
+    if let Some(draft) = state.graphs.captures.drafts.get_mut(&queue.id) {
+        *draft = Some(task);
+        return Ok(());
     }
+    let graph = state.graphs.captures.graph_of(queue)?;
+    let node = add_node(state, graph, &state.graphs.captures.members[&queue.id].edges(), task)?;
+    let member = state.graphs.captures.members.get_mut(&queue.id).ok_or(Error::IllegalState)?;
+    (member.tail, member.data) = (vec![node], vec![0]);
+    Ok(())
 }
 
 /// Takes the place of queueing an operation, if [`Captures::takes`] its queue.
@@ -214,7 +73,8 @@ pub fn capture(call: Call, mut state: Locked, context: Handle, queue: Queue, ope
         }
         (state, _) = call.ask(state, context, Request::CheckTransfer { to, from, extent })?;
     }
-    state.append(queue, Task::new(call, operation, Some(context)))
+    let host_buffers = super::host_ends::watch(&mut state, &operation);
+    append(&mut state, queue, Task { host_buffers, ..Task::new(call, operation, Some(context)) })
 }
 
 /// The task that a call would add to a capture, so that a node's parameters are read and checked by the
@@ -247,7 +107,7 @@ pub fn capture_record(
     match captures.members.get(&queue.id) {
         None if is_external => return Err(Error::IllegalState),
         None => captures.forget_event(event),
-        Some(_) if is_external => state.append(queue, Task::new(call, Operation::Record(event), None))?,
+        Some(_) if is_external => append(state, queue, Task::new(call, Operation::Record(event), None))?,
         Some(member) => drop(captures.events.insert(event, (member.capture, member.edges()))),
     }
     Ok(state.graphs.captures.takes(queue))
@@ -265,7 +125,7 @@ pub fn capture_wait(
     let own = captures.members.get(&queue.id).map(|member| member.capture);
     match (own, captures.events.get(&event).cloned()) {
         (None, _) if is_external => return Err(Error::IllegalState),
-        (Some(_), _) if is_external => state.append(queue, Task::new(call, Operation::Wait(event), None))?,
+        (Some(_), _) if is_external => append(state, queue, Task::new(call, Operation::Wait(event), None))?,
         (None, None) => return Ok(false),
         (Some(own), None) if is_recorded => captures.spoil(vec![own], Error::CaptureIsolation)?,
         (Some(_), None) => {}
@@ -293,7 +153,7 @@ fn begin(call: Call, stream: Handle, mode: u32, into: Option<(Handle, Vec<Edge>)
         return Err(Error::IllegalState);
     }
     let owns_graph = into.is_none();
-    let (graph, edges) = into.unwrap_or_else(|| (state.add_graph(false), Vec::new()));
+    let (graph, edges) = into.unwrap_or_else(|| (add_graph(&mut state, false), Vec::new()));
     state.graphs.check_dependencies(graph, &edges)?;
     let (capture, (tail, data)) = (state.new_handle(), edges.into_iter().unzip());
     let captures = &mut state.graphs.captures;
@@ -359,7 +219,7 @@ api! {
             }
         };
         if owns_graph {
-            state.destroy_graph(graph);
+            destroy_graph(&mut state, graph);
         }
         Err(error)
     }
@@ -377,7 +237,7 @@ api! {
         let form = if call.revision() == 1 && call.has_edge_data() { 3 } else { call.revision() };
         let (data, count) = if form == 3 { (data.0, count.0) } else { (Out::NULL, data.0.cast()) };
         inquire(call, stream, status, |capture, member| {
-            id.0.offer(super::number_of(member.capture).into());
+            id.0.offer(building::number_of(member.capture).into());
             if form == 1 {
                 return Ok(());
             } else if !dependencies.0.is_null() && data.is_null() && member.data.iter().any(|&bits| bits != 0) {

@@ -3,40 +3,18 @@
 
 use protocol::{Placement, Reply, Request};
 
-use super::{Operation, Task};
-use crate::call::{Call, expect_reply};
+use super::building::add_graph;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
+use crate::records::graphs::Condition;
+use crate::records::operations::{Conditional, IF, Operation, Task, WHILE};
+use crate::state::expect_reply;
 
-// `CUgraphConditionalNodeType`
-pub const IF: u32 = 0;
-pub const WHILE: u32 = 1;
 const SWITCH: u32 = 2;
 
 /// More cases than any switch has, and few enough to make at once.
 const MOST_BODIES: u32 = 1 << 16;
-
-pub(super) struct Condition {
-    pub graph: Handle,
-    pub context: Handle,
-    /// What it is set to at the start of each launch.
-    pub default: Option<u32>,
-    pub is_used: bool,
-}
-
-#[derive(Clone)]
-pub struct Conditional {
-    pub address: u64,
-    pub kind: u32,
-    pub bodies: Vec<Handle>,
-}
-
-impl Conditional {
-    /// Which body is to run, if there is such a one.
-    pub fn chosen(&self, value: u32) -> usize {
-        if matches!(self.kind, IF | WHILE) { usize::from(value == 0) } else { value as usize }
-    }
-}
 
 /// The start of `cudaConditionalNodeParams`. The node runs in its handle's context.
 #[derive(Clone, Copy)]
@@ -56,7 +34,7 @@ pub(super) fn read(call: Call, graph: Handle, given: Out<Parameters>) -> Result<
         state.graphs.conditions.get(&address).ok_or(Error::InvalidValue)?;
     require(!is_used && state.graphs.family(owner).contains(&graph))?;
     state.graphs.conditions.entry(address).and_modify(|condition| condition.is_used = true);
-    let bodies: Vec<Handle> = (0..size).map(|_| state.add_graph(true)).collect();
+    let bodies: Vec<Handle> = (0..size).map(|_| add_graph(&mut state, true)).collect();
     given.set(Parameters { bodies: Pointer::to(&bodies), ..parameters })?;
     Ok(Task::new(call, Operation::Conditional(Conditional { address, kind, bodies }), Some(context)))
 }

@@ -3,8 +3,14 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use super::*;
-use crate::ffi::{Name, api};
+use protocol::Extent;
+
+use super::building::number_of;
+use crate::call::{Call, api};
+use crate::errors::Error;
+use crate::ffi::{Handle, Name};
+use crate::records::operations::{KernelNode, Operation};
+use crate::state::State;
 
 fn label(state: &State, call: Call, operation: &Operation) -> String {
     let bytes = |extent: &Extent| extent.width * extent.height * extent.depth;

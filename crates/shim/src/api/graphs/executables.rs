@@ -1,11 +1,19 @@
 //! Executable graphs: making, changing and destroying them.
 
-use protocol::{EventId, Request};
+use std::sync::Arc;
 
-use super::plan::{Flaw, Plan, Step};
-use super::user_objects::References;
-use super::*;
-use crate::ffi::{Buffer, Out, api};
+use protocol::{EventId, Extent, Request};
+
+use super::building::number_of;
+use super::plan::plan_of;
+use super::user_objects::release_references;
+use crate::call::{Call, api};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Handle, Out};
+use crate::records::graphs::{Executable, Graphs, References};
+use crate::records::operations::{COPY, FILL, KERNEL, Operation, Task};
+use crate::records::plans::{Flaw, Plan, Step};
+use crate::state::{PRIMARY, State};
 
 // `CUgraphInstantiate_flags`
 pub const AUTO_FREE: u64 = 1;
@@ -14,18 +22,6 @@ const DEVICE_LAUNCH: u64 = 4;
 /// Both `CUgraphInstantiateResult` and `CUgraphExecUpdateResult` have it.
 const OTHER_ERROR: u32 = 1;
 const HANDLE_UNUSED: u32 = 5;
-
-pub(super) struct Executable {
-    /// A launch has it too, while it waits for a condition.
-    pub plan: Arc<Plan>,
-    pub flags: u64,
-    /// Recorded at the end of each launch.
-    pub done: EventId,
-    /// The address and value of each condition that a launch starts by setting.
-    pub defaults: Vec<(u64, u32)>,
-    graph: Handle,
-    references: References,
-}
 
 /// `cudaGraphInstantiateParams`
 #[derive(Clone, Copy)]
@@ -63,51 +59,49 @@ impl Graphs {
     }
 }
 
-impl State {
-    fn instantiate(&mut self, graph: Handle, flags: u64) -> std::result::Result<Handle, Flaw> {
-        let (graphs, family) = (&self.graphs, self.graphs.family(graph));
-        let is_taken = graphs.executables.values().any(|it| it.graph == graph) && graphs.is_unique(graph);
-        if flags >= 16 || is_taken || !graphs.graphs.contains_key(&graph) {
-            return Err(Flaw::at(OTHER_ERROR, Handle::NULL));
-        } else if graphs.conditions.values().any(|it| !it.is_used && family.contains(&it.graph)) {
-            return Err(Flaw::at(HANDLE_UNUSED, Handle::NULL));
-        }
-        let (plan, handle) = (Arc::new(self.plan(graph, false)?), self.new_handle());
-        let ((defaults, references), done) = (self.graphs.belongings(graph), EventId(handle.0));
-        let executable = Executable { plan, flags: flags & !UPLOAD, done, defaults, graph, references };
-        self.graphs.executables.insert(handle, executable);
-        self.post(PRIMARY, Request::MoreQueues);
-        Ok(handle)
+fn add_executable(state: &mut State, graph: Handle, flags: u64) -> std::result::Result<Handle, Flaw> {
+    let (graphs, family) = (&state.graphs, state.graphs.family(graph));
+    let is_taken = graphs.executables.values().any(|it| it.graph == graph) && graphs.is_unique(graph);
+    if flags >= 16 || is_taken || !graphs.graphs.contains_key(&graph) {
+        return Err(Flaw::at(OTHER_ERROR, Handle::NULL));
+    } else if graphs.conditions.values().any(|it| !it.is_used && family.contains(&it.graph)) {
+        return Err(Flaw::at(HANDLE_UNUSED, Handle::NULL));
     }
+    let (plan, handle) = (Arc::new(plan_of(state, graph, false)?), state.new_handle());
+    let ((defaults, references), done) = (state.graphs.belongings(graph), EventId(handle.0));
+    let executable = Executable { plan, flags: flags & !UPLOAD, done, defaults, graph, references };
+    state.graphs.executables.insert(handle, executable);
+    state.post(PRIMARY, Request::MoreQueues);
+    Ok(handle)
+}
 
-    fn update(&mut self, executable: Handle, graph: Handle) -> std::result::Result<(), Flaw> {
-        let invalid = Flaw::at(OTHER_ERROR, Handle::NULL);
-        self.graphs.graph(graph).map_err(|_| invalid)?;
-        let new = self.plan(graph, false).map_err(|flaw| Flaw::at(OTHER_ERROR, flaw.node))?;
-        let mut plan = Plan::clone(&self.graphs.executable(executable).map_err(|_| invalid)?.plan);
-        plan.update(new)?;
-        let (defaults, references) = self.graphs.belongings(graph);
-        let executable = self.graphs.executable(executable).map_err(|_| invalid)?;
-        (executable.plan, executable.defaults) = (Arc::new(plan), defaults);
-        let (old, done) = (std::mem::replace(&mut executable.references, references), executable.done);
-        self.release_references(&old, Some(done));
-        Ok(())
-    }
+fn update(state: &mut State, executable: Handle, graph: Handle) -> std::result::Result<(), Flaw> {
+    let invalid = Flaw::at(OTHER_ERROR, Handle::NULL);
+    state.graphs.graph(graph).map_err(|_| invalid)?;
+    let new = plan_of(state, graph, false).map_err(|flaw| Flaw::at(OTHER_ERROR, flaw.node))?;
+    let mut plan = Plan::clone(&state.graphs.executable(executable).map_err(|_| invalid)?.plan);
+    plan.update(new)?;
+    let (defaults, references) = state.graphs.belongings(graph);
+    let executable = state.graphs.executable(executable).map_err(|_| invalid)?;
+    (executable.plan, executable.defaults) = (Arc::new(plan), defaults);
+    let (old, done) = (std::mem::replace(&mut executable.references, references), executable.done);
+    release_references(state, &old, Some(done));
+    Ok(())
+}
 
-    pub(super) fn change_step(&mut self, executable: Handle, node: Handle, task: Task) -> Result {
-        let bodies = task
-            .operation
-            .bodies()
-            .iter()
-            .map(|&body| self.plan(body, false).map_err(|_| Error::InvalidValue));
-        let (bodies, step) = (bodies.collect::<Result<_>>()?, self.graphs.step(executable, node)?);
-        let has_rows = |it: &Task| matches!(it.operation, Operation::Copy { extent, .. } if extent != Extent::row(extent.width));
-        require(!has_rows(&step.task) && !has_rows(&task))?;
-        let mut changed = step.clone();
-        changed.update(task, bodies, node).map_err(|_| Error::InvalidValue)?;
-        *step = changed;
-        Ok(())
-    }
+pub(super) fn change_step(state: &mut State, executable: Handle, node: Handle, task: Task) -> Result {
+    let bodies = task
+        .operation
+        .bodies()
+        .iter()
+        .map(|&body| plan_of(state, body, false).map_err(|_| Error::InvalidValue));
+    let (bodies, step) = (bodies.collect::<Result<_>>()?, state.graphs.step(executable, node)?);
+    let has_rows = |it: &Task| matches!(it.operation, Operation::Copy { extent, .. } if extent != Extent::row(extent.width));
+    require(!has_rows(&step.task) && !has_rows(&task))?;
+    let mut changed = step.clone();
+    changed.update(task, bodies, node).map_err(|_| Error::InvalidValue)?;
+    *step = changed;
+    Ok(())
 }
 
 /// `tell` hears how it went, before the call fails.
@@ -121,7 +115,7 @@ fn instantiate(
     if flags & DEVICE_LAUNCH != 0 {
         return call.unsupported(" for launch from a kernel");
     }
-    let made = result.required().and_then(|_| call.state())?.instantiate(graph, flags);
+    let made = add_executable(&mut *result.required().and_then(|_| call.state())?, graph, flags);
     tell(made.err().unwrap_or(Flaw::at(0, Handle::NULL)));
     result.set(made.map_err(|_| Error::InvalidValue)?)
 }
@@ -158,13 +152,13 @@ api! {
     fn cudaGraphExecDestroy | cuGraphExecDestroy(call, executable: Handle) {
         let mut state = call.state()?;
         let Executable { plan, done, references, .. } = state.graphs.executables.remove(&executable).ok_or(Error::InvalidValue)?;
-        state.release_references(&references, Some(done));
+        release_references(&mut state, &references, Some(done));
         plan.events().into_iter().chain([done]).for_each(|event| state.post(PRIMARY, Request::ForgetEvent(event)));
         Ok(())
     }
 
     fn cudaGraphExecUpdate | cuGraphExecUpdate_v2(call, executable: Handle, graph: Handle, result: Buffer<Flaw>) {
-        let updated = result.0.required().and_then(|_| call.state())?.update(executable, graph);
+        let updated = update(&mut *result.0.required().and_then(|_| call.state())?, executable, graph);
         result.0.set(updated.err().unwrap_or(Flaw::at(0, Handle::NULL)))?;
         updated.map_err(update_error)
     }
@@ -172,7 +166,7 @@ api! {
     fn cudaGraphExecUpdate_cuda11 | cuGraphExecUpdate(
         call, executable: Handle, graph: Handle, node: Out<Handle>, code: Out<u32>,
     ) {
-        let updated = call.state()?.update(executable, graph);
+        let updated = update(&mut *call.state()?, executable, graph);
         node.offer(updated.err().map_or(Handle::NULL, |flaw| flaw.node));
         code.offer(updated.err().map_or(0, |flaw| flaw.code));
         updated.map_err(update_error)

@@ -1,32 +1,15 @@
 //! The parameters and attributes of kernel nodes.
 
-use std::collections::BTreeMap;
-
 use protocol::Launch;
 
 use super::capture::draft;
 use super::nodes::{Target, put};
-use super::{Operation, Task};
 use crate::api::launches::{Arguments, Attribute, CLUSTER_DIMENSION, COOPERATIVE, Config, launch};
-use crate::api::registry::Code;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Dim3, Handle, In, Out, Pointer, api};
-
-type Attributes = BTreeMap<u32, [u32; 16]>;
-
-#[derive(Clone)]
-pub struct KernelNode {
-    /// As the caller named it.
-    pub function: Pointer,
-    /// Its queue is chosen when it runs.
-    pub launch: Launch,
-    /// The offset of each parameter in the launch's arguments.
-    offsets: Vec<u32>,
-    attributes: Attributes,
-    /// Where the arguments are, for a caller that asks.
-    pointers: Vec<Pointer>,
-}
+use crate::ffi::{Buffer, Dim3, Handle, In, Out, Pointer};
+use crate::records::code::Code;
+use crate::records::operations::{Attributes, KernelNode, Operation, Task};
 
 /// `cudaKernelNodeParams`, which the driver's forms start with too.
 #[derive(Clone, Copy)]

@@ -1,15 +1,24 @@
 //! Launching an executable graph: each step becomes a command in its queue.
 
-use protocol::{ContextId, EventId, MemoryKind, Message, Placement, Queue, Reply, Request, Tick, Transfer};
+use std::sync::Arc;
 
-use super::conditions::{Conditional, WHILE};
-use super::executables::{AUTO_FREE, Executable};
-use super::plan::{Plan, Step};
-use super::*;
+use protocol::{
+    CallSite, ContextId, EventId, Extent, MemoryKind, Message, Placement, Queue, Region, Reply, Request,
+    Tick, Transfer,
+};
+
+use super::executables::AUTO_FREE;
+use crate::api::callback_thread::add_callback;
 use crate::api::copies::{exchange_rows, region};
-use crate::call::expect_reply;
-use crate::ffi::api;
-use crate::state::{self, Locked};
+use crate::api::events::note_recorded;
+use crate::call::{Call, api};
+use crate::errors::{Error, Result, require};
+use crate::ffi::Handle;
+use crate::records::graph_memory::Allocation;
+use crate::records::graphs::Executable;
+use crate::records::operations::{Conditional, Operation, Task, WHILE};
+use crate::records::plans::{Plan, Step};
+use crate::state::{self, Locked, State, expect_reply};
 
 /// A context, and a queue of it.
 type Lane = (Handle, Queue);
@@ -18,110 +27,110 @@ fn message(task: &Task, context: Handle, request: Request) -> Message {
     Message { site: Some(CallSite::clone(&task.site)), ..Message::new(ContextId(context.0), request) }
 }
 
-impl State {
-    fn record(&mut self, (context, queue): Lane, event: EventId) {
-        self.post(context, Request::Record { queue, event });
-    }
+fn record(state: &mut State, (context, queue): Lane, event: EventId) {
+    state.post(context, Request::Record { queue, event });
+}
 
-    fn await_event(&mut self, (context, queue): Lane, event: EventId) {
-        self.post(context, Request::AwaitEvent { queue, event });
-    }
+fn await_event(state: &mut State, (context, queue): Lane, event: EventId) {
+    state.post(context, Request::AwaitEvent { queue, event });
+}
 
-    /// Whether all that a step needs is still there, and its allocation is not.
-    fn is_runnable(&self, step: &Step, flags: u64) -> bool {
-        let context = step.task.context.map(|context| self.contexts.get(&context));
-        match (&step.task.operation, context) {
-            _ if !step.is_enabled => true,
-            (_, Some(None)) => false,
-            (Operation::Kernel(node), Some(Some(context))) => {
-                let handle = self.registry.stubs.get(&node.function).unwrap_or(&node.function);
-                context.kernels.get(handle).is_some_and(|kernel| kernel.id == node.launch.kernel)
-            }
-            (Operation::Wait(event) | Operation::Record(event), _) => self.events.contains_key(event),
-            (Operation::Allocate(address), _) => {
-                flags & AUTO_FREE != 0 || self.graphs.memory.allocations[address].live_in.is_none()
-            }
-            _ => true,
+/// Whether all that a step needs is still there, and its allocation is not.
+fn is_runnable(state: &State, step: &Step, flags: u64) -> bool {
+    let context = step.task.context.map(|context| state.contexts.get(&context));
+    match (&step.task.operation, context) {
+        _ if !step.is_enabled => true,
+        (_, Some(None)) => false,
+        (Operation::Kernel(node), Some(Some(context))) => {
+            let handle = state.registry.stubs.get(&node.function).unwrap_or(&node.function);
+            context.kernels.get(handle).is_some_and(|kernel| kernel.id == node.launch.kernel)
         }
-    }
-
-    /// A copy that involves ordinary memory and has to wait is made by the thread that runs host functions.
-    fn copy(
-        &mut self,
-        task: &Task,
-        (context, queue): Lane,
-        to: Region,
-        from: Region,
-        extent: Extent,
-    ) -> Result {
-        let transfer = Transfer { queue, to, extent, blocking: false };
-        let mut message = message(task, context, Request::Copy { transfer, from });
-        let reply = self.exchange(&message, &[])?;
-        if !matches!(reply, Reply::Pending(_)) {
-            return Ok(exchange_rows(self, context, reply, (to, from), extent)?);
+        (Operation::Wait(event) | Operation::Record(event), _) => state.events.contains_key(event),
+        (Operation::Allocate(address), _) => {
+            flags & AUTO_FREE != 0 || state.graphs.memory.allocations[address].live_in.is_none()
         }
-        // Its gate holds the queue by then, so it must wait for nothing.
-        message.horizon = Some(Tick::default());
-        let at_gate = move |_| {
-            let mut state = state::lock();
-            // A refusal comes with a finding, or from a context that has failed.
-            let _ = state
-                .exchange(&message, &[])
-                .and_then(|it| exchange_rows(&mut state, context, it, (to, from), extent));
-        };
-        self.add_callback(context, queue, Box::new(at_gate))
+        _ => true,
     }
+}
 
-    fn queue_task(&mut self, task: &Task, lane: Lane) -> Result {
-        let (context, queue) = lane;
-        match task.operation {
-            Operation::Kernel(ref node) => {
-                let site = self.reports_errors().then(|| CallSite::clone(&task.site));
-                self.post_from(
-                    site,
-                    context,
-                    Request::Launch(protocol::Launch { queue, ..node.launch.clone() }),
-                );
-            }
-            Operation::Copy { to, from, extent, .. } => self.copy(task, lane, to, from, extent)?,
-            Operation::Fill { to, extent, ref pattern } => {
-                let transfer = Transfer { queue, to, extent, blocking: false };
-                self.exchange(
-                    &message(task, context, Request::Fill { transfer, pattern: pattern.clone() }),
-                    &[],
-                )?;
-            }
-            Operation::Host { function, data } => {
-                self.add_callback(
-                    context,
-                    queue,
-                    Box::new(move |failure| {
-                        if failure.is_none() {
-                            function(data)
-                        }
-                    }),
-                )?;
-            }
-            Operation::Wait(event) => self.await_event(lane, EventId(event.0)),
-            Operation::Record(event) => {
-                self.note_recorded(event);
-                self.record(lane, EventId(event.0));
-            }
-            Operation::Allocate(address) => {
-                let allocations::Allocation { device, grants, .. } = self.graphs.memory.allocations[&address];
-                let request = Request::PlaceMemory(Placement::Fulfil { queue, address, device, grants });
-                self.exchange(&message(task, context, request), &[])?;
-                self.graphs.memory.note_live(address, context);
-            }
-            Operation::Free(address) => {
-                let request = Request::FreeInOrder { queue, address, kind: MemoryKind::Device };
-                self.exchange(&message(task, context, request), &[])?;
-                self.note_freed(address);
-            }
-            Operation::Empty | Operation::Child(_) | Operation::Conditional(_) | Operation::Routine(_) => {}
-        }
-        Ok(())
+/// A copy that involves ordinary memory and has to wait is made by the thread that runs host functions.
+fn copy(
+    state: &mut State,
+    task: &Task,
+    (context, queue): Lane,
+    to: Region,
+    from: Region,
+    extent: Extent,
+) -> Result {
+    let transfer = Transfer { queue, to, extent, blocking: false };
+    let mut message = message(task, context, Request::Copy { transfer, from });
+    let reply = state.exchange(&message, &[])?;
+    if !matches!(reply, Reply::Pending(_)) {
+        return Ok(exchange_rows(state, context, reply, (to, from), extent)?);
     }
+    // Its gate holds the queue by then, so it must wait for nothing.
+    message.horizon = Some(Tick::default());
+    let at_gate = move |_| {
+        let mut state = state::lock();
+        // A refusal comes with a finding, or from a context that has failed.
+        let _ = state
+            .exchange(&message, &[])
+            .and_then(|it| exchange_rows(&mut state, context, it, (to, from), extent));
+    };
+    add_callback(state, context, queue, Box::new(at_gate))
+}
+
+fn queue_task(state: &mut State, task: &Task, lane: Lane) -> Result {
+    let (context, queue) = lane;
+    match task.operation {
+        Operation::Kernel(ref node) => {
+            let site = state.reports_errors().then(|| CallSite::clone(&task.site));
+            state.post_from(
+                site,
+                context,
+                Request::Launch(protocol::Launch { queue, ..node.launch.clone() }),
+            );
+        }
+        Operation::Copy { .. } if !super::host_ends::check(state, task, context) => {}
+        Operation::Copy { to, from, extent, .. } => copy(state, task, lane, to, from, extent)?,
+        Operation::Fill { to, extent, ref pattern } => {
+            let transfer = Transfer { queue, to, extent, blocking: false };
+            state.exchange(
+                &message(task, context, Request::Fill { transfer, pattern: pattern.clone() }),
+                &[],
+            )?;
+        }
+        Operation::Host { function, data } => {
+            add_callback(
+                state,
+                context,
+                queue,
+                Box::new(move |failure| {
+                    if failure.is_none() {
+                        function(data)
+                    }
+                }),
+            )?;
+        }
+        Operation::Wait(event) => await_event(state, lane, EventId(event.0)),
+        Operation::Record(event) => {
+            note_recorded(state, event);
+            record(state, lane, EventId(event.0));
+        }
+        Operation::Allocate(address) => {
+            let Allocation { device, grants, .. } = state.graphs.memory.allocations[&address];
+            let request = Request::PlaceMemory(Placement::Fulfil { queue, address, device, grants });
+            state.exchange(&message(task, context, request), &[])?;
+            state.graphs.memory.note_live(address, context);
+        }
+        Operation::Free(address) => {
+            let request = Request::FreeInOrder { queue, address, kind: MemoryKind::Device };
+            state.exchange(&message(task, context, request), &[])?;
+            state.note_freed(address);
+        }
+        Operation::Empty | Operation::Child(_) | Operation::Conditional(_) | Operation::Routine(_) => {}
+    }
+    Ok(())
 }
 
 /// A launch under way. A step that fails is left out, so that the rest of the graph keeps its order.
@@ -133,7 +142,7 @@ struct Launching {
 impl Launching {
     /// The plan comes after what is in the outer queue, and before whatever goes there next.
     fn run(&mut self, mut state: Locked, plan: &Plan, outer: Lane) -> Locked {
-        state.record(outer, plan.start);
+        record(&mut state, outer, plan.start);
         for step in &plan.steps {
             let (queue, context) = plan.lanes[step.lane];
             let lane = (context.unwrap_or(outer.0), queue);
@@ -142,7 +151,7 @@ impl Launching {
                 others.filter(|earlier| earlier.lane != step.lane).filter_map(|earlier| earlier.end);
             awaited
                 .chain(step.dependencies.is_empty().then_some(plan.start))
-                .for_each(|it| state.await_event(lane, it));
+                .for_each(|it| await_event(&mut state, lane, it));
             match &step.task.operation {
                 Operation::Child(_) => state = self.run(state, &step.bodies[0], lane),
                 Operation::Conditional(conditional) => state = self.branch(state, step, conditional, lane),
@@ -152,16 +161,16 @@ impl Launching {
                     state = state::lock();
                 }
                 _ if step.is_enabled => {
-                    self.first_error = self.first_error.and(state.queue_task(&step.task, lane))
+                    self.first_error = self.first_error.and(queue_task(&mut state, &step.task, lane))
                 }
                 _ => {}
             }
-            step.end.into_iter().for_each(|end| state.record(lane, end));
+            step.end.into_iter().for_each(|end| record(&mut state, lane, end));
         }
         plan.sinks
             .iter()
             .filter_map(|&sink| plan.steps[sink].end)
-            .for_each(|end| state.await_event(outer, end));
+            .for_each(|end| await_event(&mut state, outer, end));
         state
     }
 
@@ -205,15 +214,15 @@ api! {
         let (mut state, context, queue) = call.stream(stream)?;
         let &mut Executable { ref plan, flags, done, ref defaults, .. } = state.graphs.executable(executable)?;
         let (plan, defaults, lane) = (Arc::clone(plan), defaults.clone(), (context, queue));
-        require(plan.every_step().into_iter().all(|step| state.is_runnable(step, flags)))?;
-        state.await_event(lane, done);
+        require(plan.every_step().into_iter().all(|step| is_runnable(&state, step, flags)))?;
+        await_event(&mut state, lane, done);
         for (address, value) in defaults {
             let transfer = Transfer { queue, to: region(Handle(address), 0, 0), extent: Extent::row(4), blocking: false };
             (state, _) = call.ask(state, context, Request::Fill { transfer, pattern: value.to_ne_bytes().into() })?;
         }
         let mut launching = Launching { call, first_error: Ok(()) };
         let mut state = launching.run(state, &plan, lane);
-        state.record(lane, done);
+        record(&mut state, lane, done);
         // A kernel's fault is told by a later call, as after any launch.
         state.is_error_explained = launching.first_error == Err(Error::InvalidValue);
         launching.first_error.or_else(|error| if state.context(context)?.failure.is_some() { Ok(()) } else { Err(error) })

@@ -1,11 +1,18 @@
 //! Adding nodes, and reading and changing their parameters, in a graph or in an executable one.
 
-use super::structure::read_edges;
-use super::transfers::{Fill, linear, read_copy, read_fill};
-use super::*;
-use crate::api::callbacks::HostFunction;
+use super::building::{add_node, clone_graph, destroy_graph};
+use super::executables::change_step;
+use super::structure::{self, read_edges};
+use super::transfers::{self, Fill, linear, read_copy, read_fill};
+use super::{allocations, conditions, kernels};
 use crate::api::copies::{TO_DEVICE, TO_HOST, in_symbol};
-use crate::ffi::{Buffer, In, Out, api};
+use crate::call::{Call, api};
+use crate::errors::{Error, Result, require};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer};
+use crate::records::operations::{
+    ALLOCATE, CHILD, CONDITIONAL, COPY, EMPTY, Edge, FILL, FREE, HOST, KERNEL, Operation, RECORD, Task, WAIT,
+};
+use crate::records::streams::HostFunction;
 
 /// Where a task goes.
 pub(super) enum Target<'a> {
@@ -32,7 +39,7 @@ pub(super) fn put(call: Call, target: Target, make: impl FnOnce(Option<Task>) ->
             result.required()?;
             call.state()?.graphs.check_dependencies(graph, &dependencies)?;
             let task = make(None)?;
-            result.set(call.state()?.add_node(graph, &dependencies, task)?)
+            result.set(add_node(&mut *call.state()?, graph, &dependencies, task)?)
         }
         Target::Node(node) => {
             let old = call.state()?.graphs.node(node)?.task.clone();
@@ -40,15 +47,15 @@ pub(super) fn put(call: Call, target: Target, make: impl FnOnce(Option<Task>) ->
             let is_alike = task.operation.kind() == old.operation.kind();
             let unused =
                 if is_alike { std::mem::replace(&mut state.graphs.node(node)?.task, task) } else { task };
-            unused.operation.bodies().iter().for_each(|&body| state.destroy_graph(body));
+            unused.operation.bodies().iter().for_each(|&body| destroy_graph(&mut state, body));
             require(is_alike)
         }
         Target::Step { executable, node } => {
             let old = call.state()?.graphs.step(executable, node)?.task.clone();
             let (task, mut state) = (make(Some(old))?, call.state()?);
             let (bodies, changed) =
-                (task.operation.bodies().to_vec(), state.change_step(executable, node, task));
-            bodies.into_iter().for_each(|body| state.destroy_graph(body));
+                (task.operation.bodies().to_vec(), change_step(&mut state, executable, node, task));
+            bodies.into_iter().for_each(|body| destroy_graph(&mut state, body));
             changed
         }
     }
@@ -72,7 +79,7 @@ fn child(call: Call, graph: Handle, is_moved: bool) -> Result<Task> {
     if is_moved {
         require(!std::mem::replace(&mut state.graphs.graph(graph)?.is_embedded, true))?;
     }
-    let body = if is_moved { graph } else { state.clone_graph(graph, true)? };
+    let body = if is_moved { graph } else { clone_graph(&mut state, graph, true)? };
     Ok(Task::new(call, Operation::Child(body), None))
 }
 

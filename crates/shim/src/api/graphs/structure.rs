@@ -1,9 +1,11 @@
 //! Making, copying and destroying graphs, and their edges.
 
-use super::{Edge, number_of};
-use crate::call::Call;
+use super::building::{add_graph, clone_graph, destroy_graph, number_of};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, api};
+use crate::ffi::{Buffer, Handle, In, Out};
+use crate::records::graphs::Node;
+use crate::records::operations::Edge;
 use crate::runtimes::Version;
 
 impl Call {
@@ -104,7 +106,7 @@ fn change_edges(
 api! {
     fn cudaGraphCreate | cuGraphCreate(call, graph: Out<Handle>, flags: u32) {
         require(flags == 0)?;
-        graph.required()?.set(call.state()?.add_graph(false))
+        graph.required()?.set(add_graph(&mut *call.state()?, false))
     }
 
     fn cudaGraphDestroy | cuGraphDestroy(call, graph: Handle) {
@@ -113,7 +115,7 @@ api! {
         if state.graphs.family(graph).into_iter().any(|graph| state.graphs.captures.fills(graph)) {
             return Err(Error::IllegalState);
         }
-        state.destroy_graph(graph);
+        destroy_graph(&mut state, graph);
         Ok(())
     }
 
@@ -121,7 +123,7 @@ api! {
         if call.state()?.graphs.is_unique(original) {
             return call.unsupported(" of a graph with memory or conditional nodes");
         }
-        clone.required()?.set(call.state()?.clone_graph(original, false)?)
+        clone.required()?.set(clone_graph(&mut *call.state()?, original, false)?)
     }
 
     fn cudaGraphNodeFindInClone | cuGraphNodeFindInClone(call, node: Out<Handle>, original: Handle, clone: Handle) {
@@ -133,7 +135,7 @@ api! {
 
     fn cudaGraphDestroyNode | cuGraphDestroyNode(call, node: Handle) {
         let mut state = call.state()?;
-        let super::Node { graph, dependencies, dependents, task, .. } = state.graphs.node(node)?;
+        let Node { graph, dependencies, dependents, task, .. } = state.graphs.node(node)?;
         let edges = dependencies.iter().map(|edge| (edge.0, node)).chain(dependents.iter().map(|edge| (node, edge.0)));
         let (graph, edges, bodies) = (*graph, edges.collect::<Vec<_>>(), task.operation.bodies().to_vec());
         if state.graphs.graph(graph)?.has_memory {
@@ -141,7 +143,7 @@ api! {
             return call.unsupported(" in a graph with memory nodes");
         }
         edges.into_iter().try_for_each(|(from, to)| state.graphs.disconnect(from, to))?;
-        bodies.into_iter().for_each(|body| state.destroy_graph(body));
+        bodies.into_iter().for_each(|body| destroy_graph(&mut state, body));
         state.graphs.nodes.remove(&node);
         state.graphs.graph(graph)?.nodes.retain(|&other| other != node);
         Ok(())

@@ -3,24 +3,13 @@
 use protocol::{Extent, MemoryKind, Region, Reply, Request};
 
 use super::capture::draft;
-use super::{Operation, Task};
 use crate::api::copies::{self, INFERRED};
 use crate::api::fills::fill;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer};
+use crate::records::operations::{Given, Operation, Task};
 use crate::state::{PRIMARY, State};
-
-/// `cudaMemcpy3DParms` and `CUDA_MEMCPY3D`, in words.
-type RuntimeCopy = [u64; 20];
-type DriverCopy = [u64; 25];
-
-/// A copy's parameters as they were given, which is how they are given back.
-#[derive(Clone)]
-pub enum Given {
-    Runtime(Box<RuntimeCopy>),
-    Driver(Box<DriverCopy>),
-}
 
 /// `cudaMemsetParams`
 #[derive(Clone, Copy)]
@@ -63,12 +52,10 @@ pub(super) fn read_fill(call: Call, parameters: In<Fill>, context: Handle) -> Re
     })
 }
 
-impl State {
-    fn is_on_device(&mut self, end: Region) -> bool {
-        let found = self.request(PRIMARY, Request::Describe { address: end.address });
-        end.on_device
-            || matches!(found, Ok(Reply::Described(Some(it))) if !matches!(it.kind, MemoryKind::Pinned | MemoryKind::Registered))
-    }
+fn is_on_device(state: &mut State, end: Region) -> bool {
+    let found = state.request(PRIMARY, Request::Describe { address: end.address });
+    end.on_device
+        || matches!(found, Ok(Reply::Described(Some(it))) if !matches!(it.kind, MemoryKind::Pinned | MemoryKind::Registered))
 }
 
 pub(super) fn write_copy(call: Call, node: Handle, result: Out<u8>) -> Result {
@@ -97,7 +84,7 @@ pub(super) fn write_copy(call: Call, node: Handle, result: Out<u8>) -> Result {
             // No position or level, then the type of memory with its host and device pointers.
             let ends = [from, to].map(|end| {
                 let [kind, host, device] =
-                    if state.is_on_device(end) { [2, 0, end.address] } else { [1, end.address, 0] };
+                    if is_on_device(&mut state, end) { [2, 0, end.address] } else { [1, end.address, 0] };
                 [0, 0, 0, 0, kind, host, device, 0, 0, shape(end).0, shape(end).1]
             });
             write_words(result, &[&ends[0], &ends[1], &[width, height, depth]])
@@ -151,6 +138,6 @@ crate::layouts::layouts! {
         to: "dst", pitch: "pitch", value: "value", element_size: "elementSize", width: "width",
         height: "height",
     }
-    [RuntimeCopy] == "cudaMemcpy3DParms" in .. => {}
-    [DriverCopy] == "CUDA_MEMCPY3D" in .. => {}
+    [crate::records::operations::RuntimeCopy] == "cudaMemcpy3DParms" in .. => {}
+    [crate::records::operations::DriverCopy] == "CUDA_MEMCPY3D" in .. => {}
 }

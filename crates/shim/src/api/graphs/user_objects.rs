@@ -1,25 +1,14 @@
 //! User objects: counted references to something of the program's, which graphs can hold.
 
-use std::collections::BTreeMap;
-
 use protocol::{EventId, Order, Queue, QueueId, Request};
 
-use super::Graphs;
-use crate::api::callbacks::HostFunction;
+use crate::api::callback_thread::add_callback;
+use crate::call::api;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
+use crate::records::graphs::{Graphs, References, UserObject};
+use crate::records::streams::HostFunction;
 use crate::state::{PRIMARY, State};
-
-/// How many of each object's references something holds.
-pub type References = BTreeMap<Handle, u64>;
-
-pub(super) struct UserObject {
-    destroy: extern "C" fn(Pointer),
-    data: Pointer,
-    /// Those of the program, and those of graphs.
-    own: u64,
-    held: u64,
-}
 
 fn checked(count: u32) -> Result<u64> {
     require((1..=i32::MAX as u32).contains(&count)).map(|()| count.into())
@@ -37,22 +26,20 @@ impl Graphs {
     }
 }
 
-impl State {
-    /// An object's destructor waits in a queue of its own, in no context, for the launches that used it.
-    pub(super) fn release_references(&mut self, references: &References, last_launch: Option<EventId>) {
-        for (&handle, count) in references {
-            let queue = Queue { id: QueueId(handle.0), order: Order::Graph };
-            last_launch.into_iter().for_each(|event| self.post(handle, Request::AwaitEvent { queue, event }));
-            let Ok(object) = self.graphs.object(handle) else { continue };
-            object.held -= count;
-            if let UserObject { destroy, data, own: 0, held: 0 } = *object {
-                self.graphs.objects.remove(&handle);
-                if self.add_callback(handle, queue, Box::new(move |_| destroy(data))).is_err() {
-                    let _ = self.request(
-                        PRIMARY,
-                        Request::Note("no thread could be started to destroy a user object".into()),
-                    );
-                }
+/// An object's destructor waits in a queue of its own, in no context, for the launches that used it.
+pub(super) fn release_references(state: &mut State, references: &References, last_launch: Option<EventId>) {
+    for (&handle, count) in references {
+        let queue = Queue { id: QueueId(handle.0), order: Order::Graph };
+        last_launch.into_iter().for_each(|event| state.post(handle, Request::AwaitEvent { queue, event }));
+        let Ok(object) = state.graphs.object(handle) else { continue };
+        object.held -= count;
+        if let UserObject { destroy, data, own: 0, held: 0 } = *object {
+            state.graphs.objects.remove(&handle);
+            if add_callback(state, handle, queue, Box::new(move |_| destroy(data))).is_err() {
+                let _ = state.request(
+                    PRIMARY,
+                    Request::Note("no thread could be started to destroy a user object".into()),
+                );
             }
         }
     }
@@ -79,7 +66,7 @@ api! {
         let mut state = call.state()?;
         let own = &mut state.graphs.object(object)?.own;
         *own = own.checked_sub(checked(count)?).ok_or(Error::InvalidValue)?;
-        state.release_references(&[(object, 0)].into(), None);
+        release_references(&mut state, &[(object, 0)].into(), None);
         Ok(())
     }
 
@@ -101,7 +88,7 @@ api! {
             0 => references.remove(&object),
             rest => references.insert(object, rest),
         };
-        state.release_references(&[(object, count)].into(), None);
+        release_references(&mut state, &[(object, count)].into(), None);
         Ok(())
     }
 }

@@ -3,13 +3,13 @@
 use protocol::{MemoryKind, Reply, Request};
 use texture::{Geometry, Level};
 
-use super::Textures;
-use super::formats::{ChannelFormat, DriverFormat, Named};
 use crate::api::devices::device;
-use crate::call::{Call, expect_reply};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Extent3, Handle, In, Out, api};
+use crate::ffi::{Buffer, Extent3, Handle, In, Out};
 use crate::properties::*;
+use crate::records::textures::{Array, ChannelFormat, DriverFormat, Named, Role};
+use crate::state::expect_reply;
 
 const LAYERED: u32 = 1;
 const SURFACE: u32 = 2;
@@ -21,47 +21,6 @@ const LACKING: [(u32, &str); 3] =
     [(0x10, " of a depth texture"), (0x40, " of a sparse array"), (0x80, " with deferred mapping")];
 /// So that the widest surface access is aligned in every row.
 const ROW_ALIGNMENT: u64 = 16;
-
-#[derive(Clone)]
-pub struct Array {
-    pub context: Handle,
-    pub format: Named,
-    pub geometry: Geometry,
-    pub levels: Vec<Level>,
-    flags: u32,
-    role: Role,
-}
-
-#[derive(Clone, PartialEq, Eq)]
-enum Role {
-    Plain,
-    /// With the arrays that stand for its levels.
-    Mipmapped(Vec<Handle>),
-    Level,
-}
-
-impl Array {
-    /// As the APIs give it: 0 where there is no such dimension.
-    pub fn extent(&self) -> Extent3 {
-        let ([width, height, depth], geometry) = (self.levels[0].size.map(u64::from), self.geometry);
-        let has_depth = geometry.dimensions == 3 || geometry.layered || geometry.cube;
-        Extent3 {
-            width,
-            height: if geometry.dimensions > 1 { height } else { 0 },
-            depth: if has_depth { depth } else { 0 },
-        }
-    }
-
-    fn is_mipmapped(&self) -> bool {
-        matches!(self.role, Role::Mipmapped(_))
-    }
-}
-
-impl Textures {
-    pub(super) fn array(&self, handle: Handle, mipmapped: bool) -> Result<&Array> {
-        self.arrays.get(&handle).filter(|array| array.is_mipmapped() == mipmapped).ok_or(Error::InvalidHandle)
-    }
-}
 
 /// `CUDA_ARRAY_DESCRIPTOR`
 #[derive(Clone, Copy)]

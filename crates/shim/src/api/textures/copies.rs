@@ -4,9 +4,9 @@ use protocol::{Extent, Region};
 use texture::Level;
 
 use crate::api::copies::{INFERRED, ON_DEVICE, TO_DEVICE, TO_HOST, directed, region, with_async};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Result, require};
-use crate::ffi::{Handle, Pointer, api};
+use crate::ffi::{Handle, Pointer};
 
 /// An array's only level, and the bytes in each of its rows.
 fn rows_of(call: Call, array: Handle) -> Result<(Level, u64)> {

@@ -1,10 +1,10 @@
 //! The structures that describe a texture object, in both APIs' forms. An object that one API made can be
 //! asked about through the other.
 
-use super::formats::{ChannelFormat, DriverFormat, Named};
 use crate::call::Call;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Extent3, Handle, In, Out, Pointer};
+use crate::ffi::{Handle, In, Out};
+use crate::records::textures::{ChannelFormat, DriverFormat, LevelChoice, Named, Resource, Sampling, View};
 use crate::runtimes::Version;
 
 /// `cudaResourceDesc` or `CUDA_RESOURCE_DESC`. They differ only in how they name a format.
@@ -19,13 +19,6 @@ struct Description<F> {
 }
 
 const DESCRIPTION_BYTES: usize = 144;
-
-#[derive(Clone, Copy)]
-pub enum Resource {
-    Array { handle: Handle, mipmapped: bool },
-    Linear { start: Pointer, format: Named, bytes: u64 },
-    Pitched { start: Pointer, format: Named, sizes: [u64; 3] },
-}
 
 impl Resource {
     pub fn read(call: Call, from: In<u8>) -> Result<Resource> {
@@ -64,30 +57,6 @@ impl Resource {
             to.cast().set(Description { kind, handle, format: format.driver, sizes })
         }
     }
-}
-
-/// `cudaTextureDesc`
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct Sampling {
-    pub modes: [u32; 3],
-    pub filter: u32,
-    pub promotes: u32,
-    pub srgb: u32,
-    pub border: [u32; 4],
-    pub normalized: u32,
-    pub levels: LevelChoice,
-    exact_trilinear: u32,
-    pub seamless: u32,
-}
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-pub struct LevelChoice {
-    pub anisotropy: u32,
-    pub filter: u32,
-    pub bias: f32,
-    pub range: [f32; 2],
 }
 
 /// `CUDA_TEXTURE_DESC`
@@ -145,17 +114,6 @@ impl Sampling {
             FLAGS.into_iter().zip(values).filter(|&(_, value)| value != 0).map(|(flag, _)| flag).sum();
         to.cast().set(DriverSampling { modes, filter, flags, levels, border, reserved: [0; 12] })
     }
-}
-
-/// `cudaResourceViewDesc` and `CUDA_RESOURCE_VIEW_DESC`, without their reserved words.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct View {
-    pub format: u32,
-    pub extent: Extent3,
-    /// The first and the last, like the next.
-    pub levels: [u32; 2],
-    pub layers: [u32; 2],
 }
 
 /// The driver's, and the runtime's from CUDA 13 on.

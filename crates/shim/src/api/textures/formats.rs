@@ -5,22 +5,7 @@ use texture::Number::{self, Float, Signed, Unsigned};
 
 use crate::call::Call;
 use crate::errors::{Error, Result};
-
-/// `cudaChannelFormatDesc`
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub struct ChannelFormat {
-    bits: [i32; 4],
-    kind: u32,
-}
-
-/// A `CUarray_format` and a number of channels.
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(C)]
-pub struct DriverFormat {
-    pub code: u32,
-    pub channels: u32,
-}
+use crate::records::textures::{ChannelFormat, DriverFormat, Named};
 
 /// In the order of the views' formats: the driver's code, the runtime's kind, and what each channel holds.
 const PLAIN: [(u32, u32, Number, u8); 8] = [
@@ -39,14 +24,6 @@ const FIRST_NORMALIZED: (u32, u32) = (0xc0, 5);
 const CHANNELS: [u8; 3] = [1, 2, 4];
 
 const SPECIAL: &str = " with a compressed, packed or video format";
-
-/// One format under all its names.
-#[derive(Clone, Copy)]
-pub struct Named {
-    pub format: Format,
-    pub runtime: ChannelFormat,
-    pub driver: DriverFormat,
-}
 
 fn all() -> impl Iterator<Item = Named> {
     let named = |code, kind, format: Format| {

@@ -4,21 +4,13 @@ use protocol::{Reply, Request};
 use texture::AddressMode::{Border, Clamp, Mirror, Wrap};
 use texture::{Format, Geometry, Level, Number, Sampler, Texture};
 
-use super::descriptions::{Resource, Sampling, View};
 use super::formats;
-use crate::call::{Call, expect_reply};
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Buffer, Handle, In, Out, Pointer, api};
+use crate::ffi::{Buffer, Handle, In, Out, Pointer};
 use crate::properties::*;
-
-#[derive(Clone, Copy)]
-pub struct Object {
-    pub context: Handle,
-    resource: Resource,
-    /// A surface has none.
-    sampling: Option<Sampling>,
-    view: Option<View>,
-}
+use crate::records::textures::{Object, Resource, Sampling, View};
+use crate::state::expect_reply;
 
 fn over_memory(Handle(address): Pointer, format: Format, dimensions: u8, sizes: [u64; 3]) -> Result<Texture> {
     require(address != 0 && address.is_multiple_of(TEXTURE_ALIGNMENT.into()))?;
