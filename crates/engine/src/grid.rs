@@ -52,7 +52,7 @@ impl Grid {
 
     pub fn run(&mut self, memory: &mut Memory, workers: &Workers, interrupt: &AtomicBool) -> Outcome {
         let outcome = self.grid.run(memory, workers, interrupt);
-        self.retire_if_over(memory);
+        self.retire_if_over();
         outcome
     }
 
@@ -67,7 +67,7 @@ impl Grid {
     ) -> Outcome {
         let stop = &mut |&warp: &view::WarpView| stop(&WarpView { warp, kernel: &self.kernel });
         let outcome = self.grid.debug(memory, scope, traps, stop, interrupt);
-        self.retire_if_over(memory);
+        self.retire_if_over();
         outcome
     }
 
@@ -82,16 +82,20 @@ impl Grid {
         self.grid.rewind(memory, reach, traps, &mut |&warp| visit(&WarpView { warp, kernel: &self.kernel }))
     }
 
-    fn retire_if_over(&mut self, memory: &Memory) {
+    fn retire_if_over(&mut self) {
         if let Some(analyses) = self.analyses.as_ref().filter(|_| self.grid.is_over()) {
-            self.footprint.extend(analyses.retire_shadow(self.grid.launched(), memory));
+            self.footprint.extend(analyses.retire(self.grid.launched()));
         }
     }
 
-    /// With `Launch::keep_footprint`, what the launch did to global memory, once it is over. The
-    /// ranges are in order of their start, and those of different accesses may overlap.
+    /// With `Launch::keep_footprint`, what the launch did to global memory, once it is over.
     pub fn take_footprint(&mut self) -> Vec<Touched> {
         std::mem::take(&mut self.footprint)
+    }
+
+    /// Whether a thread has let dependent launches start before it waited for its own launch's dependencies.
+    pub fn triggers_early(&self) -> bool {
+        self.analyses.as_ref().is_some_and(|it| it.triggers_early.load(std::sync::atomic::Ordering::Relaxed))
     }
 
     /// `None` unless the block is resident. `thread` is a linear index in the block.

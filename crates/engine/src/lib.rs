@@ -9,10 +9,11 @@ mod kernel;
 mod plugins;
 mod views;
 
-pub use analyses::{Covered, Touched};
+pub use analyses::{Covered, TouchClass, Touched, Witness};
 pub use front_ptx::{LinkError, Parameter, has_constructs, unsupported};
 pub use grid::{Grid, ThreadEdit, Writer};
 pub use ir::address::GRANULE;
+pub use ir::{Role as SignalRole, Scope as MemoryScope};
 pub use ir::asynchrony::Queue;
 pub use ir::tables::{ObjectKind, Unsupported};
 pub use ir::teams::{Author, Model, TeamThread};
@@ -21,18 +22,19 @@ pub use ir::{
     ThreadId, Traps, WARP_SIZE,
 };
 pub use kernel::{Kernel, Program};
+pub use machine::Standstill;
 pub use machine::debug::invoke::{Call, CallError, Returned};
 pub use machine::debug::trace::{Moment, Touch, Watched, Watches};
 pub use machine::debug::view::ThreadState;
 pub use machine::fault::{Fault, FaultKind, Output};
 pub use machine::grid::{Arrival, BlockState, Diverged, Outcome, Scope, Workers};
-pub use machine::hazard::{Hazard, Party, Race, Usage};
+pub use machine::hazard::{BadArrival, Hazard, Party, Race, RaceCause, Usage};
 pub use machine::instructions::printf;
 pub use machine::launch::{Launch, SharedArgument};
 pub use machine::misuse::{Absence, Awaited, Missing, Misuse, Target};
 pub use machine::warp::Held;
 pub use memory::{
-    MAX_DEVICES, Memory, Miss, Object, Origin, OutOfMemory, PADDING, Part, Problem, Restriction, Rule,
+    Allowed, MAX_DEVICES, POISON, Permissions, Pools, Restrictions, WHOLE_PROCESS, Memory, Miss, Object, Origin, OutOfMemory, PADDING, Part, Problem, Restriction, Rule,
     SharedPages, TextureFault, TextureProblem, UnsetKind, UnsetSource, Viewer,
 };
 pub use views::{ThreadView, WarpView};

@@ -22,6 +22,12 @@ impl Plugins for AnalysesAndJit {
     }
 
     fn run(&self, block: &mut Block, cx: &mut Context, debugging: Option<&mut Debugging>) -> BlockEnd {
-        block.run_with::<BlockAnalyses>(cx, &self.kernel.jit, debugging)
+        let is_debugged = debugging.is_some();
+        let end = block.run_with::<BlockAnalyses>(cx, &self.kernel.jit, debugging);
+        // Otherwise the worker uses the observer again for its next block.
+        if is_debugged || !matches!(end, BlockEnd::Finished) {
+            block.data.observer.get().into_iter().for_each(BlockAnalyses::leave_worker);
+        }
+        end
     }
 }

@@ -15,11 +15,11 @@ use machine::linear::Linear;
 use machine::mbarrier::Use;
 use machine::runner::{Context, Flow, Runner};
 use machine::warp::{Path, Warp};
-use machine::{LoggedRead, Observer, ObserverSlot};
+use machine::{Interest, LoggedRead, Observer, ObserverSlot};
 
 use crate::races::{logged, phases};
 use crate::state::BlockAnalyses;
-use crate::unset::values;
+use crate::unset::{locals, values};
 use crate::{steps, texels};
 
 impl Observer for BlockAnalyses {
@@ -28,6 +28,9 @@ impl Observer for BlockAnalyses {
         self.order.start(warps.len());
         self.order.reads_are_private = launched.teams.is_some();
         self.races.start(launched);
+        if self.launch.follows_dependency {
+            self.dependency = Default::default();
+        }
         (self.flights, self.phases) = Default::default();
         (self.barriers, self.seen_not_finite) = Default::default();
         self.taints.resize_with(warps.len(), Default::default);
@@ -35,11 +38,11 @@ impl Observer for BlockAnalyses {
             self.shared_unset.start(launched);
         }
         for (warp, taint) in warps.iter_mut().zip(&mut self.taints) {
-            taint.clear();
+            taint.clear(launched.kernel.options.mode != ir::Mode::Debug);
             if checks.unset {
                 taint.enter(&code.functions[0], 0, warp.present);
             }
-            warp.observe_computes = taint.is_in_use() || checks.nan;
+            warp.observe_computes = taint.needs_steps() || checks.nan;
         }
     }
 
@@ -49,12 +52,16 @@ impl Observer for BlockAnalyses {
         self.coverage.as_mut().map_or(Ok(()), |coverage| coverage.before_step(runner, simd, step))
     }
 
-    fn sees_object(&self, cx: &Context, linear: &Linear, is_write: bool) -> bool {
-        is_write
+    fn sees_object(&self, cx: &Context, linear: &Linear, is_write: bool) -> Interest {
+        let may_find = is_write
             || linear.shared_slot().is_some()
-            || cx.launched.launch.keep_footprint
             || cx.launched.may_be_written(cx.memory, linear.region.base)
-            || linear.unset().is_some_and(|bytes| !bytes.has_become_all_set())
+            || linear.unset().is_some_and(|bytes| !bytes.has_become_all_set());
+        match cx.launched.launch.keep_footprint && cx.launched.checks.races {
+            _ if may_find => Interest::AtOnce,
+            true => Interest::Later,
+            false => Interest::None,
+        }
     }
 
     #[inline(always)]
@@ -109,7 +116,7 @@ impl Observer for BlockAnalyses {
     fn released(&mut self, barrier: usize, warps: u32, whole: bool) {
         self.barriers.released(barrier);
         self.order.released(barrier, warps, whole);
-        if whole {
+        if whole && self.order.held_floor(true).is_none() {
             self.races.forget_shared();
         }
     }
@@ -170,9 +177,15 @@ impl Observer for BlockAnalyses {
     }
 
     #[inline(always)]
+    fn try_local_access(&mut self, runner: &mut Runner, step: &Step, offsets: &Row) -> bool {
+        locals::follow_set_locals(runner, self, step, offsets)
+    }
+
+    #[inline(always)]
     fn try_barrier(&mut self, (block, warp): (u64, usize), barrier: usize, pc: Pc) -> bool {
         let agrees = self.barriers.agrees(warp, barrier, pc);
         if agrees {
+            self.order.barrier_orders = self.launch.kernel.barrier_orders.get(pc as usize).copied();
             self.arrived(block, warp, barrier, true);
         }
         agrees
@@ -189,7 +202,7 @@ impl Observer for BlockAnalyses {
     }
 
     #[inline(always)]
-    fn logged(&mut self, runner: &Runner, reads: &[LoggedRead]) {
+    fn logged(&mut self, runner: &mut Runner, reads: &[LoggedRead]) {
         logged::keep_reads(runner, self, reads);
     }
 }

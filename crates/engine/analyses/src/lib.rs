@@ -7,6 +7,7 @@
 mod barrier_sites;
 mod barriers;
 mod coverage;
+mod footprint;
 mod hooks;
 mod matrix;
 mod nan;
@@ -16,10 +17,11 @@ mod sites;
 mod slicing;
 mod state;
 mod steps;
+mod stretches;
 mod texels;
 mod touch;
 mod unset;
 
 pub use coverage::{Coverage, Covered};
-pub use races::footprint::Touched;
+pub use footprint::{TouchClass, Touched, Witness};
 pub use state::{BlockAnalyses, KernelAnalyses, LaunchAnalyses};

@@ -21,7 +21,7 @@ pub(crate) fn with_watch(
     if !hazards.is_empty() {
         excuse_spare_bytes(runner, &mut hazards);
     }
-    runner.warp.observe_computes |= watch.taints[runner.warp.number as usize].is_in_use();
+    runner.warp.observe_computes |= watch.taints[runner.warp.number as usize].needs_steps();
 
     match hazards.pop_if(|(_, kind)| matches!(kind, FaultKind::Unsupported(_))) {
         Some((lanes, limit)) => Err(runner.fail(limit, lanes)),

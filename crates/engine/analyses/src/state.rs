@@ -1,18 +1,21 @@
 //! What the analyses know: about a kernel over all its launches, about one launch, and about one block.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use ir::code::Pc;
-use ir::{Checks, Kernel};
+use ir::{Checks, Kernel, Kind, Spaces};
 use machine::launch::Launch;
 use rustc_hash::FxHashMap;
 
 use crate::barrier_sites::BarrierSites;
 use crate::coverage::Coverage;
+use crate::footprint::Footprint;
+use crate::footprint::dependency::Dependency;
 use crate::races::arrivals::Phases;
 use crate::races::harmless::Harmless;
 use crate::races::ordering::BlockOrder;
-use crate::races::publications::GlobalPublications;
+use crate::races::publications::{GlobalPublications, GuardedWrites};
 use crate::races::queues::Flights;
 use crate::races::shadow::{BlockShadow, GlobalShadow};
 use crate::sites::{SiteCache, Sites};
@@ -24,11 +27,18 @@ pub struct KernelAnalyses {
     pub coverage: Option<Coverage>,
     /// For the loads that have been asked about, with their calls: whether they only guess for atomics.
     pub(crate) guesses: Mutex<FxHashMap<Box<[Pc]>, bool>>,
+    /// What each step orders if it is a barrier. Empty if every barrier orders all.
+    pub(crate) barrier_orders: Vec<Spaces>,
 }
 
 impl KernelAnalyses {
     pub fn new(kernel: &Kernel) -> KernelAnalyses {
+        let orders = kernel.code.steps.iter().map(|step| match step.kind {
+            Kind::Barrier { orders, .. } => orders,
+            _ => Spaces::ALL,
+        });
         KernelAnalyses {
+            barrier_orders: if orders.clone().all(|it| it == Spaces::ALL) { Vec::new() } else { orders.collect() },
             coverage: kernel.options.checks.coverage.then(|| Coverage::new(&kernel.code)),
             guesses: Mutex::default(),
         }
@@ -40,8 +50,16 @@ pub struct LaunchAnalyses {
     pub(crate) checks: Checks,
     pub(crate) sites: Sites,
     pub(crate) races: GlobalShadow,
+    /// The workers' parts that no block has at the moment.
+    pub(crate) footprints: Mutex<Vec<Footprint>>,
+    pub(crate) block_threads: u64,
+    /// Whether it is a dependent launch, or may have one.
+    pub(crate) follows_dependency: bool,
+    /// A thread has let dependent launches start before it waited for its own dependencies.
+    pub triggers_early: AtomicBool,
     pub(crate) harmless: Harmless,
     pub(crate) publications: GlobalPublications,
+    pub(crate) guarded: GuardedWrites,
 }
 
 impl LaunchAnalyses {
@@ -53,8 +71,13 @@ impl LaunchAnalyses {
             checks,
             sites: Sites::default(),
             races: GlobalShadow::new(kernel, launch),
+            footprints: Mutex::default(),
+            block_threads: launch.block.count(),
+            follows_dependency: launch.is_dependent || kernel.traits.triggers_dependents,
+            triggers_early: AtomicBool::new(false),
             harmless: Harmless::default(),
             publications: Default::default(),
+            guarded: Default::default(),
         }))
     }
 }
@@ -66,6 +89,9 @@ pub struct BlockAnalyses {
     pub(crate) sites: SiteCache,
     pub(crate) order: BlockOrder,
     pub(crate) races: BlockShadow,
+    /// Its worker's, while it runs.
+    pub(crate) footprint: Option<Box<Footprint>>,
+    pub(crate) dependency: Dependency,
     /// These two are the whole cluster's, and go with the block in front.
     pub(crate) flights: Flights,
     pub(crate) phases: Phases,
@@ -87,6 +113,8 @@ impl BlockAnalyses {
             sites,
             order,
             races,
+            footprint: None,
+            dependency: Dependency::default(),
             flights,
             phases,
             taints,

@@ -2,7 +2,7 @@
 
 use ir::code::Step;
 use ir::simd::{Active, Portable, Vectors};
-use ir::{Access, Kind, LaneMask, Transfer};
+use ir::{Access, Kind, LaneMask, Probe, Transfer};
 use machine::hazard::Usage;
 use machine::instructions::collective;
 use machine::last_word;
@@ -15,8 +15,8 @@ use crate::races::{conflicts, flights, openmp, signals, widened};
 use crate::report::with_watch;
 use crate::state::BlockAnalyses;
 use crate::touch::{Touch, Touches};
-use crate::unset::{propagate, values};
-use crate::{barriers, matrix, nan};
+use crate::unset::{locals, propagate, values};
+use crate::{barriers, footprint, matrix, nan};
 
 /// `Err` if the step must not run yet.
 #[inline(always)]
@@ -31,6 +31,7 @@ pub(crate) fn observe<S: Vectors>(
         Kind::Store(transfer) => observe_access(runner, watch, simd, step, transfer, Access::Write),
         Kind::Atomic(transfer, _) => observe_access(runner, watch, simd, step, transfer, Access::Atomic),
         Kind::Jump | Kind::Call(_) | Kind::Return => Ok(()),
+        Kind::Probe(Probe::Locals) if runner.warp.observe_computes => Ok(()),
         Kind::Compute(_) if !propagate::touches_unset(runner, watch, step) => Ok(()),
         Kind::Collective(_)
             if !runner.warp.observe_computes
@@ -63,10 +64,18 @@ fn observe_other(runner: &mut Runner, watch: &mut BlockAnalyses, step: &Step) ->
             Kind::CallIndirect => values::use_rows(runner, watch, &ins[..2], Usage::Address, hazards),
             Kind::GrowStack { .. } => values::use_rows(runner, watch, &ins[..2], Usage::Control, hazards),
             Kind::Service(_) => values::observe_service(runner, watch, step, hazards),
-            Kind::Barrier { aligned, .. } => barriers::observe_barrier(runner, watch, step, aligned, hazards),
+            Kind::Barrier { aligned, orders, .. } => {
+                watch.order.barrier_orders = Some(orders);
+                barriers::observe_barrier(runner, watch, step, aligned, hazards);
+            }
             Kind::Async(op) => flights::observe_asynchronous(runner, watch, step, op, hazards),
+            Kind::Probe(Probe::Locals) => locals::probe(runner, watch),
+            Kind::Probe(Probe::AwaitDependencies) if watch.launch.follows_dependency => {
+                watch.dependency.wait(runner, &watch.order)
+            }
+            Kind::Probe(Probe::TriggerDependents) => footprint::trigger_dependents(runner, watch),
             Kind::Exit => barriers::observe_exit(runner, watch, hazards),
-            Kind::Fence(scope) if checks.races => signals::fence(runner, watch, scope),
+            Kind::Fence(fence) if checks.races => signals::fence(runner, watch, fence),
             _ => {}
         }
         values::define(runner, watch, &step.rows.outs[..step.out_count.into()]);
@@ -94,7 +103,9 @@ fn observe_access<S: Vectors>(
         }
         Some(linear) => {
             let touch = Touch { lanes: runner.path.lanes, linear };
-            if is_plain(runner, watch, transfer, &touch) {
+            if only_adds_to_footprint(runner, watch, (step, transfer), access, &touch) {
+                Ok(())
+            } else if is_plain(runner, watch, transfer, &touch) {
                 with_watch(
                     runner,
                     watch,
@@ -110,7 +121,7 @@ fn observe_access<S: Vectors>(
                                 hazards,
                             );
                         }
-                        if !watch.follow_set_lines(&touch, transfer.size, access) {
+                        if !watch.follow_set_bytes(&touch, transfer.size, access) {
                             values::follow_unset(
                                 runner,
                                 watch,
@@ -149,10 +160,11 @@ pub(crate) fn observe_quietly(
     if access == Access::Read && conflicts::observe_quiet_read(runner, watch, &touch.linear, transfer) {
         return true;
     }
-    if !is_plain(runner, watch, transfer, &touch) {
-        return false;
+    if only_adds_to_footprint(runner, watch, (step, transfer), access, &touch) {
+        return true;
     }
-    (access == Access::Write || watch.follow_set_lines(&touch, transfer.size, access))
+    is_plain(runner, watch, transfer, &touch)
+        && watch.follow_set_bytes(&touch, transfer.size, access)
         && (!runner.cx.launched.checks.races
             || conflicts::check_races_as::<true>(
                 runner,
@@ -162,7 +174,28 @@ pub(crate) fn observe_quietly(
                 &touch,
                 &mut Vec::new(),
             ))
-        && (access != Access::Write || watch.follow_set_lines(&touch, transfer.size, access))
+}
+
+/// All the checks' work for a plain read of a global object that is wholly set, and that the launch doesn't write.
+/// Tells whether this is one.
+#[inline(always)]
+fn only_adds_to_footprint(
+    runner: &mut Runner,
+    watch: &mut BlockAnalyses,
+    (step, transfer): (&Step, Transfer),
+    access: Access,
+    touch: &Touch,
+) -> bool {
+    let window = runner.cx.regions.windows.as_ref().and_then(|windows| windows.get(step));
+    let is_one = window.is_some_and(|it| it.quiet_bit == 1 && it.region.base == touch.linear.region.base)
+        && !transfer.strong
+        && !runner.warp.observe_computes
+        && runner.cx.launched.takes_shortcuts
+        && runner.cx.launched.teams.is_none();
+    if is_one && footprint::note_access(runner, watch, (step, transfer), access, touch) {
+        runner.cx.regions.windows(runner.code).unwatch(step);
+    }
+    is_one
 }
 
 /// Whether the access concerns only the race check and the memory's own unset marks.
@@ -187,6 +220,11 @@ fn observe_by_lane(
     let (mut touches, mut locals) =
         (Touches::new(), SmallVec::<[(usize, usize); ir::geometry::LANES]>::new());
     let uniform = runner.local_row(Portable, step, transfer);
+    if let Some(row) = uniform.filter(|_| runner.cx.launched.takes_shortcuts)
+        && locals::follow_set_locals(runner, watch, step, &ir::simd::Row::splat(4 * row as u32))
+    {
+        return Ok(());
+    }
     for lane in runner.path.lanes.lanes() {
         let (first, lanes) = (runner.address(step, transfer, lane), LaneMask::only(lane));
         let place = uniform

@@ -1,14 +1,11 @@
 //! The checks on a texture fetch.
 //!
-//! The rule: each texel that has any weight is a plain read. A result is unset if its channel is in any of
+//! The rule: each texel that has any weight is a non-coherent read. A result is unset if its channel is in any of
 //! them, and filtering or normalising counts as arithmetic.
-//!
-//! Blind spot: a GPU's texture cache doesn't see a write from the same launch even after a barrier, but
-//! here such a write is ordered, and is read.
 
 use ir::code::{CallRows, Step};
 use ir::simd::{Active, Portable, Row};
-use ir::{Access, LaneMask, Scope, Space, Transfer};
+use ir::{Access, LaneMask, Space, Transfer};
 use machine::TexelRead;
 use machine::hazard::Usage;
 use machine::linear::{Addresses, Linear};
@@ -54,16 +51,7 @@ fn race_texels(
     for run in reads.chunk_by(|a, b| (a.address.high(), a.format) == (b.address.high(), b.format)) {
         match touch_of(runner, run) {
             Some(touch) => {
-                let transfer = Transfer {
-                    space: Space::Global,
-                    size: run[0].format.bytes(),
-                    strong: false,
-                    is_uncached: false,
-                    scope: Scope::Thread,
-                    acquire: false,
-                    release: false,
-                    offset: 0,
-                };
+                let transfer = Transfer { is_noncoherent: true, ..Transfer::weak(Space::Global, run[0].format.bytes()) };
                 conflicts::check_races(runner, watch, step, transfer, Access::Read, &touch, hazards);
             }
             None if run.len() > 1 => {

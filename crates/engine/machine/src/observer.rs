@@ -47,10 +47,10 @@ pub trait Observer: Any + Send {
         Ok(())
     }
 
-    /// Whether it may need some step's accesses to this object, at any time in the launch.
+    /// How soon it may need to hear of some step's accesses to this object, at any time in the launch.
     #[inline(always)]
-    fn sees_object(&self, cx: &Context, linear: &Linear, is_write: bool) -> bool {
-        self.is_active()
+    fn sees_object(&self, cx: &Context, linear: &Linear, is_write: bool) -> Interest {
+        if self.is_active() { Interest::AtOnce } else { Interest::None }
     }
 
     /// Whether it wants every branch, and the start of every instruction.
@@ -144,6 +144,11 @@ pub trait Observer: Any + Send {
         false
     }
 
+    /// The same for an access to the lanes' own stacks, at these offsets, which are in bounds.
+    fn try_local_access(&mut self, runner: &mut Runner, step: &Step, offsets: &Row) -> bool {
+        false
+    }
+
     /// The same, with `arrived`, for a whole warp at a plain barrier in the kernel's own frame.
     fn try_barrier(&mut self, (block, warp): (u64, usize), barrier: usize, pc: Pc) -> bool {
         false
@@ -154,13 +159,22 @@ pub trait Observer: Any + Send {
         false
     }
 
-    /// A bit for each of the first shared slots whose plain reads it can wait to hear of.
+    /// A bit for each of the first shared slots whose plain reads it can wait to hear of. Bit 0 stands for
+    /// the global objects in which its interest is `Later`.
     fn loggable_slots(&self, runner: &Runner) -> u32 {
         0
     }
 
     /// The runner's warp has made these reads, since the last hook.
-    fn logged(&mut self, runner: &Runner, reads: &[LoggedRead]) {}
+    fn logged(&mut self, runner: &mut Runner, reads: &[LoggedRead]) {}
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interest {
+    None,
+    /// An executor may log them. Only for reads of global memory.
+    Later,
+    AtOnce,
 }
 
 /// Stands in where a block has no observer.
@@ -214,15 +228,16 @@ pub struct Load {
     pub pc: Pc,
     pub size: u8,
     pub is_line: bool,
+    pub is_global: bool,
 }
 
-/// A read of shared memory, as machine code notes it.
+/// A read, as machine code notes it.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct LoggedRead {
     /// The address of a `Load` that the executor keeps.
     pub load: usize,
-    /// The variable's slot, above the offset in it.
+    /// The offset in the object, below a shared variable's slot.
     pub place: u32,
     pub lanes: LaneMask,
 }

@@ -8,6 +8,7 @@ use ir::{Address, Transfer};
 use memory::Region;
 
 use crate::linear::Linear;
+use crate::observer::Interest;
 
 /// How an instruction's neighbouring lanes were first seen to differ. It is only a guess.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,7 +25,7 @@ pub enum Shape {
 pub struct Window {
     /// Machine code may access the offsets below this by itself. It is 0 if a check must see them.
     pub limit: u64,
-    /// For one of the first shared variables, a bit for its slot.
+    /// For one of the first shared variables, a bit for its slot. 1 for a global object whose reads may be logged.
     pub quiet_bit: u32,
     pub high: u32,
     pub lowest: u32,
@@ -78,6 +79,13 @@ impl Windows {
         self.0.as_ptr()
     }
 
+    /// The observer has no more to learn from the step's accesses to its object.
+    #[inline]
+    pub fn unwatch(&mut self, step: &Step) {
+        let window = &mut self.0[step.window()];
+        (window.limit, window.unwatched) = (u64::from(window.span) + 1, true);
+    }
+
     /// Remembers an access that was allowed, unless its object is too awkwardly placed.
     pub fn remember(
         &mut self,
@@ -85,8 +93,9 @@ impl Windows {
         transfer: Transfer,
         (linear, lanes): (&Linear, ir::LaneMask),
         shared: &[u8],
-        unwatched: bool,
+        interest: Interest,
     ) {
+        let unwatched = interest == Interest::None;
         let mut region = linear.region;
         let first = Address(region.base).offset(-i64::from(transfer.offset));
         let span = u32::try_from(region.size - u64::from(transfer.size)).ok();
@@ -110,7 +119,7 @@ impl Windows {
         let limit = if unwatched { u64::from(span) + 1 } else { 0 };
         self.0[step.window()] = Window {
             limit,
-            quiet_bit: linear.shared_slot().map_or(0, |slot| 1u32.unbounded_shl(slot as u32)),
+            quiet_bit: linear.shared_slot().map_or((interest == Interest::Later).into(), |slot| 1u32.unbounded_shl(slot as u32)),
             shape,
             high,
             lowest,

@@ -4,7 +4,7 @@ use ir::LaneMask;
 use ir::geometry::LANES;
 use ir::simd::{CHUNK, Row};
 
-use crate::races::cells::{Cells, Class, Classes, Layout};
+use crate::races::cells::{CLASSES, Cells, Class, Classes, Layout};
 use crate::races::lines::Lines;
 use crate::races::ordering::BlockOrder;
 
@@ -35,9 +35,12 @@ impl Accessor<'_> {
 
     #[inline(always)]
     fn plainly_follows(&self, other: u64, mine: u64) -> bool {
-        (other == 0)
-            | (other.wrapping_sub(self.settled.0) < self.settled.1)
-            | ((other ^ mine) & self.identity == 0)
+        (other == 0) | self.is_settled(other) | ((other ^ mine) & self.identity == 0)
+    }
+
+    #[inline(always)]
+    pub fn is_settled(&self, other: u64) -> bool {
+        other.wrapping_sub(self.settled.0) < self.settled.1
     }
 
     #[inline(always)]
@@ -83,6 +86,49 @@ impl Accessor<'_> {
             None => cells.add_plane(class)[index] = mine,
         }
         cells.depths[class as usize] = cells.depths[class as usize].max(number as u8 + 1);
+    }
+
+    /// Stamps the lanes' cells, which are `count` from each one's first, unless some stamp in the `conflicts` doesn't
+    /// precede. It looks at only the first `depths` planes of each. After a no, a write may have stamped some.
+    #[inline(always)]
+    pub fn stamp_lanes(
+        &self,
+        cells: &mut Cells,
+        (class, conflicts): (Class, Classes),
+        depths: [u8; CLASSES.len()],
+        (firsts, count): (&Row, usize),
+        lanes: LaneMask,
+    ) -> bool {
+        let first = |lane: usize| firsts.0[lane % LANES] as usize;
+        for other in (conflicts & cells.classes).indexes() {
+            for plane in cells.planes[other].iter().take(depths[other].max(1).into()) {
+                for lane in self.doubtful(plane, (firsts, count), lanes).lanes() {
+                    if !plane[first(lane)..][..count].iter().all(|&it| self.follows(it, self.stamp(lane))) {
+                        return false;
+                    }
+                }
+            }
+        }
+        let (plane, mut rest) = (&mut cells.first_plane(class)[..], lanes);
+        if count == 1 {
+            while !rest.is_empty() {
+                let (mine, cell) = (self.stamp(rest.first()), &mut plane[first(rest.first())]);
+                if !self.plainly_follows(*cell, mine) {
+                    break;
+                }
+                (*cell, rest) = (mine, LaneMask(rest.0 & (rest.0 - 1)));
+            }
+        }
+        if class != Class::Write {
+            for lane in rest.lanes() {
+                (first(lane)..first(lane) + count).for_each(|index| self.record(cells, class, index, self.stamp(lane)));
+            }
+            return true;
+        }
+        rest.lanes().all(|lane| {
+            let (mine, stamps) = (self.stamp(lane), &mut plane[first(lane)..][..count]);
+            stamps.iter().all(|&other| self.follows(other, mine)).then(|| stamps.fill(mine)).is_some()
+        })
     }
 
     /// Stamps the class's first plane, for as long as all stamps there and in the `conflicts` plainly

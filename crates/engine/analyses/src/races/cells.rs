@@ -206,6 +206,14 @@ impl Cells {
         self.shift = shift;
     }
 
+    #[inline(always)]
+    pub fn first_plane(&mut self, class: Class) -> &mut Plane {
+        if self.planes[class as usize].is_empty() {
+            self.add_plane(class);
+        }
+        &mut self.planes[class as usize][0]
+    }
+
     #[cold]
     pub fn add_plane(&mut self, class: Class) -> &mut Plane {
         let len = self.bytes.div_ceil(1 << self.shift);

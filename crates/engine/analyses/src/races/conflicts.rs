@@ -1,8 +1,4 @@
-//! Data races within a launch (PTX ISA, "Memory Consistency Model: Conflict and Data-races").
-//!
-//! The rule: two accesses to the same byte, one a write, that are not both strong within each
-//! other's scope, race unless one happens before the other. Two stores of one value don't, and
-//! `harmless` lets some more pass.
+//! Finds the pairs of accesses within a launch that nothing orders. `rule` tells which of them are races.
 //!
 //! Each byte keeps its last plain write, and of every other class the accesses that are furthest
 //! apart. With whole barriers alone, two of those suffice to find every byte that has a race.
@@ -10,50 +6,47 @@
 //! Blind spots:
 //! - With fences or partial barriers, a byte keeps at most 8 unordered accesses of a class (4 in
 //!   global memory), and a race with a further one is missed.
-//! - A store counts as "of one value" if it equals what the other thread stored last.
 //! - A harmless read may take the place of one by another block that is not.
-//! - Once a thread has read a strong write, that write is taken to precede all of its block.
 
-use std::ops::Range;
-use std::sync::{Arc, Mutex};
 
 use ir::code::Step;
 use ir::geometry::LANES;
 use ir::simd::Row;
-use ir::{Access, Kind, LaneMask, Scope, ThreadId, Transfer};
+use ir::{Access, LaneMask, Scope, Transfer};
 use machine::fault::FaultKind;
-use machine::hazard::{Hazard, Party, Race};
 use machine::launched::Launched;
 use machine::linear::Linear;
 use machine::runner::Runner;
-use memory::lock;
-use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
+use crate::footprint;
 use crate::races::accessor::Accessor;
-use crate::races::cells::{CLASSES, Cells, Class, Classes, PAGE, SHARDS, Shard};
-use crate::races::harmless::{Conflict, Racer, Verdict};
+use crate::races::cells::{CLASSES, Cells, Class, Classes, PAGE};
 use crate::races::lines::lines_of;
 use crate::races::shadow::BlockShadow;
-use crate::races::signals;
+use crate::races::ordering::BlockOrder;
+use crate::races::rule::{self, is_uncached_poll};
+use crate::races::sightings::{Sighting, Sightings, Stamps};
+use crate::races::{locks, signals};
 use crate::sites;
 use crate::state::{BlockAnalyses, LaunchAnalyses};
+use crate::stretches::Stretches;
 use crate::touch::{Hazards, Touch, hazard};
 
-const CACHED_PAGES: usize = 64;
+const WRITES: [Class; 4] = [Class::Write, Class::Silent, Class::StrongWrite, Class::NarrowWrite];
 
 /// An access of one instruction to one object.
-struct Checked<'a, 'm> {
-    launch: &'a LaunchAnalyses,
-    step: &'a Step,
-    transfer: Transfer,
-    access: Access,
+pub(crate) struct Checked<'a, 'm> {
+    pub launch: &'a LaunchAnalyses,
+    pub step: &'a Step,
+    pub transfer: Transfer,
+    pub access: Access,
     class: Class,
-    touch: &'a Touch<'m>,
-    accessor: Accessor<'a>,
+    pub touch: &'a Touch<'m>,
+    pub accessor: Accessor<'a>,
     /// If a barrier has settled all other stamps, the classes that have come since.
     recent: Option<Classes>,
-    /// How many barriers the whole block has passed.
-    barriers: u32,
+    pub order: &'a BlockOrder,
 }
 
 #[inline(never)]
@@ -79,21 +72,28 @@ pub(crate) fn check_races_as<const QUIET: bool>(
     touch: &Touch,
     hazards: &mut Hazards,
 ) -> bool {
-    let is_done = check_conflicts::<QUIET>(runner, watch, (step, transfer), access, touch, hazards);
-    let signals = transfer.scope != Scope::Thread || is_uncached_poll(runner, transfer, access);
-    if signals && runner.cx.launched.kernel.traits.partial_order {
+    let signals = (transfer.scope != Scope::Thread || is_uncached_poll(runner, transfer, access))
+        && runner.cx.launched.kernel.traits.partial_order
+        && may_signal(runner, watch, transfer, access, touch);
+    if signals {
         if QUIET {
             return false;
         }
+        locks::follow_locks(runner, watch, (step, transfer), access, touch, hazards);
+    }
+    let is_done = check_conflicts::<QUIET>(runner, watch, (step, transfer), access, touch, hazards);
+    if signals {
         signals::synchronise(runner, watch, transfer, access, touch);
     }
     is_done
 }
 
-/// Code from before sm_70 polls a volatile flag with `ld.cg`, and puts a fence before the flag's store.
+/// What seems to be data in global memory may be polled through another pointer.
 #[inline(always)]
-fn is_uncached_poll(runner: &Runner, transfer: Transfer, access: Access) -> bool {
-    transfer.is_uncached && access == Access::Read && runner.cx.launched.kernel.traits.has_fences
+fn may_signal(runner: &Runner, watch: &mut BlockAnalyses, transfer: Transfer, access: Access, touch: &Touch) -> bool {
+    let is_data = rule::is_data(runner, transfer);
+    watch.order.reads_volatile_data |= is_data && access == Access::Read;
+    !is_data || touch.linear.shared_slot().is_none() || !watch.order.locks.is_empty()
 }
 
 /// The same, but it leaves out what the access acquires and releases.
@@ -108,22 +108,12 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
 ) -> bool {
     let (launched, linear, slot) = (runner.cx.launched, &touch.linear, touch.linear.shared_slot());
     let (layout, traits) = (watch.launch.races.layout, &launched.kernel.traits);
-    let strong = transfer.scope != Scope::Thread;
-    let is_clustered = launched.is_clustered();
-    let narrow = match transfer.scope {
-        Scope::Block => slot.is_none() || is_clustered,
-        scope => scope == Scope::Cluster && slot.is_none(),
-    };
-    let class = match (access, strong) {
-        (Access::Read, _) if narrow => Class::NarrowRead,
-        _ if narrow => Class::NarrowWrite,
-        (Access::Read, false) => Class::Read,
-        (Access::Read, true) => Class::StrongRead,
-        (_, false) => Class::Write,
-        (_, true) => Class::StrongWrite,
-    };
-    if slot.is_none() && access == Access::Read && !may_be_written(runner, linear.region.base) {
-        return true;
+    let (is_clustered, class) = (launched.is_clustered(), rule::class_of(runner, transfer, access, slot.is_some()));
+    if slot.is_none() {
+        footprint::note_access(runner, watch, (step, transfer), access, touch);
+        if access == Access::Read && !may_be_written(runner, linear.region.base) {
+            return true;
+        }
     }
     let (block, warp, order) = (runner.block.index, runner.warp.number as usize, &watch.order);
     if order.time > layout.last_time() {
@@ -154,7 +144,7 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     let accessor = Accessor {
         layout,
         stamp,
-        settled: (start, layout.stamp(block, order.floor, 0, 0).wrapping_sub(start)),
+        settled: (start, layout.stamp(block, order.floor_of(slot.is_some()), 0, 0).wrapping_sub(start)),
         identity: layout.identity(),
         warp_floor,
         order: traits.partial_order.then_some(order),
@@ -177,7 +167,7 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
         touch,
         accessor,
         recent: None,
-        barriers: order.barriers,
+        order,
     };
     match slot {
         Some(slot) => {
@@ -188,7 +178,7 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
             let checked =
                 Checked { recent: (takes_shortcuts && !is_clustered).then_some(present), ..checked };
             let cells = (&mut variable.cells, 0);
-            let is_done = check_lines(runner, &checked, (cells.0, 0), touch.lanes);
+            let is_done = check_quietly(runner, &checked, (cells.0, 0), touch.lanes);
             if !is_done && !QUIET {
                 check_cells(runner, &checked, cells, touch.lanes, &mut shadow.observed, hazards);
             }
@@ -223,10 +213,9 @@ pub(crate) fn observe_quiet_read(
             ))
 }
 
-/// A launch's footprint needs all of its reads.
 #[inline(always)]
 pub(crate) fn may_be_written(runner: &Runner, base: u64) -> bool {
-    runner.cx.launched.launch.keep_footprint || runner.cx.launched.may_be_written(runner.cx.memory, base)
+    runner.cx.launched.may_be_written(runner.cx.memory, base)
 }
 
 #[inline(always)]
@@ -237,35 +226,27 @@ fn check_pages<const QUIET: bool>(
     hazards: &mut Hazards,
 ) -> bool {
     let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
-    if shadow.pages.is_empty() {
-        shadow.pages.resize(CACHED_PAGES, None);
-    }
+    let (object, size) = (checked.launch.races.objects.find(&mut shadow.objects, &linear.region), checked.transfer.size);
+    let is_plain = checked.takes_shortcuts(runner) && matches!(checked.class, Class::Read | Class::Write);
     while !rest.is_empty() {
         let start = linear.offset(rest.first()) / PAGE * PAGE;
         let lanes = rest & linear.lanes_in(start, PAGE);
         rest &= !lanes;
-        let (key, hash) = (linear.region.base + start, (linear.region.base >> 28) * 17 + start / PAGE);
-        let cached = &mut shadow.pages[hash as usize % CACHED_PAGES];
-        cached.take_if(|(known, _)| *known != key);
-        let (_, page) = cached.get_or_insert_with(|| {
-            let shards = checked.launch.races.pages.get_or_init(|| {
-                let blocks = runner.cx.launched.launch.grid.count();
-                (0..blocks.min(SHARDS as u64)).map(|_| Shard::default()).collect()
+        let mut page = object.page(start).lock();
+        let is_summarised = is_plain
+            && page.summaries(object, start).is_some_and(|summaries| {
+                !(checked.transfer.is_noncoherent && summaries.has_writes)
+                    && Stretches::of(linear, size, lanes)
+                        .all(|stretch| summaries.try_stamp(&checked.accessor, checked.class, size, stretch))
             });
-            let new = || {
-                Arc::new(Mutex::new(Cells::new(
-                    (linear.region.size - start).min(PAGE) as usize,
-                    (start / PAGE % SHARDS as u64) as u8,
-                )))
-            };
-            (key, lock(&shards[hash as usize % shards.len()].0).entry(key).or_insert_with(new).clone())
-        });
-        let mut cells = lock(page);
-        if !check_lines(runner, checked, (&mut cells, start), lanes) {
-            if QUIET {
-                return false;
+        if !is_summarised {
+            let cells = page.cells(object, start, checked.accessor.layout);
+            if !check_quietly(runner, checked, (cells, start), lanes) {
+                if QUIET {
+                    return false;
+                }
+                check_cells(runner, checked, (cells, start), lanes, &mut shadow.observed, hazards);
             }
-            check_cells(runner, checked, (&mut cells, start), lanes, &mut shadow.observed, hazards);
         }
         // A block on another worker compares its value with memory as soon as it sees this stamp.
         if checked.class == Class::Write {
@@ -275,19 +256,36 @@ fn check_pages<const QUIET: bool>(
     true
 }
 
-/// Does all that `check_cells` would, if the lanes form lines that are plainly in order. Otherwise it
-/// may have stamped some, as `check_cells` will again.
+impl Checked<'_, '_> {
+    /// Whether stamping is all that there is to do, where no other stamp is in doubt.
+    #[inline(always)]
+    fn takes_shortcuts(&self, runner: &Runner) -> bool {
+        let is_plain = matches!(self.class, Class::Read | Class::Write);
+        self.accessor.takes_shortcuts
+            && (is_plain || self.step.out_count == 0)
+            && !is_uncached_poll(runner, self.transfer, self.access)
+    }
+}
+
+/// Does all that `check_cells` would, if there is plainly nothing to report. Otherwise it may have stamped
+/// some lanes, as `check_cells` will again.
 #[inline(always)]
-fn check_lines(
-    runner: &Runner,
-    checked: &Checked,
-    (cells, start): (&mut Cells, u64),
-    lanes: LaneMask,
-) -> bool {
-    let (class, lines) = (checked.class, lines_of(&checked.touch.linear, checked.transfer.size, lanes));
-    let is_plain = class == Class::Read || class == Class::Write && !runner.cx.launched.launch.keep_footprint;
+fn check_quietly(runner: &Runner, checked: &Checked, (cells, start): (&mut Cells, u64), lanes: LaneMask) -> bool {
+    let (Checked { class, accessor, .. }, linear, size) = (checked, &checked.touch.linear, checked.transfer.size);
     let conflicts = class.conflicting() & checked.recent.unwrap_or(Classes::ALL);
-    is_plain && checked.accessor.stamp_lines((cells, start), class, conflicts, lines) == lanes
+    if !checked.takes_shortcuts(runner) || checked.transfer.is_noncoherent && conflicts & cells.classes != Classes::NONE {
+        return false;
+    }
+    if matches!(class, Class::Read | Class::Write)
+        && accessor.stamp_lines((cells, start), *class, conflicts, lines_of(linear, size, lanes)) == lanes
+    {
+        return true;
+    }
+    cells.fit(size);
+    let (shift, position) = (cells.shift, linear.position.wrapping_sub(start) as u32);
+    let firsts = Row::from_fn(|lane| position.wrapping_add(linear.offsets.0[lane]) >> shift);
+    let depths = if checked.recent.is_some() { cells.depths } else { [u8::MAX; _] };
+    accessor.stamp_lanes(cells, (*class, conflicts), depths, (&firsts, usize::from(size) >> shift), lanes)
 }
 
 /// `start` is the offset in the object of the first cell.
@@ -297,7 +295,7 @@ fn check_cells(
     checked: &Checked,
     (cells, start): (&mut Cells, u64),
     lanes: LaneMask,
-    observed: &mut FxHashMap<u64, [u64; 8]>,
+    observed: &mut Sightings,
     hazards: &mut Hazards,
 ) {
     use Class::*;
@@ -308,26 +306,19 @@ fn check_cells(
     let firsts = Row::from_fn(|lane| linear.offset(lane).wrapping_sub(start) as u32 >> shift);
     let first = |lane: usize| firsts.0[lane % LANES] as usize;
     // Tells whether it has found a race with the stamp in this one of the lane's cells.
-    let mut suspect =
-        |lane: usize, cell: usize, class: Class, other: u64, observed: &FxHashMap<u64, [u64; 8]>| {
-            let start = linear.address(lane).0 + ((cell as u64) << shift);
-            // Reading a write proves nothing about it if one of the two scopes is too narrow.
-            let seen = checked.transfer.scope == Scope::Thread
-                && (start & !3..=start | 3)
-                    .any(|cell| observed.get(&cell).is_some_and(|seen| seen.contains(&other)));
-            let race = if seen {
-                None
-            } else {
-                race(runner, checked, (lane, start..start + (1 << shift)), class, other)
-            };
-            race.map(|race| hazards.push(hazard(LaneMask::only(lane), race))).is_some()
-        };
+    let mut suspect = |lane: usize, cell: usize, class: Class, other: u64, observed: &Sightings| {
+        let start = linear.address(lane).0 + ((cell as u64) << shift);
+        let race = rule::race(runner, (checked, observed), (lane, start..start + (1 << shift)), class, other);
+        race.map(|race| hazards.push(hazard(LaneMask::only(lane), race))).is_some()
+    };
+    let is_noncoherent = checked.transfer.is_noncoherent;
     for class in conflicts.indexes() {
         let depth = checked.recent.map_or(usize::MAX, |_| cells.depths[class].max(1).into());
         for plane in cells.planes[class].iter().take(depth) {
-            for lane in accessor.doubtful(plane, (&firsts, count), lanes).lanes() {
+            let doubtful = if is_noncoherent { lanes } else { accessor.doubtful(plane, (&firsts, count), lanes) };
+            for lane in doubtful.lanes() {
                 _ = plane[first(lane)..][..count].iter().enumerate().any(|(cell, &other)| {
-                    !accessor.follows(other, accessor.stamp(lane))
+                    (is_noncoherent && other != 0 || !accessor.follows(other, accessor.stamp(lane)))
                         && suspect(lane, cell, CLASSES[class], other, observed)
                 });
             }
@@ -337,7 +328,6 @@ fn check_cells(
     if checked.class == Write && cells.planes[Write as usize].is_empty() {
         cells.add_plane(Write);
     }
-    let eager = runner.cx.launched.launch.keep_footprint && checked.class == Write;
     for lane in lanes.lanes() {
         let (mine, first) = (accessor.stamp(lane), first(lane));
         if checked.class != Write {
@@ -346,7 +336,7 @@ fn check_cells(
         }
         let stamps = &mut cells.planes[Write as usize][0][first..][..count];
         let other = stamps.iter().copied().enumerate().find(|&(_, other)| !accessor.follows(other, mine));
-        if (other.is_some() || eager) && is_silent(runner, checked, lane) {
+        if other.is_some() && rule::is_silent(runner, checked.step, size, checked.touch, lane) {
             (first..first + count).for_each(|index| accessor.record(cells, Silent, index, mine));
             continue;
         }
@@ -354,107 +344,39 @@ fn check_cells(
         stamps.fill(mine);
     }
 
-    let polls =
-        checked.transfer.scope != Scope::Thread || is_uncached_poll(runner, checked.transfer, checked.access);
+    let polls = checked.transfer.scope != Scope::Thread || is_uncached_poll(runner, checked.transfer, checked.access);
     if polls && checked.step.out_count > 0 {
-        note_observed(checked, cells, lanes.lanes().map(|lane| (lane, first(lane))), observed);
+        note_observed(runner, checked, cells, lanes.lanes().map(|lane| (lane, first(lane))), observed);
     }
 }
 
-/// A strong write that a strong read has seen precedes what the reader does next ("Observation order").
+/// Keeps the writes that a strong read has seen, if nothing else orders them before it.
 fn note_observed(
+    runner: &Runner,
     checked: &Checked,
     cells: &Cells,
     lanes: impl Iterator<Item = (usize, usize)>,
-    observed: &mut FxHashMap<u64, [u64; 8]>,
+    observed: &mut Sightings,
 ) {
-    let planes = [Class::StrongWrite, Class::NarrowWrite].map(|class| &cells.planes[class as usize]);
-    let planes = || planes.into_iter().flatten();
-    let count = usize::from(checked.transfer.size) >> cells.shift;
-    for (lane, first) in lanes {
-        for cell in (0..count).filter(|cell| planes().any(|plane| plane[first + cell] != 0)) {
-            let mut stamps = [0; 8];
-            stamps.iter_mut().zip(planes()).for_each(|(stamp, plane)| *stamp = plane[first + cell]);
-            observed.insert(checked.touch.linear.address(lane).0 + ((cell as u64) << cells.shift), stamps);
-        }
-    }
-}
-
-/// Whether a lane stores just what is there already, or what a lower lane is storing there.
-fn is_silent(runner: &Runner, checked: &Checked, lane: usize) -> bool {
-    let (linear, size) = (&checked.touch.linear, checked.transfer.size);
-    let lower = checked.touch.lanes & LaneMask((1 << lane) - 1);
-    let earlier = lower.lanes().filter(|&other| linear.offsets.0[other] == linear.offsets.0[lane]).last();
-    let mut data = checked.step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
-    checked.access == Access::Write
-        && !runner.cx.launched.checks.strict
-        && data.all(|(word, &row)| {
-            let before = earlier.map_or_else(|| linear.read(lane, word), |other| runner.row(row).0[other]);
-            (before ^ runner.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
-        })
-}
-
-/// The race with an access that isn't ordered before this one, unless the rule allows the pair.
-#[cold]
-fn race(
-    runner: &Runner,
-    checked: &Checked,
-    (lane, bytes): (usize, Range<u64>),
-    class: Class,
-    other: u64,
-) -> Option<Hazard> {
-    let (launched, layout) = (runner.cx.launched, checked.accessor.layout);
-    let (block, thread, _) = layout.who(other);
-    let (other_access, other_transfer) =
-        match runner.code.steps[checked.launch.sites.pc(runner.code, layout.site(other)) as usize].kind {
-            Kind::Load(transfer) => (Access::Read, Some(transfer)),
-            Kind::Store(transfer) => (Access::Write, Some(transfer)),
-            Kind::Atomic(transfer, _) => (Access::Atomic, Some(transfer)),
-            Kind::Service(ir::Service::Texture(_)) => (Access::Read, None),
-            _ => unreachable!("only accesses leave stamps"),
+    let (accessor, count) = (&checked.accessor, usize::from(checked.transfer.size) >> cells.shift);
+    let (block, warp, time) = (runner.block.index, runner.warp.number as usize, checked.order.time);
+    let lanes: SmallVec<[_; LANES]> = lanes.collect();
+    for group in lanes.chunk_by(|a, b| a.1 == b.1) {
+        let (lane, first) = group[0];
+        let readers = match runner.cx.launched.teams {
+            Some(_) => LaneMask::ALL,
+            None => group.iter().fold(LaneMask::NONE, |all, &(lane, _)| all | LaneMask::only(lane)),
         };
-    let scope_of = |transfer: Transfer, access| match is_uncached_poll(runner, transfer, access) {
-        true => Scope::Device,
-        false => transfer.scope,
-    };
-    let other_scope = other_transfer.map_or(Scope::Thread, |transfer| scope_of(transfer, other_access));
-    let scope = scope_of(checked.transfer, checked.access).min(other_scope);
-    let strong = launched.launch.is_within(scope, [block, runner.block.index]);
-    if strong || class != Class::Read && other_access == Access::Write && is_silent(runner, checked, lane) {
-        return None;
-    }
-    let (own_thread, own_site) =
-        (runner.warp.number as usize * LANES + lane, layout.site(checked.accessor.stamp));
-    let conflict = Conflict {
-        earlier: Racer { block, thread, site: layout.site(other), access: other_access },
-        later: Racer {
-            block: runner.block.index,
-            thread: own_thread,
-            site: own_site,
-            access: checked.access,
-        },
-        bytes,
-        barriers: checked.barriers,
-    };
-    let (thread, stack) = match checked.launch.judge((launched, runner.cx.memory), &conflict) {
-        Verdict::Harmless => return None,
-        Verdict::Race => (thread, checked.launch.sites.stack(runner.code, layout.site(other))),
-        Verdict::RaceWith { thread, stack } => {
-            (thread, stack.iter().map(|&pc| runner.code.point(pc)).collect())
+        for cell in 0..count {
+            let stamps = WRITES.iter().flat_map(|&class| &cells.planes[class as usize]).map(|plane| plane[first + cell]);
+            let is_news = |&stamp: &u64| stamp != 0 && (group.len() > 1 || !accessor.follows(stamp, accessor.stamp(lane)));
+            let writes: Stamps = stamps.filter(is_news).collect();
+            if !writes.is_empty() {
+                let address = checked.touch.linear.address(lane).0 + ((cell as u64) << cells.shift);
+                observed.add(address, Sighting { block, warp, lanes: readers, time, writes });
+            }
         }
-    };
-    let (address, launch) = (checked.touch.linear.address(lane), &launched.launch);
-    let id = ThreadId { block: launch.grid.point_at(block), thread: launch.block.point_at(thread as u64) };
-    Some(Hazard::Race(Box::new(Race {
-        access: checked.access,
-        address,
-        size: checked.transfer.size.into(),
-        object: launched.object_at(runner.cx.memory, address),
-        other: Party { thread: id, stack },
-        other_access,
-        same_warp: (block, thread / LANES) == (runner.block.index, own_thread / LANES),
-        scope_too_narrow: scope != Scope::Thread,
-    })))
+    }
 }
 
 impl BlockAnalyses {

@@ -228,6 +228,6 @@ pub(crate) fn race_with(
         other: Party { thread: id, stack: sites.stack(runner.code, site) },
         other_access,
         same_warp: block == runner.block.index && thread / LANES == runner.warp.number as usize,
-        scope_too_narrow: false,
+        cause: None,
     })
 }

@@ -29,11 +29,6 @@ impl Line {
     }
 
     #[inline(always)]
-    pub fn is_full(&self) -> bool {
-        self.lanes == 0xff
-    }
-
-    #[inline(always)]
     pub fn mask(&self) -> LaneMask {
         LaneMask(self.lanes << self.first_lane)
     }

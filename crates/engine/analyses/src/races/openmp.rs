@@ -136,7 +136,7 @@ fn check_thread(
             ),
             other_access: access,
             same_warp: true,
-            scope_too_narrow: false,
+            cause: None,
         };
         hazards.push(crate::touch::hazard(touch.lanes, Hazard::Race(Box::new(race))));
     }

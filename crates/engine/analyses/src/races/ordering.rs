@@ -7,12 +7,12 @@
 
 use ir::geometry::LANES;
 use ir::simd::Row;
-use ir::{Address, LaneMask, Scope};
+use ir::{Address, LaneMask, Scope, Spaces};
 use machine::warp::Warp;
 use rustc_hash::FxHashMap;
 
 use crate::races::knowledge::Knowledge;
-use crate::races::publications::Publications;
+use crate::races::publications::{Held, Publications};
 
 fn block_key(block: u64) -> u64 {
     block << 11
@@ -53,24 +53,48 @@ impl Event {
 pub struct Seen {
     /// By the reader's own block.
     pub near: Knowledge,
+    /// By the reader's own cluster.
+    cluster: Knowledge,
     pub far: Knowledge,
+    /// What came before the writes, with or without a fence. That orders only reads of volatile data.
+    pub reads: Knowledge,
+}
+
+/// For how many of a block, its cluster and the device a scope is wide enough.
+pub fn reach(scope: Scope) -> usize {
+    match scope {
+        Scope::Thread | Scope::Block => 1,
+        Scope::Cluster => 2,
+        Scope::Device | Scope::System => 3,
+    }
 }
 
 impl Seen {
+    /// The number of `reads` among the clocks.
+    pub const READS: usize = 3;
+
+    fn clocks(&self) -> [&Knowledge; 4] {
+        [&self.near, &self.cluster, &self.far, &self.reads]
+    }
+
+    pub fn clocks_mut(&mut self) -> [&mut Knowledge; 4] {
+        [&mut self.near, &mut self.cluster, &mut self.far, &mut self.reads]
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.near.is_empty() && self.far.is_empty()
+        self.clocks().iter().all(|clock| clock.is_empty())
+    }
+
+    fn is(&self, other: &Seen) -> bool {
+        self.clocks().iter().zip(other.clocks()).all(|(ours, theirs)| ours.is(theirs))
     }
 
     pub fn join(&mut self, other: &Seen) {
-        self.near.join(&other.near);
-        self.far.join(&other.far);
+        self.clocks_mut().into_iter().zip(other.clocks()).for_each(|(ours, theirs)| ours.join(theirs));
     }
 
     pub fn give(&self, knows: &mut Knowledge, scope: Scope) {
-        knows.join(&self.near);
-        if scope != Scope::Block {
-            knows.join(&self.far);
-        }
+        self.clocks()[..reach(scope)].iter().for_each(|clock| knows.join(clock));
     }
 }
 
@@ -85,8 +109,8 @@ pub struct Snapshot {
 pub struct ThreadOrder {
     pub knows: Knowledge,
     pub seen: Seen,
-    /// At its last fence of any scope, and at its last that reaches other blocks.
-    pub fenced: [Option<Snapshot>; 2],
+    /// At its last fence for its block, its cluster and the device.
+    pub fenced: [Option<Snapshot>; 3],
     /// The fences that it, and those that it has met, made before their barriers.
     inherited: Knowledge,
 }
@@ -96,7 +120,7 @@ fn distinct<'t>(threads: impl Iterator<Item = &'t ThreadOrder>) -> impl Iterator
     let mut last: Option<&ThreadOrder> = None;
     threads.filter(move |&it| {
         last.replace(it).is_none_or(|last| {
-            !(last.knows.is(&it.knows) && last.seen.near.is(&it.seen.near) && last.seen.far.is(&it.seen.far))
+            !(last.knows.is(&it.knows) && last.seen.is(&it.seen))
         })
     })
 }
@@ -106,7 +130,11 @@ struct WarpOrder {
     floor: u32,
     knows: Knowledge,
     inherited: Knowledge,
-    /// The lanes that have been at no barrier since their last fence that reaches other blocks.
+    /// What those that it has met at barriers of some warps had seen.
+    seen: Seen,
+    /// The times of its last fences for its block and for its cluster.
+    fence_times: [u32; 2],
+    /// The lanes that have been at no barrier since their last fence for the device.
     newly_fenced: LaneMask,
     /// Empty until a thread has something of its own.
     threads: Vec<ThreadOrder>,
@@ -128,17 +156,28 @@ pub struct BlockOrder {
     /// How many barriers of the whole block it has passed.
     pub barriers: u32,
     knows: Knowledge,
-    pub seen: Seen,
+    /// What its threads had seen before those barriers.
+    seen: Seen,
+    /// What the barrier that its threads are coming to orders.
+    pub barrier_orders: Option<Spaces>,
+    /// For global and for shared memory, the floor from before the latest barriers that have left it out.
+    held_floors: [Option<u32>; 2],
+    /// As in `WarpOrder`.
+    fence_times: [u32; 2],
+    pub reads_volatile_data: bool,
+    /// By the threads that hold them.
+    pub locks: FxHashMap<usize, Held>,
     /// The fences that came before those barriers, and those that came before arrivals at mbarriers.
     pub fenced: Knowledge,
     offered: Knowledge,
     warps: Vec<WarpOrder>,
-    /// What the warps that have arrived at each barrier bring to it: what they know, and their fences.
-    gathered: FxHashMap<usize, [Knowledge; 2]>,
+    /// What the warps that have arrived at each barrier bring to it: what they know, their fences, and what
+    /// they have seen.
+    gathered: FxHashMap<usize, ([Knowledge; 2], Seen)>,
     /// Through shared memory.
     pub published: Publications,
     /// For a thread and a location: what it knew at its last release to there, as in `ThreadOrder::fenced`.
-    pub sequences: FxHashMap<(usize, Address), [Option<Snapshot>; 2]>,
+    pub sequences: FxHashMap<(usize, Address), [Option<Snapshot>; 3]>,
     /// What its relaxed reads have seen there, which an acquiring one takes too.
     pub glimpsed: FxHashMap<(usize, Address), Seen>,
 }
@@ -167,6 +206,41 @@ impl BlockOrder {
     #[inline]
     pub fn warp_floor(&self, warp: usize) -> u32 {
         self.warps[warp].floor
+    }
+
+    /// The time of the last barrier of the whole block that made writes to this memory visible.
+    #[inline(always)]
+    pub fn floor_of(&self, is_shared: bool) -> u32 {
+        self.held_floor(is_shared).unwrap_or(self.floor)
+    }
+
+    /// The same, if a later one has left this memory out.
+    #[inline(always)]
+    pub fn held_floor(&self, is_shared: bool) -> Option<u32> {
+        self.held_floors[usize::from(is_shared)]
+    }
+
+    /// What a fence of this thread's would acquire.
+    pub fn seen_by(&self, thread: usize) -> impl Iterator<Item = &Seen> {
+        let own = self.existing_thread(thread).map(|own| &own.seen);
+        [&self.seen, &self.warps[thread / LANES].seen].into_iter().chain(own)
+    }
+
+    /// The part of that which all of a warp's threads share.
+    pub fn seen_by_warp(&self, warp: usize) -> Seen {
+        let mut seen = self.seen.clone();
+        seen.join(&self.warps[warp].seen);
+        seen
+    }
+
+    /// Whether a fence would order the event before what the thread does next.
+    pub fn has_seen(&self, thread: usize, event: Event) -> bool {
+        self.seen_by(thread).any(|seen| seen.clocks()[..Seen::READS].iter().any(|clock| event.is_in(clock)))
+    }
+
+    /// Whether a read of volatile data came before a signal that has reached the thread.
+    pub fn has_seen_read(&self, thread: usize, read: Event) -> bool {
+        self.seen_by(thread).any(|seen| read.is_in(&seen.reads))
     }
 
     /// Whether partial barriers, fences or atomics order another thread's access before this thread's.
@@ -251,17 +325,19 @@ impl BlockOrder {
     }
 
     pub fn arrived(&mut self, block: u64, warp: usize, barrier: usize, whole: bool) {
-        if whole && self.warps[warp].threads.is_empty() && self.warps[warp].knows.is_empty() {
+        let order = &self.warps[warp];
+        if whole && order.threads.is_empty() && order.knows.is_empty() && order.seen.is_empty() {
             return;
         }
         let time = self.tick();
-        let ([gathered, fences], order) = (self.gathered.entry(barrier).or_default(), &mut self.warps[warp]);
+        let (([gathered, fences], seen), order) = (self.gathered.entry(barrier).or_default(), &mut self.warps[warp]);
         fences.join(&order.fences(block, warp, LaneMask::ALL));
         gathered.join(&order.knows);
+        seen.join(&order.seen);
         for thread in distinct(order.threads.iter()) {
             gathered.join(&thread.knows);
             if !self.reads_are_private {
-                self.seen.join(&thread.seen);
+                seen.join(&thread.seen);
             }
         }
         if !whole {
@@ -272,15 +348,21 @@ impl BlockOrder {
     pub fn released(&mut self, barrier: usize, warps: u32, whole: bool) {
         let gathered = if self.gathered.is_empty() { None } else { self.gathered.remove(&barrier) };
         if whole {
+            // A fence just before the barrier makes up for its flags.
+            let orders = self.barrier_orders.filter(|_| self.fence_times[0] <= self.floor).unwrap_or(Spaces::ALL);
+            let floors = [(orders.global, self.floor_of(false)), (orders.shared, self.floor_of(true))];
+            self.held_floors = floors.map(|(is_ordered, floor)| (!is_ordered).then_some(floor));
             self.floor = self.tick();
             self.barriers = self.barriers.wrapping_add(1);
-            if let Some([knows, fences]) = gathered {
+            if let Some(([knows, fences], seen)) = gathered {
                 self.knows.join(&knows);
+                self.seen.join(&seen);
                 self.fenced.join(&fences);
             }
-        } else if let Some([knows, fences]) = gathered {
+        } else if let Some(([knows, fences], seen)) = gathered {
             for warp in LaneMask(warps).lanes() {
                 self.warps[warp].knows.join(&knows);
+                self.warps[warp].seen.join(&seen);
                 self.warps[warp].inherited.join(&fences);
             }
         }
@@ -330,9 +412,24 @@ impl BlockOrder {
         Snapshot { knows, times: [self.floor, warp.floor, time] }
     }
 
-    /// These lanes have made a fence that reaches other blocks.
-    pub fn note_fence(&mut self, warp: usize, lanes: LaneMask) {
-        self.warps[warp].newly_fenced |= lanes;
+    /// These lanes have just made a fence.
+    pub fn note_fence(&mut self, warp: usize, lanes: LaneMask, scope: Scope) {
+        let order = &mut self.warps[warp];
+        for times in [&mut self.fence_times, &mut order.fence_times] {
+            times[..reach(scope).min(2)].fill(self.time);
+        }
+        if scope >= Scope::Device {
+            order.newly_fenced |= lanes;
+        }
+    }
+
+    /// What barriers have brought a thread, up to the last fence of its warp or block for the block (0) or the
+    /// cluster (1). Which thread made that fence is not kept.
+    pub fn fenced_by_others(&self, thread: usize, number: usize) -> Option<Snapshot> {
+        let (time, warp_time) = (self.fence_times[number], self.warps[thread / LANES].fence_times[number]);
+        let mut snapshot = (time != 0).then(|| self.snapshot(thread, 0))?;
+        snapshot.times = [snapshot.times[0].min(time), snapshot.times[1].min(warp_time), 0];
+        Some(snapshot)
     }
 
     /// The fences that a thread has met at barriers.
@@ -354,7 +451,7 @@ impl WarpOrder {
             .filter_map(|lane| self.threads.get(lane))
             .for_each(|thread| all.join(&thread.inherited));
         let snapshots =
-            || fresh.lanes().filter_map(|lane| Some((lane, self.threads[lane].fenced[1].as_ref()?)));
+            || fresh.lanes().filter_map(|lane| Some((lane, self.threads[lane].fenced[2].as_ref()?)));
         // One entry serves for a warp that made its fence together.
         let time = snapshots().next().map(|(_, first)| first.times[2]);
         let together =

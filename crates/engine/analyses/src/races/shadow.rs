@@ -1,29 +1,24 @@
 //! The race check's shadows of a launch's global memory, and of a block's shared memory.
 
-use std::sync::{Arc, Mutex, OnceLock};
-
 use ir::Kernel;
 use machine::launch::Launch;
 use machine::launched::Launched;
-use rustc_hash::FxHashMap;
 
-use crate::races::cells::{Cells, Layout, Shard};
+use crate::races::cells::Layout;
 use crate::races::deferred::SharedShadow;
+use crate::races::pages::{Objects, RecentObjects};
 use crate::sites::CALL_SITES;
-
-pub type Page = Arc<Mutex<Cells>>;
 
 pub struct GlobalShadow {
     pub layout: Layout,
-    /// By the address of their first byte. Pages count from their object's start.
-    pub pages: OnceLock<Vec<Shard<FxHashMap<u64, Page>>>>,
+    pub objects: Objects,
 }
 
 impl GlobalShadow {
     pub fn new(kernel: &Kernel, launch: &Launch) -> GlobalShadow {
         let sites =
             kernel.code.steps.len() as u32 + if kernel.code.functions.len() > 1 { CALL_SITES } else { 0 };
-        GlobalShadow { layout: Layout::new(launch, sites), pages: OnceLock::new() }
+        GlobalShadow { layout: Layout::new(launch, sites), objects: Objects::default() }
     }
 }
 
@@ -32,9 +27,8 @@ pub struct BlockShadow {
     /// By slot. Stamps of the blocks that used it before are simply ignored.
     pub shared: Vec<SharedShadow>,
     pub log: crate::races::deferred::ReadLog,
-    pub(super) pages: Vec<Option<(u64, Page)>>,
-    /// The cells whose strong writes this block has read, by address, with the stamps that it saw.
-    pub(super) observed: FxHashMap<u64, [u64; 8]>,
+    pub(super) objects: RecentObjects,
+    pub(super) observed: crate::races::sightings::Sightings,
 }
 
 impl BlockShadow {

@@ -1,15 +1,17 @@
 //! What fences, and volatile and atomic accesses, release and acquire (PTX ISA, "Release and Acquire Patterns").
 //!
 //! A strong write publishes what its thread knew at its last fence, or at its last release to that place.
-//! It also publishes the fences that other threads made before a barrier that they shared with it.
+//! It also publishes the fences that other threads made before a barrier that they shared with it. A fence
+//! acquires what its thread has read, and what others had read before a barrier that they shared with it.
 
 use ir::geometry::LANES;
-use ir::{Access, Address, LaneMask, Scope, Transfer};
+use ir::{Access, Address, Fence, LaneMask, Scope, Transfer};
 use machine::runner::Runner;
 use machine::teams;
 use memory::lock;
 
-use crate::races::ordering::{BlockOrder, Seen};
+use crate::races::ordering::{BlockOrder, Seen, reach};
+use crate::races::publications::Published;
 use crate::state::BlockAnalyses;
 use crate::touch::Touch;
 
@@ -39,49 +41,56 @@ impl BlockOrder {
     }
 
     /// Adds what a thread's strong write releases, and tells whether it has anything.
-    fn publish(
-        &mut self,
-        (block, thread): (u64, usize),
-        address: Address,
-        transfer: Transfer,
-        released: &mut Seen,
-    ) -> bool {
+    fn publish(&mut self, address: Address, transfer: Transfer, is_clustered: bool, released: &mut Published) -> bool {
+        let Published { thread, ref mut clocks, ref mut snapshots, .. } = *released;
         if transfer.release {
-            let (snapshot, reach) =
-                (self.snapshot(thread, self.time), if transfer.scope == Scope::Block { 1 } else { 2 });
-            self.sequences.entry((thread, address)).or_default()[..reach].fill(Some(snapshot));
+            let snapshot = self.snapshot(thread, self.time);
+            self.sequences.entry((thread, address)).or_default()[..reach(transfer.scope)].fill(Some(snapshot));
         }
         let sequence = if self.sequences.is_empty() { None } else { self.sequences.get(&(thread, address)) };
         let own = self.existing_thread(thread);
-        for snapshots in own.map(|own| &own.fenced).into_iter().chain(sequence) {
-            for (snapshot, clock) in snapshots.iter().zip([&mut released.near, &mut released.far]) {
-                snapshot.iter().for_each(|snapshot| snapshot.add_to(clock, block, thread));
-            }
+        for made in own.map(|own| &own.fenced).into_iter().chain(sequence) {
+            snapshots.extend((0..made.len()).filter_map(|number| Some((number, made[number].clone()?))));
+        }
+        let narrow = 0..reach(if is_clustered { Scope::Cluster } else { Scope::Block });
+        snapshots.extend(narrow.filter_map(|number| Some((number, self.fenced_by_others(thread, number)?))));
+        snapshots.retain(|(number, _)| is_clustered || *number + 1 != reach(Scope::Cluster));
+        if self.reads_volatile_data && !transfer.is_volatile_data() {
+            snapshots.push((Seen::READS, self.snapshot(thread, self.time)));
         }
         let inherited = self.inherited(thread);
-        if !inherited.is_empty() {
+        for seen in self.seen_by(thread) {
+            clocks.reads.join(&seen.reads);
             // A block that gathers the others' signals passes them on.
-            for clock in [&inherited, &self.seen.far].into_iter().chain(own.map(|own| &own.seen.far)) {
-                released.far.join(clock);
+            if !inherited.is_empty() {
+                clocks.far.join(&seen.far);
             }
         }
-        own.is_some_and(|own| own.fenced[0].is_some()) || sequence.is_some() || !inherited.is_empty()
+        clocks.far.join(&inherited);
+        !snapshots.is_empty() || !inherited.is_empty() || !clocks.reads.is_empty()
     }
 }
 
-pub(crate) fn fence(runner: &Runner, watch: &mut BlockAnalyses, scope: Scope) {
-    let scope = runner.cx.launched.launch.narrowed(scope);
-    let (order, first) = (&mut watch.order, runner.warp.number as usize * LANES);
-    let (time, seen) = (order.tick(), order.seen.clone());
-    for thread in threads(runner).lanes().map(|lane| first + lane) {
-        let own = order.thread(thread);
-        own.seen.give(&mut own.knows, scope);
-        seen.give(&mut own.knows, scope);
-        let (snapshot, reach) = (order.snapshot(thread, time), if scope == Scope::Block { 1 } else { 2 });
-        order.thread(thread).fenced[..reach].fill(Some(snapshot));
+pub(crate) fn fence(runner: &Runner, watch: &mut BlockAnalyses, fence: Fence) {
+    let (scope, warp) = (runner.cx.launched.launch.narrowed(fence.scope), runner.warp.number as usize);
+    let order = &mut watch.order;
+    let (time, seen) = (order.tick(), order.seen_by_warp(warp));
+    for thread in threads(runner).lanes().map(|lane| warp * LANES + lane) {
+        if fence.acquire {
+            let own = order.thread(thread);
+            own.seen.give(&mut own.knows, scope);
+            seen.give(&mut own.knows, scope);
+            if !order.locks.is_empty() {
+                order.locks.entry(thread).and_modify(|held| held.fence = held.fence.max(scope));
+            }
+        }
+        if fence.release {
+            let snapshot = order.snapshot(thread, time);
+            order.thread(thread).fenced[..reach(scope)].fill(Some(snapshot));
+        }
     }
-    if scope != Scope::Block && runner.cx.launched.teams.is_none() {
-        order.note_fence(runner.warp.number as usize, runner.path.lanes);
+    if fence.release && runner.cx.launched.teams.is_none() {
+        order.note_fence(warp, runner.path.lanes, scope);
     }
 }
 
@@ -95,24 +104,26 @@ pub(crate) fn synchronise(
 ) {
     let (launched, order, block) = (runner.cx.launched, &mut watch.order, runner.block.index);
     let transfer = Transfer { scope: launched.launch.narrowed(transfer.scope), ..transfer };
-    if transfer.release {
+    if transfer.release || order.reads_volatile_data && access != Access::Read {
         order.tick();
     }
+    let is_clustered = launched.launch.narrowed(Scope::Cluster) == Scope::Cluster;
     let mut own = std::mem::take(&mut order.published);
     let mut global = touch.linear.shared_slot().is_none().then(|| lock(&watch.launch.publications));
     let published = global.as_deref_mut().unwrap_or(&mut own);
     for lane in touch.lanes.lanes() {
         let (thread, address) = (runner.warp.number as usize * LANES + lane, touch.linear.address(lane));
         // A read-modify-write carries on what earlier writes released, and a store starts afresh.
-        let mut released = Seen::default();
+        let mut clocks = Seen::default();
         if access != Access::Write {
-            released = published.read(address, transfer.size, block);
-            order.observe((thread, address), transfer, released.clone(), launched.kernel.traits.has_acquires);
+            clocks = published.read(address, transfer.size, &launched.launch, block);
+            order.observe((thread, address), transfer, clocks.clone(), launched.kernel.traits.has_acquires);
         }
         if access != Access::Read {
-            let adds = order.publish((block, thread), address, transfer, &mut released);
-            if adds || access == Access::Write && !published.is_empty() {
-                published.write(address, transfer.size, block, &released);
+            let mut released = Published { block, thread, clocks, snapshots: Default::default() };
+            let adds = order.publish(address, transfer, is_clustered, &mut released);
+            if adds || access == Access::Write {
+                published.write(address, transfer.size, adds.then_some(&released));
             }
         }
     }

@@ -379,7 +379,7 @@ impl Walker<'_> {
                 state.barriers = state.barriers.filter(|_| is_whole).map(|count| count + 1);
                 self.opaque(step, state, false);
             }
-            Kind::Point | Kind::FrameAccess { .. } | Kind::Yield | Kind::Fence(_) => {}
+            Kind::Point | Kind::Probe(_) | Kind::FrameAccess { .. } | Kind::Yield | Kind::Averted | Kind::Fence(_) => {}
             kind => self.opaque(step, state, matches!(kind, Kind::Service(_))),
         }
     }

@@ -23,11 +23,25 @@ struct Summary {
 pub struct Taint {
     rows: Vec<Summary>,
     details: Vec<[Row; 2]>,
+    /// Only local variables have had unset bits, and the code has probes wherever it names one.
+    is_confined: bool,
 }
 
 impl Taint {
-    pub fn clear(&mut self) {
+    pub fn clear(&mut self, has_probes: bool) {
         self.rows.clear();
+        self.is_confined = has_probes;
+    }
+
+    /// Whether any step may meet unset bits.
+    #[inline]
+    pub fn needs_steps(&self) -> bool {
+        self.is_in_use() && !self.is_confined
+    }
+
+    /// Unset bits are about to leave the local variables.
+    pub fn escape(&mut self) {
+        self.is_confined = false;
     }
 
     #[inline]
@@ -69,6 +83,13 @@ impl Taint {
 
     #[inline]
     pub fn set(&mut self, row: u32, lane: usize, mark: Mark) {
+        self.is_confined &= mark.bits == 0;
+        self.set_local(row, lane, mark);
+    }
+
+    /// The same for a row that a store has reached by its address.
+    #[inline]
+    pub fn set_local(&mut self, row: u32, lane: usize, mark: Mark) {
         self.define(row, LaneMask::only(lane));
         if mark.bits != 0 {
             self.summary(row).lanes |= LaneMask::only(lane);
@@ -97,6 +118,7 @@ impl Taint {
             .iter()
             .for_each(|words| self.refresh(base + words.start..base + words.end, lanes));
         for row in function.unset.iter().filter(|_| function.attributes.for_debugging) {
+            self.escape();
             self.refresh(base + row.index()..base + row.index() + 1, lanes);
         }
     }

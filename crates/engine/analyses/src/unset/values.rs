@@ -3,8 +3,8 @@
 //! The rule: it is a finding when one decides a branch, forms an address, is printed, or goes
 //! through arithmetic and then to global memory. Moving one about is not.
 //!
-//! Blind spots: memory that the host can write directly (pinned or managed) counts as set, and so
-//! does a byte of global memory that has any bit set. A value loses its mark on the host.
+//! Blind spots: memory that the host can write directly (pinned or managed) counts as set.
+//! A value loses its mark on the host.
 
 use ir::code::{CallRows, FunctionCode, Step};
 use ir::geometry::LANES;
@@ -19,7 +19,6 @@ use machine::runner::Runner;
 use machine::warp::Path;
 use memory::{COMPUTED, UnsetBytes, UnsetKind, UnsetSource, lock};
 
-use crate::races::lines::lines_of;
 use crate::state::BlockAnalyses;
 use crate::touch::{Hazards, Touch, hazard};
 use crate::unset::taint::Mark;
@@ -27,7 +26,7 @@ use crate::{report, sites};
 
 /// Where the marks of some memory are kept.
 #[derive(Clone, Copy)]
-enum Store<'m> {
+pub(super) enum Store<'m> {
     Global(&'m UnsetBytes),
     /// Global memory that always counts as set.
     Untracked,
@@ -58,7 +57,7 @@ impl Piece<'_> {
 
 impl<'m> Touch<'m> {
     #[inline(always)]
-    fn store(&self) -> Store<'m> {
+    pub(super) fn store(&self) -> Store<'m> {
         match self.linear.shared_slot() {
             Some(slot) => Store::Shared(slot),
             None => self.linear.unset().map_or(Store::Untracked, Store::Global),
@@ -71,11 +70,9 @@ impl BlockAnalyses {
     fn mark_at(&self, warp: usize, piece: Piece) -> Mark {
         let (word, (field, shift)) = (piece.offset / 4, piece.field());
         let mark = match piece.store {
-            Store::Global(bytes) => match u32::from(bytes.unset(word)) {
+            Store::Global(bytes) => match bytes.unset(word) {
                 0 => Mark::default(),
-                unset => {
-                    Mark { bits: ((unset * 0x20_4081) & 0x0101_0101) * 0xff, source: bytes.source(word) }
-                }
+                _ => Mark { bits: bytes.bits(word), source: bytes.source(word) },
             },
             Store::Untracked => Mark::default(),
             Store::Shared(slot) => self.shared_unset.0[slot].0[word as usize],
@@ -100,6 +97,9 @@ impl BlockAnalyses {
                 if whole(bits) != 0 {
                     bytes.set_source(word, mark.source);
                 }
+                for (byte, some) in (0..).zip(bits.to_le_bytes()).filter(|(_, it)| !matches!(it, 0 | 0xff)) {
+                    bytes.unset_bits(word * 4 + byte, some, mark.source);
+                }
             }
             Store::Untracked => {}
             Store::Shared(slot) => {
@@ -110,7 +110,7 @@ impl BlockAnalyses {
             }
             Store::Local => {
                 let taint = &mut self.taints[warp];
-                taint.set(word as u32, piece.lane, merged(taint.get(word as u32, piece.lane)));
+                taint.set_local(word as u32, piece.lane, merged(taint.get(word as u32, piece.lane)));
             }
         }
     }
@@ -128,48 +128,8 @@ impl BlockAnalyses {
         }
     }
 
-    /// All that `follow_unset` would do for a warp with no unset values, if only set ones are involved.
-    /// Otherwise it may have done some of that.
     #[inline(always)]
-    pub(crate) fn follow_set_lines(&mut self, touch: &Touch, size: u8, access: Access) -> bool {
-        let (store, lines) = (touch.store(), lines_of(&touch.linear, size, touch.lanes));
-        if self.is_all_set(store) {
-            return true;
-        }
-        if let Some(first) = lines.whole(0) {
-            return self.follow_set_words(store, first..first + LANES, access == Access::Write);
-        }
-        let done = lines.try_each(
-            #[inline(always)]
-            |line| self.follow_set_words(store, line.words(0), access == Access::Write && line.is_full()),
-        );
-        done == touch.lanes
-    }
-
-    /// Tells whether the words are in range and set, which they are afterwards if it `sets` them.
-    #[inline(always)]
-    fn follow_set_words(&mut self, store: Store, words: std::ops::Range<usize>, sets: bool) -> bool {
-        match store {
-            Store::Global(bytes) if sets => bytes.set_words(words),
-            Store::Global(bytes) => bytes.are_words_set(words),
-            Store::Shared(slot) => {
-                let (marks, count) = &mut self.shared_unset.0[slot];
-                let (Some(marks), mut unset) = (marks.get_mut(words), 0) else { return false };
-                for mark in marks.iter() {
-                    unset += u32::from(mark.bits != 0);
-                }
-                if sets {
-                    marks.fill(Mark::default());
-                    *count -= unset as usize;
-                }
-                sets || unset == 0
-            }
-            Store::Untracked | Store::Local => false,
-        }
-    }
-
-    #[inline(always)]
-    fn is_all_set(&self, store: Store) -> bool {
+    pub(super) fn is_all_set(&self, store: Store) -> bool {
         match store {
             Store::Global(bytes) => bytes.is_all_set(),
             Store::Untracked => true,

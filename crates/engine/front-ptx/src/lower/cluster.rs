@@ -79,3 +79,10 @@ pub(super) fn elect(lowering: &mut Lowering, op: &mut Opcode, operands: &[Operan
     is_leader.inspect(|&truth| lowering.compute(EQUAL, &[truth], &[lane, leader[0]]));
     Ok(())
 }
+
+pub(super) fn grid_dependency(lowering: &mut Lowering, op: &mut Opcode) -> Lowered {
+    const PROBES: &[(&str, ir::Probe)] =
+        &[("wait", ir::Probe::AwaitDependencies), ("launch_dependents", ir::Probe::TriggerDependents)];
+    lowering.emit(Kind::Probe(op.require(PROBES)?), &[], &[]);
+    Ok(())
+}

@@ -109,6 +109,7 @@ pub fn stays_in_region(step: &Step) -> bool {
             | Kind::Store(_)
             | Kind::Atomic(..)
             | Kind::Fence(_)
+            | Kind::Probe(_)
             | Kind::InSpace(_)
             | Kind::Collective(_)
             | Kind::Matrix(_)

@@ -19,7 +19,7 @@ use super::shape::span;
 pub(super) fn log_read(compiler: &mut Compiler, access: &Access, offsets: &Row) {
     let (size, field) = (access.transfer.size, |offset| access.window.plus(offset));
     let load =
-        Box::new(Load { offsets: *offsets, pc: compiler.pc, size, is_line: is_whole_line(offsets, size) });
+        Box::new(Load { offsets: *offsets, pc: compiler.pc, size, is_line: is_whole_line(offsets, size), is_global: false });
     emit!(compiler.text, Mov_r32_rm32, EDX, field(offset_of!(Window, quiet_bit)));
     emit!(compiler.text, Test_rm32_r32, scratch(offset_of!(Scratch, quiet)), EDX);
     compiler.text.jump_if(iced_x86::Code::Je_rel32_64, access.miss);

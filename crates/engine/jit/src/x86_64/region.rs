@@ -139,7 +139,7 @@ impl Ending {
     #[inline]
     pub fn of(step: &Step) -> Ending {
         match (step.kind, step.targets) {
-            (Kind::Barrier { op: BarrierOp::Sync, aligned: true }, [number @ ..16, 0]) => {
+            (Kind::Barrier { op: BarrierOp::Sync, aligned: true, .. }, [number @ ..16, 0]) => {
                 Ending::Barrier(number as u8)
             }
             (Kind::Exit, _) => Ending::Exit,

@@ -1,0 +1,191 @@
+//! Which pairs of accesses are a race (PTX ISA, "Memory Consistency Model: Conflict and Data-races").
+//!
+//! The rule: two accesses to the same byte, one a write, race unless one happens before the other, or both are
+//! strong within each other's scope. Two stores of one value don't, and `harmless` lets some more pass.
+//!
+//! - A volatile access is strong only where it is used as a signal (`Role`). Volatile data bypasses the caches,
+//!   so only its writer needs a fence.
+//! - A non-coherent read races with every earlier write of its launch ("ld.global.nc").
+//! - One of OpenCL's barriers makes writes visible only in the memory that its flags name.
+
+use std::ops::Range;
+
+use ir::code::Step;
+use ir::geometry::LANES;
+use ir::operation::AtomicOp;
+use ir::{Access, Kind, LaneMask, Role, Scope, Space, ThreadId, Transfer};
+use machine::hazard::{Hazard, Party, Race, RaceCause};
+use machine::runner::Runner;
+
+use crate::races::cells::Class;
+use crate::races::conflicts::Checked;
+use crate::races::harmless::{Conflict, Racer, Verdict};
+use crate::races::ordering::Event;
+use crate::races::sightings::Sightings;
+use crate::touch::Touch;
+
+#[inline(always)]
+pub(crate) fn class_of(runner: &Runner, transfer: Transfer, access: Access, is_shared: bool) -> Class {
+    let is_read = access == Access::Read;
+    if transfer.scope == Scope::Thread || is_data(runner, transfer) {
+        return if is_read { Class::Read } else { Class::Write };
+    }
+    let is_narrow = match transfer.scope {
+        Scope::Block => !is_shared || runner.cx.launched.is_clustered(),
+        scope => scope == Scope::Cluster && !is_shared,
+    };
+    match (is_read, is_narrow) {
+        (true, true) => Class::NarrowRead,
+        (false, true) => Class::NarrowWrite,
+        (true, false) => Class::StrongRead,
+        (false, false) => Class::StrongWrite,
+    }
+}
+
+/// GCC's atomic loads and stores can't be told from volatile ones.
+#[inline(always)]
+pub(crate) fn is_data(runner: &Runner, transfer: Transfer) -> bool {
+    transfer.is_volatile_data() && !runner.cx.launched.kernel.is_offloaded
+}
+
+/// Code from before sm_70 polls a volatile flag with `ld.cg`, and puts a fence before the flag's store.
+#[inline(always)]
+pub(crate) fn is_uncached_poll(runner: &Runner, transfer: Transfer, access: Access) -> bool {
+    transfer.is_uncached && access == Access::Read && runner.cx.launched.kernel.traits.has_fences
+}
+
+/// Whether a lane stores just what is there already, or what a lower lane is storing there.
+pub(crate) fn is_silent(runner: &Runner, step: &Step, size: u8, touch: &Touch, lane: usize) -> bool {
+    let (linear, lower) = (&touch.linear, touch.lanes & LaneMask((1 << lane) - 1));
+    let earlier = lower.lanes().filter(|&other| linear.offsets.0[other] == linear.offsets.0[lane]).last();
+    let mut data = step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
+    matches!(step.kind, Kind::Store(_))
+        && !runner.cx.launched.checks.strict
+        && data.all(|(word, &row)| {
+            let before = earlier.map_or_else(|| linear.read(lane, word), |other| runner.row(row).0[other]);
+            (before ^ runner.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
+        })
+}
+
+/// The instruction of one access of a pair.
+#[derive(Clone, Copy)]
+struct Side {
+    access: Access,
+    transfer: Transfer,
+    /// An atomic whose results mean something only once all of them are in.
+    accumulates: bool,
+}
+
+impl Side {
+    fn of(kind: Kind) -> Side {
+        use AtomicOp::*;
+        let (access, transfer) = match kind {
+            Kind::Load(transfer) => (Access::Read, transfer),
+            Kind::Store(transfer) => (Access::Write, transfer),
+            Kind::Atomic(transfer, _) => (Access::Atomic, transfer),
+            Kind::Service(ir::Service::Texture(_)) => (Access::Read, Transfer::weak(Space::Global, 1)),
+            _ => unreachable!("only accesses leave stamps"),
+        };
+        let accumulates = matches!(kind, Kind::Atomic(_, Add | AddFloat(_) | Increment | Decrement | Xor));
+        Side { access, transfer, accumulates }
+    }
+
+    fn scope(self, runner: &Runner) -> Scope {
+        if is_uncached_poll(runner, self.transfer, self.access) { Scope::Device } else { self.transfer.scope }
+    }
+
+    /// Whether it passes data to or from the other, though both are strong.
+    fn is_data_for(self, runner: &Runner, other: Side) -> bool {
+        is_data(runner, self.transfer)
+            && match (self.access, other.access) {
+                // A volatile read is also how programs spell an atomic load, as of a bound or a hash table's key.
+                (Access::Read, _) if self.transfer.role == Role::Data => other.transfer.is_volatile || other.accumulates,
+                (Access::Read, _) => other.transfer.is_volatile_data(),
+                (_, Access::Read) => false,
+                _ => other.transfer.role < Role::Flag,
+            }
+    }
+}
+
+/// Whether a lane's access and an earlier one that no clock orders before it are a race, and any cause.
+fn breach(
+    runner: &Runner,
+    (checked, sightings): (&Checked, &Sightings),
+    (lane, address): (usize, u64),
+    (other, class, stamp): (Side, Class, u64),
+) -> Option<Option<RaceCause>> {
+    let own = Side { transfer: checked.transfer, ..Side::of(checked.step.kind) };
+    if own.transfer.is_noncoherent {
+        return Some(Some(RaceCause::Noncoherent));
+    }
+    let (order, block, thread) = (checked.order, runner.block.index, runner.warp.number as usize * LANES + lane);
+    let (other_block, other_thread, time) = checked.accessor.layout.who(stamp);
+    let event = Event { block: other_block, thread: other_thread, time };
+    let is_past_barrier = other_block == block && time < order.floor;
+
+    let scope = own.scope(runner).min(other.scope(runner));
+    let is_strong = runner.cx.launched.launch.is_within(scope, [other_block, block]);
+    let is_too_narrow = !is_strong && scope != Scope::Thread;
+    let bypasses_caches = own.transfer.is_volatile || own.transfer.is_uncached || is_too_narrow;
+    let is_allowed = is_strong && !own.is_data_for(runner, other) && !other.is_data_for(runner, own)
+        || bypasses_caches && order.has_seen(thread, event)
+        || match other.access {
+            Access::Read => is_past_barrier || other.transfer.is_volatile && order.has_seen_read(thread, event),
+            // Reading a write proves nothing about it if one of the two scopes is too narrow.
+            _ => {
+                other.transfer.scope != Scope::Thread
+                    && !is_too_narrow
+                    && sightings.precedes((address, stamp), order, block, thread)
+            }
+        }
+        || class != Class::Read
+            && other.access == Access::Write
+            && is_silent(runner, checked.step, own.transfer.size, checked.touch, lane);
+    (!is_allowed).then_some(match () {
+        _ if is_past_barrier => Some(RaceCause::BarrierFlags),
+        _ if is_too_narrow => Some(RaceCause::NarrowScope),
+        _ => is_strong.then_some(RaceCause::VolatileData),
+    })
+}
+
+/// The race with an access that isn't ordered before this one, unless the rule allows the pair.
+#[cold]
+pub(crate) fn race(
+    runner: &Runner,
+    (checked, sightings): (&Checked, &Sightings),
+    (lane, bytes): (usize, Range<u64>),
+    class: Class,
+    stamp: u64,
+) -> Option<Hazard> {
+    let (launched, layout, sites) = (runner.cx.launched, checked.accessor.layout, &checked.launch.sites);
+    let ((block, thread, _), site) = (layout.who(stamp), layout.site(stamp));
+    let other = Side::of(runner.code.steps[sites.pc(runner.code, site) as usize].kind);
+    let cause = breach(runner, (checked, sightings), (lane, bytes.start), (other, class, stamp))?;
+    let later = Racer {
+        block: runner.block.index,
+        thread: runner.warp.number as usize * LANES + lane,
+        site: layout.site(checked.accessor.stamp),
+        access: checked.access,
+    };
+    let earlier = Racer { block, thread, site, access: other.access };
+    let conflict = Conflict { earlier, later, bytes, barriers: checked.order.barriers };
+    let (thread, stack) = match checked.launch.judge((launched, runner.cx.memory), &conflict) {
+        Verdict::Harmless => return None,
+        Verdict::Race => (thread, sites.stack(runner.code, site)),
+        Verdict::RaceWith { thread, stack } => {
+            (thread, stack.iter().map(|&pc| runner.code.point(pc)).collect())
+        }
+    };
+    let (address, launch) = (checked.touch.linear.address(lane), &launched.launch);
+    let id = ThreadId { block: launch.grid.point_at(block), thread: launch.block.point_at(thread as u64) };
+    Some(Hazard::Race(Box::new(Race {
+        access: checked.access,
+        address,
+        size: checked.transfer.size.into(),
+        object: launched.object_at(runner.cx.memory, address),
+        other: Party { thread: id, stack },
+        other_access: other.access,
+        same_warp: (block, thread / LANES) == (later.block, later.thread / LANES),
+        cause,
+    })))
+}
