@@ -29,7 +29,7 @@ const PROGRAMS: [Program; 3] = [
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<()> {
     let mut columns = [("run", Speeds::new()), ("check", Speeds::new())];
     for Program { name, source, flags, arguments } in PROGRAMS {
-        let built = crate::target_folder("bench")?.join(format!("program-{name}"));
+        let built = crate::outputs::target_folder("bench")?.join(format!("program-{name}"));
         xtask::run(
             toolkit
                 .nvcc()
@@ -39,11 +39,10 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<()> {
                 .arg(xtask::root().join("bench").join(source)),
         )?;
         for (mode, gains) in &mut columns {
-            let [usual, reference] = speeds::best_of(["hot", "never"].map(|native| {
+            let [usual, reference] = speeds::in_turns(["hot", "never"].map(|native| {
                 let mut command = Command::new(warpstep);
                 command
                     .env("WARPSTEP_NATIVE", native)
-                    .env("ONE_STREAM", "1")
                     .args([mode, "--arch", "sm_90", "--"])
                     .arg(&built)
                     .args(arguments);

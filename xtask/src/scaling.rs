@@ -6,12 +6,12 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 use xtask::toolkit::Toolkit;
 
-use crate::verdict;
+use crate::outputs::verdict;
 
 /// `launches` touches no memory to speak of.
 const KERNELS: [&str; 9] =
     ["saxpy", "sgemm", "reduce", "stencil", "nbody", "mandelbrot", "histogram", "spmv", "options"];
-const MOST_MEMORY: f64 = 5.0;
+const MOST_MEMORY: f64 = 2.5;
 /// For each unit of work, at ten times the work. Larger problems fall out of the caches.
 const MOST_GROWTH: f64 = 1.5;
 
@@ -50,7 +50,7 @@ fn sample(warpstep: &Path, program: &Path, [mode, kernel, scale]: [&str; 3]) -> 
     // The shell's parent is warpstep, which holds the device's memory and the shadows.
     const SCRIPT: &str = r#""$0" -k "$1" -s "$2" && grep VmHWM "/proc/$PPID/status""#;
     let mut command = Command::new(warpstep);
-    command.env("ONE_STREAM", "1").args([mode, "--", "sh", "-c", SCRIPT]).arg(program).args([kernel, scale]);
+    command.args([mode, "--", "sh", "-c", SCRIPT]).arg(program).args([kernel, scale]);
     let output = xtask::answer(&mut command).with_context(|| format!("{command:?} failed"))?;
     let [_, work, seconds, "ok", _, kibibytes, _] = output.split_whitespace().collect::<Vec<_>>()[..] else {
         bail!("{command:?} printed `{output}`");

@@ -23,17 +23,15 @@ pub fn of(command: &mut Command) -> Result<Speeds> {
     speeds.collect()
 }
 
-/// Each command's best speed for each kernel.
-pub fn best_of<const N: usize>(mut commands: [Command; N]) -> Result<[Speeds; N]> {
-    let mut all = [const { Speeds::new() }; N];
+/// Each command's median speed for each kernel.
+pub fn in_turns<const N: usize>(mut commands: [Command; N]) -> Result<[Speeds; N]> {
+    let mut all = [const { Vec::new() }; N];
     for _ in 0..ROUNDS {
-        for (command, best) in commands.iter_mut().zip(&mut all) {
-            let mut speeds = of(command)?;
-            speeds.iter_mut().zip(&*best).for_each(|(new, old)| new.1 = new.1.max(old.1));
-            *best = speeds;
+        for (command, rounds) in commands.iter_mut().zip(&mut all) {
+            rounds.push(of(command)?);
         }
     }
-    Ok(all)
+    Ok(all.map(|rounds| medians(&rounds)))
 }
 
 pub fn ratios(ours: &Speeds, theirs: &Speeds) -> Speeds {
@@ -55,6 +53,10 @@ pub fn mean(ratios: &Speeds) -> f64 {
     (ratios.iter().map(|(_, ratio)| ratio.ln()).sum::<f64>() / ratios.len() as f64).exp()
 }
 
+pub fn least(ratios: &Speeds) -> f64 {
+    ratios.iter().map(|&(_, ratio)| ratio).fold(f64::MAX, f64::min)
+}
+
 /// In Markdown, as the manual has it.
 pub fn table<Name: AsRef<str>>(columns: &[(Name, Speeds)]) -> String {
     let figure =
@@ -69,5 +71,5 @@ pub fn table<Name: AsRef<str>>(columns: &[(Name, Speeds)]) -> String {
     for (row, (kernel, _)) in columns[0].1.iter().enumerate() {
         text += &line(kernel, &|(_, ratios)| figure(ratios[row].1));
     }
-    text + &line("geometric mean", &|(_, ratios)| figure(mean(ratios)))
+    text + &line("geometric mean", &|(_, ratios)| figure(mean(ratios))) + &line("worst", &|(_, ratios)| figure(least(ratios)))
 }

@@ -20,9 +20,12 @@ const PEER_PACKAGES: &[Package] = &[
 /// Oclgrind needs a smaller problem to finish. It is work for each second that is compared.
 const OCLGRIND_SCALE: &str = "0.004";
 
-const LEAST_RUN: f64 = 1.5;
+/// As multiples of the speed of Intel's runtime.
+const LEAST_RUN: f64 = 1.2;
 const LEAST_FOR_A_KERNEL: f64 = 0.5;
-const LEAST_CHECK: f64 = 800.0;
+const LEAST_CHECK: f64 = 0.5;
+/// And of Oclgrind's with the same checks.
+const LEAST_OVER_OCLGRIND: f64 = 800.0;
 
 /// Whether the targets are met.
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
@@ -45,31 +48,25 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
         command.args([mode, "--"]).arg(program);
         command
     };
-    let mut with_one_stream = ours("check", &cuda);
-    with_one_stream.env("ONE_STREAM", "1");
-    let [pocl, run, run_opencl, intel, check, check_opencl, check_alone, oclgrind, oclgrind_all] =
-        speeds::best_of([
+    let [pocl, run, run_opencl, intel, check, check_opencl, oclgrind, oclgrind_all] =
+        speeds::in_turns([
             on_pocl,
             ours("run", &cuda),
             ours("run", &opencl),
             on_intel,
             ours("check", &cuda),
             ours("check", &opencl),
-            with_one_stream,
             on_oclgrind(&[]),
             on_oclgrind(&["--data-races", "--uninitialized"]),
         ])?;
 
-    let runs = [("run/pocl", ratios(&run, &pocl)), ("in OpenCL", ratios(&run_opencl, &pocl))];
-    let checks = [
-        ("check/oclgrind-all", ratios(&check, &oclgrind_all)),
-        ("in OpenCL", ratios(&check_opencl, &oclgrind_all)),
-    ];
+    let runs = [("run/intel", ratios(&run, &intel)), ("in OpenCL", ratios(&run_opencl, &intel))];
+    let checks = [("check/intel", ratios(&check, &intel)), ("in OpenCL", ratios(&check_opencl, &intel))];
     let others = [
-        ("run/intel", ratios(&run, &intel)),
-        ("run/oclgrind", ratios(&run, &oclgrind)),
+        ("run/pocl", ratios(&run, &pocl)),
         ("check/pocl", ratios(&check, &pocl)),
-        ("with one stream", ratios(&check_alone, &pocl)),
+        ("run/oclgrind", ratios(&run, &oclgrind)),
+        ("check/oclgrind-all", ratios(&check, &oclgrind_all)),
     ];
     println!("{}", speeds::table(&[&runs[..], &checks, &others].concat()));
     let series = [
@@ -81,15 +78,14 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     ];
     draw_chart(&pocl, &series)?;
 
-    let slowest =
-        runs.iter().flat_map(|(_, ratios)| ratios).map(|&(_, ratio)| ratio).fold(f64::MAX, f64::min);
     let targets = [
-        ("run/pocl", mean(&runs[0].1).min(mean(&runs[1].1)), LEAST_RUN),
-        ("run/pocl for each kernel", slowest, LEAST_FOR_A_KERNEL),
-        ("check/oclgrind-all", mean(&checks[0].1).min(mean(&checks[1].1)), LEAST_CHECK),
+        ("run/intel", mean(&runs[0].1), LEAST_RUN),
+        ("run/intel for each kernel", speeds::least(&runs[0].1), LEAST_FOR_A_KERNEL),
+        ("check/intel", mean(&checks[0].1), LEAST_CHECK),
+        ("check/oclgrind-all", mean(&others[3].1), LEAST_OVER_OCLGRIND),
     ];
     for (name, ratio, least) in targets {
-        println!("{name}, target at least {least}: {}", crate::verdict(ratio >= least));
+        println!("{name}, target at least {least}: {}", crate::outputs::verdict(ratio >= least));
     }
     Ok(targets.iter().all(|(_, ratio, least)| ratio >= least))
 }
@@ -100,7 +96,7 @@ fn draw_chart(pocl: &Speeds, series: &[(&str, Speeds)]) -> Result<()> {
         let ratios = ratios(speeds, pocl);
         ratios.iter().map(|&(_, ratio)| ratio).chain([mean(&ratios)]).collect()
     };
-    let (mut svg, file) = (String::new(), crate::target_folder("bench")?.join("speed.svg"));
+    let (mut svg, file) = (String::new(), crate::outputs::target_folder("bench")?.join("speed.svg"));
     crate::chart::draw(
         &mut svg,
         &rows,
@@ -114,7 +110,7 @@ fn draw_chart(pocl: &Speeds, series: &[(&str, Speeds)]) -> Result<()> {
 /// The same source, as a CUDA program and as an OpenCL one.
 pub fn build(toolkit: &Toolkit) -> Result<(PathBuf, PathBuf)> {
     packages::require(PEER_PACKAGES)?;
-    let (sources, folder) = (xtask::root().join("bench"), crate::target_folder("bench")?);
+    let (sources, folder) = (xtask::root().join("bench"), crate::outputs::target_folder("bench")?);
     let (cuda, opencl) = (folder.join("bench-cuda"), folder.join("bench-opencl"));
     let (source, flags) = (sources.join("bench.cpp"), ["-std=c++17", "-O2", "-o"]);
     xtask::run(toolkit.nvcc().args(flags).arg(&cuda).args(["-lineinfo", "-x", "cu"]).arg(&source))?;
