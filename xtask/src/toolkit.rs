@@ -87,6 +87,12 @@ fn install() -> Result<PathBuf> {
     Ok(folder.join("nvidia/cu13"))
 }
 
+/// The folder that holds `nvtx3`. The compiler's wheels lack it.
+pub fn nvtx_headers() -> Result<PathBuf> {
+    let folder = installed("nvtx", |folder| pip_install(folder, &["nvidia-nvtx==13.5.*"]))?;
+    Ok(folder.join("nvidia/cu13/include"))
+}
+
 /// One release's headers and shared runtime, with no compiler.
 #[derive(Debug)]
 pub struct Runtime {

@@ -1,14 +1,17 @@
 //! Findings from the faults of a launch: which bug each is, and where it happened.
 
-use engine::{Address, Awaited, Fault, FaultKind, Hazard, Kernel, Miss, Misuse, Problem, Race};
+use debuginfo::Action;
+use engine::{Address, Awaited, CodeAddress, Fault, FaultKind, Hazard, Kernel, Miss, Misuse, Problem, Race};
 
 use crate::bugs::asynchrony::{
-    AbsentBlock, BadOperand, MisalignedCopy, StuckPhase, Unawaited, UnsetMbarrier,
+    AbsentBlock, CopyOutlivesBlock, MisalignedCopy, OperandsDiffer, RegisterRace, StuckPhase, Unawaited,
+    UnsetMbarrier,
 };
 use crate::bugs::control::{BadJump, FailedAssertion, StackOverflow, Timeout, Trap};
 use crate::bugs::memory::{BadAccess, BadFree, Stray};
+use crate::bugs::operands::BadOperand;
 use crate::bugs::races::{Conflict, Reason, ThreadRace, Within};
-use crate::bugs::synchronisation::{BarrierDivergence, Deadlock, Wait, WrongLanes};
+use crate::bugs::synchronisation::{BarrierDivergence, Deadlock, Wait, WrongArrival, WrongLanes};
 use crate::bugs::target::Target;
 use crate::bugs::textures::BadTexture;
 use crate::bugs::values::{NotFinite, UnsetUse};
@@ -16,7 +19,7 @@ use crate::bugs::{self, Bug};
 use crate::{Finding, Host, Location, MemoryAccess, ObjectClass, Role, Vocabulary, location, offload};
 
 impl Finding {
-    /// `None` for [`FaultKind::Unsupported`], which is warpstep's failure and no bug of the program's.
+    /// `None` for [`FaultKind::Unsupported`] and [`FaultKind::Averted`], which are no bugs of the program's.
     pub fn from_fault(fault: &Fault, kernel: &Kernel, host: &dyn Host) -> Option<Finding> {
         let scene = Scene { fault, kernel, host };
         let bug = scene.bug()?;
@@ -32,8 +35,8 @@ impl Finding {
         finding.locations.splice(0..0, own.into_iter().chain(others));
         finding.locations.extend(launch.into_iter().chain(node.unwrap_or_default()));
         finding.count = fault.count;
-        finding.kernel = Some(debuginfo::demangle(&kernel.declaration().name));
-        finding.symbols = vec![kernel.declaration().name.to_string()];
+        finding.kernel = Some(debuginfo::demangle(kernel.symbol()));
+        finding.symbols = vec![kernel.symbol().to_owned()];
         finding.thread = Some(fault.thread.into());
         if let Some(model) = model {
             offload::number_threads(&mut finding, model, fault);
@@ -72,6 +75,9 @@ impl<'a> Scene<'a> {
                 Some(&Awaited::Mbarrier { ref target, arrivals, bytes }) => {
                     Box::new(StuckPhase { target: self.target(target), arrivals, bytes, others })
                 }
+                Some(&Awaited::Barrier { number, expected, arrived }) => {
+                    Box::new(Deadlock { wait: Wait::Counted { number, expected, arrived }, others })
+                }
                 Some(Awaited::Cluster) => Box::new(Deadlock { wait: Wait::InCluster, others }),
                 None => {
                     Box::new(Deadlock { wait: if *spinning { Wait::Spin } else { Wait::InBlock }, others })
@@ -80,7 +86,7 @@ impl<'a> Scene<'a> {
             FaultKind::Timeout { limit, others } => {
                 Box::new(Timeout { limit: *limit, has_started: !self.kernel.is_overdue(), others })
             }
-            FaultKind::Unsupported(_) => return None,
+            FaultKind::Unsupported(_) | FaultKind::Averted => return None,
         })
     }
 
@@ -96,6 +102,14 @@ impl<'a> Scene<'a> {
                 (Some(other), Some(_)) => BarrierDivergence::Ends(other),
                 (None, ended) => BarrierDivergence::Outlives(ended),
             }),
+            Hazard::BadArrival(arrival, ref other) => {
+                Box::new(WrongArrival { arrival, other: other.as_ref() })
+            }
+            Hazard::EarlyResult(ref other) => Box::new(RegisterRace::EarlyResult(other)),
+            Hazard::UnfencedProduct(ref other) => Box::new(RegisterRace::Unfenced(other.as_ref())),
+            Hazard::OperandsDiffer { ref other, is_descriptor } => {
+                Box::new(OperandsDiffer { other, is_descriptor })
+            }
             Hazard::OutsideMask { mask } => Box::new(WrongLanes::OutsideMask { mask }),
             Hazard::MasksDisagree { mask, other_mask, ref other } => {
                 Box::new(WrongLanes::MasksDisagree { mask, other_mask, other })
@@ -108,11 +122,15 @@ impl<'a> Scene<'a> {
 
     fn misuse(&self, misuse: &'a Misuse) -> Box<dyn Bug + 'a> {
         match *misuse {
-            Misuse::Operand(ref text) => Box::new(BadOperand(text)),
+            Misuse::Operand(operand) => Box::new(BadOperand(operand)),
             Misuse::Misaligned { ref target, alignment } => {
                 Box::new(MisalignedCopy { target: self.target(target), alignment })
             }
             Misuse::UnsetMbarrier(ref target) => Box::new(UnsetMbarrier(self.target(target))),
+            Misuse::OutlivesBlock { ref target, access } => Box::new(CopyOutlivesBlock {
+                target: self.target(target),
+                reads: access == engine::Access::Read,
+            }),
             Misuse::AbsentBlock { ref target, block, absence } => {
                 Box::new(AbsentBlock { target: self.target(target), block, absence })
             }
@@ -143,26 +161,26 @@ impl<'a> Scene<'a> {
     fn race(&self, race: &'a Race) -> ThreadRace<'a> {
         let conflict = self.conflict(race);
         let within = match conflict.target.class() {
-            _ if race.scope_too_narrow => Within::Grid,
+            _ if race.cause == Some(engine::RaceCause::NarrowScope) => Within::Grid,
+            _ if race.other.thread == self.fault.thread && race.cause.is_some() => Within::Thread,
             _ if race.same_warp => Within::Warp,
             _ if race.other.thread.block == self.fault.thread.block => Within::Block,
             Some(ObjectClass::Shared | ObjectClass::DynamicShared) => Within::Cluster,
             _ => Within::Grid,
         };
         let tops = [self.fault.stack.first(), race.other.stack.first()];
-        let mut opcodes = tops.into_iter().filter_map(|top| location::opcode(self.kernel.program(), *top?));
-        let is_asynchronous = |opcode: &&str| opcode.split('.').any(|it| matches!(it, "async" | "mma_async"));
-        let reason = if opcodes.clone().any(|it| it.starts_with("tex.") || it.starts_with("tld4.")) {
-            Some(Reason::TextureFetch)
-        } else if let Some(opcode) = opcodes.find(is_asynchronous) {
-            Some(if opcode.starts_with("wgmma.") {
-                Reason::AsynchronousProduct
-            } else {
-                Reason::AsynchronousCopy
-            })
-        } else {
-            race.scope_too_narrow.then_some(Reason::NarrowScope)
+        let action = |top: Option<&CodeAddress>| {
+            let CodeAddress { module, function, statement } = *top?;
+            Some(self.kernel.program().debug_info(module).instruction(function, statement)?.action)
         };
+        let actions = tops.map(action);
+        let asynchrony = actions.iter().find_map(|action| match action {
+            Some(Action::AsynchronousCopy) => Some(Reason::AsynchronousCopy),
+            Some(Action::AsynchronousProduct) => Some(Reason::AsynchronousProduct),
+            _ => None,
+        });
+        let fetch = actions.contains(&Some(Action::TextureFetch)).then_some(Reason::TextureFetch);
+        let reason = fetch.or(asynchrony).or(race.cause.map(Reason::Cause));
         ThreadRace { conflict, other: &race.other, within, reason }
     }
 

@@ -1,34 +1,27 @@
 //! Findings from the host's calls.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use engine::{Access, Address, Miss, Object, Origin, UnsetSource};
 
 use crate::bugs::calls::{
-    BadCallAccess, EndlessWait, FailedCall, Leak, LoadedModule, NeverWritten, UnsetOperand,
+    BadCallAccess, EndlessWait, FailedCall, Leak, LoadedModule, NeverWritten, UnsetCopy, UnsetOperand,
 };
+use crate::bugs::commands::OverlappingCopy;
+use crate::bugs::host::DeadBuffer;
 use crate::bugs::memory::{BadAccess, BadFree};
+use crate::bugs::races::Conflict;
 use crate::bugs::target::Target;
 use crate::bugs::{self, Bug};
 use crate::vocabulary::CUDA;
-use crate::{Finding, Host, HostCall, Kind, MemoryAccess, MemoryObject, Role, Vocabulary, location};
+use crate::{Finding, Host, HostCall, MemoryAccess, MemoryObject, Role, Vocabulary, location};
 
 impl Finding {
     /// `error` is the code's name, and `arguments` lists the call's as the log does.
     pub fn from_api_error(call: HostCall, error: &str, arguments: &str, host: &dyn Host) -> Finding {
         let bug = FailedCall { function: call.function, error, arguments };
         Finding { error: Some(error.to_owned()), ..at_call(&bug, call, host) }
-    }
-
-    /// Fills in what a stored report lacks. The first release's have no `symbols`, and none has an `error`.
-    pub fn restored(mut self) -> Finding {
-        if self.symbols.is_empty() {
-            self.symbols.extend(self.kernel.clone());
-        }
-        if self.kind == Kind::ApiError {
-            self.error = FailedCall::stored_error(&self.message).map(str::to_owned);
-        }
-        self
     }
 
     /// A copy or fill of `size` bytes that [`engine::Memory`] refused.
@@ -44,7 +37,22 @@ impl Finding {
         at_call(&BadCallAccess { function: call.function, operand: None, access }, call, host)
     }
 
-    /// The same for an operand of a library's call, or of a framework's operator.
+    /// A copy that reads and writes these bytes. `object` is the one that they are in.
+    pub fn from_overlapping_copy(
+        call: HostCall,
+        bytes: Range<u64>,
+        object: Option<&Object>,
+        host: &dyn Host,
+    ) -> Finding {
+        let conflict = Conflict {
+            access: MemoryAccess::new(Access::Write, bytes.end - bytes.start),
+            other_access: Access::Read.into(),
+            target: Target::at(Address(bytes.start), object),
+        };
+        at_call(&OverlappingCopy { function: call.function, conflict }, call, host)
+    }
+
+    /// Like [`Finding::from_host_access`], for an operand of a library's call, or of a framework's operator.
     pub fn from_bad_operand(
         call: HostCall,
         operand: &str,
@@ -65,6 +73,35 @@ impl Finding {
     ) -> Finding {
         let target = Target::at(address, object);
         at_call(&UnsetOperand { function: call.function, operand, target, source }, call, host)
+    }
+
+    /// A graph's copy of ordinary memory that the call at the site `freed` has freed, or that was a local variable.
+    pub fn from_dead_buffer(
+        call: HostCall,
+        (access, bytes): (Access, std::ops::Range<u64>),
+        is_local: bool,
+        freed: Option<u64>,
+        host: &dyn Host,
+    ) -> Finding {
+        let access = MemoryAccess::new(access, bytes.end - bytes.start);
+        let mut finding = at_call(&DeadBuffer { function: call.function, access, is_local }, call, host);
+        finding
+            .locations
+            .extend(freed.into_iter().flat_map(|site| location::on_host(host, site, Role::Freed)));
+        Finding { address: Some(bytes.start), ..finding }
+    }
+
+    /// The same for a copy to the host.
+    pub fn from_unset_copy(
+        call: HostCall,
+        (address, object, source): (Address, Option<&Object>, Option<&UnsetSource>),
+        host: &dyn Host,
+    ) -> Finding {
+        at_call(
+            &UnsetCopy { function: call.function, target: Target::at(address, object), source },
+            call,
+            host,
+        )
     }
 
     /// A free that was refused. `object` is [`engine::Memory::object_near`] the address.

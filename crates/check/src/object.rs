@@ -74,6 +74,10 @@ pub enum ObjectClass {
     Local,
     Frame,
     Parameters,
+    Pool,
+    Suballocation,
+    /// An array in a structure.
+    Member,
 }
 
 /// The allocation or variable that the address belongs to.
@@ -98,6 +102,9 @@ impl MemoryObject {
             ObjectKind::MappedSection => ObjectClass::MappedSection,
             ObjectKind::Mapping => ObjectClass::Mapping,
             ObjectKind::Reservation => ObjectClass::Reservation,
+            ObjectKind::Pool => ObjectClass::Pool,
+            ObjectKind::Suballocation => ObjectClass::Suballocation,
+            ObjectKind::Member => ObjectClass::Member,
             ObjectKind::Heap => ObjectClass::Heap,
             ObjectKind::GlobalVariable => ObjectClass::Global,
             ObjectKind::ConstantVariable => ObjectClass::Constant,

@@ -1,13 +1,12 @@
 //! One function's code, seen from its source.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
-use ptx::{Body, Position, Statement};
-
 use crate::dwarf::Dwarf;
-use crate::flow::{self, Flow};
+use crate::flow::Flow;
+use crate::module::{Body, Instruction, Line, Module, Name, Position, Statement};
 use crate::scopes::{self, Scope};
 use crate::{Error, Location, Type, TypeKind, Variable, type_entries};
 
@@ -34,11 +33,12 @@ struct Row {
     innermost: Level,
     /// The first instruction after a `.loc`.
     starts_line: bool,
+    is_instruction: bool,
     scope: usize,
 }
 
 pub struct Function {
-    module: Arc<ptx::Module>,
+    module: Arc<dyn Module>,
     index: usize,
     instances: Vec<InstanceData>,
     /// One for each statement.
@@ -52,13 +52,8 @@ pub struct Function {
 }
 
 impl Function {
-    pub(crate) fn new(
-        module: &Arc<ptx::Module>,
-        index: usize,
-        body: &Body,
-        dwarf: Result<&Arc<Dwarf>, Error>,
-    ) -> Function {
-        let mut result = None;
+    pub(crate) fn new(module: &Arc<dyn Module>, body: Body, dwarf: Result<&Arc<Dwarf>, Error>) -> Function {
+        let (mut result, index) = (None, body.function);
         let scopes = dwarf.and_then(|dwarf| {
             let Some(entry) = dwarf.subprogram(body)? else { return Ok(Vec::new()) };
             result = Some((dwarf.clone(), entry.type_offset()?));
@@ -68,10 +63,10 @@ impl Function {
             module: module.clone(),
             index,
             instances: vec![InstanceData {
-                symbol: module.functions[index].name.to_string(),
+                symbol: module.functions()[index].name.to_string(),
                 called_from: None,
             }],
-            rows: Vec::with_capacity(body.statements.len()),
+            rows: Vec::with_capacity(body.len),
             scopes,
             result,
             declared_at: None,
@@ -83,17 +78,17 @@ impl Function {
         function
     }
 
-    fn read_lines(&mut self, body: &Body) {
+    fn read_lines(&mut self, body: Body) {
         // `inlined_at` gives only a position. It means the latest `.loc` that had that position.
         let mut latest: HashMap<Position, Instance> = HashMap::new();
         let mut known = HashMap::new();
         let innermost = Level { instance: Instance(0), position: NOWHERE };
-        let mut row = Row { innermost, starts_line: true, scope: 0 };
-        for statement in &body.statements {
-            if let Statement::Loc(loc) = statement {
+        let mut row = Row { innermost, starts_line: true, is_instruction: false, scope: 0 };
+        for statement in body.statements() {
+            if let Statement::Line(loc) = statement {
                 let instance = loc.inlined_at.map_or(Instance(0), |position| {
                     let instance = latest.get(&position).copied().unwrap_or_default();
-                    *known.entry((instance, position, &loc.function_name)).or_insert_with(|| {
+                    *known.entry((instance, position, loc.callee)).or_insert_with(|| {
                         let symbol = self.inlined_symbol(loc).unwrap_or_else(|| "??".to_owned());
                         self.instances
                             .push(InstanceData { symbol, called_from: Some(Level { instance, position }) });
@@ -105,17 +100,19 @@ impl Function {
                 row = Row {
                     innermost: Level { instance, position: loc.position },
                     starts_line: true,
+                    is_instruction: false,
                     scope: 0,
                 };
             }
+            row.is_instruction = matches!(statement, Statement::Instruction(_));
             self.rows.push(row);
-            row.starts_line &= !matches!(statement, Statement::Instruction(_));
+            row.starts_line &= !row.is_instruction;
         }
     }
 
-    fn inlined_symbol(&self, loc: &ptx::Loc) -> Option<String> {
-        let (label, offset) = loc.function_name.as_ref()?;
-        let sections = self.module.debug_sections().ok()?;
+    fn inlined_symbol(&self, loc: Line) -> Option<String> {
+        let (label, offset) = loc.callee?;
+        let sections = self.module.sections().ok()?;
         let start = usize::try_from(sections.label_offset(label)?.checked_add(*offset)?).ok()?;
         let text = sections.section(".debug_str").get(start..)?.split(|&byte| byte == 0).next()?;
         Some(String::from_utf8_lossy(text).into_owned())
@@ -123,7 +120,7 @@ impl Function {
 
     /// Gives each statement its scope, and its inlined calls unless `.loc` did. `.loc` is the more exact,
     /// since a scope has a single range even if optimisation scattered its code.
-    fn place_scopes(&mut self, body: &Body) {
+    fn place_scopes(&mut self, body: Body) {
         let Some(scopes) = self.scopes.as_ref().ok().filter(|scopes| !scopes.is_empty()) else { return };
         let flow = Flow::new(body);
         let lines_have_calls = self.instances.len() > 1;
@@ -154,21 +151,21 @@ impl Function {
                 && let Some(marker) = (0..start).rfind(|&before| flow.instruction(before).is_some())
                 && flow.successors(marker).eq([start])
                 && !flow.falls_through(marker)
-                && matches!(&body.statements[marker.saturating_sub(1)], Statement::Loc(loc) if same_line(loc.position, call.at))
+                && matches!(&flow.statements[marker.saturating_sub(1)], Statement::Line(loc) if same_line(loc.position, call.at))
             {
                 place(marker..marker + 1, parent);
             }
         }
     }
 
-    fn find_prologue_end(&self, body: &Body) -> Option<usize> {
+    fn find_prologue_end(&self, body: Body) -> Option<usize> {
         let flow = Flow::new(body);
         let mut instructions =
             (0..self.rows.len()).filter_map(|index| Some((index, flow.instruction(index)?)));
         let first = instructions.clone().next()?.0;
         let Some(declared_at) = self.declared_at else { return Some(first) };
         // GCC's prologue has no line, so its first line is already a statement's.
-        if self.module.functions.iter().any(|it| it.is_kernel && it.name.contains("$_omp_fn$")) {
+        if has_constructs(&*self.module) {
             return instructions.map(|(index, _)| index).find(|&index| self.rows[index].starts_line);
         }
         // Numba's prologue has jumps, and all of it is on the line of `def`.
@@ -181,28 +178,33 @@ impl Function {
         }
         let end = instructions.find(|&(index, instruction)| {
             let position = self.rows[index].innermost.position;
-            (position != declared_at && position.line != 0) || flow::is_jump(instruction)
+            (position != declared_at && position.line != 0) || instruction.is_jump()
         });
         Some(end.map_or(first, |(index, _)| index))
     }
 
-    pub fn body(&self) -> &Body {
-        self.module.body(self.index).ok().flatten().expect("a Function is made from a parsed body")
+    fn body(&self) -> Body<'_> {
+        Body { module: &*self.module, function: self.index, len: self.rows.len() }
     }
 
-    pub fn instruction(&self, statement: usize) -> Option<&ptx::Instruction> {
-        match self.body().statements.get(statement)? {
-            Statement::Instruction(instruction) => Some(instruction),
-            _ => None,
-        }
+    pub fn instruction(&self, statement: usize) -> Option<Instruction<'_>> {
+        self.body().instruction(statement)
     }
 
     /// The indices of the statements that are instructions.
     pub fn instructions(&self) -> impl Iterator<Item = usize> {
-        let statements = self.body().statements.iter().enumerate();
-        statements
-            .filter(|(_, statement)| matches!(statement, Statement::Instruction(_)))
-            .map(|(index, _)| index)
+        (0..self.rows.len()).filter(|&statement| self.rows[statement].is_instruction)
+    }
+
+    /// The labels that jumps go to, each with its statement. With `-G` most others serve only DWARF.
+    pub fn jump_targets(&self) -> Vec<(usize, &Name)> {
+        let flow = Flow::new(self.body());
+        let targets: HashSet<_> = self.instructions().flat_map(|statement| flow.targets(statement)).collect();
+        let label = |(index, statement)| match statement {
+            Statement::Label(name) if targets.contains(name) => Some((index, name)),
+            _ => None,
+        };
+        flow.statements.iter().copied().enumerate().filter_map(label).collect()
     }
 
     /// Where the function starts in the source; `None` without line information.
@@ -309,6 +311,22 @@ impl Function {
         Ok(visible.filter(move |_| is_this_call).flat_map(|scope| &scope.variables))
     }
 
+    /// The variable that holds its frame.
+    pub fn depot(&self) -> Option<&Name> {
+        self.body().depot()
+    }
+
+    /// The wanted variables, each with everywhere that it is at any time.
+    pub fn all_locations(&self, is_wanted: impl Fn(&Variable) -> bool) -> Vec<(&Variable, Vec<Location>)> {
+        let (flow, depot) = (Flow::new(self.body()), self.depot());
+        let wanted = self.all_variables().filter(|variable| is_wanted(variable));
+        wanted.map(|variable| (variable, variable.all_locations(&flow, depot).unwrap_or_default())).collect()
+    }
+
+    pub fn all_variables(&self) -> impl Iterator<Item = &Variable> {
+        self.scopes.iter().flatten().flat_map(|scope| &scope.variables)
+    }
+
     /// Where one of its variables is just before a statement; `None` if it is nowhere.
     pub fn location<'a>(
         &self,
@@ -324,6 +342,10 @@ impl Function {
             self.result.as_ref().map(|(dwarf, offset)| type_entries::read(dwarf, *offset)).transpose()?;
         Ok(ty.filter(|ty| !matches!(ty.resolved(), TypeKind::Void)))
     }
+}
+
+pub(crate) fn has_constructs(module: &dyn Module) -> bool {
+    module.functions().iter().any(|function| function.is_kernel && function.is_outlined)
 }
 
 fn same_line(one: Position, other: Position) -> bool {

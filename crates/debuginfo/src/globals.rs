@@ -56,6 +56,10 @@ impl Globals {
         Ok(globals)
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Global> {
+        self.variables.values().flatten()
+    }
+
     /// The variables' names, without their namespaces.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.variables.keys().map(String::as_str)

@@ -1,15 +1,16 @@
 //! Lines, inlined calls, scopes, types and variable locations. Nothing here knows the engine.
 //!
-//! PTX has no code addresses. A place in the code is a function's index in its module and a statement's
-//! index in that function's body. Lines come from `.loc` directives, and the rest from DWARF.
+//! A front end describes its code as a [`Module`]. Lines come from its statements, and the rest from DWARF.
 
 mod dwarf;
+mod error;
 mod flow;
 mod function;
 mod globals;
 pub mod host_version;
 mod identifiers;
 mod location;
+mod module;
 mod names;
 mod numba;
 mod scopes;
@@ -18,48 +19,30 @@ mod tracking;
 mod type_entries;
 mod types;
 
-use std::fmt::Display;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use dwarf::Dwarf;
-pub use flow::mnemonic;
+pub use error::Error;
 pub use function::{Function, Instance, Level};
 pub use globals::{Global, Globals};
 pub use identifiers::{is_word, unescaped};
 pub use location::{AddressSpace, Location, Storage, Target};
+use module::Body;
+pub use module::{
+    Action, FunctionSymbol, Instruction, Line, Module, Name, Position, RegisterType, Sections, Statement,
+    VariableSymbol,
+};
 pub use names::{demangle, name_matches, qualified_name};
 pub use scopes::Variable;
 pub use signature::Signature;
 pub use types::{Encoding, Enum, Member, Placement, Record, Type, TypeKind};
 
-#[derive(Debug, Clone, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(String);
-
-impl Error {
-    fn malformed(problem: impl Display) -> Error {
-        Error(format!("malformed DWARF: {problem}"))
-    }
-}
-
-impl From<gimli::Error> for Error {
-    fn from(error: gimli::Error) -> Error {
-        Error::malformed(error)
-    }
-}
-
-impl From<ptx::Error> for Error {
-    fn from(error: ptx::Error) -> Error {
-        Error(error.to_string())
-    }
-}
-
 /// One module's debug information, read as it is asked for.
 pub struct DebugInfo {
-    module: Arc<ptx::Module>,
+    module: Arc<dyn Module>,
     dwarf: OnceLock<Result<Arc<Dwarf>, Error>>,
     globals: OnceLock<Result<Globals, Error>>,
-    functions: Vec<OnceLock<Box<Function>>>,
+    functions: OnceLock<Vec<OnceLock<Box<Function>>>>,
     host_version: OnceLock<LazyHostVersion>,
 }
 
@@ -101,19 +84,28 @@ pub struct SourceFrame {
 }
 
 impl DebugInfo {
-    pub fn new(module: Arc<ptx::Module>) -> DebugInfo {
-        let functions = module.functions.iter().map(|_| OnceLock::new()).collect();
+    pub fn new(module: Arc<dyn Module>) -> DebugInfo {
         DebugInfo {
             module,
             dwarf: OnceLock::new(),
             globals: OnceLock::new(),
-            functions,
+            functions: OnceLock::new(),
             host_version: OnceLock::new(),
         }
     }
 
-    pub fn module(&self) -> &Arc<ptx::Module> {
-        &self.module
+    pub fn module(&self) -> &dyn Module {
+        &*self.module
+    }
+
+    /// `None` for a statement that is none.
+    pub fn instruction(&self, function: usize, statement: usize) -> Option<Instruction<'_>> {
+        Body::of(&*self.module, function).ok()??.instruction(statement)
+    }
+
+    /// Whether it has kernels that were made from OpenMP or OpenACC constructs.
+    pub fn has_constructs(&self) -> bool {
+        function::has_constructs(&*self.module)
     }
 
     /// Only the first call counts.
@@ -148,18 +140,22 @@ impl DebugInfo {
                 | gimli::DW_LANG_C17,
             ) => Some(Language::C),
             Some(_) => None,
-            None => self.module.files.values().any(|file| file.ends_with(".cl")).then_some(Language::OpenCl),
+            None => {
+                self.module.files().values().any(|file| file.ends_with(".cl")).then_some(Language::OpenCl)
+            }
         }
     }
 
     /// `None` for a function that is only declared.
     pub fn function(&self, function: usize) -> Result<Option<&Function>, Error> {
-        let Some(slot) = self.functions.get(function) else { return Ok(None) };
+        let slots =
+            self.functions.get_or_init(|| self.module.functions().iter().map(|_| OnceLock::new()).collect());
+        let Some(slot) = slots.get(function) else { return Ok(None) };
         if let Some(known) = slot.get() {
             return Ok(Some(known));
         }
-        let Some(body) = self.module.body(function)? else { return Ok(None) };
-        Ok(Some(slot.get_or_init(|| Box::new(Function::new(&self.module, function, body, self.dwarf())))))
+        let Some(body) = Body::of(&*self.module, function)? else { return Ok(None) };
+        Ok(Some(slot.get_or_init(|| Box::new(Function::new(&self.module, body, self.dwarf())))))
     }
 
     pub fn globals(&self) -> Result<&Globals, Error> {
@@ -168,13 +164,13 @@ impl DebugInfo {
 
     /// The variables that the function keeps in local memory, those of inlined calls too.
     pub fn stack_variables(&self, function: usize) -> Result<Vec<StackVariable>, Error> {
-        self.read_stack_variables(function).map_err(|error| Error(format!("{}: {error}", self.module.name)))
+        self.read_stack_variables(function).map_err(|error| Error(format!("{}: {error}", self.module.name())))
     }
 
     fn read_stack_variables(&self, function: usize) -> Result<Vec<StackVariable>, Error> {
         let mut found = Vec::new();
-        let Some(body) = self.module.body(function)? else { return Ok(found) };
-        let Some(depot) = scopes::depot(body) else { return Ok(found) };
+        let Some(body) = Body::of(&*self.module, function)? else { return Ok(found) };
+        let Some(depot) = body.depot() else { return Ok(found) };
         let Some(entry) = self.dwarf()?.subprogram(body)? else { return Ok(found) };
         for variable in scopes::read(&entry)?.iter().flat_map(|scope| &scope.variables) {
             // An expression that we can't decode is no plain offset, so that variable has no bounds.
@@ -199,7 +195,7 @@ impl DebugInfo {
         let frame = |Level { instance, position }| {
             Some(SourceFrame {
                 function: demangle(function.symbol(instance)),
-                file: self.module.files.get(&position.file)?.clone(),
+                file: self.module.files().get(&position.file)?.clone(),
                 line: position.line,
                 column: position.column,
             })

@@ -3,10 +3,10 @@
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, LittleEndian, RawLocListEntry};
-use ptx::{Name, Position};
 
 use crate::dwarf::{Dwarf, Entry};
-use crate::flow::{self, Flow};
+use crate::flow::Flow;
+use crate::module::{Action, Body, Name, Position};
 use crate::tracking::{Span, Track};
 use crate::{Error, Location, Type, TypeKind, type_entries};
 
@@ -29,7 +29,7 @@ pub(crate) struct InlinedCall {
 pub struct Variable {
     pub name: String,
     pub is_parameter: bool,
-    line: u64,
+    pub line: u64,
     dwarf: Arc<Dwarf>,
     entry: usize,
     ty: OnceLock<Result<Type, Error>>,
@@ -114,7 +114,7 @@ impl Variable {
     }
 
     /// Where the variable is just before a statement of its function's body, which a global lacks.
-    pub(crate) fn location(&self, at: Option<(&ptx::Body, usize)>) -> Result<Option<&Location>, Error> {
+    pub(crate) fn location(&self, at: Option<(Body, usize)>) -> Result<Option<&Location>, Error> {
         let place = self.place.get_or_init(|| self.place(at.map(|(body, _)| body)));
         Ok(match place.as_ref().map_err(Error::clone)? {
             Whereabouts::Fixed(location) => Some(location),
@@ -148,8 +148,16 @@ impl Variable {
         Ok(Some(constant.map(Location::constant).unwrap_or_default()))
     }
 
-    fn place(&self, body: Option<&ptx::Body>) -> Result<Whereabouts, Error> {
-        let depot = body.and_then(depot);
+    /// Wherever it is at any time.
+    pub(crate) fn all_locations(&self, flow: &Flow, depot: Option<&Name>) -> Result<Vec<Location>, Error> {
+        if let Some(single) = self.single_location(depot)? {
+            return Ok(vec![single]);
+        }
+        Ok(self.spans(flow, depot)?.into_iter().map(|span| span.location).collect())
+    }
+
+    fn place(&self, body: Option<Body>) -> Result<Whereabouts, Error> {
+        let depot = body.and_then(Body::depot);
         let (single, Some(body)) = (self.single_location(depot)?, body) else {
             return Ok(Whereabouts::Fixed(self.single_location(None)?.unwrap_or_default()));
         };
@@ -158,17 +166,14 @@ impl Variable {
             // The code uses its own copy of a kernel's parameter, so that is the one to show and change.
             Some(location) if let Some((load, register)) = only_load(&flow, &location, &self.ty()?) => vec![
                 Span { statements: 0..load + 1, location },
-                Span {
-                    statements: load + 1..body.statements.len(),
-                    location: Location::register(register.clone()),
-                },
+                Span { statements: load + 1..body.len, location: Location::register(register.clone()) },
             ],
             Some(location) if location.as_register().is_none() => {
                 return Ok(Whereabouts::Fixed(
                     location.with_addresses(|register| parameter_in(&flow, register)),
                 ));
             }
-            Some(location) => vec![Span { statements: 0..body.statements.len(), location }],
+            Some(location) => vec![Span { statements: 0..body.len, location }],
             None => self.spans(&flow, depot)?,
         };
         Ok(Whereabouts::Moving(Track::new(&flow, &spans)))
@@ -205,21 +210,11 @@ impl Variable {
     }
 }
 
-/// The `.local` variable that holds the function's frame.
-pub(crate) fn depot(body: &ptx::Body) -> Option<&Name> {
-    body.statements.iter().find_map(|statement| match statement {
-        ptx::Statement::Declare(variable) if variable.space == ptx::Space::Local => Some(&variable.name),
-        _ => None,
-    })
-}
-
 /// The parameter whose address is all that a register ever holds, as clang does for a struct.
 fn parameter_in(flow: &Flow, register: &Name) -> Option<Name> {
-    let mut writes = (0..flow.statements.len())
-        .filter_map(|index| flow.instruction(index))
-        .filter(|instruction| flow::destinations(instruction).any(|written| written == register));
-    let (_, source) = flow::as_copy(writes.next()?)?;
-    (writes.next().is_none() && !source.starts_with('%')).then(|| source.clone())
+    let mut writes = flow.writes(register);
+    let Action::AddressOf(parameter) = flow.sure_action(writes.next()?)? else { return None };
+    writes.next().is_none().then(|| parameter.clone())
 }
 
 /// The statement and the register that take a scalar parameter, if nothing else reads the one or writes the other.
@@ -229,23 +224,9 @@ fn only_load<'a>(flow: &Flow<'a>, location: &Location, ty: &Type) -> Option<(usi
         TypeKind::Base { size: ..=8, .. } | TypeKind::Pointer { .. } | TypeKind::Enum(_)
     );
     let (symbol, _) = location.as_symbol().filter(|&(_, offset)| offset == 0 && is_scalar)?;
-    let instructions = (0..flow.statements.len()).filter_map(|index| Some((index, flow.instruction(index)?)));
-    let mut uses = instructions
-        .clone()
-        .filter(|(_, instruction)| instruction.operands.iter().any(|operand| mentions(operand, symbol)));
-    let (index, load) =
-        uses.next().filter(|(_, load)| load.opcode.starts_with("ld.param") && load.guard.is_none())?;
-    let register = flow::destinations(load).next()?;
-    let writes = instructions
-        .flat_map(|(_, instruction)| flow::destinations(instruction))
-        .filter(|&written| written == register);
-    (uses.next().is_none() && writes.count() == 1).then_some((index, register))
-}
-
-fn mentions(operand: &ptx::Operand, symbol: &Name) -> bool {
-    match operand {
-        ptx::Operand::Name(name) | ptx::Operand::Offset(name, _) => name == symbol,
-        ptx::Operand::Address { base, .. } => base.as_ref() == Some(symbol),
-        _ => false,
-    }
+    let Body { module, function, len } = flow.body;
+    let mut uses = (0..len).filter(|&index| module.mentions(function, index, symbol));
+    let index = uses.next().filter(|&index| flow.sure_action(index) == Some(Action::LoadParameter))?;
+    let register = *flow.destinations(index).first()?;
+    (uses.next().is_none() && flow.writes(register).count() == 1).then_some((index, register))
 }

@@ -13,7 +13,9 @@ const REGIONS: [&str; 4] = ["target", "target data", "acc parallel", "acc data"]
 /// For an allocation that is about to go: whether some of it is unset, and at least `percent`.
 pub fn unused(address: u64, percent: u8, space: &AddressSpace, client: &Client) -> Option<Finding> {
     space.record(address).filter(|record| record.kind == MemoryKind::Device)?;
-    let object = space.object_near(address)?;
+    // A pool is meant to have room to spare.
+    let object =
+        space.object_near(address).filter(|it| !space.declared.divides(address..address + it.size))?;
     let unset = space.memory.unset_runs(Address(address), object.size);
     let bytes: u64 = unset.iter().map(|run| run.end - run.start).sum();
     let first = unset.first().filter(|_| bytes * 100 >= object.size * u64::from(percent))?;

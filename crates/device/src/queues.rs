@@ -12,18 +12,20 @@ use crate::tasks::{Holder, Task};
 pub struct Position {
     pub tick: Tick,
     queue: QueueId,
+    /// See [`Queues::request`].
+    pub request: u64,
 }
 
 struct Backlog {
     context: ContextId,
     queue: Queue,
     /// Never empty. A task is `None` while it runs.
-    commands: VecDeque<(Tick, Option<Task>)>,
+    commands: VecDeque<(Position, Option<Task>)>,
 }
 
 impl Backlog {
     fn head(&self) -> Position {
-        Position { tick: self.commands[0].0, queue: self.queue.id }
+        self.commands[0].0
     }
 
     fn timeline(&self) -> Timeline {
@@ -32,8 +34,10 @@ impl Backlog {
 
     fn is_ordered_with(&self, context: ContextId, queue: Queue) -> bool {
         use Order::*;
-        let implicit =
-            matches!((self.queue.order, queue.order), (Exclusive, Exclusive | Shared) | (Shared, Exclusive));
+        let implicit = matches!(
+            (self.queue.order, queue.order),
+            (Exclusive, Exclusive | Shared | Activity) | (Shared | Activity, Exclusive)
+        );
         self.queue.id == queue.id || (implicit && self.context == context)
     }
 }
@@ -45,6 +49,8 @@ pub struct Queues {
     /// The first command of each. A graph may have thousands of queues waiting.
     heads: BTreeSet<Position>,
     now: Tick,
+    /// In a recording: the number of the request in hand, which the commands that it queues keep.
+    pub request: u64,
 }
 
 impl Queues {
@@ -54,13 +60,21 @@ impl Queues {
     }
 
     pub fn push(&mut self, context: ContextId, queue: Queue, task: Task) -> Position {
-        let tick = self.now;
+        let position = Position { tick: self.now, queue: queue.id, request: self.request };
         self.now.0 += 1;
         let backlog =
             self.backlogs.entry(queue.id).or_insert(Backlog { context, queue, commands: VecDeque::new() });
-        backlog.commands.push_back((tick, Some(task)));
+        backlog.commands.push_back((position, Some(task)));
         self.heads.insert(backlog.head());
-        Position { tick, queue: queue.id }
+        position
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.backlogs.is_empty()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.backlogs.is_empty()
     }
 
     pub fn is_done(&self, position: Position) -> bool {
@@ -83,6 +97,18 @@ impl Queues {
         !self.before(tick).any(|backlog| backlog.context == context)
     }
 
+    /// The earliest command that isn't over, of those from some point on.
+    pub fn first_where(&self, is_late: impl Fn(Position) -> bool) -> Option<Position> {
+        let first = |Backlog { commands, .. }: &Backlog| {
+            Some(commands.get(commands.partition_point(|command| !is_late(command.0)))?.0)
+        };
+        self.backlogs.values().filter_map(first).min()
+    }
+
+    pub fn head_of(&self, queue: QueueId) -> Option<Position> {
+        self.backlogs.get(&queue).map(Backlog::head)
+    }
+
     /// Whether some queue is at a command from this tick on.
     pub fn has_head_since(&self, tick: Tick) -> bool {
         self.heads.last().is_some_and(|head| head.tick >= tick)
@@ -95,7 +121,7 @@ impl Queues {
     /// The earliest first.
     fn ready(&self, since: Tick) -> impl Iterator<Item = &Backlog> {
         self.heads
-            .range(Position { tick: since, queue: QueueId(0) }..)
+            .range(Position { tick: since, queue: QueueId(0), request: 0 }..)
             .map(|head| &self.backlogs[&head.queue])
             .filter(|backlog| self.is_turn_of(backlog.context, backlog.queue, backlog.head().tick))
     }

@@ -1,16 +1,19 @@
 //! The device's memory, and the client's allocations in it: what kind each is, and who owns it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fs::File;
 use std::ops::Range;
 
-use engine::{Address, Checks, Memory, Object, ObjectKind, Origin, OutOfMemory, Revision, SharedPages};
+use engine::{
+    Address, Memory, Mode, Object, ObjectKind, Options, Origin, OutOfMemory, Revision, SharedPages,
+};
 use protocol::{Allocation, Construct, ContextId, MemoryKind, Pages, Refusal, Reply, Settings};
 
 use crate::answer::{Answer, Caller};
 use crate::arena::Arena;
 use crate::client::Client;
 use crate::constructs::Constructs;
+use crate::declared::Declared;
 
 /// Each takes one of a process's mappings, of which Linux allows 65,530.
 const MAX_INSPECTABLE: usize = 16_384;
@@ -20,11 +23,13 @@ pub struct Record {
     pub kind: MemoryKind,
     tag: u32,
     pub pages: Option<Pages>,
+    /// Its pages are used again and again, so its unset bytes are poisoned only as they are copied out.
+    pub is_window: bool,
 }
 
 impl Record {
     fn on_device(context: ContextId) -> Record {
-        Record { context, kind: MemoryKind::Device, tag: 0, pages: None }
+        Record { context, kind: MemoryKind::Device, tag: 0, pages: None, is_window: false }
     }
 }
 
@@ -38,27 +43,38 @@ pub struct Freed {
 pub struct AddressSpace {
     pub memory: Memory,
     pub arena: Arena,
+    pub declared: Declared,
+    /// The sites that are known to have copied unset bytes to the host.
+    pub unset_copies: HashSet<u64>,
     records: BTreeMap<u64, Record>,
     constructs: Constructs,
     /// For each promised address, how many allocations there are still in a queue.
     promises: BTreeMap<u64, u32>,
+    /// The other allocations that were made in a queue's order.
+    pooled: BTreeSet<u64>,
     capacity: u64,
     is_recorded: bool,
 }
 
 impl AddressSpace {
-    pub fn new(settings: &Settings, revision: Revision, checks: &Checks, shared: File) -> AddressSpace {
+    pub fn new(settings: &Settings, options: &Options, shared: File) -> AddressSpace {
         let mut memory = Memory::new(settings.memory_bytes.min(protocol::LARGEST_MEMORY));
-        memory.set_revision(revision);
-        if checks.unset {
+        memory.set_revision(options.revision);
+        if options.mode != Mode::Run && options.revision > Revision::Second {
+            memory.poison_unset();
+        }
+        if options.checks.unset || settings.is_recorded {
             memory.track_unset();
         }
         AddressSpace {
             memory,
             arena: Arena::new(shared),
+            declared: Declared::default(),
+            unset_copies: HashSet::new(),
             records: BTreeMap::new(),
             constructs: Constructs::default(),
             promises: BTreeMap::new(),
+            pooled: BTreeSet::new(),
             capacity: settings.memory_bytes,
             is_recorded: settings.is_recorded,
         }
@@ -71,7 +87,7 @@ impl AddressSpace {
         match kind {
             MemoryKind::Device => {
                 let address = self.memory.allocate(size, caller.origin())?.0;
-                self.records.insert(address, Record { context: caller.context, kind, tag, pages: None });
+                self.records.insert(address, Record { tag, ..Record::on_device(caller.context) });
                 Ok(Reply::Allocated { address, pages: None })
             }
             MemoryKind::Managed | MemoryKind::Pinned => {
@@ -99,7 +115,7 @@ impl AddressSpace {
             None => self.arena.fresh(size)?,
         };
         let address = self.memory.share(ObjectKind::Device, size, shared, caller.origin())?.0;
-        self.records.insert(address, Record::on_device(caller.context));
+        self.records.insert(address, Record { is_window: true, ..Record::on_device(caller.context) });
         Ok(Reply::Allocated { address, pages: Some(Pages { address, ..pages }) })
     }
 
@@ -131,8 +147,11 @@ impl AddressSpace {
         };
         let lead = shared.offset as u64;
         let address = self.memory.share(class, size, shared, caller.origin())?.0;
+        if kind == MemoryKind::Device {
+            self.memory.poison_start(Address(address), size);
+        }
         let pages = Some(Pages { address: address - lead, ..pages });
-        self.records.insert(address, Record { context: caller.context, kind, tag, pages });
+        self.records.insert(address, Record { context: caller.context, kind, tag, pages, is_window: false });
         Ok(Reply::Allocated { address, pages })
     }
 
@@ -162,6 +181,15 @@ impl AddressSpace {
         Ok(())
     }
 
+    pub fn note_pooled(&mut self, address: u64) {
+        self.pooled.extend(self.records.contains_key(&address).then_some(address));
+    }
+
+    /// Whether a stream or a graph has allocated it.
+    pub fn is_stream_ordered(&self, address: u64) -> bool {
+        self.pooled.contains(&address) || self.promises.contains_key(&address)
+    }
+
     pub fn is_expected(&self, address: u64) -> bool {
         self.promises.get(&address).is_some_and(|&queued| queued > 0)
     }
@@ -183,10 +211,13 @@ impl AddressSpace {
 
     pub fn release(&mut self, address: u64, origin: Origin) -> Option<Freed> {
         let record = self.records.remove(&address)?;
+        self.pooled.remove(&address);
         if let Some(bytes) = self.constructs.release(address, &mut self.memory, &origin) {
             return Some(Freed { bytes, pages: None });
         }
-        let size = self.memory.free(Address(address), origin).ok()?.size;
+        let object = self.memory.free(Address(address), origin).ok()?;
+        self.declared.release(&object);
+        let size = object.size;
         // The client has yet to take back what its registered pages hold.
         if let Some(pages) = record.pages.filter(|_| record.kind != MemoryKind::Registered) {
             self.arena.release(pages);
@@ -218,6 +249,12 @@ impl AddressSpace {
     pub fn object_near(&self, address: u64) -> Option<Object> {
         let object = self.memory.object_near(Address(address))?;
         (contains(&object, address) || !self.is_registered(&object)).then_some(object)
+    }
+
+    /// Whether the allocation that starts here was unset when the host got it.
+    pub fn is_poisoned(&self, base: u64) -> bool {
+        self.record(base)
+            .is_some_and(|record| matches!(record.kind, MemoryKind::Managed | MemoryKind::Pinned))
     }
 
     pub fn is_registered(&self, object: &Object) -> bool {
@@ -268,7 +305,9 @@ mod tests {
 
     fn space() -> AddressSpace {
         let shared = memfd_create("shared", MemfdFlags::CLOEXEC).unwrap().into();
-        AddressSpace::new(&Settings::default(), Revision::Current, &Checks::USUAL, shared)
+        let (isa, native, checks) = (engine::Isa::Portable, engine::Native::Never, engine::Checks::USUAL);
+        let options = Options { revision: Revision::Current, mode: Mode::Check, isa, native, checks };
+        AddressSpace::new(&Settings::default(), &options, shared)
     }
 
     fn address(answer: Answer) -> u64 {

@@ -13,6 +13,7 @@ use crate::isolation::Isolation;
 use crate::link::{Line, Link};
 use crate::ordering::Ordering;
 use crate::schedule::Schedule;
+use crate::scrutiny::Scrutiny;
 use crate::space::AddressSpace;
 use crate::supervisor::{Config, Supervisor};
 use crate::watchdog::Watchdog;
@@ -26,6 +27,7 @@ pub struct Device<'a> {
     pub client: Client,
     pub space: AddressSpace,
     pub schedule: Schedule,
+    pub scrutiny: Scrutiny,
     pub health: Health,
     pub ordering: Ordering,
     pub watchdog: Watchdog,
@@ -46,16 +48,21 @@ impl<'a> Device<'a> {
         (line, shared): (Line<'a>, File),
         client: Client,
     ) -> Self {
+        // A debugger would stop at each of the faults that guards cause.
+        let guards_host = (config.engine.checks.races || config.settings.is_recorded)
+            && config.engine.mode != engine::Mode::Debug
+            && client.pid.is_some();
         Device {
             config,
             engine: config.engine,
             supervisor,
             link: Link::new(line),
             client,
-            space: AddressSpace::new(&config.settings, config.engine.revision, &config.engine.checks, shared),
+            space: AddressSpace::new(&config.settings, &config.engine, shared),
             schedule: Schedule::default(),
+            scrutiny: Scrutiny::default(),
             health: Health::default(),
-            ordering: Ordering::new(&config.engine.checks),
+            ordering: Ordering::new(&config.engine.checks, guards_host),
             watchdog: Watchdog::default(),
             failed_calls: FailedCalls::default(),
             isolation: None,
@@ -69,11 +76,9 @@ impl<'a> Device<'a> {
         self.space.memory.act_as(self.client.viewer(context));
     }
 
+    /// A recording has the unset bytes that routines pass on, so the recorded run must know them.
     pub fn follow_unset(&mut self) {
-        if self.config.settings.is_recorded && self.client.programs.names().next().is_none() {
-            self.engine.checks.unset = true;
-            self.space.memory.track_unset();
-        }
+        self.engine.checks.unset |= self.config.settings.is_recorded;
     }
 
     pub fn describe(&self, address: u64) -> Option<Allocation> {
@@ -84,7 +89,9 @@ impl<'a> Device<'a> {
         self.link.respond(if self.health.is_fatal() { Err(Refusal::Fatal) } else { result })
     }
 
-    pub fn report(&mut self, findings: Vec<Finding>) {
+    pub fn report(&mut self, mut findings: Vec<Finding>) {
+        // Those are followed only for the recording's sake.
+        findings.retain(|it| it.kind != check::Kind::Uninitialized || self.config.engine.checks.unset);
         if !findings.is_empty() && !self.is_muted {
             self.supervisor.findings(findings);
         }
@@ -112,10 +119,8 @@ impl<'a> Device<'a> {
         self.ordering.note_wait(context, work, &self.schedule);
     }
 
-    /// A copy or a free has waited. We wait in OpenCL's too, but the program may not count on that.
+    /// A copy or a free has waited.
     pub fn note_implied_wait(&mut self, context: ContextId, work: Work) {
-        if !self.ordering.has_explicit_waits(context) {
-            self.note_wait(context, work);
-        }
+        self.ordering.note_implied_wait(context, work, &self.schedule);
     }
 }

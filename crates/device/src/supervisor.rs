@@ -50,6 +50,11 @@ pub trait Supervisor {
         program.kernel(name)
     }
 
+    /// Whether a launch that has been asked for is to be checked. One that isn't still has its bounds checked.
+    fn checks(&mut self, _kernel: &Kernel, _launch: &engine::Launch) -> bool {
+        true
+    }
+
     /// Bugs in the program: one of a host call, or those of one advance of a launch. They come in every mode.
     fn findings(&mut self, findings: Vec<Finding>);
 
@@ -58,6 +63,14 @@ pub trait Supervisor {
 
     /// Something that the user should know, such as the name of a function that we lack.
     fn note(&mut self, message: &str);
+
+    /// Something that makes a clean check mean less than it seems to.
+    fn caveat(&mut self, message: &str) {
+        self.note(message);
+    }
+
+    /// A copy has given the client poison, which may be why it goes on to fail.
+    fn copied_unset(&mut self, _message: &str) {}
 
     /// A call has returned an error for something that warpstep lacks.
     fn refused(&mut self, _message: &str) {}

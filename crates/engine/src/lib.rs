@@ -10,10 +10,10 @@ mod plugins;
 mod views;
 
 pub use analyses::{Covered, TouchClass, Touched, Witness};
-pub use front_ptx::{LinkError, Parameter, has_constructs, unsupported};
-pub use grid::{Grid, ThreadEdit, Writer};
+pub use front_ptx::{LinkError, Parameter, debug_info, debug_info_in, has_constructs, unsupported};
+pub use grid::{Grid, Helpers, ThreadEdit, Writer};
+pub use ir::Service;
 pub use ir::address::GRANULE;
-pub use ir::{Role as SignalRole, Scope as MemoryScope};
 pub use ir::asynchrony::Queue;
 pub use ir::tables::{ObjectKind, Unsupported};
 pub use ir::teams::{Author, Model, TeamThread};
@@ -21,6 +21,7 @@ pub use ir::{
     Access, Address, Checks, CodeAddress, Dim3, Isa, LaneMask, Mode, Native, Options, Revision, Space,
     ThreadId, Traps, WARP_SIZE,
 };
+pub use ir::{Role as SignalRole, Scope as MemoryScope};
 pub use kernel::{Kernel, Program};
 pub use machine::Standstill;
 pub use machine::debug::invoke::{Call, CallError, Returned};
@@ -31,10 +32,11 @@ pub use machine::grid::{Arrival, BlockState, Diverged, Outcome, Scope, Workers};
 pub use machine::hazard::{BadArrival, Hazard, Party, Race, RaceCause, Usage};
 pub use machine::instructions::printf;
 pub use machine::launch::{Launch, SharedArgument};
-pub use machine::misuse::{Absence, Awaited, Missing, Misuse, Target};
+pub use machine::misuse::{Absence, Awaited, MapFlaw, Missing, Misuse, Target, WrongOperand};
 pub use machine::warp::Held;
 pub use memory::{
-    Allowed, MAX_DEVICES, POISON, Permissions, Pools, Restrictions, WHOLE_PROCESS, Memory, Miss, Object, Origin, OutOfMemory, PADDING, Part, Problem, Restriction, Rule,
-    SharedPages, TextureFault, TextureProblem, UnsetKind, UnsetSource, Viewer,
+    Allowed, MAX_DEVICES, Memory, Miss, Object, Origin, OutOfMemory, PADDING, POISON, Part, Permissions,
+    Pools, Problem, Restriction, Restrictions, Rule, SharedPages, TextureFault, TextureProblem, UnsetKind,
+    UnsetSource, Viewer, WHOLE_PROCESS,
 };
 pub use views::{ThreadView, WarpView};

@@ -8,6 +8,7 @@
 mod architecture;
 mod channel;
 mod construct;
+mod declaration;
 mod guard;
 mod handshake;
 mod inventory;
@@ -26,6 +27,7 @@ mod written;
 pub use architecture::Architecture;
 pub use channel::Channel;
 pub use construct::{Construct, ItemAddress, MappedItem};
+pub use declaration::{Allowed, Declaration};
 pub use guard::{Guard, Guards};
 pub use handshake::{Greeting, accept, connect};
 pub use inventory::Inventory;

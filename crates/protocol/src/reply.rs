@@ -50,6 +50,7 @@ pub enum Reply {
     },
     Nanoseconds(i64),
     Verdict(Verdict),
+    Guards(crate::Guards),
     Gate {
         gate: GateId,
         failure: Option<Failure>,
@@ -105,6 +106,9 @@ pub struct KernelInfo {
     pub target: u32,
     /// Whether each launch should come with its call site.
     pub wants_sites: bool,
+    /// Whether it may call `printf`, and `malloc` or `free`.
+    pub prints: bool,
+    pub uses_heap: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

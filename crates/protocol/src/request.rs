@@ -39,12 +39,14 @@ pub struct Message {
     pub site_number: Option<u64>,
     /// From [`crate::Reply::Pending`]: work queued since then is not waited for.
     pub horizon: Option<Tick>,
+    /// The thread, if it does nothing but ask again until it has its answer.
+    pub waiter: Option<i32>,
     pub request: Request,
 }
 
 impl Message {
     pub fn new(context: ContextId, request: Request) -> Message {
-        Message { context, site: None, site_number: None, horizon: None, request }
+        Message { context, site: None, site_number: None, horizon: None, waiter: None, request }
     }
 }
 
@@ -83,6 +85,8 @@ pub enum Order {
     /// An independent one that runs a path through a graph. The client library makes it, and what that waits
     /// for in it, the program has not waited for.
     Graph,
+    /// One of OpenACC's. It runs as a shared one does, but the program may count only on its explicit waits.
+    Activity,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +143,8 @@ pub enum Request {
     /// An API call with its arguments and result.
     Log(String),
     Note(String),
+    /// Something that makes a clean check mean less, for its summary. It is about the message's site, if any.
+    Caveat(String),
     /// The client can't go on, through warpstep's fault or a limit of it.
     Fail(String),
     /// A call has returned an error for something that warpstep lacks. A `Note` has told the user.
@@ -156,7 +162,12 @@ pub enum Request {
         size: u64,
         tag: u32,
     },
-    /// Waits for the context's work. Memory of any kind but those listed is refused.
+    /// What has just been allocated here is a pool's, and the program may use it only from this point of the queue on.
+    AllocatedInOrder {
+        queue: Queue,
+        address: u64,
+    },
+    /// Waits for the context's work, unless the memory is a pool's. Any kind but those listed is refused.
     Free {
         address: u64,
         kinds: Vec<MemoryKind>,
@@ -164,6 +175,18 @@ pub enum Request {
     /// Frees what a client's own pool would have kept. Unlike `Free`, it orders no work and refuses nothing.
     Release {
         address: u64,
+    },
+    /// The client's own pool would give this allocation to the queue's next one, once the `recorded` queues
+    /// had come as far as they have now.
+    Cached {
+        address: u64,
+        queue: QueueId,
+        recorded: Vec<QueueId>,
+    },
+    /// That pool would have taken this new allocation from what it keeps for the queue.
+    TakenFromCache {
+        address: u64,
+        queue: QueueId,
     },
     FreeInOrder {
         queue: Queue,
@@ -179,6 +202,7 @@ pub enum Request {
     PlaceMemory(crate::Placement),
     MemoryUsage,
     SetHeapLimit(u64),
+    Declare(crate::Declaration),
     Copy {
         transfer: Transfer,
         from: Region,
@@ -233,6 +257,17 @@ pub enum Request {
         queue: Queue,
         event: EventId,
     },
+    /// Waits only until the launch just before the event lets its dependents start. If it `is_prerequisite`,
+    /// `griddepcontrol.wait` in the queue's next launch waits for its end.
+    AwaitTrigger {
+        queue: Queue,
+        event: EventId,
+        is_prerequisite: bool,
+    },
+    /// The queue's next launch depends in that way on the one before it.
+    OverlapLaunches(QueueId),
+    /// It will have no more commands.
+    ForgetQueue(QueueId),
     AwaitWord {
         queue: Queue,
         expectation: crate::Expectation,
@@ -277,7 +312,7 @@ pub enum Request {
         size: u64,
         offset: Option<u64>,
     },
-    /// Refused unless accesses are now compared with those of other queues.
+    /// Refused unless accesses are compared with those of other queues.
     WatchesAccesses,
     /// What the client's routines read and write depends on which bytes are unset. So a recording is of full use
     /// only if they are followed while it is made. That can't start once a program is loaded.
@@ -302,7 +337,7 @@ pub enum Request {
         arguments: String,
     },
     FailureRead(FailureId),
-    /// From now on the client has queues that nothing need order.
+    /// It has no effect. Recordings of versions 1 and 2 hold it.
     MoreQueues,
     /// This context's copies and frees promise the program nothing about other work, as in OpenCL.
     WaitsAreExplicit,
@@ -324,8 +359,40 @@ pub enum Request {
     /// The process is ending of its own accord.
     Exiting,
 
+    /// Refused unless the client's own loads and stores are checked. It may name a queue, to hear of that too.
+    Guards(Option<Queue>),
+    /// The client is about to access these bytes, some of which are guarded. The site's function is the
+    /// system call that does so, if any. `is_wide` says that it may need only some of them, and `is_polled`
+    /// that it waits in a loop for their value.
+    HostAccess {
+        address: u64,
+        size: u64,
+        writes: bool,
+        is_wide: bool,
+        is_polled: bool,
+    },
+    /// The queue's last copy has these rows of the client's ordinary memory in use, until it is waited for.
+    HostRows {
+        queue: Queue,
+        rows: Region,
+        extent: Extent,
+        writes: bool,
+    },
+    /// The message's site has freed the memory that the next `UsesFreed` names.
+    HostFreed,
+    /// The graph's copy at the message's site uses ordinary memory that has been freed, or a local variable
+    /// whose function has returned.
+    UsesFreed {
+        address: u64,
+        size: u64,
+        writes: bool,
+        is_local: bool,
+    },
+
     /// Waits for the work.
     Finish(Work),
+    /// The same, but the first time that the program asks about work that it has not waited for, that is pending.
+    Query(Work),
     /// Takes the output of whatever could run, in any context.
     Drain,
     /// Waits for the context's work, then drops all that it owns, and its failure.
@@ -341,7 +408,11 @@ impl Request {
                 | Caller { .. }
                 | FailedUnlessRead { .. }
                 | FailureRead(_)
+                | HostAccess { .. }
+                | HostFreed
+                | UsesFreed { .. }
                 | MoreQueues
+                | Declare(_)
                 | FollowUnset
                 | TakePtxUpTo(_)
                 | SetDevice { .. }
@@ -353,6 +424,12 @@ impl Request {
                 | Launch(_)
                 | Record { .. }
                 | AwaitEvent { .. }
+                | AwaitTrigger { .. }
+                | OverlapLaunches(_)
+                | AllocatedInOrder { .. }
+                | Cached { .. }
+                | TakenFromCache { .. }
+                | ForgetQueue(_)
                 | ForgetEvent(_)
                 | Gate { .. }
                 | OpenGate(_)

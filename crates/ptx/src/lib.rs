@@ -12,10 +12,11 @@ mod statics;
 mod syntax;
 
 pub use container::{
-    Capability, KEPT_SECTIONS, LoadError, LoadProblem, MachineCode, Source, Unit, bundle, load, needs,
-    target, units,
+    Capability, KEPT_SECTIONS, LoadError, LoadProblem, MachineCode, Registers, Source, Unit, bundle, load,
+    needs, registers, target, units,
 };
 pub use debug_sections::DebugSections;
+pub use module::Module;
 pub use syntax::*;
 
 /// The most PTX text, in bytes, that one module or one container may hold.

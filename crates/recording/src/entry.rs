@@ -39,14 +39,20 @@ pub enum Entry {
         end: u64,
         is_mapped: bool,
     },
-    /// The try of a request that took effect.
+    /// The try of a request that took effect. Requests are numbered from 1, in the order in which they come.
     Request {
         context: u64,
         #[serde(default, skip_serializing_if = "is_default")]
         site: Option<u64>,
-        /// If it had to wait: how many commands were queued meanwhile, which it didn't wait for.
+        /// Before version 3, if it had to wait: how many commands were queued meanwhile, which it didn't wait for.
         #[serde(default, skip_serializing_if = "is_default")]
         overtaken: Option<u64>,
+        /// If it had to wait: the first request whose commands it didn't wait for.
+        #[serde(default, skip_serializing_if = "is_default")]
+        ahead_of: Option<u64>,
+        /// The addresses of the objects that it made, in order.
+        #[serde(default, skip_serializing_if = "is_default")]
+        placed: Vec<u64>,
         request: Request,
     },
     /// A copy, a fill or a routine's access was asked for, and had to wait. Its request comes later.
@@ -56,9 +62,12 @@ pub enum Entry {
         size: u64,
     },
     Answer(Answer),
-    /// The first command of this queue was run.
+    /// A command of this queue was run.
     Turn {
         queue: u64,
+        /// The request that queued it. Before version 3 it is just the queue's first.
+        #[serde(default, skip_serializing_if = "is_default")]
+        request: Option<u64>,
         /// It had waited for so long that it counted as a deadlock.
         #[serde(default, skip_serializing_if = "is_default")]
         gives_up: bool,
@@ -134,7 +143,7 @@ pub struct Start {
     pub ends_only: bool,
     pub seed: Option<u64>,
     pub timeout_ms: Option<u64>,
-    /// Which results kernels gave: 0 for those of the first release, and otherwise 1.
+    /// Which results kernels gave: 0 for those of the first release, 1 for the second's, and otherwise 2.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revision: u32,
 }

@@ -17,6 +17,8 @@ stored! {
     /// Only those that change something on the device, or that may have a finding.
     pub enum Request {
         Note(String),
+        /// From version 3.
+        Caveat(String),
         /// The program couldn't go on, through warpstep's fault or a limit of it.
         Fail(String),
         CallFailed { error: String, arguments: String },
@@ -31,6 +33,8 @@ stored! {
         Place(Placement),
         Mapped(Construct),
         SetHeapLimit(u64),
+        /// From version 3.
+        Declare(Declaration),
         CreateTexture(Box<Texture>),
         DestroyTexture(u64),
 
@@ -69,13 +73,27 @@ stored! {
         IsolateTests,
         Recover,
         Exiting,
+        /// These four are from version 3. The host touches bytes that a command may be using.
+        HostAccess { address: u64, size: u64, writes: bool, is_wide: bool, is_polled: bool },
+        /// The queue's last copy has rows of ordinary memory in use until it is waited for.
+        HostRows { queue: Queue, rows: Region, extent: Extent, writes: bool },
+        /// Its site has freed the ordinary memory that a graph's copy uses in the next `UsesFreed`.
+        HostFreed,
+        UsesFreed { address: u64, size: u64, writes: bool, is_local: bool },
         Finish(Work),
+        /// From version 3, as are the next five. A query that found its work over.
+        Query(Work),
+        AllocatedInOrder { queue: Queue, address: u64 },
+        AwaitTrigger { queue: Queue, event: u64, is_prerequisite: bool },
+        OverlapLaunches(u64),
+        Cached { address: u64, queue: u64, recorded: Vec<u64> },
+        TakenFromCache { address: u64, queue: u64 },
         Drain,
         Reset,
     }
 
     pub struct Queue { pub id: u64, pub order: Order }
-    pub enum Order { Exclusive, Shared, Independent, Graph }
+    pub enum Order { Exclusive, Shared, Independent, Graph, Activity }
     pub enum Work { Context, Queue(Queue), Event(u64) }
     pub struct Expectation { pub address: u64, pub size: u8, pub comparison: Comparison, pub value: u64 }
     pub enum Comparison { AtLeast, Equal, ShareABit, ShareAZero }
@@ -93,6 +111,26 @@ stored! {
         Promise { size: u64 },
         Fulfil { queue: Queue, address: u64, device: u8, grants: Grants },
         Word,
+    }
+
+    pub struct Allowed { pub read: bool, pub write: bool, pub atomic: bool }
+    pub enum Declaration {
+        Pool { pool: u64, address: u64, size: u64, is_exclusive: bool, name: Option<String> },
+        ResetPool(u64),
+        DropPool(u64),
+        Part { pool: u64, address: u64, size: u64 },
+        Resize { address: u64, size: u64 },
+        DropPart(u64),
+        Name { address: u64, name: String },
+        Permit { scope: u64, address: u64, allowed: Option<Allowed> },
+        PermitOwner { scope: u64, owner: Option<u8>, allowed: Option<Allowed> },
+        Scope { scope: u64, inherited: Allowed },
+        ResetScope(u64),
+        DropScope(u64),
+        Bind { binding: u64, scope: u64, inherited: Allowed },
+        Unbind(u64),
+        LaunchWith(u64),
+        Set { address: u64, size: u64 },
     }
 
     pub struct Construct {

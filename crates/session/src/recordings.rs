@@ -33,8 +33,11 @@ pub fn prepare(mut recording: Recording, device: &DeviceChoice) -> Result<Record
 
 /// The device that replays it, with the results that its kernels had.
 pub(crate) fn device_for(recording: &Recording, config: device::Config) -> device::Config {
-    let revision =
-        if recording.start.revision == 0 { engine::Revision::First } else { engine::Revision::Current };
+    let revision = match recording.start.revision {
+        0 => engine::Revision::First,
+        1 => engine::Revision::Second,
+        _ => engine::Revision::Current,
+    };
     device::Config { engine: engine::Options { revision, ..config.engine }, ..config }
 }
 

@@ -54,6 +54,7 @@ errors! {
     NotFound = 500: c"named symbol not found",
     NotReady = 600: c"device not ready",
     IllegalAddress = 700: c"an illegal memory access was encountered",
+    LaunchOutOfResources = 701: c"too many resources requested for launch",
     LaunchTimeout = 702: c"the launch timed out and was terminated",
     PeerAccessAlreadyEnabled = 704: c"peer access is already enabled",
     PeerAccessNotEnabled = 705: c"peer access has not been enabled",

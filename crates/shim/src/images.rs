@@ -53,6 +53,13 @@ pub fn at(image: In<'_, u8>) -> Result<Vec<&[u8]>> {
     if size > MAX_SIZE { Err(Error::InvalidImage) } else { Ok(vec![image.bytes(size as usize)?]) }
 }
 
+/// The one fatbin of a wrapper that has the machine code as it was linked.
+pub fn linked(wrapper: In<'_, u8>) -> Result<&[u8]> {
+    let fatbin =
+        if magic(wrapper)? == WRAPPER_MAGIC { wrapper.cast::<Wrapper>().get()?.fatbin } else { wrapper };
+    at(fatbin)?.pop().ok_or(Error::InvalidImage)
+}
+
 fn elf_end(header: FileHeader64<Endianness>) -> u64 {
     let order = Endianness::Little;
     let end = |start: u64, count: u16, size: u16| start.saturating_add(u64::from(count) * u64::from(size));

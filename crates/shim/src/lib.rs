@@ -16,6 +16,7 @@ mod error_names;
 mod errors;
 mod ffi;
 mod freeze;
+#[cfg_attr(not(target_arch = "x86_64"), path = "host_accesses/unwatched.rs")]
 mod host_accesses;
 mod host_buffers;
 mod images;
@@ -23,6 +24,7 @@ mod layouts;
 mod lifetime;
 mod loader;
 mod nvml;
+mod nvtx;
 mod offload;
 mod ompd;
 mod opencl;

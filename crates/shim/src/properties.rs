@@ -7,8 +7,6 @@ use protocol::{Architecture, Inventory};
 use crate::runtimes::Version;
 
 pub const NAME: &str = Inventory::NAME;
-/// We allocate no registers, so every kernel claims a count that never limits a launch.
-pub const REGISTERS_PER_THREAD: u32 = 32;
 /// Lower is more urgent. Priorities are hints, so they change nothing.
 pub const PRIORITIES: std::ops::RangeInclusive<i32> = -5..=0;
 

@@ -74,6 +74,12 @@ pub struct State {
     pub launches: u64,
     pub sites: crate::python::sites::Sites,
     pub tensors: Tensors,
+    /// Whether a stand-in has been loaded, which a recording must hear of before the next launch.
+    pub has_stand_ins: bool,
+    has_told_of_stand_ins: bool,
+    /// The handles of the pools that the program has declared, and the binding that the device last heard of.
+    pub declared_pools: BTreeSet<u64>,
+    binding: u64,
     notes: BTreeSet<String>,
 }
 
@@ -184,7 +190,14 @@ impl State {
         self.host_watch.before_request(&request, self.shares_memory);
         let is_launch = matches!(request, Request::Launch(_));
         if is_launch {
+            let binding = THREAD.with(|thread| thread.binding.get());
+            if std::mem::replace(&mut self.binding, binding) != binding {
+                self.post(context, Request::Declare(protocol::Declaration::LaunchWith(binding)));
+            }
             self.launches += 1;
+            if self.has_stand_ins && !std::mem::replace(&mut self.has_told_of_stand_ins, true) {
+                self.post(PRIMARY, Request::FollowUnset);
+            }
             introduce(self, true);
         }
         connected(self.channel().send(&Message { site, ..Message::new(ContextId(context.0), request) }));
@@ -239,7 +252,7 @@ impl State {
     /// In a forked child, which gets a device of its own.
     pub fn start_afresh(&mut self) {
         let old = std::mem::take(self);
-        (self.registry, self.handles) = (old.registry, old.handles);
+        (self.registry, self.handles, self.has_stand_ins) = (old.registry, old.handles, old.has_stand_ins);
         // The thread that it names is the parent's.
         std::mem::forget(old.callbacks);
     }

@@ -12,6 +12,8 @@ pub struct Thread {
     pub configurations: RefCell<Vec<(Dim3, Dim3, usize, Handle)>>,
     /// Tells this thread's default streams from those of others; 0 until it is needed.
     pub number: Cell<u64>,
+    /// The permissions that it has bound for its launches, or 0.
+    pub binding: Cell<u64>,
     pub runs_callbacks: Cell<bool>,
     pub holds_state: Cell<bool>,
 }
@@ -22,6 +24,7 @@ thread_local! {
             contexts: RefCell::new(Vec::new()),
             configurations: RefCell::new(Vec::new()),
             number: Cell::new(0),
+            binding: Cell::new(0),
             runs_callbacks: Cell::new(false),
             holds_state: Cell::new(false),
         })

@@ -22,22 +22,13 @@ pub struct FailedCall<'a> {
     pub arguments: &'a str,
 }
 
-impl FailedCall<'_> {
-    const JOINT: &'static str = " failed with ";
-
-    /// Version 1 of the JSON report stores the error nowhere but in the message.
-    pub fn stored_error(message: &str) -> Option<&str> {
-        message.split_once(Self::JOINT).map(|(_, error)| error)
-    }
-}
-
 impl Bug for FailedCall<'_> {
     fn kind(&self) -> Kind {
         Kind::ApiError
     }
 
     fn message(&self, _: &Vocabulary) -> String {
-        [self.function, Self::JOINT, self.error].concat()
+        format!("{} failed with {}", self.function, self.error)
     }
 
     fn help(&self, _: &Vocabulary) -> Option<String> {
@@ -90,6 +81,27 @@ impl Bug for UnsetOperand<'_> {
             self.target.object.is_some().then(|| format!(", first at {}", self.target.position(words)));
         let UnsetOperand { function, operand, .. } = self;
         format!("{function} computes with unset elements of `{operand}`{}", place.unwrap_or_default())
+    }
+
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence { source: self.source, ..Evidence::of(&self.target) }
+    }
+}
+
+pub struct UnsetCopy<'a> {
+    pub function: &'a str,
+    /// These two are as for an operand.
+    pub target: Target,
+    pub source: Option<&'a UnsetSource>,
+}
+
+impl Bug for UnsetCopy<'_> {
+    fn kind(&self) -> Kind {
+        Kind::Uninitialized
+    }
+
+    fn message(&self, words: &Vocabulary) -> String {
+        format!("{} copies unset bytes to the host, first at {}", self.function, self.target.position(words))
     }
 
     fn evidence(&self) -> Evidence<'_> {

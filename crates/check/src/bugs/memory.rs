@@ -4,7 +4,8 @@
 //! its size (PTX ISA, "Addresses as Operands"). Only accesses count, so a pointer may wander.
 //!
 //! Blind spots: objects are told apart by the gaps between them, so an index so wild that it lands
-//! inside another object goes unseen. So does an overrun from one member of an object into the next.
+//! inside another object goes unseen. So does an overrun within one object, unless debug information or
+//! the program's allocator says where its parts are.
 
 use engine::{Address, Miss, Object, Problem};
 
@@ -78,6 +79,10 @@ impl BadAccess {
             Problem::ReadOnly => format!("to {name}, which is read-only"),
             Problem::WriteOnly => format!("from {name}, which is write-only"),
             Problem::Mapped => format!("in a part of {name} that is still mapped on the host"),
+            Problem::Forbidden => format!("in {name}, whose permissions forbid that"),
+            Problem::Unbacked if object.kind == ObjectClass::Pool => {
+                format!("at offset {offset} of {name}, where there is no suballocation")
+            }
             Problem::Unbacked => format!("at offset {offset} of {name}, where there is no memory"),
             Problem::Foreign { owner, user } => {
                 format!("in {name} on device {owner}, to which device {user} has no peer access")
@@ -112,7 +117,7 @@ impl Bug for BadAccess {
             (_, Problem::ReadOnly) => Kind::ReadOnly,
             (_, Problem::WriteOnly) => Kind::WriteOnly,
             (_, Problem::Mapped) => Kind::MappedBuffer,
-            (_, Problem::Foreign { .. } | Problem::Ungranted { .. }) => Kind::NoAccess,
+            (_, Problem::Foreign { .. } | Problem::Ungranted { .. } | Problem::Forbidden) => Kind::NoAccess,
         }
     }
 

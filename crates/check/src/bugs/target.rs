@@ -1,6 +1,6 @@
 //! The memory that a bug is about.
 
-use engine::{Address, Object, Origin};
+use engine::{Address, Object, ObjectKind, Origin};
 
 use crate::{MemoryObject, NdRange, ObjectClass, Vocabulary};
 
@@ -17,7 +17,8 @@ impl Target {
     /// `object` is the one that the address is in, or near.
     pub fn at(address: Address, object: Option<&Object>) -> Target {
         Target {
-            address: Some(address),
+            // An index that leaves a member gives an address that stands only for that.
+            address: Some(address).filter(|_| object.is_none_or(|it| it.kind != ObjectKind::Member)),
             object: object.map(|object| MemoryObject::new(object, address)),
             allocated: object.map(|object| object.allocated.clone()),
             freed: object.and_then(|object| object.freed.clone()),

@@ -6,8 +6,9 @@ use check::{Finding, Timeline};
 use engine::{Address, Dim3, Fault, FaultKind, Grid, Origin, Outcome, Problem};
 use protocol::{ContextId, Failure, Launch, Refusal, Reply};
 
-use super::ranges;
+use super::{programs, ranges};
 use crate::answer::{Answer, Caller, Stop};
+use crate::scrutiny::Shape;
 use crate::state::Device;
 use crate::tasks::{Running, Task};
 
@@ -17,6 +18,8 @@ const MAX_BLOCK_THREADS: u64 = 1024;
 const MAX_BLOCK_SHARED_BYTES: u64 = 2 * ranges::MAX_SHARED_BYTES as u64;
 const MAX_CLUSTER_BLOCKS: u64 = 16;
 const GRID_BARRIER_BYTES: u64 = 64;
+const AVERTED: &str = "libgomp woke more threads for this region's tasks than were waiting; \
+    warpstep went on, but on a GPU that can hang or abort";
 
 pub fn launch(device: &mut Device, caller: Caller, launch: Launch) -> Answer {
     let kernel = device.client.programs.kernel(launch.kernel).ok_or(Refusal::NotFound)?;
@@ -41,22 +44,55 @@ pub fn launch(device: &mut Device, caller: Caller, launch: Launch) -> Answer {
     let cooperative =
         launch.cooperative.then(|| device.space.memory.allocate(GRID_BARRIER_BYTES, Origin::Declared));
     device.launches += 1;
+    let dependent = device.ordering.take_dependent(launch.queue.id);
+    let timeline = Timeline { context: caller.context, queue: launch.queue };
+    let is_alone = dependent.is_none()
+        && device.schedule.queues.is_empty()
+        && device.ordering.streams.timelines.follows_everything(timeline);
     let mut settings = engine::Launch {
         dynamic_shared: launch.dynamic_shared,
         cluster,
         cooperative: cooperative.transpose()?,
         id: device.launches,
         device: device.client.viewer(caller.context).device,
-        keep_footprint: device.ordering.watches_launch(device.launches, &device.space.memory),
+        keep_footprint: device.ordering.checks_races(),
+        compares_stores: !is_alone,
+        is_dependent: dependent.is_some(),
         is_muted: device.is_muted,
+        restrictions: device.space.declared.restrictions(device.client.viewer(caller.context).device),
+        unset_byte: device.space.memory.unset_byte(),
         ..engine::Launch::new(grid, block, launch.arguments)
     };
     let range = launch.range.map(|range| ranges::apply(range, &mut settings, device.config));
     let range = range.transpose()?.map(Rc::new);
-    let running =
-        Box::new(Running { grid: Grid::new(kernel, settings), site: caller.site, range, has_stalled: false });
+    let shape = Shape::of(launch.kernel, &settings);
+    let is_trusted = device.scrutiny.trusts(shape);
+    let mut checks = device.engine.checks;
+    if !device.supervisor.checks(&kernel, &settings) {
+        // The order that its signals give must be known, or the launches around it would seem to race.
+        if !checks.races || !may_signal(&kernel, &settings, is_alone) {
+            checks = checks.none();
+        }
+    } else if is_trusted && device.scrutiny.is_before_share {
+        checks = checks.none();
+    }
+    let kernel = programs::variant(device, launch.kernel, checks)?;
+    let running = Box::new(Running {
+        shape: (shape, is_trusted),
+        grid: Grid::new(kernel, settings),
+        site: caller.site,
+        range,
+        overlaps_previous: dependent == Some(true),
+    });
     device.schedule.queues.push(caller.context, launch.queue, Task::Launch(running));
     Ok(Reply::Done)
+}
+
+/// Whether it may wait for another queue's flag, or set one for that or for the host.
+fn may_signal(kernel: &engine::Kernel, launch: &engine::Launch, is_alone: bool) -> bool {
+    let mut words = launch.arguments.as_chunks().0.iter().map(|&bytes| Address(u64::from_le_bytes(bytes)));
+    (kernel.order_matters || kernel.traits.has_fences)
+        && (!is_alone || words.any(|word| word.high() > 0 && word.is_host_visible()))
 }
 
 /// Whether the launch is over. In a context that has failed it is dropped.
@@ -75,22 +111,33 @@ pub fn run_launch(device: &mut Device, timeline: Timeline, running: &mut Running
         *grid.output() = std::mem::take(&mut device.link.output);
         let outcome = device.supervisor.advance(grid, &mut device.space.memory, &device.client);
         device.link.output = grid.take_output();
+        device.scrutiny.after_turn(running.shape, grid, &mut device.space.memory);
         let faults = grid.take_faults();
         let describe = |fault| Finding::from_fault(fault, grid.kernel(), &device.client);
         let findings: Vec<Finding> = faults.iter().filter_map(describe).collect();
         device.report(findings);
-        running.has_stalled |= outcome == Outcome::Stalled;
+        if faults.iter().any(|fault| fault.kind == FaultKind::Averted) && !device.is_muted {
+            device.supervisor.caveat(&device.client.with_line(running.site, AVERTED.to_owned()));
+        }
+        if outcome == Outcome::Stalled {
+            device.ordering.streams.stalled(timeline);
+        }
         match outcome {
             Outcome::Finished => {
+                let (streams, memory) = (&mut device.ordering.streams, &device.space.memory);
                 let races =
-                    device.ordering.after_launch(timeline, running, &device.space.memory, &device.client);
+                    streams.launched(timeline, grid, running.overlaps_previous, memory, &device.client);
                 device.report(races);
+                if device.config.settings.is_recorded && !device.ordering.checks_races() {
+                    device.ordering.streams.guess_launch(timeline, &running.grid.launch().arguments);
+                }
             }
             Outcome::Failed(fault) => fail_context(device, context, &fault),
             Outcome::Stalled | Outcome::Stopped { .. } => return Ok(false),
             Outcome::Interrupted => return Err(Stop::Interrupted),
         }
     }
+    device.ordering.streams.ended(timeline);
     if let Some(Address(barrier)) = running.grid.launch().cooperative {
         // Nothing else knows this address, so it is still allocated.
         let _ = device.space.memory.free(Address(barrier), Origin::Declared);
@@ -112,6 +159,7 @@ fn fail_context(device: &mut Device, context: ContextId, fault: &Fault) {
         FaultKind::Timeout { .. } => Failure::Timeout,
         FaultKind::InvalidFree { .. }
         | FaultKind::Trap
+        | FaultKind::Averted
         | FaultKind::Deadlock { .. }
         | FaultKind::Hazard(_) => Failure::Other,
         FaultKind::Unsupported(message) => return device.lack(context, message),

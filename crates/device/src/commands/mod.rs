@@ -1,12 +1,14 @@
 //! What each request and each queued task does, in terms of the device's parts.
 
 pub mod frees;
+mod host;
 mod launches;
 mod placement;
 mod programs;
 pub mod ranges;
 mod routines;
 mod transfers;
+mod unset_copies;
 pub mod waits;
 
 use std::time::Instant;
@@ -18,7 +20,7 @@ use crate::answer::{Answer, Caller, Stop};
 use crate::constructs::has_lost_pointer;
 use crate::isolation::Isolation;
 use crate::state::Device;
-use crate::tasks::{Holder, Reached, Task};
+use crate::tasks::{Holder, Reached, Task, Until};
 
 /// A reset asks for this heap, however small the device is.
 const DEFAULT_HEAP: u64 = 8 << 20;
@@ -29,6 +31,8 @@ pub fn answer(device: &mut Device, caller: Caller, request: Request) -> Answer {
     match request {
         Log(line) => device.supervisor.call(&line),
         Note(note) => device.supervisor.note(&note),
+        Caveat(text) => device.supervisor.caveat(&device.client.with_line(caller.site, text)),
+        Declare(declaration) => declare(device, caller, declaration),
         Fail(message) => device.lack(caller.context, &device.client.with_line(caller.site, message)),
         Refused(message) => device.supervisor.refused(&message),
         IsolateTests => {
@@ -76,15 +80,40 @@ pub fn answer(device: &mut Device, caller: Caller, request: Request) -> Answer {
         }
         FailedUnlessRead { id, error, arguments } => device.failed_calls.hold(caller, id, error, arguments),
         FailureRead(id) => device.failed_calls.excuse(id),
-        MoreQueues => device.ordering.note_more_queues(),
+        MoreQueues => {}
+        ForgetQueue(queue) if device.schedule.queues.is_queue_idle(queue, caller.horizon) => {
+            device.ordering.streams.timelines.forget_queue(queue)
+        }
+        // The host's next wait for its work will do that.
+        ForgetQueue(_) => {}
+        Cached { address, queue, recorded } => {
+            if let Some(bytes) = device.ordering.watched_object(address, &device.space.memory) {
+                device.ordering.streams.cached(bytes, queue, &recorded);
+            }
+        }
+        TakenFromCache { address, queue } => {
+            if let Some(bytes) = device.ordering.watched_object(address, &device.space.memory) {
+                device.ordering.streams.taken_from_cache(bytes, queue);
+            }
+        }
         FollowUnset => device.follow_unset(),
-        WaitsAreExplicit => device.ordering.make_waits_explicit(caller.context),
+        WaitsAreExplicit => device.ordering.streams.note_opencl(caller.context),
         Exiting => device.client.has_exited = true,
-        Finish(work) => {
-            device.schedule.after(caller, work)?;
-            device.note_wait(caller.context, work);
-            device.link.deliver_output();
-            device.health.check(caller.context)?;
+        Finish(work) => return waits::finish(device, caller, work),
+        Query(work) => return waits::query(device, caller, work),
+        Guards(queue) => return host::guards(device, queue),
+        HostAccess { address, size, writes, is_wide, is_polled } => host::accessed(
+            device,
+            caller,
+            address..address.saturating_add(size),
+            [writes, is_wide, is_polled],
+        ),
+        HostRows { queue, rows, extent, writes } => {
+            return host::lend(device, caller, queue, (rows, extent), writes);
+        }
+        HostFreed => device.client.freeing_site = caller.site,
+        UsesFreed { address, size, writes, is_local } => {
+            host::uses_freed(device, caller, address..address.saturating_add(size), writes, is_local)
         }
         Drain => device.link.deliver_output(),
         Reset => return frees::reset(device, caller),
@@ -97,14 +126,14 @@ fn answer_if_healthy(device: &mut Device, caller: Caller, request: Request) -> A
     use Request::*;
     device.health.check(caller.context)?;
     match request {
-        Allocate { kind, size, tag } => device.space.allocate(caller, kind, size, tag),
+        Allocate { kind, size, tag } => host::allocate(device, caller, kind, size, tag),
         AllocateSpaced { size } => device.space.allocate_spaced(caller, size),
         AllocateWindow { size, offset } => device.space.allocate_window(caller, size, offset),
-        WatchesAccesses if device.ordering.watches_transfer() || device.config.settings.is_recorded => {
+        WatchesAccesses if device.ordering.checks_races() || device.config.settings.is_recorded => {
             Ok(Reply::Done)
         }
         AllocateInspectable { size } => device.space.allocate_inspectable(caller, size),
-        Register { address, size, tag } => device.space.register(caller, address, size, tag, &device.client),
+        Register { address, size, tag } => host::register(device, caller, address, size, tag),
         FreeInOrder { queue, address, kind } => frees::free_in_order(device, caller, queue, address, kind),
         CreateTexture(texture) if texture.is_valid() => {
             Ok(Reply::Texture(device.space.memory.create_texture(texture, caller.origin())))
@@ -134,9 +163,21 @@ fn answer_if_healthy(device: &mut Device, caller: Caller, request: Request) -> A
             Ok(Reply::Done)
         }
         AwaitEvent { queue, event } => {
-            device.schedule.await_event(caller.context, queue, event);
+            device.schedule.await_event(caller.context, queue, event, Until::End);
             Ok(Reply::Done)
         }
+        AwaitTrigger { queue, event, is_prerequisite } => {
+            device.schedule.await_event(caller.context, queue, event, Until::Trigger { is_prerequisite });
+            if is_prerequisite {
+                device.ordering.note_dependent(queue.id, false);
+            }
+            Ok(Reply::Done)
+        }
+        OverlapLaunches(queue) => {
+            device.ordering.note_dependent(queue, true);
+            Ok(Reply::Done)
+        }
+        AllocatedInOrder { queue, address } => placement::allocated_in_order(device, caller, queue, address),
         Elapsed { from, to } => waits::elapsed(device, caller, from, to),
         _ => Err(Refusal::InvalidValue.into()),
     }
@@ -152,20 +193,34 @@ pub fn run_task(device: &mut Device, timeline: check::Timeline, task: &mut Task)
         Task::Transfer(..) => {}
         Task::Free { address, caller } => frees::run_free(device, timeline, *caller, *address),
         Task::Record(stamp) => {
-            let moment = device.ordering.mark(timeline, &[]);
+            let moment = device.ordering.streams.timelines.reach(timeline, None).clone();
             drop(stamp.set(Reached { time: Instant::now(), moment }));
         }
-        Task::Await(stamp) => {
-            let Some(event) = stamp.get() else { return Ok(false) };
-            device.ordering.mark(timeline, event.moment.as_slice());
+        Task::Await(stamp, until) => {
+            let Some(Reached { moment, .. }) = stamp.get() else { return Ok(false) };
+            let timelines = &mut device.ordering.streams.timelines;
+            match *until {
+                Until::End => _ = timelines.reach(timeline, Some(moment)),
+                Until::Trigger { is_prerequisite } => timelines.depend(timeline, moment, is_prerequisite),
+            }
         }
         Task::AwaitWord(expectation, site) => {
             return Ok(waits::try_word(device, timeline, *expectation, *site));
         }
         Task::Allocate(fulfilment) => placement::fulfil(device, timeline, *fulfilment),
+        Task::Allocated { address, site } => placement::note_allocation(device, timeline, *site, *address),
         Task::Gate(..) => return Ok(false),
     }
     Ok(true)
+}
+
+fn declare(device: &mut Device, caller: Caller, declaration: protocol::Declaration) {
+    let (space, is_idle) = (&mut device.space, device.schedule.queues.is_idle());
+    let applied = space.declared.apply(declaration, caller.origin(), (&mut space.memory, is_idle));
+    if let (Err(why), Some(site)) = (applied, caller.site) {
+        let text = format!("{} was ignored: {why}", device.client.call(site).function);
+        device.supervisor.caveat(&device.client.with_line(caller.site, text));
+    }
 }
 
 fn map_construct(device: &mut Device, caller: Caller, construct: &Construct) -> Answer {

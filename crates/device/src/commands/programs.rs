@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use engine::{LinkError, Origin, Program};
+use engine::{LinkError, Origin, Program, Service};
 use protocol::{
     Image, ImageProblem, KernelId, KernelInfo, MemoryKind, Pages, ProgramId, Refusal, Reply, Work,
 };
@@ -71,6 +71,7 @@ pub fn load(device: &mut Device, caller: Caller, id: ProgramId, images: &[Image]
     let placed =
         |(name, pages): (ptx::Name, Pages)| Some(Pages { address: program.variable(&name)?.0.0, ..pages });
     let managed: Vec<Pages> = variables.into_iter().filter_map(placed).collect();
+    managed.iter().for_each(|pages| super::host::watch(device, pages.address, Some(*pages)));
     device.client.programs.add(id, Loaded { context: caller.context, program, managed: managed.clone() });
     Ok(Reply::Loaded(managed))
 }
@@ -104,12 +105,15 @@ pub fn ready_kernel(device: &mut Device, program: ProgramId, name: &str, id: Ker
     if device.config.engine.checks.races {
         program.learn_atomic_lines(crate::directives::atomic_lines);
     }
+    program.read_sources_with(|path| sources::read(path).ok());
     let kernel = device.supervisor.lower(&program, name).map_err(bad_link)?.ok_or(Refusal::NotFound)?;
     let modules = program.modules();
     let variables = modules.iter().flat_map(|module| &module.variables);
     let info = KernelInfo {
         parameters: kernel.parameters().iter().map(|parameter| (parameter.offset, parameter.size)).collect(),
         wants_sites: is_library_kernel(name),
+        prints: kernel.services().any(|it| it == Service::Print),
+        uses_heap: kernel.services().any(|it| matches!(it, Service::Allocate | Service::Free)),
         static_shared: kernel.static_shared_bytes(),
         local: kernel.local_bytes(),
         constant: variables
@@ -132,6 +136,22 @@ pub fn ready_kernel(device: &mut Device, program: ProgramId, name: &str, id: Ker
     Ok(Reply::Kernel(info))
 }
 
+/// A ready kernel, lowered for these checks.
+pub fn variant(
+    device: &mut Device,
+    id: KernelId,
+    checks: engine::Checks,
+) -> Result<Arc<engine::Kernel>, Refusal> {
+    if let Some(known) = device.client.programs.kernel_for(id, checks) {
+        return Ok(known);
+    }
+    let first = device.client.programs.kernel(id).ok_or(Refusal::NotFound)?;
+    let lowered = device.supervisor.lower(&first.program().with_checks(checks), first.symbol());
+    let kernel = lowered.map_err(bad_link)?.ok_or(Refusal::NotFound)?;
+    device.client.programs.add_variant(id, kernel.clone());
+    Ok(kernel)
+}
+
 pub fn variable(device: &Device, program: ProgramId, name: &str) -> Answer {
     let (address, size) =
         device.client.programs.get(program)?.program.variable(name).ok_or(Refusal::NotFound)?;
@@ -142,7 +162,10 @@ pub fn variable(device: &Device, program: ProgramId, name: &str) -> Answer {
 pub fn drop_program(device: &mut Device, id: ProgramId, origin: Origin) -> Vec<(MemoryKind, Pages)> {
     let Some(Loaded { program, managed, .. }) = device.client.programs.remove(id) else { return Vec::new() };
     program.unload(&mut device.space.memory, origin);
-    managed.iter().for_each(|&pages| device.space.arena.release(pages));
+    for &pages in &managed {
+        device.space.arena.release(pages);
+        device.ordering.streams.forget(pages.address..pages.address + pages.len);
+    }
     managed.into_iter().map(|pages| (MemoryKind::Managed, pages)).collect()
 }
 

@@ -34,7 +34,7 @@ pub fn apply(range: Range, launch: &mut engine::Launch, config: &Config) -> Resu
         let mapped =
             mapped.iter().map(|it| (it.address, it.size, Rule::Mapped { host_writes: it.for_writing }));
         let restriction = |(base, size, rule)| Restriction { base: Address(base), size, rule };
-        launch.restrictions = windows.chain(mapped).map(restriction).collect();
+        launch.restrictions.ranges = windows.chain(mapped).map(restriction).collect();
     }
     let block = launch.block;
     let buffers = buffers.into_iter().map(|buffer| (buffer.address, buffer.size, buffer.name)).collect();

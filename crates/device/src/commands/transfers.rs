@@ -8,6 +8,7 @@ use engine::{Access, Address, Miss, ObjectKind, Problem};
 use protocol::{ContextId, Extent, Order, Queue, Refusal, Region, Reply, Transfer, Work};
 
 use super::frees::after_owners;
+use super::unset_copies;
 use crate::answer::{Answer, Caller, Stop};
 use crate::client::UNKNOWN_SITE;
 use crate::ordering::Watched;
@@ -38,7 +39,8 @@ pub fn copy(device: &mut Device, caller: Caller, transfer: Transfer, from: Regio
     let (Transfer { queue, to, extent, blocking }, site) = (transfer, writing_site(device, caller)?);
     let source = locate(device, caller, from, extent, Access::Read, turn(device, caller, queue))?;
     let target = locate(device, caller, to, extent, Access::Write, turn(device, caller, queue))?;
-    let waits = (blocking && after_owners(device, caller, &[from.address, to.address])?)
+    let is_foreign = blocking && after_owners(device, caller, &[from.address, to.address])?;
+    let waits = is_foreign
             || target == Residence::Client
             || (blocking && (source, target) != (Residence::Device, Residence::Device))
             // A graph reads the client's memory in its turn, where a stream may take a copy at once.
@@ -46,8 +48,20 @@ pub fn copy(device: &mut Device, caller: Caller, transfer: Transfer, from: Regio
     if waits {
         transfer_turn(device, caller, transfer)?;
     }
+    let needs_site = site.is_none() && unset_copies::has_unset(device, to, from, extent);
+    let site = if needs_site { Some(caller.site.ok_or(Stop::WhoCalls)?) } else { site };
+    check_parts(device, caller, &[(from, Access::Read), (to, Access::Write)], extent)?;
+    // It returns once its source is staged (runtime API, "API synchronization behavior").
+    let may_land_later = !is_foreign && (source, target) == (Residence::Client, Residence::Device);
+    if waits && may_land_later {
+        device.note_implied_wait(caller.context, Work::Queue(queue));
+    }
+    if let Some((bytes, site)) = device.ordering.overlap(from, to, extent).zip(site) {
+        let (call, object) = (device.client.call(site), device.space.object_near(bytes.start));
+        device.report(vec![Finding::from_overlapping_copy(call, bytes, object.as_ref(), &device.client)]);
+    }
     let answer = copy_between(device, caller, transfer, from, (source, target), site);
-    if waits {
+    if waits && !may_land_later {
         device.note_implied_wait(caller.context, Work::Queue(queue));
     }
     answer
@@ -82,6 +96,7 @@ fn copy_between(
     match ends {
         (Residence::Client, Residence::Client) => Ok(Reply::CopyYourself),
         (_, Residence::Client) => {
+            unset_copies::before_copy(device, to, from, extent, site);
             let watched = before_transfer(device, caller.context, transfer, [Some(from), None], site);
             after_transfer(device, watched);
             device.respond(Ok(Reply::TakeRows))?;
@@ -126,6 +141,7 @@ pub fn fill(device: &mut Device, caller: Caller, transfer: Transfer, pattern: Ve
     if waits {
         transfer_turn(device, caller, transfer)?;
     }
+    check_parts(device, caller, &[(to, Access::Write)], transfer.extent)?;
     submit(device, caller, transfer, Source::Pattern(pattern), site);
     if waits {
         device.note_implied_wait(caller.context, Work::Queue(transfer.queue));
@@ -135,7 +151,7 @@ pub fn fill(device: &mut Device, caller: Caller, transfer: Transfer, pattern: Ve
 
 /// A debugger can be asked which call wrote a value, so it needs the site of each. So does a race.
 pub fn writing_site(device: &Device, caller: Caller) -> Result<Option<u64>, Stop> {
-    let is_needed = device.config.settings.debug || device.ordering.watches_transfer();
+    let is_needed = device.config.settings.debug || device.ordering.checks_races();
     // A replay may need it, whatever this run checks.
     if device.config.settings.is_recorded && caller.site.is_none() {
         return Err(Stop::WhoCalls);
@@ -207,6 +223,24 @@ pub fn locate(
     Err(Refusal::InvalidValue.into())
 }
 
+/// Reports an end that leaves the part of a pool that it starts in. On a GPU that works, so it goes ahead.
+fn check_parts(
+    device: &mut Device,
+    caller: Caller,
+    ends: &[(Region, Access)],
+    extent: Extent,
+) -> Result<(), Stop> {
+    for &(region, access) in ends {
+        let span = region.span(extent);
+        if let Some(miss) =
+            device.space.declared.refusal_of_copy(region.address, span, access == Access::Write)
+        {
+            bad_access(device, caller.site.ok_or(Stop::WhoCalls)?, access, region.address, span, &miss);
+        }
+    }
+    Ok(())
+}
+
 fn bad_access(device: &mut Device, site: u64, access: Access, address: u64, size: u64, miss: &Miss) {
     let call = device.client.call(site);
     let finding = Finding::from_host_access(call, access, Address(address), size, miss, &device.client);
@@ -233,6 +267,7 @@ pub fn run_transfer(
         }
     }
     let watched = before_transfer(device, context, transfer, [from.map(|(from, _)| from), Some(to)], site);
+    from.inspect(|&(from, _)| unset_copies::before_copy(device, to, from, extent, site));
     // The bytes written so far, as if the rows lay end to end.
     let mut done = 0;
     for (target, len) in pieces(to, extent) {
@@ -278,7 +313,7 @@ fn after_transfer(device: &mut Device, watched: Option<Watched>) {
 }
 
 /// The rows, each cut into parts that lie in one object.
-fn pieces(region: Region, extent: Extent) -> impl Iterator<Item = (Address, u64)> {
+pub fn pieces(region: Region, extent: Extent) -> impl Iterator<Item = (Address, u64)> {
     region.rows(extent).flat_map(move |row| Address(region.address + row).pieces(extent.width))
 }
 

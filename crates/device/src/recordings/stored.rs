@@ -95,22 +95,26 @@ macro_rules! requests {
 
 requests! {
     stored:
-        Note(text), Fail(text), CallFailed { error, arguments },
+        Note(text), Caveat(text), Fail(text), CallFailed { error, arguments },
         Allocate { kind, size, tag }, AllocateInspectable { size }, AllocateSpaced { size },
         Register { address, size, tag }, Free { address, kinds }, Release { address },
         FreeInOrder { queue, address, kind }, PlaceMemory as Place(placement), Mapped(construct),
-        SetHeapLimit(bytes), CreateTexture(texture), DestroyTexture(handle),
+        SetHeapLimit(bytes), Declare(declaration), CreateTexture(texture), DestroyTexture(handle),
         Copy { transfer, from }, Fill { transfer, pattern }, CheckTransfer as Vet { to, from, extent },
         TakePtxUpTo(capability), Load { program, images, eager }, LoadInstance as LoadTwin { program, of },
         Unload(program), Kernel { program, name, kernel }, Variable { program, name },
         Launch(launch), Record { queue, event }, AwaitEvent { queue, event }, AwaitWord { queue, expectation },
         ForgetEvent(event), Elapsed { from, to }, Gate { queue, gate }, NextGate, OpenGate(gate),
         Hold { queue, gate }, Access { queue, operands },
+        Query(work), AllocatedInOrder { queue, address }, AwaitTrigger { queue, event, is_prerequisite },
+        OverlapLaunches(queue), Cached { address, queue, recorded }, TakenFromCache { address, queue },
         MoreQueues, WaitsAreExplicit, SetDevice as Seat { device, peers }, IsolateTests, Recover, Exiting,
+        HostAccess { address, size, writes, is_wide, is_polled }, HostRows { queue, rows, extent, writes },
+        HostFreed, UsesFreed { address, size, writes, is_local },
         Finish(work), Drain, Reset;
     left_out:
-        Log, Refused, Settings, Describe, MemoryUsage, WatchesAccesses, AllocateWindow, Validate, KernelNames,
-        Caller, FollowUnset, FailedUnlessRead, FailureRead, Verdict;
+        Log, Guards, Refused, Settings, Describe, MemoryUsage, WatchesAccesses, AllocateWindow, Validate, KernelNames,
+        Caller, FollowUnset, FailedUnlessRead, FailureRead, ForgetQueue, Verdict;
 }
 
 plain!(bool, u8, u16, u32, u64, String, (u64, u64), Range<u64>);
@@ -119,6 +123,7 @@ identifiers!(QueueId, EventId, GateId, ProgramId, KernelId);
 structs! {
     protocol::Queue => Queue { id, order }
     protocol::Expectation => Expectation { address, size, comparison, value }
+    protocol::Allowed => Allowed { read, write, atomic }
     protocol::Grants => Grants { read, write }
     protocol::Construct => Construct { allocations, items, table, bare_pointers }
     protocol::MappedItem => MappedItem { at, size, clause, is_blank }
@@ -141,7 +146,7 @@ structs! {
 }
 
 enums! {
-    protocol::Order => Order { Exclusive, Shared, Independent, Graph }
+    protocol::Order => Order { Exclusive, Shared, Independent, Graph, Activity }
     protocol::Work => Work { Context, Queue(queue), Event(event) }
     protocol::Comparison => Comparison { AtLeast, Equal, ShareABit, ShareAZero }
     protocol::MemoryKind => MemoryKind { Device, Managed, Pinned, Registered, Internal }
@@ -149,6 +154,13 @@ enums! {
         Reserve { size, alignment, wish }, Unreserve(address), Create { pages, size, device }, Release(pages),
         Map { address, size, pages }, Unmap(address), Grant { address, grants }, Promise { size },
         Fulfil { queue, address, device, grants }, Word
+    }
+    protocol::Declaration => Declaration {
+        Pool { pool, address, size, is_exclusive, name }, ResetPool(pool), DropPool(pool),
+        Part { pool, address, size }, Resize { address, size }, DropPart(address), Name { address, name },
+        Permit { scope, address, allowed }, PermitOwner { scope, owner, allowed }, Scope { scope, inherited },
+        ResetScope(scope), DropScope(scope), Bind { binding, scope, inherited }, Unbind(binding),
+        LaunchWith(binding), Set { address, size }
     }
     protocol::ItemAddress => ItemAddress { Known(address), InTable(index) }
     protocol::Use => Use { Read, Carry, Write, WillRead, WillWrite }

@@ -39,21 +39,27 @@ pub(crate) enum Symbol {
 
 pub type Managed<'a> = &'a mut dyn FnMut(&ptx::Variable) -> Result<SharedPages, OutOfMemory>;
 
+type SourceLines = Box<dyn Fn(&str) -> Option<Arc<[String]>> + Send + Sync>;
+
 /// Modules linked together, with their variables in memory.
+#[derive(Clone)]
 pub struct Program {
     id: u64,
     pub(crate) options: Options,
     modules: Vec<Arc<Module>>,
-    debug_info: Vec<DebugInfo>,
-    pub(crate) offloaded: Option<crate::offload::Offloaded>,
+    debug_info: Arc<[DebugInfo]>,
+    pub(crate) offloaded: Option<Arc<crate::offload::Offloaded>>,
+    pub(crate) source_lines: Arc<OnceLock<SourceLines>>,
+    /// For each module.
+    pub(crate) member_tables: Arc<[crate::members::Tables]>,
     /// What each module's names mean.
-    symbols: Vec<FxHashMap<Name, Symbol>>,
+    symbols: Arc<[FxHashMap<Name, Symbol>]>,
     addresses: FxHashMap<Item, Address>,
     /// How many loaded programs have these managed variables.
     sharers: Arc<AtomicU64>,
     /// How many functions the modules before each one have.
     first_function: Vec<usize>,
-    address_taken: OnceLock<Result<Vec<Item>, ptx::Error>>,
+    address_taken: Arc<OnceLock<Result<Vec<Item>, ptx::Error>>>,
 }
 
 impl Program {
@@ -74,6 +80,11 @@ impl Program {
         other.sharers = Arc::clone(&self.sharers);
         other.sharers.fetch_add(1, Ordering::Relaxed);
         other.load(memory, &mut |_| Err(OutOfMemory))
+    }
+
+    /// The same program, with the same variables, whose kernels are lowered for other checks.
+    pub fn with_checks(&self, checks: ir::Checks) -> Arc<Program> {
+        Arc::new(Program { options: Options { checks, ..self.options }, ..self.clone() })
     }
 
     fn load(mut self, memory: &mut Memory, managed: Managed<'_>) -> Result<Arc<Program>, LinkError> {
@@ -104,13 +115,15 @@ impl Program {
         Ok(Program {
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             options,
-            debug_info: modules.iter().cloned().map(DebugInfo::new).collect(),
-            offloaded: crate::offload::Offloaded::find(&modules),
-            symbols: resolve_names(&modules)?,
+            debug_info: modules.iter().cloned().map(crate::debug_info).collect(),
+            offloaded: crate::offload::Offloaded::find(&modules).map(Arc::new),
+            symbols: resolve_names(&modules)?.into(),
             addresses: FxHashMap::default(),
             sharers: Arc::new(AtomicU64::new(1)),
             first_function: counts.collect(),
-            address_taken: OnceLock::new(),
+            address_taken: Arc::default(),
+            source_lines: Arc::default(),
+            member_tables: modules.iter().map(|_| Default::default()).collect(),
             modules,
         })
     }
@@ -172,6 +185,21 @@ impl Program {
 
     pub fn modules(&self) -> &[Arc<Module>] {
         &self.modules
+    }
+
+    /// That of each module.
+    pub fn all_debug_info(&self) -> &[DebugInfo] {
+        &self.debug_info
+    }
+
+    /// Lets lowering see source files, each of which it reads once. Only the first call counts.
+    pub fn read_sources_with(&self, read: fn(&str) -> Option<String>) {
+        let files = std::sync::Mutex::new(FxHashMap::<String, Option<Arc<[String]>>>::default());
+        let lines = move |path: &str| {
+            let read = || Some(read(path)?.lines().map(str::to_owned).collect());
+            memory::lock(&files).entry(path.to_owned()).or_insert_with(read).clone()
+        };
+        self.source_lines.get_or_init(|| Box::new(lines));
     }
 
     pub fn debug_info(&self, module: usize) -> &DebugInfo {

@@ -25,6 +25,11 @@ pub const CODE_WINDOW: u32 = 0x0f20;
 pub const LOCAL_MARK: u32 = 1 << 30;
 pub const PARAM_BASE: Address = Address::join(1 << 31, PARAM_WINDOW);
 
+/// An index that has left a member of a structure gives a pointer with this in its upper half, plus the member's
+/// number. The lower half has the offset from the member, plus the bias.
+pub const MEMBER_WINDOW: u32 = 5 << 28;
+pub const MEMBER_BIAS: u32 = 1 << 31;
+
 /// Each shared variable sits in the middle of a slot of 2^21 addresses. Slot 0 stays empty.
 pub const SHARED_SLOT_BITS: u32 = 21;
 pub(crate) const SHARED_SLOTS: usize = 1 << (31 - SHARED_SLOT_BITS);
@@ -74,7 +79,7 @@ impl Address {
     /// leads into the next.
     #[inline]
     pub fn is_reached_by_name(self) -> bool {
-        [HEAP, VARIABLES, RESERVATIONS].into_iter().flatten().any(|zone| zone.holds(self))
+        REACHED_BY_NAME.into_iter().flatten().any(|zone| zone.holds(self))
     }
 
     /// Whether the host program has the memory here mapped too.
@@ -190,6 +195,9 @@ pub const ALLOCATIONS: &[Zone] =
     &[Zone::new(0x20, 0x30, 35), Zone::new(0x30, 0x40, 28), Zone::new(0x100, 0x20_0000, 35)];
 pub const RESERVATIONS: &[Zone] = &[Zone::new(0x04, 0x0e, 30), Zone::new(0x80, 0x100, 30)];
 pub const MAPPINGS: &[Zone] = &[Zone::new(0x40, 0x48, 33), Zone::new(0x48, 0x54, 21)];
+
+/// See [`Address::is_reached_by_name`].
+pub const REACHED_BY_NAME: [&[Zone]; 3] = [HEAP, VARIABLES, RESERVATIONS];
 
 /// How far an address may be from an object of its zone and still be blamed on it.
 pub fn reach(address: Address) -> u64 {

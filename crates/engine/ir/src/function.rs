@@ -55,15 +55,20 @@ pub enum Kind {
     /// Takes an address, then one or two values. It has no outputs if the old value is unused.
     Atomic(Transfer, AtomicOp),
     Async(crate::asynchrony::AsyncOp),
-    Fence(Scope),
+    Fence(Fence),
     /// Lets the block's other warps run.
     Yield,
+    /// Takes whether the front end has just kept a bug in the program's runtime from striking.
+    Averted,
+    /// Does nothing but be shown to the observer.
+    Probe(Probe),
     /// Takes an address, and yields whether it lies in the space.
     InSpace(Space),
     /// Takes the barrier's number, its thread count (0 for all) and a truth value.
     Barrier {
         op: BarrierOp,
         aligned: bool,
+        orders: Spaces,
     },
     /// Takes the lanes that take part, then the operands.
     Collective(Collective),
@@ -126,6 +131,44 @@ pub enum Scope {
     Block,
     Cluster,
     Device,
+    /// The host and the other devices too.
+    System,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Fence {
+    pub scope: Scope,
+    pub acquire: bool,
+    pub release: bool,
+}
+
+impl Fence {
+    pub fn full(scope: Scope) -> Fence {
+        Fence { scope, acquire: true, release: true }
+    }
+}
+
+/// The memory whose writes a barrier makes visible. Only OpenCL's may leave some out.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Spaces {
+    pub global: bool,
+    pub shared: bool,
+}
+
+impl Spaces {
+    pub const ALL: Spaces = Spaces { global: true, shared: true };
+}
+
+/// What a strong access is used for. Later ones are more surely signals.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Role {
+    Data,
+    /// A read of data that is also compared with something.
+    Tested,
+    /// A read that looks for a state, or a write that may go where a signal is read.
+    Flag,
+    /// A read that a loop repeats until it gives what the thread waits for.
+    Polled,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -142,6 +185,40 @@ pub struct Transfer {
     pub acquire: bool,
     pub release: bool,
     pub offset: i32,
+    pub is_volatile: bool,
+    /// It goes through a cache that the launch's own writes don't reach.
+    pub is_noncoherent: bool,
+    /// This and the next two are set only for strong accesses, and only if races are checked.
+    pub role: Role,
+    /// Whether its thread may have made a fence for the whole device before it, and whether it may make one after it.
+    pub follows_fence: bool,
+    pub precedes_fence: bool,
+}
+
+impl Transfer {
+    pub const fn weak(space: Space, size: u8) -> Transfer {
+        Transfer {
+            space,
+            size,
+            strong: false,
+            is_uncached: false,
+            scope: Scope::Thread,
+            acquire: false,
+            release: false,
+            offset: 0,
+            is_volatile: false,
+            is_noncoherent: false,
+            role: Role::Data,
+            follows_fence: false,
+            precedes_fence: false,
+        }
+    }
+
+    /// Whether it is volatile, and not used as a signal.
+    #[inline]
+    pub fn is_volatile_data(self) -> bool {
+        self.is_volatile && self.role < Role::Flag
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -209,6 +286,24 @@ pub enum Shuffle {
     Down,
     Butterfly,
     Index,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Probe {
+    /// The next step names a row of a local variable that may be unset.
+    Locals,
+    /// The thread waits for the launches that its own depends on, which here are always over.
+    AwaitDependencies,
+    /// The thread lets the launches that depend on its own start.
+    TriggerDependents,
+    /// For a tensor map's acquire, it takes the map's address.
+    ProxyFence(crate::asynchrony::ProxyFence),
+    /// `wgmma.fence`
+    MatrixFence,
+    /// What the next step does to a product's registers, as an index into the kernel's `register_uses`.
+    Registers(u32),
+    /// The next step ends a turn of a loop.
+    Lap,
 }
 
 /// A function that the device itself provides.

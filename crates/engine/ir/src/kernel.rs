@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::asynchrony::{AsyncOp, Queue};
 use crate::code::{Attributes, Code, FrameTooLarge};
 use crate::operation::{AtomicOp, Operation, WordOp};
 use crate::tables::{Tables, Unsupported};
@@ -37,6 +38,7 @@ pub struct Kernel {
     pub traits: Traits,
     /// The offsets of the arguments that stores may go through, if they go through nothing else.
     pub written_arguments: Option<Vec<u32>>,
+    pub pointer_arguments: passes::PointerArguments,
     /// Whether its program has OpenMP or OpenACC constructs, and so may use mapped variables.
     pub is_offloaded: bool,
     /// `None` unless it was made from a construct.
@@ -54,6 +56,14 @@ impl Kernel {
     #[inline]
     pub fn keeps_time(&self) -> bool {
         self.traits.reads_clock && self.options.revision != Revision::First
+    }
+
+    /// The device's own functions that it may call.
+    pub fn services(&self) -> impl Iterator<Item = Service> {
+        self.code
+            .steps
+            .iter()
+            .filter_map(|step| if let Kind::Service(it) = step.kind { Some(it) } else { None })
     }
 
     pub fn static_shared_bytes(&self) -> u32 {
@@ -109,9 +119,17 @@ impl KernelBuilder {
             passes::simplify(&mut function, is_entry, self.options.checks.unset && attributes.for_debugging);
         }
         adapt(&mut function);
+        if self.options.checks.sync && attributes.for_debugging {
+            passes::count_laps(&mut function);
+        }
+        if self.options.checks.unset && self.options.mode != Mode::Debug {
+            passes::add_probes(&mut function);
+        }
         self.code.append(&function, attributes)?;
         self.traits.add(&function);
-        if let Some(functions) = self.functions.as_mut().filter(|_| self.options.checks.races) {
+        if let Some(functions) =
+            self.functions.as_mut().filter(|_| self.options.checks.races || self.options.mode != Mode::Run)
+        {
             functions.push(function);
         }
         Ok(())
@@ -124,13 +142,22 @@ impl KernelBuilder {
     }
 
     pub fn finish(self, source: Arc<dyn Source>, program_id: u64, tables: Tables) -> Kernel {
-        let KernelBuilder { options, code, traits, functions } = self;
+        let KernelBuilder { options, mut code, traits, functions } = self;
+        let transfers = code.steps.iter_mut().filter_map(|step| match &mut step.kind {
+            Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => Some(transfer),
+            _ => None,
+        });
+        let marked = functions.as_deref().and_then(passes::mark_roles).unwrap_or_default();
+        transfers.zip(marked).for_each(|(transfer, marked)| *transfer = marked);
         Kernel {
             order_matters: order_matters(&code),
             needs_cluster: code
                 .steps
                 .iter()
                 .any(|step| matches!(step.kind, Kind::Async(op) if op.needs_cluster())),
+            pointer_arguments: (functions.as_deref().filter(|_| options.revision > Revision::Second))
+                .and_then(passes::pointer_arguments)
+                .unwrap_or_default(),
             written_arguments: functions.and_then(|functions| passes::written_arguments(&functions)),
             source,
             program_id,
@@ -153,6 +180,9 @@ pub struct Traits {
     pub partial_order: bool,
     pub syncs_warps: bool,
     pub reads_clock: bool,
+    pub triggers_dependents: bool,
+    /// It has bulk copies or `wgmma`.
+    pub uses_async_proxy: bool,
     pub has_fences: bool,
     pub has_acquires: bool,
     pub has_atomics: bool,
@@ -179,6 +209,11 @@ impl Traits {
             };
             self.syncs_warps |= op.kind == Kind::Collective(Collective::Sync);
             self.reads_clock |= op.kind == Kind::Special(Special::Clock);
+            self.triggers_dependents |= op.kind == Kind::Probe(crate::Probe::TriggerDependents);
+            self.uses_async_proxy |= matches!(
+                op.kind,
+                Kind::Async(AsyncOp::Plan(_) | AsyncOp::InFlight { queue: Queue::Matrix, .. })
+            );
             self.has_fences |= matches!(op.kind, Kind::Fence(_));
             self.has_acquires |= matches!(op.kind, Kind::Load(it) | Kind::Atomic(it, _) if it.acquire);
             self.has_atomics |= matches!(op.kind, Kind::Atomic(..));

@@ -22,10 +22,12 @@ pub enum Native {
 }
 
 /// Which release's results kernels give. A recording is replayed with those that it was made with.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Revision {
     /// No product is fused with a sum, each block's clock starts at 0, and blocks of the heap have no overhead.
     First,
+    /// Unset memory holds zeros, and an object has no bounds inside it but OpenCL's.
+    Second,
     Current,
 }
 
@@ -64,6 +66,11 @@ impl Checks {
         seed: None,
     };
     pub const USUAL: Checks = Checks { races: true, unset: true, sync: true, ..Checks::NONE };
+
+    /// The same order of blocks and warps, with nothing looked for.
+    pub fn none(self) -> Checks {
+        Checks { seed: self.seed, ..Checks::NONE }
+    }
 
     /// For `Launch::is_muted`. Machine code is compiled for whether there are any, so `sync` keeps that.
     pub fn muted(self, keep_footprint: bool) -> Checks {

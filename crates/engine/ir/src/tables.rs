@@ -20,7 +20,12 @@ pub struct Tables {
     pub reserved_bytes: u32,
     /// Entry `n` is object `n + 1` of a local address.
     pub locals: Vec<LocalObject>,
+    /// The name and the size of each array in a structure that has bounds of its own.
+    pub members: Vec<(String, u32)>,
     pub refusals: Vec<Refusal>,
+    pub register_uses: Vec<crate::asynchrony::RegisterUse>,
+    /// How many registers those name.
+    pub matrix_registers: u32,
     /// Matrix descriptors may name shared memory, so its variables get a `skew`.
     pub is_described: bool,
 }
@@ -136,6 +141,11 @@ pub enum ObjectKind {
     Reservation,
     /// What a clause of OpenMP or OpenACC has put on the device. Its name is the clause's.
     MappedSection,
+    /// Memory that the program's own allocator has declared, and a part of that.
+    Pool,
+    Suballocation,
+    /// An array in a structure.
+    Member,
     /// From `malloc` in a kernel.
     Heap,
     GlobalVariable,

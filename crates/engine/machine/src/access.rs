@@ -11,7 +11,6 @@ use ir::operation::AtomicOp;
 use ir::semantics::atomic;
 use ir::simd::{CHUNKS, Portable, Row, Vectors};
 use ir::{Access, Address, LaneMask, Mode, Space, Transfer};
-use memory::restriction::refusal;
 use memory::{Miss, Problem};
 
 use crate::debug::tracing;
@@ -21,6 +20,7 @@ use crate::last_word;
 use crate::launched::Location;
 use crate::linear::{Addresses, Linear};
 use crate::observer::Observer;
+use crate::restricted;
 use crate::runner::{Flow, Runner};
 
 type Locations = [Option<Location>; LANES];
@@ -67,31 +67,33 @@ impl<'a> Runner<'_, 'a> {
             (frame.get(step.rows.ins[0]), frame.get(step.rows.ins[1]), &self.warp.active);
         let first = Address::join(low.0[active.lanes.first()], high.0[active.lanes.first()])
             .offset(transfer.offset.into());
-        let region =
-            if first.high() == SHARED_WINDOW && matches!(transfer.space, Space::Shared | Space::Generic) {
-                self.cx.launched.shared_region(&mut self.block.shared, first)?
-            } else if transfer.strong
-                || first.is_local()
-                || matches!(transfer.space, Space::Shared | Space::Local)
-            {
-                return None;
-            } else {
-                let is_free =
-                    |region| !self.cx.launched.launch.restrictions.iter().any(|r| r.guards(region, write));
-                Some(self.cx.regions.find(self.cx.memory, first))
-                    .filter(|&region| (region.writable || !write) && is_free(region))?
-            };
+        let region = if first.high() == SHARED_WINDOW
+            && matches!(transfer.space, Space::Shared | Space::Generic)
+        {
+            self.cx.launched.shared_region(&mut self.block.shared, first)?
+        } else if transfer.strong
+            || first.is_local()
+            || matches!(transfer.space, Space::Shared | Space::Local)
+        {
+            return None;
+        } else {
+            Some(self.cx.regions.find(self.cx.memory, first)).filter(|region| region.writable || !write)?
+        };
         let addresses = Addresses { low, high: (transfer.space != Space::Shared).then_some(high), first };
         // SAFETY: the block's shared bytes hold every slot of `Launched::shared`, and a global region
         // stays valid while the memory is borrowed. The caller uses the result within this step.
         let linear = unsafe { Linear::new(ir::simd::Portable, region, &addresses, transfer.size, active) }?;
-        let unwatched = !observer.sees_object(self.cx, &linear, write);
+        // A window would let later accesses have all of the object.
+        if linear.shared_slot().is_none() && self.cx.launched.launch.restrictions.guards(region, write) {
+            return restricted::allows(self, step, &linear, transfer.size).then_some(linear);
+        }
+        let interest = observer.sees_object(self.cx, &linear, write);
         self.cx.regions.windows(self.code).remember(
             step,
             transfer,
             (&linear, self.path.lanes),
             &self.block.shared,
-            unwatched,
+            interest,
         );
         Some(linear)
     }
@@ -387,11 +389,9 @@ impl<'a> Runner<'_, 'a> {
         if address.low() & u32::from(size - 1) != 0 {
             return Err(launched.miss(memory, address, Problem::Misaligned));
         }
-        let restrictions = &launched.launch.restrictions;
-        if !restrictions.is_empty() && matches!(place, Location::Global(_)) {
-            let object = (memory, self.cx.regions.find(memory, address));
-            refusal(restrictions, object, address, size.into(), access != Access::Read)
-                .map_or(Ok(()), Err)?;
+        if !launched.launch.restrictions.is_empty() && matches!(place, Location::Global(_)) {
+            let region = self.cx.regions.find(memory, address);
+            restricted::refusal(self, region, address, size, access).map_or(Ok(()), Err)?;
         }
         Ok(place)
     }

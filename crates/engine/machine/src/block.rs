@@ -87,8 +87,10 @@ impl Block {
     pub(crate) fn start_alone(&mut self, launched: &Launched, index: u64) {
         (self.data.index, self.data.position) = (index, launched.launch.grid.point_at(index));
         self.data.clock = if launched.kernel.keeps_time() { launched.starts.of(index) } else { 0 };
-        self.data.shared.fill(0);
-        self.warps.iter_mut().for_each(|warp| warp.restart(&launched.kernel.code.functions[0]));
+        let unset = launched.launch.unset_byte;
+        self.data.shared.fill(unset);
+        self.data.shared[launched.reserved_shared.clone()].fill(0);
+        self.warps.iter_mut().for_each(|warp| warp.restart(&launched.kernel.code.functions[0], unset));
         self.barriers.reset(self.warps.len());
         if let Some(observer) = &mut self.data.observer.0 {
             observer.start(launched, &mut self.warps);

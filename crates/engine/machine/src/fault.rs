@@ -28,6 +28,8 @@ pub enum FaultKind {
     Misuse(Box<crate::misuse::Misuse>),
     /// Found by one of the `Checks`. It never fails the launch.
     Hazard(Hazard),
+    /// No bug of the program's: its runtime would have hung or aborted here, had the front end not mended it.
+    Averted,
     /// This and the rest fail the launch in every mode.
     Assert {
         expression: String,

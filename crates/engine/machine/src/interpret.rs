@@ -158,6 +158,7 @@ impl Runner<'_, '_> {
                 || collective::collective(self, observer, simd, step, collective),
             ),
             Kind::Exit => calls::exit(self, observer),
+            Kind::Probe(_) => Flow::Next,
             Kind::Point if self.block.trace.pass_point(self.traps, self.path.pc) => {
                 self.path.excused = false;
                 Flow::Next
@@ -283,6 +284,7 @@ impl Runner<'_, '_> {
                 tracing::trace_frame_access(self, offset, size, access)
             }
             Kind::InSpace(space) => self.in_space(step, space),
+            Kind::Averted => self.note_averted(step),
             Kind::Yield => {
                 self.path.pc += 1;
                 return self.pause(Pause::Preempted);

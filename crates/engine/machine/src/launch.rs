@@ -3,7 +3,7 @@
 use ir::Scope;
 use ir::asynchrony::ClusterValue;
 use ir::{Address, Checks, Dim3, Kernel};
-use memory::Restriction;
+use memory::Restrictions;
 
 #[derive(Debug, Clone)]
 pub struct Launch {
@@ -20,8 +20,12 @@ pub struct Launch {
     pub id: u64,
     /// The number of the device that runs it, for a debugger to show.
     pub device: u8,
-    /// Whether the race check keeps what `Grid::take_footprint` needs, which costs time.
+    /// Whether the race check keeps what `Grid::take_footprint` needs.
     pub keep_footprint: bool,
+    /// Whether its footprint tells which stores left their bytes as they were, which costs time.
+    pub compares_stores: bool,
+    /// It may start before the launch before it has ended, and waits for that itself.
+    pub is_dependent: bool,
     /// Nobody wants what its observers find, so they do only what later launches depend on.
     pub is_muted: bool,
     /// OpenCL's rule: every thread must reach a barrier, so one that has exited is a divergence.
@@ -29,7 +33,9 @@ pub struct Launch {
     /// `%envreg3` and those after it.
     pub environment: Vec<u32>,
     pub shared_arguments: Vec<SharedArgument>,
-    pub restrictions: Vec<Restriction>,
+    pub restrictions: Restrictions,
+    /// What each byte of its shared and local variables holds at first.
+    pub unset_byte: u8,
     /// Whether `Grid::run` leaves out all blocks but the first and the last.
     pub ends_only: bool,
     /// Whether `Mode::Run` lets an overrun into an object's padding happen, though it records the fault.
@@ -49,11 +55,14 @@ impl Launch {
             id: 0,
             device: 0,
             keep_footprint: false,
+            compares_stores: true,
+            is_dependent: false,
             is_muted: false,
             exits_hold_barriers: false,
             environment: Vec::new(),
             shared_arguments: Vec::new(),
-            restrictions: Vec::new(),
+            restrictions: Restrictions::default(),
+            unset_byte: 0,
             ends_only: false,
             is_padded: false,
         }
@@ -100,7 +109,7 @@ impl Launch {
             Scope::Thread => false,
             Scope::Block => a == b,
             Scope::Cluster => self.member(a, 0) == self.member(b, 0),
-            Scope::Device => true,
+            Scope::Device | Scope::System => true,
         }
     }
 

@@ -3,7 +3,9 @@
 use std::any::Any;
 use std::sync::{Arc, OnceLock};
 
-use ir::address::{LocalAddress, PARAM_BASE, SHARED_WINDOW, in_heap, offset_within, shared_base};
+use ir::address::{
+    LocalAddress, MEMBER_BIAS, MEMBER_WINDOW, PARAM_BASE, SHARED_WINDOW, in_heap, offset_within, shared_base,
+};
 use ir::code::Code;
 use ir::tables::{ObjectKind, SharedKey};
 use ir::teams::Teams;
@@ -30,6 +32,8 @@ pub struct Launched {
     /// For each slot of the shared addresses, its variable's offset and size in a block's bytes.
     pub shared: Vec<(u32, u32)>,
     pub(crate) shared_bytes: usize,
+    /// Those of them that the driver clears.
+    pub(crate) reserved_shared: std::ops::Range<usize>,
     #[cfg(target_arch = "x86_64")]
     pub avx2: Option<ir::simd::Avx2>,
 }
@@ -109,7 +113,10 @@ impl Launched {
                 (*offset, end) = (end, end + size.next_multiple_of(PADDING as u32));
             }
         }
+        let reserved = kernel.tables.shared.iter().position(|variable| variable.key == SharedKey::Reserved);
+        let (start, size) = shared[reserved.map_or(0, |index| index + 1)];
         Launched {
+            reserved_shared: start as usize..(start + size) as usize,
             starts: Default::default(),
             checks: launch.checks(&kernel),
             takes_shortcuts: kernel.options.native != Native::Never || kernel.options.mode == Mode::Debug,
@@ -124,6 +131,17 @@ impl Launched {
             kernel,
             launch,
         }
+    }
+
+    /// Runs `work` out of line, compiled for the vector instructions that the launch may use.
+    #[inline(always)]
+    pub fn with_vectors<R>(&self, work: impl FnOnce() -> R) -> R {
+        use ir::simd::Vectors;
+        #[cfg(target_arch = "x86_64")]
+        if let Some(simd) = self.avx2 {
+            return simd.apart(work);
+        }
+        ir::simd::Portable.apart(work)
     }
 
     pub(crate) fn is_padded(&self) -> bool {
@@ -180,7 +198,8 @@ impl Launched {
             _ => {
                 let region = regions.find(memory, address);
                 let Some(offset) = within(region.base, region.size).filter(|_| region.size > 0) else {
-                    return Err(memory.miss(address));
+                    let member = self.member_at(address).map(|member| member.miss(Problem::OutOfBounds));
+                    return Err(member.unwrap_or_else(|| memory.miss(address)));
                 };
                 let writable = region.writable || (write && self.is_anothers_constant(memory, address));
                 (Some(Location::Global(region.host.wrapping_add(offset))), writable)
@@ -191,6 +210,15 @@ impl Launched {
             Some(_) => Err(self.miss(memory, address, Problem::ReadOnly)),
             None => Err(self.miss(memory, address, Problem::OutOfBounds)),
         }
+    }
+
+    /// The array in a structure that the address has left.
+    #[cold]
+    fn member_at(&self, address: Address) -> Option<Object> {
+        let (name, size) =
+            self.kernel.tables.members.get(address.high().checked_sub(MEMBER_WINDOW)? as usize)?;
+        let base = Address::join(MEMBER_BIAS, address.high());
+        Some(Object::declared(ObjectKind::Member, base, (*size).into(), Some(name)))
     }
 
     /// To other modules a constant variable is global memory, which they may write.
@@ -253,9 +281,9 @@ impl Launched {
         }
     }
 
-    /// Whether a store of the launch could reach the object that starts here.
+    /// Where the objects start that it may write through its arguments. `None` if it may write any.
     #[inline(always)]
-    pub fn may_be_written(&self, memory: &Memory, base: u64) -> bool {
+    pub fn written_objects(&self, memory: &Memory) -> Option<&[u64]> {
         let written = self.written.get_or_init(|| {
             let offsets = self.kernel.written_arguments.as_ref()?;
             let pointers = offsets.iter().map(|&at| Address::join(self.argument(at), self.argument(at + 4)));
@@ -266,8 +294,15 @@ impl Launched {
                     .collect(),
             )
         });
+        written.as_deref()
+    }
+
+    /// Whether a store of the launch could reach the object that starts here.
+    #[inline(always)]
+    pub fn may_be_written(&self, memory: &Memory, base: u64) -> bool {
         // Variables and the kernels' heap are reached without arguments.
-        written.as_ref().is_none_or(|written| written.contains(&base)) || Address(base).is_reached_by_name()
+        self.written_objects(memory).is_none_or(|written| written.contains(&base))
+            || Address(base).is_reached_by_name()
     }
 }
 

@@ -29,8 +29,10 @@ pub mod mbarrier;
 pub mod misuse;
 mod observer;
 mod plugins;
+mod progress;
 mod regular;
 mod reporting;
+mod restricted;
 pub mod runner;
 pub mod spin;
 pub mod teams;
@@ -40,5 +42,6 @@ pub mod window;
 
 pub use block::Verdicts;
 pub use executor::{Executor, Interpreter};
-pub use observer::{Load, LoggedRead, Observer, ObserverSlot, TexelRead, Unobserved};
+pub use observer::{Interest, Load, LoggedRead, Observer, ObserverSlot, TexelRead, Unobserved};
 pub use plugins::{Bare, Plugins};
+pub use progress::Standstill;

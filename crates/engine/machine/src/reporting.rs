@@ -7,7 +7,7 @@ use memory::{PADDING, Problem};
 use crate::block::BlockData;
 use crate::fault::{Fault, FaultKind};
 use crate::launched::{Launched, Location};
-use crate::misuse::{Misuse, Target, misuse};
+use crate::misuse::Target;
 use crate::runner::{Flow, Pause, Runner};
 use crate::teams;
 use crate::warp::{Held, Path, Warp};
@@ -121,6 +121,14 @@ impl Runner<'_, '_> {
         }
     }
 
+    pub(crate) fn note_averted(&mut self, step: &ir::code::Step) {
+        let lanes = self.path.lanes.filter(|lane| self.row(step.rows.ins[0]).0[lane] != 0);
+        if !lanes.is_empty() {
+            let fault = self.block.fault(self.cx.launched, self.warp, self.path, FaultKind::Averted, lanes);
+            self.block.log.record(fault);
+        }
+    }
+
     pub(crate) fn refuse(&mut self, index: u32) -> Flow {
         let kernel = &self.cx.launched.kernel;
         let instruction = &kernel.tables.refusals[index as usize].instruction;
@@ -138,10 +146,6 @@ impl Runner<'_, '_> {
             self.block.clock = self.cx.memory.clock.signal(self.block.clock);
         }
         Ok(())
-    }
-
-    pub(crate) fn bad_operand(&mut self, text: String, lanes: LaneMask) -> Flow {
-        self.fail(misuse(Misuse::Operand(text)), lanes)
     }
 
     pub fn target(&self, address: Address) -> Target {

@@ -114,7 +114,7 @@ impl Warp {
 
     /// Puts the warp at the kernel's start. What the kernel's setup computed stays.
     #[inline(always)]
-    pub fn restart(&mut self, kernel: &FunctionCode) {
+    pub fn restart(&mut self, kernel: &FunctionCode, unset: u8) {
         (self.live, self.status, self.spin) = (self.present, Status::Ready, SpinDetector::default());
         self.paths.clear();
         self.paths.push(Path { lanes: self.present, pc: kernel.entry, top: kernel.rows, ..Path::default() });
@@ -124,7 +124,7 @@ impl Warp {
         }
         let rows = self.stack.rows_mut();
         if kernel.memory_words != 0 {
-            rows[..kernel.memory_words as usize].fill(Row::ZERO);
+            rows[..kernel.memory_words as usize].fill(Row::splat(u32::from_ne_bytes([unset; 4])));
         }
         kernel.unset.iter().for_each(|row| rows[row.index() as usize] = Row::ZERO);
     }

@@ -8,7 +8,21 @@ use std::sync::atomic::Ordering::Relaxed;
 use ir::Address;
 
 use crate::object::OutOfMemory;
+use crate::poison::{POISON, PoisonedPages};
 use crate::unset::UnsetBytes;
+
+/// How memory starts that nothing has set.
+#[derive(Debug, Clone, Copy, Default)]
+pub(crate) struct Unset {
+    pub is_tracked: bool,
+    pub is_poisoned: bool,
+}
+
+impl Unset {
+    pub fn byte(self) -> u8 {
+        if self.is_poisoned { POISON } else { 0 }
+    }
+}
 
 /// Pages that another process maps too. The object starts `offset` bytes in.
 pub struct SharedPages {
@@ -19,7 +33,7 @@ pub struct SharedPages {
     pub at: Option<Address>,
 }
 
-/// Zero-filled bytes that kernels on several threads read and write through raw pointers.
+/// Bytes that kernels on several threads read and write through raw pointers.
 pub(crate) struct Backing {
     store: Store,
     offset: usize,
@@ -31,6 +45,7 @@ pub(crate) struct Backing {
 enum Store {
     Small(Box<[UnsafeCell<u128>]>),
     Pages(MmapRaw),
+    Poisoned(PoisonedPages),
 }
 
 // SAFETY: while workers share a backing, they reach bytes that a kernel may write only with atomics, the
@@ -39,8 +54,11 @@ unsafe impl Sync for Backing {}
 
 const SMALL: usize = 1 << 16;
 const HUGE_PAGE: usize = 2 << 20;
+/// Where poison must be written, only so much of an object gets it, as the rest may never be used.
+pub(crate) const MOST_FILLED: usize = 16 << 20;
 
 impl Backing {
+    /// It holds zeros.
     pub fn new(size: u64) -> Result<Backing, OutOfMemory> {
         let len = usize::try_from(size).map_err(|_| OutOfMemory)?;
         let store = if len <= SMALL {
@@ -53,14 +71,23 @@ impl Backing {
         Ok(Backing { store, offset: 0, len, unset: None })
     }
 
-    pub fn tracked(size: u64, set: bool) -> Result<Backing, OutOfMemory> {
-        Ok(Backing { unset: Some(Box::new(UnsetBytes::new(size, set)?)), ..Backing::new(size)? })
+    /// It holds zeros, which count as set.
+    pub fn cleared(size: u64) -> Result<Backing, OutOfMemory> {
+        Ok(Backing { unset: Some(Box::new(UnsetBytes::new(size, true)?)), ..Backing::new(size)? })
     }
 
     /// It starts `offset` bytes after a multiple of 16, and none of it is set.
-    pub fn displaced(size: u64, offset: usize, tracked: bool) -> Result<Backing, OutOfMemory> {
-        let unset = tracked.then(|| UnsetBytes::new(size, false).map(Box::new)).transpose()?;
-        Ok(Backing { offset, len: size as usize, unset, ..Backing::new(size + offset as u64)? })
+    pub fn displaced(size: u64, offset: usize, how: Unset) -> Result<Backing, OutOfMemory> {
+        let unset = how.is_tracked.then(|| UnsetBytes::new(size, false).map(Box::new)).transpose()?;
+        let mut store = Backing::new(size + offset as u64)?.store;
+        if how.is_poisoned {
+            store = store.poisoned();
+        }
+        Ok(Backing { store, offset, len: size as usize, unset })
+    }
+
+    pub fn unset(size: u64, how: Unset) -> Result<Backing, OutOfMemory> {
+        Backing::displaced(size, 0, how)
     }
 
     pub fn shared(shared: SharedPages, size: u64) -> Result<Backing, OutOfMemory> {
@@ -77,7 +104,7 @@ impl Backing {
     pub fn holds(&self, bytes: u64) -> bool {
         let room = match &self.store {
             Store::Small(cells) => size_of_val(&**cells),
-            Store::Pages(pages) => pages.len(),
+            Store::Pages(pages) | Store::Poisoned(PoisonedPages { pages, .. }) => pages.len(),
         };
         bytes <= (room - self.offset) as u64
     }
@@ -86,7 +113,9 @@ impl Backing {
     pub fn start(&self) -> *mut u8 {
         match &self.store {
             Store::Small(cells) => UnsafeCell::raw_get(cells.as_ptr()).cast::<u8>().wrapping_add(self.offset),
-            Store::Pages(pages) => pages.as_mut_ptr().wrapping_add(self.offset),
+            Store::Pages(pages) | Store::Poisoned(PoisonedPages { pages, .. }) => {
+                pages.as_mut_ptr().wrapping_add(self.offset)
+            }
         }
     }
 
@@ -109,17 +138,44 @@ impl Backing {
     }
 
     /// A range that is about to be written whole may as well have huge pages, which fault in faster.
-    pub fn expect_write(&self, offset: usize, len: usize) {
-        #[cfg(target_os = "linux")]
-        if let (Store::Pages(pages), true) = (&self.store, len >= 2 * HUGE_PAGE) {
-            // Only a hint: a kernel without huge pages refuses it.
-            let _ = pages.advise_range(memmap2::Advice::HugePage, self.offset + offset, len);
-        }
+    pub fn expect_write(&mut self, offset: usize, len: usize) {
+        let start = self.offset + offset;
+        let pages = match &mut self.store {
+            Store::Pages(pages) if len >= 2 * HUGE_PAGE => pages,
+            Store::Poisoned(poisoned) if len >= 2 * HUGE_PAGE => {
+                // That is a multiple of any system's page size.
+                poisoned.forgo(start.next_multiple_of(SMALL)..(start + len) / SMALL * SMALL);
+                &mut poisoned.pages
+            }
+            _ => return,
+        };
+        // Only a hint: a kernel without huge pages refuses it.
+        let _ = pages.advise_range(memmap2::Advice::HugePage, start, len);
     }
 
-    /// Zeroes the first bytes, which a kernel that uses a freed block of the heap may be using too.
-    pub fn clear(&self, len: usize) {
-        self.atomic_bytes()[..len].iter().for_each(|byte| byte.store(0, Relaxed));
+    /// Fills the first bytes, which a kernel that uses a freed block of the heap may be using too.
+    pub fn fill(&self, len: usize, value: u8) {
+        self.atomic_bytes()[..len].iter().for_each(|byte| byte.store(value, Relaxed));
+    }
+}
+
+impl Store {
+    fn poisoned(self) -> Store {
+        match self {
+            Store::Small(mut cells) => {
+                cells.iter_mut().for_each(|cell| *cell.get_mut() = u128::from_ne_bytes([POISON; 16]));
+                Store::Small(cells)
+            }
+            Store::Pages(pages) => PoisonedPages::over(pages).map_or_else(
+                |pages| {
+                    // SAFETY: nothing else has the mapping yet.
+                    unsafe { pages.as_mut_ptr().write_bytes(POISON, pages.len().min(MOST_FILLED)) };
+                    Store::Pages(pages)
+                },
+                Store::Poisoned,
+            ),
+            poisoned => poisoned,
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use ir::address::HEAP;
 use ir::tables::ObjectKind;
 
 use crate::arena::Arena;
-use crate::backing::Backing;
+use crate::backing::{Backing, Unset};
 use crate::object::{Miss, Object, Origin};
 use crate::table::{Entry, Table};
 
@@ -62,7 +62,7 @@ impl Heap {
         }
     }
 
-    pub fn allocate(&mut self, size: u64, origin: Origin, tracked: bool) -> Option<Address> {
+    pub fn allocate(&mut self, size: u64, origin: Origin, unset: Unset) -> Option<Address> {
         // The first block's record is left out, so that one block can have the whole heap.
         let taken = self.table.used + self.table.live_count * self.block_overhead;
         if size == 0 || size > self.limit.saturating_sub(taken) {
@@ -71,12 +71,11 @@ impl Heap {
         let class = size.checked_next_power_of_two()?;
         let backing = match self.spare.get_mut(&(class as usize)).and_then(Vec::pop) {
             Some(backing) => {
-                backing.clear(size as usize);
+                backing.fill(size as usize, unset.byte());
                 backing.unset.iter().for_each(|unset| unset.renew());
                 backing
             }
-            None if tracked => Backing::tracked(class, false).ok()?,
-            None => Backing::new(class).ok()?,
+            None => Backing::unset(class, unset).ok()?,
         };
         let base = self.arena.reserve(size).ok()?;
         let object =

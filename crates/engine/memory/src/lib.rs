@@ -7,12 +7,17 @@ mod backing;
 pub mod clock;
 mod graves;
 mod heap;
+mod host_stores;
 pub mod journal;
 pub mod ledger;
 mod mapping;
 mod object;
 mod parts;
-pub mod restriction;
+mod permissions;
+mod placement;
+mod poison;
+mod pools;
+mod restriction;
 mod rights;
 mod setness;
 mod table;
@@ -26,14 +31,18 @@ pub use backing::SharedPages;
 
 pub use object::{Miss, Object, Origin, OutOfMemory, Problem};
 pub use parts::Part;
-pub use restriction::{Restriction, Rule};
+pub use permissions::{Allowed, Permissions};
+pub use placement::Placement;
+pub use poison::POISON;
+pub use pools::{Pools, WHOLE_PROCESS};
+pub use restriction::{Attempt, Restriction, Restrictions, Rule};
 pub use rights::{MAX_DEVICES, Viewer};
 
 pub use textures::{TextureFault, TextureProblem};
 pub use unset::{COMPUTED, UnsetBytes, UnsetKind, UnsetSource, lock};
 
 use arena::Arena;
-use backing::Backing;
+use backing::{Backing, Unset};
 use heap::Heap;
 use ir::address;
 use ir::address::in_heap;
@@ -62,12 +71,13 @@ pub struct Memory {
     capacity: u64,
     /// For each device, and then for `ASIDE`.
     used_on: [u64; MAX_DEVICES + 1],
+    pub placement: Placement,
     reservations: Arena,
     allocations: Arena,
     mappings: Arena,
     variables: Arena,
     constants: Arena,
-    tracks_unset: bool,
+    unset: Unset,
     textures: textures::Textures,
     pub sources: Mutex<unset::Sources>,
     pub clock: crate::clock::Clock,
@@ -82,12 +92,13 @@ impl Memory {
             ledger: Mutex::default(),
             capacity,
             used_on: [0; _],
+            placement: Placement::default(),
             reservations: Arena::new(address::RESERVATIONS),
             allocations: Arena::new(address::ALLOCATIONS),
             mappings: Arena::new(address::MAPPINGS),
             variables: Arena::new(address::VARIABLES),
             constants: Arena::new(address::CONSTANTS),
-            tracks_unset: false,
+            unset: Unset::default(),
             textures: Default::default(),
             sources: Mutex::default(),
             clock: Default::default(),
@@ -96,7 +107,21 @@ impl Memory {
 
     /// Objects made from now on know which of their bytes were set, as `Checks::unset` needs.
     pub fn track_unset(&mut self) {
-        self.tracks_unset = true;
+        self.unset.is_tracked = true;
+    }
+
+    pub fn tracks_unset(&self) -> bool {
+        self.unset.is_tracked
+    }
+
+    /// Device memory that is allocated from now on starts as [`POISON`], and not as zeros.
+    pub fn poison_unset(&mut self) {
+        self.unset.is_poisoned = true;
+    }
+
+    /// What each byte of unset memory holds.
+    pub fn unset_byte(&self) -> u8 {
+        self.unset.byte()
     }
 
     pub fn used(&self) -> u64 {
@@ -114,7 +139,7 @@ impl Memory {
         }
     }
 
-    /// Zero-filled, backed when touched, at an address that is never reused.
+    /// Unset, backed when touched, at an address that is never reused.
     pub fn allocate(&mut self, size: u64, origin: Origin) -> Result<Address, OutOfMemory> {
         self.create(ObjectKind::Device, size, None, None, origin)
     }
@@ -147,23 +172,25 @@ impl Memory {
         let rights = Rights { owner: self.table.viewer.device, reach };
         let base = match (&pages, kind) {
             (Some(SharedPages { at: Some(at), .. }), _) => self.vacant(*at, size)?,
-            (Some(_), ObjectKind::Device) => self.allocations.reserve(size)?,
-            (Some(_), _) => self.mappings.reserve(size)?,
-            (None, ObjectKind::GlobalVariable) => self.variables.reserve(size)?,
-            (None, ObjectKind::ConstantVariable) => self.constants.reserve(size)?,
-            (None, _) => self.allocations.reserve(size)?,
+            (Some(_), ObjectKind::Device) => self.placement.place(&mut self.allocations, size)?,
+            (Some(_), _) => self.placement.place(&mut self.mappings, size)?,
+            (None, ObjectKind::GlobalVariable) => self.placement.place(&mut self.variables, size)?,
+            (None, ObjectKind::ConstantVariable) => self.placement.place(&mut self.constants, size)?,
+            (None, _) => self.placement.place(&mut self.allocations, size)?,
         };
+        let padded = size.checked_next_multiple_of(PADDING).ok_or(OutOfMemory);
         let backing = match pages {
             // The host maps such memory only for a debugger to read, so every write is still seen.
-            Some(pages) if kind == ObjectKind::Device && self.tracks_unset => {
+            Some(pages) if kind == ObjectKind::Device && self.unset.is_tracked => {
                 let mut backing = Backing::shared(pages, size)?;
                 backing.unset = Some(Box::new(UnsetBytes::new(size, false)?));
                 backing
             }
             Some(pages) => Backing::shared(pages, size)?,
             // The driver clears variables, and what it allocates for itself.
-            None if self.tracks_unset => Backing::tracked(size, object.allocated == Origin::Declared)?,
-            None => Backing::new(size.checked_next_multiple_of(PADDING).ok_or(OutOfMemory)?)?,
+            None if object.allocated == Origin::Declared && self.unset.is_tracked => Backing::cleared(size)?,
+            None if object.allocated == Origin::Declared => Backing::new(padded?)?,
+            None => Backing::unset(if self.unset.is_tracked { size } else { padded? }, self.unset)?,
         };
         // Atomics rely on an aligned device address being an aligned host address.
         if size > 0 && !(backing.start().addr() as u64 ^ base.0).is_multiple_of(16) {
@@ -198,6 +225,16 @@ impl Memory {
     /// The object, live or freed, that the address is in or belongs nearest to.
     pub fn object_near(&self, address: Address) -> Option<Object> {
         self.with_table(address, |table| table.near(address))
+    }
+
+    /// Whether the address is in live memory that a call of the host's has allocated.
+    pub fn is_from_host(&self, address: Address) -> bool {
+        self.table.locate(address, 1).is_some_and(|(object, ..)| matches!(object.allocated, Origin::Host(_)))
+    }
+
+    /// Gives the object that starts here a name for findings.
+    pub fn rename(&mut self, base: Address, name: String) {
+        self.table.rename(base, name);
     }
 
     pub fn live_objects(&self) -> Vec<Object> {
@@ -243,7 +280,7 @@ impl Memory {
     pub fn heap_allocate(&self, size: u64, origin: Origin, journal: Option<&mut Journal>) -> Option<Address> {
         let mut heap = self.heap_mut();
         let next = heap.arena.next;
-        let base = heap.allocate(size, origin, self.tracks_unset)?;
+        let base = heap.allocate(size, origin, self.unset)?;
         journal
             .into_iter()
             .for_each(|journal| journal.allocated.push(heap::HeapChange::allocation(base, next)));

@@ -4,12 +4,13 @@
 //! the checks for races go by address, and so take them for different memory.
 
 use ir::Address;
-use ir::address::{GRANULE, in_reservations};
+use ir::address::{GRANULE, RESERVATIONS, in_reservations};
 use ir::tables::ObjectKind;
 
 use crate::Memory;
 use crate::backing::Backing;
 use crate::object::{Miss, Object, Origin, OutOfMemory};
+use crate::placement::lies_in;
 use crate::rights::{Reach, Rights};
 use crate::table::Pages;
 
@@ -23,23 +24,30 @@ impl Memory {
         origin: Origin,
     ) -> Result<Address, OutOfMemory> {
         let alignment = alignment.checked_next_power_of_two().ok_or(OutOfMemory)?;
-        let is_free = |end: u64| {
+        let is_free = |start: u64| {
+            let Some(end) = start.checked_add(size) else { return false };
             let below = self.table.reserved.range(..Address(end)).next_back();
-            end <= self.reservations.next && below.is_none_or(|(base, it)| base.0 + it.size <= wish.0)
+            start.is_multiple_of(alignment) && below.is_none_or(|(base, it)| base.0 + it.size <= start)
         };
-        let is_possible = in_reservations(wish) && wish.0.is_multiple_of(alignment);
-        let base = if is_possible && wish.0.checked_add(size).is_some_and(is_free) {
-            wish
-        } else {
-            let room = self.reservations.reserve(size.checked_add(alignment).ok_or(OutOfMemory)?)?;
-            Address(room.0.next_multiple_of(alignment))
+        let base = match self.placement.given(|base| lies_in(RESERVATIONS, base, size) && is_free(base))? {
+            Some(given) => Address(given),
+            None if in_reservations(wish) && is_free(wish.0) && wish.0 + size <= self.reservations.next => {
+                wish
+            }
+            None => {
+                let with_slack = size.checked_add(alignment).ok_or(OutOfMemory)?;
+                Address(
+                    self.placement.room(&mut self.reservations, with_slack)?.0.next_multiple_of(alignment),
+                )
+            }
         };
+        self.placement.note(base.0);
         Ok(self.note_reserved(base, size, origin))
     }
 
     /// The address of an allocation that [`Memory::allocate_at`] makes, perhaps many times over.
     pub fn reserve_allocation(&mut self, size: u64, origin: Origin) -> Result<Address, OutOfMemory> {
-        let base = self.allocations.reserve(size)?;
+        let base = self.placement.place(&mut self.allocations, size)?;
         Ok(self.note_reserved(base, size, origin))
     }
 
@@ -79,7 +87,7 @@ impl Memory {
         if size > self.capacity.saturating_sub(self.used_here()) {
             return Err(OutOfMemory);
         }
-        let backing = if self.tracks_unset { Backing::tracked(size, false) } else { Backing::new(size) }?;
+        let backing = Backing::unset(size, self.unset)?;
         self.used_on[usize::from(self.table.viewer.device)] += size;
         Ok(backing)
     }

@@ -46,12 +46,13 @@ pub enum Problem {
     Misaligned,
     Freed,
     ReadOnly,
-    /// This and the next break a [`crate::restriction::Restriction`].
+    /// This and the next two break a launch's [`crate::Restrictions`].
     WriteOnly,
     Mapped,
+    Forbidden,
     /// Near no device object: null, wild, or in the host's memory.
     Unmapped,
-    /// In a reservation, where there is no memory.
+    /// In a reservation, where there is no memory, or in a pool, near none of its parts.
     Unbacked,
     /// On another device, to which the user has no peer access.
     Foreign {

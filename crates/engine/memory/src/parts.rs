@@ -20,6 +20,14 @@ pub struct Part {
     pub clause: Option<String>,
 }
 
+/// As `UnsetBytes::gaps` gives them.
+fn blanks_in(blanks: &[Range<u64>], part: &Range<u64>) -> Vec<(u64, u64, u32)> {
+    let inside = blanks.iter().filter(|blank| part.start <= blank.start && blank.end <= part.end);
+    let mut gaps = Vec::from_iter(inside.map(|blank| (blank.start - part.start, blank.end - blank.start, 0)));
+    gaps.sort_unstable();
+    gaps
+}
+
 impl Memory {
     /// An allocation that is mostly gaps, and so may exceed the capacity until it is given to `split`.
     pub fn allocate_spaced(&mut self, size: u64, origin: Origin) -> Result<Address, OutOfMemory> {
@@ -44,8 +52,12 @@ impl Memory {
         }
         let copy = |Part { addresses, .. }: &Part| {
             let (start, size) = (addresses.start - whole.start, addresses.end - addresses.start);
-            let mut backing = Backing::displaced(size, addresses.start as usize % 16, self.tracks_unset)?;
-            let gaps = source.unset.as_ref().map(|unset| unset.gaps(start, size)).unwrap_or_default();
+            let mut backing = Backing::displaced(size, addresses.start as usize % 16, self.unset)?;
+            let gaps = match &source.unset {
+                Some(unset) => unset.gaps(start, size),
+                None if self.unset.is_poisoned => blanks_in(blanks, addresses),
+                None => Vec::new(),
+            };
             let mut done = 0;
             for (gap, len, _) in gaps.into_iter().chain([(size, 0, 0)]) {
                 let bytes = &source.bytes()[(start + done) as usize..(start + gap) as usize];

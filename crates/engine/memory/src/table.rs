@@ -95,6 +95,10 @@ impl Table {
         self.entries.entry(base).and_modify(|entry| entry.rights.reach = reach);
     }
 
+    pub fn rename(&mut self, base: Address, name: String) {
+        self.entries.entry(base).and_modify(|entry| entry.object.name = Some(name));
+    }
+
     /// Why the viewer can't use the live object at this address.
     pub fn refusal(&self, address: Address) -> Option<Miss> {
         let (entry, ..) = self.find(address, 1)?;
@@ -148,6 +152,11 @@ impl Table {
 
     pub fn live(&self) -> impl Iterator<Item = &Object> {
         self.entries.values().filter(|entry| entry.backing.is_some()).map(|entry| &entry.object)
+    }
+
+    /// Where the objects start, freed ones too, that start in the range.
+    pub fn starts_in(&self, range: std::ops::Range<u64>) -> impl Iterator<Item = Address> {
+        self.entries.range(Address(range.start)..Address(range.end)).map(|(&base, _)| base)
     }
 
     pub fn near(&self, address: Address) -> Option<Object> {
@@ -210,23 +219,36 @@ impl Table {
         Ok(&mut backing.bytes_mut()[offset..][..len as usize])
     }
 
+    /// Of the live object that starts here.
+    pub fn backing_mut(&mut self, base: Address) -> Option<&mut Backing> {
+        self.entries.get_mut(&base)?.backing.as_mut()
+    }
+
     /// Locates a range, and counts its bytes as set from now on.
     fn written(&mut self, address: Address, len: u64) -> Result<(&mut Backing, usize), Miss> {
+        let (backing, offset) = self.locate_mut(address, len)?;
+        backing.unset.iter_mut().for_each(|unset| unset.set_range(offset as u64, len));
+        Ok((backing, offset))
+    }
+
+    pub fn locate_mut(&mut self, address: Address, len: u64) -> Result<(&mut Backing, usize), Miss> {
         let (entry, _, offset) = self.find(address, len).ok_or_else(|| self.miss(address))?;
         let backing = match (entry.pages, entry.object.base) {
             (Some(id), _) => self.pages.get_mut(&id).map(|pages| &mut pages.backing),
             (None, base) => self.entries.get_mut(&base).and_then(|entry| entry.backing.as_mut()),
         };
-        let backing = backing.expect("it was just located");
-        backing.unset.iter_mut().for_each(|unset| unset.set_range(offset as u64, len));
-        Ok((backing, offset))
+        Ok((backing.expect("it was just located"), offset))
     }
 
     /// After a copy, the bytes that were unset in the source are so in the target.
     pub fn copy_unset(&mut self, to: Address, from: Address, len: u64) {
         let source = self.locate(from, len).and_then(|(_, backing, at)| Some((backing.unset.as_ref()?, at)));
         let gaps = source.map(|(unset, at)| unset.gaps(at as u64, len)).unwrap_or_default();
+        let partial = source.map(|(unset, at)| unset.partial_bytes(at as u64, len)).unwrap_or_default();
         if let Ok((Backing { unset: Some(unset), .. }, offset)) = self.written(to, len) {
+            partial
+                .into_iter()
+                .for_each(|(at, bits, source)| unset.unset_bits(offset as u64 + at, bits, source));
             gaps.into_iter().for_each(|(at, len, source)| unset.unset_range(offset as u64 + at, len, source));
         }
     }

@@ -1,6 +1,6 @@
 //! Which bytes of global memory were never set, and where the unset values in them came from.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use ir::CodeAddress;
 
 use crate::backing::Backing;
+use crate::host_stores::HostWords;
 use crate::object::{Object, Origin, OutOfMemory};
 
 const SOURCE_PAGE: u64 = 1024;
@@ -22,6 +23,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 /// A bit for each byte of one object.
 pub struct UnsetBytes {
     /// A byte for each word, whose low four bits are set where a byte is no longer as it was born.
+    /// The high four are set where a byte counts as set, but has some bits in `partial`.
     flipped: Backing,
     born_unset: u8,
     size: u64,
@@ -31,6 +33,10 @@ pub struct UnsetBytes {
     holes: AtomicBool,
     /// For such values, their source's number, by word.
     sources: Mutex<HashMap<u64, Box<[u32; SOURCE_PAGE as usize]>>>,
+    /// The unset bits of such bytes, by offset.
+    partial: Mutex<BTreeMap<u64, u8>>,
+    /// Only for memory that the host can store to.
+    pub(crate) host: Option<HostWords>,
 }
 
 impl UnsetBytes {
@@ -42,12 +48,14 @@ impl UnsetBytes {
             prefix: AtomicU64::new(if set { size } else { 0 }),
             holes: AtomicBool::new(false),
             sources: Mutex::default(),
+            partial: Mutex::default(),
+            host: None,
         })
     }
 
     /// For reuse by another object of the kernels' heap.
     pub fn renew(&self) {
-        self.flipped.clear(self.flipped.len());
+        self.flipped.fill(self.flipped.len(), 0);
         self.prefix.store(if self.born_unset == 0 { self.size } else { 0 }, Relaxed);
         lock(&self.sources).clear();
     }
@@ -97,10 +105,23 @@ impl UnsetBytes {
         &self.flipped.atomic_bytes()[word as usize]
     }
 
-    /// A bit for each unset byte of the word.
+    /// A bit for each unset byte of the word, and above those four, for each that has only some bits unset.
     #[inline]
     pub fn unset(&self, word: u64) -> u8 {
-        self.cell(word).load(Relaxed) ^ self.born_unset
+        let unset = self.cell(word).load(Relaxed) ^ self.born_unset;
+        match &self.host {
+            Some(host) if unset != 0 => self.unset_after(host, word, unset),
+            _ => unset,
+        }
+    }
+
+    #[inline(never)]
+    fn unset_after(&self, host: &HostWords, word: u64, unset: u8) -> u8 {
+        let left = host.still_unset(word, unset);
+        if left == 0 {
+            self.mark(word, unset, 0);
+        }
+        left
     }
 
     /// Says which of the word's `bytes` are `unset` now.
@@ -109,11 +130,39 @@ impl UnsetBytes {
         let (cell, flipped) = (self.cell(word), (unset ^ self.born_unset) & bytes);
         if bytes == 0xf {
             cell.store(flipped, Relaxed);
-        } else if cell.load(Relaxed) & bytes != flipped {
+        } else if cell.load(Relaxed) & (bytes * 0x11) != flipped {
             // Another block may be setting the word's other bytes.
-            cell.fetch_and(!bytes | flipped, Relaxed);
+            cell.fetch_and(!(bytes * 0x11) | flipped, Relaxed);
             cell.fetch_or(flipped, Relaxed);
         }
+    }
+
+    /// A mask of the word's unset bits.
+    #[inline]
+    pub fn bits(&self, word: u64) -> u32 {
+        let unset = u32::from(self.unset(word));
+        let mut bits = (((unset & 0xf) * 0x20_4081) & 0x0101_0101) * 0xff;
+        for byte in (0..4).filter(|byte| unset >> 4 >> byte & 1 != 0) {
+            bits |=
+                u32::from(lock(&self.partial).get(&(word * 4 + byte)).copied().unwrap_or(0)) << (8 * byte);
+        }
+        bits
+    }
+
+    /// Some bits of a byte that has just been marked as set are not.
+    pub fn unset_bits(&self, offset: u64, bits: u8, source: u32) {
+        lock(&self.partial).insert(offset, bits);
+        self.cell(offset / 4).fetch_or(0x10 << (offset % 4), Relaxed);
+        self.set_source(offset / 4, source);
+    }
+
+    /// Such bytes in a range, as their offset in it, their unset bits and their source.
+    pub fn partial_bytes(&self, start: u64, len: u64) -> Vec<(u64, u8, u32)> {
+        let partial = lock(&self.partial);
+        let current = partial
+            .range(start..start + len)
+            .filter(|(at, _)| self.unset(*at / 4) >> 4 >> (*at % 4) & 1 != 0);
+        current.map(|(at, &bits)| (at - start, bits, self.source(at / 4))).collect()
     }
 
     /// 0 if the word's unset bytes have never been read.
@@ -134,7 +183,9 @@ impl UnsetBytes {
     pub fn set_range(&mut self, start: u64, len: u64) {
         // A large object's shadow needs no pages until some of it is unset again.
         if len == self.size && len >= LARGE && !self.is_all_set() {
-            UnsetBytes::new(len, true).into_iter().for_each(|set| *self = set);
+            if let Ok(set) = UnsetBytes::new(len, true) {
+                *self = UnsetBytes { host: self.host.take(), ..set };
+            }
         }
         if self.is_all_set() {
             return;
@@ -152,14 +203,28 @@ impl UnsetBytes {
         }
         if len == self.size {
             *self.holes.get_mut() = false;
+            lock(&self.partial).clear();
             lock(&self.sources).clear();
         }
+    }
+
+    /// The offset of the first unset byte in a range.
+    pub fn first_gap(&self, start: u64, len: u64) -> Option<u64> {
+        const STRIDE: u64 = 4096;
+        let end = start + len;
+        let from = if self.holes.load(Relaxed) { start } else { start.max(self.prefix.load(Relaxed)) };
+        let parts = (from..end).step_by(STRIDE as usize).map(|at| at..end.min(at + STRIDE));
+        let mut bytes = parts
+            .filter(|it| !self.are_words_set(it.start as usize / 4..it.end.div_ceil(4) as usize))
+            .flatten();
+        bytes.find(|byte| self.unset(byte / 4) >> (byte % 4) & 1 != 0)
     }
 
     /// The runs of unset bytes in a range, as their offset in it, their length and their source.
     pub fn gaps(&self, start: u64, len: u64) -> Vec<(u64, u64, u32)> {
         let mut gaps: Vec<(u64, u64, u32)> = Vec::new();
-        let mut byte = if self.is_all_set() { start + len } else { start };
+        let is_all_set = if self.host.is_some() { self.has_become_all_set() } else { self.is_all_set() };
+        let mut byte = if is_all_set { start + len } else { start };
         while byte < start + len {
             let unset = self.unset(byte / 4);
             let whole = byte % 4 == 0 && byte + 4 <= start + len && matches!(unset, 0 | 0xf);
@@ -181,7 +246,8 @@ impl UnsetBytes {
         if self.prefix.load(Relaxed) > words.start * 4 {
             self.prefix.fetch_min(words.start * 4, Relaxed);
         }
-        words.clone().for_each(|word| self.mark(word, 0xf, 0xf));
+        // Most of a large range may never have been touched.
+        words.clone().filter(|&word| self.unset(word) != 0xf).for_each(|word| self.mark(word, 0xf, 0xf));
         if self.holes.load(Relaxed) {
             let mut pages = lock(&self.sources);
             for word in words {

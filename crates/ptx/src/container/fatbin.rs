@@ -18,7 +18,7 @@
 
 use std::cmp::Reverse;
 
-use super::{Capability, Found, LoadProblem, MachineCode, Search};
+use super::{Capability, Found, LoadProblem, MachineCode, Registers, Search};
 
 const MAGIC: [u8; 4] = 0xBA55_ED50_u32.to_le_bytes();
 const HEADER_BYTES: usize = 16;
@@ -74,6 +74,11 @@ impl<'a> Entry<'a> {
         })
     }
 
+    fn register_limit(&self) -> Option<u32> {
+        let text = String::from_utf8_lossy(self.options).replace('=', " ");
+        text.split_once("maxrregcount")?.1.split_whitespace().next()?.parse().ok()
+    }
+
     fn may_fuse(&self) -> bool {
         let text = String::from_utf8_lossy(self.options).replace('=', " ");
         let words: Vec<&str> = text.split_whitespace().map(|word| word.trim_start_matches('-')).collect();
@@ -112,6 +117,16 @@ impl Search {
             self.fatbin(&split_off_fatbin(&mut rest)?, is_linked)?;
         }
         Ok(())
+    }
+
+    pub(super) fn count_registers(&mut self, mut fatbins: &[u8], registers: &mut Registers) {
+        while let Ok(entries) = split_off_fatbin(&mut fatbins) {
+            registers.limit =
+                registers.limit.or(self.best(&entries, KIND_PTX).and_then(Entry::register_limit));
+            if let Some(Ok(cubin)) = self.best(&entries, KIND_CUBIN).map(|entry| self.unpack(entry)) {
+                registers.add_cubin(&cubin);
+            }
+        }
     }
 
     fn fatbin(&mut self, entries: &[Entry], is_linked: bool) -> Found {

@@ -3,11 +3,13 @@
 mod cubin;
 mod fatbin;
 mod host;
+mod registers;
 mod text;
 
 use std::fmt;
 
 pub use cubin::KEPT_SECTIONS;
+pub use registers::{Registers, registers};
 pub use text::{bundle, target};
 
 use crate::{Error, MAX_TEXT_BYTES, Module};

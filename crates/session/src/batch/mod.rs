@@ -13,7 +13,7 @@ use std::sync::atomic::AtomicBool;
 use std::thread;
 use std::time::Duration;
 
-use engine::{Checks, Mode};
+use engine::Mode;
 use recording::Recording;
 
 use crate::launcher::{Client, Ending, ProcessTree, signals};
@@ -86,7 +86,7 @@ impl Session {
     }
 
     fn unchecked_device(&self) -> device::Config {
-        let checks = Checks { seed: self.device.engine.checks.seed, ..Checks::NONE };
+        let checks = self.device.engine.checks.none();
         let engine = engine::Options { mode: Mode::Run, checks, ..self.device.engine };
         device::Config { engine, leak_check: false, leftovers: Default::default(), ..self.device.clone() }
     }
@@ -102,7 +102,7 @@ impl Session {
             memory_bytes: settings.memory_bytes,
             ends_only: settings.ends_only,
             seed: self.device.engine.checks.seed,
-            revision: 1,
+            revision: 2,
             timeout_ms: self.timeout.map(|limit| limit.as_millis().max(1) as u64),
         }
     }

@@ -35,6 +35,11 @@ pub enum Process {
 pub trait ProcessMonitor {
     fn hear(&mut self, event: Event);
 
+    /// Whether a launch that has been asked for is to be checked. One that isn't runs at full speed.
+    fn checks(&mut self, _kernel: &engine::Kernel, _launch: &engine::Launch) -> bool {
+        true
+    }
+
     /// For a process that runs tests: whether one that it started has ended, and may yet have findings.
     fn awaits_processes(&mut self) -> bool {
         false
@@ -58,6 +63,10 @@ pub enum Event<'a> {
     /// A call has returned an error for something that warpstep lacks.
     Refusal(&'a str),
     Note(&'a str),
+    /// Something that makes a clean check mean less than it seems to.
+    Caveat(&'a str),
+    /// A copy has given the program poison, which may be why it goes on to fail.
+    UnsetCopy(&'a str),
     /// The process has used more of the device than before.
     Used(device::Usage),
     /// The process runs tests, and will ask for verdicts.

@@ -66,6 +66,10 @@ impl device::Supervisor for Runner<'_> {
         self.watchdog.as_ref().map_or_else(|| program.kernel(name), |watchdog| watchdog.lower(program, name))
     }
 
+    fn checks(&mut self, kernel: &Kernel, launch: &engine::Launch) -> bool {
+        self.monitor.checks(kernel, launch)
+    }
+
     fn findings(&mut self, findings: Vec<check::Finding>) {
         self.monitor.hear(Event::Findings(findings));
     }
@@ -96,6 +100,14 @@ impl device::Supervisor for Runner<'_> {
 
     fn verdict(&mut self) -> protocol::Verdict {
         self.monitor.verdict()
+    }
+
+    fn caveat(&mut self, message: &str) {
+        self.monitor.hear(Event::Caveat(message));
+    }
+
+    fn copied_unset(&mut self, message: &str) {
+        self.monitor.hear(Event::UnsetCopy(message));
     }
 
     fn note(&mut self, message: &str) {

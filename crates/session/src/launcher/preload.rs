@@ -16,6 +16,7 @@ use rustix::process::geteuid;
 
 use crate::Installation;
 
+const NVTX_VARIABLE: &str = "NVTX_INJECTION64_PATH";
 const MEMFD_PREFIX: &str = "warpstep-";
 
 /// What `execvp` searches when there is no `PATH`, and what shells add to that.
@@ -93,6 +94,11 @@ impl Preloads {
         // ocl-icd reads the first of these, and Khronos's loader both.
         if let Some((_, shim)) = self.libraries.first() {
             command.envs(["OCL_ICD_VENDORS", "OCL_ICD_FILENAMES"].map(|name| (name, shim)));
+            // NVTX has one tool at a time, and the user may have chosen another.
+            let tool = value_for(command, NVTX_VARIABLE);
+            if tool.is_empty() || is_from_outer_run(&tool) {
+                command.env(NVTX_VARIABLE, shim);
+            }
         }
 
         command.env(protocol::OMPD_VARIABLE, &self.ompd.1);

@@ -11,6 +11,7 @@ use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer};
 use crate::records::advice::{Hint, Topic};
 use crate::records::pools::ON_DEVICE;
 
+const ATTACH_SINGLE: u32 = 4;
 const CPU_DEVICE: i32 = -1;
 const HOST: Location = Location { kind: 2, id: CPU_DEVICE };
 
@@ -60,6 +61,7 @@ fn prefetch(call: Call, pointer: Pointer, size: u64, to: Location, stream: Handl
 
 /// The odd kinds of advice set something, and each next one takes it back.
 fn advise(call: Call, pointer: Pointer, size: u64, advice: u32, location: Location) -> Result {
+    require(!matches!((advice, location.kind), (5 | 6, 3 | 4)))?;
     let location = if matches!(advice, 3 | 5 | 6) { checked(call, location)? } else { HOST };
     let topic = match advice {
         1 | 2 => Topic::ReadMostly,
@@ -158,8 +160,11 @@ api! {
     fn cudaStreamAttachMemAsync + ptsz | cuStreamAttachMemAsync + ptsz(
         call, stream: Handle, pointer: Pointer, size: u64, flags: u32,
     ) {
-        call.stream(stream)?;
-        require(matches!(flags, 1 | 2 | 4)).and_then(|()| managed_range(call, pointer, size))?;
+        // The legacy stream is no single one.
+        let is_legacy = call.stream(stream)?.2.order == protocol::Order::Exclusive;
+        require(matches!(flags, 1 | 2) || flags == ATTACH_SINGLE && !is_legacy)?;
+        managed_range(call, pointer, size)?;
+        require(size == 0 || describe(call, pointer)?.is_some_and(|found| found.size == size))?;
         call.take_turn(stream)
     }
 }

@@ -13,7 +13,9 @@ use crate::state::{Locked, State, expect_reply};
 use crate::thread::{THREAD, current_context, set_current_context};
 
 const MAP_HOST: u32 = 8;
+const PRINTF_LIMIT: usize = 1;
 const HEAP_LIMIT: usize = 2;
+const SYNC_DEPTH_LIMIT: usize = 3;
 const API_VERSION: u32 = 3020;
 
 /// `CUctxCreateParams`
@@ -35,6 +37,16 @@ fn flags_of(state: &mut State, context: Handle) -> Result<&mut u32> {
         Some(ordinal) => Ok(&mut state.device(ordinal).primary_flags),
         None => Ok(&mut state.context(context)?.flags),
     }
+}
+
+fn limit_of(state: &mut State, context: Handle, limit: u32) -> Result<&mut u64> {
+    let is_removed = limit as usize == SYNC_DEPTH_LIMIT && state.settings().architecture.capability >= 90;
+    state
+        .context(context)?
+        .limits
+        .get_mut(limit as usize)
+        .filter(|_| !is_removed)
+        .ok_or(Error::UnsupportedLimit)
 }
 
 fn destroy(call: Call, state: Locked, context: Handle) -> Result<Locked> {
@@ -238,16 +250,18 @@ api! {
 
     fn cudaDeviceGetLimit | cudaThreadGetLimit | cuCtxGetLimit(call, value: Out<u64>, limit: u32) {
         let (mut state, context) = call.context()?;
-        value.set(*state.context(context)?.limits.get(limit as usize).ok_or(Error::UnsupportedLimit)?)
+        value.set(*limit_of(&mut state, context, limit)?)
     }
 
     /// Only the heap's limit has an effect. Stacks and the printf buffer grow as they need to.
     fn cudaDeviceSetLimit | cudaThreadSetLimit | cuCtxSetLimit(call, limit: u32, value: u64) {
         let (mut state, context) = call.context()?;
+        let Context { has_printed, has_used_heap, .. } = *state.context(context)?;
+        require(!(has_printed && limit as usize == PRINTF_LIMIT || has_used_heap && limit as usize == HEAP_LIMIT))?;
         if limit as usize == HEAP_LIMIT {
             state.request(context, Request::SetHeapLimit(value))?;
         }
-        *state.context(context)?.limits.get_mut(limit as usize).ok_or(Error::UnsupportedLimit)? = value;
+        *limit_of(&mut state, context, limit)? = value;
         Ok(())
     }
 

@@ -155,6 +155,15 @@ pub struct RuntimeCopy3D {
 #[repr(C)]
 struct PeerCopy3D(RuntimeEnd, i32, RuntimeEnd, i32, Extent3);
 
+/// The runtime holds even a single row to this.
+fn check_pitch(pitch: u64, row_end: u64) -> Result {
+    if (row_end..=crate::properties::MAX_PITCH.into()).contains(&pitch) {
+        Ok(())
+    } else {
+        Err(Error::InvalidPitch)
+    }
+}
+
 pub fn runtime_3d(call: Call, settings: RuntimeCopy3D, stream: Handle) -> Result {
     let RuntimeCopy3D { from, to, extent: Extent3 { width, height, depth }, kind } = settings;
     // With an array, the width and its own position count texels.
@@ -164,7 +173,12 @@ pub fn runtime_3d(call: Call, settings: RuntimeCopy3D, stream: Handle) -> Result
     let unit = sizes.first().copied().unwrap_or(1);
     let extent = Extent { width: width.saturating_mul(unit), height, depth };
     let place = |RuntimeEnd { array, position: [x, y, z], memory }| match array {
-        Handle::NULL => Ok(starting_at(region(memory.pointer, memory.pitch, memory.height), [x, y, z])),
+        Handle::NULL => {
+            if !extent.is_empty() && (height, depth) != (1, 1) {
+                check_pitch(memory.pitch, x.saturating_add(extent.width))?;
+            }
+            Ok(starting_at(region(memory.pointer, memory.pitch, memory.height), [x, y, z]))
+        }
         _ => require(memory.pointer == Pointer::NULL)
             .and_then(|()| array_region(call, array, [x.saturating_mul(unit), y, z], extent)),
     };
@@ -319,6 +333,9 @@ with_async! {
         width: u64, height: u64, kind: u32; stream
     ) {
         let extent = Extent { width, height, depth: 1 };
+        if !extent.is_empty() {
+            check_pitch(to_pitch, width).and(check_pitch(from_pitch, width))?;
+        }
         directed(call, region(to, to_pitch, 0), region(from, from_pitch, 0), extent, kind, stream)
     }
 

@@ -75,6 +75,7 @@ api! {
     }
 
     fn cudaSetValidDevices(call, ordinals: In<i32>, count: u32) {
+        require(count as usize <= call.state()?.devices().len())?;
         (0..count as usize).try_for_each(|index| device(call, ordinals.at(index)?).map(drop))
     }
 

@@ -38,6 +38,11 @@ struct Attributes {
 
 impl ReadyKernel {
     pub fn max_threads(&self) -> u32 {
+        self.declared_threads().min(self.most_warps() * WARP_SIZE)
+    }
+
+    /// What its launch bounds allow.
+    pub fn declared_threads(&self) -> u32 {
         let bound = self.info.required_threads.or(self.info.max_threads);
         bound.map_or(u32::MAX, |bound| bound.into_iter().fold(1, u32::saturating_mul)).min(MAX_BLOCK_THREADS)
     }
@@ -49,7 +54,7 @@ impl ReadyKernel {
             1 => self.info.static_shared as i32,
             2 => self.info.constant as i32,
             3 => self.info.local as i32,
-            4 => REGISTERS_PER_THREAD as i32,
+            4 => self.registers() as i32,
             5 => self.info.target as i32,
             6 => self.architecture.capability as i32,
             MAX_DYNAMIC_SHARED => self.max_dynamic_shared as i32,
@@ -69,7 +74,8 @@ impl ReadyKernel {
         let by_shared =
             u64::from(limits.processor_shared_bytes) / shared.max(1).next_multiple_of(SHARED_GRANULE);
         let by_threads = limits.processor_threads / threads.next_multiple_of(WARP_SIZE);
-        by_threads.min(by_shared as u32).min(limits.processor_blocks)
+        let by_registers = self.most_warps() / threads.div_ceil(WARP_SIZE);
+        by_threads.min(by_registers).min(by_shared as u32).min(limits.processor_blocks)
     }
 }
 
@@ -79,6 +85,8 @@ pub fn with_kernel<T>(
     act: impl FnOnce(&mut ReadyKernel) -> Result<T>,
 ) -> Result<T> {
     let (mut state, context) = super::modules::lookup_context(call)?;
+    state.ready_kernel(call, context, function)?;
+    super::register_counts::count_registers(&mut state, context, function);
     act(state.ready_kernel(call, context, function)?)
 }
 

@@ -2,13 +2,13 @@
 
 use protocol::{Launch, Request};
 
-use super::graphs;
+use super::dependents::Overlap;
 use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Dim3, Handle, In, Out, Pointer};
 use crate::properties::*;
 use crate::records::code::{ClusterRequest, ReadyKernel};
-use crate::records::operations::{KernelNode, Operation};
+use crate::records::operations::KernelNode;
 use crate::thread::THREAD;
 
 // The keys in `cuLaunchKernel`'s `extra`.
@@ -19,8 +19,8 @@ const EXTRA_SIZE: u64 = 2;
 pub const COOPERATIVE: u32 = 2;
 pub const CLUSTER_DIMENSION: u32 = 4;
 const PORTABLE_CLUSTERS: u32 = 17;
-/// Caching, waiting, priority, overlap with the kernel before, memory domains, larger clusters and carve-out.
-const HINTS: [u32; 10] = [0, 1, 3, 5, 6, 8, 9, 10, 11, 14];
+/// Caching, waiting, priority, memory domains, larger clusters and carve-out.
+const HINTS: [u32; 9] = [0, 1, 3, 5, 8, 9, 10, 11, 14];
 
 /// A pointer to each argument.
 pub type Arguments<'a> = In<'a, In<'a, u8>>;
@@ -33,6 +33,7 @@ pub struct Shape {
     pub stream: Handle,
     pub cooperative: bool,
     pub cluster: ClusterRequest,
+    pub overlap: Overlap,
 }
 
 /// `cudaLaunchAttribute` and `CUlaunchAttribute`.
@@ -59,7 +60,8 @@ pub struct Config<'a, Size> {
 impl<Size: Copy + Into<u64>> Config<'_, Size> {
     pub fn shape(self, call: Call) -> Result<Shape> {
         let Config { grid, block, dynamic_shared, stream, attributes, count } = self;
-        let (mut cooperative, mut cluster) = (false, ClusterRequest::default());
+        let (mut cooperative, mut cluster, mut overlap) =
+            (false, ClusterRequest::default(), Overlap::default());
         for index in 0..count as usize {
             match attributes.at(index)? {
                 Attribute { id: COOPERATIVE, value, .. } => cooperative = value[0] != 0,
@@ -68,11 +70,20 @@ impl<Size: Copy + Into<u64>> Config<'_, Size> {
                     cluster.allows_non_portable =
                         *[None, Some(false), Some(true)].get(value[0] as usize).ok_or(Error::InvalidValue)?
                 }
+                Attribute { id, value, .. } if Overlap::ATTRIBUTES.contains(&id) => overlap.set(id, value)?,
                 Attribute { id, .. } if HINTS.contains(&id) => {}
                 Attribute { id, .. } => return call.unsupported(&format!(" with launch attribute {id}")),
             }
         }
-        Ok(Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative, cluster })
+        Ok(Shape {
+            grid,
+            block,
+            dynamic_shared: dynamic_shared.into(),
+            stream,
+            cooperative,
+            cluster,
+            overlap,
+        })
     }
 }
 
@@ -92,9 +103,12 @@ fn check(call: Call, kernel: &ReadyKernel, shape: Shape) -> Result {
     }
     let threads = block.iter().product();
     require(
-        threads <= kernel.max_threads()
+        threads <= kernel.declared_threads()
             && kernel.info.required_threads.is_none_or(|required| required == block),
     )?;
+    if threads > kernel.max_threads() {
+        return Err(Error::LaunchOutOfResources);
+    }
     require(shape.dynamic_shared <= kernel.max_dynamic_shared.into())?;
     let blocks: u64 = grid.into_iter().map(u64::from).product();
     if shape.cooperative
@@ -143,6 +157,11 @@ pub fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments,
     if call.is_runtime() && !is_draft && state.device_of(context) != state.current_device() {
         return Err(Error::InvalidHandle);
     }
+    let overlap = shape.overlap.checked(&mut state, context)?;
+    let threads = extents(shape.block).into_iter().fold(1, u32::saturating_mul);
+    if !state.ready_kernel(call, context, function)?.surely_fits(threads) || shape.cooperative {
+        super::register_counts::count_registers(&mut state, context, function);
+    }
     let kernel = state.ready_kernel(call, context, function)?;
     let shape = kernel.in_blocks(shape);
     check(call, kernel, shape)?;
@@ -159,12 +178,17 @@ pub fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments,
     };
     if is_captured {
         let node = KernelNode::new(function, launch, &kernel.info.parameters);
-        return graphs::capture(call, state, context, queue, Operation::Kernel(node));
+        return overlap.capture(call, &mut state, (context, queue), node);
     }
     // Python's libraries generate kernels, in which nothing leads back to the user's code.
     let wants_site = kernel.info.wants_sites || crate::python::frames::interpreter().is_some();
+    let (prints, uses_heap) = (kernel.info.prints, kernel.info.uses_heap);
+    let record = state.context(context)?;
+    (record.has_printed, record.has_used_heap) =
+        (record.has_printed || prints, record.has_used_heap || uses_heap);
     let site = construct.or_else(|| wants_site.then(|| crate::call_site::capture(call.name())));
-    state.post_from(site, context, Request::Launch(launch));
+    overlap
+        .queue(&mut state, context, queue, |state| state.post_from(site, context, Request::Launch(launch)));
     Ok(())
 }
 
@@ -203,7 +227,7 @@ api! {
         dynamic_shared: u64, stream: Handle,
     ) {
         let cooperative = call.name() == "cudaLaunchCooperativeKernel";
-        let shape = Shape { grid, block, dynamic_shared, stream, cooperative, cluster: Default::default() };
+        let shape = Shape { grid, block, dynamic_shared, stream, cooperative, cluster: Default::default(), overlap: Overlap::default() };
         launch(call, function, shape, arguments, In::NULL)
     }
 
@@ -223,7 +247,7 @@ api! {
         dynamic_shared: u32, stream: Handle, arguments: Arguments, extra: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
-        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: false, cluster: Default::default() };
+        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: false, cluster: Default::default(), overlap: Overlap::default() };
         launch(call, function, shape, arguments, extra)
     }
 
@@ -233,7 +257,7 @@ api! {
         dynamic_shared: u32, stream: Handle, arguments: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
-        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: true, cluster: Default::default() };
+        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: true, cluster: Default::default(), overlap: Overlap::default() };
         launch(call, function, shape, arguments, In::NULL)
     }
 }

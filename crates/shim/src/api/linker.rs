@@ -14,6 +14,7 @@ use crate::records::code::{JitOptions, Linker, Log};
 use crate::state::{PRIMARY, State, expect_reply};
 
 // `CUjit_option`. Each log's size is the option after its buffer.
+const MAX_REGISTERS: u32 = 0;
 const WALL_TIME: u32 = 2;
 const INFO_LOG: u32 = 3;
 const ERROR_LOG: u32 = 5;
@@ -21,7 +22,7 @@ const ERROR_LOG: u32 = 5;
 const LIBRARY_INPUT: u32 = 4;
 
 impl<'a> JitOptions<'a> {
-    pub const NONE: Self = JitOptions { info: None, errors: None, valid: PhantomData };
+    pub const NONE: Self = JitOptions { info: None, errors: None, register_limit: None, valid: PhantomData };
 
     pub fn new(count: u32, options: In<u32>, Buffer(values): Buffer<'a, u64>) -> Result<Self> {
         let options = (0..count as usize).map(|index| options.at(index)).collect::<Result<Vec<u32>>>()?;
@@ -36,13 +37,19 @@ impl<'a> JitOptions<'a> {
                 used: used.address(),
             })
         };
-        Ok(JitOptions { info: log(INFO_LOG), errors: log(ERROR_LOG), valid: PhantomData })
+        let register_limit = value(MAX_REGISTERS).and_then(|it| it.cast().as_in().get().ok());
+        Ok(JitOptions { info: log(INFO_LOG), errors: log(ERROR_LOG), register_limit, valid: PhantomData })
     }
 
     /// # Safety
     /// They must be a linker's, whose options "must remain valid for the life of the CUlinkState".
     unsafe fn for_linker(self) -> JitOptions<'static> {
-        JitOptions { info: self.info, errors: self.errors, valid: PhantomData }
+        JitOptions {
+            info: self.info,
+            errors: self.errors,
+            register_limit: self.register_limit,
+            valid: PhantomData,
+        }
     }
 
     /// Fills the logs. An error goes to the user too, as few programs print theirs.
@@ -132,7 +139,7 @@ api! {
     }
 
     fn cuLinkAddFile | cuLinkAddFile_v2(call, linker: Handle, kind: u32, path: Name) {
-        read_file(path).and_then(|(name, bytes)| add(call, linker, kind, &name, &bytes))
+        read_file(path).and_then(|(name, bytes)| add(call, linker, kind, &name, &ptx_behind(&bytes).unwrap_or(bytes)))
     }
 
     /// A trial link finds what is undefined or defined twice. The output lives as long as the linker.

@@ -10,14 +10,15 @@ use crate::pages;
 use crate::state::{Locked, expect_reply};
 
 const PITCH_ALIGNMENT: u64 = 512;
+const REGISTER_READ_ONLY: u32 = 8;
 
-/// The runtime answers a request for no bytes with a null pointer.
+/// The runtime answers a request for no bytes with a null pointer, unless they are to be managed.
 fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: u32) -> Result {
     let (mut state, context) = call.context()?;
     result.set(Pointer::NULL)?;
     state.graphs.captures.refuse_unsafe()?;
     if size == 0 {
-        return require(call.is_runtime() || kind == Pinned);
+        return require(call.is_runtime() && kind != Managed || kind == Pinned);
     }
     result.set(Handle(allocate_in(call, state, context, kind, size, tag)?.1))
 }
@@ -114,6 +115,10 @@ api! {
         call, pointer: Pointer, size: u64, flags: u32,
     ) {
         require(size != 0 && flags < 16)?;
+        // The device's attributes say that it can't.
+        if flags & REGISTER_READ_ONLY != 0 {
+            return Err(Error::NotSupported);
+        }
         let checked = pages::check_registrable(&crate::state::lock(), pointer.0, size);
         match checked {
             Err(Error::NotSupported) => return call.unsupported(" of a shared mapping"),

@@ -23,20 +23,28 @@ type Contents = (String, Vec<u8>);
 pub fn read_file(path: Name) -> Result<Contents> {
     let bytes =
         std::fs::read(OsStr::from_bytes(path.0.c_str()?.to_bytes())).map_err(|_| Error::FileNotFound)?;
-    Ok((path.0.string()?, ptx_behind(&bytes).unwrap_or(bytes)))
+    Ok((path.0.string()?, bytes))
 }
 
 fn read_memory(call: Call, image: In<u8>) -> Result<Contents> {
     let bytes = images::at(image)?.concat();
-    Ok((format!("the image given to {}", call.name()), ptx_behind(&bytes).unwrap_or(bytes)))
+    Ok((format!("the image given to {}", call.name()), bytes))
+}
+
+fn add_given(state: &mut Locked, code: Code, image: Vec<u8>, options: JitOptions) -> Handle {
+    let handle = state.add_library(code);
+    let library = state.registry.libraries.entry(handle);
+    library.and_modify(|it| (it.given, it.register_limit) = (image, options.register_limit));
+    handle
 }
 
 fn load_module(call: Call, result: Out<Handle>, (name, bytes): Contents, options: JitOptions) -> Result {
     let (mut state, context) = call.context()?;
     result.required()?;
-    let loaded = state.load(context, &images::unbundle(&name, &bytes)?, true);
+    let loaded =
+        state.load(context, &images::unbundle(&name, ptx_behind(&bytes).as_deref().unwrap_or(&bytes))?, true);
     let program = options.report(&mut state, loaded)?;
-    let module = state.add_library(Code::Loaded);
+    let module = add_given(&mut state, Code::Loaded, bytes, options);
     state.context(context)?.programs.insert(module, program);
     result.set(module)
 }
@@ -44,16 +52,14 @@ fn load_module(call: Call, result: Out<Handle>, (name, bytes): Contents, options
 fn load_library(call: Call, result: Out<Handle>, (name, bytes): Contents, options: JitOptions) -> Result {
     let mut state = call.state()?;
     result.required()?;
-    let images = images::unbundle(&name, &bytes)?;
+    let ptx = ptx_behind(&bytes);
+    let images = images::unbundle(&name, ptx.as_deref().unwrap_or(&bytes))?;
     for image in &images {
         let checked = validate(&mut state, image);
         options.report(&mut state, checked)?;
     }
-    result.set(
-        state.add_library(Code::Owned(
-            images.into_iter().map(|(name, bytes)| (name, bytes.to_vec())).collect(),
-        )),
-    )
+    let code = Code::Owned(images.into_iter().map(|(name, bytes)| (name, bytes.to_vec())).collect());
+    result.set(add_given(&mut state, code, bytes, options))
 }
 
 /// A library belongs to no context, so with none current its kernels are looked up in the primary one.

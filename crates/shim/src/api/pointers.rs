@@ -132,7 +132,8 @@ api! {
 
     /// With unified addressing all pinned memory is mapped.
     fn cudaHostGetFlags | cuMemHostGetFlags(call, flags: Out<u32>, pointer: Pointer) {
-        flags.set(host_allocation(call, pointer)?.tag | MAPPED_FLAG)
+        let found = host_allocation(call, pointer)?;
+        require(found.kind != MemoryKind::Managed).and_then(|()| flags.set(found.tag | MAPPED_FLAG))
     }
 }
 

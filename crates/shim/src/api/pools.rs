@@ -8,7 +8,6 @@ use protocol::{Grants, MemoryKind, Placement, Reply, Request};
 use super::grants::{self, READ_WRITE, amended};
 use super::graphs::{capture_allocation, capture_free};
 use super::memory::allocate_in;
-use super::streams::take_turn;
 use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, Handle, In, Location, Out, Pointer};
@@ -31,8 +30,11 @@ impl State {
         let device = (location.kind == ON_DEVICE).then(|| self.ordinal(location.id)).transpose()?;
         let (kind, device) = match (properties.allocation_type, location.kind) {
             (PINNED, ON_DEVICE) => (MemoryKind::Device, device),
-            (PINNED, 2..=4) => (MemoryKind::Pinned, None),
-            (MANAGED, 0..=4) => (MemoryKind::Managed, None),
+            (PINNED, 2) if properties.shareable_as == 0 => (MemoryKind::Pinned, None),
+            (PINNED, 3) => (MemoryKind::Pinned, None),
+            (MANAGED, 0..=4) if (properties.shareable_as, properties.max_size) == (0, 0) => {
+                (MemoryKind::Managed, None)
+            }
             _ => return Err(Error::InvalidValue),
         };
         let grants = device.map_or(Grants { read: u16::MAX, write: u16::MAX }, grants::only);
@@ -99,7 +101,7 @@ fn home_at(location: In<Location>, allocation_type: u32) -> Result<Home> {
     Ok(Properties::of((allocation_type, kind, id)).home())
 }
 
-/// The memory is there at once, which is never later than its stream's turn.
+/// The memory is there at once. A use before its stream's turn is a race.
 fn allocate(call: Call, result: Out<Pointer>, size: u64, from: Option<Handle>, stream: Handle) -> Result {
     let (mut state, context, queue) = call.capturable(stream)?;
     let here = state.device_of(context);
@@ -122,7 +124,7 @@ fn allocate(call: Call, result: Out<Pointer>, size: u64, from: Option<Handle>, s
     let elsewhere = device.filter(|&device| device != here);
     let owner = elsewhere.inspect(|&device| state.start_primary(device)).map_or(context, primary);
     let (mut state, address) = allocate_in(call, state, owner, kind, size, 0)?;
-    take_turn(&mut state, context, queue);
+    state.post(context, Request::AllocatedInOrder { queue, address });
     if device.is_some() && state.devices().len() > 1 {
         state.grant(address, grants)?;
     }

@@ -29,9 +29,9 @@ impl Registry {
 impl State {
     pub fn add_library(&mut self, code: Code) -> Handle {
         let handle = self.new_handle();
-        self.registry
-            .libraries
-            .insert(handle, Library { code, kernels: BTreeMap::new(), managed: Vec::new() });
+        let (kernels, managed, given) = (BTreeMap::new(), Vec::new(), Vec::new());
+        let library = Library { code, kernels, managed, given, register_limit: None, registers: None };
+        self.registry.libraries.insert(handle, library);
         handle
     }
 
@@ -168,6 +168,7 @@ impl State {
                     info,
                     max_dynamic_shared,
                     carveout: -1,
+                    counted_registers: None,
                     clusters: Default::default(),
                     architecture,
                 },

@@ -12,6 +12,7 @@ use crate::{state, stdio};
 /// The device, or for OpenACC the flags, of a construct whose `if` clause is false.
 const HOST: i32 = -2;
 const NVPTX: i32 = 5;
+const NO_WAIT: u32 = 1;
 const EXIT_DATA: u32 = 2;
 
 /// The compiler's arrays. They last as long as the call that they came with, and libgomp may change them.
@@ -117,7 +118,7 @@ extern "C" fn GOMP_target_ext(
         )
     };
     if !enter("target", Dialect::OpenMp, device, Clauses { count, hosts, sizes, kinds }, call) {
-        fallback::ran_on_host(device != HOST);
+        fallback::ran_on_host("target", region, device != HOST, flags & NO_WAIT != 0);
     }
 }
 
@@ -143,7 +144,6 @@ extern "C" fn GOMP_target_enter_exit_data(
     flags: u32,
     depend: u64,
 ) {
-    const NO_WAIT: u32 = 1;
     type EnterExit = unsafe extern "C" fn(i32, usize, *mut u64, *mut u64, *mut u16, u32, u64);
     let call = |kinds| {
         libgomp!(
@@ -226,7 +226,7 @@ macro_rules! variadic {
                 libgomp!(c"GOACC_parallel_keyed" as Parallel, flags, region, count, hosts, sizes, kinds, $($word),*)
             };
             if !enter("acc parallel", Dialect::OpenAcc, flags, Clauses { count, hosts, sizes, kinds }, call) {
-                fallback::ran_on_host(flags != HOST);
+                fallback::ran_on_host("acc parallel", region, flags != HOST, false);
             }
         }
 

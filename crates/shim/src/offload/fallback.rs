@@ -1,11 +1,15 @@
 //! libgomp runs a region on the host without a word if it can't use the device. This gives the word.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Mutex, PoisonError};
+
+use protocol::{CallSite, ContextId, Message, Request};
 
 use crate::loader::objects;
-use crate::state;
 use crate::thread::THREAD;
+use crate::{call_site, state};
 
 /// The process that has device code, or has run a region. Its forked children keep quiet.
 static PROCESS: AtomicU32 = AtomicU32::new(0);
@@ -15,6 +19,8 @@ static HAS_FALLEN_BACK: AtomicBool = AtomicBool::new(false);
 static WAS_REFUSED: AtomicBool = AtomicBool::new(false);
 /// A region has reached the device, or the user has been told.
 static IS_SETTLED: AtomicBool = AtomicBool::new(false);
+/// The regions that have run on the host.
+static TOLD: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 
 pub fn has_code() -> bool {
     HAS_CODE.load(Relaxed)
@@ -29,7 +35,8 @@ pub fn reached_device() {
     IS_SETTLED.store(true, Relaxed);
 }
 
-pub fn ran_on_host(wanted_device: bool) {
+/// `region` is the address of its host version. One that is `deferred` may yet reach the device.
+pub fn ran_on_host(construct: &str, region: u64, wanted_device: bool, is_deferred: bool) {
     PROCESS.store(std::process::id(), Relaxed);
     HAS_FALLEN_BACK.store(true, Relaxed);
     WAS_REFUSED.fetch_or(wanted_device, Relaxed);
@@ -37,6 +44,19 @@ pub fn ran_on_host(wanted_device: bool) {
     if wanted_device && !IS_SETTLED.load(Relaxed) && obstacle().is_some() {
         tell();
     }
+    let is_new = || TOLD.lock().unwrap_or_else(PoisonError::into_inner).insert(region);
+    if !(is_deferred && wanted_device) && is_new() && obstacle().is_none() && state::lock().reports_errors() {
+        let why = if wanted_device { "libgomp chose the host for it" } else { "its `if` clause was false" };
+        caveat(
+            Some(call_site::capture(construct)),
+            format!("this region ran on the host, unchecked, as {why}"),
+        );
+    }
+}
+
+fn caveat(site: Option<CallSite>, text: String) {
+    let message = Message::new(ContextId(state::PRIMARY.0), Request::Caveat(text));
+    let _ = state::lock().exchange(&Message { site, ..message }, &[]);
 }
 
 /// What keeps every region off the device.
@@ -64,7 +84,7 @@ fn tell() {
         true => format!("libgomp runs them on the host, unchecked, as {}", obstacle().unwrap_or(chosen)),
         false => "the program has code for the device, but entered none of it".to_owned(),
     };
-    state::lock().note_once(format!("no target region reached the device: {why}"));
+    caveat(None, format!("no target region reached the device: {why}"));
 }
 
 #[used]

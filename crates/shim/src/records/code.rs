@@ -50,6 +50,11 @@ pub struct Library {
     pub kernels: BTreeMap<CString, Handle>,
     /// Where host code keeps the address of each managed variable.
     pub managed: Vec<(Registered, String)>,
+    /// Unless it is registered: the image as the program gave it, and the limit that came with it.
+    pub given: Vec<u8>,
+    pub register_limit: Option<u32>,
+    /// `None` until it is needed.
+    pub registers: Option<ptx::Registers>,
 }
 
 pub struct Kernel {
@@ -73,6 +78,7 @@ pub struct ReadyKernel {
     pub info: KernelInfo,
     pub max_dynamic_shared: u32,
     pub carveout: i32,
+    pub counted_registers: Option<u32>,
     pub clusters: ClusterSettings,
     pub architecture: protocol::Architecture,
 }
@@ -119,11 +125,12 @@ pub struct Log {
     pub used: Pointer,
 }
 
-/// The options that ask for output. The others tune machine code, which we don't make.
+/// The options that ask for output, or limit registers. The others tune machine code, which we don't make.
 #[derive(Clone, Copy)]
 pub struct JitOptions<'a> {
     pub info: Option<Log>,
     pub errors: Option<Log>,
+    pub register_limit: Option<u32>,
     /// The logs can be written for so long.
     pub valid: PhantomData<&'a ()>,
 }

@@ -48,6 +48,9 @@ pub struct Context {
     pub thread_queues: BTreeMap<u64, QueueId>,
     pub flags: u32,
     pub limits: [u64; 7],
+    /// Whether it has launched a kernel that may call `printf`, and one that may call `malloc` or `free`.
+    pub has_printed: bool,
+    pub has_used_heap: bool,
     pub cache_config: u32,
     /// How many times it has been attached to, and not yet detached from.
     pub attachments: u32,

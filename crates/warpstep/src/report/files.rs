@@ -52,10 +52,13 @@ pub struct Results<'a> {
     /// Each that was folded into those, and those past `--max-errors`.
     pub unsuppressed: Vec<&'a Finding>,
     pub left_out: LeftOut,
+    pub unchecked: &'a super::unchecked::Unchecked,
     /// One line, such as `2 findings`.
     pub headline: String,
     pub ending: Option<Ending>,
     pub errors: &'a [String],
+    /// The summary's.
+    pub notes: Vec<String>,
     pub complete: bool,
     pub nothing_checked: bool,
     pub made_calls: bool,

@@ -12,6 +12,7 @@ use session::Ending;
 use super::Coverage;
 use super::files::{LeftOut, Results, Shape};
 use super::source::{self, Quotations};
+use super::unchecked::Unchecked;
 
 /// It changes only if a field is removed or changes its meaning.
 const VERSION: u32 = 1;
@@ -24,8 +25,12 @@ pub struct Document<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub exit_status: Option<u8>,
     pub errors: Cow<'a, [String]>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub notes: Vec<String>,
     #[serde(default, skip_serializing_if = "is_none")]
     pub left_out: LeftOut,
+    #[serde(default, skip_serializing_if = "Unchecked::is_empty")]
+    pub launches: Unchecked,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub nothing_checked: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -81,7 +86,9 @@ pub fn document(results: &Results) -> serde_json::Result<String> {
         complete: results.complete,
         exit_status: results.ending.map(Ending::status),
         errors: results.errors.into(),
+        notes: results.notes.clone(),
         left_out: results.left_out,
+        launches: results.unchecked.clone(),
         nothing_checked: results.nothing_checked,
         shard: results.shard.clone().map(|(shard, positions)| Part { shard: shard.clone(), positions }),
         changed_sources: files.into_iter().filter_map(change).collect(),

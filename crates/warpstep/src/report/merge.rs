@@ -72,6 +72,17 @@ pub fn merge(args: MergeArgs) -> Result<u8> {
     })
 }
 
+/// Fills in the fields that earlier releases' reports lack. Their text is fixed, whatever today's messages say.
+fn upgraded(mut finding: check::Finding) -> check::Finding {
+    if finding.symbols.is_empty() {
+        finding.symbols.extend(finding.kernel.clone());
+    }
+    if finding.kind == check::Kind::ApiError && finding.error.is_none() {
+        finding.error = finding.message.split_once(" failed with ").map(|(_, error)| error.to_owned());
+    }
+    finding
+}
+
 /// In `merge --json r.*.json` the first rank's report is taken for the output, and would be lost.
 fn refuse_sibling(output: &Path, inputs: &[PathBuf]) -> Result<()> {
     let pattern = |path: &Path| path.to_string_lossy().replace(|c: char| c.is_ascii_digit(), "");
@@ -136,6 +147,7 @@ impl Runs<'_> {
     fn add_report(&mut self, path: &Path, document: Document) -> Result<()> {
         let (name, report) = (path.display().to_string(), self.tally.names.len());
         let recording = document.shard.as_ref().map(|part| self.add_shard(&part.shard)).transpose()?;
+        document.notes.iter().for_each(|note| self.report.add_caveat(note));
         document.errors.iter().for_each(|error| self.report.fail(&format!("{name}: {error}")));
         let mut state = self.report.state();
         if !document.complete && document.errors.is_empty() {
@@ -145,6 +157,7 @@ impl Runs<'_> {
         }
         state.cut_short |= !document.complete;
         state.left_out.add(document.left_out);
+        state.unchecked.merge(document.launches);
         drop(state);
         if !document.nothing_checked {
             self.report.count_process();
@@ -164,7 +177,7 @@ impl Runs<'_> {
                 Some((part, recording)) => (recording, part.positions[at], part.shard.index),
                 None => (usize::MAX, 0, 0),
             };
-            let (shape, finding) = (entry.shape(), entry.finding.into_owned().restored());
+            let (shape, finding) = (entry.shape(), upgraded(entry.finding.into_owned()));
             self.tally.sightings.push(Sighting { order, report, finding, shape });
         }
         document.coverage.into_iter().for_each(|it| self.add_coverage(it.into_owned(), Carrier::Json));

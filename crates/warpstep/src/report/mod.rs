@@ -1,5 +1,6 @@
 //! Collects a run's findings, and tells the user.
 
+mod caveats;
 mod coverage;
 mod diagnostic;
 mod files;
@@ -21,6 +22,7 @@ mod state;
 mod suppressions;
 mod test_runners;
 mod tracefile;
+mod unchecked;
 mod xml;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -133,6 +135,11 @@ impl Report {
         state.has_selected_kernel = state.has_selected_kernel || state.plan.filter.selects(symbol);
     }
 
+    /// Hears of each launch that options choose among.
+    pub fn count_choice(&self, symbol: &str, is_checked: bool) {
+        self.state().unchecked.count(symbol, is_checked);
+    }
+
     pub fn selects(&self, symbol: &str) -> bool {
         self.state().plan.filter.selects(symbol)
     }
@@ -161,6 +168,18 @@ impl Report {
     pub fn count_use(&self, usage: device::Usage) {
         let mut state = self.state();
         state.usage = state.usage.max(usage);
+    }
+
+    /// Without a summary it is said at once.
+    pub fn add_caveat(&self, text: &str) {
+        let has_summary = !matches!(self.style, Style::OneLine) && self.presentation.has_summary;
+        if self.state().caveats.add(text) && !has_summary {
+            say(text);
+        }
+    }
+
+    pub fn add_unset_copy(&self, text: &str) {
+        self.state().caveats.add_unset_copy(text);
     }
 
     pub fn count_refusal(&self, message: &str) {
@@ -201,7 +220,7 @@ impl Report {
             output::start_log();
         }
         if !matches!(self.style, Style::OneLine) && self.presentation.has_summary {
-            state.summarise();
+            state.summarise(ending);
         }
         state.save(&self.command(), ending);
         self.presentation.last_line(state.reported.len(), !state.failures.is_empty()).inspect(|it| write(it));

@@ -6,8 +6,10 @@ use check::{Causes, Finding, Findings, Role};
 use device::Usage;
 use session::Ending;
 
+use super::caveats::Caveats;
 use super::coverage::Coverage;
 use super::files::{Format, LeftOut, Results};
+use super::unchecked::Unchecked;
 use super::{Plan, Shape, Shard, say, source};
 
 /// The number of a cause that is past a limit.
@@ -28,6 +30,7 @@ pub struct State {
     unsuppressed: Vec<usize>,
     has_used_defaults: bool,
     pub left_out: LeftOut,
+    pub unchecked: Unchecked,
     /// `None` unless it is measured.
     pub coverage: Option<Coverage>,
     pub shard: Option<Shard>,
@@ -42,6 +45,7 @@ pub struct State {
     /// The most that any has used its device.
     pub usage: Usage,
     pub last_refusal: Option<String>,
+    pub caveats: Caveats,
     pub cut_short: bool,
     pub plan: Plan,
 }
@@ -185,9 +189,9 @@ impl State {
         if others.is_empty() { found } else { format!("{found} ({})", others.join(", ")) }
     }
 
-    pub fn summarise(&self) {
+    pub fn summarise(&self, ending: Option<Ending>) {
         if !self.reported.is_empty() || self.failures.is_empty() {
-            self.summarise_findings();
+            self.summarise_findings(ending);
         }
         // The tests went on, so these were told long ago.
         if self.test_runners > 0 && !self.failures.is_empty() && !self.is_unchecked() {
@@ -195,13 +199,14 @@ impl State {
         }
     }
 
-    fn summarise_findings(&self) {
+    fn summarise_findings(&self, ending: Option<Ending>) {
         if let Some(coverage) = &self.coverage {
             say(&coverage.summary());
         }
         if self.plan.filter.has_kernels() && !self.has_selected_kernel {
             say("--kernel-name selected no kernel that ran; `warpstep inspect` lists a program's kernels");
         }
+        self.unchecked.summary().inspect(|unchecked| say(unchecked));
         let mut summary = self.headline();
         let printed = self.plan.print_limit.unwrap_or(usize::MAX).min(self.reported.len());
         for Reported { finding, .. } in &self.reported[..printed] {
@@ -217,6 +222,7 @@ impl State {
         if self.has_used_defaults {
             summary += "\n  races in CuPy's own kernels are suppressed; --no-default-suppressions shows them";
         }
+        self.caveats.lines(ending).iter().for_each(|line| summary += &format!("\n  note: {line}"));
         say(&summary);
     }
 
@@ -251,9 +257,11 @@ impl State {
             findings: self.reported.iter().map(|it| (&it.finding, it.shape)).collect(),
             unsuppressed: self.unsuppressed.iter().map(|&index| &all[index]).collect(),
             left_out: self.left_out,
+            unchecked: &self.unchecked,
             headline: self.headline(),
             ending,
             errors: &self.failures,
+            notes: self.caveats.lines(ending),
             complete: matches!(ending, Some(Ending::Exited(_)))
                 && self.failures.is_empty()
                 && !self.cut_short,

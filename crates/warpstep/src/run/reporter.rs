@@ -9,9 +9,9 @@ use session::batch::{Event, Monitor, Process, ProcessMonitor};
 
 use super::recorded::Recorded;
 use crate::call_log::{CallLog, ProcessLog};
+use crate::options::launches::{LaunchOptions, Launches};
 use crate::recordings;
 use crate::report::{Loaded, Plan, Progress, Report, Shape, Style, TestLink, say};
-use crate::sanitizer::launches::{LaunchOptions, Launches};
 use crate::sanitizer::processes::ProcessOptions;
 
 pub struct Reporter {
@@ -101,15 +101,15 @@ impl ProcessMonitor for ProcessReporter {
             Event::Loaded(program) => self.loaded.iter_mut().for_each(|loaded| loaded.add_program(program)),
             Event::TurnBegins(grid) => {
                 self.shape = Some(Shape { grid: grid.launch().grid, block: grid.launch().block });
-                report.count_launch(&grid.kernel().declaration().name);
+                report.count_launch(grid.kernel().symbol());
                 self.loaded.iter_mut().for_each(|loaded| loaded.add_kernel(grid.kernel()));
                 self.progress.iter().for_each(|progress| progress.resume(grid));
             }
             Event::TurnEnded(grid, outcome) => {
                 self.progress.iter().for_each(Progress::pause);
-                self.launches.note_turn(grid, outcome, report);
+                self.launches.note_turn(grid, outcome);
                 if *outcome == Outcome::Interrupted {
-                    report.cut_short(&debuginfo::demangle(&grid.kernel().declaration().name));
+                    report.cut_short(&debuginfo::demangle(grid.kernel().symbol()));
                 }
             }
             Event::Findings(mut findings) => {
@@ -125,6 +125,8 @@ impl ProcessMonitor for ProcessReporter {
                 report.count_refusal(message);
             }
             Event::Note(message) => say(message),
+            Event::Caveat(message) => report.add_caveat(message),
+            Event::UnsetCopy(message) => report.add_unset_copy(message),
             Event::Used(usage) => report.count_use(usage),
             Event::RunsTests => {
                 report.count_test_runner();
@@ -149,6 +151,10 @@ impl ProcessMonitor for ProcessReporter {
                 }
             }
         }
+    }
+
+    fn checks(&mut self, kernel: &engine::Kernel, launch: &engine::Launch) -> bool {
+        self.launches.admit(kernel, launch, &self.report)
     }
 
     fn awaits_processes(&mut self) -> bool {

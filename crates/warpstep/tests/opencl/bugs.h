@@ -6,6 +6,11 @@ SCENARIO(overrun) { copy(upload(counting(64)), upload(counting(63)), 64); }
 
 SCENARIO(sub_buffer_overrun) { copy(part_of(upload(counting(128)), 32, 31), upload(counting(32)), 32); }
 
+SCENARIO(overrun_into_argument) {
+  cl_mem whole = upload(counting(128));
+  launch(with(kernel("copy"), part_of(whole, 0, 32), part_of(whole, 32, 96)), 33, 1);
+}
+
 SCENARIO(local_overrun) { launch(with(kernel("swap_halves"), upload(counting(8)), Local{12}, Local{16}), 4, 4); }
 
 SCENARIO(read_only) { copy(upload(counting(8)), upload(counting(8), CL_MEM_READ_ONLY), 8); }

@@ -70,6 +70,7 @@ fn a_bad_access_names_the_buffer_the_work_item_and_the_file() {
     for (name, kind, work_item, message) in [
         ("overrun", "out-of-bounds", 63, "write of 4 bytes just past the end of the 252-byte buffer `to`"),
         ("sub_buffer_overrun", "out-of-bounds", 31, "just past the end of the 124-byte buffer `from`"),
+        ("overrun_into_argument", "out-of-bounds", 32, "just past the end of the 128-byte buffer `from`"),
         ("read_only", "read-only", 0, "to the 32-byte buffer `to`, which is read-only"),
         ("read_only_part", "read-only", 0, "to the 128-byte buffer `to`, which is read-only"),
         ("write_only", "write-only", 0, "from the 32-byte buffer `from`, which is write-only"),

@@ -47,7 +47,8 @@ fn line_of(source: &str, text: &str) -> u64 {
 
 fn assert_clean(program: &Path, options: &[&str]) {
     let checked = check(options, program, &[]);
-    assert!(checked.ran.stderr.ends_with("warpstep: no findings\n"), "{}", checked.ran.stderr);
+    let headline = checked.ran.stderr.lines().rfind(|line| !line.starts_with("  note: "));
+    assert_eq!(headline, Some("warpstep: no findings"), "{}", checked.ran.stderr);
     assert!(!checked.ran.stderr.contains("no target region"), "{}", checked.ran.stderr);
     assert_eq!(checked.ran.status, 0, "{:#?}", checked.ran);
 }
@@ -169,6 +170,19 @@ fn says_why_no_region_reached_the_device() {
         let is_told = ran.stderr.starts_with("warpstep: no target region reached the device");
         assert!(is_told && ran.stderr.contains(reason) && ran.stderr.lines().count() == 1, "{ran:#?}");
         assert_eq!(ran.status, 0);
+    }
+}
+
+#[test]
+fn the_summary_names_regions_on_the_host_and_an_averted_hang() {
+    let source = "openmp/caveats.c";
+    let summary = check(&[], offloaded("gcc-12", source, &["-O2"]), &[]).ran.exits(0).stderr;
+    let (headline, notes) = summary.split_once('\n').unwrap();
+    let wanted = ["as its `if` clause was false", "as libgomp chose the host", "can hang"];
+    assert_eq!((headline, notes.lines().count()), ("warpstep: no findings", wanted.len()), "{summary}");
+    for (note, text) in notes.lines().zip(wanted) {
+        let place = format!("caveats.c:{}: ", line_of(source, text));
+        assert!(note.contains(&place) && note.contains(text), "{summary}");
     }
 }
 

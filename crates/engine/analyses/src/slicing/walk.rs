@@ -33,6 +33,8 @@ pub struct Subject<'a> {
     pub memory: &'a Memory,
     pub block: u64,
     pub warp: u32,
+    /// It stands for every warp of the launch: its place is only a sample, and no loop is counted.
+    pub is_any: bool,
 }
 
 pub(super) struct Walker<'a> {
@@ -240,6 +242,7 @@ impl Walker<'_> {
             drop(call.loops.split_off(&(to + 1)));
             let is_inside = |it: &Condition| it.id >= call.first_condition && (to..=from).contains(&it.pc);
             if self.slice.cost > self.budget
+                || self.subject.is_any
                 || call.loops.contains_key(&to)
                 || state.control.iter().any(is_inside)
             {
@@ -356,7 +359,17 @@ impl Walker<'_> {
             Kind::Special(special) => {
                 let Subject { block, warp, .. } = self.subject;
                 let rows = launched.special(special, (block, launched.launch.grid.point_at(block)), warp);
-                self.set(state, outs, rows.map(|row| Cell::known(row, Origins::VARYING)));
+                let is_known = !self.subject.is_any
+                    || matches!(
+                        special,
+                        Special::BlockSize(_) | Special::GridSize(_) | Special::Environment(_)
+                    );
+                let known = if is_known { LaneMask::ALL } else { LaneMask::NONE };
+                let cells = rows.map(|row| {
+                    let formula = self.unknown(Origins::VARYING).value.formula;
+                    Cell::partly_known(row, known, formula, Origins::VARYING)
+                });
+                self.set(state, outs, cells);
             }
             Kind::Argument(offset) => {
                 self.set(state, outs, words(launched.argument(offset).into(), Origins::VARYING))
@@ -379,7 +392,12 @@ impl Walker<'_> {
                 state.barriers = state.barriers.filter(|_| is_whole).map(|count| count + 1);
                 self.opaque(step, state, false);
             }
-            Kind::Point | Kind::Probe(_) | Kind::FrameAccess { .. } | Kind::Yield | Kind::Averted | Kind::Fence(_) => {}
+            Kind::Point
+            | Kind::Probe(_)
+            | Kind::FrameAccess { .. }
+            | Kind::Yield
+            | Kind::Averted
+            | Kind::Fence(_) => {}
             kind => self.opaque(step, state, matches!(kind, Kind::Service(_))),
         }
     }

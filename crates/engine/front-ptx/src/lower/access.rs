@@ -1,7 +1,7 @@
 //! Loads, stores, atomics and fences.
 
 use ir::operation::{AtomicOp, Format, Operation};
-use ir::{Access, Kind, Scope, Slots, Space, Transfer};
+use ir::{Access, Fence, Kind, Scope, Slots, Space, Transfer};
 use ptx::{Operand, Type};
 
 use super::emit::Lowering;
@@ -9,7 +9,7 @@ use super::opcode::{Opcode, float_format, is_signed, wrong_type};
 use super::operands::elements;
 use super::refusal::{Lowered, exactly, refuse};
 use super::scopes::Binding;
-use super::{convert, partial};
+use super::{convert, members, partial};
 
 pub const SPACES: &[(&str, Space)] = &[
     ("global", Space::Global),
@@ -37,11 +37,11 @@ pub const SCOPES: &[(&str, Scope)] = &[
     ("cluster", Scope::Cluster),
     ("gpu", Scope::Device),
     ("gl", Scope::Device),
-    ("sys", Scope::Device),
+    ("sys", Scope::System),
 ];
 #[rustfmt::skip]
 const CACHE_HINTS: &[&str] = &[
-    "weak", "mmio", "nc", "ca", "cs", "lu", "wb", "L2::64B", "L2::128B", "L2::256B",
+    "weak", "mmio", "ca", "cs", "lu", "wb", "L2::64B", "L2::128B", "L2::256B",
     "L1::evict_normal", "L1::evict_unchanged", "L1::evict_first", "L1::evict_last", "L1::no_allocate",
     "L2::evict_normal", "L2::evict_first", "L2::evict_last",
 ];
@@ -60,6 +60,8 @@ struct Shape<'o> {
     strong: bool,
     scope: Scope,
     ordering: (bool, bool),
+    is_volatile: bool,
+    is_noncoherent: bool,
     ty: Type,
     count: usize,
     operands: &'o [Operand],
@@ -68,7 +70,9 @@ struct Shape<'o> {
 impl<'o> Shape<'o> {
     fn new(op: &mut Opcode, operands: &'o [Operand]) -> Lowered<Shape<'o>> {
         op.ignore(CACHE_HINTS);
-        let (ordering, scope) = (op.choose(ORDERINGS), op.choose(SCOPES).unwrap_or(Scope::Device));
+        let is_volatile = op.has("volatile");
+        let widest = if is_volatile { Scope::System } else { Scope::Device };
+        let (ordering, scope) = (op.choose(ORDERINGS), op.choose(SCOPES).unwrap_or(widest));
         let atomic = ordering.is_some() || matches!(op.name, "atom" | "red");
         let policies = usize::from(op.take("L2::cache_hint"));
         let shape = Shape {
@@ -76,6 +80,8 @@ impl<'o> Shape<'o> {
             strong: atomic | op.ignore(UNCACHED),
             scope: if atomic { scope } else { Scope::Thread },
             ordering: ordering.unwrap_or_default(),
+            is_volatile,
+            is_noncoherent: op.take("nc"),
             count: op.choose(&[("v2", 2), ("v4", 4), ("v8", 8)]).unwrap_or(1),
             ty: op.ty()?,
             operands: &operands[..operands.len().saturating_sub(policies)],
@@ -100,6 +106,9 @@ enum Known {
 impl Lowering<'_> {
     fn known_place(&mut self, operand: &Operand, shape: &Shape) -> Option<Known> {
         let Operand::Address { base: Some(name), offset } = operand else { return None };
+        if members::bounds_access(self) {
+            return None;
+        }
         let size = u32::from(shape.size());
         if let Some(Binding::Argument { offset: start, size: len }) = self.binding(name) {
             let at = start.checked_add(u32::try_from(*offset).ok().filter(|&offset| offset < len)?)?;
@@ -147,22 +156,33 @@ impl Lowering<'_> {
         if space == Space::Shared {
             address = convert::generic(self, &address, space);
         }
-        let Shape { strong, mut scope, ordering: (acquire, release), .. } = *shape;
+        if matches!(space, Space::Generic | Space::Global | Space::Constant | Space::Shared)
+            && let Some(bounded) = members::bounded(self, &address, offset as i32, false)
+        {
+            (address, space) = (bounded, if space == Space::Shared { Space::Generic } else { space });
+        }
+        let Shape { strong, mut scope, ordering: (acquire, release), is_noncoherent, .. } = *shape;
         let is_uncached = strong && scope == Scope::Thread;
         // The memory model starts at sm_70 (PTX ISA 8.1). Before that, this is how blocks signal.
-        if is_uncached && self.program.modules()[self.item.module].capability().is_some_and(|it| it < 70) {
+        let is_old = self.program.modules()[self.item.module].capability().is_some_and(|it| it < 70);
+        if is_uncached && is_old && !is_noncoherent {
             scope = Scope::Device;
         }
+        // There, too, libcu++ writes its atomic loads and stores as volatile ones of untyped bits at a generic address.
+        let is_atomic = is_old
+            && shape.space == Space::Generic
+            && matches!(shape.ty, Type::B8 | Type::B16 | Type::B32 | Type::B64);
         Ok((
             Transfer {
-                space,
-                size: shape.size(),
                 strong,
                 is_uncached,
                 scope,
                 acquire,
                 release,
                 offset: offset as i32,
+                is_volatile: shape.is_volatile && !is_atomic,
+                is_noncoherent,
+                ..Transfer::weak(space, shape.size())
             },
             address,
         ))
@@ -178,7 +198,17 @@ impl Lowering<'_> {
         let (scope, ordering, count) = (Scope::Thread, (false, false), size.into());
         self.address(
             operand,
-            &Shape { space, strong: false, scope, ordering, ty: Type::B8, count, operands: &[] },
+            &Shape {
+                space,
+                strong: false,
+                scope,
+                ordering,
+                is_volatile: false,
+                is_noncoherent: false,
+                ty: Type::B8,
+                count,
+                operands: &[],
+            },
         )
     }
 
@@ -235,6 +265,7 @@ impl Lowering<'_> {
         let shape = Shape::new(op, operands)?;
         let [a, value] = exactly(shape.operands)?;
         let data = self.packed(&elements(value, shape.count)?, shape.ty)?;
+        let data = members::bounded(self, &data, 0, true).unwrap_or(data);
         match self.noted_place(a, &shape, Access::Write) {
             Some(Known::Frame(at)) if shape.size() < 4 => {
                 let word = self.frame_word(at / 4);
@@ -313,11 +344,11 @@ impl Lowering<'_> {
     }
 
     pub(super) fn fence(&mut self, op: &mut Opcode) -> Lowered {
-        op.choose(ORDERINGS);
+        let (acquire, release) = op.choose(ORDERINGS).filter(|_| !op.has("proxy")).unwrap_or((true, true));
         op.ignore(FENCE_LIMITS);
         // Without a scope, a proxy fence orders one thread's own accesses, which are in order here anyway.
         if !op.take("proxy") || SCOPES.iter().any(|(name, _)| op.has(name)) {
-            self.emit(Kind::Fence(op.require(SCOPES)?), &[], &[]);
+            self.emit(Kind::Fence(Fence { scope: op.require(SCOPES)?, acquire, release }), &[], &[]);
         }
         Ok(())
     }

@@ -42,6 +42,8 @@ pub(super) struct Lowering<'a> {
     pub(super) contractions: contraction::Contractions,
     /// For each `mul` that is fused, copies of its factors.
     pub(super) factors: FxHashMap<u32, Slots>,
+    /// By statement.
+    pub(super) member_bounds: std::collections::HashMap<usize, Vec<crate::members::MemberBound>>,
     pub(super) block: BlockId,
     pub(super) statement: u32,
     /// What the current instruction has yielded so far.

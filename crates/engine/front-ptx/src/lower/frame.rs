@@ -1,10 +1,12 @@
 //! Parameters and local variables: their places in the frame, and the pointers that lead to them.
 
+use std::collections::BTreeSet;
+
 use debuginfo::StackVariable;
 use ir::address::{PARAM_BASE, STACK_BYTES};
 use ir::tables::{LocalObject, ObjectKind, SharedKey};
-use ir::{Kind, Mode, Slot, Slots, Storage};
-use ptx::{Operand, Space, Statement, Variable};
+use ir::{Kind, Mode, Revision, Slot, Slots, Storage};
+use ptx::{Literal, Operand, Space, Statement, Variable};
 use rustc_hash::FxHashMap;
 
 use super::emit::Lowering;
@@ -102,6 +104,28 @@ impl<'a> FrameState<'a> {
             parts: FxHashMap::default(),
         });
         self.objects.len() - 1
+    }
+
+    /// Without debug information. LLVM takes each variable's address as the frame's plus a constant, and adds any
+    /// offset in the variable to that. So a variable ends, at the latest, where the next such address is.
+    fn divide_at_addresses(&mut self, depot: usize) {
+        let FrameObject { offset: base, size, .. } = self.objects[depot];
+        let start = |statement: &Statement| match statement {
+            Statement::Instruction(it) if it.opcode == "add.u64" => match &it.operands[..] {
+                [_, Operand::Name(frame), Operand::Literal(Literal::Int(at))]
+                    if frame == "%SP" || frame == "%SPL" =>
+                {
+                    u32::try_from(*at).ok().filter(|&at| at < size)
+                }
+                _ => None,
+            },
+            _ => None,
+        };
+        let starts = BTreeSet::from_iter(self.statements.iter().filter_map(start));
+        for (&start, &end) in starts.iter().zip(starts.iter().skip(1).chain([&size])) {
+            let part = self.add_object(ObjectKind::LocalVariable, None, base + start, end - start);
+            self.objects[depot].parts.insert(base + start, part);
+        }
     }
 
     pub fn pointer_in(&self, register: Slot) -> Option<FramePointer> {
@@ -273,6 +297,13 @@ impl<'a> Lowering<'a> {
                     self.frame.add_object(ObjectKind::LocalVariable, name, offset, variable.size as u32);
                 self.frame.objects[object].parts.insert(offset, part);
             }
+        }
+        let is_described = variables.iter().any(|variable| variable.depot == depot.name.as_str());
+        if !is_described
+            && self.frame.objects[object].kind == ObjectKind::LocalFrame
+            && self.program.options.revision > Revision::Second
+        {
+            self.frame.divide_at_addresses(object);
         }
         self.frame.stack_variables = Some(variables);
         Ok(())

@@ -4,6 +4,7 @@
 //! An instruction that can't be lowered becomes a `Refuse`, so it stops only the launches that reach it.
 
 mod access;
+mod accumulators;
 mod bulk;
 mod cluster;
 mod compare;
@@ -20,6 +21,7 @@ mod integer;
 mod literals;
 mod logic;
 mod mbarrier;
+mod members;
 mod mma;
 mod names;
 mod offload;
@@ -80,6 +82,7 @@ pub(crate) fn function(
         } else {
             Default::default()
         },
+        member_bounds: members::bounds(program, item),
         factors: FxHashMap::default(),
         block: 0,
         statement: 0,
@@ -101,6 +104,7 @@ pub(crate) fn function(
         lower_statement(&mut lowering, statement, index as u32)?;
     }
     lowering.end_block(Ending::plain(control::return_kind(&lowering)));
+    accumulators::watch_registers(&mut lowering);
     Ok((lowering.function, lowering.names))
 }
 
@@ -205,8 +209,9 @@ fn lower_instruction<'a>(lowering: &mut Lowering<'a>, instruction: &'a Instructi
         "mapa" | "getctarank" => cluster::cluster_address(lowering, op, operands),
         "isspacep" if op.has("shared::cluster") => cluster::in_cluster(lowering, op, operands),
         "elect" => cluster::elect(lowering, op, operands),
-        // Registers never run out, and a launch never starts before the last in its stream has ended.
-        "setmaxnreg" | "griddepcontrol" => return Ok(()),
+        // Registers never run out.
+        "setmaxnreg" => return Ok(()),
+        "griddepcontrol" => cluster::grid_dependency(lowering, op),
         "cvta" | "isspacep" => convert::address_space(lowering, op, operands),
         "ld" | "ldu" => lowering.load(op, operands, instruction.unused_bytes),
         "st" => lowering.store(op, operands),
@@ -214,7 +219,7 @@ fn lower_instruction<'a>(lowering: &mut Lowering<'a>, instruction: &'a Instructi
         "tex" | "tld4" => texture::fetch(lowering, op, operands),
         "txq" | "suq" => texture::texture_query(lowering, op, operands),
         "suld" | "sust" | "sured" => texture::surface(lowering, op, operands),
-        "membar" | "fence" => lowering.fence(op),
+        "membar" | "fence" => bulk::proxy_fence(lowering, op, operands).and_then(|()| lowering.fence(op)),
         "bar" | "barrier" => sync::barrier(lowering, op, operands),
         "shfl" | "vote" | "match" | "redux" | "activemask" => sync::collective(lowering, op, operands),
         "bra" | "brx" | "ret" | "exit" | "trap" | "brkpt" => control::transfer(lowering, op, operands),

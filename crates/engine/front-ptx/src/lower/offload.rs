@@ -3,7 +3,7 @@
 //! taken to run in step.
 
 use ir::code::Item;
-use ir::operation::{AtomicOp, Int, IntOp};
+use ir::operation::{AtomicOp, Int, IntOp, Operation, Relation};
 use ir::teams::Author;
 use ir::{Collective, Kind, Op, Scope, Slot, Space, Special};
 use ptx::{Instruction, Operand, Position, Statement};
@@ -135,6 +135,9 @@ fn stop_at_zero(lowering: &mut Lowering) {
         let (count, zero) =
             (lowering.results(Kind::Load(transfer), 1, &addition.ins[..2]), lowering.constant(0));
         let least = integer::int_value(lowering, IntOp::Sub, Int::S32, &[&[zero], &count]);
+        let compare = Operation::CompareInt(Relation::Less, Int::S32);
+        let is_too_many = lowering.word(compare, &[addition.ins[2], least[0]]);
+        lowering.emit(Kind::Averted, &[], &[is_too_many]);
         addition.ins[2] =
             integer::int_value(lowering, IntOp::Max, Int::S32, &[&addition.ins[2..3], &least])[0];
     }

@@ -1,11 +1,18 @@
 //! Transformations of a lowered function, in the order in which they run.
 
+mod flow;
+mod laps;
 mod order;
+mod probes;
 mod provenance;
+mod roles;
 mod rows;
 mod simplify;
 
+pub use laps::count_laps;
 pub use order::order_blocks;
-pub use provenance::written_arguments;
+pub use probes::add_probes;
+pub use provenance::{PointerArguments, pointer_arguments, written_arguments};
+pub use roles::mark_roles;
 pub use rows::allocate_rows;
 pub use simplify::simplify;

@@ -1,5 +1,6 @@
 //! Which of a kernel's arguments its stores may go through. No access to an object that the launch
-//! only reads can race with another, so the race check needn't remember those.
+//! only reads can race with another, so the race check needn't remember those. And where
+//! arguments are parts of one object, each access has the bounds of the part that it goes through.
 
 use std::collections::BTreeSet;
 
@@ -44,9 +45,39 @@ pub fn written_arguments(functions: &[Function]) -> Option<Vec<u32>> {
     (written & (PIECE | UNKNOWN) == 0).then(|| chosen.map(|(_, &offset)| offset).collect())
 }
 
-impl Analysis<'_> {
+/// Which arguments the addresses of a kernel's own accesses come from.
+#[derive(Default)]
+pub struct PointerArguments {
+    offsets: Vec<u32>,
+    /// By each access's window.
+    origins: Vec<Origin>,
+}
+
+impl PointerArguments {
+    /// Their byte offsets, or none if the address may come from elsewhere.
+    pub fn of(&self, window: usize) -> impl Iterator<Item = u32> {
+        let origin = self.origins.get(window).filter(|&origin| origin & (PIECE | OWN | UNKNOWN) == 0);
+        let origin = origin.copied().unwrap_or(0);
+        self.offsets
+            .iter()
+            .enumerate()
+            .filter(move |&(number, _)| origin & bit(number) != 0)
+            .map(|(_, &at)| at)
+    }
+}
+
+pub fn pointer_arguments(functions: &[Function]) -> Option<PointerArguments> {
+    let mut analysis = Analysis { functions, summaries: vec![None; functions.len()], arguments: Vec::new() };
+    let values = analysis.values(0, 0)?;
+    let ops = functions[0].setup.iter().chain(functions[0].ops());
+    let accesses = ops.filter(|op| matches!(op.kind, Kind::Load(_) | Kind::Store(_) | Kind::Atomic(..)));
+    let origins = accesses.map(|op| values.as_upper_word(op.ins[1])).collect();
+    Some(PointerArguments { offsets: analysis.arguments, origins })
+}
+
+impl<'f> Analysis<'f> {
     /// `None` for calls that are indirect, recursive or too deep.
-    fn summarise(&mut self, index: usize, depth: usize) -> Option<Summary> {
+    fn values(&mut self, index: usize, depth: usize) -> Option<Values<'f>> {
         let function = self.functions.get(index).filter(|_| depth < DEEPEST_CALL)?;
         let ops = || function.setup.iter().chain(function.ops());
         for op in ops() {
@@ -62,6 +93,12 @@ impl Analysis<'_> {
         while std::mem::take(&mut values.changed) {
             ops().for_each(|op| self.follow(op, &mut values));
         }
+        Some(values)
+    }
+
+    fn summarise(&mut self, index: usize, depth: usize) -> Option<Summary> {
+        let (values, function) = (self.values(index, depth)?, &self.functions[index]);
+        let ops = || function.setup.iter().chain(function.ops());
         let mut summary =
             Summary { results: vec![0; function.result_words as usize], stores: BTreeSet::new() };
         for (storage, origin) in function.slots.iter().zip(&values.origins) {

@@ -16,6 +16,11 @@ const STACK_ROWS: u32 = STACK_BYTES / 4;
 const SHALLOW: u32 = 3;
 
 #[inline(always)]
+fn unset_row(runner: &Runner) -> Row {
+    Row::splat(u32::from_ne_bytes([runner.cx.launched.launch.unset_byte; 4]))
+}
+
+#[inline(always)]
 pub fn call(runner: &mut Runner, observer: &mut impl Observer, step: &Step, callee: u32) -> Flow {
     let (callee, call) =
         (&runner.code.functions[callee as usize], &runner.code.calls[step.targets[0] as usize]);
@@ -31,6 +36,7 @@ pub fn call(runner: &mut Runner, observer: &mut impl Observer, step: &Step, call
     }
     runner.warp.stack.reserve(base);
     observer.before_call(runner, callee, call, base);
+    let unset = unset_row(runner);
     let (below, frame) = runner.warp.stack.rows_mut().split_at_mut(base as usize);
     let (caller, active) = (&below[runner.path.base as usize..], &runner.warp.active);
     let (results, rest) = frame[..callee.memory_words as usize].split_at_mut(callee.result_words as usize);
@@ -38,9 +44,8 @@ pub fn call(runner: &mut Runner, observer: &mut impl Observer, step: &Step, call
     for (parameter, argument) in parameters.iter_mut().zip(&call.arguments) {
         parameter.update(&caller[argument.index() as usize], active);
     }
-    for row in results.iter_mut().chain(locals) {
-        row.update(&Row::ZERO, active);
-    }
+    results.iter_mut().for_each(|row| row.update(&Row::ZERO, active));
+    locals.iter_mut().for_each(|row| row.update(&unset, active));
     for row in &callee.unset {
         frame[row.index() as usize].update(&Row::ZERO, active);
     }
@@ -102,8 +107,9 @@ pub(crate) fn grow_stack(runner: &mut Runner, step: &Step, align: u32) -> Flow {
     }
     runner.path.top = start + size.div_ceil(4) as u32;
     runner.warp.stack.reserve(runner.path.top);
+    let unset = unset_row(runner);
     for row in &mut runner.warp.stack.rows_mut()[start as usize..runner.path.top as usize] {
-        row.update(&Row::ZERO, &runner.warp.active);
+        row.update(&unset, &runner.warp.active);
     }
     set_stack_address(runner, step, 0, start * 4);
     Flow::Next
