@@ -38,16 +38,44 @@ SPACES(OLD_OTHERS, atomic_)
 SPACES(OLD_OTHERS, atom_)
 #endif
 
-HELPER void fence_if(bool wanted, memory_scope scope) {
-  if (wanted && scope == memory_scope_device) __nvvm_membar_gl();
-  else if (wanted) __nvvm_membar_cta();
-}
+#define TEXT(x) QUOTED(x)
+#define QUOTED(x) #x
+#define SPACE_global "global"
+#define SPACE_local "shared"
+#if BITS == 64
+#define WORD "l"
+#else
+#define WORD "r"
+#endif
+#ifdef IS_SIGNED
+#define NUMBER "s" TEXT(BITS)
+#else
+#define NUMBER "u" TEXT(BITS)
+#endif
+#define RAW "b" TEXT(BITS)
+
+// clang drops an atomic's scope, so these are written in PTX.
+#define SCOPED(name, rest, ...) \
+  if (scope == memory_scope_device) __asm__ volatile(name ".gpu" rest : __VA_ARGS__ : "memory"); \
+  else __asm__ volatile(name ".cta" rest : __VA_ARGS__ : "memory")
+#define RELAXED_READ(name, space, rest, ...) ({ \
+  UNSIGNED old; \
+  SCOPED(name ".relaxed", "." SPACE_##space "." rest, "=" WORD(old) : __VA_ARGS__); \
+  AS(T, old); })
+#define ATOM(space, op, value) RELAXED_READ("atom", space, op " %0, [%1], %2;", "l"(p), WORD(AS(UNSIGNED, value)))
+#define ATOM_add(space, value) ATOM(space, "add." NUMBER, value)
+#define ATOM_sub(space, value) ATOM_add(space, -value)
+#define ATOM_min(space, value) ATOM(space, "min." NUMBER, value)
+#define ATOM_max(space, value) ATOM(space, "max." NUMBER, value)
+#define ATOM_and(space, value) ATOM(space, "and." RAW, value)
+#define ATOM_or(space, value) ATOM(space, "or." RAW, value)
+#define ATOM_xor(space, value) ATOM(space, "xor." RAW, value)
 
 // A relaxed operation between the fences that `order` asks for.
 #define ORDERED(operation) ({ \
-  fence_if(order >= memory_order_release, scope); \
+  if (order >= memory_order_release) { SCOPED("fence.release", ";", :); } \
   T result = operation; \
-  fence_if(order != memory_order_relaxed && order != memory_order_release, scope); \
+  if (order != memory_order_relaxed && order != memory_order_release) { SCOPED("fence.acquire", ";", :); } \
   result; })
 #define ATOMIC JOIN(atomic_, T)
 #define ORDER memory_order order, memory_scope scope
@@ -55,20 +83,23 @@ HELPER void fence_if(bool wanted, memory_scope scope) {
 #define NEW_MOVES(space, unused) \
   BUILTIN void atomic_init(volatile space ATOMIC *p, T value) { *(space T *)p = value; } \
   BUILTIN T atomic_load_explicit(volatile space ATOMIC *p, ORDER) { \
-    return ORDERED(AS(T, __atomic_load_n((volatile space UNSIGNED *)p, RELAXED))); \
+    return ORDERED(RELAXED_READ("ld", space, RAW " %0, [%1];", "l"(p))); \
   } \
   BUILTIN void atomic_store_explicit(volatile space ATOMIC *p, T value, ORDER) { \
-    ORDERED((__atomic_store_n((volatile space UNSIGNED *)p, AS(UNSIGNED, value), RELAXED), value)); \
+    ORDERED(({ \
+      SCOPED("st.relaxed", "." SPACE_##space "." RAW " [%0], %1;", : "l"(p), WORD(AS(UNSIGNED, value))); \
+      value; })); \
   } \
   BUILTIN T atomic_exchange_explicit(volatile space ATOMIC *p, T value, ORDER) { \
-    return ORDERED(EXCHANGE(space, p, value)); \
+    return ORDERED(ATOM(space, "exch." RAW, value)); \
   }
 SPACES(NEW_MOVES, )
 
 #define NEW_COMPARE(space, strength, home) \
   BUILTIN bool atomic_compare_exchange_##strength##_explicit(volatile space ATOMIC *p, home T *expected, T value, \
       memory_order order, memory_order on_failure, memory_scope scope) { \
-    T wanted = *expected, found = ORDERED(COMPARE_EXCHANGE(space, p, wanted, value)); \
+    T wanted = *expected, found = ORDERED(RELAXED_READ("atom", space, "cas." RAW " %0, [%1], %2, %3;", "l"(p), \
+                                                       WORD(AS(UNSIGNED, wanted)), WORD(AS(UNSIGNED, value)))); \
     if (AS(UNSIGNED, found) == AS(UNSIGNED, wanted)) return true; \
     *expected = found; \
     return false; \
@@ -79,7 +110,7 @@ WRITABLE_SPACES(NEW_COMPARES)
 #ifndef IS_FLOAT
 #define NEW_UPDATE(space, op) \
   BUILTIN T atomic_fetch_##op##_explicit(volatile space ATOMIC *p, T value, ORDER) { \
-    return ORDERED(atomic_##op((volatile space T *)p, value)); \
+    return ORDERED(ATOM_##op(space, value)); \
   }
 UPDATES(NEW_UPDATE)
 #endif

@@ -31,28 +31,47 @@ BUILTIN size_t get_global_linear_id(void) {
 }
 
 // Barriers in the two arms of a branch must stay apart, or their divergence would go unseen.
-#define BARRIER [[clang::nomerge]] __asm__ volatile("bar.sync 0;" ::: "memory")
+#define BARRIER(orders) [[clang::nomerge]] __asm__ volatile("bar.sync" orders " 0;" ::: "memory")
+#define FENCE(kind) __asm__ volatile("fence." kind ";" ::: "memory")
 
-BUILTIN void barrier(cl_mem_fence_flags flags) { BARRIER; }
-BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { BARRIER; }
-
-BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
-  if (scope == memory_scope_device) __nvvm_membar_gl();
-  BARRIER;
+// The modifiers are not PTX's: they tell the race check which memory the barrier orders.
+BUILTIN void barrier(cl_mem_fence_flags flags) {
+  bool is_global = flags & (CLK_GLOBAL_MEM_FENCE | CLK_IMAGE_MEM_FENCE), is_local = flags & CLK_LOCAL_MEM_FENCE;
+  if (is_global && is_local) BARRIER("");
+  else if (is_global) BARRIER(".orders::global");
+  else if (is_local) BARRIER(".orders::shared");
+  else BARRIER(".orders::none");
 }
 
-BUILTIN void wait_group_events(int count, event_t *events) { BARRIER; }
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags) { barrier(flags); }
+
+BUILTIN void work_group_barrier(cl_mem_fence_flags flags, memory_scope scope) {
+  if (scope == memory_scope_device && flags & CLK_GLOBAL_MEM_FENCE) __nvvm_membar_gl();
+  barrier(flags);
+}
+
+BUILTIN void wait_group_events(int count, event_t *events) { BARRIER(""); }
 
 BUILTIN void mem_fence(cl_mem_fence_flags flags) {
   if (flags & CLK_GLOBAL_MEM_FENCE) __nvvm_membar_gl();
   else __nvvm_membar_cta();
 }
 
-BUILTIN void read_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
-BUILTIN void write_mem_fence(cl_mem_fence_flags flags) { mem_fence(flags); }
+BUILTIN void read_mem_fence(cl_mem_fence_flags flags) {
+  if (flags & CLK_GLOBAL_MEM_FENCE) FENCE("acquire.gpu");
+  else FENCE("acquire.cta");
+}
+
+BUILTIN void write_mem_fence(cl_mem_fence_flags flags) {
+  if (flags & CLK_GLOBAL_MEM_FENCE) FENCE("release.gpu");
+  else FENCE("release.cta");
+}
 
 BUILTIN void atomic_work_item_fence(cl_mem_fence_flags flags, memory_order order, memory_scope scope) {
-  if (order != memory_order_relaxed) mem_fence(scope == memory_scope_device ? flags : CLK_LOCAL_MEM_FENCE);
+  cl_mem_fence_flags reach = scope == memory_scope_device ? flags : CLK_LOCAL_MEM_FENCE;
+  if (order == memory_order_acquire) read_mem_fence(reach);
+  else if (order == memory_order_release) write_mem_fence(reach);
+  else if (order != memory_order_relaxed) mem_fence(reach);
 }
 
 // clang calls this for a sampler that the source declares. A sampler is just its bits.

@@ -1,15 +1,13 @@
-//! Races between the threads of a launch, whose rule is with the engine's check, and between
-//! commands, whose rule is in `streams`.
+//! Races between the threads of a launch, whose rule is with the engine's check.
 
 use std::slice;
 
-use engine::Party;
-use protocol::Order;
+use engine::{Party, RaceCause};
 
 use super::target::Target;
 use super::{Bug, Evidence};
-use crate::vocabulary::{Ordering, Rival};
-use crate::{AccessKind, Kind, MemoryAccess, Vocabulary, abbreviate};
+use crate::vocabulary::Rival;
+use crate::{AccessKind, Kind, MemoryAccess, ObjectClass, Vocabulary};
 
 /// Two accesses to the same bytes. The other ran earlier.
 pub struct Conflict {
@@ -43,6 +41,7 @@ pub struct ThreadRace<'a> {
 /// The smallest group that has both threads.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Within {
+    Thread,
     Warp,
     Block,
     Cluster,
@@ -55,13 +54,13 @@ pub enum Reason {
     TextureFetch,
     AsynchronousCopy,
     AsynchronousProduct,
-    NarrowScope,
+    Cause(RaceCause),
 }
 
 impl ThreadRace<'_> {
     fn rival<'w>(&self, words: &'w Vocabulary) -> &'w Rival {
         match self.within {
-            Within::Warp => &words.rivals.in_warp,
+            Within::Thread | Within::Warp => &words.rivals.in_warp,
             Within::Block => &words.rivals.in_block,
             Within::Cluster | Within::Grid => &words.rivals.in_grid,
         }
@@ -75,6 +74,9 @@ impl Bug for ThreadRace<'_> {
 
     fn message(&self, words: &Vocabulary) -> String {
         let (own, other) = (self.conflict.own_side(words), self.conflict.other_access.with_article());
+        if self.within == Within::Thread {
+            return format!("{own} may miss {other} that the same {} made before it", words.thread);
+        }
         let cluster = if self.within == Within::Cluster { " of its cluster" } else { "" };
         format!("{own} races with {other} by {}{cluster}", self.rival(words).who)
     }
@@ -89,7 +91,23 @@ impl Bug for ThreadRace<'_> {
             }
             Some(Reason::AsynchronousCopy) => format!("the copy {AWAIT}"),
             Some(Reason::AsynchronousProduct) => format!("the wgmma {AWAIT}"),
-            Some(Reason::NarrowScope) => "give both atomics a scope that covers the device".into(),
+            Some(Reason::Cause(RaceCause::NarrowScope)) => "give both atomics a scope that covers the device".into(),
+            Some(Reason::Cause(RaceCause::VolatileData)) if self.within == Within::Grid => {
+                "`volatile` orders nothing: put a fence between the write and the flag that announces it, or use atomics".into()
+            }
+            Some(Reason::Cause(RaceCause::VolatileData)) => format!("`volatile` orders nothing; {}", self.rival(words).remedy),
+            Some(Reason::Cause(RaceCause::Noncoherent)) => {
+                "a read-only load (`__ldg`, or a `const __restrict__` pointer) may miss its own launch's writes, even \
+                 after a barrier: use a plain load".into()
+            }
+            Some(Reason::Cause(RaceCause::BarrierFlags)) => {
+                let is_local = matches!(self.conflict.target.class(), Some(ObjectClass::Shared | ObjectClass::DynamicShared));
+                let flag = if is_local { "CLK_LOCAL_MEM_FENCE" } else { "CLK_GLOBAL_MEM_FENCE" };
+                format!("the barrier between the two doesn't order this memory: add {flag} to its flags")
+            }
+            Some(Reason::Cause(RaceCause::UnfencedLock)) => {
+                "both hold one lock, but only one makes a fence after taking it that reaches the other: give both that fence".into()
+            }
             None if self.within == Within::Cluster => {
                 "synchronise the cluster between the two, or make both atomic".into()
             }
@@ -99,84 +117,5 @@ impl Bug for ThreadRace<'_> {
 
     fn evidence(&self) -> Evidence<'_> {
         self.conflict.evidence(slice::from_ref(self.other))
-    }
-}
-
-pub struct CommandRace {
-    pub conflict: Conflict,
-    pub own: Command,
-    pub other: Command,
-    /// That of the other command, if the two are on different devices.
-    pub other_device: Option<u8>,
-}
-
-pub struct Command {
-    pub action: Action,
-    /// The kernel's, or the API function's.
-    pub name: String,
-    /// How its queue is ordered with others.
-    pub order: Order,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Action {
-    Launch,
-    Transfer,
-    Free,
-    Allocation,
-}
-
-impl Bug for CommandRace {
-    fn kind(&self) -> Kind {
-        Kind::Race
-    }
-
-    fn message(&self, words: &Vocabulary) -> String {
-        let CommandRace { conflict, own, other, .. } = self;
-        let place = conflict.target.object.as_ref().map_or("memory".to_owned(), |it| words.object(it));
-        let this = match own.action {
-            Action::Launch => format!("{} in {place}", conflict.access.kind.noun()),
-            Action::Transfer => format!("{}: {} in {place}", own.name, conflict.access.kind.noun()),
-            Action::Free | Action::Allocation => format!("{} of {place}", own.name),
-        };
-        let access = conflict.other_access.with_article();
-        let that = match other.action {
-            Action::Launch => format!("{access} by the {} `{}`", words.kernel, abbreviate(&other.name)),
-            Action::Transfer | Action::Free => format!("{access} by {}", other.name),
-            Action::Allocation => format!("its allocation by {}", other.name),
-        };
-        let elsewhere = match (&words.ordering, other.order, self.other_device) {
-            (Ordering::WaitLists, ..) => "that no queue or event orders with it".to_owned(),
-            (_, Order::Graph, _) => "in a graph node that nothing orders with it".to_owned(),
-            (.., Some(device)) => format!("on device {device}"),
-            _ => "in another stream".to_owned(),
-        };
-        format!("{this} races with {that} {elsewhere}")
-    }
-
-    fn help(&self, words: &Vocabulary) -> Option<String> {
-        let Ordering::Streams { record_event, wait_event, add_dependencies } = words.ordering else {
-            let help = "put the event of one command in the wait list of the other, or put both in one \
-                        in-order queue";
-            return Some(help.to_owned());
-        };
-        Some(match (self.own.order, self.other.order) {
-            (Order::Graph, Order::Graph) => format!(
-                "make one node depend on the other ({add_dependencies}, or an event during the capture); \
-                 launch separate graphs in one stream"
-            ),
-            (Order::Exclusive, Order::Independent) | (Order::Independent, Order::Exclusive) => format!(
-                "the default stream and a non-blocking one don't wait for each other: put both commands in \
-                 one stream, or order them with {record_event} and {wait_event}"
-            ),
-            _ => format!(
-                "put both commands in one stream, or record an event after one ({record_event}) and make \
-                 the other's stream wait for it ({wait_event})"
-            ),
-        })
-    }
-
-    fn evidence(&self) -> Evidence<'_> {
-        self.conflict.evidence(&[])
     }
 }

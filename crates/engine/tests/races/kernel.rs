@@ -15,6 +15,14 @@ pub enum Scope {
     Device,
 }
 
+/// How an access that is not atomic treats the caches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Caching {
+    Usual,
+    Volatile,
+    Noncoherent,
+}
+
 #[derive(Debug, Clone)]
 pub struct Access {
     /// One thread, or all. Each of all adds its number times 8 to the offset.
@@ -25,6 +33,7 @@ pub struct Access {
     pub size: usize,
     pub write: bool,
     pub scope: Scope,
+    pub caching: Caching,
 }
 
 #[derive(Debug, Clone)]
@@ -48,6 +57,13 @@ pub enum Step {
         fences: bool,
         scope: Scope,
     },
+    /// The same with a release, and nothing that acquires.
+    Release {
+        from: usize,
+        to: usize,
+    },
+    /// A fence that only acquires.
+    Acquire(usize),
 }
 
 struct Random(u64);
@@ -69,6 +85,7 @@ pub fn random(seed: u64) -> Vec<Step> {
     let cast = [0, 1, 2, 33, 64, BLOCK, BLOCK + 1];
     let actors: Vec<usize> = (0..2 + random.below(3)).map(|_| random.pick(&cast)).collect();
     let (partial, crowds) = (random.below(3) != 0, random.below(3) == 0);
+    let is_one_sided = partial && random.below(3) == 0;
     let step = |random: &mut Random| {
         let (from, to) = (random.pick(&actors), random.pick(&actors));
         match random.below(14) {
@@ -78,6 +95,8 @@ pub fn random(seed: u64) -> Vec<Step> {
             3 if partial && from / 32 != to / 32 && from / BLOCK == to / BLOCK => {
                 Step::Pair { from: from / 32, to: to / 32, mutual: random.below(2) == 0 }
             }
+            3..6 if is_one_sided && from != to => Step::Release { from, to },
+            3..8 if is_one_sided => Step::Acquire(from),
             3..7 if partial && from != to => {
                 let near = from / BLOCK == to / BLOCK && random.below(2) == 0;
                 Step::Flag {
@@ -92,11 +111,20 @@ pub fn random(seed: u64) -> Vec<Step> {
                     random.pick(&[Scope::Plain, Scope::Plain, Scope::Plain, Scope::Block, Scope::Device]);
                 let write = random.below(2) == 0;
                 // What a strong read observes depends on the schedule, so only writes are strong.
-                let scope = if write { scope } else { Scope::Plain };
+                let scope = if write && !is_one_sided { scope } else { Scope::Plain };
                 let size = if scope == Scope::Plain { random.pick(&[1, 2, 4, 4, 8]) } else { 4 };
                 let thread = (!crowds || random.below(2) == 0).then_some(from);
                 let offset = random.below(2) * 8 + random.below(8 / size) * size;
-                Step::Access(Access { thread, array: random.below(2 * ARRAYS), offset, size, write, scope })
+                let array = random.below(2 * ARRAYS);
+                let caching = match random.below(8) {
+                    // A read of volatile data is allowed more than an earlier plain one that it stands for.
+                    _ if is_one_sided && !write && array % 2 == 0 => Caching::Volatile,
+                    _ if is_one_sided || scope != Scope::Plain => Caching::Usual,
+                    0 if !write && array < ARRAYS => Caching::Noncoherent,
+                    1 | 2 => Caching::Volatile,
+                    _ => Caching::Usual,
+                };
+                Step::Access(Access { thread, array, offset, size, write, scope, caching })
             }
         }
     };
@@ -108,7 +136,7 @@ pub fn ptx(steps: &[Step]) -> String {
         ".version 8.0\n.target sm_80\n.address_size 64\n.global .u32 flags[64];
         .shared .align 8 .b8 near[{}];
         .entry random(.param .u64 far) {{
-        .reg .b32 me, warp, lane, r; .reg .b64 base<2>, own<2>, value; .reg .pred p;
+        .reg .b32 me, warp, lane, r; .reg .b64 base<2>, own<2>, value, loaded; .reg .pred p;
         mov.u32 me, %ctaid.x; mov.u32 r, %tid.x; mad.lo.u32 me, me, {BLOCK}, r; shr.u32 warp, me, 5;
         mov.u32 lane, %lanemask_eq; ld.param.u64 base0, [far]; cvta.shared.u64 base1, near; mov.u64 value, 7;
         mad.wide.u32 own0, me, 8, base0; mad.wide.u32 own1, me, 8, base1;\n",
@@ -117,13 +145,18 @@ pub fn ptx(steps: &[Step]) -> String {
     let scope_name = |scope| if scope == Scope::Block { "cta" } else { "gpu" };
     for (index, step) in steps.iter().enumerate() {
         let line = match *step {
-            Step::Access(Access { thread, array, offset, size, write, scope }) => {
+            Step::Access(Access { thread, array, offset, size, write, scope, caching }) => {
+                let how = match caching {
+                    Caching::Usual => "",
+                    Caching::Volatile => ".volatile",
+                    Caching::Noncoherent => ".global.nc",
+                };
                 let base = if thread.is_some() { "base" } else { "own" };
                 let place = format!("[{base}{}+{}]", array / ARRAYS, array % ARRAYS * ARRAY_BYTES + offset);
                 let guard = thread.map_or(String::new(), |thread| format!("setp.eq.u32 p, me, {thread}; @p"));
                 match (write, scope) {
-                    (false, _) => format!("{guard} ld.u{} value, {place};", size * 8),
-                    (true, Scope::Plain) => format!("{guard} st.u{} {place}, value;", size * 8),
+                    (false, _) => format!("{guard} ld{how}.u{} loaded, {place};", size * 8),
+                    (true, Scope::Plain) => format!("{guard} st{how}.u{} {place}, value;", size * 8),
                     (true, _) => format!("{guard} red.{}.add.u32 {place}, 1;", scope_name(scope)),
                 }
             }
@@ -139,6 +172,14 @@ pub fn ptx(steps: &[Step]) -> String {
                     setp.eq.u32 p, warp, {to}; @p barrier.sync {number}, 64;"
                 )
             }
+            Step::Acquire(thread) => format!("setp.eq.u32 p, me, {thread}; @p fence.acquire.gpu;"),
+            Step::Release { from, to } => format!(
+                "setp.eq.u32 p, me, {from}; @p st.release.gpu.global.u32 [flags+{flag}], 1;
+                setp.ne.u32 p, me, {to}; @p bra got{index};
+                wait{index}: ld.relaxed.gpu.global.u32 r, [flags+{flag}]; setp.eq.u32 p, r, 0; @p bra wait{index};
+                got{index}:",
+                flag = index * 4
+            ),
             Step::Flag { from, to, fences, scope } => {
                 let (scope, flag) = (scope_name(scope), format!("[flags+{}]", index * 4));
                 let fence = if fences { format!("fence.acq_rel.{scope};") } else { String::new() };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::kernel::{ARRAYS, Access, BLOCK, Scope, Step, THREADS};
+use crate::kernel::{ARRAYS, Access, BLOCK, Caching, Scope, Step, THREADS};
 
 struct Event<'a> {
     access: &'a Access,
@@ -19,24 +19,43 @@ fn pass(clocks: &mut [[u32; THREADS]], from: &[usize], to: &[usize]) {
     }
 }
 
+/// For each thread: what happens before it, what a fence of its would add, and what came before any signal
+/// that has reached it.
+type Clocks = [Vec<[u32; THREADS]>; 3];
+
+fn meet(clocks: &mut Clocks, from: &[usize], to: &[usize]) {
+    clocks.iter_mut().for_each(|clocks| pass(clocks, from, to));
+}
+
+fn join(clock: &mut [u32; THREADS], other: [u32; THREADS]) {
+    *clock = std::array::from_fn(|of| clock[of].max(other[of]));
+}
+
 pub fn racy_arrays(steps: &[Step]) -> BTreeSet<usize> {
-    let mut clocks = vec![[0; THREADS]; THREADS];
+    let mut all: Clocks = std::array::from_fn(|_| vec![[0; THREADS]; THREADS]);
     let mut bytes: HashMap<(usize, usize, usize), Vec<Event>> = HashMap::new();
     let mut racy = BTreeSet::new();
     let lanes = |warp: usize, mask: u32| {
         (0..32).filter(|lane| mask >> lane & 1 != 0).map(|lane| warp * 32 + lane).collect::<Vec<_>>()
     };
     for step in steps {
+        let [clocks, seen, signalled] = &mut all;
         match *step {
             Step::Barrier => {
-                (0..THREADS).collect::<Vec<_>>().chunks(BLOCK).for_each(|all| pass(&mut clocks, all, all))
+                (0..THREADS).collect::<Vec<_>>().chunks(BLOCK).for_each(|block| meet(&mut all, block, block))
             }
-            Step::WarpBarrier { warp, mask } => pass(&mut clocks, &lanes(warp, mask), &lanes(warp, mask)),
+            Step::WarpBarrier { warp, mask } => meet(&mut all, &lanes(warp, mask), &lanes(warp, mask)),
             Step::Pair { from, to, mutual } => {
                 let (both, to) = ([lanes(from, !0), lanes(to, !0)].concat(), lanes(to, !0));
-                pass(&mut clocks, &both, if mutual { &both } else { &to });
+                meet(&mut all, &both, if mutual { &both } else { &to });
             }
-            Step::Flag { from, to, .. } => pass(&mut clocks, &[from], &[to]),
+            Step::Flag { from, to, .. } => pass(clocks, &[from], &[to]),
+            Step::Release { from, to } => {
+                join(&mut seen[to], clocks[from]);
+                join(&mut signalled[to], clocks[from]);
+                pass(signalled, &[from], &[to]);
+            }
+            Step::Acquire(thread) => join(&mut clocks[thread], seen[thread]),
             Step::Access(ref access) => {
                 for thread in access.thread.map_or(0..THREADS, |thread| thread..thread + 1) {
                     clocks[thread][thread] += 1;
@@ -50,9 +69,14 @@ pub fn racy_arrays(steps: &[Step]) -> BTreeSet<usize> {
                             } else {
                                 Scope::Device
                             };
+                            let is_in =
+                                |clocks: &[[u32; THREADS]]| clocks[thread][other.thread] >= other.time;
+                            let is_ordered = is_in(clocks)
+                                || access.caching == Caching::Volatile && is_in(seen)
+                                || other.access.caching == Caching::Volatile && is_in(signalled);
                             (access.write || other.access.write)
                                 && access.scope.min(other.access.scope) < needed
-                                && clocks[thread][other.thread] < other.time
+                                && (!is_ordered || access.caching == Caching::Noncoherent)
                         };
                         if earlier.iter().any(races) {
                             racy.insert(access.array);

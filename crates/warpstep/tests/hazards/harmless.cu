@@ -17,6 +17,12 @@ SCENARIO(an_earlier_warp_keeps_it) {
   if (T >= 60) own[T] = value + 1;  // race: an_earlier_warp_keeps_it
   if (bad && T == 20) unset[B] = value;
 }
+SCENARIO(hidden_by_harmless_reads) {
+  int value;
+  LOAD(value, set);  // race: hidden_by_harmless_reads
+  if (bad && B == 2 && T == 40) unset[0] = value;
+  if (B == gridDim.x - 1 && T == 0) set[0] = 1;  // race: hidden_by_harmless_reads
+}
 SCENARIO(clamped_in_the_last_round) {
   int count = 200 + bad, value;
 #pragma unroll 1
@@ -187,6 +193,7 @@ SCENARIO(atomic_half_at_the_end) {
 // With "streams", the scenario runs in two at once.
 int main(int count, char **argv) {
   Scenario scenario(argv);
+  if (!strcmp(argv[1], "hidden_by_harmless_reads")) scenario.blocks = 5;
   cudaStream_t streams[2] = {};
   for (int i = 0; i < 2 && count > 3; i++) cudaStreamCreate(streams + i);
   scenario.launch(streams[0]);

@@ -85,6 +85,11 @@ fn each_way_to_signal_orders_what_it_should() {
 }
 
 #[test]
+fn volatile_is_a_signal_only_where_it_is_used_as_one() {
+    assert_bugs_are_found_and_fixes_are_clean("volatile.cu");
+}
+
+#[test]
 fn strict_reports_harmless_races() {
     for name in ["clamped_in_the_last_round", "two_swap_loops", "one_sum_rounded_two_ways"] {
         let checked = check(&["--strict"], build("harmless.cu", "-lineinfo"), &[name, "good"]);

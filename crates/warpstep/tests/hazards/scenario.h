@@ -15,13 +15,14 @@ struct Scenario {
   void *kernel;
   int *set, *unset;
   bool bad;
+  int blocks = 2;
 
   Scenario(char **argv) : kernel(dlsym(RTLD_DEFAULT, argv[1])), bad(!strcmp(argv[2], "bad")) {
     cudaMalloc(&set, 1024), cudaMalloc(&unset, 1024), cudaMemset(set, 0, 1024);
   }
   void launch(cudaStream_t stream = 0) {
     void *arguments[] = {&set, &unset, &bad};
-    cudaLaunchKernel(kernel, 2, 64, arguments, 0, stream);
+    cudaLaunchKernel(kernel, blocks, 64, arguments, 0, stream);
   }
   int status() { return kernel == nullptr || cudaDeviceSynchronize() != cudaSuccess; }
 };

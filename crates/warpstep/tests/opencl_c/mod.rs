@@ -80,13 +80,13 @@ fn printf_takes_vectors() {
 #[test]
 fn findings_land_on_the_marked_lines_with_and_without_optimisation() {
     for (name, option) in
-        ["faults.cl", "hazards.cl"].into_iter().flat_map(|it| [(it, "-w"), (it, "-cl-opt-disable")])
+        ["faults.cl", "hazards.cl", "orders.cl"].into_iter().flat_map(|it| [(it, "-w"), (it, "-cl-opt-disable")])
     {
         let path = kernel(name);
         let text = fs::read_to_string(&path).unwrap();
         let marks =
             text.lines().zip(1..).filter_map(|(text, line)| Some((line, text.split_once(";  // ")?.1)));
-        let checked = check(&[], builtins(), &[option, &path]);
+        let checked = check(&[], builtins(), &["-cl-std=CL3.0", option, &path]);
         let found = checked.findings().iter().flat_map(|finding| {
             let kind = finding["kind"].as_str().unwrap();
             let places = finding["locations"].as_array().unwrap().iter();

@@ -4,14 +4,15 @@
 //! - A read is harmless if its value is thrown away, or only guesses for an atomic on the same word.
 //! - Two stores are, if their values are one sum that was rounded in two orders.
 //!
-//! `slicing` tells what a thread does with a value. Where it can't, the race stands.
+//! `slicing` tells what a thread does with a value. Where it can't, the race stands. One slice stands for all
+//! of a launch's threads, and answers most questions. Only the rest need a slice of the reader's own warp.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use ir::Access;
 use ir::code::Pc;
 use ir::geometry::LANES;
+use ir::{Access, Address, Space};
 use machine::launched::Launched;
 use memory::{Memory, lock};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,6 +22,8 @@ use crate::state::LaunchAnalyses;
 
 /// The slices that are kept took at most this many steps to make.
 const KEPT_STEPS: usize = 3 << 20;
+/// A launch spends at most this many on blocks that the shadow doesn't name.
+const SEARCH_STEPS: usize = 1 << 19;
 
 /// By block and warp.
 type Slices = FxHashMap<(u64, u32), Arc<Slice>>;
@@ -31,6 +34,44 @@ pub struct Harmless {
     slices: Mutex<(Slices, usize)>,
     /// The pairs of sites that have had a race that matters, and so need no more thought.
     harmful: Mutex<FxHashSet<[u32; 2]>>,
+    overview: OnceLock<Overview>,
+    /// By the address of their first byte, the cells whose readers have been looked up.
+    searched: Mutex<FxHashMap<u64, Searched>>,
+    /// How many steps have gone into slicing blocks that the shadow doesn't name.
+    spent: Mutex<usize>,
+}
+
+#[derive(Default)]
+struct Searched {
+    /// Those in which no thread uses the cell, each with the barriers that it had passed, if that was asked.
+    blocks: Vec<(u64, Option<u32>)>,
+    has_asked_all: bool,
+}
+
+/// What holds for all threads of a launch.
+struct Overview {
+    slice: Slice,
+    /// The objects that reads whose values are used go to. `None` if they may go anywhere.
+    used: Option<FxHashSet<u64>>,
+    /// For each site that has been asked about: whether no thread uses what it reads there.
+    unused: Box<[OnceLock<bool>]>,
+}
+
+impl Harmless {
+    /// Whether a read at this site is known to be harmless in every thread, and so needs no stamp.
+    #[inline(always)]
+    pub fn ignores(&self, site: u32) -> bool {
+        self.overview.get().is_some_and(|overview| overview.unused[site as usize].get() == Some(&true))
+    }
+}
+
+/// A number for the object at an address.
+fn object_of(memory: &Memory, address: Address) -> Option<u64> {
+    match address.space() {
+        Space::Shared => Some(address.shared_slot() as u64),
+        Space::Global => Some(memory.region(address)?.base),
+        _ => Some(0),
+    }
 }
 
 /// One side of a race.
@@ -54,8 +95,9 @@ pub struct Conflict {
 pub enum Verdict {
     Harmless,
     Race,
-    /// The earlier read is harmless, but the shadow has kept it in place of this one by its block.
+    /// The earlier read is harmless, but the shadow has kept it in place of this one.
     RaceWith {
+        block: u64,
         thread: usize,
         stack: Box<[Pc]>,
     },
@@ -67,14 +109,33 @@ impl LaunchAnalyses {
         if let Some(slice) = lock(slices).0.get(&(block, warp)) {
             return slice.clone();
         }
-        let slice = Arc::new(Slice::of(Subject { launched, memory, block, warp }));
+        let slice = Arc::new(Slice::of(Subject { launched, memory, block, warp, is_any: false }));
         let (kept, cost) = &mut *lock(slices);
         if *cost > KEPT_STEPS {
-            (*kept, *cost) = Default::default();
+            kept.retain(|key, _| key.0 == block);
+            *cost = 0;
         }
         *cost += slice.cost + 64;
         kept.insert((block, warp), slice.clone());
         slice
+    }
+
+    fn overview(&self, (launched, memory): (&Launched, &Memory)) -> &Overview {
+        self.harmless.overview.get_or_init(|| {
+            let slice = Slice::of(Subject { launched, memory, block: 0, warp: 0, is_any: true });
+            let used = slice.used_reads().and_then(|reads| reads.map(|at| object_of(memory, at)).collect());
+            let unused = vec![OnceLock::new(); 1 << self.races.layout.thread].into();
+            Overview { slice, used, unused }
+        })
+    }
+
+    fn is_never_used(&self, (launched, memory): (&Launched, &Memory), site: u32) -> bool {
+        let Overview { slice, unused, .. } = self.overview((launched, memory));
+        *unused[site as usize].get_or_init(|| {
+            let stack = self.sites.frames(&launched.kernel.code, site);
+            let mut lanes = 0..LANES.min(launched.launch.block.count() as usize);
+            lanes.all(|lane| slice.fate_of_all(&stack, lane) != Fate::Used)
+        })
     }
 
     /// Whether all that a thread reads at a site only guesses for atomics.
@@ -117,8 +178,10 @@ impl LaunchAnalyses {
                 &Query { stack, lane, bytes, barriers: barriers(racer) },
             )
         };
-        let is_used =
-            |racer| ask(racer, &|slice, query| (slice.fate(query) == Fate::Used).then_some(0)).is_some();
+        let is_used = |racer: Racer| {
+            !self.is_never_used((launched, memory), racer.site)
+                && ask(racer, &|slice, query| (slice.fate(query) == Fate::Used).then_some(0)).is_some()
+        };
         let is_harmless = match (earlier.access, later.access) {
             (Access::Read, _) if !is_used(earlier) => {
                 return self.hidden_reader((launched, memory), conflict, barriers(earlier));
@@ -131,34 +194,76 @@ impl LaunchAnalyses {
         if is_harmless { Verdict::Harmless } else { Verdict::Race }
     }
 
-    /// The shadow keeps only some of the reads of a byte, so the rest of that block's are looked up.
+    /// The shadow keeps only some of the reads of a byte, so the rest are looked up. If any other block than the
+    /// writer's has read the byte, it keeps such a read, and then all earlier blocks are asked.
     fn hidden_reader(
         &self,
         (launched, memory): (&Launched, &Memory),
         conflict: &Conflict,
         barriers: Option<u32>,
     ) -> Verdict {
+        let (earlier, later, address) = (conflict.earlier, conflict.later, Address(conflict.bytes.start));
+        let used = self.overview((launched, memory)).used.as_ref();
+        if used.zip(object_of(memory, address)).is_some_and(|(used, object)| !used.contains(&object)) {
+            return Verdict::Harmless;
+        }
+        let asked = (earlier.block, barriers);
+        if lock(&self.harmless.searched).get(&address.0).is_some_and(|it| it.blocks.contains(&asked)) {
+            return Verdict::Harmless;
+        }
+        let (verdict, has_users) = self.user_in((launched, memory), conflict, asked);
+        let needs_search = {
+            let mut searched = lock(&self.harmless.searched);
+            let searched = searched.entry(address.0).or_default();
+            searched.blocks.truncate(3);
+            if !has_users {
+                searched.blocks.insert(0, asked);
+            }
+            // Slices don't show what orders one block after another.
+            earlier.block != later.block
+                && address.space() == Space::Global
+                && !launched.kernel.traits.partial_order
+                && !std::mem::replace(&mut searched.has_asked_all, true)
+        };
+        let others = (0..later.block).rev().filter(|&block| block != earlier.block);
+        let others = others.take_while(|_| needs_search && *lock(&self.harmless.spent) < SEARCH_STEPS);
+        let mut others = others.filter_map(|block| {
+            let threads = (0..launched.launch.block.count() as usize).step_by(LANES);
+            let costs = threads.map(|thread| self.slice((launched, memory), block, thread).cost + 64);
+            let cost: usize = costs.sum();
+            *lock(&self.harmless.spent) += cost;
+            self.user_in((launched, memory), conflict, (block, None)).0
+        });
+        verdict.or_else(|| others.next()).unwrap_or(Verdict::Harmless)
+    }
+
+    /// A thread of this block that uses the bytes and races with the write, and whether any thread uses them.
+    fn user_in(
+        &self,
+        (launched, memory): (&Launched, &Memory),
+        conflict: &Conflict,
+        (block, barriers): (u64, Option<u32>),
+    ) -> (Option<Verdict>, bool) {
         let Conflict { earlier, later, .. } = *conflict;
         let (code, traits) = (&launched.kernel.code, &launched.kernel.traits);
-        let known = self.sites.frames(code, earlier.site);
+        let (known, mut has_users) = (self.sites.frames(code, earlier.site), false);
         for first in (0..launched.launch.block.count() as usize).step_by(LANES) {
-            let is_writers_warp = (earlier.block, first / LANES) == (later.block, later.thread / LANES);
+            let is_writers_warp = (block, first / LANES) == (later.block, later.thread / LANES);
             let is_readers_warp = first / LANES == earlier.thread / LANES;
             // Only whole barriers show in a slice. Where there is more, the same read is taken to be as unordered.
-            let is_unordered =
-                |stack: &[Pc]| match traits.partial_order || is_writers_warp && traits.syncs_warps {
-                    true => is_readers_warp && *stack == *known,
-                    false => {
-                        matches!(code.steps[stack[0] as usize].kind, ir::Kind::Load(it) if !it.strong)
-                    }
-                };
-            let slice = self.slice((launched, memory), earlier.block, first);
-            let mut users = slice.users(conflict.bytes.clone(), barriers);
-            let is_other = |lane| (earlier.block, first + lane) != (later.block, later.thread);
+            let is_unordered = |stack: &[Pc]| match code.steps[stack[0] as usize].kind {
+                _ if traits.partial_order || is_writers_warp && traits.syncs_warps => {
+                    is_readers_warp && *stack == *known
+                }
+                kind => matches!(kind, ir::Kind::Load(it) if !it.strong),
+            };
+            let slice = self.slice((launched, memory), block, first);
+            let mut users = slice.users(conflict.bytes.clone(), barriers).inspect(|_| has_users = true);
+            let is_other = |lane| (block, first + lane) != (later.block, later.thread);
             if let Some((lane, stack)) = users.find(|&(lane, stack)| is_other(lane) && is_unordered(stack)) {
-                return Verdict::RaceWith { thread: first + lane, stack: stack.into() };
+                return (Some(Verdict::RaceWith { block, thread: first + lane, stack: stack.into() }), true);
             }
         }
-        Verdict::Harmless
+        (None, has_users)
     }
 }

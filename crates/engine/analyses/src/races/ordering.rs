@@ -11,10 +11,11 @@ use ir::{Address, LaneMask, Scope, Spaces};
 use machine::warp::Warp;
 use rustc_hash::FxHashMap;
 
+use crate::races::floors::Floors;
 use crate::races::knowledge::Knowledge;
 use crate::races::publications::{Held, Publications};
 
-fn block_key(block: u64) -> u64 {
+pub fn block_key(block: u64) -> u64 {
     block << 11
 }
 
@@ -45,6 +46,30 @@ impl Event {
         let Event { block, thread, time } = self;
         let keys = [block_key(block), warp_key(block, thread / LANES), thread_key(block, thread)];
         !clock.is_empty() && keys.iter().any(|&key| clock.get(key) > time)
+    }
+
+    /// The same for all that its warp did at that time.
+    pub fn is_with_warp_in(self, clock: &Knowledge) -> bool {
+        [block_key(self.block), warp_key(self.block, self.thread / LANES)].iter().any(|&key| clock.get(key) > self.time)
+    }
+}
+
+/// What some lanes have done themselves before they arrive at a barrier.
+#[derive(Clone, Copy)]
+pub struct Arrival {
+    block: u64,
+    pub warp: usize,
+    /// None if they are the whole warp.
+    lanes: LaneMask,
+    pub time: u32,
+    /// All that the whole warp did before this counts too.
+    pub warp_time: u32,
+}
+
+impl Arrival {
+    pub fn add_to(self, clock: &mut Knowledge) {
+        clock.learn(warp_key(self.block, self.warp), self.warp_time);
+        self.lanes.lanes().for_each(|lane| clock.learn(thread_key(self.block, self.warp * LANES + lane), self.time));
     }
 }
 
@@ -82,15 +107,18 @@ impl Seen {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.clocks().iter().all(|clock| clock.is_empty())
+        self.near.is_empty() && self.cluster.is_empty() && self.far.is_empty() && self.reads.is_empty()
     }
 
     fn is(&self, other: &Seen) -> bool {
-        self.clocks().iter().zip(other.clocks()).all(|(ours, theirs)| ours.is(theirs))
+        self.near.is(&other.near) && self.cluster.is(&other.cluster) && self.far.is(&other.far) && self.reads.is(&other.reads)
     }
 
     pub fn join(&mut self, other: &Seen) {
-        self.clocks_mut().into_iter().zip(other.clocks()).for_each(|(ours, theirs)| ours.join(theirs));
+        self.near.join(&other.near);
+        self.cluster.join(&other.cluster);
+        self.far.join(&other.far);
+        self.reads.join(&other.reads);
     }
 
     pub fn give(&self, knows: &mut Knowledge, scope: Scope) {
@@ -151,6 +179,7 @@ impl WarpOrder {
 pub struct BlockOrder {
     pub time: u32,
     pub floor: u32,
+    pub floors: Floors,
     /// Whether a thread's fence acquires only what it has read itself, as in OpenMP.
     pub reads_are_private: bool,
     /// How many barriers of the whole block it has passed.
@@ -206,6 +235,29 @@ impl BlockOrder {
     #[inline]
     pub fn warp_floor(&self, warp: usize) -> u32 {
         self.warps[warp].floor
+    }
+
+    /// The warp has made an access, or anything else that an `Event` will stand for.
+    #[inline(always)]
+    pub fn touch(&mut self, warp: usize) {
+        self.floors.touch(warp, self.time);
+    }
+
+    /// A time before which all that the block did precedes the warp. It is later than `floor` if the warp has waited
+    /// for an mbarrier's phase that another has yet to.
+    #[inline(always)]
+    pub fn floor_for(&self, warp: usize, is_shared: bool) -> u32 {
+        self.floor_of(is_shared).max(self.floors.of(warp))
+    }
+
+    /// The floor of one who comes after all that each warp did before its time here.
+    pub fn floor_after(&mut self, warp_times: &[u32]) -> u32 {
+        let now = self.tick();
+        self.floors.after(warp_times[..self.warps.len()].iter().map(|&time| time.max(self.floor)), now)
+    }
+
+    pub fn raise_floor(&mut self, warp: usize, floor: u32) {
+        self.floor = self.floor.max(self.floors.raise(warp, floor, self.warps.len()));
     }
 
     /// The time of the last barrier of the whole block that made writes to this memory visible.
@@ -268,6 +320,21 @@ impl BlockOrder {
         self.clocks(thread).map(|clock| clock.get(key)).max().unwrap_or(0)
     }
 
+    pub fn phases_known_to_warp(&self, warp: usize, key: u64) -> u32 {
+        self.phases_known_to_block(key).max(self.warps[warp].knows.get(key))
+    }
+
+    pub fn phases_known_to_block(&self, key: u64) -> u32 {
+        self.knows.get(key)
+    }
+
+    /// All that comes before what one of these lanes does next.
+    pub fn known_to(&mut self, warp: (u64, &Warp), lanes: LaneMask) -> Knowledge {
+        let mut all = Knowledge::default();
+        self.bring(warp, lanes, &mut all).add_to(&mut all);
+        all
+    }
+
     pub fn known_to_any(&self) -> Knowledge {
         let mut all = Knowledge::default();
         (0..self.warps.len() * LANES)
@@ -284,26 +351,34 @@ impl BlockOrder {
         ordered: bool,
         clock: &mut Knowledge,
     ) {
-        let (time, number) = (self.tick(), warp.number as usize);
+        self.arrive((block, warp), lanes, ordered, clock).iter().for_each(|own| own.add_to(clock));
+    }
+
+    /// The same, but what they have done themselves is left to the caller.
+    pub fn arrive(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, ordered: bool, clock: &mut Knowledge) -> Option<Arrival> {
+        let number = warp.number as usize;
         self.offered.join(&self.warps[number].fences(block, number, lanes));
-        let order = &self.warps[number];
-        for (lane, thread) in lanes.lanes().filter_map(|lane| Some((lane, order.threads.get(lane)?))) {
-            match &thread.fenced[0] {
-                _ if ordered => clock.join(&thread.knows),
-                Some(snapshot) => snapshot.add_to(clock, block, number * LANES + lane),
-                None => {}
-            }
-        }
         if ordered {
-            let is_whole = lanes == warp.present;
-            clock.join(&self.knows);
-            clock.join(&order.knows);
-            clock.learn(block_key(block), if self.floor > 1 { self.floor } else { 0 });
-            clock.learn(warp_key(block, number), if is_whole { time } else { order.floor });
-            for lane in lanes.lanes().filter(|_| !is_whole) {
-                clock.learn(thread_key(block, number * LANES + lane), time);
-            }
+            return Some(self.bring((block, warp), lanes, clock));
         }
+        let threads = self.warps[number].threads.iter().enumerate().filter(|&(lane, _)| lanes.contains(lane));
+        for (lane, snapshot) in threads.filter_map(|(lane, thread)| Some((lane, thread.fenced[0].as_ref()?))) {
+            snapshot.add_to(clock, block, number * LANES + lane);
+        }
+        None
+    }
+
+    /// Adds what these lanes know of others.
+    fn bring(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, clock: &mut Knowledge) -> Arrival {
+        let (time, number) = (self.tick(), warp.number as usize);
+        let order = &self.warps[number];
+        let threads = order.threads.iter().enumerate().filter(|&(lane, _)| lanes.contains(lane));
+        threads.for_each(|(_, thread)| clock.join(&thread.knows));
+        clock.join(&self.knows);
+        clock.join(&order.knows);
+        clock.learn(block_key(block), if self.floor > 1 { self.floor } else { 0 });
+        let (lanes, warp_time) = if lanes == warp.present { (LaneMask::NONE, time) } else { (lanes, order.floor) };
+        Arrival { block, warp: number, lanes, time, warp_time }
     }
 
     /// These lanes have seen a barrier's phase end. Unless `ordered`, that counts from their next fence.
@@ -400,7 +475,9 @@ impl BlockOrder {
             let fences = order.fences(block, warp, group);
             for lane in group.lanes() {
                 let thread = order.thread(lane);
-                (thread.knows, thread.seen, thread.inherited) = (knows.clone(), seen.clone(), fences.clone());
+                if !(thread.knows.is(&knows) && thread.seen.is(&seen) && thread.inherited.is(&fences)) {
+                    (thread.knows, thread.seen, thread.inherited) = (knows.clone(), seen.clone(), fences.clone());
+                }
             }
         }
     }
@@ -432,6 +509,12 @@ impl BlockOrder {
         Some(snapshot)
     }
 
+    /// Whether its threads' relaxed writes carry nothing yet. This doesn't hold in a cluster, or in OpenMP.
+    #[inline(always)]
+    pub fn has_nothing_to_release(&self) -> bool {
+        self.fence_times[0] == 0 && self.sequences.is_empty() && !self.reads_volatile_data
+    }
+
     /// The fences that a thread has met at barriers.
     pub fn inherited(&self, thread: usize) -> Knowledge {
         let mut all = self.fenced.clone();
@@ -445,6 +528,9 @@ impl WarpOrder {
     /// The fences that these lanes bring to a barrier.
     fn fences(&mut self, block: u64, warp: usize, lanes: LaneMask) -> Knowledge {
         let (mut all, fresh) = (self.inherited.clone(), self.newly_fenced & lanes);
+        if self.threads.is_empty() {
+            return all;
+        }
         self.newly_fenced &= !lanes;
         lanes
             .lanes()

@@ -23,7 +23,12 @@ pub struct Published {
 impl Published {
     fn show(&mut self, launch: &Launch, reader: u64, seen: &mut Seen) {
         let is_near = self.block == reader;
-        let is_seen = [is_near, launch.cluster.is_some() && launch.is_within(Scope::Cluster, [self.block, reader]), true, true];
+        let is_seen = [
+            is_near,
+            launch.cluster.is_some() && launch.is_within(Scope::Cluster, [self.block, reader]),
+            true,
+            true,
+        ];
         let mut clocks = self.clocks.clocks_mut();
         self.snapshots.retain(|(number, snapshot)| {
             if is_seen[*number] {
@@ -31,7 +36,9 @@ impl Published {
             }
             !is_seen[*number]
         });
-        for ((seen, clock), _) in seen.clocks_mut().into_iter().zip(&mut clocks).zip(is_seen).filter(|it| it.1) {
+        for ((seen, clock), _) in
+            seen.clocks_mut().into_iter().zip(&mut clocks).zip(is_seen).filter(|it| it.1)
+        {
             seen.join(clock);
         }
     }
@@ -50,6 +57,10 @@ fn words(address: Address, size: u8) -> impl Iterator<Item = (u64, u8)> {
 }
 
 impl Publications {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub(super) fn read(&mut self, address: Address, size: u8, launch: &Launch, block: u64) -> Seen {
         let mut seen = Seen::default();
         for (word, bytes) in words(address, size) {

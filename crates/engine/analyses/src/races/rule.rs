@@ -13,7 +13,7 @@ use std::ops::Range;
 use ir::code::Step;
 use ir::geometry::LANES;
 use ir::operation::AtomicOp;
-use ir::{Access, Kind, LaneMask, Role, Scope, Space, ThreadId, Transfer};
+use ir::{Access, Kind, Role, Scope, Space, ThreadId, Transfer};
 use machine::hazard::{Hazard, Party, Race, RaceCause};
 use machine::runner::Runner;
 
@@ -54,13 +54,23 @@ pub(crate) fn is_uncached_poll(runner: &Runner, transfer: Transfer, access: Acce
     transfer.is_uncached && access == Access::Read && runner.cx.launched.kernel.traits.has_fences
 }
 
+/// Whether a strong access's thread may rely on the writes that it reads having happened. A counter tells it nothing.
+#[inline(always)]
+pub(crate) fn observes(runner: &Runner, step: &Step, transfer: Transfer) -> bool {
+    let only_counts = transfer.role == Role::Data && matches!(step.kind, Kind::Atomic(..));
+    step.out_count > 0 && (!only_counts || runner.cx.launched.kernel.is_offloaded)
+}
+
 /// Whether a lane stores just what is there already, or what a lower lane is storing there.
 pub(crate) fn is_silent(runner: &Runner, step: &Step, size: u8, touch: &Touch, lane: usize) -> bool {
-    let (linear, lower) = (&touch.linear, touch.lanes & LaneMask((1 << lane) - 1));
-    let earlier = lower.lanes().filter(|&other| linear.offsets.0[other] == linear.offsets.0[lane]).last();
+    if !matches!(step.kind, Kind::Store(_)) {
+        return false;
+    }
+    let linear = &touch.linear;
+    let earlier =
+        (0..lane).rfind(|&it| touch.lanes.contains(it) && linear.offsets.0[it] == linear.offsets.0[lane]);
     let mut data = step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
-    matches!(step.kind, Kind::Store(_))
-        && !runner.cx.launched.checks.strict
+    !runner.cx.launched.checks.strict
         && data.all(|(word, &row)| {
             let before = earlier.map_or_else(|| linear.read(lane, word), |other| runner.row(row).0[other]);
             (before ^ runner.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
@@ -74,10 +84,11 @@ struct Side {
     transfer: Transfer,
     /// An atomic whose results mean something only once all of them are in.
     accumulates: bool,
+    has_result: bool,
 }
 
 impl Side {
-    fn of(kind: Kind) -> Side {
+    fn of(&Step { kind, out_count, .. }: &Step) -> Side {
         use AtomicOp::*;
         let (access, transfer) = match kind {
             Kind::Load(transfer) => (Access::Read, transfer),
@@ -87,7 +98,7 @@ impl Side {
             _ => unreachable!("only accesses leave stamps"),
         };
         let accumulates = matches!(kind, Kind::Atomic(_, Add | AddFloat(_) | Increment | Decrement | Xor));
-        Side { access, transfer, accumulates }
+        Side { access, transfer, accumulates, has_result: out_count > 0 }
     }
 
     fn scope(self, runner: &Runner) -> Scope {
@@ -99,9 +110,12 @@ impl Side {
         is_data(runner, self.transfer)
             && match (self.access, other.access) {
                 // A volatile read is also how programs spell an atomic load, as of a bound or a hash table's key.
-                (Access::Read, _) if self.transfer.role == Role::Data => other.transfer.is_volatile || other.accumulates,
+                (Access::Read, _) if self.transfer.role == Role::Data => {
+                    other.transfer.is_volatile || other.accumulates
+                }
                 (Access::Read, _) => other.transfer.is_volatile_data(),
                 (_, Access::Read) => false,
+                (_, Access::Atomic) if !other.has_result => true,
                 _ => other.transfer.role < Role::Flag,
             }
     }
@@ -114,11 +128,12 @@ fn breach(
     (lane, address): (usize, u64),
     (other, class, stamp): (Side, Class, u64),
 ) -> Option<Option<RaceCause>> {
-    let own = Side { transfer: checked.transfer, ..Side::of(checked.step.kind) };
+    let own = Side { transfer: checked.transfer, ..Side::of(checked.step) };
     if own.transfer.is_noncoherent {
         return Some(Some(RaceCause::Noncoherent));
     }
-    let (order, block, thread) = (checked.order, runner.block.index, runner.warp.number as usize * LANES + lane);
+    let (order, block, thread) =
+        (checked.order, runner.block.index, runner.warp.number as usize * LANES + lane);
     let (other_block, other_thread, time) = checked.accessor.layout.who(stamp);
     let event = Event { block: other_block, thread: other_thread, time };
     let is_past_barrier = other_block == block && time < order.floor;
@@ -130,7 +145,9 @@ fn breach(
     let is_allowed = is_strong && !own.is_data_for(runner, other) && !other.is_data_for(runner, own)
         || bypasses_caches && order.has_seen(thread, event)
         || match other.access {
-            Access::Read => is_past_barrier || other.transfer.is_volatile && order.has_seen_read(thread, event),
+            Access::Read => {
+                is_past_barrier || other.transfer.is_volatile && order.has_seen_read(thread, event)
+            }
             // Reading a write proves nothing about it if one of the two scopes is too narrow.
             _ => {
                 other.transfer.scope != Scope::Thread
@@ -159,7 +176,7 @@ pub(crate) fn race(
 ) -> Option<Hazard> {
     let (launched, layout, sites) = (runner.cx.launched, checked.accessor.layout, &checked.launch.sites);
     let ((block, thread, _), site) = (layout.who(stamp), layout.site(stamp));
-    let other = Side::of(runner.code.steps[sites.pc(runner.code, site) as usize].kind);
+    let other = Side::of(&runner.code.steps[sites.pc(runner.code, site) as usize]);
     let cause = breach(runner, (checked, sightings), (lane, bytes.start), (other, class, stamp))?;
     let later = Racer {
         block: runner.block.index,
@@ -169,11 +186,11 @@ pub(crate) fn race(
     };
     let earlier = Racer { block, thread, site, access: other.access };
     let conflict = Conflict { earlier, later, bytes, barriers: checked.order.barriers };
-    let (thread, stack) = match checked.launch.judge((launched, runner.cx.memory), &conflict) {
+    let (block, thread, stack) = match checked.launch.judge((launched, runner.cx.memory), &conflict) {
         Verdict::Harmless => return None,
-        Verdict::Race => (thread, sites.stack(runner.code, site)),
-        Verdict::RaceWith { thread, stack } => {
-            (thread, stack.iter().map(|&pc| runner.code.point(pc)).collect())
+        Verdict::Race => (block, thread, sites.stack(runner.code, site)),
+        Verdict::RaceWith { block, thread, stack } => {
+            (block, thread, stack.iter().map(|&pc| runner.code.point(pc)).collect())
         }
     };
     let (address, launch) = (checked.touch.linear.address(lane), &launched.launch);

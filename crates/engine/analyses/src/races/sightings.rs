@@ -51,7 +51,13 @@ impl Sightings {
     }
 
     /// Whether a read of the write with this stamp, in the word of this address, precedes what the thread does next.
-    pub fn precedes(&self, (address, write): (u64, u64), order: &BlockOrder, block: u64, thread: usize) -> bool {
+    pub fn precedes(
+        &self,
+        (address, write): (u64, u64),
+        order: &BlockOrder,
+        block: u64,
+        thread: usize,
+    ) -> bool {
         let near = (address & !3..=address | 3).filter_map(|cell| self.0.get(&cell)).flatten();
         near.filter(|it| it.writes.contains(&write)).any(|it| {
             let read = |lane| Event { block: it.block, thread: it.warp * LANES + lane, time: it.time };

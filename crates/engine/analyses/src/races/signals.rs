@@ -4,14 +4,16 @@
 //! It also publishes the fences that other threads made before a barrier that they shared with it. A fence
 //! acquires what its thread has read, and what others had read before a barrier that they shared with it.
 
+use ir::code::Step;
 use ir::geometry::LANES;
-use ir::{Access, Address, Fence, LaneMask, Scope, Transfer};
+use ir::{Access, Address, Fence, LaneMask, Role, Scope, Transfer};
 use machine::runner::Runner;
 use machine::teams;
 use memory::lock;
 
 use crate::races::ordering::{BlockOrder, Seen, reach};
 use crate::races::publications::Published;
+use crate::races::rule;
 use crate::state::BlockAnalyses;
 use crate::touch::Touch;
 
@@ -41,11 +43,18 @@ impl BlockOrder {
     }
 
     /// Adds what a thread's strong write releases, and tells whether it has anything.
-    fn publish(&mut self, address: Address, transfer: Transfer, is_clustered: bool, released: &mut Published) -> bool {
+    fn publish(
+        &mut self,
+        address: Address,
+        transfer: Transfer,
+        is_clustered: bool,
+        released: &mut Published,
+    ) -> bool {
         let Published { thread, ref mut clocks, ref mut snapshots, .. } = *released;
         if transfer.release {
             let snapshot = self.snapshot(thread, self.time);
-            self.sequences.entry((thread, address)).or_default()[..reach(transfer.scope)].fill(Some(snapshot));
+            self.sequences.entry((thread, address)).or_default()[..reach(transfer.scope)]
+                .fill(Some(snapshot));
         }
         let sequence = if self.sequences.is_empty() { None } else { self.sequences.get(&(thread, address)) };
         let own = self.existing_thread(thread);
@@ -92,6 +101,28 @@ pub(crate) fn fence(runner: &Runner, watch: &mut BlockAnalyses, fence: Fence) {
     if fence.release && runner.cx.launched.teams.is_none() {
         order.note_fence(warp, runner.path.lanes, scope);
     }
+}
+
+/// Whether a strong access may acquire or release anything. Most counters in shared memory don't.
+#[inline(always)]
+pub(crate) fn may_signal(
+    runner: &Runner,
+    order: &mut BlockOrder,
+    (step, transfer): (&Step, Transfer),
+    access: Access,
+    touch: &Touch,
+) -> bool {
+    let (launched, is_data) = (runner.cx.launched, rule::is_data(runner, transfer));
+    order.reads_volatile_data |= is_data && access == Access::Read;
+    // What seems to be data in global memory may be polled through another pointer.
+    let is_plain = touch.linear.shared_slot().is_some()
+        && !transfer.release
+        && transfer.role != Role::Polled
+        && order.locks.is_empty()
+        && !launched.kernel.is_offloaded
+        && !launched.is_clustered();
+    let is_unread = access == Access::Atomic && step.out_count == 0 && transfer.role == Role::Data;
+    !(is_plain && (is_data || is_unread || order.published.is_empty() && order.has_nothing_to_release()))
 }
 
 /// What a strong access acquires and releases, lane by lane.

@@ -19,8 +19,8 @@ use std::sync::Mutex;
 use rustc_hash::FxHashMap;
 
 use graph::{Graph, NodeId};
-use ir::LaneMask;
 use ir::code::Pc;
+use ir::{Address, LaneMask};
 use memory::lock;
 use values::Addresses;
 
@@ -191,6 +191,17 @@ impl Slice {
             Data::Loaded(_) => None,
         });
         formulas.reduce(|all, next| Some(formula::mix(all?, next?)))?
+    }
+
+    /// A sample of the addresses of each read whose value some lane may use. `None` if the slice was given up.
+    pub fn used_reads(&self) -> Option<impl Iterator<Item = Address>> {
+        let is_used = |read: &&Executed| {
+            let mut words =
+                read.lanes.lanes().flat_map(|lane| (0..read.size.div_ceil(4)).map(move |word| (lane, word)));
+            words.any(|(lane, word)| self.fate_of(read, lane, word.into(), 0xf) == Some(Fate::Used))
+        };
+        let used = self.accesses.iter().filter(is_used);
+        (self.cost > 0).then(|| used.map(|read| read.addresses.sample(read.lanes.first())))
     }
 
     /// The most that is done with anything that the instruction reads in this lane.

@@ -117,9 +117,13 @@ impl Addresses {
     }
 
     pub fn known(&self, lane: usize) -> Option<Address> {
-        let [low, high] = &self.words;
-        let address = Address::join(low.bits.0[lane], high.bits.0[lane]).offset(self.transfer.offset.into());
-        (low.known & high.known).contains(lane).then(|| address.generic(self.transfer.space))
+        (self.words[0].known & self.words[1].known).contains(lane).then(|| self.sample(lane))
+    }
+
+    /// The address, if every unknown load gave zero.
+    pub fn sample(&self, lane: usize) -> Address {
+        let [low, high] = self.words.each_ref().map(|word| word.bits.0[lane]);
+        Address::join(low, high).offset(self.transfer.offset.into()).generic(self.transfer.space)
     }
 
     /// The address, or a stand-in that is the same for the same computation.
