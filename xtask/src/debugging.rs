@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use xtask::toolkit::Toolkit;
 
-use crate::verdict;
+use crate::outputs::verdict;
 
 const ROUNDS: usize = 11;
 const MAX_RATIO: f64 = 2.0;
@@ -20,7 +20,7 @@ const LAST_THREAD: &str = "block (4095,0,0), thread (255,0,0)";
 /// Whether both targets are met.
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     let (source, program) =
-        (xtask::root().join("bench/million.cu"), crate::target_folder("bench")?.join("million"));
+        (xtask::root().join("bench/million.cu"), crate::outputs::target_folder("bench")?.join("million"));
     xtask::run(toolkit.nvcc().args(["-G", "-o"]).arg(&program).arg(&source))?;
     let text = std::fs::read_to_string(source)?;
     let line =

@@ -11,7 +11,7 @@ const SCRIPT: [&str; 5] = ["run", "print i", "print n", "print blockIdx", "print
 
 pub fn show(toolkit: &Toolkit, warpstep: &Path) -> Result<()> {
     std::env::set_current_dir(xtask::root())?;
-    let program = crate::target_folder("demo")?.join("saxpy");
+    let program = crate::outputs::target_folder("demo")?.join("saxpy");
     let [warpstep, program] =
         [warpstep, &program].map(|path| path.strip_prefix(xtask::root()).unwrap_or(path));
 

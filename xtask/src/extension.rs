@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 pub fn package() -> Result<()> {
-    let (source, folder) = (xtask::root().join("editors/vscode"), crate::target_folder("vscode")?);
+    let (source, folder) = (xtask::root().join("editors/vscode"), crate::outputs::target_folder("vscode")?);
     let vsce = xtask::npm::install(&source)?.join(".bin/vsce");
     for name in ["package.json", "extension.js", "README.md"] {
         fs::copy(source.join(name), folder.join(name))?;

@@ -6,6 +6,8 @@ mod debugging;
 mod demo;
 mod extension;
 mod installs;
+mod outputs;
+mod overhead;
 mod programs;
 mod scaling;
 mod speeds;
@@ -15,11 +17,13 @@ mod throughput;
 
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Parser;
 use xtask::cargo;
 use xtask::packages::{self, Package};
 use xtask::toolkit::{Runtime, Toolkit};
+
+use outputs::target_folder;
 
 /// What the tests need besides nvcc.
 const TEST_PACKAGES: &[Package] = &[
@@ -114,6 +118,7 @@ enum Benchmark {
     Startup,
     Throughput,
     Programs,
+    Overhead,
     Cores,
     Scaling,
     Debugging,
@@ -179,11 +184,12 @@ fn main() -> Result<()> {
             if wanted(Benchmark::Programs) {
                 programs::measure(&toolkit, &warpstep)?;
             }
+            let is_cheap = !wanted(Benchmark::Overhead) || overhead::measure(&toolkit, &warpstep)?;
             let spreads = !wanted(Benchmark::Cores) || cores::measure(&toolkit, &warpstep)?;
             let scales = !wanted(Benchmark::Scaling) || scaling::measure(&toolkit, &warpstep)?;
             let debugs = !wanted(Benchmark::Debugging) || debugging::measure(&toolkit, &warpstep)?;
             let holds = !wanted(Benchmark::Steady) || steady::measure(&toolkit, &warpstep)?;
-            anyhow::ensure!(holds && debugs && starts && runs && spreads && scales, "a target was missed");
+            anyhow::ensure!(holds && debugs && starts && runs && is_cheap && spreads && scales, "a target was missed");
             Ok(())
         }
     }
@@ -192,16 +198,4 @@ fn main() -> Result<()> {
 fn build_warpstep(profile: &str, folder: &str) -> Result<PathBuf> {
     xtask::run(cargo().args(["build", "--package", "warpstep", "--profile", profile]))?;
     Ok(target_folder(folder)?.join("warpstep"))
-}
-
-/// A folder in cargo's target folder, wherever the user has put that.
-fn target_folder(name: &str) -> Result<PathBuf> {
-    let xtask = std::env::current_exe()?;
-    let folder = xtask.ancestors().nth(3).context("run this through `cargo xtask`")?.join(name);
-    std::fs::create_dir_all(&folder)?;
-    Ok(folder)
-}
-
-fn verdict(met: bool) -> &'static str {
-    if met { "met" } else { "MISSED" }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 use xtask::toolkit::Toolkit;
 
-use crate::verdict;
+use crate::outputs::verdict;
 
 const ROUNDS: usize = 31;
 const MAX_EXTRA_TIME: Duration = Duration::from_millis(50);
@@ -22,7 +22,7 @@ struct Sample {
 
 /// Whether both targets are met.
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
-    let program = crate::target_folder("bench")?.join("startup");
+    let program = crate::outputs::target_folder("bench")?.join("startup");
     xtask::run(
         toolkit
             .nvcc()

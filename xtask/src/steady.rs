@@ -6,7 +6,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use xtask::toolkit::Toolkit;
 
-use crate::verdict;
+use crate::outputs::verdict;
 
 const LAUNCHES: &str = "100000";
 /// The record of the latest 65,536 frees takes most of this.
@@ -14,7 +14,7 @@ const MAX_GROWTH_KIB: i64 = 4096;
 
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     let (folder, sources) =
-        (crate::target_folder("bench")?, xtask::root().join("crates/warpstep/tests/limits"));
+        (crate::outputs::target_folder("bench")?, xtask::root().join("crates/warpstep/tests/limits"));
     let [cuda, opencl] = ["steady", "steady-opencl"].map(|name| folder.join(name));
     xtask::packages::require(&[xtask::packages::OPENCL])?;
     xtask::run(toolkit.nvcc().arg(sources.join("steady.cu")).args(["-lineinfo", "-o"]).arg(&cuda))?;

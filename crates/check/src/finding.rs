@@ -31,8 +31,8 @@ pub struct Finding {
     /// The API function, for a host call.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub call: Option<String>,
-    /// What that call failed with. Reports don't store it: see [`Finding::restored`].
-    #[serde(skip)]
+    /// What that call failed with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     /// The address that was accessed, freed or called.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "hexadecimal")]

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use debuginfo::SourceFrame;
-use engine::{Author, CodeAddress, Origin, Program};
+use engine::{CodeAddress, Origin, Program};
 use serde::{Deserialize, Serialize};
 
 use crate::Host;
@@ -77,7 +77,7 @@ impl fmt::Display for Location {
 
 /// A device call stack, with its inlined calls.
 pub(crate) fn on_device(program: &Program, stack: &[CodeAddress], role: Role) -> Vec<Location> {
-    arrange(users_part(program, stack).iter().flat_map(|&point| at_instruction(program, point, role)))
+    arrange(program.users_part(stack).iter().flat_map(|&point| at_instruction(program, point, role)))
 }
 
 /// A stack of the running launch. One that is all in headers goes on into the host call behind the launch.
@@ -99,7 +99,7 @@ pub(crate) fn launched_from(
     host: &dyn Host,
 ) -> Vec<Location> {
     let mut frames: Vec<Location> =
-        users_part(program, stack).iter().flat_map(|&point| at_instruction(program, point, role)).collect();
+        program.users_part(stack).iter().flat_map(|&point| at_instruction(program, point, role)).collect();
     if let Some(site) = site.filter(|_| !frames.iter().any(Location::is_users)) {
         let callers = host.call_site(site);
         // A line of PTX is of use to whoever can rebuild the kernel, which a script's author can't.
@@ -136,51 +136,23 @@ pub(crate) fn of_origin(host: &dyn Host, origin: &Origin, role: Role) -> Vec<Loc
     }
 }
 
-/// The part of a stack that is the user's: their own frames up to the body of a construct, and the library
-/// function that they called. What lies beyond differs between the threads that run one construct.
-fn users_part(program: &Program, stack: &[CodeAddress]) -> Vec<CodeAddress> {
-    let is_users = |point: &&CodeAddress| program.author(point.module) == Author::User;
-    let Some(first) = stack.iter().position(|point| is_users(&point)) else { return stack.to_vec() };
-    let is_body = |point: &CodeAddress| program.is_outlined(point.module, point.function);
-    let end = stack.iter().position(is_body).map_or(stack.len(), |body| body + 1);
-    let CodeAddress { module, function, statement } = stack[first];
-    // A library's source line would be shown in place of a line of the user's PTX.
-    let has_lines = || !program.debug_info(module).frames_at(function, statement).is_empty();
-    let called = stack[..first].last().filter(|_| has_lines());
-    called.into_iter().chain(stack[..end].iter().filter(is_users)).copied().collect()
-}
-
-pub(crate) fn opcode(program: &Program, point: CodeAddress) -> Option<&str> {
-    match program.modules()[point.module].body(point.function).ok()??.statements.get(point.statement)? {
-        ptx::Statement::Instruction(instruction) => Some(&instruction.opcode),
-        _ => None,
-    }
-}
-
 fn at_instruction(program: &Program, point: CodeAddress, role: Role) -> Vec<Location> {
-    let mut frames = program.debug_info(point.module).frames_at(point.function, point.statement);
+    let info = program.debug_info(point.module);
+    let mut frames = info.frames_at(point.function, point.statement);
     frames.retain(|frame| frame.line != 0);
     if !frames.is_empty() {
         return frames.into_iter().map(|source| Location::of(source, role)).collect();
     }
-    let module = &program.modules()[point.module];
-    let body = module.body(point.function).ok().flatten();
-    let Some(ptx::Statement::Instruction(instruction)) = body.and_then(|b| b.statements.get(point.statement))
-    else {
-        return Vec::new();
-    };
+    let module = info.module();
+    let Some(instruction) = info.instruction(point.function, point.statement) else { return Vec::new() };
     vec![Location {
-        file: module.name.clone(),
+        file: module.name().to_owned(),
         line: instruction.line,
         column: 0,
-        function: debuginfo::demangle(&module.functions[point.function].name),
+        function: debuginfo::demangle(&module.functions()[point.function].name),
         role,
         frame: 0,
-        ptx: Some(
-            module
-                .line_text(instruction.line)
-                .map_or(instruction.opcode.to_string(), |text| text.trim().to_owned()),
-        ),
+        ptx: Some(module.line(instruction.line).unwrap_or_default()),
     }]
 }
 

@@ -58,3 +58,10 @@ pub(crate) fn unseal<T: for<'a> Deserialize<'a>>(bytes: &[u8]) -> Option<T> {
     let (checksum, body) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
     (XxHash3_128::oneshot(body) == u128::from_le_bytes(*checksum)).then(|| postcard::from_bytes(body).ok())?
 }
+
+#[derive(Debug, Clone)]
+pub struct Built {
+    pub binary: Binary,
+    /// The compiler's warnings.
+    pub log: String,
+}

@@ -15,8 +15,8 @@ use serde::{Deserialize, Serialize};
 use tempfile::{NamedTempFile, TempDir};
 use twox_hash::XxHash3_128;
 
-use crate::Error;
 use crate::binary::{seal, unseal};
+use crate::error::Error;
 
 /// The entries that were used longest ago go when there are more bytes than this.
 const CAPACITY: u64 = 512 << 20;

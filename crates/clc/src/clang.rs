@@ -8,7 +8,8 @@ use std::process::{Command, Stdio};
 use std::{env, io};
 
 use crate::cache::{Cache, Key};
-use crate::{EXTENSIONS, Error, FEATURES};
+use crate::error::Error;
+use crate::language::{EXTENSIONS, FEATURES};
 
 /// Names the clang to use.
 const VARIABLE: &str = "WARPSTEP_CLANG";

@@ -5,11 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
-use crate::binary::Unit;
+use crate::binary::{Built, Unit};
 use crate::cache::Key;
 use crate::clang::Clang;
+use crate::error::Error;
 use crate::options::Options;
-use crate::{Binary, BinaryKind, Built, Error, Source};
+use crate::{Binary, BinaryKind};
 
 /// What a source that came from no file is called.
 const NAMELESS: &str = "program.cl";
@@ -99,4 +100,14 @@ fn keep_headers(clang: &Clang, headers: &[(&[u8], &[u8])]) -> Result<PathBuf, Er
     }
     let files: Vec<_> = files.iter().map(|(path, text)| (path.as_path(), *text)).collect();
     Ok(clang.cache().keep(&files)?.join(inner))
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Source<'a> {
+    pub text: &'a [u8],
+    /// The file that holds just this text. Without one, the text is kept in a file of the cache, so that
+    /// reports and the debugger can show it.
+    pub path: Option<&'a Path>,
+    /// The embedded headers of `clCompileProgram`: a name for `#include`, and the text.
+    pub headers: &'a [(&'a [u8], &'a [u8])],
 }

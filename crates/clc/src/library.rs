@@ -2,9 +2,9 @@
 
 use std::fmt::Write;
 
-use crate::Error;
 use crate::cache::Key;
 use crate::clang::Clang;
+use crate::error::Error;
 
 struct File {
     name: &'static str,

@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs;
 
-use crate::binary::Unit;
+use crate::binary::{Built, Unit};
 use crate::cache::Key;
 use crate::clang::Clang;
+use crate::error::Error;
 use crate::library::{self, Part};
-use crate::{Binary, BinaryKind, Built, Error, ir, options, signature};
+use crate::{Binary, BinaryKind, ir, options, signature};
 
 /// The engine defines the functions whose names start with this.
 const ENGINE_PREFIX: &str = "__warpstep_";

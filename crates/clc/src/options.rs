@@ -3,7 +3,8 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 
-use crate::{Error, VERSIONS};
+use crate::error::Error;
+use crate::language::VERSIONS;
 
 /// Those that clang takes as they are.
 const PASSED: &[&str] = &[

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use crate::{Access, Argument, ArgumentKind, Error, Kernel, Space, ir};
+use crate::error::Error;
+use crate::{Access, Argument, ArgumentKind, Kernel, Space, ir};
 
 /// With their `cl_mem_object_type`.
 const IMAGES: [(&str, u32); 6] = [

@@ -218,7 +218,7 @@ impl Runner<'_> {
             };
         // What is looked for is usually near, and seeing the past costs far more than running through it.
         let mut most = 1 << 10;
-        let traps = kernel.traps(|point| self.armed.contains(point));
+        let traps = kernel.traps(|point| self.armed.triggers.contains(point));
         let assignments = self.watchers.all.iter().map(|_| Assignment::default()).collect();
         let mut search = Search { modules, reverse_plan, assignments, found: None, was_held: false };
         let (start, mut notes) = (self.loan.grid.moment(), Vec::new());
@@ -240,8 +240,11 @@ impl Runner<'_> {
                     notes.push((moment, Note::Instruction(warp.at(), warp.depth())));
                 }
                 let lanes = if is_locked { own } else { warp.active() };
-                let hits =
-                    if lanes.is_empty() { Vec::new() } else { armed.test(modules, warp, lanes, history) };
+                let hits = if lanes.is_empty() {
+                    Vec::new()
+                } else {
+                    armed.triggers.test(modules, warp, lanes, history)
+                };
                 notes.extend((!hits.is_empty()).then(|| (moment, Note::Hits(hits, warp.was_held()))));
             };
             most = (most * 4).min(1 << 32);

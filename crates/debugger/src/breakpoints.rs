@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use debuginfo::DebugInfo;
 use engine::{CodeAddress, LaneMask, Program, WarpView};
+use sources::Sources;
 
 use crate::expression::{self, Evaluator, Expression};
 use crate::frame::{locate, modules_of};
@@ -69,11 +70,11 @@ impl Breakpoint {
     pub(crate) fn resolve(
         &mut self,
         condition: Option<String>,
-        known: &[Vec<&DebugInfo>],
+        code: &crate::code::Code,
         history: &crate::History,
     ) -> Result<()> {
-        for modules in known.iter().filter(|_| self.watch.is_none()) {
-            let sites = self.place.sites(modules)?;
+        for modules in code.by_program().iter().filter(|_| self.watch.is_none()) {
+            let sites = self.place.sites(&code.sources, modules)?;
             if let Some(text) = &condition {
                 // A template's instances differ, so one that accepts the condition is enough.
                 let check = |&site| {
@@ -171,7 +172,7 @@ impl Breakpoints {
     }
 
     /// The enabled breakpoints in one program, with their conditions parsed.
-    pub fn arm(&mut self, program: &Program) -> Result<Armed> {
+    pub fn arm(&mut self, sources: &Sources, program: &Program) -> Result<Armed> {
         let modules = modules_of(program);
         let mut armed = Armed::default();
         armed.logpoints.printer.clone_from(&self.printer);
@@ -179,7 +180,7 @@ impl Breakpoints {
             let sites = match breakpoint.sites.entry(program.id()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
                 std::collections::hash_map::Entry::Vacant(free) => {
-                    free.insert(breakpoint.place.sites(&modules)?)
+                    free.insert(breakpoint.place.sites(sources, &modules)?)
                 }
             };
             if breakpoint.locations.is_empty() {
@@ -195,7 +196,7 @@ impl Breakpoints {
                 let filter =
                     condition.iter().flatten().map(|parsed| LaneFilter::new(&modules, site, parsed)).next();
                 let trigger = Trigger { number: breakpoint.number, level: site.level, condition, filter };
-                armed.triggers.entry(site.point).or_default().push(trigger);
+                armed.triggers.0.entry(site.point).or_default().push(trigger);
             }
         }
         Ok(armed)
@@ -204,9 +205,13 @@ impl Breakpoints {
 
 #[derive(Default)]
 pub(crate) struct Armed {
-    triggers: HashMap<CodeAddress, Vec<Trigger>>,
+    pub triggers: Triggers,
     pub logpoints: Logpoints,
 }
+
+/// The breakpoints that stop. Any thread may test them.
+#[derive(Default)]
+pub(crate) struct Triggers(HashMap<CodeAddress, Vec<Trigger>>);
 
 struct Trigger {
     number: u32,
@@ -228,9 +233,9 @@ pub(crate) struct Hit {
     pub error: Option<Error>,
 }
 
-impl Armed {
+impl Triggers {
     pub fn contains(&self, point: CodeAddress) -> bool {
-        self.triggers.contains_key(&point)
+        self.0.contains_key(&point)
     }
 
     /// Tests the breakpoints at the warp's instruction in each of `lanes`.
@@ -268,6 +273,6 @@ impl Armed {
                 error,
             })
         };
-        self.triggers.get(&warp.at()).into_iter().flatten().filter_map(test).collect()
+        self.0.get(&warp.at()).into_iter().flatten().filter_map(test).collect()
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use debuginfo::DebugInfo;
 use engine::Program;
+use sources::Sources;
 
 use crate::{Error, LocationSpec, Result, SourceLine, frame, place};
 
@@ -15,12 +16,13 @@ pub(crate) struct Code {
     executable: LazyModules,
     /// Those that have launched a kernel, which may have come from anywhere.
     programs: Vec<Arc<Program>>,
+    pub sources: Sources,
 }
 
 impl Code {
     /// `read` is put off until something needs the file's modules.
-    pub fn new(read: impl FnOnce() -> Vec<DebugInfo> + 'static) -> Code {
-        Code { executable: LazyCell::new(Box::new(read)), programs: Vec::new() }
+    pub fn new(sources: Sources, read: impl FnOnce() -> Vec<DebugInfo> + 'static) -> Code {
+        Code { executable: LazyCell::new(Box::new(read)), programs: Vec::new(), sources }
     }
 
     /// Whether it is new.
@@ -52,16 +54,16 @@ impl Code {
         }
         let found = match place {
             LocationSpec::Line { file: Some(name), line } => {
-                place::find_file(&modules, name).map(|file| SourceLine { file, line: *line })
+                place::find_file(&self.sources, &modules, name).map(|file| SourceLine { file, line: *line })
             }
             LocationSpec::Line { file: None, line } => {
                 place::main_file(&modules).map(|file| SourceLine { file, line: *line })
             }
-            LocationSpec::Function { .. } => match place.sites(&modules)?.first() {
+            LocationSpec::Function { .. } => match place.sites(&self.sources, &modules)?.first() {
                 Some(&site) => Some(frame::heading(&modules, site).ok_or(Error::NoLines)?),
                 None => None,
             },
         };
-        found.ok_or_else(|| Error::new(place.absence(&modules)))
+        found.ok_or_else(|| Error::new(place.absence(&self.sources, &modules)))
     }
 }

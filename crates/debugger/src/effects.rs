@@ -11,7 +11,7 @@ use crate::focus::Thread;
 use crate::link::Loan;
 use crate::scope::Scope;
 use crate::value::Change;
-use crate::{Error, Frame, Result};
+use crate::{Error, ExpressionError, Frame, Result};
 
 /// One frame of the focused thread.
 pub(crate) struct Stopped<'a> {
@@ -33,9 +33,7 @@ impl Live for Stopped<'_> {
 
     fn may_change(&self) -> Result<()> {
         match self.loan.borrow().grid.is_in_past() {
-            true => {
-                Err(Error::new("The past can't be changed. Go forwards to the end of the history first."))
-            }
+            true => Err(ExpressionError::InThePast.into()),
             false => Ok(()),
         }
     }
@@ -48,10 +46,8 @@ impl Live for Stopped<'_> {
         for change in changes {
             if let Change::Memory(address, bytes) = change {
                 thread.check(Address(*address), bytes.len()).map_err(|miss| match miss.problem {
-                    Problem::ReadOnly => {
-                        Error::new("The kernel's arguments and read-only mappings can't be changed.")
-                    }
-                    _ => Error::new(format!("Cannot access memory at address {address:#x}")),
+                    Problem::ReadOnly => Error::from(ExpressionError::ReadOnly),
+                    _ => Error::from(ExpressionError::Unwritable { address: *address }),
                 })?;
             }
         }

@@ -22,7 +22,9 @@ pub enum Error {
         "The kernel has been run backwards, and can't {0} in its past.\nGo forwards to where it was first."
     )]
     InThePast(&'static str),
-    /// Anything that a client can only pass on, such as what is wrong with an expression.
+    #[error(transparent)]
+    Expression(#[from] crate::ExpressionError),
+    /// Anything that a client can only pass on, such as the host debugger's own words.
     #[error("{0}")]
     Other(String),
 }

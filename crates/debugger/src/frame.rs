@@ -32,7 +32,7 @@ pub struct Frame {
 }
 
 pub(crate) fn modules_of(program: &Program) -> Vec<&DebugInfo> {
-    (0..program.modules().len()).map(|module| program.debug_info(module)).collect()
+    program.all_debug_info().iter().collect()
 }
 
 /// The levels of an instruction, outermost first.
@@ -46,7 +46,7 @@ pub(crate) fn line_at(modules: &[&DebugInfo], Site { point, level }: Site) -> Op
     let at = own
         .or_else(|| function.levels(function.nearest_with_line(point.statement)).get(level).copied())?
         .position;
-    let file = modules[point.module].module().files.get(&at.file).filter(|_| at.line != 0)?;
+    let file = modules[point.module].module().files().get(&at.file).filter(|_| at.line != 0)?;
     Some(SourceLine { file: file.clone(), line: at.line })
 }
 
@@ -67,7 +67,7 @@ pub(crate) fn locate(modules: &[&DebugInfo], site: Site) -> Option<CodeLocation>
         module: match modules[site.point.module] {
             module if is_library(module) => "GCC's libraries".to_owned(),
             module if module.host_version().is_some() => "the program".to_owned(),
-            module => module.module().name.clone(),
+            module => module.module().name().to_owned(),
         },
     })
 }

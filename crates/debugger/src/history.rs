@@ -1,12 +1,12 @@
 //! The values that a user has kept: `$1`, `$2` and so on, and convenience variables such as `$n`.
 
-use std::cell::RefCell;
 use std::collections::HashMap;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use debuginfo::TypeKind;
 
 use crate::value::Origin;
-use crate::{Error, Result, Value};
+use crate::{ExpressionError, Result, Value};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) enum HistoryIndex {
@@ -19,7 +19,7 @@ pub(crate) enum HistoryIndex {
 #[derive(Default)]
 pub(crate) struct History {
     values: Vec<Value>,
-    named: RefCell<HashMap<String, Value>>,
+    named: Mutex<HashMap<String, Value>>,
 }
 
 impl History {
@@ -33,27 +33,28 @@ impl History {
 
     pub fn recall(&self, index: HistoryIndex) -> Result<Value> {
         let (position, problem) = match index {
-            HistoryIndex::Absolute(number) => {
-                (number.checked_sub(1), format!("History has not yet reached ${number}."))
+            HistoryIndex::Absolute(number) => (number.checked_sub(1), ExpressionError::BeyondHistory(number)),
+            HistoryIndex::Back(_) if self.values.is_empty() => (None, ExpressionError::EmptyHistory),
+            HistoryIndex::Back(count) => {
+                ((self.values.len() - 1).checked_sub(count), ExpressionError::BeforeHistory(count))
             }
-            HistoryIndex::Back(_) if self.values.is_empty() => (None, "History is empty.".to_owned()),
-            HistoryIndex::Back(count) => (
-                (self.values.len() - 1).checked_sub(count),
-                format!("History does not go back to $${count}."),
-            ),
         };
-        position.and_then(|position| self.values.get(position)).cloned().ok_or_else(|| Error::new(problem))
+        position.and_then(|position| self.values.get(position)).cloned().ok_or(problem.into())
+    }
+
+    fn named(&self) -> MutexGuard<'_, HashMap<String, Value>> {
+        self.named.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// As in GDB, one that was never set is `void`.
     pub fn get(&self, name: &str) -> Value {
-        let value = self.named.borrow().get(name).cloned();
+        let value = self.named().get(name).cloned();
         value
             .unwrap_or_else(|| Value::from_bytes(TypeKind::Void.into(), &[0]))
             .with_origin(Origin::Convenience(name.to_owned()))
     }
 
     pub fn set(&self, name: String, value: Value) {
-        self.named.borrow_mut().insert(name, value.with_origin(Origin::Nowhere));
+        self.named().insert(name, value.with_origin(Origin::Nowhere));
     }
 }

@@ -3,12 +3,13 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::AtomicBool;
+use std::sync::{Mutex, PoisonError};
 
 use check::{Finding, Findings};
 use debuginfo::{DebugInfo, Target};
 use engine::{
-    Address, BlockState, CodeAddress, Fault, FaultKind, LaneMask, Outcome, Problem, Scope as Reach,
-    ThreadState, ThreadView, Traps, WarpView,
+    Address, BlockState, CodeAddress, Fault, FaultKind, Helpers, LaneMask, Outcome, Problem, Scope as Reach,
+    ThreadState, ThreadView, Traps, WarpView, Workers,
 };
 
 use crate::breakpoints::{Armed, Hit};
@@ -63,6 +64,7 @@ pub(crate) struct Runner<'a> {
     pub history: &'a crate::History,
     pub seen: &'a mut Findings,
     pub interrupt: &'a AtomicBool,
+    pub workers: &'a Workers,
     pub watchers: Watchers,
     pub locking: SchedulerLocking,
 }
@@ -105,10 +107,10 @@ impl StepPlan {
             return;
         }
         let scope = Scope { modules, site: None, thread: Some((thread, 0)) };
-        let slot = modules[at.module].module().functions[at.function].returns.first();
+        let slot = modules[at.module].module().functions()[at.function].result.as_ref();
         self.result = function_at(modules, at).and_then(|function| function.result_type().ok()?).map(|ty| {
-            let value = slot
-                .and_then(|slot| Value::at(ty.clone(), scope.address_of(&slot.name)?).detached(&scope).ok());
+            let value =
+                slot.and_then(|slot| Value::at(ty.clone(), scope.address_of(slot)?).detached(&scope).ok());
             value.unwrap_or_else(|| Value::unavailable(ty))
         });
     }
@@ -133,12 +135,27 @@ impl Runner<'_> {
         let kernel = self.loan.grid.kernel().clone();
         let modules = modules_of(kernel.program());
         let (armed, history) = (self.armed, self.history);
-        let traps = kernel.traps(|point| armed.contains(point) || armed.logpoints.contains(point));
+        let traps = kernel.traps(|point| armed.triggers.contains(point) || armed.logpoints.contains(point));
         let (mut halt, mut known) = (Halt::default(), KnownAccesses::new());
+        // What prints or watches must see the blocks in order.
+        let is_quiet = self.watchers.is_empty()
+            && !kernel.traps(|point| armed.logpoints.contains(point)).0.contains(&true);
+        let (triggers, found) = (&armed.triggers, Mutex::new(Vec::new()));
+        let test = |warp: &WarpView| {
+            let hits = triggers.test(&modules, warp, warp.active(), history);
+            let lanes = lanes_of(&hits);
+            if !lanes.is_empty() {
+                found.lock().unwrap_or_else(PoisonError::into_inner).extend(hits);
+            }
+            lanes
+        };
+        let helpers = is_quiet.then_some(Helpers { workers: self.workers, test: &test });
         loop {
-            let outcome = self.debug(Reach::Grid, &traps, |warp| {
-                halt.add(armed.test(&modules, warp, warp.active(), history))
-            });
+            let outcome = self.debug_with(Reach::Grid, &traps, helpers, test);
+            let mut hits = std::mem::take(&mut *found.lock().unwrap_or_else(PoisonError::into_inner));
+            // A block that ran ahead of its turn has been undone.
+            hits.retain(|hit| self.loan.grid.block_state(hit.block) != BlockState::NotStarted);
+            halt.add(hits);
             if self.settle(outcome, &mut halt, &mut known) {
                 return halt;
             }
@@ -161,14 +178,14 @@ impl Runner<'_> {
                     return if stops {
                         warp.active()
                     } else {
-                        halt.add(armed.test(&modules, warp, tested, history))
+                        halt.add(armed.triggers.test(&modules, warp, tested, history))
                     };
                 }
                 if !warp.active().contains(thread.lane()) {
                     if warp.thread(thread.lane()).state() != ThreadState::Exited {
                         return NO_LANES;
                     }
-                    halt.add(armed.test(&modules, warp, warp.active(), history));
+                    halt.add(armed.triggers.test(&modules, warp, warp.active(), history));
                     return warp.active();
                 }
                 if plan.start.take() == Some(warp.at()) {
@@ -176,7 +193,7 @@ impl Runner<'_> {
                 }
                 plan.watch_return(&modules, &warp.thread(thread.lane()), warp.at(), warp.depth());
                 halt.arrived = plan.stepper.arrive(&modules, warp.at(), warp.depth());
-                let hit = halt.add(armed.test(&modules, warp, thread.mask(), history));
+                let hit = halt.add(armed.triggers.test(&modules, warp, thread.mask(), history));
                 if halt.arrived.is_some() { thread.mask() } else { hit }
             });
             halt.thread_exited = self.has_exited(thread) && !matches!(outcome, Outcome::Failed(_));
@@ -209,15 +226,15 @@ impl Runner<'_> {
         let (armed, history) = (self.armed, self.history);
         let mut has_breakpoints = false;
         let traps = kernel.traps(|point| {
-            has_breakpoints |= armed.contains(point);
-            armed.contains(point)
+            has_breakpoints |= armed.triggers.contains(point);
+            armed.triggers.contains(point)
                 || armed.logpoints.contains(point)
                 || Some(point) == fallback
                 || is_return(&modules, point)
         });
         let mut halt = Halt::default();
         let outcome = self.debug(Reach::Block(thread.block), &traps, |warp| {
-            let hit = halt.add(armed.test(&modules, warp, warp.active(), history));
+            let hit = halt.add(armed.triggers.test(&modules, warp, warp.active(), history));
             let is_last = thread.is_in(warp)
                 && warp.active().contains(thread.lane())
                 && warp.depth() == 1
@@ -247,8 +264,13 @@ impl Runner<'_> {
                 return Ok(thread);
             }
             let traps = grid.kernel().traps(|_| true);
-            match grid.debug(memory, Reach::Grid, &traps, &mut |warp| warp.active(), &AtomicBool::new(false))
-            {
+            match grid.debug(
+                memory,
+                Reach::Grid,
+                &traps,
+                (&mut |warp| warp.active(), None),
+                &AtomicBool::new(false),
+            ) {
                 Outcome::Stopped { .. } => {}
                 outcome => return Err(outcome),
             }
@@ -263,10 +285,15 @@ impl Runner<'_> {
                 .is_some_and(|view| view.state() == ThreadState::Exited)
     }
 
-    pub fn debug(
+    pub fn debug(&mut self, reach: Reach, traps: &Traps, stop: impl FnMut(&WarpView) -> LaneMask) -> Outcome {
+        self.debug_with(reach, traps, None, stop)
+    }
+
+    fn debug_with(
         &mut self,
         reach: Reach,
         traps: &Traps,
+        helpers: Option<Helpers>,
         mut stop: impl FnMut(&WarpView) -> LaneMask,
     ) -> Outcome {
         if self.interrupt.load(std::sync::atomic::Ordering::Relaxed) {
@@ -279,7 +306,7 @@ impl Runner<'_> {
             self.armed.logpoints.pass(warp, self.history);
             self.watchers.test(&modules, warp, self.history) | stop(warp)
         };
-        self.loan.grid.debug(&mut self.loan.memory, reach, traps, &mut stop, self.interrupt)
+        self.loan.grid.debug(&mut self.loan.memory, reach, traps, (&mut stop, helpers), self.interrupt)
     }
 
     /// Adds an outcome to `halt`, and says whether that now has a reason to stop.
@@ -326,10 +353,14 @@ impl Runner<'_> {
     }
 }
 
+fn lanes_of(hits: &[Hit]) -> LaneMask {
+    LaneMask(hits.iter().fold(0, |lanes, hit| lanes | hit.lanes.0))
+}
+
 impl Halt {
     /// Records hits, and gives all their lanes.
     pub fn add(&mut self, hits: Vec<Hit>) -> LaneMask {
-        let lanes = LaneMask(hits.iter().fold(0, |lanes, hit| lanes | hit.lanes.0));
+        let lanes = lanes_of(&hits);
         self.hits.extend(hits);
         lanes
     }

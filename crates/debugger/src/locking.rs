@@ -35,12 +35,12 @@ impl Runner<'_> {
         let kernel = self.loan.grid.kernel().clone();
         let modules = modules_of(kernel.program());
         let (armed, history) = (self.armed, self.history);
-        let traps = kernel.traps(|point| armed.contains(point) || armed.logpoints.contains(point));
+        let traps = kernel.traps(|point| armed.triggers.contains(point) || armed.logpoints.contains(point));
         let (mut halt, mut known) = (Halt::default(), KnownAccesses::new());
         while !halt.is_locked_out {
             let outcome =
                 self.debug(Reach::Warp { block: thread.block, warp: thread.warp() }, &traps, |warp| {
-                    halt.add(armed.test(&modules, warp, warp.active(), history))
+                    halt.add(armed.triggers.test(&modules, warp, warp.active(), history))
                 });
             match outcome {
                 Outcome::Finished => halt.is_locked_out = true,

@@ -83,12 +83,12 @@ impl Inspector<'_> {
     pub fn place_names(&self) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         for module in self.code.modules().into_iter().map(|info| info.module()) {
-            for function in module.functions.iter().filter(|function| function.is_defined) {
+            for function in module.functions().iter().filter(|function| function.is_defined) {
                 let name = debuginfo::qualified_name(&function.name);
                 let name = name.split('<').next().unwrap_or_default();
                 names.extend([name, name.rsplit("::").next().unwrap_or_default()].map(str::to_owned));
             }
-            let own = module.files.values().filter(|path| sources::is_users_file(path));
+            let own = module.files().values().filter(|path| sources::is_users_file(path));
             names.extend(own.filter_map(|path| path.rsplit('/').next()).map(|name| format!("{name}:")));
         }
         names

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use debuginfo::{DebugInfo, Function, Instance};
 use engine::CodeAddress;
+use sources::Sources;
 
-use crate::openmp::is_outlined;
 use crate::scope::Site;
 use crate::source::{is_same_file, read_source};
 use crate::{Error, NO_LINES, Result, SourceLine};
@@ -58,32 +58,32 @@ fn unquoted(text: &str) -> &str {
 
 impl LocationSpec {
     /// The instructions at which a thread arrives here.
-    pub(crate) fn sites(&self, modules: &[&DebugInfo]) -> Result<Vec<Site>> {
+    pub(crate) fn sites(&self, sources: &Sources, modules: &[&DebugInfo]) -> Result<Vec<Site>> {
         match self {
-            LocationSpec::Function { file, name } => function_sites(modules, file.as_deref(), name),
+            LocationSpec::Function { file, name } => function_sites(sources, modules, file.as_deref(), name),
             LocationSpec::Line { file, line } => match file.clone().or_else(|| main_file(modules)) {
-                Some(file) => line_sites(modules, &file, *line),
+                Some(file) => line_sites(sources, modules, &file, *line),
                 None => Ok(Vec::new()),
             },
         }
     }
 
     /// Why there is no code here, in GDB's words where it has some.
-    pub(crate) fn absence(&self, modules: &[&DebugInfo]) -> String {
-        let has_lines = modules.iter().any(|info| !info.module().files.is_empty());
-        let has_functions = modules.iter().any(|info| !info.module().functions.is_empty());
+    pub(crate) fn absence(&self, sources: &Sources, modules: &[&DebugInfo]) -> String {
+        let has_lines = modules.iter().any(|info| !info.module().files().is_empty());
+        let has_functions = modules.iter().any(|info| !info.module().functions().is_empty());
         match self {
             LocationSpec::Function { file: Some(file), name } => {
                 format!("Function \"{name}\" not defined in \"{file}\".")
             }
             LocationSpec::Function { name, .. } => format!("Function \"{name}\" not defined."),
             LocationSpec::Line { file: Some(file), .. }
-                if is_script(file) && find_file(modules, file).is_none() =>
+                if is_script(file) && find_file(sources, modules, file).is_none() =>
             {
                 format!("No kernel in {file} has been compiled yet.")
             }
             LocationSpec::Line { .. } if has_functions && !has_lines => NO_LINES.to_owned(),
-            LocationSpec::Line { file: Some(file), .. } if find_file(modules, file).is_none() => {
+            LocationSpec::Line { file: Some(file), .. } if find_file(sources, modules, file).is_none() => {
                 format!("No source file named {file}.")
             }
             LocationSpec::Line { file: Some(file), line } => {
@@ -95,18 +95,18 @@ impl LocationSpec {
 }
 
 fn files<'a>(modules: &[&'a DebugInfo]) -> impl Iterator<Item = &'a String> + Clone {
-    modules.iter().flat_map(|info| info.module().files.values())
+    modules.iter().flat_map(|info| info.module().files().values())
 }
 
-pub(crate) fn find_file(modules: &[&DebugInfo], name: &str) -> Option<String> {
-    files(modules).find(|path| is_same_file(name, path)).cloned()
+pub(crate) fn find_file(sources: &Sources, modules: &[&DebugInfo], name: &str) -> Option<String> {
+    files(modules).find(|path| is_same_file(sources, name, path)).cloned()
 }
 
 pub(crate) fn main_file(modules: &[&DebugInfo]) -> Option<String> {
     let with_kernels: Vec<_> = modules
         .iter()
         .copied()
-        .filter(|info| info.module().functions.iter().any(|function| function.is_kernel))
+        .filter(|info| info.module().functions().iter().any(|function| function.is_kernel))
         .collect();
     let mut files = files(&with_kernels).chain(files(modules));
     files.clone().find(|path| path.ends_with(".cu")).or_else(|| files.next()).cloned()
@@ -114,7 +114,7 @@ pub(crate) fn main_file(modules: &[&DebugInfo]) -> Option<String> {
 
 /// Every function of a module, with the point of its first statement.
 fn functions(info: &DebugInfo, module: usize) -> impl Iterator<Item = Result<(CodeAddress, &Function)>> {
-    (0..info.module().functions.len()).filter_map(move |function| {
+    (0..info.module().functions().len()).filter_map(move |function| {
         let found = info.function(function).map_err(Error::from).transpose()?;
         Some(found.map(|found| (CodeAddress { module, function, statement: 0 }, found)))
     })
@@ -126,7 +126,12 @@ fn sites_in(start: CodeAddress, entries: Vec<(usize, usize)>) -> impl Iterator<I
         .map(move |(statement, level)| Site { point: CodeAddress { statement, ..start }, level })
 }
 
-fn function_sites(modules: &[&DebugInfo], file: Option<&str>, name: &str) -> Result<Vec<Site>> {
+fn function_sites(
+    sources: &Sources,
+    modules: &[&DebugInfo],
+    file: Option<&str>,
+    name: &str,
+) -> Result<Vec<Site>> {
     let mut sites = Vec::new();
     // Templates inline one function thousands of times, and each match costs a demangling.
     let mut verdicts = HashMap::new();
@@ -154,28 +159,30 @@ fn function_sites(modules: &[&DebugInfo], file: Option<&str>, name: &str) -> Res
     }
     if let Some(file) = file {
         sites.retain(|&site| {
-            crate::frame::line_at(modules, site).is_some_and(|line| is_same_file(file, &line.file))
+            crate::frame::line_at(modules, site).is_some_and(|line| is_same_file(sources, file, &line.file))
         });
     }
     Ok(sites)
 }
 
 /// A line with no code stands for the next one that has some, unless that would skip host code.
-fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>> {
+fn line_sites(sources: &Sources, modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>> {
     let mut candidates = Vec::new();
     let mut next: Option<SourceLine> = None;
     let mut is_in_function = false;
     for (module, info) in modules.iter().enumerate() {
-        let mut paths = info.module().files.clone();
-        paths.retain(|_, path| is_same_file(file, path));
+        let mut paths = info.module().files().clone();
+        paths.retain(|_, path| is_same_file(sources, file, path));
         for function in functions(info, module).take_while(|_| !paths.is_empty()) {
             let (start, function) = function?;
             // For each instance, whether it has code before the line, and its first line from there on.
             let mut extents: HashMap<Instance, (bool, Option<(u32, u32)>)> = HashMap::new();
             let heading = function.declared_at().filter(|at| at.line <= line && paths.contains_key(&at.file));
             // GCC doesn't mark inlined code, whose lines may come before a construct's. That ends on its own line.
-            let last =
-                function.instructions().last().filter(|_| is_outlined(function.symbol(Instance::default())));
+            let last = function
+                .instructions()
+                .last()
+                .filter(|_| info.module().functions()[start.function].is_outlined);
             let is_later =
                 last.is_some_and(|last| function.levels_outwards(last).all(|it| it.position.line > line));
             extents.insert(Instance::default(), (heading.is_some(), None));
@@ -199,7 +206,8 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
             }
         }
     }
-    let Some(next) = next.filter(|next| next.line == line || is_in_function || has_no_statement(line, next))
+    let Some(next) =
+        next.filter(|next| next.line == line || is_in_function || has_no_statement(sources, line, next))
     else {
         return Ok(Vec::new());
     };
@@ -207,7 +215,7 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
     candidates.sort_by_key(|&(_, file, start, _)| (start, file));
     candidates.dedup_by_key(|&mut (_, file, start, _)| (start, file));
     let sites = candidates.into_iter().flat_map(|(line, file, start, function)| {
-        let is_here = |position: ptx::Position| (position.file, position.line) == (file, line);
+        let is_here = |position: debuginfo::Position| (position.file, position.line) == (file, line);
         let mut entries = function.entries(|level| is_here(level.position));
         // clang may count part of a line as inside a call that the line makes. The caller's entry covers it.
         entries.retain(|&(statement, level)| {
@@ -219,12 +227,12 @@ fn line_sites(modules: &[&DebugInfo], file: &str, line: u32) -> Result<Vec<Site>
 }
 
 /// Whether only comments and a function's heading lie between a line and the code after it.
-fn has_no_statement(from: u32, to: &SourceLine) -> bool {
+fn has_no_statement(sources: &Sources, from: u32, to: &SourceLine) -> bool {
     let is_statement = |text: &str| match is_script(&to.file) {
         true => text.trim().starts_with(|first| !matches!(first, '#' | '@')),
         false => text.split("//").next().is_some_and(|code| code.contains([';', '}'])),
     };
-    let text = read_source(&to.file).unwrap_or_default();
+    let text = read_source(sources, &to.file).unwrap_or_default();
     let lines: Vec<&str> = text.lines().take(to.line as usize).collect();
     lines
         .get(from as usize - 1..to.line as usize - 1)

@@ -6,10 +6,7 @@ use debuginfo::{
 use engine::{Address, CodeAddress, Dim3, Problem, Space, ThreadView};
 
 use crate::value::{Number, builtin};
-use crate::{Error, Result, Value};
-
-/// Said wherever variables are wanted from a program that has none to show.
-pub const NO_VARIABLES: &str = "Build the program with nvcc -G (or clang -g) to see its variables.";
+use crate::{Error, ExpressionError, NO_VARIABLES, Result, Value};
 
 /// One level of inlining at one instruction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -64,7 +61,7 @@ impl<'a> Scope<'a> {
 
     /// A variable's register, with the copies of it that later code may read in its place. A copy that
     /// has become another variable is left out.
-    pub fn holders(&self, register: &ptx::Name) -> Result<Vec<ptx::Name>> {
+    pub fn holders(&self, register: &debuginfo::Name) -> Result<Vec<debuginfo::Name>> {
         let mut held = Vec::new();
         if let Some((function, Site { point, .. })) = self.function() {
             let levels = (0..function.levels(point.statement).len())
@@ -80,7 +77,7 @@ impl<'a> Scope<'a> {
         }
         let copies = held.iter().find(|(own, _)| *own == register).map_or(&[][..], |(_, copies)| copies);
         let derived = || held.iter().filter(|(own, _)| *own != register && copies.contains(own));
-        let is_own = |copy: &&ptx::Name| {
+        let is_own = |copy: &&debuginfo::Name| {
             *copy != register && !derived().any(|(own, more)| own == copy || more.contains(copy))
         };
         Ok(copies.iter().copied().filter(is_own).chain([register]).cloned().collect())
@@ -98,7 +95,7 @@ impl<'a> Scope<'a> {
             };
             let hint = self.offload_hint().or(lacks_dwarf.then(|| NO_VARIABLES.to_owned()));
             let hint = hint.map(|hint| format!("\n{hint}")).unwrap_or_default();
-            Error::new(format!("No symbol \"{name}\" in current context.{hint}"))
+            Error::from(ExpressionError::NoSymbol { name: name.to_string(), hint: hint.to_string() })
         })
     }
 
@@ -156,7 +153,11 @@ impl<'a> Scope<'a> {
             Some(global) => Ok(Some(global)),
             None => {
                 let names: Vec<_> = candidates.iter().map(|global| global.variable().name.as_str()).collect();
-                Err(Error::new(format!("\"{name}\" is ambiguous. Write one of: {}.", names.join(", "))))
+                Err(ExpressionError::AmbiguousSymbol {
+                    name: name.to_string(),
+                    candidates: names.join(", ").to_string(),
+                }
+                .into())
             }
         }
     }
@@ -198,7 +199,7 @@ impl<'a> Scope<'a> {
 
     pub fn read_memory(&self, address: u64, into: &mut [u8]) -> Result<()> {
         let Some((thread, _)) = self.thread else {
-            return Err(Error::new("Device memory can be read only while a kernel is stopped."));
+            return Err(ExpressionError::ReadWithoutKernel.into());
         };
         thread.read(Address(address), into).map_err(|miss| {
             // A range that starts in an object is at fault from that object's end on.
@@ -207,10 +208,10 @@ impl<'a> Scope<'a> {
                 miss.problem == Problem::OutOfBounds && (base..end).contains(&address)
             });
             let hint = thread.in_team().map_or("", |_| ", which is not mapped to the device.");
-            Error::new(format!(
-                "Cannot access memory at address {:#x}{hint}",
-                inside.next().map_or(address, |(_, end)| end)
-            ))
+            Error::from(ExpressionError::Unreadable {
+                address: inside.next().map_or(address, |(_, end)| end),
+                hint: hint.to_string(),
+            })
         })
     }
 }

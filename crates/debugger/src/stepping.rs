@@ -1,6 +1,6 @@
 //! Decides where `step`, `next` and `finish` end, from the instructions that one thread arrives at.
 
-use debuginfo::{DebugInfo, Level};
+use debuginfo::{Action, DebugInfo, Level};
 use engine::CodeAddress;
 
 use crate::Frame;
@@ -125,12 +125,10 @@ pub(crate) fn shared_levels(before: &[Level], now: &[Level]) -> usize {
 pub(crate) fn follows_barrier(modules: &[&DebugInfo], at: CodeAddress) -> bool {
     let previous = function_at(modules, at)
         .and_then(|function| (0..at.statement).rev().find_map(|index| function.instruction(index)));
-    previous.is_some_and(|previous| {
-        matches!(debuginfo::mnemonic(previous), "bar" | "barrier") && !previous.opcode.contains(".warp")
-    })
+    previous.is_some_and(|previous| previous.action == Action::BlockBarrier)
 }
 
 pub(crate) fn is_return(modules: &[&DebugInfo], at: CodeAddress) -> bool {
     let instruction = function_at(modules, at).and_then(|function| function.instruction(at.statement));
-    instruction.is_some_and(|instruction| matches!(debuginfo::mnemonic(instruction), "ret" | "exit"))
+    instruction.is_some_and(|instruction| instruction.action == Action::Return)
 }

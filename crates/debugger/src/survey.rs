@@ -183,7 +183,7 @@ impl<'a> Inspector<'a> {
 impl Survey<'_> {
     /// Mangled.
     pub fn kernel(&self) -> &str {
-        &self.grid.kernel().declaration().name
+        self.grid.kernel().symbol()
     }
 
     pub fn focused_block(&self) -> u64 {

@@ -244,6 +244,10 @@ impl Watchers {
         Watchers { all, alarms: Vec::new() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.all.is_empty()
+    }
+
     pub fn for_engine(&self) -> engine::Watches {
         let memory = self.all.iter().filter_map(|Watcher { number, watch, .. }| {
             let Subject::Memory(address) = watch.subject else { return None };

@@ -43,7 +43,7 @@ pub(crate) fn in_global_memory(loan: &Loan, address: Address, len: u64, value: V
     let writer = match loan.grid.last_writer(&loan.memory, address, len) {
         Some(engine::Writer::Thread { launch, kernel, thread, stack }) => {
             let location = users_location(&modules_of(kernel.program()), &stack);
-            Writer::Thread { grid: launch, kernel: kernel.declaration().name.to_string(), thread, location }
+            Writer::Thread { grid: launch, kernel: kernel.symbol().to_owned(), thread, location }
         }
         Some(engine::Writer::Host(site)) => Writer::Host(loan.host_call(site)),
         Some(engine::Writer::Debugger) => Writer::Debugger,
@@ -77,7 +77,7 @@ pub(crate) fn in_block(
             _ if is_argument && touch.new.is_unavailable() => Writer::Caller,
             _ => Writer::Thread {
                 grid: grid.launch().id,
-                kernel: grid.kernel().declaration().name.to_string(),
+                kernel: grid.kernel().symbol().to_owned(),
                 thread: touch.thread,
                 location: touch.location.clone(),
             },

@@ -14,7 +14,8 @@ const MODULE: &[u8] = b".version 8.0
 
 fn debugger() -> Debugger {
     let mut debugger = Debugger::new(Default::default());
-    debugger.set_executable(|| vec![ptx::Module::parse("scale.ptx", MODULE).unwrap()]);
+    debugger
+        .set_executable(|| vec![engine::debug_info(ptx::Module::parse("scale.ptx", MODULE).unwrap().into())]);
     debugger
 }
 

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, UnitOffset};
-use ptx::Name;
 
 use crate::Error;
+use crate::module::{Body, Module, Name, Sections, Statement};
 
 pub(crate) type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
@@ -29,8 +29,8 @@ pub(crate) struct Dwarf {
 }
 
 enum Source {
-    Module(Arc<ptx::Module>),
-    Host(Arc<ptx::DebugSections>),
+    Module(Arc<dyn Module>),
+    Host(Arc<dyn Sections>),
 }
 
 struct Unit {
@@ -48,17 +48,17 @@ pub(crate) struct Entry<'a> {
 }
 
 impl Dwarf {
-    pub fn read(module: &Arc<ptx::Module>) -> Result<Dwarf, Error> {
-        Dwarf::indexed(Source::Module(module.clone()), module.debug_sections()?)
+    pub fn read(module: &Arc<dyn Module>) -> Result<Dwarf, Error> {
+        Dwarf::indexed(Source::Module(module.clone()), module.sections()?)
     }
 
-    pub fn of_host(sections: ptx::DebugSections) -> Result<Dwarf, Error> {
+    pub fn of_host(sections: HashMap<String, Vec<u8>>) -> Result<Dwarf, Error> {
         let sections = Arc::new(sections);
-        Dwarf::indexed(Source::Host(sections.clone()), &sections)
+        Dwarf::indexed(Source::Host(sections.clone()), &*sections)
     }
 
     /// Makes one pass, which decodes only the attributes of functions.
-    fn indexed(source: Source, sections: &ptx::DebugSections) -> Result<Dwarf, Error> {
+    fn indexed(source: Source, sections: &dyn Sections) -> Result<Dwarf, Error> {
         let abbrev = gimli::DebugAbbrev::new(sections.section(".debug_abbrev"), LittleEndian);
         let mut dwarf = Dwarf {
             source,
@@ -94,7 +94,7 @@ impl Dwarf {
         &mut self,
         header: &gimli::UnitHeader<Slice>,
         unit: &Unit,
-        sections: &ptx::DebugSections,
+        sections: &dyn Sections,
     ) -> Result<(), Error> {
         let mut entries = header.entries_raw(&unit.abbreviations, None)?;
         let mut function_depth = None;
@@ -136,10 +136,10 @@ impl Dwarf {
         Ok(())
     }
 
-    pub fn sections(&self) -> Result<&ptx::DebugSections, Error> {
+    pub fn sections(&self) -> Result<&dyn Sections, Error> {
         match &self.source {
-            Source::Module(module) => Ok(module.debug_sections()?),
-            Source::Host(sections) => Ok(sections),
+            Source::Module(module) => module.sections(),
+            Source::Host(sections) => Ok(&**sections),
         }
     }
 
@@ -148,9 +148,9 @@ impl Dwarf {
     }
 
     /// The entry that describes this body.
-    pub fn subprogram<'a>(self: &'a Arc<Self>, body: &ptx::Body) -> Result<Option<Entry<'a>>, Error> {
-        let offset = body.statements.iter().find_map(|statement| match statement {
-            ptx::Statement::Label(label) => self.subprograms.get(label),
+    pub fn subprogram<'a>(self: &'a Arc<Self>, body: Body) -> Result<Option<Entry<'a>>, Error> {
+        let offset = body.statements().find_map(|statement| match statement {
+            Statement::Label(label) => self.subprograms.get(label),
             _ => None,
         });
         offset.map(|&offset| self.entry(offset)).transpose()

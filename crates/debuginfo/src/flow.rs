@@ -2,23 +2,24 @@
 
 use std::collections::HashMap;
 
-use ptx::{Body, Instruction, Name, Operand, Statement};
+use crate::module::{Action, Body, Instruction, Name, Statement};
 
 pub(crate) struct Flow<'a> {
-    pub statements: &'a [Statement],
+    pub body: Body<'a>,
+    pub statements: Vec<Statement<'a>>,
     /// Inline assembly may use a label again in each of its `{ }` blocks.
     labels: HashMap<&'a str, Vec<usize>>,
 }
 
 impl<'a> Flow<'a> {
-    pub fn new(body: &'a Body) -> Flow<'a> {
-        let mut labels = HashMap::<_, Vec<_>>::new();
-        for (index, statement) in body.statements.iter().enumerate() {
-            if let Statement::Label(name) | Statement::BranchTargets { name, .. } = statement {
+    pub fn new(body: Body<'a>) -> Flow<'a> {
+        let (statements, mut labels) = (Vec::from_iter(body.statements()), HashMap::<_, Vec<_>>::new());
+        for (index, &statement) in statements.iter().enumerate() {
+            if let Statement::Label(name) | Statement::JumpTable(name, _) = statement {
                 labels.entry(name.as_str()).or_default().push(index);
             }
         }
-        Flow { statements: &body.statements, labels }
+        Flow { body, statements, labels }
     }
 
     /// The statement that defines the label, nearest to `from`.
@@ -26,15 +27,15 @@ impl<'a> Flow<'a> {
         self.labels.get(name)?.iter().copied().min_by_key(|index| index.abs_diff(from))
     }
 
-    pub fn instruction(&self, index: usize) -> Option<&'a Instruction> {
-        match self.statements.get(index)? {
+    pub fn instruction(&self, index: usize) -> Option<Instruction<'a>> {
+        match *self.statements.get(index)? {
             Statement::Instruction(instruction) => Some(instruction),
             _ => None,
         }
     }
 
     pub fn falls_through(&self, index: usize) -> bool {
-        self.instruction(index).is_none_or(|instruction| instruction.guard.is_some() || !is_jump(instruction))
+        self.instruction(index).is_none_or(|instruction| instruction.is_guarded || !instruction.is_jump())
     }
 
     pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
@@ -42,56 +43,30 @@ impl<'a> Flow<'a> {
         self.targets(index).iter().filter_map(move |name| self.label(name, index)).chain(next)
     }
 
-    fn targets(&self, index: usize) -> &'a [Name] {
-        let Some(instruction) = self.instruction(index) else { return &[] };
-        match (mnemonic(instruction), instruction.operands.last()) {
-            ("bra", Some(Operand::Name(label))) => std::slice::from_ref(label),
-            ("brx", Some(Operand::Name(table))) => {
-                match self.label(table, index).map(|at| &self.statements[at]) {
-                    Some(Statement::BranchTargets { targets, .. }) => targets,
-                    _ => &[],
-                }
-            }
+    pub fn targets(&self, index: usize) -> &'a [Name] {
+        match self.instruction(index).map(|instruction| instruction.action) {
+            Some(Action::Jump(label)) => std::slice::from_ref(label),
+            Some(Action::IndirectJump(table)) => match self.label(table, index).map(|at| self.statements[at])
+            {
+                Some(Statement::JumpTable(_, targets)) => targets,
+                _ => &[],
+            },
             _ => &[],
         }
     }
-}
 
-/// The opcode without its modifiers.
-pub fn mnemonic(instruction: &Instruction) -> &str {
-    instruction.opcode.split('.').next().unwrap_or_default()
-}
+    /// The registers that the statement writes.
+    pub fn destinations(&self, index: usize) -> Vec<&'a Name> {
+        self.body.module.destinations(self.body.function, index)
+    }
 
-pub(crate) fn is_jump(instruction: &Instruction) -> bool {
-    matches!(mnemonic(instruction), "bra" | "brx" | "ret" | "exit" | "trap")
-}
+    /// The statements that write a register.
+    pub fn writes(&self, register: &Name) -> impl Iterator<Item = usize> {
+        (0..self.statements.len()).filter(move |&index| self.destinations(index).contains(&register))
+    }
 
-/// The registers that the instruction writes.
-pub(crate) fn destinations(instruction: &Instruction) -> impl Iterator<Item = &Name> {
-    let only_reads = match mnemonic(instruction) {
-        "bar" | "barrier" => !instruction.opcode.contains(".red"),
-        mnemonic => matches!(mnemonic, "bra" | "brx" | "nanosleep" | "stackrestore"),
-    };
-    let operands = match instruction.operands.first().filter(|_| !only_reads) {
-        Some(Operand::Vector(parts) | Operand::List(parts)) => &parts[..],
-        Some(Operand::Pair(parts)) => &parts[..],
-        Some(operand) => std::slice::from_ref(operand),
-        None => &[],
-    };
-    operands.iter().filter_map(|operand| match operand {
-        Operand::Name(name) => Some(name),
-        _ => None,
-    })
-}
-
-/// The destination and source of an unconditional `mov` between names.
-pub(crate) fn as_copy(instruction: &Instruction) -> Option<(&Name, &Name)> {
-    match &instruction.operands[..] {
-        [Operand::Name(to), Operand::Name(from)]
-            if mnemonic(instruction) == "mov" && instruction.guard.is_none() =>
-        {
-            Some((to, from))
-        }
-        _ => None,
+    /// What the statement does, unless it has a guard.
+    pub fn sure_action(&self, index: usize) -> Option<Action<'a>> {
+        self.instruction(index).filter(|instruction| !instruction.is_guarded).map(|it| it.action)
     }
 }

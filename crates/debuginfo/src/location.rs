@@ -4,10 +4,9 @@
 //! and an address names a PTX variable, whose place differs from thread to thread.
 
 use gimli::{Operation, Reader};
-use ptx::Name;
 
-use crate::Error;
 use crate::dwarf::{Entry, Slice};
+use crate::{Error, Name};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum AddressSpace {
@@ -95,7 +94,7 @@ impl Location {
             let code = gimli::DwOp(code);
             if matches!(code, gimli::DW_OP_regx | gimli::DW_OP_bregx) {
                 bytes.skip(1)?;
-                let name = unpack_register(bytes.read_uleb128()?);
+                let name = owner.dwarf.sections()?.register(bytes.read_uleb128()?);
                 match code {
                     gimli::DW_OP_regx => steps.push(Step::InRegister(name)),
                     _ => steps.extend([Step::PushRegister(name), Step::Add(bytes.read_sleb128()? as u64)]),
@@ -135,7 +134,7 @@ impl Location {
     }
 
     /// The PTX variable and the offset in it, if that is all there is to the location.
-    pub(crate) fn as_symbol(&self) -> Option<(&Name, u64)> {
+    pub fn as_symbol(&self) -> Option<(&Name, u64)> {
         match self.steps.split_first()? {
             (Step::PushAddress(name), rest) => Some((name, total_offset(rest)?)),
             _ => None,
@@ -243,11 +242,6 @@ fn total_offset(steps: &[Step]) -> Option<u64> {
         Step::Add(offset) => Some(total.wrapping_add(*offset)),
         _ => None,
     })
-}
-
-/// `0x257231` is `%r1`.
-fn unpack_register(number: u64) -> Name {
-    number.to_be_bytes().into_iter().filter(|&byte| byte != 0).map(char::from).collect()
 }
 
 fn unsupported(code: gimli::DwOp) -> Error {

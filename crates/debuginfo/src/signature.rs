@@ -1,5 +1,6 @@
-//! What a function takes and returns, as its source says and as its PTX passes it.
+//! What a function takes and returns, as its source says and as its code passes it.
 
+use crate::module::Body;
 use crate::{DebugInfo, Error, Type, TypeKind, demangle, type_entries};
 
 #[derive(Debug, Clone)]
@@ -23,9 +24,11 @@ impl Signature {
 impl DebugInfo {
     /// `None` for a function that has no body or no DWARF.
     pub fn signature(&self, function: usize) -> Result<Option<Signature>, Error> {
-        let (Some(body), dwarf) = (self.module.body(function)?, self.dwarf()?) else { return Ok(None) };
+        let (Some(body), dwarf) = (Body::of(&*self.module, function)?, self.dwarf()?) else {
+            return Ok(None);
+        };
         let Some(entry) = dwarf.subprogram(body)? else { return Ok(None) };
-        let declaration = &self.module.functions[function];
+        let declaration = &self.module.functions()[function];
         let mut result = type_entries::read(dwarf, entry.type_offset()?)?;
         let (mut object, mut parameters) = (None, Vec::new());
         for child in entry.children()?.filter(|child| child.tag() == gimli::DW_TAG_formal_parameter) {
@@ -36,7 +39,7 @@ impl DebugInfo {
             }
         }
         let is_void = matches!(result.resolved(), TypeKind::Void);
-        let mut result_is_indirect = !is_void && declaration.returns.is_empty();
+        let mut result_is_indirect = !is_void && declaration.result.is_none();
         // nvcc describes the pointers that the ABI adds, not the source. The symbol has the source's list.
         let name = demangle(&declaration.name);
         if let Some(declared) = declared_parameters(&name) {
@@ -51,10 +54,11 @@ impl DebugInfo {
                 }
             }
         }
-        let needs_constructor =
-            parameters.iter().rev().zip(declaration.params.iter().rev()).any(|(ty, passed)| {
-                matches!(ty.resolved(), TypeKind::Record(_)) && passed.dimensions.is_empty()
-            });
+        let needs_constructor = parameters
+            .iter()
+            .rev()
+            .zip(declaration.passes_bytes.iter().rev())
+            .any(|(ty, is_bytes)| matches!(ty.resolved(), TypeKind::Record(_)) && !is_bytes);
         Ok(Some(Signature { result, result_is_indirect, object, parameters, needs_constructor }))
     }
 }

@@ -1,6 +1,6 @@
 //! Which register holds a variable at each statement.
 //!
-//! PTX location lists can't be read as they stand. Each range just runs on in text order until the
+//! nvcc's location lists can't be read as they stand. Each range just runs on in text order until the
 //! next assignment, so an `else` branch gets the register that its `then` branch set, and the code after
 //! a loop gets one from the loop's body. Only the start of a range is true: there the variable was given
 //! that location. So we follow those assignments, and copies between registers, along the control flow.
@@ -9,7 +9,8 @@
 use std::ops::Range;
 
 use crate::Location;
-use crate::flow::{self, Flow};
+use crate::flow::Flow;
+use crate::module::{Action, Name};
 
 /// One entry of a location list, over statement indices.
 pub(crate) struct Span {
@@ -69,7 +70,7 @@ impl Track {
     }
 
     /// The registers that the value has been copied to, if there are several.
-    pub fn copies(&self, statement: usize) -> impl Iterator<Item = &ptx::Name> {
+    pub fn copies(&self, statement: usize) -> impl Iterator<Item = &Name> {
         let holders = self.copies.get(&statement).into_iter().flatten();
         holders.filter_map(|&holder| self.locations[holder as usize].as_register())
     }
@@ -146,16 +147,15 @@ impl Tracker<'_> {
     }
 
     fn execute(&mut self, index: usize, holders: &mut Holders) {
-        let Some(instruction) = self.flow.instruction(index) else { return };
         let is = |holder: u32, name| self.locations[holder as usize].as_register() == Some(name);
-        if let Some((to, from)) = flow::as_copy(instruction)
+        if let Some(Action::Move(to, from)) = self.flow.sure_action(index)
             && let Some(set) = holders.as_mut().filter(|set| set.iter().any(|&holder| is(holder, from)))
         {
             let copy = self.intern(&Location::register(to.clone()));
             set.extend(Some(copy).filter(|copy| !set.contains(copy)));
             return;
         }
-        for written in flow::destinations(instruction) {
+        for written in self.flow.destinations(index) {
             match self.listed[index] {
                 // Equal neighbouring ranges are merged, which hides a second assignment to one register.
                 Some(listed) if is(listed, written) => *holders = Some(vec![listed]),
@@ -174,11 +174,11 @@ fn is_belated(flow: &Flow, earlier: &[Span], span: &Span) -> bool {
     let was_listed = |name| earlier.iter().any(|span| span.location.as_register() == Some(name));
     let block = (0..span.statements.start).rev().filter_map(|index| Some((index, flow.instruction(index)?)));
     let written = block
-        .take_while(|(_, instruction)| !flow::is_jump(instruction))
-        .find(|(_, instruction)| flow::destinations(instruction).any(|written| written == register));
-    written.is_some_and(|(index, instruction)| {
+        .take_while(|(_, instruction)| !instruction.is_jump())
+        .find(|&(index, _)| flow.destinations(index).contains(&register));
+    written.is_some_and(|(index, _)| {
         index < previous.statements.start
-            && flow::as_copy(instruction).is_some_and(|(to, from)| was_listed(from) && !was_listed(to))
+            && matches!(flow.sure_action(index), Some(Action::Move(to, from)) if was_listed(from) && !was_listed(to))
     })
 }
 
@@ -191,14 +191,50 @@ fn assign(holders: &mut Holders, location: Option<u32>) {
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
+    use crate::Error;
+    use crate::module::{Body, FunctionSymbol, Instruction, Module, Sections, Statement, VariableSymbol};
+
+    /// One function of a made-up instruction set: the words of each statement.
+    struct Toy(Vec<Vec<Name>>, BTreeMap<u32, String>);
+
+    #[rustfmt::skip]
+    impl Module for Toy {
+        fn name(&self) -> &str { "toy" }
+        fn files(&self) -> &BTreeMap<u32, String> { &self.1 }
+        fn functions(&self) -> &[FunctionSymbol] { &[] }
+        fn variables(&self) -> &[VariableSymbol] { &[] }
+        fn pointers_in(&self, _: usize, _: u64) -> Option<Vec<&Name>> { None }
+        fn length(&self, _: usize) -> Result<Option<usize>, Error> { Ok(Some(self.0.len())) }
+        fn mentions(&self, _: usize, index: usize, symbol: &Name) -> bool { self.0[index].contains(symbol) }
+        fn listing(&self, _: usize, index: usize) -> String { self.0[index].join(" ") }
+        fn line(&self, _: u32) -> Option<String> { None }
+        fn sections(&self) -> Result<&dyn Sections, Error> { Err(Error::malformed("there is none")) }
+
+        fn destinations(&self, _: usize, index: usize) -> Vec<&Name> {
+            self.0[index].get(1).filter(|word| word.starts_with('%')).into_iter().collect()
+        }
+
+        fn statement(&self, _: usize, index: usize) -> Option<Statement<'_>> {
+            let words = self.0.get(index)?;
+            let action = match (words[0].as_str(), &words[1..]) {
+                ("ret", []) => Action::Return,
+                (_, []) => return Some(Statement::Label(&words[0])),
+                ("jump" | "branch", [label]) => Action::Jump(label),
+                ("move", [to, from]) => Action::Move(to, from),
+                _ => Action::Other,
+            };
+            Some(Statement::Instruction(Instruction { line: 0, is_guarded: words[0] == "branch", action }))
+        }
+    }
 
     /// Where the variable is at each probe label, if each listed label starts a range that runs to the next.
     fn track(code: &str, list: &[(&str, &str)], probes: &[&str]) -> Vec<String> {
-        let text =
-            format!(".version 7.0\n.target sm_75\n.func f() {{ .reg .b32 %r<9>; .reg .pred %p; {code} }}");
-        let module = ptx::Module::parse("test", text.as_bytes()).unwrap();
-        let flow = Flow::new(module.body(0).unwrap().unwrap());
+        let words = |statement: &str| statement.split_whitespace().map(Name::from).collect();
+        let module = Toy(code.split_terminator([';', ':']).map(words).collect(), BTreeMap::new());
+        let flow = Flow::new(Body::of(&module, 0).unwrap().unwrap());
         let at = |label| flow.label(label, 0).unwrap();
         let ends = list.iter().skip(1).map(|(label, _)| at(label)).chain([flow.statements.len()]);
         let span = |(&(label, register), end): (&(_, &str), _)| Span {
@@ -213,23 +249,23 @@ mod tests {
 
     #[test]
     fn branches_that_disagree_leave_the_variable_nowhere() {
-        let code = "first: mov.u32 %r1, 1; a: @%p bra other; mov.u32 %r2, 2; b: bra join;
-                    other: bra join; join: ret;";
+        let code = "first: set %r1; a: branch other; set %r2; b: jump join;
+                    other: jump join; join: ret;";
         let found = track(code, &[("a", "%r1"), ("b", "%r2")], &["first", "b", "other", "join"]);
         assert_eq!(found, ["none", "%r2", "%r1", "none"]);
     }
 
     #[test]
     fn a_join_that_is_listed_late_does_not_undo_an_assignment() {
-        let code = "mov.u32 %r1, 1; a: bra join; join: mov.u32 %r2, %r1; add.u32 %r3, %r2, 1;
-                    b: mov.u32 %r4, 0; late: mov.u32 %r5, 0; end: ret;";
+        let code = "set %r1; a: jump join; join: move %r2 %r1; set %r3;
+                    b: set %r4; late: set %r5; end: ret;";
         assert_eq!(track(code, &[("a", "%r1"), ("b", "%r3"), ("late", "%r2")], &["end"]), ["%r3"]);
     }
 
     #[test]
     fn branches_agree_on_the_register_that_both_copy_to() {
-        let code = "mov.u32 %r1, 1; a: @%p bra other; mov.u32 %r2, 2; b: mov.u32 %r3, %r2; bra join;
-                    other: mov.u32 %r3, %r1; bra join; join: ret;";
+        let code = "set %r1; a: branch other; set %r2; b: move %r3 %r2; jump join;
+                    other: move %r3 %r1; jump join; join: ret;";
         assert_eq!(track(code, &[("a", "%r1"), ("b", "%r2")], &["join"]), ["%r3"]);
     }
 }

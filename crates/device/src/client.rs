@@ -15,6 +15,7 @@ use debuginfo::SourceFrame;
 use engine::{Address, Program, Viewer};
 use protocol::ContextId;
 use protocol::{CallSite, ScriptFrame};
+use sources::Sources;
 
 use crate::programs::Programs;
 use crate::supervisor::HostThread;
@@ -36,6 +37,7 @@ pub struct Client {
     numbered: HashMap<u64, u64>,
     /// The files of the sites' script frames.
     scripts: HashSet<String>,
+    pub sources: Sources,
     binaries: RefCell<HashMap<Vec<u8>, Option<Loader>>>,
     pub programs: Programs,
     /// The sites of the constructs whose latest kernel got null for a pointer that was never mapped.
@@ -44,6 +46,8 @@ pub struct Client {
     pub range: Option<Rc<check::NdRange>>,
     pub launch_site: Option<u64>,
     pub node_site: Option<u64>,
+    /// Of the call that freed ordinary memory which a graph is about to use.
+    pub freeing_site: Option<u64>,
     /// Empty while there is one device.
     pub viewers: HashMap<ContextId, Viewer>,
     /// For a recorder: the ranges in which a finding has looked for ordinary memory, and the answers.
@@ -67,12 +71,14 @@ impl Client {
             tokens: HashMap::new(),
             numbered: HashMap::new(),
             scripts: HashSet::new(),
+            sources: Sources::default(),
             binaries: RefCell::default(),
             programs: Programs::default(),
             with_lost_pointer: HashSet::new(),
             range: None,
             launch_site: None,
             node_site: None,
+            freeing_site: None,
             viewers: HashMap::new(),
             looked_up: RefCell::default(),
             recorded: None,
@@ -113,7 +119,7 @@ impl Client {
             let scripts =
                 site.script.iter().filter(|it| self.pid.is_some() && sources::is_users_file(&it.file));
             let scripts = scripts.filter(|frame| self.scripts.insert(frame.file.clone()));
-            scripts.for_each(|frame| sources::note_loaded(&frame.file));
+            scripts.for_each(|frame| self.sources.note_loaded(&frame.file));
             self.sites.push(Rc::clone(site));
             self.sites.len() as u64 - 1
         })
@@ -175,13 +181,13 @@ impl Client {
                 let function = debuginfo::demangle(name.as_deref().unwrap_or(symbol));
                 frames.push(SourceFrame {
                     function,
-                    file: restore_name(file),
+                    file: restore_name(&self.sources, file),
                     line,
                     column: column.unwrap_or(0),
                 });
             }
         }
-        sources::note_build(path, frames.iter().map(|frame| (&frame.file[..], None)));
+        self.sources.note_build(path, frames.iter().map(|frame| (&frame.file[..], None)));
         if frames.is_empty() {
             let (function, file) = (debuginfo::demangle(symbol), path.display().to_string());
             frames.push(SourceFrame { function, file, line: 0, column: 0 });
@@ -208,7 +214,7 @@ fn stub_frames(frames: &[SourceFrame]) -> usize {
 
 /// nvcc writes a source path's non-ASCII letters into the host's line table as bare octal digits,
 /// `na303257ve.cu` for `naïve.cu`. This undoes that, if only the result names a file.
-pub fn restore_name(file: &str) -> String {
+pub fn restore_name(sources: &Sources, file: &str) -> String {
     let letter = |digits: &str| {
         let bytes =
             (0..digits.len()).step_by(3).map(|at| u8::from_str_radix(digits.get(at..at + 3)?, 8).ok());
@@ -221,7 +227,7 @@ pub fn restore_name(file: &str) -> String {
         restored += &text;
         rest = &rest[length..];
     }
-    let is_better = restored != file && !sources::exists(file) && sources::exists(&restored);
+    let is_better = restored != file && !sources.exists(file) && sources.exists(&restored);
     if is_better { restored } else { file.to_owned() }
 }
 
@@ -246,7 +252,7 @@ impl Host for Client {
         frames.drain(..stub_frames(&frames));
         if !site.script.is_empty() {
             // Bindings that were built elsewhere only stand between the script and the call.
-            frames.retain(|frame| frame.line != 0 && sources::exists(&frame.file));
+            frames.retain(|frame| frame.line != 0 && self.sources.exists(&frame.file));
         }
         frames.extend(site.script.iter().cloned().map(|ScriptFrame { file, function, line }| SourceFrame {
             function,

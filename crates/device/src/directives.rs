@@ -41,8 +41,8 @@ pub fn complete_paths(module: &mut ptx::Module, pid: i32) -> Vec<(String, String
 }
 
 /// The lines of a file that load or store atomically; `None` if it can't be read.
-pub fn atomic_lines(path: &str) -> Option<Vec<u32>> {
-    Some(find_atomics(&sources::read(path).ok()?.to_ascii_lowercase()))
+pub fn atomic_lines(sources: &sources::Sources, path: &str) -> Option<Vec<u32>> {
+    Some(find_atomics(&sources.read(path).ok()?.to_ascii_lowercase()))
 }
 
 /// An `atomic` directive with the statement after it, and any use of the atomic built-ins.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use engine::{Kernel, Program};
+use engine::{Checks, Kernel, Program};
 use protocol::{ContextId, KernelId, Pages, ProgramId, Refusal};
 
 pub struct Loaded {
@@ -16,7 +16,8 @@ pub struct Loaded {
 #[derive(Default)]
 pub struct Programs {
     loaded: BTreeMap<ProgramId, Loaded>,
-    kernels: HashMap<KernelId, Arc<Kernel>>,
+    /// Each as it has been lowered for one or more sets of checks.
+    kernels: HashMap<KernelId, Vec<Arc<Kernel>>>,
     /// The compute capability that chooses an image's PTX, if it is not the settings'.
     pub newest_ptx: Option<u32>,
 }
@@ -36,7 +37,15 @@ impl Programs {
     }
 
     pub fn kernel(&self, id: KernelId) -> Option<Arc<Kernel>> {
-        self.kernels.get(&id).cloned()
+        self.kernels.get(&id)?.first().cloned()
+    }
+
+    pub fn kernel_for(&self, id: KernelId, checks: Checks) -> Option<Arc<Kernel>> {
+        self.kernels.get(&id)?.iter().find(|kernel| kernel.options.checks == checks).cloned()
+    }
+
+    pub fn add_variant(&mut self, id: KernelId, kernel: Arc<Kernel>) {
+        self.kernels.entry(id).or_default().push(kernel);
     }
 
     pub fn is_managed(&self, variable: u64) -> bool {
@@ -58,13 +67,13 @@ impl Programs {
     }
 
     pub fn add_kernel(&mut self, id: KernelId, kernel: Arc<Kernel>) {
-        self.kernels.insert(id, kernel);
+        self.kernels.insert(id, vec![kernel]);
     }
 
     /// Drops its kernels too. The result has only the managed variables that no other instance has.
     pub fn remove(&mut self, id: ProgramId) -> Option<Loaded> {
         let mut loaded = self.loaded.remove(&id)?;
-        self.kernels.retain(|_, kernel| kernel.program().id() != loaded.program.id());
+        self.kernels.retain(|_, variants| variants[0].program().id() != loaded.program.id());
         loaded.managed.retain(|pages| !self.is_managed(pages.address));
         Some(loaded)
     }

@@ -1,7 +1,7 @@
 //! One client's event loop: take a request, answer it, then run all the queued work that can run.
 
 use std::io;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use check::Timeline;
 use protocol::{Message, Refusal, Reply, Request, Tick};
@@ -13,10 +13,12 @@ use crate::recordings::recorder::{Recorder, Turn, progress};
 use crate::state::Device;
 use crate::tasks::Task;
 use crate::usage::Usage;
-use crate::watchdog::{Attempt, Watchdog};
+use crate::watchdog::{Attempt, Verdict, Watchdog};
 
 /// A stalled kernel may be polling memory that the client writes with no request, so it is tried again.
 const RETRY_PAUSE: Duration = Duration::from_micros(200);
+const NEEDS_HOST: &str = "the device waits for a change in memory that only the program can still make; \
+                          if it never does, this is a deadlock";
 
 pub struct Server<'a> {
     pub device: Device<'a>,
@@ -80,37 +82,44 @@ impl<'a> Server<'a> {
     /// A task waits only for earlier ones, so one pass finds all that can run.
     fn run_queues(&mut self) -> Result<bool, Stop> {
         let (mut since, mut is_stalled) = (self.device.schedule.untried, false);
-        let mut are_stuck = self.device.watchdog.is_overdue(|| self.device.client.threads());
+        let mut look = self.device.watchdog.look(self.device.client.pid);
         while let Some((position, timeline, mut task)) = self.device.schedule.queues.take_next(since) {
             since = Tick(position.tick.0 + 1);
             self.device.enter(timeline.context);
-            let is_over = self.take_turn(timeline, &mut task)?;
+            let is_over = self.take_turn(timeline, position.request, &mut task)?;
             match &mut task {
                 Task::Launch(running) => {
                     is_stalled |= !is_over;
-                    are_stuck = are_stuck && !is_over && running.grid.is_stuck();
+                    if let Some(look) = look.as_mut().filter(|_| !is_over) {
+                        look.add(|| running.grid.standstill(&self.device.space.memory));
+                    }
                 }
                 Task::AwaitWord(expectation, _) => {
-                    are_stuck = are_stuck && !waits::is_host_word(&self.device, *expectation);
+                    look.iter_mut().for_each(|look| look.add(|| Some(waits::standstill(*expectation))));
                     // Once the client has gone, nothing is left to write the word.
                     is_stalled |= !is_over && self.is_served;
                 }
-                Task::Gate(..) => are_stuck = false,
+                Task::Gate(..) => look.iter_mut().for_each(|look| look.add(|| None)),
                 _ => {}
             }
             if is_over {
-                (self.device.watchdog, are_stuck) = Default::default();
+                self.device.schedule.last_work = Some(Instant::now());
+                (self.device.watchdog, look) = Default::default();
             }
             self.device.schedule.queues.settle(position, (!is_over).then_some(task));
         }
         self.device.schedule.untried =
             if is_stalled { Tick::default() } else { self.device.schedule.queues.now() };
-        self.device.watchdog.gives_up = is_stalled && are_stuck;
+        let verdict = look.map(|look| self.device.watchdog.judge(look));
+        self.device.watchdog.gives_up = is_stalled && verdict == Some(Verdict::Deadlock);
+        if verdict == Some(Verdict::NeedsHost) {
+            self.device.supervisor.note(NEEDS_HOST);
+        }
         Ok(is_stalled)
     }
 
     pub fn handle(&mut self, message: Message) -> Result<(), Stop> {
-        let (attempt, Message { context, site, site_number, horizon, request }) =
+        let (attempt, Message { context, site, site_number, horizon, request, .. }) =
             (Attempt::of(&message), message);
         let site = self.device.client.numbered_token(site, site_number);
         let caller = Caller { context, site, horizon: horizon.unwrap_or(self.device.schedule.queues.now()) };
@@ -123,7 +132,11 @@ impl<'a> Server<'a> {
         if horizon.is_none() {
             self.device.ordering.before_request(&request);
         }
+        let is_work = Usage::of(&request) > Usage::Questions;
         let answer = self.answer(caller, horizon.is_some(), request);
+        if is_work {
+            self.device.schedule.last_work = Some(Instant::now());
+        }
         self.device.watchdog.note(attempt, matches!(answer, Err(Stop::Pending(_))));
         let result = match answer {
             Ok(reply) => Ok(reply),
@@ -149,7 +162,7 @@ impl<'a> Server<'a> {
     fn answer(&mut self, caller: Caller, is_retry: bool, request: Request) -> Answer {
         let Device { link, client, space, schedule, .. } = &mut self.device;
         if let Some(recorder) = link.recorder() {
-            recorder.before_request((caller, is_retry), &request, schedule.queues.now(), client, space);
+            recorder.before_request((caller, is_retry), &request, &mut schedule.queues, client, space);
         }
         let answer = commands::answer(&mut self.device, caller, request);
         let Device { link, client, space, schedule, .. } = &mut self.device;
@@ -164,8 +177,8 @@ impl<'a> Server<'a> {
     }
 
     /// [`commands::run_task`], with a recorder looking on.
-    fn take_turn(&mut self, timeline: Timeline, task: &mut Task) -> Result<bool, Stop> {
-        let turn = Turn { timeline, gives_up: self.device.watchdog.gives_up };
+    fn take_turn(&mut self, timeline: Timeline, request: u64, task: &mut Task) -> Result<bool, Stop> {
+        let turn = Turn { timeline, request, gives_up: self.device.watchdog.gives_up };
         if let Some(recorder) = self.device.link.recorder() {
             recorder.before_turn(turn, task, &self.device.space);
         }

@@ -46,8 +46,9 @@ impl<'a> Device<'a> {
         config: &'a Config,
         supervisor: &'a mut dyn Supervisor,
         (line, shared): (Line<'a>, File),
-        client: Client,
+        mut client: Client,
     ) -> Self {
+        client.sources = config.sources.clone();
         // A debugger would stop at each of the faults that guards cause.
         let guards_host = (config.engine.checks.races || config.settings.is_recorded)
             && config.engine.mode != engine::Mode::Debug

@@ -25,6 +25,7 @@ pub struct Config {
     pub leak_check: bool,
     pub leftovers: Leftovers,
     pub settings: protocol::Settings,
+    pub sources: sources::Sources,
 }
 
 /// The client's thread that is using the device.

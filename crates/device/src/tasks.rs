@@ -18,11 +18,26 @@ pub enum Task {
         caller: Caller,
     },
     Record(Stamp),
-    Await(Stamp),
+    Await(Stamp, Until),
     /// With its call site.
     AwaitWord(Expectation, u64),
     Allocate(Fulfilment),
+    /// The turn of a pool's allocation, whose memory is there already.
+    Allocated {
+        address: u64,
+        site: u64,
+    },
     Gate(GateId, Holder),
+}
+
+/// What the program may count on after a wait for an event. Here each lasts until the event is reached.
+#[derive(Clone, Copy)]
+pub enum Until {
+    End,
+    /// As [`protocol::Request::AwaitTrigger`] says.
+    Trigger {
+        is_prerequisite: bool,
+    },
 }
 
 /// What a gate waits for.
@@ -37,9 +52,12 @@ pub enum Holder {
 
 pub struct Running {
     pub grid: Grid,
+    /// With whether it was trusted when the launch was asked for.
+    pub shape: (crate::scrutiny::Shape, bool),
     pub site: Option<u64>,
     pub range: Option<Rc<check::NdRange>>,
-    pub has_stalled: bool,
+    /// Whether it was free to start during the launch before it in its queue.
+    pub overlaps_previous: bool,
 }
 
 /// What a queued transfer writes.
@@ -55,8 +73,7 @@ pub type Stamp = Rc<OnceCell<Reached>>;
 
 pub struct Reached {
     pub time: Instant,
-    /// Only while races are checked.
-    pub moment: Option<check::Moment>,
+    pub moment: check::Moment,
 }
 
 /// An allocation at a promised address, in a queue.

@@ -62,11 +62,15 @@ impl Grid {
         memory: &mut Memory,
         scope: Scope,
         traps: &Traps,
-        stop: &mut dyn FnMut(&WarpView<'_>) -> LaneMask,
+        (stop, helpers): (&mut dyn FnMut(&WarpView<'_>) -> LaneMask, Option<Helpers>),
         interrupt: &AtomicBool,
     ) -> Outcome {
         let stop = &mut |&warp: &view::WarpView| stop(&WarpView { warp, kernel: &self.kernel });
-        let outcome = self.grid.debug(memory, scope, traps, stop, interrupt);
+        let test = |&warp: &view::WarpView| {
+            helpers.map_or(LaneMask::NONE, |it| (it.test)(&WarpView { warp, kernel: &self.kernel }))
+        };
+        let helpers = helpers.map(|Helpers { workers, .. }| grid::Helpers { workers, test: &test });
+        let outcome = self.grid.debug(memory, scope, traps, (stop, helpers), interrupt);
         self.retire_if_over();
         outcome
     }
@@ -122,6 +126,13 @@ impl Grid {
             ledger::Writer::Forgotten => Writer::Forgotten,
         })
     }
+}
+
+/// See [`grid::Helpers`].
+#[derive(Clone, Copy)]
+pub struct Helpers<'a> {
+    pub workers: &'a Workers,
+    pub test: &'a (dyn Fn(&WarpView<'_>) -> LaneMask + Sync),
 }
 
 #[derive(Clone)]

@@ -38,6 +38,11 @@ impl Program {
         Ok(Arc::new(Program(self.0.for_another_device(memory)?)))
     }
 
+    /// The same program, with the same variables, whose kernels are lowered for other checks.
+    pub fn with_checks(&self, checks: ir::Checks) -> Arc<Program> {
+        Arc::new(Program(self.0.with_checks(checks)))
+    }
+
     /// Lowers the kernel and all it calls. This is slow, so the caller keeps the result.
     pub fn kernel(self: &Arc<Self>, name: &str) -> Result<Option<Arc<Kernel>>, LinkError> {
         Ok(self.0.kernel(name)?.map(|lowered| Kernel::new(self, lowered)))

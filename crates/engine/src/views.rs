@@ -1,4 +1,4 @@
-//! The machine's views of stopped threads, with PTX's names for their registers and variables.
+//! The machine's views of stopped threads, with the front end's names for their registers and variables.
 
 use std::ops::Deref;
 use std::sync::Arc;
@@ -38,7 +38,7 @@ impl ThreadView<'_> {
     }
 
     /// The registers that a frame's function uses, in no order.
-    pub fn registers(&self, frame: usize) -> impl Iterator<Item = (&str, ptx::Type)> {
+    pub fn registers(&self, frame: usize) -> impl Iterator<Item = (&str, debuginfo::RegisterType)> {
         self.frames().nth(frame).into_iter().flat_map(|frame| self.kernel.registers(frame.pc))
     }
 

@@ -54,7 +54,7 @@ pub fn run_briefly(grid: &mut Grid, memory: &mut Memory) -> Outcome {
 
 pub fn run(input: &[u8]) -> Result<()> {
     let module = Arc::new(ptx::Module::parse("input", input)?);
-    let described = read_dwarf(&DebugInfo::new(module.clone()));
+    let described = read_dwarf(&engine::debug_info(module.clone()));
     engine::unsupported(&module)?;
     let (options, mut memory) = (options_for(input), Memory::new(MEMORY_BYTES));
     if options.checks.unset {
@@ -89,8 +89,8 @@ pub fn run(input: &[u8]) -> Result<()> {
 }
 
 fn read_dwarf(info: &DebugInfo) -> Result<()> {
-    for index in 0..info.module().functions.len() {
-        black_box(debuginfo::demangle(&info.module().functions[index].name));
+    for index in 0..info.module().functions().len() {
+        black_box(debuginfo::demangle(&info.module().functions()[index].name));
         let Some(function) = info.function(index)? else { continue };
         info.signature(index)?;
         for statement in function.instructions().step_by(7) {

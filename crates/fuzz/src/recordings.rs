@@ -44,12 +44,13 @@ pub fn run(input: &[u8]) -> Result<()> {
         let mut file = blank_file()?;
         file.write_all(input).map(|()| file)?
     };
-    sources::forbid_disk();
+    let config = config(options_for(input));
+    config.sources.forbid_disk();
     let (recording, mut supervisor) = (Recording::open(file)?, Impatient::default());
     for process in &recording.processes {
         // As a shard would, at times.
         let share = u64::from(input.len().is_multiple_of(5)) * 2..=u64::MAX;
-        device::replay(&recording, process, share, &config(options_for(input)), &mut supervisor);
+        device::replay(&recording, process, share, &config, &mut supervisor);
     }
     device::recorded_images(&recording)?;
     supervisor.result()

@@ -61,14 +61,12 @@ impl Array {
         Array { axes: vec![(count, 1)], ..self.shifted(start as i64) }
     }
 
-    /// Of a matrix: the runs of its columns in the upper or the lower triangle. The other may be unset.
-    pub fn triangle(&self, is_upper: bool, with_diagonal: bool) -> Vec<Array> {
-        let ([(rows, _), (columns, leading)], skip) =
-            ([self.axes[0], self.axes[1]], usize::from(!with_diagonal));
+    /// Of a matrix: the runs of its columns that a band has. The rest may be unset.
+    pub fn columns_in(&self, band: Band) -> Vec<Array> {
+        let [(rows, _), (columns, leading)] = [self.axes[0], self.axes[1]];
         let column = |at: usize| {
-            let (first, end) =
-                if is_upper { (0, (at + 1 - skip).min(rows)) } else { ((at + skip).min(rows), rows) };
-            self.run(at.wrapping_mul(leading).wrapping_add(first), end - first)
+            let rows = band.rows(at, rows);
+            self.run(at.wrapping_mul(leading).wrapping_add(rows.start), rows.len())
         };
         (0..columns).map(column).collect()
     }
@@ -84,6 +82,35 @@ impl Array {
             self.axes.iter().map(|&(count, stride)| [count as u64, size.saturating_mul(stride as u64)]);
         let alignment = self.kind.real().size() as u32;
         Elements { name: self.name, address: self.address.0, size, alignment, axes: axes.collect() }
+    }
+}
+
+/// The diagonals of a matrix that are stored.
+#[derive(Clone, Copy)]
+pub struct Band {
+    /// How many there are below the main one, and above it.
+    pub reach: [usize; 2],
+    /// For a triangle whose main diagonal is taken to hold ones: whether it is the upper one.
+    pub unit_upper: Option<bool>,
+}
+
+impl Band {
+    pub fn triangle(is_upper: bool, is_unit: bool) -> Band {
+        Band {
+            reach: if is_upper { [0, usize::MAX] } else { [usize::MAX, 0] },
+            unit_upper: is_unit.then_some(is_upper),
+        }
+    }
+
+    /// Those that are stored, in a column of so many.
+    pub fn rows(self, column: usize, rows: usize) -> std::ops::Range<usize> {
+        let (first, end) = (column.saturating_sub(self.reach[1]), (column + 1).saturating_add(self.reach[0]));
+        let (first, end) = match self.unit_upper {
+            None => (first, end),
+            Some(true) => (first, column),
+            Some(false) => (column + 1, end),
+        };
+        first.min(rows)..end.min(rows)
     }
 }
 

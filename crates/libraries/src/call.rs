@@ -1,11 +1,11 @@
 //! One call of a library's function: its routines, and what is said when it fails.
 
-use std::fmt::Debug;
+use std::fmt::{self, Debug};
 use std::sync::{Arc, Mutex};
 
 use crate::device::Device;
 use crate::errors::{Error, Library, Result};
-use crate::ffi::Stream;
+use crate::ffi::{Int, Stream};
 use crate::handles::locked;
 use crate::numbers::DataType;
 use crate::shim;
@@ -117,5 +117,65 @@ impl Call {
         self.enqueue(stream, move |device| routine(device).map(|value| *locked(&its_result) = Some(value)))?;
         shim::checked(shim::cudaStreamSynchronize(stream))?;
         locked(&result).take().ok_or(Error::Device)
+    }
+}
+
+/// Exports functions that return a library's status, each under all of its names. After `LIBRARY + "_64":`
+/// each name is also exported with that suffix.
+macro_rules! api {
+    ($library:ident $(+ $suffix:literal)?: $($functions:tt)*) => {
+        api!(@all $library ["" $($suffix)?] $($functions)*);
+    };
+    (@all $library:ident $suffixes:tt $(
+        $(#[doc = $doc:literal])* fn $($name:ident)|+ ($($parameters:tt)*) $body:block
+    )*) => {
+        $(api!(@function $library $suffixes [$($name)+] ($($parameters)*) $body);)*
+    };
+    (@function $library:ident $suffixes:tt [$($name:ident)+] $parameters:tt $body:block) => {
+        const _: () = {
+            api!(@define $parameters $body);
+            $(api!(@export $library $name $suffixes $parameters);)+
+        };
+    };
+    (@define ($call:pat $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
+        #[allow(clippy::too_many_arguments, reason = "the signatures are the library's")]
+        #[inline(never)]
+        fn run(call: $crate::call::Call $(, $argument: $type)*) -> u32 {
+            $(let $argument = $crate::call::Parameter::value($argument, call);)*
+            call.run(|$call| $body, &[$((stringify!($argument), &$argument)),*])
+        }
+    };
+    (@export $library:ident $name:ident [$($suffix:literal)+] $parameters:tt) => {
+        $(api!(@symbol $library concat!(stringify!($name), $suffix), $parameters);)+
+    };
+    (@symbol $library:ident $symbol:expr, ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
+        const _: () = {
+            #[unsafe(export_name = $symbol)]
+            extern "C" fn export($($argument: $type),*) -> u32 {
+                run($crate::call::Call::new(&$library, $symbol) $(, $argument)*)
+            }
+        };
+    };
+}
+
+pub(crate) use api;
+
+/// What a function's body gets for a parameter.
+pub trait Parameter {
+    type Value: fmt::Debug + Copy;
+    fn value(self, call: Call) -> Self::Value;
+}
+
+impl Parameter for Int {
+    type Value = i64;
+    fn value(self, call: Call) -> i64 {
+        if call.is_wide() { self.0 } else { (self.0 as i32).into() }
+    }
+}
+
+impl<T: fmt::Debug + Copy> Parameter for T {
+    type Value = T;
+    fn value(self, _: Call) -> T {
+        self
     }
 }

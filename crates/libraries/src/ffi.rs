@@ -1,4 +1,4 @@
-//! The types of the C interface, and the macro that exports functions.
+//! The types of the C interface.
 //!
 //! [`In`] and [`Out`] can only come from a caller, whose side of the contract is that a pointer is null or
 //! valid for what the function's manual says. Neither is `Send`, so no routine can keep one.
@@ -6,7 +6,6 @@
 use std::ffi::{CStr, c_char};
 use std::fmt;
 
-use crate::call::Call;
 use crate::errors::{Error, Result};
 use crate::numbers::DataType;
 
@@ -139,7 +138,7 @@ impl<T> fmt::Debug for Out<T> {
 /// Either takes one register or one slot of the stack, whose upper half an `int` leaves undefined.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Int(i64);
+pub struct Int(pub i64);
 
 /// A `float` or a `double`, or a complex number's real part, as the function's type says. Each starts a register.
 #[derive(Debug, Clone, Copy)]
@@ -151,65 +150,6 @@ impl Float {
         if kind.real() == DataType::F32 { f32::from_bits(self.0.to_bits() as u32).into() } else { self.0 }
     }
 }
-
-/// What a function's body gets for a parameter.
-pub trait Parameter {
-    type Value: fmt::Debug + Copy;
-    fn value(self, call: Call) -> Self::Value;
-}
-
-impl<T: fmt::Debug + Copy> Parameter for T {
-    type Value = T;
-    fn value(self, _: Call) -> T {
-        self
-    }
-}
-
-impl Parameter for Int {
-    type Value = i64;
-    fn value(self, call: Call) -> i64 {
-        if call.is_wide() { self.0 } else { (self.0 as i32).into() }
-    }
-}
-
-/// Exports functions that return a library's status, each under all of its names. After `LIBRARY + "_64":`
-/// each name is also exported with that suffix.
-macro_rules! api {
-    ($library:ident $(+ $suffix:literal)?: $($functions:tt)*) => {
-        api!(@all $library ["" $($suffix)?] $($functions)*);
-    };
-    (@all $library:ident $suffixes:tt $(
-        $(#[doc = $doc:literal])* fn $($name:ident)|+ ($($parameters:tt)*) $body:block
-    )*) => {
-        $(api!(@function $library $suffixes [$($name)+] ($($parameters)*) $body);)*
-    };
-    (@function $library:ident $suffixes:tt [$($name:ident)+] $parameters:tt $body:block) => {
-        const _: () = {
-            api!(@define $parameters $body);
-            $(api!(@export $library $name $suffixes $parameters);)+
-        };
-    };
-    (@define ($call:pat $(, $argument:ident: $type:ty)* $(,)?) $body:block) => {
-        #[allow(clippy::too_many_arguments, reason = "the signatures are the library's")]
-        #[inline(never)]
-        fn run(call: $crate::call::Call $(, $argument: $type)*) -> u32 {
-            $(let $argument = $crate::ffi::Parameter::value($argument, call);)*
-            call.run(|$call| $body, &[$((stringify!($argument), &$argument)),*])
-        }
-    };
-    (@export $library:ident $name:ident [$($suffix:literal)+] $parameters:tt) => {
-        $(api!(@symbol $library concat!(stringify!($name), $suffix), $parameters);)+
-    };
-    (@symbol $library:ident $symbol:expr, ($call:pat $(, $argument:ident: $type:ty)* $(,)?)) => {
-        const _: () = {
-            #[unsafe(export_name = $symbol)]
-            extern "C" fn export($($argument: $type),*) -> u32 {
-                run($crate::call::Call::new(&$library, $symbol) $(, $argument)*)
-            }
-        };
-    };
-}
-pub(crate) use api;
 
 /// The C library's has a version from glibc 2.35, which would keep the packages from older systems.
 #[unsafe(no_mangle)]

@@ -118,3 +118,9 @@ impl Region {
         functions.find(|&function| function != 0).ok_or(Rc::UNAVAILABLE)
     }
 }
+
+impl Thread {
+    pub fn region(&self) -> Result<Region> {
+        Region::new(*self, self.team_state()?)
+    }
+}

@@ -2,10 +2,12 @@
 
 use crate::Result;
 use crate::abi::{self, Address, Rc};
-use crate::layout::{task, taskgroup};
+use crate::layout::{task, taskgroup, thread};
 use crate::region::Region;
 use crate::space::Side;
-use crate::thread::MOST_LEVELS;
+use crate::thread::{
+    IDLE, MOST_LEVELS, Thread, WAIT_AT_END, WAIT_TASKGROUP, WAIT_TASKWAIT, WORK_PARALLEL, WORK_SERIAL,
+};
 use crate::tool::Memory;
 
 /// A longer line of ancestors is taken for a cycle.
@@ -130,5 +132,28 @@ impl Task {
         let outer = |&group: &u64| memory.pointer(group, taskgroup::PREV).ok();
         let groups = core::iter::successors(Some(parents), outer).take_while(|&group| group != 0);
         Ok(!groups.take(MOST_LEVELS).any(|other| other == group))
+    }
+}
+
+impl Thread {
+    pub fn task(&self) -> Result<Task> {
+        Task::new(self.region()?, self.pointer(thread::TASK)?)
+    }
+
+    /// libgomp doesn't record who waits at a barrier or for a lock, so that counts as work.
+    pub fn state(&self) -> Result<i64> {
+        let Some(team_state) = self.active_team_state()? else { return Ok(IDLE) };
+        let task = self.task()?;
+        // On the device a worker keeps its function until that returns.
+        let has_returned = matches!(self.space.side, Side::Device(_))
+            && team_state.number != 0
+            && self.pointer(thread::FN)? == 0;
+        Ok(match team_state.level {
+            _ if task.waits_for_children()? => WAIT_TASKWAIT,
+            _ if task.waits_for_group()? => WAIT_TASKGROUP,
+            _ if has_returned && task.is_implicit() => WAIT_AT_END,
+            0 => WORK_SERIAL,
+            _ => WORK_PARALLEL,
+        })
     }
 }

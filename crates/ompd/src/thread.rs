@@ -1,22 +1,20 @@
-//! An OpenMP thread: its place in a team, its task and its state.
+//! An OpenMP thread, and its place in a team.
 
 use crate::abi::{self, Rc};
 use crate::layout::{pool, state, team, thread};
-use crate::region::Region;
 use crate::space::{Side, Space};
-use crate::task::Task;
 use crate::tool::Memory;
 use crate::{Result, device};
 
 /// Deeper nesting than this is taken for a cycle.
 pub const MOST_LEVELS: usize = 1 << 12;
 
-const WORK_SERIAL: i64 = 0x000;
-const WORK_PARALLEL: i64 = 0x001;
-const WAIT_AT_END: i64 = 0x011;
-const WAIT_TASKWAIT: i64 = 0x020;
-const WAIT_TASKGROUP: i64 = 0x021;
-const IDLE: i64 = 0x100;
+pub const WORK_SERIAL: i64 = 0x000;
+pub const WORK_PARALLEL: i64 = 0x001;
+pub const WAIT_AT_END: i64 = 0x011;
+pub const WAIT_TASKWAIT: i64 = 0x020;
+pub const WAIT_TASKGROUP: i64 = 0x021;
+pub const IDLE: i64 = 0x100;
 
 /// The states that libgomp's data can show.
 pub const STATES: [(i64, &str); 7] = [
@@ -103,7 +101,7 @@ impl Thread {
     }
 
     /// `None` for an idle thread, which still has its place in a team that is over, and perhaps freed.
-    fn active_team_state(&self) -> Result<Option<TeamState>> {
+    pub fn active_team_state(&self) -> Result<Option<TeamState>> {
         let memory = &self.space.memory;
         let team_state = TeamState::read(memory, self.address, thread::TS)?;
         let is_idle = match self.space.side {
@@ -127,14 +125,6 @@ impl Thread {
         self.active_team_state()?.ok_or(Rc::UNAVAILABLE)
     }
 
-    pub fn region(&self) -> Result<Region> {
-        Region::new(*self, self.team_state()?)
-    }
-
-    pub fn task(&self) -> Result<Task> {
-        Task::new(self.region()?, self.pointer(thread::TASK)?)
-    }
-
     /// Its team's number in the league, and the league's size.
     pub fn league(&self) -> Result<(u32, u32)> {
         let memory = &self.space.memory;
@@ -148,22 +138,5 @@ impl Thread {
             }
         };
         Ok((number, last.wrapping_add(1)))
-    }
-
-    /// libgomp doesn't record who waits at a barrier or for a lock, so that counts as work.
-    pub fn state(&self) -> Result<i64> {
-        let Some(team_state) = self.active_team_state()? else { return Ok(IDLE) };
-        let task = self.task()?;
-        // On the device a worker keeps its function until that returns.
-        let has_returned = matches!(self.space.side, Side::Device(_))
-            && team_state.number != 0
-            && self.pointer(thread::FN)? == 0;
-        Ok(match team_state.level {
-            _ if task.waits_for_children()? => WAIT_TASKWAIT,
-            _ if task.waits_for_group()? => WAIT_TASKGROUP,
-            _ if has_returned && task.is_implicit() => WAIT_AT_END,
-            0 => WORK_SERIAL,
-            _ => WORK_PARALLEL,
-        })
     }
 }

@@ -31,13 +31,6 @@ struct Reference<'a> {
     line: u32,
 }
 
-/// Sections that are bytes already, as a host binary's are.
-impl FromIterator<(Name, Vec<u8>)> for DebugSections {
-    fn from_iter<I: IntoIterator<Item = (Name, Vec<u8>)>>(sections: I) -> DebugSections {
-        DebugSections { sections: sections.into_iter().collect(), ..DebugSections::default() }
-    }
-}
-
 impl DebugSections {
     /// The contents of a section such as `.debug_info`. Empty if absent.
     pub fn section(&self, name: &str) -> &[u8] {

@@ -23,18 +23,18 @@ pub(crate) enum Kind {
 pub(crate) struct Token<'a> {
     pub kind: Kind,
     pub text: &'a [u8],
-    pub at: Place,
+    pub at: TextPosition,
 }
 
 /// A byte offset in a module's text, and the line that it is on.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Place {
+pub(crate) struct TextPosition {
     pub offset: usize,
     pub line: u32,
 }
 
-impl Place {
-    pub const START: Place = Place { offset: 0, line: 1 };
+impl TextPosition {
+    pub const START: TextPosition = TextPosition { offset: 0, line: 1 };
 }
 
 #[derive(Clone)]
@@ -55,7 +55,7 @@ const IN_WORD: [bool; 256] = {
 };
 
 impl<'a> Lexer<'a> {
-    pub fn new(text: &'a [u8], at: Place) -> Self {
+    pub fn new(text: &'a [u8], at: TextPosition) -> Self {
         Lexer { text, offset: at.offset, line: at.line }
     }
 
@@ -91,7 +91,7 @@ impl<'a> Lexer<'a> {
             _ => (Kind::Invalid, start + 1),
         };
         self.offset = end;
-        Token { kind, text: &self.text[start..end], at: Place { offset: start, line: self.line } }
+        Token { kind, text: &self.text[start..end], at: TextPosition { offset: start, line: self.line } }
     }
 
     /// Reads `token` again as a number: `.5` looks like a modifier, as in `tex.2d`.

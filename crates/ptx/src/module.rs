@@ -1,16 +1,16 @@
 //! A module's text, and the parts of it that are parsed when first asked for.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use memchr::memchr_iter;
+use memchr::{memchr_iter, memmem};
 
-use crate::lexer::Place;
+use crate::lexer::TextPosition;
 use crate::parser::{self, Parser};
-use crate::{Body, DebugSections, Error, MAX_TEXT_BYTES, Module, Name};
+use crate::{Body, DebugSections, Error, Function, MAX_TEXT_BYTES, Name, Variable};
 
 /// The index of lines keeps the start of one in this many.
 const LINE_STRIDE: usize = 256;
@@ -21,7 +21,7 @@ pub(crate) struct Deferred {
     /// Parallel to `Module::functions`.
     pub bodies: Vec<Option<DeferredBody>>,
     /// Each `.section`, and where its contents start.
-    pub sections: Vec<(Name, Place)>,
+    pub sections: Vec<(Name, TextPosition)>,
     /// Indices into `Module::variables`.
     pub variables: HashMap<Name, usize>,
     debug_sections: OnceLock<Result<DebugSections, Error>>,
@@ -32,14 +32,14 @@ pub(crate) struct Deferred {
 
 pub(crate) struct DeferredBody {
     /// Just after the opening brace.
-    start: Place,
+    start: TextPosition,
     may_have_statics: bool,
     parsed: OnceLock<Result<Body, Error>>,
 }
 
 impl DeferredBody {
-    pub fn at(start: Place, text: &[u8]) -> Self {
-        DeferredBody { start, may_have_statics: crate::statics::may_declare(text), parsed: OnceLock::new() }
+    pub fn at(start: TextPosition, text: &[u8]) -> Self {
+        DeferredBody { start, may_have_statics: may_declare(text), parsed: OnceLock::new() }
     }
 }
 
@@ -67,8 +67,8 @@ impl Module {
         let content = content_range(&text);
         text.truncate(content.end);
         text.drain(..content.start);
-        let mut parser = Parser::new(name, &text, Place::START, 0);
-        let mut module = parser::module(&mut parser)?;
+        let mut parser = Parser::new(name, &text, TextPosition::START, 0);
+        let mut module = parser::declarations(&mut parser)?;
         module.deferred.tree_bytes = parser.tree_bytes().into();
         module.deferred.text = text;
         for function in 0..module.functions.len() {
@@ -130,4 +130,35 @@ fn check_size(name: &str, text: &[u8]) -> Result<(), Error> {
     }
     let message = "the PTX is larger than the limit of 1 GiB; split it into several modules".to_owned();
     Err(Error { module: name.to_owned(), line: 1, message })
+}
+
+#[derive(Debug)]
+pub struct Module {
+    /// What messages call this module.
+    pub name: String,
+    /// The PTX ISA version, major and minor.
+    pub version: (u32, u32),
+    /// The words of `.target`, such as `sm_80` and `debug`.
+    pub target: Vec<Name>,
+    pub address_size: u32,
+    /// As in [`crate::Source`].
+    pub may_fuse: bool,
+    /// Source paths by their `.file` number.
+    pub files: BTreeMap<u32, String>,
+    /// The bytes that each had when it was compiled, where its `.file` says.
+    pub file_sizes: BTreeMap<u32, u64>,
+    /// One entry for each name; a definition replaces an earlier declaration.
+    pub variables: Vec<Variable>,
+    /// One entry for each name; a definition replaces an earlier declaration.
+    pub functions: Vec<Function>,
+    /// `.alias` pairs: the new name, then the function that it stands for.
+    pub aliases: Vec<(Name, Name)>,
+    pub(crate) deferred: crate::module::Deferred,
+}
+
+/// Whether the text of a body may declare one. Few do, and the others are not parsed until they are needed.
+fn may_declare(body: &[u8]) -> bool {
+    // An opcode has a word just before the dot.
+    let starts_token = |at: usize| !body[..at].last().is_some_and(u8::is_ascii_alphanumeric);
+    [".global", ".const"].iter().any(|space| memmem::find_iter(body, space).any(starts_token))
 }

@@ -3,16 +3,7 @@
 
 use std::collections::HashMap;
 
-use memchr::memmem;
-
 use crate::{Initial, Linkage, Module, Name, Space, Statement, Variable};
-
-/// Whether the text of a body may declare one. Few do, and the others are not parsed until they are needed.
-pub(crate) fn may_declare(body: &[u8]) -> bool {
-    // An opcode has a word just before the dot.
-    let starts_token = |at: usize| !body[..at].last().is_some_and(u8::is_ascii_alphanumeric);
-    [".global", ".const"].iter().any(|space| memmem::find_iter(body, space).any(starts_token))
-}
 
 impl Variable {
     /// The module's name for a variable of this kind that a statement of a function declares.

@@ -1,33 +1,7 @@
 //! The syntax tree. It keeps what the text says and gives no instruction a meaning.
 
-use std::collections::BTreeMap;
-
 /// An identifier or an opcode. Short ones need no allocation.
 pub type Name = smol_str::SmolStr;
-
-#[derive(Debug)]
-pub struct Module {
-    /// What messages call this module.
-    pub name: String,
-    /// The PTX ISA version, major and minor.
-    pub version: (u32, u32),
-    /// The words of `.target`, such as `sm_80` and `debug`.
-    pub target: Vec<Name>,
-    pub address_size: u32,
-    /// As in [`crate::Source`].
-    pub may_fuse: bool,
-    /// Source paths by their `.file` number.
-    pub files: BTreeMap<u32, String>,
-    /// The bytes that each had when it was compiled, where its `.file` says.
-    pub file_sizes: BTreeMap<u32, u64>,
-    /// One entry for each name; a definition replaces an earlier declaration.
-    pub variables: Vec<Variable>,
-    /// One entry for each name; a definition replaces an earlier declaration.
-    pub functions: Vec<Function>,
-    /// `.alias` pairs: the new name, then the function that it stands for.
-    pub aliases: Vec<(Name, Name)>,
-    pub(crate) deferred: crate::module::Deferred,
-}
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Linkage {

@@ -23,11 +23,15 @@ pub fn open(path: &Path, file: File) -> Result<Recording> {
 }
 
 /// Readies it for a replay. From now on sources come only from it, as its paths are somebody else's.
-pub fn prepare(mut recording: Recording, device: &DeviceChoice) -> Result<Recording> {
+pub fn prepare(
+    mut recording: Recording,
+    device: &DeviceChoice,
+    sources: &sources::Sources,
+) -> Result<Recording> {
     recording.start.memory_bytes = device.adopt(&device::recorded_settings(&recording.start))?.memory_bytes;
-    sources::forbid_disk();
-    std::mem::take(&mut recording.sources).into_iter().for_each(|(path, text)| sources::supply(&path, text));
-    recording.changes.drain(..).for_each(|(path, change)| sources::supply_change(&path, change));
+    sources.forbid_disk();
+    std::mem::take(&mut recording.sources).into_iter().for_each(|(path, text)| sources.supply(&path, text));
+    recording.changes.drain(..).for_each(|(path, change)| sources.supply_change(&path, change));
     Ok(recording)
 }
 

@@ -36,6 +36,7 @@ impl Monitor for Starts {
 /// With how many times the monitor heard of a start.
 fn run(program: &str, script: &str) -> (Result<Ending, Error>, usize) {
     let device = device::Config {
+        sources: Default::default(),
         engine: isa::engine_options(Mode::Check, Checks::USUAL).unwrap(),
         log_calls: false,
         leak_check: false,

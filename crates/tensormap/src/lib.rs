@@ -116,6 +116,23 @@ pub struct TensorMap {
     pub corners: Option<[[i16; 3]; 2]>,
 }
 
+/// The part of a map that breaks a rule.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Flaw {
+    Element,
+    Rank,
+    Layout,
+    Interleave,
+    Fill,
+    Address,
+    Stride,
+    Box,
+    Step,
+    Corners,
+    UnevenRows,
+    WideRows,
+}
+
 impl TensorMap {
     pub fn to_bytes(&self) -> [u8; BYTES] {
         let mut map = [0; BYTES];
@@ -135,8 +152,7 @@ impl TensorMap {
         map
     }
 
-    /// The error says what is wrong with the map.
-    pub fn from_bytes(map: &[u8; BYTES]) -> Result<TensorMap, &'static str> {
+    pub fn from_bytes(map: &[u8; BYTES]) -> Result<TensorMap, Flaw> {
         let words = |field: Field| std::array::from_fn(|index| field.get(map, index) as u32);
         let corner =
             |side: usize| std::array::from_fn(|axis| Field::CORNERS.get(map, 3 * side + axis) as i16);
@@ -144,7 +160,7 @@ impl TensorMap {
         let map = TensorMap {
             address: Field::ADDRESS.get(map, 0),
             rank: Field::RANK.get(map, 0) as usize + 1,
-            element: *element.ok_or("its element type is unknown")?,
+            element: *element.ok_or(Flaw::Element)?,
             interleave: Field::INTERLEAVE.get(map, 0) as u8,
             swizzle: Field::SWIZZLE.get(map, 0) as u8,
             fills_nan: Field::FILL.get(map, 0) != 0,
@@ -158,33 +174,33 @@ impl TensorMap {
     }
 
     /// The rules of `cuTensorMapEncodeTiled` and `cuTensorMapEncodeIm2col`.
-    pub fn check(&self) -> Result<(), &'static str> {
+    pub fn check(&self) -> Result<(), Flaw> {
         let require = |holds: bool, otherwise| if holds { Ok(()) } else { Err(otherwise) };
         let fewest = if self.corners.is_some() || self.interleave != 0 { 3 } else { 1 };
-        require((fewest..=MAX_RANK).contains(&self.rank), "its rank is out of range")?;
-        require(self.interleave <= 2 && self.swizzle <= 3, "its interleave or swizzle is unknown")?;
-        require(self.interleave != 2 || self.swizzle == 1, "its 32-byte interleave needs a 32-byte swizzle")?;
-        require(!self.fills_nan || self.element.is_float(), "it fills integers with NaN")?;
+        require((fewest..=MAX_RANK).contains(&self.rank), Flaw::Rank)?;
+        require(self.interleave <= 2 && self.swizzle <= 3, Flaw::Layout)?;
+        require(self.interleave != 2 || self.swizzle == 1, Flaw::Interleave)?;
+        require(!self.fills_nan || self.element.is_float(), Flaw::Fill)?;
 
         let unit = u64::from(CHUNK) << u32::from(self.interleave == 2);
         let is_stride = |&stride: &u64| stride.is_multiple_of(unit) && stride < 1 << 40;
-        require(self.address.is_multiple_of(unit), "its address is not aligned to 16 bytes")?;
-        require(self.strides[..self.rank - 1].iter().all(is_stride), "a stride is no multiple of 16 bytes")?;
+        require(self.address.is_multiple_of(unit), Flaw::Address)?;
+        require(self.strides[..self.rank - 1].iter().all(is_stride), Flaw::Stride)?;
 
         let within = |values: &[u32], most| values.iter().all(|value| (1..=most).contains(value));
         let fits = match self.corners {
             Some(_) => within(&self.box_extents[..1], 256) && within(&self.box_extents[1..2], 1024),
             None => within(&self.box_extents[..self.rank], 256),
         };
-        require(fits, "its box is empty or too large")?;
-        require(within(&self.steps[..self.rank], 8), "an element stride is not from 1 to 8")?;
+        require(fits, Flaw::Box)?;
+        require(within(&self.steps[..self.rank], 8), Flaw::Step)?;
         let has_pixels =
             self.corners.is_none() || (1..self.rank - 1).all(|axis| !self.pixels(axis).is_empty());
-        require(has_pixels, "its corners leave no pixels")?;
+        require(has_pixels, Flaw::Corners)?;
 
         let (row, is_plain) = (self.row_bytes(), self.interleave == 0);
-        require(!is_plain || row.is_multiple_of(CHUNK), "its box's rows are no multiple of 16 bytes")?;
+        require(!is_plain || row.is_multiple_of(CHUNK), Flaw::UnevenRows)?;
         let is_narrow = self.swizzle_bytes().is_none_or(|span| row <= span);
-        require(!is_plain || is_narrow, "its box's rows are wider than its swizzle")
+        require(!is_plain || is_narrow, Flaw::WideRows)
     }
 }

@@ -104,8 +104,7 @@ fn main() -> ExitCode {
         Command::Record(args) => run::record(args),
         Command::Debug(args) => prompt::debug(args),
         Command::Dap { arch, count, source_map } => {
-            source_map.install();
-            dap::serve(session::DeviceChoice { count: count.devices, ..arch.choice() })
+            dap::serve(session::DeviceChoice { count: count.devices, ..arch.choice() }, &source_map)
         }
         Command::Report(ReportCommand::Merge(args)) => report::merge(*args),
         Command::Inspect(args) => inspect::inspect(args),

@@ -22,7 +22,7 @@ impl Unawaited<'_> {
     fn instructions(&self) -> [&'static str; 3] {
         let queue = match self.missing {
             Missing::Commit(queue) | Missing::Wait(queue) | Missing::Barrier(queue) => queue,
-            Missing::Phase | Missing::Initialisation => Queue::Transaction,
+            _ => Queue::Transaction,
         };
         match queue {
             Queue::Copy | Queue::Transaction => [
@@ -56,6 +56,10 @@ impl Bug for Unawaited<'_> {
             Missing::Barrier(_) => format!("{copy} that only another {} has waited for", words.thread),
             Missing::Phase => format!("{copy} whose mbarrier phase has not been waited for"),
             Missing::Initialisation => "the mbarrier's initialisation".to_owned(),
+            Missing::LastUse => "a use of the mbarrier there".to_owned(),
+            Missing::ProxyFence => "an ordinary write that no proxy fence follows".to_owned(),
+            Missing::MapRelease => "a change of the tensor map that no proxy fence releases".to_owned(),
+            Missing::MapAcquire => "a change of the tensor map that no proxy fence acquires".to_owned(),
         };
         format!("{} races with {other}", self.conflict.own_side(words))
     }
@@ -74,6 +78,14 @@ impl Bug for Unawaited<'_> {
             Missing::Initialisation => {
                 format!("put a barrier after the initialisation: the cluster's, if other {blocks} use it")
             }
+            Missing::LastUse => format!("put a barrier between every {thread}'s last use of the mbarrier and this"),
+            Missing::ProxyFence => {
+                "put fence.proxy.async for this memory between the write and the barrier before this access".into()
+            }
+            Missing::MapRelease => {
+                "follow the change with fence.proxy.tensormap::generic.release, or use tensormap.cp_fenceproxy".into()
+            }
+            Missing::MapAcquire => "put fence.proxy.tensormap::generic.acquire on the map before this copy".into(),
         })
     }
 
@@ -82,16 +94,92 @@ impl Bug for Unawaited<'_> {
     }
 }
 
-/// It is in PTX's words for every API, as it is about one instruction.
-pub struct BadOperand<'a>(pub &'a str);
+/// A `wgmma`'s registers are used with nothing to order that with the product.
+pub enum RegisterRace<'a> {
+    EarlyResult(&'a Party),
+    Unfenced(Option<&'a Party>),
+}
 
-impl Bug for BadOperand<'_> {
+impl Bug for RegisterRace<'_> {
+    fn kind(&self) -> Kind {
+        Kind::Race
+    }
+
+    fn message(&self, _: &Vocabulary) -> String {
+        match self {
+            Self::EarlyResult(_) => "read of an accumulator races with a wgmma that has not been waited for",
+            Self::Unfenced(Some(_)) => "this wgmma races with a write of its registers that no wgmma.fence follows",
+            Self::Unfenced(None) => "this is the warp's first wgmma, and no wgmma.fence comes before it",
+        }
+        .to_owned()
+    }
+
+    fn help(&self, _: &Vocabulary) -> Option<String> {
+        Some(match self {
+            Self::EarlyResult(_) => "first use wgmma.commit_group, and a wgmma.wait_group that covers it".to_owned(),
+            Self::Unfenced(_) => "put wgmma.fence between the last write of its registers and the wgmma".to_owned(),
+        })
+    }
+
+    fn evidence(&self) -> Evidence<'_> {
+        let other = match *self {
+            Self::EarlyResult(other) => Some(other),
+            Self::Unfenced(other) => other,
+        };
+        Evidence { others: other.map_or(&[], slice::from_ref), ..Evidence::default() }
+    }
+}
+
+/// The threads of one operation on matrices disagree on where a matrix is.
+pub struct OperandsDiffer<'a> {
+    pub other: &'a Party,
+    pub is_descriptor: bool,
+}
+
+impl Bug for OperandsDiffer<'_> {
     fn kind(&self) -> Kind {
         Kind::InvalidOperand
     }
 
-    fn message(&self, _: &Vocabulary) -> String {
-        self.0.to_owned()
+    fn message(&self, Vocabulary { threads, .. }: &Vocabulary) -> String {
+        match self.is_descriptor {
+            true => format!("{threads} of one warpgroup pass different descriptors to this wgmma"),
+            false => format!("{threads} of one warp pass different pointers or strides for this fragment"),
+        }
+    }
+
+    fn help(&self, _: &Vocabulary) -> Option<String> {
+        let group = if self.is_descriptor { "warpgroup" } else { "warp" };
+        Some(format!("name the whole matrix, by values that are the same in all of the {group}"))
+    }
+
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence { others: slice::from_ref(self.other), ..Evidence::default() }
+    }
+}
+
+/// A block exits while a copy may still use its shared memory.
+pub struct CopyOutlivesBlock {
+    pub target: Target,
+    pub reads: bool,
+}
+
+impl Bug for CopyOutlivesBlock {
+    fn kind(&self) -> Kind {
+        Kind::UseAfterFree
+    }
+
+    fn message(&self, words: &Vocabulary) -> String {
+        let (verb, position) = (if self.reads { "read" } else { "write" }, self.target.position(words));
+        format!("this copy may still {verb} {position} after that {} has exited", words.block)
+    }
+
+    fn help(&self, Vocabulary { block, .. }: &Vocabulary) -> Option<String> {
+        Some(format!("before the {block} exits, wait for the copy's mbarrier, or with cp.async.bulk.wait_group.read"))
+    }
+
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence::of(&self.target)
     }
 }
 

@@ -4,8 +4,11 @@
 
 pub mod asynchrony;
 pub mod calls;
+pub mod commands;
 pub mod control;
+pub mod host;
 pub mod memory;
+pub mod operands;
 pub mod races;
 pub mod synchronisation;
 pub mod target;

@@ -1,99 +1,77 @@
-//! The findings of one command's races.
+//! The findings of races between commands.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
-use engine::{Access, Address, CodeAddress, Memory, Touched};
+use engine::{Address, CodeAddress, Memory, Model, Witness};
 use protocol::Order;
 
-use super::accesses::{Actor, Class, Command, Stretch};
-use crate::bugs::races::{self, Action, CommandRace, Conflict};
+use super::class::Class;
+use super::command::{Actor, Touch};
+use crate::bugs::commands::{self, CommandRace, Reason};
+use crate::bugs::races::Conflict;
 use crate::bugs::{self, target::Target};
 use crate::{Finding, Host, Location, MemoryAccess, NdRange, Role, Thread, Vocabulary, location};
 
-/// One of two accesses.
-#[derive(Clone, Copy)]
-pub(super) struct Side<'a> {
-    pub command: &'a Command,
-    pub stretch: &'a Stretch,
-}
-
-impl Side<'_> {
-    pub fn class(self) -> Class {
-        self.stretch.class
-    }
-}
-
-/// A side, down to its instruction if it is a launch.
-#[derive(Clone, Copy)]
-struct Party<'a>(Side<'a>, Option<&'a Touched>);
-
-/// A command's own address, and the access within it.
-type Identity<'a> = (*const Command, bool, &'a [CodeAddress]);
-
-/// The first race between each pair of instructions or calls.
-#[derive(Default)]
-pub(super) struct Races<'a> {
-    seen: HashSet<[Identity<'a>; 2]>,
-    list: Vec<(Range<u64>, Party<'a>, Party<'a>)>,
-}
-
-impl<'a> Races<'a> {
-    pub fn add(&mut self, bytes: Range<u64>, earlier: Side<'a>, later: Side<'a>) {
-        for (bytes, later_run) in later.stretch.parts(bytes) {
-            for (bytes, earlier_run) in earlier.stretch.parts(bytes) {
-                let (earlier, later) = (Party(earlier, earlier_run), Party(later, later_run));
-                if self.seen.insert([earlier.identity(), later.identity()]) {
-                    self.list.push((bytes, earlier, later));
-                }
-            }
-        }
-    }
-
-    pub fn describe(self, words: &Vocabulary, memory: &Memory, host: &dyn Host) -> Vec<Finding> {
-        let describe = |(bytes, earlier, later)| describe(bytes, earlier, later, words, memory, host);
-        self.list.into_iter().map(describe).collect()
-    }
+/// A command's access to some byte, down to its thread and instruction if it is a launch.
+pub(crate) struct Party<'a> {
+    touch: &'a Touch,
+    address: Address,
+    witness: Option<Witness>,
 }
 
 impl<'a> Party<'a> {
-    fn actor(self) -> &'a Actor {
-        &self.0.command.actor
+    pub(super) fn at(touch: &'a Touch, kept_address: u64) -> Party<'a> {
+        let address = Address(kept_address.wrapping_add(touch.shift));
+        Party { touch, address, witness: touch.witnesses.as_ref().and_then(|it| it.at(address)) }
     }
 
-    fn identity(self) -> Identity<'a> {
-        let stack = self.1.map_or(&[][..], |run| &run.stack);
-        (std::ptr::from_ref(self.0.command), self.0.class().access == Access::Read, stack)
+    fn actor(&self) -> &'a Actor {
+        &self.touch.command.actor
     }
 
-    fn command(self, host: &dyn Host) -> races::Command {
-        let call = |site: &u64| host.call_name(*site).to_owned();
-        let (action, name) = match self.actor() {
-            Actor::Launch { kernel, .. } => (Action::Launch, debuginfo::demangle(&kernel.declaration().name)),
-            Actor::Transfer { site, .. } => (Action::Transfer, call(site)),
-            Actor::Free { site } => (Action::Free, call(site)),
-            Actor::Allocation { site } => (Action::Allocation, call(site)),
+    fn class(&self) -> Class {
+        self.touch.class
+    }
+
+    fn stack(&self) -> &[CodeAddress] {
+        self.witness.as_ref().map_or(&[], |witness| &witness.stack)
+    }
+
+    /// Whether both are one instruction of one launch, or one end of one call.
+    fn is_like(&self, other: &Party) -> bool {
+        std::ptr::eq(self.actor(), other.actor())
+            && (self.class().access, self.stack()) == (other.class().access, other.stack())
+    }
+
+    pub fn command(&self, host: &dyn Host) -> commands::Command {
+        let name = match self.actor() {
+            Actor::Launch { kernel, .. } => debuginfo::demangle(kernel.symbol()),
+            Actor::Call { site, .. } => host.call_name(*site).to_owned(),
         };
-        races::Command { action, name, order: self.0.command.timeline.queue.order }
+        commands::Command { action: self.touch.command.action(), name, order: self.touch.command.order }
     }
 
-    fn symbol(self) -> Option<String> {
+    pub fn symbol(&self) -> Option<String> {
         let Actor::Launch { kernel, .. } = self.actor() else { return None };
-        Some(kernel.declaration().name.to_string())
+        Some(kernel.symbol().to_owned())
     }
 
-    fn range(self) -> Option<&'a NdRange> {
+    pub fn model(&self) -> Option<Model> {
+        if let Actor::Launch { kernel, .. } = self.actor() { kernel.model() } else { None }
+    }
+
+    pub fn range(&self) -> Option<&'a NdRange> {
         if let Actor::Launch { range, .. } = self.actor() { range.as_deref() } else { None }
     }
 
-    fn thread(self, address: Address) -> Option<Thread> {
-        let thread = self.1?.thread_at(address).into();
+    pub fn thread(&self) -> Option<Thread> {
+        let thread = self.witness.as_ref()?.thread?.into();
         Some(self.range().map_or(thread, |range| range.work_item(thread)))
     }
 
     /// Where a kernel's node was made. A copy's is its own location.
-    fn node(self, host: &dyn Host) -> Vec<Location> {
-        match (self.actor(), self.0.command.timeline.queue.order) {
+    pub fn node(&self, host: &dyn Host) -> Vec<Location> {
+        match (self.actor(), self.touch.command.order) {
             (Actor::Launch { site: Some(site), .. }, Order::Graph) => {
                 location::on_host(host, *site, Role::Node)
             }
@@ -101,46 +79,58 @@ impl<'a> Party<'a> {
         }
     }
 
-    fn locations(self, role: Role, host: &dyn Host) -> Vec<Location> {
+    pub fn locations(&self, role: Role, host: &dyn Host) -> Vec<Location> {
         match self.actor() {
             Actor::Launch { kernel, site, .. } => {
-                location::launched_from(*site, kernel.program(), self.identity().2, role, host)
+                location::launched_from(*site, kernel.program(), self.stack(), role, host)
             }
-            Actor::Transfer { site, .. } | Actor::Free { site } | Actor::Allocation { site } => {
-                location::on_host(host, *site, role)
-            }
+            Actor::Call { site, .. } => location::on_host(host, *site, role),
         }
     }
 }
 
-fn describe(
-    bytes: Range<u64>,
-    earlier: Party,
-    later: Party,
-    words: &Vocabulary,
-    memory: &Memory,
-    host: &dyn Host,
-) -> Finding {
-    let address = Address(bytes.start);
-    let target = Target::at(address, memory.object_near(address).as_ref());
-    let [there, here] = [earlier, later].map(|party| host.device_of(party.0.command.timeline.context));
-    let bug = CommandRace {
-        conflict: Conflict {
-            access: MemoryAccess::new(later.0.class().access, bytes.end - bytes.start),
-            other_access: earlier.0.class().access.into(),
-            target: target.named_by(later.range().or(earlier.range())),
-        },
-        own: later.command(host),
-        other: earlier.command(host),
-        other_device: (there != here).then_some(there),
-    };
-    let mut finding = bugs::describe(&bug, words, host);
-    let stacks = [later.locations(Role::Fault, host), earlier.locations(Role::Other, host)];
-    finding.locations.splice(0..0, stacks.concat());
-    finding.locations.extend([later, earlier].into_iter().flat_map(|party| party.node(host)));
-    *if later.1.is_some() { &mut finding.kernel } else { &mut finding.call } = Some(bug.own.name);
-    finding.symbols = [later, earlier].into_iter().filter_map(Party::symbol).collect();
-    finding.thread = later.thread(address);
-    finding.others.extend(earlier.thread(address));
-    finding
+pub(super) struct Race<'a> {
+    pub earlier: Party<'a>,
+    pub later: Party<'a>,
+    pub size: u64,
+    pub reason: Option<Reason>,
+}
+
+impl<'a> Race<'a> {
+    pub fn on(bytes: Range<u64>, earlier: &'a Touch, later: &'a Touch, reason: Option<Reason>) -> Race<'a> {
+        let (earlier, later) = (Party::at(earlier, bytes.start), Party::at(later, bytes.start));
+        Race { earlier, later, size: bytes.end - bytes.start, reason }
+    }
+
+    pub fn is_like(&self, other: &Race) -> bool {
+        self.earlier.is_like(&other.earlier) && self.later.is_like(&other.later)
+    }
+
+    pub fn describe(&self, is_opencl: bool, memory: &Memory, host: &dyn Host) -> Finding {
+        let &Race { ref earlier, ref later, size, reason } = self;
+        let address = if reason == Some(Reason::Recycled) { earlier.address } else { later.address };
+        let target = Target::at(address, memory.object_near(address).as_ref());
+        let [there, here] = [earlier, later].map(|party| host.device_of(party.touch.command.context));
+        let bug = CommandRace {
+            conflict: Conflict {
+                access: MemoryAccess::new(later.class().access, size),
+                other_access: earlier.class().access.into(),
+                target: target.named_by(later.range().or(earlier.range())),
+            },
+            own: later.command(host),
+            other: earlier.command(host),
+            other_device: (there != here).then_some(there),
+            reason,
+        };
+        let model = later.model().or(earlier.model());
+        let mut finding = bugs::describe(&bug, Vocabulary::of_launch(model, is_opencl), host);
+        let stacks = [later.locations(Role::Fault, host), earlier.locations(Role::Other, host)];
+        finding.locations.splice(0..0, stacks.concat());
+        finding.locations.extend([later, earlier].into_iter().flat_map(|party| party.node(host)));
+        *if later.symbol().is_some() { &mut finding.kernel } else { &mut finding.call } = Some(bug.own.name);
+        finding.symbols = [later, earlier].into_iter().filter_map(Party::symbol).collect();
+        finding.thread = later.thread();
+        finding.others.extend(earlier.thread());
+        finding
+    }
 }

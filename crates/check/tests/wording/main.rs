@@ -173,7 +173,7 @@ fn a_stored_finding_comes_back_whole() {
         let faults = scene.faults(object(ObjectKind::Device, None)).into_iter();
         for finding in faults.map(|fault| scene.finding(fault)).chain([failure]) {
             let stored = serde_json::to_string(&finding).unwrap();
-            assert_eq!(serde_json::from_str::<Finding>(&stored).unwrap().restored(), finding);
+            assert_eq!(serde_json::from_str::<Finding>(&stored).unwrap(), finding);
         }
     }
 }

@@ -130,8 +130,16 @@ impl Debugger {
                 let (loan, armed) = (run.loan.as_mut().ok_or(Error::NoFocus)?, &Armed::default());
                 let watchers = Watchers::new(vec![Watcher::of_every_write(watch.clone())], loan);
                 let (history, seen, interrupt) = (&self.history, &mut run.seen, &self.interrupt);
-                let runner =
-                    Runner { loan, armed, history, seen, interrupt, watchers, locking: self.locking };
+                let runner = Runner {
+                    loan,
+                    armed,
+                    history,
+                    seen,
+                    interrupt,
+                    workers: &self.workers,
+                    watchers,
+                    locking: self.locking,
+                };
                 in_block(runner, &watch, &value, is_argument)?
             }
         };

@@ -7,20 +7,21 @@ use crate::{Breakpoint, LocationSpec, Result, SourceLine, WatchKind};
 impl Debugger {
     /// Gives the breakpoint a number. If no known code is at its place it is pending, and waits for some.
     pub fn add_breakpoint(&mut self, mut breakpoint: Breakpoint) -> Result<&Breakpoint> {
-        breakpoint.resolve(breakpoint.condition.clone(), &self.code.by_program(), &self.history)?;
+        breakpoint.resolve(breakpoint.condition.clone(), &self.code, &self.history)?;
         self.host.add_breakpoint(&self.code, &mut self.breakpoints, breakpoint)
     }
 
     /// Whether any known code is at the breakpoint's place.
     pub fn has_code_for(&self, breakpoint: &Breakpoint) -> Result<bool> {
         let place = breakpoint.place();
-        Ok(!place.sites(&self.code.modules())?.is_empty() || self.host.has_code_at(&self.code, place))
+        Ok(!place.sites(&self.code.sources, &self.code.modules())?.is_empty()
+            || self.host.has_code_at(&self.code, place))
     }
 
     /// Why a breakpoint has no locations.
     pub fn why_pending(&self, breakpoint: &Breakpoint) -> String {
         let place = breakpoint.place();
-        self.host.absence(&self.code, place, place.absence(&self.code.modules()))
+        self.host.absence(&self.code, place, place.absence(&self.code.sources, &self.code.modules()))
     }
 
     pub fn breakpoints(&self) -> impl Iterator<Item = &Breakpoint> {
@@ -52,7 +53,7 @@ impl Debugger {
 
     pub fn set_condition(&mut self, number: u32, condition: Option<String>) -> Result<()> {
         let mut changed = self.breakpoints.get_mut(number)?.clone();
-        changed.resolve(condition, &self.code.by_program(), &self.history)?;
+        changed.resolve(condition, &self.code, &self.history)?;
         self.breakpoints.get_mut(number).map(|breakpoint| *breakpoint = changed)
     }
 

@@ -200,11 +200,20 @@ impl Debugger {
     fn run_through(&mut self, looks: bool) -> Result<Option<(Outcome, bool)>> {
         let run = self.run.as_mut().ok_or(Error::NotRunning)?;
         let (loan, unarmed) = (run.loan.as_mut().ok_or(Error::NoFocus)?, &Armed::default());
-        let mut armed = self.breakpoints.arm(loan.grid.kernel().program())?;
+        let mut armed = self.breakpoints.arm(&self.code.sources, loan.grid.kernel().program())?;
         armed.logpoints = Default::default();
         let (history, seen, interrupt) = (&self.history, &mut run.seen, &self.interrupt);
         let (watchers, locking, mut has_stop) = (self.breakpoints.watchers(loan), self.locking, false);
-        let mut runner = Runner { loan, armed: &armed, history, seen, interrupt, watchers, locking };
+        let mut runner = Runner {
+            loan,
+            armed: &armed,
+            history,
+            seen,
+            interrupt,
+            workers: &self.workers,
+            watchers,
+            locking,
+        };
         loop {
             if has_stop || !looks {
                 (runner.armed, runner.watchers) = (unarmed, Watchers::default());

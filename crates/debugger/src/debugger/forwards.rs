@@ -51,8 +51,8 @@ impl Debugger {
         }
         let mut stepper = Stepper::new(motion, &modules, &view.stack(), frame);
         if let Some(place) = place {
-            stepper.goals = place.sites(&modules)?;
-            stepper.goals.first().ok_or_else(|| Error::new(place.absence(&modules)))?;
+            stepper.goals = place.sites(&self.code.sources, &modules)?;
+            stepper.goals.first().ok_or_else(|| Error::new(place.absence(&self.code.sources, &modules)))?;
         }
         let wants_result = motion == Motion::Finish && frame.site.level == 0;
         let plan = StepPlan::new(focus.thread, stepper, wants_result, &modules, &view);
@@ -118,7 +118,7 @@ impl Debugger {
                 self.host.note_caller(loan.caller);
                 let stops =
                     loan.is_new() && (self.launch_stop != LaunchStop::Never || self.host.steps_into(&loan));
-                self.breakpoints.stop_in(stops.then(|| loan.grid.kernel().declaration().name.as_str()));
+                self.breakpoints.stop_in(stops.then(|| loan.grid.kernel().symbol()));
                 if stops && self.launch_stop == LaunchStop::Next {
                     self.launch_stop = LaunchStop::Never;
                 }
@@ -170,11 +170,14 @@ impl Debugger {
     ) -> Result<T> {
         let run = self.run.as_mut().ok_or(Error::NotRunning)?;
         let loan = run.loan.as_mut().ok_or(Error::NoFocus)?;
-        let armed = &self.breakpoints.arm(loan.grid.kernel().program())?;
+        let armed = &self.breakpoints.arm(&self.code.sources, loan.grid.kernel().program())?;
         let plan = run.plan.as_mut().filter(|(launch, ..)| *launch == loan.key()).map(|(.., plan)| plan);
         let (history, seen, interrupt) = (&self.history, &mut run.seen, &self.interrupt);
         let (watchers, locking) = (self.breakpoints.watchers(loan), self.locking);
-        Ok(action(&mut Runner { loan, armed, history, seen, interrupt, watchers, locking }, plan))
+        Ok(action(
+            &mut Runner { loan, armed, history, seen, interrupt, workers: &self.workers, watchers, locking },
+            plan,
+        ))
     }
 
     fn advance(&mut self) -> Result<()> {

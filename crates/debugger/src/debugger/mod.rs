@@ -6,12 +6,14 @@ mod crossing;
 mod forwards;
 mod stop;
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use debuginfo::DebugInfo;
+use sources::Sources;
 
 use crate::breakpoints::Breakpoints;
 use crate::code::Code;
@@ -42,6 +44,7 @@ pub struct Debugger {
     language: Option<Language>,
     interrupt: Arc<AtomicBool>,
     doorbell: Doorbell,
+    workers: engine::Workers,
     launch_stop: LaunchStop,
     locking: SchedulerLocking,
     host: Host,
@@ -66,19 +69,26 @@ macro_rules! inspector {
 impl Debugger {
     /// Setting `interrupt`, from any thread or a signal handler, makes [`Debugger::wait`] stop soon.
     pub fn new(interrupt: Arc<AtomicBool>) -> Debugger {
+        let sources = Sources::default();
         Debugger {
-            code: Code::new(Vec::new),
+            code: Code::new(sources.clone(), Vec::new),
             breakpoints: Breakpoints::default(),
             history: History::default(),
             language: None,
             doorbell: Doorbell::new(interrupt.clone()),
+            workers: engine::Workers::new(std::thread::available_parallelism().unwrap_or(NonZeroUsize::MIN)),
             launch_stop: LaunchStop::Never,
             locking: SchedulerLocking::default(),
-            host: Host::new(interrupt.clone()),
+            host: Host::new(interrupt.clone(), sources),
             interrupt,
             run: None,
             replay: None,
         }
+    }
+
+    /// Where it looks for sources. The devices that it debugs must have the same.
+    pub fn sources(&self) -> &Sources {
+        &self.code.sources
     }
 
     /// The stop on the device, through the selected frame of the focused thread.
@@ -113,10 +123,10 @@ impl Debugger {
     }
 
     /// Says how to get the modules in the program's file. That is put off until something needs them.
-    pub fn set_executable(&mut self, load: impl FnOnce() -> Vec<ptx::Module> + 'static) {
+    pub fn set_executable(&mut self, load: impl FnOnce() -> Vec<DebugInfo> + 'static) {
         let (path, recording) = (self.host.program.clone(), self.recording());
-        self.code = Code::new(|| {
-            let modules: Vec<_> = load().into_iter().map(|module| DebugInfo::new(Arc::new(module))).collect();
+        self.code = Code::new(self.sources().clone(), || {
+            let modules = load();
             openmp::attach_host_version(&Vec::from_iter(&modules), recording, || Vec::from_iter(path));
             modules
         });

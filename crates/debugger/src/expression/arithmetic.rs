@@ -4,7 +4,7 @@ use debuginfo::{Type, TypeKind};
 
 use super::{Binary, Unary, operators};
 use crate::value::{Number, Scalar, builtin};
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 /// A number of an arithmetic type.
 #[derive(Clone)]
@@ -94,7 +94,7 @@ pub(super) fn binary(operator: Binary, left: &Operand, right: &Operand) -> Resul
 
 fn integer(operator: Binary, left: Number, right: Number) -> Result<Number> {
     if operators::divides(operator) && right.is_zero() {
-        return Err(Error::new("Division by zero"));
+        return Err(ExpressionError::DivisionByZero.into());
     }
     let (is_signed, bits) = (matches!(left, Number::Signed(_)), |it: Number| it.to_integer().cast_unsigned());
     let result = operators::on_128_bits(operator, is_signed, |_| (bits(left), bits(right)));
@@ -109,5 +109,5 @@ fn shift(operator: Binary, left: &Operand, right: &Operand) -> Result<Value> {
 }
 
 fn not_an_integer() -> Error {
-    Error::new("Integer-only operation on floating point number.")
+    Error::from(ExpressionError::NotAnInteger)
 }

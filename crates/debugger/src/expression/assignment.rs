@@ -4,7 +4,7 @@ use debuginfo::{Encoding, Type, TypeKind};
 
 use super::{Binary, Evaluator, Expression, vectors};
 use crate::value::{Change, MAX_BYTES, Number, Scalar, builtin};
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 /// Whether a value of one type is one of the other too, whatever their qualifiers and typedefs.
 pub(super) fn is_same_type(one: &Type, other: &Type) -> bool {
@@ -28,7 +28,7 @@ pub(super) fn is_same_type(one: &Type, other: &Type) -> bool {
 
 fn limited(ty: &Type) -> Result<&Type> {
     if ty.size() > MAX_BYTES {
-        Err(Error::new(format!("A value may have at most {MAX_BYTES} bytes.")))
+        Err(ExpressionError::TooLargeToAssign { limit: MAX_BYTES }.into())
     } else {
         Ok(ty)
     }
@@ -122,15 +122,15 @@ impl Evaluator<'_> {
             {
                 self.look(|scope| Value::joined(ty.clone(), &[value], scope))
             }
-            _ => self
-                .look(|scope| value.as_base(ty, scope))?
-                .ok_or_else(|| Error::new(format!("Cannot convert {} to {ty}.", value.ty))),
+            _ => self.look(|scope| value.as_base(ty, scope))?.ok_or_else(|| {
+                Error::from(ExpressionError::Inconvertible { from: value.ty.to_string(), ty: ty.to_string() })
+            }),
         }
     }
 
     /// `{1, 2, 3}` with no type to go by is an array of its first item's.
     pub(super) fn array_literal(self, items: &[Expression]) -> Result<Value> {
-        let first = items.first().ok_or_else(|| Error::new("An empty list needs a type."))?;
+        let first = items.first().ok_or(ExpressionError::UntypedList)?;
         let mut values = vec![self.object(first)?];
         let ty = values[0].ty.array(items.len() as u64);
         for item in &items[1..] {
@@ -165,7 +165,8 @@ impl Evaluator<'_> {
                 }
                 _ => None,
             };
-            let part = part.ok_or_else(|| Error::new(format!("Too many initializers for {ty}.")))?;
+            let part =
+                part.ok_or_else(|| Error::from(ExpressionError::TooManyInitializers { ty: ty.to_string() }))?;
             let (value, mut changes) = (self.initial(&part.ty, item)?, Vec::new());
             if !self.types_only {
                 self.look(|scope| part.store(&value.contents(scope)?, scope, &mut changes))?;

@@ -8,7 +8,7 @@ use super::overloads::{self, Callee};
 use super::{Evaluator, Expression};
 use crate::scope::Scope;
 use crate::value::{Change, MAX_BYTES, Scalar};
-use crate::{Error, Language, Result, Value};
+use crate::{Error, ExpressionError, Language, Result, Value};
 
 /// How long a call may run where Ctrl-C can't end it, in the engine's time slices.
 const MOST_SLICES: u64 = 10_000;
@@ -55,7 +55,7 @@ impl Evaluator<'_> {
             all => {
                 let listed: String =
                     all.iter().map(|callee| format!("\n  {}", overloads::declaration(callee))).collect();
-                Err(Error::new(format!("\"{name}\" is overloaded:{listed}")))
+                Err(ExpressionError::Overloaded { name: name.to_string(), listed: listed.to_string() }.into())
             }
         })
     }
@@ -87,10 +87,7 @@ impl Evaluator<'_> {
             _ => ("operator()", self.callable(self.object(function)?)?),
         };
         if candidates.is_empty() {
-            return Err(Error::new(format!(
-                "No function \"{name}\" in current context.\n\
-                 One that was inlined wherever it is used, or is never used, may have no code to call."
-            )));
+            return Err(ExpressionError::NoFunction { name: name.to_string() }.into());
         }
         let callee = self.look(|scope| overloads::choose(name, candidates, &values, scope))?;
         let filled =
@@ -118,7 +115,7 @@ impl Evaluator<'_> {
             _ => (&value.ty, value.address().unwrap_or(0)),
         };
         let TypeKind::Function { result, parameters } = function.resolved() else {
-            return Err(Error::new(format!("A value of type {} can't be called.", value.ty)));
+            return Err(ExpressionError::NotCallable { ty: value.ty.to_string() }.into());
         };
         if self.types_only {
             let signature = debuginfo::Signature {
@@ -142,11 +139,7 @@ impl Evaluator<'_> {
                 program.code_address(module, function).0 == address
             })
         })?;
-        if found.is_empty() {
-            Err(Error::new(format!("There is no function at {address:#x}.")))
-        } else {
-            Ok(found)
-        }
+        if found.is_empty() { Err(ExpressionError::NoFunctionAt { address }.into()) } else { Ok(found) }
     }
 
     /// A C++ operator that the program defines for these operands, if any is of a class.
@@ -182,12 +175,10 @@ impl Evaluator<'_> {
         }
         let name = debuginfo::qualified_name(&callee.symbol);
         if signature.needs_constructor {
-            return Err(Error::new(format!(
-                "{name} takes a class by value that has a copy constructor, which is not supported."
-            )));
+            return Err(ExpressionError::CopyConstructor { name: name.to_string() }.into());
         }
-        if self.look(|scope| scope.modules[*module].module().functions[*function].is_kernel) {
-            return Err(Error::new(format!("{name} is a kernel. Only device functions can be called.")));
+        if self.look(|scope| scope.modules[*module].module().functions()[*function].is_kernel) {
+            return Err(ExpressionError::CallOfKernel { name: name.to_string() }.into());
         }
         let address =
             self.look(|scope| scope.thread.map(|(thread, _)| thread.scratch().0)).ok_or_else(no_thread)?;
@@ -233,9 +224,8 @@ impl Evaluator<'_> {
             }
         }
         if !changes.is_empty() {
-            self.assigns().map_err(|_| {
-                Error::new(format!("{name} writes to the program's memory, which this expression may not."))
-            })?;
+            self.assigns()
+                .map_err(|_| Error::from(ExpressionError::CallWrites { name: name.to_string() }))?;
             self.apply(changes)?;
         }
         self.live().inspect(|live| live.print(&returned.output.stdout));
@@ -275,7 +265,12 @@ impl Evaluator<'_> {
 
     fn failure(self, name: &str, error: CallError, scope: &Scope) -> Error {
         let (problem, at) = match error {
-            CallError::Refused(why) => return Error::new(format!("Cannot call {name}: {why}.")),
+            CallError::Refused(why) => {
+                return Error::from(ExpressionError::CallRefused {
+                    name: name.to_string(),
+                    why: why.to_string(),
+                });
+            }
             CallError::Fault(fault) => {
                 let described = self.live().and_then(|live| live.describe(&fault));
                 match (described, fault.kind) {
@@ -297,13 +292,10 @@ impl Evaluator<'_> {
         let place = frame
             .map(|frame| format!(" at {}:{}", frame.file.rsplit('/').next().unwrap_or_default(), frame.line));
         let text = format!("The call of {name} {problem}{}", place.unwrap_or_default());
-        Error::new(format!(
-            "{}.\nThe program is as it was before the call.",
-            text.trim_end_matches([',', '.'])
-        ))
+        Error::from(ExpressionError::CallFailed { why: text.trim_end_matches([',', '.']).to_string() })
     }
 }
 
 fn no_thread() -> Error {
-    Error::new("Functions can be called only while a kernel is stopped.")
+    Error::from(ExpressionError::CallWithoutKernel)
 }

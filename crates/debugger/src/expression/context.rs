@@ -4,7 +4,7 @@ use engine::Fault;
 
 use crate::scope::Scope;
 use crate::value::Change;
-use crate::{Error, History, Language, Result};
+use crate::{ExpressionError, History, Language, Result};
 
 /// A stopped thread that can be changed. Its scope can't be borrowed across a change.
 pub(crate) trait Live {
@@ -84,15 +84,13 @@ impl<'a> Evaluator<'a> {
     pub(super) fn assigns(self) -> Result<bool> {
         match self.may_assign {
             true => Ok(!self.types_only),
-            false => Err(Error::new("This expression may not change anything. To compare, write `=='.")),
+            false => Err(ExpressionError::MayNotChange.into()),
         }
     }
 
     pub(super) fn apply(self, changes: Vec<Change>) -> Result<()> {
         if changes.iter().any(|change| !matches!(change, Change::Convenience(..))) {
-            let live = self
-                .live()
-                .ok_or_else(|| Error::new("Device memory can be changed only while a kernel is stopped."))?;
+            let live = self.live().ok_or(ExpressionError::ChangeWithoutKernel)?;
             live.may_change()?;
             live.apply(&changes)?;
         }

@@ -7,7 +7,7 @@ use super::vectors::{self, is_vector};
 use super::{Binary, Evaluator, Expression, Unary, operators};
 use crate::scope::Scope;
 use crate::value::{Number, Scalar, builtin, numba};
-use crate::{Error, Language, Result, Value};
+use crate::{Error, ExpressionError, Language, Result, Value};
 
 impl Evaluator<'_> {
     pub fn type_of(self, expression: &Expression) -> Result<Type> {
@@ -25,7 +25,7 @@ impl Evaluator<'_> {
 
     fn holds(self, value: Value) -> Result<bool> {
         if is_vector(&value) {
-            return Err(Error::new("A vector is neither true nor false. Test one of its components."));
+            return Err(ExpressionError::VectorAsCondition.into());
         }
         Ok(!self.number(&self.decay(value)?)?.is_zero())
     }
@@ -90,7 +90,7 @@ impl Evaluator<'_> {
 
     pub(super) fn integer(self, value: &Value) -> Result<i128> {
         match self.operand(value)?.number {
-            Number::Float(_) => Err(Error::new("An index, an offset or a count must be an integer.")),
+            Number::Float(_) => Err(ExpressionError::IndexNotAnInteger.into()),
             number => Ok(number.to_integer()),
         }
     }
@@ -121,10 +121,10 @@ impl Evaluator<'_> {
     fn dereference(self, pointer: &Value) -> Result<Value> {
         let (TypeKind::Pointer { target, .. } | TypeKind::Reference { target, .. }) = pointer.ty.resolved()
         else {
-            return Err(Error::new("Attempt to take contents of a non-pointer value."));
+            return Err(ExpressionError::NotAPointer.into());
         };
         if matches!(target.resolved(), TypeKind::Void) {
-            return Err(Error::new("Attempt to take contents of a non-pointer value."));
+            return Err(ExpressionError::NotAPointer.into());
         }
         Ok(Value::at(
             target.clone(),
@@ -182,10 +182,7 @@ impl Evaluator<'_> {
                 let count = i128::from(bytes) / i128::from(known_size(target)?.max(1));
                 Value::from_number(builtin::integer(8, true), Number::Signed(count))
             }
-            (Binary::Subtract, Some(_), Some(_)) => Err(Error::new(
-                "First argument of `-' is a pointer and second argument is neither\n\
-                 an integer nor a pointer of the same type.",
-            )),
+            (Binary::Subtract, Some(_), Some(_)) => Err(ExpressionError::PointerDifference.into()),
             _ => {
                 let holds = operators::holds(operator, address(&left)?, address(&right)?);
                 self.truth(holds.ok_or_else(Scalar::not_a_number)?)
@@ -246,7 +243,7 @@ impl Evaluator<'_> {
             value = self.dereference(&value)?;
         }
         if !matches!(value.ty.resolved(), TypeKind::Record(_)) && !is_vector(&value) {
-            return Err(Error::new("Attempt to extract a component of a value that is not a structure."));
+            return Err(ExpressionError::NotAStructure.into());
         }
         known_size(&value.ty)?;
         Ok(if self.types_only { Value::unavailable(value.ty) } else { value })
@@ -258,7 +255,7 @@ impl Evaluator<'_> {
             return self.swizzle(&owner, name);
         }
         let member = self.look(|scope| owner.member_named(name, scope))?;
-        member.ok_or_else(|| Error::new(format!("There is no member named {name}.")))
+        member.ok_or_else(|| Error::from(ExpressionError::NoMember { name: name.to_string() }))
     }
 
     fn index(self, base: &Expression, index: &Expression) -> Result<Value> {
@@ -272,7 +269,7 @@ impl Evaluator<'_> {
             std::mem::swap(&mut base, &mut index);
         }
         if !is_indexable(&base) {
-            return Err(Error::new(format!("cannot subscript something of type `{}'", base.ty)));
+            return Err(ExpressionError::NotSubscriptable { ty: base.ty.to_string() }.into());
         }
         let index = self.integer(&index)?;
         if let TypeKind::Array { element: row, .. } | TypeKind::Pointer { target: row, .. } =
@@ -280,10 +277,7 @@ impl Evaluator<'_> {
             && matches!(row.resolved(), TypeKind::Array { .. })
             && (row.size() == 0 && index != 0)
         {
-            return Err(Error::new(format!(
-                "The compiler gave no length for the rows of `{}'. Cast it.",
-                base.ty
-            )));
+            return Err(ExpressionError::UnknownRowLength { ty: base.ty.to_string() }.into());
         }
         match u64::try_from(index).ok().and_then(|index| base.element(index)) {
             Some(element) => Ok(element),
@@ -291,7 +285,7 @@ impl Evaluator<'_> {
                 && (base.address().is_none() || is_vector(&base))
                 && !self.types_only =>
             {
-                Err(Error::new("no such vector element"))
+                Err(ExpressionError::NoSuchElement.into())
             }
             None => self.dereference(&self.advance(&self.decay(base)?, index)?),
         }
@@ -303,16 +297,16 @@ impl Evaluator<'_> {
         let valued = self.with_types_only(false);
         let count = valued.integer(&valued.object(count)?)?;
         let Some(count) = u64::try_from(count).ok().filter(|&count| count > 0) else {
-            return Err(Error::new(format!("Invalid number {count} of repetitions.")));
+            return Err(ExpressionError::Repetitions { count: count.to_string() }.into());
         };
         let address = first.address().or(self.types_only.then_some(0));
-        let address = address.ok_or_else(|| Error::new("Only values in memory can be extended with '@'."))?;
+        let address = address.ok_or(ExpressionError::RepeatOutsideMemory)?;
         Ok(Value::at(first.ty.array(count), address))
     }
 
     pub(super) fn cast(self, ty: &Type, value: Value) -> Result<Value> {
         let base = |base| self.look(|scope| value.as_base(base, scope));
-        let invalid = || Error::new("Invalid cast.");
+        let invalid = || Error::from(ExpressionError::InvalidCast);
         match (ty.resolved(), value.ty.resolved()) {
             (TypeKind::Void, _) => Ok(Value::from_bytes(ty.clone(), &[0])),
             (TypeKind::Reference { target, .. }, _) => {
@@ -375,7 +369,7 @@ fn pointee(value: &Value) -> Option<&Type> {
 fn known_size(ty: &Type) -> Result<u64> {
     match ty.resolved() {
         TypeKind::Record(record) if record.is_incomplete => {
-            Err(Error::new(format!("The type {ty} is incomplete: this module only declares it.")))
+            Err(ExpressionError::IncompleteType { ty: ty.to_string() }.into())
         }
         _ => Ok(ty.size()),
     }

@@ -4,7 +4,7 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::HistoryIndex;
 use crate::value::{Number, builtin};
-use crate::{Error, Language, Result, Value};
+use crate::{Error, ExpressionError, Language, Result, Value};
 
 /// This also bounds the depth of the parser's and the evaluator's recursion.
 const MAX_TOKENS: usize = 1000;
@@ -43,12 +43,12 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>> {
             }
             _ => match PUNCTUATORS.into_iter().find(|punctuator| rest.starts_with(punctuator)) {
                 Some(punctuator) => (Token::Punctuator(punctuator), punctuator.len()),
-                None => return Err(Error::new(format!("Invalid character '{first}' in expression."))),
+                None => return Err(ExpressionError::InvalidCharacter { first: first.to_string() }.into()),
             },
         };
         tokens.push((text.len() - rest.len(), token));
         if tokens.len() > MAX_TOKENS {
-            return Err(Error::new(format!("The expression is too long: the limit is {MAX_TOKENS} tokens.")));
+            return Err(ExpressionError::TooLong { limit: MAX_TOKENS }.into());
         }
         rest = rest[length..].trim_start();
     }
@@ -84,7 +84,9 @@ fn history(word: &str) -> Result<Token<'_>> {
         }
         (None, number) => number.parse().ok().map(HistoryIndex::Absolute),
     };
-    index.map(Token::History).ok_or_else(|| Error::new(format!("Invalid history number \"{word}\".")))
+    index
+        .map(Token::History)
+        .ok_or_else(|| Error::from(ExpressionError::InvalidHistoryNumber { word: word.to_string() }))
 }
 
 fn number_length(text: &str) -> usize {
@@ -98,7 +100,7 @@ fn number_length(text: &str) -> usize {
 }
 
 fn number(text: &str) -> Result<Value> {
-    let invalid = || Error::new(format!("Invalid number \"{text}\"."));
+    let invalid = || Error::from(ExpressionError::InvalidNumber { text: text.to_string() });
     let lower = text.to_ascii_lowercase();
     let (radix, digits) = match lower.split_at_checked(2) {
         Some(("0x", digits)) => (16, digits),
@@ -126,7 +128,7 @@ fn number(text: &str) -> Result<Value> {
         return Err(invalid());
     }
     let value = u64::from_str_radix(digits, radix).map_err(|error| match error.kind() {
-        std::num::IntErrorKind::PosOverflow => Error::new("Numeric constant too large."),
+        std::num::IntErrorKind::PosOverflow => Error::from(ExpressionError::NumberTooLarge),
         _ => invalid(),
     })?;
     // C11 6.4.4.1: the first type that can hold it. A plain decimal is never `unsigned int`.
@@ -153,11 +155,7 @@ fn hexadecimal_float(text: &str) -> Option<f64> {
 /// A character, a string, or as in GDB a name in single quotes.
 fn quoted(text: &str, quote: char) -> Result<(Token<'_>, usize)> {
     let unmatched = || {
-        Error::new(if quote == '"' {
-            "Unterminated string in expression."
-        } else {
-            "Unmatched single quote."
-        })
+        Error::from(if quote == '"' { ExpressionError::OpenString } else { ExpressionError::OpenCharacter })
     };
     let mut bytes = Vec::new();
     let mut rest = &text.as_bytes()[1..];
@@ -179,7 +177,7 @@ fn quoted(text: &str, quote: char) -> Result<(Token<'_>, usize)> {
             bytes.push(0);
             Token::Literal(Value::from_bytes(builtin::char().array(length as u64 + 1), &bytes))
         }
-        (_, 0) => return Err(Error::new("A character constant must not be empty.")),
+        (_, 0) => return Err(ExpressionError::EmptyCharacter.into()),
         (_, 1) => Token::Literal(Value::from_bytes(builtin::char(), &bytes)),
         _ => Token::Word(&text[1..end]),
     };

@@ -6,7 +6,7 @@ use engine::{Dim3, ThreadView};
 use super::Evaluator;
 use super::vectors::{self, LENGTHS};
 use crate::value::{Number, Scalar, builtin};
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 const SCALARS: [(&str, Encoding, u64); 11] = [
     ("char", Encoding::SignedChar, 1),
@@ -77,7 +77,9 @@ pub(super) fn call(evaluator: Evaluator, name: &str, arguments: &[Value]) -> Opt
         }));
     }
     if let Some(ty) = name.strip_prefix("as_").and_then(named_type) {
-        let problem = || Error::new(format!("The types {} and {ty} differ in size.", argument.ty));
+        let problem = || {
+            Error::from(ExpressionError::SizesDiffer { from: argument.ty.to_string(), ty: ty.to_string() })
+        };
         let is_same_size = ty.size() == argument.ty.size();
         return Some(is_same_size.then(|| argument.part(ty.clone(), 0)).ok_or_else(problem));
     }
@@ -102,7 +104,7 @@ fn of_work_item(evaluator: Evaluator, ty: Type, read: impl FnOnce(&ThreadView) -
     match evaluator.look(|scope| scope.thread.map(|(thread, _)| read(thread))) {
         Some(number) => Value::from_number(ty, Number::Unsigned(number.into())),
         None if evaluator.types_only => Ok(Value::unavailable(ty)),
-        None => Err(Error::new("No work-item is selected.")),
+        None => Err(ExpressionError::NoWorkItem.into()),
     }
 }
 
@@ -116,7 +118,7 @@ fn converted_components(
     let (element, count) = vectors::shape(ty).unwrap_or((ty, 1));
     let components = evaluator.components(value)?;
     if components.len() as u64 != count {
-        return Err(Error::new(format!("The types {} and {ty} differ in length.", value.ty)));
+        return Err(ExpressionError::LengthsDiffer { from: value.ty.to_string(), ty: ty.to_string() }.into());
     }
     let bits = element.size() * 8;
     let (lowest, highest) = match Scalar::of(element) {

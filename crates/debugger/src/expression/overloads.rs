@@ -1,13 +1,12 @@
 //! Finds the function that a call means.
 
 use debuginfo::{DebugInfo, Signature, Type, TypeKind};
-use ptx::Initial;
 
 use super::assignment::is_same_type;
 use super::vectors;
-use crate::scope::{NO_VARIABLES, Scope};
+use crate::scope::Scope;
 use crate::value::Scalar;
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 #[derive(Clone)]
 pub(super) struct Callee {
@@ -25,7 +24,7 @@ pub(super) fn functions(scope: &Scope, wanted: impl Fn(usize, usize, &str) -> bo
     let own = scope.site.map(|site| site.point.module);
     for module in own.into_iter().chain(0..scope.modules.len()) {
         let info = scope.modules[module];
-        for (function, declared) in info.module().functions.iter().enumerate() {
+        for (function, declared) in info.module().functions().iter().enumerate() {
             let symbol = declared.name.as_str();
             if !declared.is_defined
                 || !wanted(module, function, symbol)
@@ -46,7 +45,7 @@ pub(super) fn functions(scope: &Scope, wanted: impl Fn(usize, usize, &str) -> bo
         }
     }
     match undescribed.filter(|_| found.is_empty()).map(debuginfo::qualified_name) {
-        Some(name) => Err(Error::new(format!("The parameters of {name} are unknown.\n{NO_VARIABLES}"))),
+        Some(name) => Err(ExpressionError::UnknownParameters { name: name.to_string() }.into()),
         None => Ok(found),
     }
 }
@@ -102,28 +101,24 @@ fn overriders(scope: &Scope, object: &Value, name: &str) -> Result<Vec<Callee>> 
     else {
         return Ok(Vec::new());
     };
-    let variables = scope.modules.iter().flat_map(|info: &&DebugInfo| &info.module().variables);
-    let entries = variables.filter(|table| table.name.starts_with("_ZTV")).find_map(|table| {
+    let modules = scope.modules.iter().map(|info: &&DebugInfo| info.module());
+    let variables = modules.flat_map(|module| module.variables().iter().zip(0..).map(move |it| (module, it)));
+    let mut tables = variables.filter(|(_, (table, _))| table.name.starts_with("_ZTV"));
+    let entries = tables.find_map(|(module, (table, index))| {
         let (start, size) = scope.thread?.0.program().variable(&table.name)?;
         let offset = u64::from_le_bytes(pointer).checked_sub(start.0).filter(|&offset| offset < size)?;
-        table
-            .initializer
-            .get((offset / u64::from(table.ty.size())) as usize..)
-            .filter(|rest| !rest.is_empty())
+        module.pointers_in(index, offset)
     });
     let mut found = Vec::new();
     for entry in entries.unwrap_or_default() {
-        let Initial::Address(entry) = entry else { break };
         // A thunk, `_ZThn16_N1D1fEv`, moves `this` back 16 bytes and goes on to `_ZN1D1fEv`.
-        let thunk = entry.symbol.strip_prefix("_ZThn").and_then(|rest| rest.split_once('_'));
+        let thunk = entry.strip_prefix("_ZThn").and_then(|rest| rest.split_once('_'));
         let (back, symbol) = match thunk.and_then(|(bytes, rest)| Some((bytes.parse().ok()?, rest))) {
             Some((bytes, rest)) => (bytes, format!("_Z{rest}")),
-            None => (0, entry.symbol.to_string()),
+            None => (0, entry.to_string()),
         };
         if symbol.starts_with("_ZT") && debuginfo::demangle(&symbol).contains(&format!("::{name}(")) {
-            return Err(Error::new(format!(
-                "{name} is overridden through a virtual base. Cast the object to its own class."
-            )));
+            return Err(ExpressionError::VirtualBase { name: name.to_string() }.into());
         }
         if debuginfo::name_matches(name, &symbol) {
             for callee in functions(scope, |_, _, known| known == symbol)? {
@@ -192,8 +187,13 @@ pub(super) fn choose(
     if let [only] = &candidates[..]
         && only.signature.parameters.len() != arguments.len()
     {
-        let amount = if arguments.len() < only.signature.parameters.len() { "few" } else { "many" };
-        return Err(Error::new(format!("Too {amount} arguments in function call.")));
+        let are_few = arguments.len() < only.signature.parameters.len();
+        return Err(if are_few {
+            ExpressionError::TooFewArguments
+        } else {
+            ExpressionError::TooManyArguments
+        }
+        .into());
     }
     let cost = |callee: &Callee| {
         let Signature { parameters, object, .. } = &callee.signature;
@@ -217,9 +217,11 @@ pub(super) fn choose(
     if best.is_some() && candidates.len() == 1 {
         return Ok(candidates.remove(0));
     }
-    let listed: String = candidates.iter().map(|callee| format!("\n  {}", declaration(callee))).collect();
-    let problem = if best.is_some() { "is ambiguous" } else { "has arguments of the wrong types" };
-    Err(Error::new(format!("The call of {name} {problem}. It could mean:{listed}")))
+    let (name, candidates) = (name.to_owned(), candidates.iter().map(declaration).collect());
+    Err(Error::from(match best {
+        Some(_) => ExpressionError::AmbiguousCall { name, candidates },
+        None => ExpressionError::WrongArguments { name, candidates },
+    }))
 }
 
 pub(super) fn declaration(callee: &Callee) -> String {

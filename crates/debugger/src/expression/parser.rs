@@ -6,7 +6,7 @@ use super::lexer::{self, Token};
 use super::{Binary, Expression, Unary, opencl, type_names, vectors};
 use crate::scope::Scope;
 use crate::value::{Number, Scalar, builtin};
-use crate::{Error, Language, Result, Value};
+use crate::{Error, ExpressionError, Language, Result, Value};
 
 /// Loosest first. `None` is `@`, which GDB puts between the shifts and addition.
 const PRECEDENCE: [&[(&str, Option<Binary>)]; 11] = [
@@ -134,7 +134,7 @@ impl<'a> Parser<'a> {
     }
 
     fn unexpected(&self) -> Error {
-        Error::new(format!("A syntax error in expression, near `{}'.", &self.text[self.offset()..]))
+        Error::from(ExpressionError::Syntax { rest: self.text[self.offset()..].to_string() })
     }
 
     fn comma(&mut self) -> Result<Expression> {
@@ -252,11 +252,11 @@ impl<'a> Parser<'a> {
             return self.expect("]").map(|()| element);
         }
         if self.is("]") {
-            return Err(Error::new("An array section needs its length, as in a[2:10]."));
+            return Err(ExpressionError::SectionWithoutLength.into());
         }
         let section = Expression::Repeat(Box::new([element, self.comma()?]));
         self.expect("]")?;
-        if self.is("[") { Err(Error::new("Only the last subscript may be a section.")) } else { Ok(section) }
+        if self.is("[") { Err(ExpressionError::InnerSection.into()) } else { Ok(section) }
     }
 
     fn primary(&mut self) -> Result<Expression> {
@@ -312,9 +312,7 @@ impl<'a> Parser<'a> {
                     return Ok(Expression::List(Some(ty), self.list(")")?));
                 }
                 Some(ty) if Scalar::of(&ty).is_none() => {
-                    return Err(Error::new(format!(
-                        "Constructors can't be called. List the members: {name}{{...}}."
-                    )));
+                    return Err(ExpressionError::Constructor { name: name.to_string() }.into());
                 }
                 Some(ty) => return Ok(Expression::Cast(ty, Box::new(self.parenthesized()?))),
                 None => self.next = end,
@@ -427,7 +425,9 @@ impl<'a> Parser<'a> {
         let built_in = opencl::named_type(&name).filter(|_| self.language == Language::OpenCl);
         let ty = built_in.or(self.scope.named_type(&name)?).or_else(|| type_names::well_known(&name));
         match keyword {
-            Some(keyword) if ty.is_none() => Err(Error::new(format!("No {keyword} type named {name}."))),
+            Some(keyword) if ty.is_none() => {
+                Err(ExpressionError::NoType { keyword: keyword.to_string(), name: name.to_string() }.into())
+            }
             _ => Ok(ty.or_else(|| (name == "dim3").then(|| builtin::triple("dim3")))),
         }
     }

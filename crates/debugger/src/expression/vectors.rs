@@ -5,7 +5,7 @@ use debuginfo::{Type, TypeKind};
 use super::arithmetic::{self, Operand};
 use super::{Binary, Evaluator, Unary};
 use crate::value::{Number, Origin, Scalar, builtin};
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 pub(super) const LENGTHS: [u64; 5] = [2, 3, 4, 8, 16];
 
@@ -65,12 +65,12 @@ fn truths(element: &Type, holds: impl ExactSizeIterator<Item = bool>) -> Result<
 }
 
 fn mismatch(left: &Type, right: &Type) -> Error {
-    Error::new(format!("Cannot convert between {left} and {right}: use convert_TYPE or as_TYPE."))
+    Error::from(ExpressionError::VectorsDiffer { left: left.to_string(), right: right.to_string() })
 }
 
 impl Evaluator<'_> {
     pub(super) fn swizzle(self, vector: &Value, accessor: &str) -> Result<Value> {
-        let invalid = || Error::new(format!("Invalid OpenCL vector component accessor {accessor}"));
+        let invalid = || Error::from(ExpressionError::InvalidAccessor { accessor: accessor.to_string() });
         let (element, count) = shape(&vector.ty).ok_or_else(invalid)?;
         let picked = selection(accessor, count).ok_or_else(invalid)?;
         let component = |&index| vector.element(index).unwrap_or_else(|| Value::unavailable(element.clone()));
@@ -123,9 +123,12 @@ impl Evaluator<'_> {
             numbers.extend(self.components(part)?.iter().map(|component| component.number));
         }
         match shape(ty) {
-            Some((_, count)) if count != numbers.len() as u64 => {
-                Err(Error::new(format!("The type {ty} has {count} components, not {}.", numbers.len())))
+            Some((_, count)) if count != numbers.len() as u64 => Err(ExpressionError::ComponentCount {
+                ty: ty.to_string(),
+                count: count.to_string(),
+                given: numbers.len().to_string(),
             }
+            .into()),
             _ => assemble(ty, numbers),
         }
     }
@@ -164,7 +167,7 @@ impl Evaluator<'_> {
         let lefts = spread(left)?;
         let rights = match (operator, shape(&right.ty)) {
             (Binary::ShiftLeft | Binary::ShiftRight, _) if !is_vector(left) => {
-                return Err(Error::new("A scalar can't be shifted by a vector."));
+                return Err(ExpressionError::ShiftByVector.into());
             }
             (Binary::ShiftLeft | Binary::ShiftRight, counts)
                 if counts.is_none_or(|(_, own)| own == count) =>
@@ -201,10 +204,11 @@ impl Evaluator<'_> {
             }
         };
         if shape(&ty).is_none_or(|(own, length)| (own.size(), length) != (element.size(), count)) {
-            return Err(Error::new(format!(
-                "A condition of type {} can't choose between {ty}s.",
-                condition.ty
-            )));
+            return Err(ExpressionError::VectorCondition {
+                condition: condition.ty.to_string(),
+                ty: ty.to_string(),
+            }
+            .into());
         }
         let arms = self.spread(then, &ty)?.into_iter().zip(self.spread(otherwise, &ty)?);
         let chosen =

@@ -6,12 +6,12 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use addr2line::Loader;
 use debuginfo::DebugInfo;
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSymbol, SymbolKind};
+use sources::Sources;
 
 use crate::source::is_same_file;
 use crate::{CodeLocation, LocationSpec, SourceLine, read_source};
@@ -30,8 +30,8 @@ pub(crate) fn code_of(process: i32) -> Vec<(Range<u64>, PathBuf)> {
 }
 
 /// Whether a device function is declared for the host too.
-pub(super) fn is_for_both(heading: &SourceLine) -> bool {
-    let text = read_source(&heading.file).unwrap_or_default();
+pub(super) fn is_for_both(sources: &Sources, heading: &SourceLine) -> bool {
+    let text = read_source(sources, &heading.file).unwrap_or_default();
     let mut own = Vec::from_iter(text.lines().take(heading.line as usize)).into_iter().rev();
     let (last, before) = (own.next(), own.next().filter(|line| !line.contains([';', '{', '}'])));
     last.into_iter().chain(before).any(|line| line.contains("__host__"))
@@ -53,12 +53,13 @@ pub(super) struct Binary {
     symbols: Option<Vec<u8>>,
     device: OnceCell<Vec<DebugInfo>>,
     is_program: bool,
+    sources: Sources,
 }
 
 impl Binary {
     /// A library counts only if it has lines: a kernel that is yet to be compiled may well share its name
     /// with something in the C library.
-    pub fn open(path: &Path, is_program: bool) -> Option<Binary> {
+    pub fn open(sources: &Sources, path: &Path, is_program: bool) -> Option<Binary> {
         // The system's libraries may have debug files, and still aren't the user's.
         let is_users =
             is_program || !["/usr/lib", "/lib", "/usr/lib64", "/lib64"].iter().any(|it| path.starts_with(it));
@@ -67,7 +68,15 @@ impl Binary {
         let counts = is_program || lines.get_section_range(b".debug_line").is_some();
         let bytes = counts.then(|| std::fs::read(path).ok())??;
         let symbols = separate.and_then(|file| std::fs::read(file).ok());
-        Some(Binary { path: path.to_owned(), lines, bytes, symbols, device: OnceCell::new(), is_program })
+        Some(Binary {
+            sources: sources.clone(),
+            path: path.to_owned(),
+            lines,
+            bytes,
+            symbols,
+            device: OnceCell::new(),
+            is_program,
+        })
     }
 
     pub fn has_lines(&self) -> bool {
@@ -75,28 +84,21 @@ impl Binary {
     }
 
     pub fn device_code(&self) -> Vec<&DebugInfo> {
-        let load = || {
-            // The host has the same stand-ins for every architecture's code, so any unit's PTX will do.
-            let units = ptx::units("", &self.bytes, device::CAPABILITY).unwrap_or_default();
-            units
-                .into_iter()
-                .filter_map(ptx::Unit::into_source)
-                .filter_map(|source| Some(DebugInfo::new(Arc::new(source.parse().ok()?))))
-                .collect()
-        };
-        self.device.get_or_init(load).iter().collect()
+        // The host has the same stand-ins for every architecture's code, so any will do.
+        self.device.get_or_init(|| engine::debug_info_in(&self.bytes)).iter().collect()
     }
 
     fn stands_for_device_code(&self, symbol: &str) -> bool {
         let (modules, place) =
             (self.device_code(), LocationSpec::Function { file: None, name: debuginfo::demangle(symbol) });
-        let site = place.sites(&modules).ok().and_then(|sites| sites.first().copied());
+        let site = place.sites(&self.sources, &modules).ok().and_then(|sites| sites.first().copied());
         // GCC's functions are real on both sides, and its libraries' names say nothing of the host's.
-        let is_gccs = modules.iter().any(|info| engine::has_constructs(info.module()));
+        let is_gccs = modules.iter().any(|info| info.has_constructs());
         let site = site.filter(|_| !is_gccs || symbol.contains("._omp_fn."));
         symbol.contains("__device_stub_")
-            || site
-                .is_some_and(|site| !crate::frame::heading(&modules, site).is_some_and(|at| is_for_both(&at)))
+            || site.is_some_and(|site| {
+                !crate::frame::heading(&modules, site).is_some_and(|at| is_for_both(&self.sources, &at))
+            })
     }
 
     fn rows(&self, range: Range<u64>) -> impl Iterator<Item = (u64, &str, u32)> {
@@ -117,7 +119,8 @@ impl Binary {
         };
         let location = CodeLocation {
             symbol,
-            source: line.map(|(file, line)| SourceLine { file: device::restore_name(file), line }),
+            source: line
+                .map(|(file, line)| SourceLine { file: device::restore_name(&self.sources, file), line }),
             ptx_line: address as u32,
             module: self.path.display().to_string(),
         };
@@ -135,8 +138,11 @@ impl Binary {
             // As GDB does, take the second row for the end of the prologue.
             let mut rows = self.rows(function.address()..function.address() + function.size());
             let row = rows.next().map(|first| rows.find(|row| row.1 == first.1).unwrap_or(first));
-            let is_in_file = file
-                .is_none_or(|file| row.is_some_and(|row| is_same_file(file, &device::restore_name(row.1))));
+            let is_in_file = file.is_none_or(|file| {
+                row.is_some_and(|row| {
+                    is_same_file(&self.sources, file, &device::restore_name(&self.sources, row.1))
+                })
+            });
             (is_in_file && !self.stands_for_device_code(symbol)).then(|| {
                 (
                     symbol.to_owned(),
@@ -151,7 +157,9 @@ impl Binary {
         let mut verdicts = HashMap::new();
         let is_wanted = |&(_, file, line): &(u64, _, u32)| {
             line >= from
-                && *verdicts.entry(file).or_insert_with(|| is_same_file(wanted, &device::restore_name(file)))
+                && *verdicts.entry(file).or_insert_with(|| {
+                    is_same_file(&self.sources, wanted, &device::restore_name(&self.sources, file))
+                })
         };
         let (address, file, line) =
             self.rows(1..u64::MAX).filter(is_wanted).min_by_key(|&(address, _, line)| (line, address))?;

@@ -179,10 +179,9 @@ impl Backend for Gdb {
         let answer = self.ask(&format!("-stack-list-frames --thread {thread} 0 {}", MAX_FRAMES - 1))?;
         let frame = |frame: &Json| HostFrame {
             function: text(&frame["func"]).to_owned(),
-            source: frame["fullname"].as_str().map(|file| SourceLine {
-                file: device::restore_name(file),
-                line: number(&frame["line"]) as u32,
-            }),
+            source: frame["fullname"]
+                .as_str()
+                .map(|file| SourceLine { file: file.to_owned(), line: number(&frame["line"]) as u32 }),
             address: address(&frame["addr"]),
             binary: None,
         };

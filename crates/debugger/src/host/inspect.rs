@@ -181,12 +181,10 @@ impl HostInspector<'_> {
 
     fn is_device_variable(&self, name: &str) -> bool {
         let modules = self.device.code.modules();
-        let mut variables = modules.iter().flat_map(|info| &info.module().variables);
+        let mut variables = modules.iter().flat_map(|info| info.module().variables());
         name.starts_with(|c: char| c.is_alphabetic() || c == '_')
             && variables.any(|it| {
-                matches!(it.space, ptx::Space::Global | ptx::Space::Const)
-                    && !it.name.starts_with("_ZZ")
-                    && debuginfo::name_matches(name, &it.name)
+                it.is_global && !it.name.starts_with("_ZZ") && debuginfo::name_matches(name, &it.name)
             })
     }
 }

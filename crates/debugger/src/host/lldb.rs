@@ -313,8 +313,7 @@ impl Backend for Lldb {
             HostFrame {
                 function: if name.is_empty() || name.starts_with("___lldb_unnamed") { "??" } else { name }
                     .to_owned(),
-                source: place
-                    .map(|(file, line)| SourceLine { file: device::restore_name(file), line: line as u32 }),
+                source: place.map(|(file, line)| SourceLine { file: file.to_owned(), line: line as u32 }),
                 address: address(&frame["instructionPointerReference"]),
                 binary: None,
             }

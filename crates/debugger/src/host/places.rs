@@ -14,7 +14,7 @@ impl Host {
     /// Calls `look` with a file's host code, if it has any.
     pub(super) fn in_binary<T>(&self, path: &Path, look: impl FnOnce(&Binary) -> Option<T>) -> Option<T> {
         let mut binaries = self.binaries.borrow_mut();
-        let open = || Binary::open(path, self.program.as_deref() == Some(path));
+        let open = || Binary::open(&self.sources, path, self.program.as_deref() == Some(path));
         binaries.entry(path.to_owned()).or_insert_with(open).as_ref().and_then(look)
     }
 
@@ -33,7 +33,7 @@ impl Host {
         // Python's wheels may keep their builders' lines, and Triton's has all of LLVM, with every likely name.
         let is_meant = |(site, at): &(HostSite, CodeLocation)| {
             !site.binary.iter().any(|part| part == "site-packages" || part == "dist-packages")
-                || at.source.as_ref().is_some_and(|source| read_source(&source.file).is_ok())
+                || at.source.as_ref().is_some_and(|source| read_source(&code.sources, &source.file).is_ok())
         };
         paths.iter().find_map(|path| self.in_binary(path, |binary| binary.find(&place)).filter(is_meant))
     }
@@ -81,17 +81,20 @@ impl Host {
         let is_shared = || {
             // Finding the sites again is slow, and most files have no such function.
             let file = breakpoint.locations.first().and_then(|first| first.source.as_ref());
-            let text = file.and_then(|at| read_source(&at.file).ok()).unwrap_or_default();
+            let text = file.and_then(|at| read_source(&code.sources, &at.file).ok()).unwrap_or_default();
             let modules = code.modules();
             let is_gccs = modules.iter().any(|module| module.host_version().is_some());
             if !is_gccs && !text.contains("__host__") {
                 return false;
             }
-            let sites = breakpoint.place().sites(&modules).unwrap_or_default();
+            let sites = breakpoint.place().sites(&code.sources, &modules).unwrap_or_default();
             if sites.iter().any(|site| is_declare_target(&modules, site.point)) {
                 return true;
             }
-            sites.first().and_then(|&site| frame::heading(&modules, site)).is_some_and(|at| is_for_both(&at))
+            sites
+                .first()
+                .and_then(|&site| frame::heading(&modules, site))
+                .is_some_and(|at| is_for_both(&code.sources, &at))
         };
         let is_pending = breakpoint.locations.is_empty();
         let seeks = self.choice.tool().is_ok() && (is_pending || is_shared());

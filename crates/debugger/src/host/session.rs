@@ -4,6 +4,7 @@ use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+use sources::Sources;
 
 use super::backend::{Backend, Cause, Pace, Stop, Surroundings, ThreadNumber, Trap};
 use super::binaries::code_of;
@@ -30,6 +31,7 @@ pub(super) struct Session {
     traps: Vec<(Trap, (u64, Option<Error>))>,
     /// One thread's frames, while the process is stopped.
     stack: Option<(ThreadNumber, Vec<HostFrame>)>,
+    sources: Sources,
 }
 
 fn tracer_of(process: i32) -> Option<String> {
@@ -41,7 +43,7 @@ fn tracer_of(process: i32) -> Option<String> {
 }
 
 impl Session {
-    pub fn attach(tool: &Tool, around: Surroundings) -> Result<Session> {
+    pub fn attach(tool: &Tool, around: Surroundings, sources: Sources) -> Result<Session> {
         let (process, pidfd) =
             (around.target.as_raw_pid(), pidfd_open(around.target, PidfdFlags::empty()).ok());
         let earlier_tracer = tracer_of(process);
@@ -70,6 +72,7 @@ impl Session {
             is_dying: false,
             traps,
             stack,
+            sources,
         })
     }
 
@@ -155,8 +158,12 @@ impl Session {
             for frame in &mut frames {
                 let mapping = code.iter().find(|(range, _)| range.contains(&frame.address));
                 frame.binary = mapping.map(|(_, path)| path.clone());
+                frame
+                    .source
+                    .iter_mut()
+                    .for_each(|it| it.file = device::restore_name(&self.sources, &it.file));
                 if let Some((binary, source)) = frame.binary.as_ref().zip(frame.source.as_ref()) {
-                    sources::note_build(binary, [(&source.file[..], None)]);
+                    self.sources.note_build(binary, [(&source.file[..], None)]);
                 }
             }
             self.stack = Some((thread, frames));

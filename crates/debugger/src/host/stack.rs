@@ -44,7 +44,7 @@ impl Host {
     /// Whether a frame is in the host function that nvcc makes for a kernel, and names as it.
     fn is_stub(&self, code: &Code, frame: &HostFrame) -> bool {
         let has_kernel = |modules: Vec<&debuginfo::DebugInfo>| {
-            let mut functions = modules.into_iter().flat_map(|info| &info.module().functions);
+            let mut functions = modules.into_iter().flat_map(|info| info.module().functions());
             functions.any(|it| it.is_kernel && debuginfo::name_matches(bare_name(&frame.function), &it.name))
         };
         let in_own_file = |path| self.in_binary(path, |binary| Some(has_kernel(binary.device_code())));

@@ -8,6 +8,7 @@ use std::sync::atomic::AtomicBool;
 
 use device::HostThread;
 use rustix::process::Pid;
+use sources::Sources;
 
 use super::backend::{Pace, Surroundings, ThreadNumber};
 use super::binaries::{Binary, HostSite, code_of};
@@ -29,6 +30,7 @@ pub(crate) struct Host {
     pub(super) history: HashMap<usize, HostValue>,
     pub(super) run: Option<HostRun>,
     pub(super) interrupt: Arc<AtomicBool>,
+    pub(super) sources: Sources,
 }
 
 pub(super) struct HostRun {
@@ -97,8 +99,8 @@ impl HostRun {
 }
 
 impl Host {
-    pub(crate) fn new(interrupt: Arc<AtomicBool>) -> Host {
-        Host { interrupt, ..Host::default() }
+    pub(crate) fn new(interrupt: Arc<AtomicBool>, sources: Sources) -> Host {
+        Host { interrupt, sources, ..Host::default() }
     }
 
     /// Whether a host debugger was asked for. It may still be missing.
@@ -107,7 +109,7 @@ impl Host {
     }
 
     pub(crate) fn set_program(&mut self, path: &Path) {
-        sources::note_build(path, []);
+        self.sources.note_build(path, []);
         self.program = path.canonicalize().ok();
         self.binaries.get_mut().clear();
     }
@@ -181,7 +183,7 @@ impl Host {
     }
 
     pub(super) fn attach(&mut self, process: i32) -> Result<&mut Session> {
-        let interrupt = self.interrupt.clone();
+        let (interrupt, sources) = (self.interrupt.clone(), self.sources.clone());
         let run = self.run()?;
         run.bury();
         run.refusal.clone().map_or(Ok(()), Err)?;
@@ -191,7 +193,8 @@ impl Host {
                 let target = Pid::from_raw(process).filter(|_| !code_of(process).is_empty());
                 let target = target.ok_or_else(|| Error::new(format!("Process {process} has ended.")))?;
                 let around = Surroundings { target, link: run.link.clone(), interrupt };
-                Session::attach(&run.tool, around).inspect_err(|error| run.refusal = Some(error.clone()))?
+                Session::attach(&run.tool, around, sources)
+                    .inspect_err(|error| run.refusal = Some(error.clone()))?
             }
         };
         match run.session.insert(session) {

@@ -5,7 +5,8 @@
 
 mod column;
 
-use std::cell::{Cell, OnceCell};
+use std::cell::Cell;
+use std::sync::OnceLock;
 
 use debuginfo::{AddressSpace, DebugInfo, Location, Storage, Target, Type, TypeKind};
 use engine::{LaneMask, WARP_SIZE, WarpView};
@@ -13,7 +14,8 @@ use engine::{LaneMask, WARP_SIZE, WarpView};
 use crate::Value;
 use crate::expression::{Binary, Evaluator, Expression, Unary};
 use crate::scope::{Scope, Site, function_at};
-use column::{ADDRESS, Column, Kind, apply, bits_of, convert};
+use crate::value::Scalar;
+use column::{ADDRESS, Column, apply, bits_of, convert, decode, scalar_of};
 
 enum Node {
     Unknown,
@@ -21,15 +23,15 @@ enum Node {
     Thread(u8),
     Block(u8),
     /// Bits that are the same throughout the launch, found by the evaluator when they are first needed.
-    Once(Expression, OnceCell<Option<u64>>),
-    Register(ptx::Name, Kind),
+    Once(Expression, OnceLock<Option<u64>>),
+    Register(debuginfo::Name, Scalar),
     /// An address that is the same in all lanes.
     Frame(Location),
     Generic(AddressSpace, Box<Node>),
-    Load(Box<Node>, Kind),
-    Convert(Box<Node>, Kind, Kind),
+    Load(Box<Node>, Scalar),
+    Convert(Box<Node>, Scalar, Scalar),
     /// With the operands' kind.
-    Binary(Binary, Box<[Node; 2]>, Kind),
+    Binary(Binary, Box<[Node; 2]>, Scalar),
 }
 
 pub(crate) struct LaneFilter(Site, Node);
@@ -63,7 +65,7 @@ struct Compiler<'a> {
     site: Site,
 }
 
-fn binary(operator: Binary, left: Node, right: Node, kind: Kind) -> Node {
+fn binary(operator: Binary, left: Node, right: Node, kind: Scalar) -> Node {
     Node::Binary(operator, Box::new([left, right]), kind)
 }
 
@@ -72,8 +74,8 @@ impl Compiler<'_> {
         Evaluator::new(self.scope, &crate::History::default()).type_of(expression).ok()
     }
 
-    fn kind_of(&self, expression: &Expression) -> Option<Kind> {
-        Kind::of(&self.type_of(expression)?)
+    fn kind_of(&self, expression: &Expression) -> Option<Scalar> {
+        scalar_of(&self.type_of(expression)?)
     }
 
     fn local(&self, name: &str) -> Option<&debuginfo::Variable> {
@@ -86,16 +88,16 @@ impl Compiler<'_> {
     }
 
     fn truth(&self, expression: &Expression) -> Node {
-        self.converted(expression, Kind::Bool).unwrap_or(Node::Unknown)
+        self.converted(expression, Scalar::Bool).unwrap_or(Node::Unknown)
     }
 
-    fn converted(&self, expression: &Expression, to: Kind) -> Option<Node> {
+    fn converted(&self, expression: &Expression, to: Scalar) -> Option<Node> {
         let (from, node) = (self.kind_of(expression)?, self.value(expression)?);
         Some(if from == to { node } else { Node::Convert(Box::new(node), from, to) })
     }
 
     /// An operand of arithmetic, which pointers are not.
-    fn number(&self, expression: &Expression, to: Kind) -> Option<Node> {
+    fn number(&self, expression: &Expression, to: Scalar) -> Option<Node> {
         let is_pointer = matches!(self.type_of(expression)?.resolved(), TypeKind::Pointer { .. });
         self.converted(expression, to).filter(|_| !is_pointer)
     }
@@ -104,7 +106,7 @@ impl Compiler<'_> {
         // GCC's variables have no locations to compile.
         let kind = self.kind_of(expression).filter(|_| !self.scope.is_offloaded())?;
         let is_opencl = self.scope.language() == crate::Language::OpenCl;
-        let once = || Node::Once(expression.clone(), OnceCell::new());
+        let once = || Node::Once(expression.clone(), OnceLock::new());
         Some(match expression {
             Expression::Literal(value) => Node::Constant(bits_of(value.number(self.scope).ok()?)),
             Expression::Name(name) if let Some(location) = self.location(name) => {
@@ -138,14 +140,14 @@ impl Compiler<'_> {
             Expression::Binary(Binary::ShiftLeft | Binary::ShiftRight, _) if is_opencl => return None,
             Expression::Cast(_, operand) => self.number(operand, kind)?,
             Expression::Unary(Unary::Not, operand) => {
-                binary(Binary::Equal, self.truth(operand), Node::Constant(0), Kind::Bool)
+                binary(Binary::Equal, self.truth(operand), Node::Constant(0), Scalar::Bool)
             }
             Expression::Unary(Unary::Negate, operand) => {
                 let minus_one = if kind.is_float() { (-1f64).to_bits() } else { u64::MAX };
                 binary(Binary::Multiply, Node::Constant(minus_one), self.number(operand, kind)?, kind)
             }
             Expression::Binary(operator @ (Binary::And | Binary::Or), operands) => {
-                binary(*operator, self.truth(&operands[0]), self.truth(&operands[1]), Kind::Bool)
+                binary(*operator, self.truth(&operands[0]), self.truth(&operands[1]), Scalar::Bool)
             }
             Expression::Binary(operator @ (Binary::ShiftLeft | Binary::ShiftRight), operands) => {
                 binary(*operator, self.number(&operands[0], kind)?, self.number(&operands[1], ADDRESS)?, kind)
@@ -171,7 +173,7 @@ impl Compiler<'_> {
         let once = |name: &str| {
             Node::Once(
                 Expression::Call(Box::new(Expression::Name(name.to_owned())), arguments.to_vec()),
-                OnceCell::new(),
+                OnceLock::new(),
             )
         };
         Some(match name.as_str() {
@@ -201,7 +203,7 @@ impl Compiler<'_> {
                 is_uniform.then(|| Node::Frame(location.clone()))?
             }
             Expression::Name(_) if self.local("this").is_none() => {
-                Node::Once(Expression::Unary(Unary::AddressOf, Box::new(expression.clone())), OnceCell::new())
+                Node::Once(Expression::Unary(Unary::AddressOf, Box::new(expression.clone())), OnceLock::new())
             }
             Expression::Unary(Unary::Dereference, pointer) => self.pointed_at(pointer)?.0,
             Expression::Index(parts) => {
@@ -266,7 +268,7 @@ impl Node {
                     .ok()
                     .map(bits_of)
             }))?),
-            Node::Register(name, kind) => kind.decode(warp.register(name)?),
+            Node::Register(name, kind) => decode(warp.register(name)?, *kind),
             Node::Frame(location) => match location.evaluate(scope) {
                 Storage::Memory(address) => all(address),
                 _ => return None,
@@ -278,9 +280,9 @@ impl Node {
                 address.run(scope, warp, lanes)?.map(|bits| scope.to_generic(*space, bits))
             }
             Node::Load(address, kind) => {
-                kind.decode(warp.read(lanes, &address.run(scope, warp, lanes)?, kind.size())?)
+                decode(warp.read(lanes, &address.run(scope, warp, lanes)?, kind.size() as usize)?, *kind)
             }
-            Node::Convert(operand, from, to) => convert(operand.run(scope, warp, lanes)?, *from, *to)?,
+            Node::Convert(operand, from, to) => convert(operand.run(scope, warp, lanes)?, *from, *to),
             Node::Binary(operator @ (Binary::And | Binary::Or), operands, _) => {
                 let first = operands[0].run(scope, warp, lanes)?;
                 let open =

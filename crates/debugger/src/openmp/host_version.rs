@@ -49,18 +49,15 @@ fn host_version_of(code: Option<HostCode>) -> Result<HostVersion, String> {
     let HostCode { address, mut sections, .. } =
         code.ok_or("Build the program with -g to see those that are mapped.")?;
     let text = sections.extract_if(.., |(name, _)| name == ".text").last().unwrap_or_default().1;
-    HostVersion::new(
-        sections.into_iter().map(|(name, bytes)| (name.as_str().into(), bytes)).collect(),
-        text,
-        address,
-    )
-    .map_err(|error| format!("The program's host code: {error}."))
+    HostVersion::new(sections.into_iter().collect(), text, address)
+        .map_err(|error| format!("The program's host code: {error}."))
 }
 
 /// Those that GCC has made of constructs.
 fn kernels_of(modules: &[&DebugInfo]) -> Vec<String> {
-    let functions = modules.iter().map(|info| info.module()).filter(|it| engine::has_constructs(it));
-    let kernels = functions.flat_map(|module| &module.functions).filter(|function| function.is_kernel);
+    let functions =
+        modules.iter().filter(|info| info.has_constructs()).flat_map(|info| info.module().functions());
+    let kernels = functions.filter(|function| function.is_kernel);
     kernels.map(|kernel| kernel.name.to_string()).collect()
 }
 
@@ -93,23 +90,18 @@ pub(crate) fn attach_host_version(
 
 /// Whether GCC has linked a module in. Its lines are in sources that the user doesn't have, so they don't count.
 pub(crate) fn is_library(module: &DebugInfo) -> bool {
-    module.host_version().is_some() && !engine::has_constructs(module.module())
-}
-
-/// Whether GCC made a function of PTX from a construct.
-pub(crate) fn is_outlined(symbol: &str) -> bool {
-    symbol.contains("$_omp_fn$")
+    module.host_version().is_some() && !module.has_constructs()
 }
 
 /// Whether code is in one of GCC's functions that the host has too.
 pub(crate) fn is_declare_target(modules: &[&DebugInfo], point: CodeAddress) -> bool {
     let info = modules[point.module];
-    info.host_version().is_some() && !is_outlined(&info.module().functions[point.function].name)
+    info.host_version().is_some() && !info.module().functions()[point.function].is_outlined
 }
 
 pub(super) fn region_of(kernel: &Kernel) -> Option<Arc<Region>> {
     let version = (***kernel.program().debug_info(0).host_version()?).as_ref().ok()?;
-    version.region(&kernel.declaration().name, &kernel.construct()?.file).ok()?
+    version.region(kernel.symbol(), &kernel.construct()?.file).ok()?
 }
 
 /// Leaves out libgomp's frames between the user's, and the kernel that only starts libgomp.

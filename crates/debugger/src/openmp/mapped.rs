@@ -46,7 +46,7 @@ impl<'a> Scope<'a> {
     }
 
     fn symbol_at(&self, point: CodeAddress) -> &'a str {
-        &self.modules[point.module].module().functions[point.function].name
+        &self.modules[point.module].module().functions()[point.function].name
     }
 
     /// The one that the thread runs. With no thread it is that of the code here, or any that has such an item.
@@ -58,7 +58,8 @@ impl<'a> Scope<'a> {
             let own = thread.program().construct(kernel.module, kernel.function).map_or(file, |at| at.file);
             return Ok(version.region(self.symbol_at(kernel), &own)?);
         }
-        let kernels = self.modules.iter().flat_map(|info| &info.module().functions).filter(|it| it.is_kernel);
+        let kernels =
+            self.modules.iter().flat_map(|info| info.module().functions()).filter(|it| it.is_kernel);
         let regions = kernels.filter_map(|kernel| version.region(&kernel.name, &file).ok()?);
         let rank = |region: &Arc<Region>| {
             (
@@ -152,7 +153,7 @@ impl<'a> Scope<'a> {
         let mut found = Vec::new();
         for (symbol, ty) in candidates {
             let mut all =
-                self.modules.iter().flat_map(|info| &info.module().variables).map(|it| it.name.as_str());
+                self.modules.iter().flat_map(|info| info.module().variables()).map(|it| it.name.as_str());
             let is_it = |own: &&str| {
                 own.strip_prefix(&symbol).is_some_and(|rest| rest.is_empty() || rest.starts_with("$l"))
             };

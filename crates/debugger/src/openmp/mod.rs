@@ -10,8 +10,6 @@ mod runtime;
 mod targets;
 
 pub use host_version::host_code;
-pub(crate) use host_version::{
-    attach_host_version, hide_runtime, is_declare_target, is_library, is_outlined,
-};
+pub(crate) use host_version::{attach_host_version, hide_runtime, is_declare_target, is_library};
 pub use maps::OpenMpMapping;
 pub use runtime::{OpenMp, OpenMpIcv, OpenMpRegion, OpenMpTask, OpenMpThread, Worker};

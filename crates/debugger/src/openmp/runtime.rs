@@ -153,13 +153,16 @@ impl<'a> Runtime<'a> {
     fn function_at(&self, address: u64) -> Option<(String, Option<SourceLine>)> {
         if let Some(Device { loan, .. }) = self.device {
             let program = loan.grid.kernel().program();
-            let modules = program.modules().iter().enumerate();
+            let modules = program.all_debug_info().iter().map(|info| info.module()).enumerate();
             let mut all =
-                modules.flat_map(|(module, it)| (0..it.functions.len()).map(move |index| (module, index)));
+                modules.flat_map(|(module, it)| (0..it.functions().len()).map(move |index| (module, index)));
             let (module, index) =
                 all.find(|&(module, index)| program.code_address(module, index).0 == address)?;
             let line = program.construct(module, index).map(|at| SourceLine { file: at.file, line: at.line });
-            return Some((debuginfo::qualified_name(&program.modules()[module].functions[index].name), line));
+            return Some((
+                debuginfo::qualified_name(&program.debug_info(module).module().functions()[index].name),
+                line,
+            ));
         }
         let (range, path) = code_of(self.process).into_iter().find(|(range, _)| range.contains(&address))?;
         in_image(&path, range.start, |elf, bias| {

@@ -20,7 +20,7 @@ pub use text::{Detail, Style};
 pub(crate) use text::{describe, string_at};
 
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{Error, ExpressionError, Result};
 
 /// The most that is read for one value.
 pub(crate) const MAX_BYTES: u64 = 1 << 20;
@@ -92,7 +92,7 @@ impl Value {
     pub(crate) fn required_address(&self) -> Result<u64> {
         self.address.ok_or_else(|| match self.is_unavailable() {
             true => optimized_out(),
-            false => Error::new("Attempt to take address of value not located in memory."),
+            false => Error::from(ExpressionError::NoAddress),
         })
     }
 
@@ -111,9 +111,9 @@ impl Value {
         let size = self.ty.size();
         match (&self.bytes, self.address) {
             (Some(bytes), _) => Ok(Cow::Borrowed(bytes)),
-            (None, Some(_)) if size > MAX_BYTES => Err(Error::new(format!(
-                "value requires {size} bytes, which is more than the limit of {MAX_BYTES}; print a part with `@'"
-            ))),
+            (None, Some(_)) if size > MAX_BYTES => {
+                Err(ExpressionError::TooLargeToShow { size, limit: MAX_BYTES }.into())
+            }
             (None, Some(address)) if size > 0 && !matches!(self.ty.resolved(), TypeKind::Function { .. }) => {
                 let mut bytes = vec![0; size as usize];
                 scope.read_memory(address, &mut bytes)?;
@@ -249,10 +249,10 @@ impl Value {
                 pending.push_back(value.member(member, scope)?);
             }
         }
-        Err(Error::new(format!("malformed DWARF: {} contains itself", self.ty)))
+        Err(ExpressionError::ContainsItself { ty: self.ty.to_string() }.into())
     }
 }
 
 fn optimized_out() -> Error {
-    Error::new("value has been optimized out")
+    Error::from(ExpressionError::OptimizedOut)
 }

@@ -4,7 +4,7 @@ use debuginfo::{Encoding, Member, Placement, Record, Type, TypeKind};
 
 use super::{Number, Scalar, Value};
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{Error, ExpressionError, Result};
 
 /// NumPy's limit.
 const MAX_AXES: usize = 64;
@@ -99,8 +99,7 @@ impl Array {
         if !is_array(&value.ty) {
             return Ok(None);
         }
-        let malformed =
-            || Error::new(format!("malformed DWARF: {} is not laid out as Numba's arrays are", value.ty));
+        let malformed = || Error::from(ExpressionError::NotANumbaArray { ty: value.ty.to_string() });
         let field = |name| value.member_named(name, scope)?.ok_or_else(malformed);
         let numbers = |name| {
             let items = items(&field(name)?, scope)?.filter(|items| items.len() <= MAX_AXES);

@@ -3,7 +3,7 @@
 use debuginfo::{Encoding, Type, TypeKind};
 use half::{bf16, f16};
 
-use crate::{Error, Result};
+use crate::{Error, ExpressionError, Result};
 
 /// Two numbers compare properly only after [`Scalar::convert`] has given them one type.
 #[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
@@ -29,7 +29,7 @@ pub(crate) enum Scalar {
 
 impl Number {
     pub fn is_zero(self) -> bool {
-        self.to_float() == 0.0
+        if let Number::Float(value) = self { value == 0.0 } else { self.to_integer() == 0 }
     }
 
     pub fn to_integer(self) -> i128 {
@@ -93,10 +93,29 @@ impl Scalar {
     }
 
     pub fn not_a_number() -> Error {
-        Error::new("Argument to arithmetic operation not a number or boolean.")
+        Error::from(ExpressionError::NotANumber)
+    }
+
+    pub fn is_float(self) -> bool {
+        !matches!(self, Scalar::Bool | Scalar::Integer { .. })
+    }
+
+    pub fn is_signed(self) -> bool {
+        matches!(self, Scalar::Integer { is_signed: true, .. })
+    }
+
+    pub fn size(self) -> u64 {
+        match self {
+            Scalar::Bool => 1,
+            Scalar::Integer { size, .. } => size,
+            Scalar::Half | Scalar::BrainHalf => 2,
+            Scalar::Single => 4,
+            Scalar::Double => 8,
+        }
     }
 
     /// Bits above the type's size are ignored.
+    #[inline(always)]
     pub fn decode(self, bits: u128) -> Number {
         match self {
             Scalar::Bool => Number::Unsigned(bits & 0xff),
@@ -109,6 +128,7 @@ impl Scalar {
     }
 
     /// Converts as C does. Where C leaves a float's conversion undefined, it saturates as PTX does.
+    #[inline(always)]
     pub fn encode(self, number: Number) -> u128 {
         match (self, number) {
             (Scalar::Bool, _) => u128::from(!number.is_zero()),
@@ -127,12 +147,14 @@ impl Scalar {
         }
     }
 
+    #[inline(always)]
     pub fn convert(self, number: Number) -> Number {
         self.decode(self.encode(number))
     }
 }
 
 /// The number in the lowest `width` bits.
+#[inline(always)]
 pub(crate) fn extend(bits: u128, width: u64, is_signed: bool) -> Number {
     let spare = 128 - width.min(128) as u32;
     let top = bits.unbounded_shl(spare);

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use debuginfo::Target;
-use ptx::Name;
+use debuginfo::{Name, Target};
 
 use super::{Scalar, Value, optimized_out};
 use crate::scope::Scope;
-use crate::{Error, Result};
+use crate::{ExpressionError, Result};
 
 /// Where a value came from, if not from its address.
 #[derive(Debug, Clone, Default)]
@@ -61,7 +60,7 @@ impl Value {
         }
         match (&self.origin, self.address) {
             (Origin::Frozen, _) => {
-                return Err(Error::new("Left operand of assignment is not a modifiable lvalue."));
+                return Err(ExpressionError::NotModifiable.into());
             }
             (_, Some(mut address)) => {
                 for run in new.chunk_by(|a, b| a.is_some() == b.is_some()) {
@@ -71,7 +70,7 @@ impl Value {
                 }
             }
             (Origin::Nowhere, _) if self.is_unavailable() => return Err(optimized_out()),
-            (Origin::Nowhere, _) => return Err(Error::new("Left operand of assignment is not an lvalue.")),
+            (Origin::Nowhere, _) => return Err(ExpressionError::NotAnLvalue.into()),
             (Origin::Register(name), _) => {
                 let pending = changes.iter().rev().find_map(|change| match change {
                     Change::Register(changed, bits) if changed == name => Some(*bits),
@@ -99,7 +98,7 @@ impl Value {
             }
             (Origin::Part(whole, offset), _) => {
                 if offset.saturating_add(new.len() as u64) > whole.ty.size() {
-                    return Err(Error::new("That is outside the variable, which is not in memory."));
+                    return Err(ExpressionError::OutsideVariable.into());
                 }
                 whole.store(&[&vec![None; *offset as usize], new].concat(), scope, changes)?;
             }

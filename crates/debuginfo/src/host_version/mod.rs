@@ -46,7 +46,11 @@ fn host_symbol(symbol: &str) -> String {
 }
 
 impl HostVersion {
-    pub fn new(sections: ptx::DebugSections, text: Vec<u8>, address: u64) -> Result<HostVersion, Error> {
+    pub fn new(
+        sections: HashMap<String, Vec<u8>>,
+        text: Vec<u8>,
+        address: u64,
+    ) -> Result<HostVersion, Error> {
         let dwarf = Arc::new(Dwarf::of_host(sections)?);
         let mut functions = HashMap::<_, Vec<_>>::new();
         for &offset in &dwarf.bodies {

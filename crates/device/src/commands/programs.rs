@@ -36,7 +36,7 @@ pub fn receive_modules(device: &mut Device, images: &[Image], eager: bool) -> Re
                 recorded.process.complete_paths(module.files.values_mut());
             }
             if let Some(pid) = device.client.pid.filter(|_| device.config.engine.mode != engine::Mode::Run) {
-                crate::builds::note_image(pid, image, &module);
+                crate::builds::note_image(&device.config.sources, pid, image, &module);
             }
             if eager {
                 (0..module.functions.len())
@@ -66,7 +66,7 @@ pub fn load(device: &mut Device, caller: Caller, id: ProgramId, images: &[Image]
     .map_err(bad_link)?;
     device.supervisor.loaded(&program);
     if let Some(recorder) = device.link.recorder() {
-        recorder.add_program(&program, device.client.pid);
+        recorder.add_program(&program, &device.client);
     }
     let placed =
         |(name, pages): (ptx::Name, Pages)| Some(Pages { address: program.variable(&name)?.0.0, ..pages });
@@ -103,9 +103,10 @@ pub fn kernel_names(device: &Device, id: ProgramId) -> Answer {
 pub fn ready_kernel(device: &mut Device, program: ProgramId, name: &str, id: KernelId) -> Answer {
     let program = Arc::clone(&device.client.programs.get(program)?.program);
     if device.config.engine.checks.races {
-        program.learn_atomic_lines(crate::directives::atomic_lines);
+        program.learn_atomic_lines(|path| crate::directives::atomic_lines(&device.config.sources, path));
     }
-    program.read_sources_with(|path| sources::read(path).ok());
+    let sources = device.config.sources.clone();
+    program.read_sources_with(move |path| sources.read(path).ok());
     let kernel = device.supervisor.lower(&program, name).map_err(bad_link)?.ok_or(Refusal::NotFound)?;
     let modules = program.modules();
     let variables = modules.iter().flat_map(|module| &module.variables);

@@ -4,6 +4,7 @@ pub mod player;
 pub mod recorder;
 pub mod replay;
 mod shadows;
+mod share;
 pub mod stored;
 mod stores;
 mod tally;

@@ -15,6 +15,7 @@ use super::stores::Writers;
 use super::tally::{Tally, digest};
 use crate::answer::{Answer, Caller, Stop};
 use crate::client::Client;
+use crate::queues::Queues;
 use crate::space::AddressSpace;
 use crate::tasks::{Source, Task};
 
@@ -35,6 +36,10 @@ pub struct Recorder<'a> {
     /// The request in hand. It is written once it has taken effect, as most that wait are tried many times.
     unwritten: Option<Entry>,
     is_stored: bool,
+    /// Its data, if it loads code. That waits with it until the variables have their addresses.
+    images: Vec<u8>,
+    /// How many have been written.
+    requests: u64,
     /// Where it writes, and the time before it, if it is a copy or a fill.
     target: Option<(Region, Extent, Tick)>,
     /// Whether the last request was a launch, in which the thread that made it still waits.
@@ -56,6 +61,8 @@ impl<'a> Recorder<'a> {
             tally: Tally::default(),
             unwritten: None,
             is_stored: false,
+            images: Vec::new(),
+            requests: 0,
             target: None,
             is_in_launch: false,
             sites: 1,
@@ -66,19 +73,26 @@ impl<'a> Recorder<'a> {
     }
 
     fn commit(&mut self) {
-        self.unwritten.take().inspect(|request| self.stream.write(request));
+        if let Some(request) = self.unwritten.take() {
+            self.stream.write(&request);
+            self.requests += 1;
+            let images = std::mem::take(&mut self.images);
+            self.add_data(&images);
+        }
     }
 
     pub(crate) fn add_data(&mut self, bytes: &[u8]) {
-        if self.is_stored && !bytes.is_empty() {
+        if let Some(Entry::Request { request: Stored::Load { .. }, .. }) = self.unwritten {
+            self.images.extend_from_slice(bytes);
+        } else if self.is_stored && !bytes.is_empty() {
             self.commit();
             self.stream.write(&Entry::Data { size: bytes.len() as u64 });
             self.stream.attach(bytes);
         }
     }
 
-    fn add_source(&self, path: &str) {
-        self.archive.add_source(path, |path| Some((sources::bytes(path).ok()?, sources::change(path, path))));
+    fn add_source(&self, path: &str, Client { sources, .. }: &Client) {
+        self.archive.add_source(path, |path| Some((sources.bytes(path).ok()?, sources.change(path, path))));
     }
 
     /// Writes the sites up to this one that the file lacks.
@@ -86,7 +100,10 @@ impl<'a> Recorder<'a> {
         while self.sites <= last {
             let stack = client.call_site(self.sites);
             // With no line, the file is a binary.
-            stack.iter().filter(|frame| frame.line != 0).for_each(|frame| self.add_source(&frame.file));
+            stack
+                .iter()
+                .filter(|frame| frame.line != 0)
+                .for_each(|frame| self.add_source(&frame.file, client));
             let frames = stack.into_iter().map(|debuginfo::SourceFrame { function, file, line, column }| {
                 Frame { function, file, line, column }
             });
@@ -101,14 +118,19 @@ impl<'a> Recorder<'a> {
         &mut self,
         (caller, is_retry): (Caller, bool),
         request: &Request,
-        now: Tick,
+        queues: &mut Queues,
         client: &Client,
-        space: &AddressSpace,
+        space: &mut AddressSpace,
     ) {
-        let Caller { context, site, horizon } = caller;
+        let (Caller { context, site, horizon }, now) = (caller, queues.now());
+        queues.request = self.requests + 1;
+        space.memory.placement.take_placed();
         self.add_sites(site.unwrap_or(0), client);
-        let overtaken = is_retry.then(|| now.0.saturating_sub(horizon.0));
-        let entry = |request| Entry::Request { context: context.0, site, overtaken, request };
+        let first_later =
+            || queues.first_where(|it| it.tick >= horizon).map_or(queues.request, |it| it.request);
+        let (ahead_of, overtaken, placed) = (is_retry.then(first_later), None, Vec::new());
+        let entry =
+            |request| Entry::Request { context: context.0, site, overtaken, ahead_of, placed, request };
         self.unwritten = stored::store(request).map(entry);
         self.is_stored = self.unwritten.is_some();
         self.is_in_launch = matches!(request, Request::Launch(_));
@@ -129,13 +151,13 @@ impl<'a> Recorder<'a> {
         answer: &Answer,
         now: Tick,
         client: &Client,
-        space: &AddressSpace,
+        space: &mut AddressSpace,
     ) -> std::io::Result<()> {
         if matches!(answer, Err(Stop::Pending(_) | Stop::WhoCalls)) {
             let is_first_try = matches!(
                 self.unwritten.take(),
                 Some(Entry::Request {
-                    overtaken: None,
+                    ahead_of: None,
                     request: Stored::Copy { .. } | Stored::Fill { .. } | Stored::Access { .. },
                     ..
                 })
@@ -145,6 +167,9 @@ impl<'a> Recorder<'a> {
             }
             self.is_stored = false;
             return Ok(());
+        }
+        if let Some(Entry::Request { placed, .. }) = &mut self.unwritten {
+            *placed = space.memory.placement.take_placed();
         }
         self.commit();
         let (mut shared, target) = (Vec::new(), self.target.take());
@@ -164,6 +189,9 @@ impl<'a> Recorder<'a> {
             self.shadows.add(base, pages, &space.memory, client.pid)?;
             if matches!(answer, Ok(Reply::Loaded(_))) {
                 self.after_write(base..base + pages.len, space);
+            } else if space.is_poisoned(base) {
+                // A replay takes the poison for the host's store, and must have it before anything looks.
+                self.before_read(base..base + pages.len, space);
             }
         }
         Ok(())
@@ -176,11 +204,11 @@ impl<'a> Recorder<'a> {
         }
     }
 
-    pub(crate) fn add_program(&mut self, program: &Program, process: Option<i32>) {
-        for path in program.modules().iter().flat_map(|module| module.files.values()) {
-            self.add_source(path);
+    pub(crate) fn add_program(&mut self, program: &Program, client: &Client) {
+        for path in program.all_debug_info().iter().flat_map(|info| info.module().files().values()) {
+            self.add_source(path, client);
         }
-        if let Some(code) = process.and_then(|pid| (self.find_host_code)(pid, program)) {
+        if let Some(code) = client.pid.and_then(|pid| (self.find_host_code)(pid, program)) {
             self.archive.add_host_code(code);
         }
     }
@@ -289,12 +317,13 @@ impl<'a> Recorder<'a> {
 #[derive(Clone, Copy)]
 pub struct Turn {
     pub timeline: Timeline,
+    pub request: u64,
     pub gives_up: bool,
 }
 
 impl Turn {
     fn entry(self) -> Entry {
-        Entry::Turn { queue: self.timeline.queue.id.0, gives_up: self.gives_up }
+        Entry::Turn { queue: self.timeline.queue.id.0, request: Some(self.request), gives_up: self.gives_up }
     }
 }
 

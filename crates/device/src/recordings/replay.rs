@@ -16,13 +16,15 @@ use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::player::Player;
 use super::recorder::progress;
-use super::stored;
 use super::tally::digest;
+use super::{share, stored};
 use crate::answer::Stop;
 use crate::arena::page_size;
 use crate::client::{Client, UNKNOWN_SITE};
 use crate::commands::run_task;
 use crate::link::Line;
+use crate::queues::Position;
+use crate::scrutiny::Scrutiny;
 use crate::server::Server;
 use crate::state::Device;
 use crate::supervisor::{Config, Supervisor};
@@ -62,7 +64,15 @@ pub fn replay(
     let mut replay = Replay {
         server: Server::new(Device::new(config, supervisor, link, Client::recorded(process.clone()))),
         launches: process.launches.start,
+        last: process.launches.end,
         own_queued: 0,
+        numbers_turns: recording.version >= 3,
+        is_placed: false,
+        settled: if *share.start() > 1 {
+            share::settled_before(recording, process, *share.start())
+        } else {
+            0
+        },
         share,
         started: BTreeMap::new(),
         turn: None,
@@ -71,6 +81,9 @@ pub fn replay(
         kernel: None,
         has_diverged: false,
     };
+    if *replay.share.start() > 0 || *replay.share.end() < recording.launches() {
+        replay.server.device.scrutiny = Scrutiny::for_shard();
+    }
     match replay.play() {
         // What would follow the end is another shard's, or is missing from the file.
         Ok(()) if recording.ending.is_some() && replay.share.contains(&replay.launches) => {
@@ -106,6 +119,8 @@ struct Replay<'a> {
     share: RangeInclusive<u64>,
     /// How many have been asked for, in the whole recording.
     launches: u64,
+    /// The number of the process's last.
+    last: u64,
     /// How many of the share's have yet to end.
     own_queued: u64,
     started: BTreeMap<QueueId, Started>,
@@ -116,6 +131,11 @@ struct Replay<'a> {
     call: Option<u64>,
     kernel: Option<(u64, ptx::Name)>,
     has_diverged: bool,
+    /// Whether turns go by their requests' numbers, and whether addresses are given. Both came with version 3.
+    numbers_turns: bool,
+    is_placed: bool,
+    /// See [`share::settled_before`].
+    settled: u64,
 }
 
 fn out_of_step(why: impl Into<String>) -> Stop {
@@ -141,12 +161,18 @@ impl<'a> Replay<'a> {
                 Some(Entry::Site { function, frames }) => {
                     self.server.device.client.add_recorded(function, frames)
                 }
-                Some(Entry::Request { context, site, overtaken, request }) => {
-                    self.request(ContextId(context), site, overtaken, stored::load(request))?
+                Some(Entry::Request { context, site, overtaken, ahead_of, placed, request }) => {
+                    let horizon = self.make_ready(overtaken, ahead_of, placed)?;
+                    self.request(ContextId(context), site, horizon, stored::load(request))?
                 }
                 Some(Entry::PutOff) => self.server.device.ordering.before_command(),
                 Some(Entry::Answer(recorded)) => self.compare(recorded)?,
-                Some(Entry::Turn { queue, gives_up }) => self.give_turn(QueueId(queue), gives_up)?,
+                Some(Entry::Turn { queue, request: None, gives_up }) => {
+                    self.give_turn(QueueId(queue), gives_up)?
+                }
+                Some(Entry::Turn { queue, request: Some(request), gives_up }) => {
+                    self.give_turn_to(QueueId(queue), request, gives_up)?
+                }
                 Some(Entry::Ran(recorded)) => self.ran(recorded)?,
                 Some(Entry::Wrote { address, size }) => self.write(address, size)?,
                 Some(Entry::Holds { address, size, digest: recorded }) => {
@@ -164,11 +190,71 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    /// Brings the device to where the next request found it, and gives that request's horizon.
+    fn make_ready(
+        &mut self,
+        overtaken: Option<u64>,
+        ahead_of: Option<u64>,
+        placed: Vec<u64>,
+    ) -> Result<Option<Tick>, Stop> {
+        self.catch_up(u64::MAX)?;
+        let Device { schedule, space, .. } = &mut self.server.device;
+        self.is_placed |= !placed.is_empty();
+        if self.is_placed {
+            space.memory.placement.place_next(placed);
+        }
+        let (now, queues) = (schedule.queues.now(), &mut schedule.queues);
+        queues.request += 1;
+        let first_of = |request| queues.first_where(|it| it.request >= request).map_or(now, |it| it.tick);
+        Ok(ahead_of.map(first_of).or(overtaken.map(|count| Tick(now.0.saturating_sub(count)))))
+    }
+
+    /// Runs the commands of the requests up to `last` that need only their turn, as a live device does at once.
+    /// So this release may queue a command that the recorded one didn't.
+    fn catch_up(&mut self, last: u64) -> Result<(), Stop> {
+        let device = &mut self.server.device;
+        while self.numbers_turns
+            && let Some((position, timeline, mut task)) =
+                device.schedule.queues.take_next(device.schedule.untried)
+        {
+            if position.request > last {
+                device.schedule.queues.settle(position, Some(task));
+                return Ok(());
+            }
+            device.schedule.untried = Tick(position.tick.0 + 1);
+            device.enter(timeline.context);
+            device.is_muted = !self.share.contains(&self.launches);
+            let is_timed = matches!(task, Task::Launch(_) | Task::AwaitWord(..) | Task::Gate(..));
+            let is_over = !is_timed && run_task(device, timeline, &mut task)?;
+            device.schedule.queues.settle(position, (!is_over).then_some(task));
+        }
+        device.schedule.untried = device.schedule.queues.now();
+        Ok(())
+    }
+
+    /// This release may have run the command already, or have no need of it.
+    fn give_turn_to(&mut self, queue: QueueId, request: u64, gives_up: bool) -> Result<(), Stop> {
+        self.catch_up(request)?;
+        let head = self.server.device.schedule.queues.head_of(queue);
+        if head.is_some_and(|head| head.request <= request) {
+            self.give_turn(queue, gives_up)
+        } else {
+            Ok(())
+        }
+    }
+
+    /// What waited for the command may now have its turn.
+    fn finish(&mut self, position: Position) {
+        let schedule = &mut self.server.device.schedule;
+        schedule.queues.settle(position, None);
+        schedule.untried = schedule.untried.min(position.tick);
+    }
+
     fn request(
         &mut self,
         context: ContextId,
         site: Option<u64>,
-        overtaken: Option<u64>,
+        horizon: Option<Tick>,
         request: Request,
     ) -> Result<(), Stop> {
         if let Request::Load { images, .. } = &request
@@ -189,15 +275,19 @@ impl<'a> Replay<'a> {
         let site = self.call.map(|site| {
             self.server.device.client.site(site).ok_or_else(|| out_of_step("a call has no site"))
         });
-        let horizon = overtaken.map(|count| Tick(now.0.saturating_sub(count)));
+        self.server.device.scrutiny.is_before_share = self.launches <= self.settled;
         self.player().tally.take();
         self.server.handle(Message {
             context,
             site: site.transpose()?,
             site_number: None,
             horizon,
+            waiter: None,
             request,
         })?;
+        if self.server.device.space.memory.placement.has_refused() {
+            return Err(out_of_step(format!("{} gave an address that this device can't", self.call())));
+        }
         self.own_queued += u64::from(
             is_launch && !self.server.device.is_muted && self.server.device.schedule.queues.now() != now,
         );
@@ -298,7 +388,7 @@ impl<'a> Replay<'a> {
             if !run_task(&mut self.server.device, timeline, &mut task)? {
                 self.diverge("a stream would still wait");
             }
-            self.server.device.schedule.queues.settle(position, None);
+            self.finish(position);
             return Ok(());
         };
         let grid = &running.grid;
@@ -348,7 +438,14 @@ impl<'a> Replay<'a> {
     fn retire(&mut self, queue: QueueId, recorded: Progress) {
         if let Some((position, _, task)) = self.server.device.schedule.queues.take_first(queue) {
             self.own_queued -= u64::from(matches!(&task, Task::Launch(it) if !it.grid.launch().is_muted));
-            self.server.device.schedule.queues.settle(position, None);
+            self.finish(position);
+        }
+        if std::mem::take(&mut self.server.device.scrutiny.has_misled) && *self.share.end() < self.last {
+            self.share = *self.share.start()..=self.last;
+            let launch = self.last_launch();
+            self.server.device.supervisor.note(&format!(
+                "{launch} leaves unset values that later shards don't know of, so this one checks their launches too"
+            ));
         }
         if self.started.remove(&queue).is_some_and(|started| started.progress != recorded) {
             self.diverge(match recorded {
@@ -383,7 +480,7 @@ impl<'a> Replay<'a> {
 
     fn write(&mut self, address: u64, size: u64) -> Result<(), Stop> {
         let Line::Replayed(player) = &mut self.server.device.link.line else { return Ok(()) };
-        let Ok(bytes) = self.server.device.space.memory.bytes_mut(Address(address), size) else {
+        let Some(bytes) = self.server.device.space.memory.host_bytes_mut(Address(address), size) else {
             self.diverge(&format!("the host wrote at {address:#x}, where there is no memory"));
             return Ok(());
         };

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use debuginfo::SourceFrame;
+use debuginfo::{RegisterType, SourceFrame};
 use ir::address::{LocalAddress, STACK_BYTES};
 use ir::code::{Attributes, Item, Pc, Register};
 use ir::tables::{SharedKey, Tables, Unsupported};
@@ -15,6 +15,7 @@ use ir::{
 };
 use rustc_hash::FxHashMap;
 
+use crate::description::register_type;
 use crate::lower::{Names, Parameter, VariableLocation};
 use crate::program::{LinkError, Program, Symbol};
 use crate::{lower, offload};
@@ -122,6 +123,11 @@ impl Kernel {
         self.program.function(self.entry)
     }
 
+    /// Mangled.
+    pub fn symbol(&self) -> &str {
+        &self.declaration().name
+    }
+
     pub fn parameters(&self) -> &[Parameter] {
         &self.parameters
     }
@@ -140,8 +146,11 @@ impl Kernel {
     }
 
     /// The registers that the function of this step uses, in no order. Only `Mode::Debug` keeps names.
-    pub fn registers(&self, pc: Pc) -> impl Iterator<Item = (&str, ptx::Type)> {
-        self.names_at(pc).registers.iter().map(|(name, (_, ty))| (name.as_str(), *ty))
+    pub fn registers(&self, pc: Pc) -> impl Iterator<Item = (&str, RegisterType)> {
+        self.names_at(pc)
+            .registers
+            .iter()
+            .filter_map(|(name, (_, ty))| Some((name.as_str(), register_type(name, *ty)?)))
     }
 
     pub fn register(&self, pc: Pc, name: &str) -> Option<Register> {

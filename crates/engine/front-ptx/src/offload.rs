@@ -5,6 +5,7 @@
 use std::sync::{Arc, OnceLock};
 
 use debuginfo::SourceFrame;
+use ir::CodeAddress;
 use ir::code::{Item, WholeWords};
 use ir::tables::Tables;
 use ir::teams::{Author, Model, TeamLayout, TeamVariable};
@@ -69,6 +70,20 @@ impl Program {
     /// Whether GCC made this function from a construct.
     pub fn is_outlined(&self, module: usize, function: usize) -> bool {
         self.offloaded.is_some() && self.modules()[module].functions[function].name.contains(OUTLINED)
+    }
+
+    /// The part of a stack that is the user's: their own frames up to the body of a construct, and the library
+    /// function that they called. What lies beyond differs between the threads that run one construct.
+    pub fn users_part(&self, stack: &[CodeAddress]) -> Vec<CodeAddress> {
+        let is_users = |point: &&CodeAddress| self.author(point.module) == Author::User;
+        let Some(first) = stack.iter().position(|point| is_users(&point)) else { return stack.to_vec() };
+        let is_body = |point: &CodeAddress| self.is_outlined(point.module, point.function);
+        let end = stack.iter().position(is_body).map_or(stack.len(), |body| body + 1);
+        let CodeAddress { module, function, statement } = stack[first];
+        // A library's source line would be shown in place of a line of the user's PTX.
+        let has_lines = || !self.debug_info(module).frames_at(function, statement).is_empty();
+        let called = stack[..first].last().filter(|_| has_lines());
+        called.into_iter().chain(stack[..end].iter().filter(is_users)).copied().collect()
     }
 
     /// The directive that GCC made this function from. `None` for other functions, and without `-g`.

@@ -193,7 +193,7 @@ impl Program {
     }
 
     /// Lets lowering see source files, each of which it reads once. Only the first call counts.
-    pub fn read_sources_with(&self, read: fn(&str) -> Option<String>) {
+    pub fn read_sources_with(&self, read: impl Fn(&str) -> Option<String> + Send + Sync + 'static) {
         let files = std::sync::Mutex::new(FxHashMap::<String, Option<Arc<[String]>>>::default());
         let lines = move |path: &str| {
             let read = || Some(read(path)?.lines().map(str::to_owned).collect());

@@ -3,6 +3,8 @@
 use ir::asynchrony::{COUNT_BITS, MbarrierOp, PARITY_BIT};
 use ir::{Address, LaneMask};
 
+use crate::misuse::WrongOperand;
+
 const MOST: u32 = (1 << COUNT_BITS) - 1;
 
 /// The top two bits of a valid mbarrier. Bytes that are all zeros or all ones don't have them.
@@ -34,15 +36,15 @@ impl State {
         (bits >> 62 == VALID).then_some(state)
     }
 
-    pub(crate) fn new(count: u32) -> Result<State, String> {
+    pub(crate) fn new(count: u32) -> Result<State, WrongOperand> {
         match count {
             1..=MOST => Ok(State { pending: count, expected: count, bytes: 0, parity: false }),
-            _ => Err(format!("an mbarrier's count must be from 1 to {MOST}, not {count}")),
+            _ => Err(WrongOperand::MbarrierCount { count, most: MOST }),
         }
     }
 
     /// One thread's operation. Tells whether that completes the phase.
-    pub(crate) fn update(&mut self, op: MbarrierOp, count: u32, bytes: u32) -> Result<bool, String> {
+    pub(crate) fn update(&mut self, op: MbarrierOp, count: u32, bytes: u32) -> Result<bool, WrongOperand> {
         let (count, bytes) = match op {
             MbarrierOp::Arrive { .. } | MbarrierOp::Expect => (count, i64::from(bytes)),
             MbarrierOp::Complete { .. } => (0, -i64::from(bytes)),
@@ -51,16 +53,10 @@ impl State {
         };
         let bytes = bytes + i64::from(self.bytes);
         if bytes.unsigned_abs() > MOST.into() {
-            return Err(format!(
-                "an mbarrier can await or have at most {MOST} bytes, not {}",
-                bytes.unsigned_abs()
-            ));
+            return Err(WrongOperand::MbarrierBytes { bytes: bytes.unsigned_abs(), most: MOST });
         }
         let Some(pending) = self.pending.checked_sub(count) else {
-            return Err(format!(
-                "this adds {count} to an mbarrier's arrivals, but its phase lacks only {}",
-                self.pending
-            ));
+            return Err(WrongOperand::Arrivals { count, pending: self.pending });
         };
         let has_changed = (pending, bytes) != (self.pending, self.bytes.into());
         (self.pending, self.bytes) = (pending, bytes as i32);
@@ -69,7 +65,7 @@ impl State {
         }
         let completes = has_changed && pending == 0 && bytes == 0;
         if completes && matches!(op, MbarrierOp::Arrive { may_complete: false, .. }) {
-            return Err("this arrival must not complete the mbarrier's phase, but it is the last".to_owned());
+            return Err(WrongOperand::LastArrival);
         } else if completes {
             (self.pending, self.parity) = (self.expected, !self.parity);
         }

@@ -1,5 +1,7 @@
 //! One warp in motion: its running path, the rows that it sees, and how it gives way.
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use ir::Kind;
 use ir::code::{Code, Pc};
 use ir::simd::{Row, RowId};
@@ -121,4 +123,17 @@ pub trait Schedule {
     fn take_turn(&self) -> bool;
     /// Asked each time that a warp pauses.
     fn should_suspend(&self) -> bool;
+}
+
+/// Has no other block to wait for.
+pub(crate) struct Alone<'a>(pub &'a AtomicBool);
+
+impl Schedule for Alone<'_> {
+    fn take_turn(&self) -> bool {
+        true
+    }
+
+    fn should_suspend(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }

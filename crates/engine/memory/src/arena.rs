@@ -8,13 +8,15 @@ use crate::object::OutOfMemory;
 /// Hands out addresses, none of them twice.
 #[derive(Debug)]
 pub struct Arena {
-    zones: &'static [Zone],
+    pub(super) zones: &'static [Zone],
     pub(super) next: u64,
+    /// What lies from here on has been taken from the far end.
+    last: u64,
 }
 
 impl Arena {
     pub fn new(zones: &'static [Zone]) -> Arena {
-        Arena { zones, next: 0 }
+        Arena { zones, next: 0, last: zones.last().map_or(0, |zone| zone.end) }
     }
 
     pub fn reserve(&mut self, size: u64) -> Result<Address, OutOfMemory> {
@@ -28,6 +30,20 @@ impl Arena {
             }
         }
         Err(OutOfMemory)
+    }
+
+    /// Takes from the far end of the last zone.
+    pub fn reserve_last(&mut self, size: u64) -> Result<Address, OutOfMemory> {
+        let zone = self.zones.last().ok_or(OutOfMemory)?;
+        let span = size.checked_next_multiple_of(zone.gap).and_then(|size| size.checked_add(zone.gap));
+        let base = span.and_then(|span| self.last.checked_sub(span));
+        self.last = base.filter(|&base| base >= self.next.max(zone.start)).ok_or(OutOfMemory)?;
+        Ok(Address(self.last))
+    }
+
+    /// Whether these addresses come after all that it has given out in order.
+    pub fn is_ahead(&self, base: u64, size: u64) -> bool {
+        base >= self.next && base.saturating_add(size) < self.last
     }
 }
 

@@ -7,9 +7,12 @@ use ir::Address;
 use ir::address::{REACHED_BY_NAME, in_heap};
 
 use crate::Memory;
-use crate::backing::{Backing, MOST_FILLED};
+use crate::backing::Backing;
 use crate::poison::POISON;
 use crate::unset::{COMPUTED, UnsetBytes, UnsetSource, lock};
+
+/// The rest of a larger object may never be used.
+const MOST_FILLED: usize = 16 << 20;
 
 impl Memory {
     fn unset_bytes(&self, address: Address, len: u64) -> Option<(&UnsetBytes, u64)> {

@@ -45,3 +45,26 @@ fn a_block_of_the_heap_is_zero_and_unset_when_it_is_used_again() {
         memory.heap_free(base, Origin::Declared, None).unwrap();
     }
 }
+
+#[test]
+fn objects_go_where_they_are_placed_if_they_can() {
+    let mut recorded = Memory::new(1 << 20);
+    recorded.placement.take_placed();
+    let bases = [(); 3].map(|()| recorded.allocate(1000, Origin::Host(0)).unwrap().0);
+    assert_eq!(recorded.placement.take_placed(), bases);
+
+    let mut memory = Memory::new(1 << 20);
+    let mut place = |given: &[u64]| {
+        memory.placement.place_next(given.to_vec());
+        let made = memory.allocate(1000, Origin::Host(0)).ok().map(|base| base.0);
+        assert_eq!(made.is_none(), memory.placement.has_refused());
+        made
+    };
+    let first = bases[0] + 4096;
+    assert_eq!(place(&[first]), Some(first));
+    let unplanned = place(&[]).unwrap();
+    for wrong in [first, first + 768, first + 2049, unplanned, 4096, u64::MAX - 255] {
+        assert_eq!(place(&[wrong]), None, "{wrong:#x}");
+    }
+    assert_eq!([first + 1024, bases[1]].map(|base| place(&[base])), [Some(first + 1024), Some(bases[1])]);
+}

@@ -1,6 +1,7 @@
 //! Every way of running a kernel leaves the same memory and finds the same faults as the portable
 //! interpreter, on random kernels. `KERNELS=100000` tries more of them.
 
+mod ahead;
 mod edges;
 mod harmless;
 mod kernel;

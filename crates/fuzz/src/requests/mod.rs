@@ -64,7 +64,14 @@ pub fn launch(arguments: Vec<u8>) -> Launch {
 
 pub fn config(engine: engine::Options) -> device::Config {
     let settings = Settings { memory_bytes: MEMORY_BYTES, ..Settings::default() };
-    device::Config { engine, log_calls: false, leak_check: true, leftovers: Default::default(), settings }
+    device::Config {
+        engine,
+        log_calls: false,
+        leak_check: true,
+        leftovers: Default::default(),
+        settings,
+        sources: Default::default(),
+    }
 }
 
 fn send_all(channel: &mut Channel, mut input: &[u8]) -> std::io::Result<()> {

@@ -5,9 +5,9 @@ use std::ffi::CStr;
 
 use super::CUBLAS;
 use crate::arrays::Scalar;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, In, Int, Out, Pointer, Stream, api};
+use crate::ffi::{Handle, In, Int, Out, Pointer, Stream};
 use crate::handles::Handles;
 use crate::numbers::DataType;
 use crate::shim;

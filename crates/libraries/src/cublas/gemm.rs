@@ -4,10 +4,10 @@ use super::CUBLAS;
 use super::context::Blas;
 use super::operands::{Batch, Operation, scaled};
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, In, Int, Pointer, api};
+use crate::ffi::{Handle, In, Int, Pointer};
 use crate::numbers::DataType::{self, *};
 use crate::products::{Factor, Multiplies, products};
 

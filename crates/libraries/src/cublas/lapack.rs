@@ -6,13 +6,13 @@ use super::CUBLAS;
 use super::context::Blas;
 use super::operands::{Operation, Spacing};
 use crate::arrays::{Array, require_on_host};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::cusolver::lu::{self, Lu};
 use crate::cusolver::matrix::{Element, Matrix};
 use crate::cusolver::qr::{self, Qr};
 use crate::device::Device;
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::numbers::{DataType, in_double};
 
 /// `matinvBatched` takes no more rows.

@@ -7,10 +7,10 @@ use super::matrix_vector::is_hermitian;
 use super::operands::{Batch, Operation, Vector, is_second, scaled, transposed};
 use super::storage::{Layout, Stored, Triangular};
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::zeros;
 use crate::errors::{Result, count, require};
-use crate::ffi::{Handle, In, Int, Pointer, api};
+use crate::ffi::{Handle, In, Int, Pointer};
 use crate::numbers::{DataType, Number, in_double};
 use crate::products::{Factor, in_parallel, products};
 

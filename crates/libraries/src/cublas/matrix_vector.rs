@@ -4,9 +4,9 @@ use super::CUBLAS;
 use super::context::Blas;
 use super::operands::{Batch, Operation, Vector, scaled};
 use super::storage::{Layout, Stored, Triangular};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::Result;
-use crate::ffi::{Handle, In, Int, Pointer, api};
+use crate::ffi::{Handle, In, Int, Pointer};
 use crate::numbers::{DataType, Number, in_double};
 
 /// A vector's address and increment.

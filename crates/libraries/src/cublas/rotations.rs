@@ -7,10 +7,10 @@ use super::context::Blas;
 use super::operands::Vector;
 use super::vectors::{common, vector};
 use crate::arrays::{Array, Scalar, require_on_host};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::Result;
-use crate::ffi::{Handle, In, Int, Out, Pointer, api};
+use crate::ffi::{Handle, In, Int, Out, Pointer};
 use crate::numbers::{C64, DataType};
 
 /// Multiplies each pair of elements by a matrix, which is given row by row.

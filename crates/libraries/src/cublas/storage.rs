@@ -4,7 +4,7 @@ use std::ffi::CStr;
 use std::ops::Range;
 
 use super::operands::{Operation, is_second};
-use crate::arrays::Array;
+use crate::arrays::{Array, Band};
 use crate::device::Device;
 use crate::errors::{Result, count, require};
 use crate::ffi::Pointer;
@@ -84,13 +84,8 @@ impl Stored {
 
     /// Those that are stored.
     fn rows(&self, column: usize) -> Range<usize> {
-        let (first, end) = (column.saturating_sub(self.band[1]), (column + self.band[0]).saturating_add(1));
-        let (first, end) = match (self.has_unit_diagonal, self.is_upper) {
-            (false, _) => (first, end),
-            (true, true) => (first, column),
-            (true, false) => (column + 1, end),
-        };
-        first.min(self.shape[0])..end.min(self.shape[0])
+        let unit_upper = self.has_unit_diagonal.then_some(self.is_upper);
+        Band { reach: self.band, unit_upper }.rows(column, self.shape[0])
     }
 
     fn column(&self, column: usize) -> Array {

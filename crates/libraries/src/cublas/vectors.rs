@@ -6,10 +6,10 @@ use super::CUBLAS;
 use super::context::Blas;
 use super::operands::Vector;
 use crate::arrays::{Array, require_on_host};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Int, Out, Pointer, api};
+use crate::ffi::{Handle, In, Int, Out, Pointer};
 use crate::numbers::{C64, DataType, Number, in_double};
 
 pub fn vector(name: &'static CStr, (at, kind): (Pointer, DataType), n: i64, increment: i64) -> Vector {

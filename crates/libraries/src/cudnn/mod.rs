@@ -2,8 +2,9 @@
 
 use std::ffi::c_void;
 
+use crate::call::api;
 use crate::errors::{Error, Library, is_about_the_library, lacks};
-use crate::ffi::{Handle, Out, Pointer, Stream, api};
+use crate::ffi::{Handle, Out, Pointer, Stream};
 use crate::handles::Handles;
 use crate::{runtime, shim};
 

@@ -5,10 +5,10 @@ use super::plans::Plan;
 use super::shapes::{INPUT, OUTPUT, Shape, TYPES};
 use super::{CUFFT, INVALID_PLAN, demand};
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Result, require};
-use crate::ffi::{Pointer, api};
+use crate::ffi::Pointer;
 
 const FORWARD: i32 = -1;
 const INVERSE: i32 = 1;

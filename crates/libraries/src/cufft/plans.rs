@@ -8,9 +8,9 @@ use std::sync::{Arc, Mutex};
 use super::fourier::Transform;
 use super::shapes::{Shape, kinds_of, mixed_kinds};
 use super::{CUFFT, INVALID_DEVICE, INVALID_PLAN, NOT_SUPPORTED, demand, spread};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{In, Out, Pointer, Stream, api};
+use crate::ffi::{In, Out, Pointer, Stream};
 use crate::handles::locked;
 use crate::runtime;
 

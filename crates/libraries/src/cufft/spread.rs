@@ -11,10 +11,10 @@ use super::plans::Plan;
 use super::shapes::{INPUT, OUTPUT, Shape};
 use super::{CUFFT, INVALID_PLAN, demand};
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, lacks, require};
-use crate::ffi::{In, Out, Pointer, Stream, api};
+use crate::ffi::{In, Out, Pointer, Stream};
 use crate::handles::locked;
 use crate::runtime::{self, Event};
 

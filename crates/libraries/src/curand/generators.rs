@@ -6,9 +6,9 @@ use super::CURAND;
 use super::native::Distribution::{self, *};
 use super::native::Native;
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Result, require};
-use crate::ffi::{Handle, Out, Stream, api};
+use crate::ffi::{Handle, Out, Stream};
 use crate::handles::{Handles, locked};
 use crate::runtime;
 

@@ -7,8 +7,9 @@ use std::sync::Mutex;
 
 use super::{CURAND, OUT_OF_RANGE};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::errors::{Error, require};
-use crate::ffi::{Out, Pointer, Stream, api};
+use crate::ffi::{Out, Pointer, Stream};
 use crate::handles::locked;
 use crate::numbers::DataType;
 use crate::runtime;

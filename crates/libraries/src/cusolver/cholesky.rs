@@ -4,10 +4,11 @@ use super::CUSOLVER;
 use super::context::{Job, work_bytes, work_size};
 use super::matrix::{Element, Matrix, Part, panels, subtract_multiple};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::cublas::{Spacing, is_second};
 use crate::device::Device;
 use crate::errors::{Result, count, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::numbers::in_double;
 
 /// Makes L of the lower triangle, with zeros above. It gives 0, or the order of a minor that is not positive.

@@ -6,10 +6,10 @@ use std::sync::{Arc, Mutex};
 
 use super::CUSOLVER;
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, Out, Pointer, Stream, api};
+use crate::ffi::{Handle, Out, Pointer, Stream};
 use crate::handles::{Handles, locked};
 use crate::numbers::DataType;
 use crate::shim;

@@ -7,10 +7,11 @@ use super::matrix::{Element, Matrix, Part, corner, norm};
 use super::svd::iterate;
 use super::{CUSOLVER, cholesky};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::cublas::is_second;
 use crate::device::Device;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Float, Handle, In, Out, Pointer, api};
+use crate::ffi::{Float, Handle, In, Out, Pointer};
 use crate::handles::locked;
 use crate::numbers::in_double;
 

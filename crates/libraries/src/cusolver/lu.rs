@@ -4,11 +4,12 @@ use super::CUSOLVER;
 use super::context::{Job, WORK_BYTES, stream_of, work_bytes, work_size};
 use super::matrix::{Element, Matrix, Part, corner, panels, shape, subtract_multiple};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::cublas::Operation;
 use crate::cusparse::{read_indices, write_indices};
 use crate::device::Device;
 use crate::errors::{Error, Result, count, lacks, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::numbers::{DataType, in_double};
 
 pub struct Lu<N> {

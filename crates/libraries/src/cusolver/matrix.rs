@@ -4,7 +4,7 @@ use std::ops::{Index, IndexMut, Range};
 
 use factorisations::Decomposes;
 
-use crate::arrays::Array;
+use crate::arrays::{Array, Band};
 use crate::device::{Device, zeros};
 use crate::errors::Result;
 use crate::products::{Factor, Multiplies, products};
@@ -83,8 +83,11 @@ impl Part {
 
     /// The rows of it that are stored, in a column of so many.
     fn rows(self, column: usize, rows: usize) -> Range<usize> {
-        let skip = usize::from(self.is_unit());
-        if self.is_upper() { 0..rows.min(column + 1 - skip) } else { rows.min(column + skip)..rows }
+        self.band().rows(column, rows)
+    }
+
+    fn band(self) -> Band {
+        Band::triangle(self.is_upper(), self.is_unit())
     }
 }
 
@@ -136,7 +139,7 @@ impl<N: Element> Matrix<N> {
             return Self::zeros([rows, columns]);
         }
         device.will_read(array)?;
-        let read: Vec<N> = device.load(array.triangle(part.is_upper(), !part.is_unit()))?;
+        let read: Vec<N> = device.load(array.columns_in(part.band()))?;
         let mut matrix = Self::zeros([rows, columns])?;
         let places = (0..columns).flat_map(|column| part.rows(column, rows).map(move |row| [row, column]));
         places.zip(read).for_each(|(place, value)| matrix[place] = value);
@@ -146,7 +149,7 @@ impl<N: Element> Matrix<N> {
     pub fn store_part(&self, device: &Device, array: &Array, part: Part) -> Result {
         let values: Vec<N> =
             (0..self.columns).flat_map(|at| &self.column(at)[part.rows(at, self.rows)]).copied().collect();
-        device.store(array.triangle(part.is_upper(), !part.is_unit()), &values)
+        device.store(array.columns_in(part.band()), &values)
     }
 
     /// The lower triangle of a Hermitian matrix, or of its Cholesky factor, from the one that is stored.

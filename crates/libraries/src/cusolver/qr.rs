@@ -6,10 +6,11 @@ use super::CUSOLVER;
 use super::context::{Job, WORK_BYTES, stream_of, work_bytes, work_size};
 use super::matrix::{Element, Matrix, Part, corner, magnifier, norm, panels, shape, subtract_multiple};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::cublas::{Operation, is_second};
 use crate::device::Device;
 use crate::errors::{Result, count, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::numbers::in_double;
 
 pub struct Qr<N> {

@@ -6,9 +6,10 @@ use super::CUSOLVER;
 use super::context::{Job, RESIDUALS, forget_residual, wants_vectors, work_bytes, work_size};
 use super::matrix::{Element, Matrix, corner, norm, shape};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::device::{Device, zeros};
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::handles::locked;
 use crate::numbers::in_double;
 

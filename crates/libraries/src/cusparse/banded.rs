@@ -6,10 +6,10 @@ use super::CUSPARSE;
 use super::context::{Sparse, optional_workspace, workspace_size};
 use super::dense::Dense;
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Result, count};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::numbers::{Number, in_double};
 
 const MOST_DIAGONALS: usize = 5;

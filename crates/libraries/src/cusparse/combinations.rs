@@ -10,10 +10,10 @@ use super::context::{
 use super::descriptors::MATRICES;
 use super::matrix::{Format, Key, Matrix, NOWHERE, Rows, merged};
 use crate::arrays::{Array, Scalar};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::handles::Handles;
 use crate::numbers::{DataType, Number, in_double};
 

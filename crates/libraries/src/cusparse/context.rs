@@ -4,10 +4,10 @@ use std::ffi::CStr;
 
 use super::CUSPARSE;
 use crate::arrays::{Array, Scalar, require_on_host};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Out, Pointer, Stream, api};
+use crate::ffi::{Handle, In, Out, Pointer, Stream};
 use crate::handles::Handles;
 use crate::numbers::{C64, DataType};
 use crate::shim;

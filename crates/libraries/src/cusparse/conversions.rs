@@ -9,9 +9,10 @@ use super::descriptors::MATRICES;
 use super::matrix::{Entry, Format, Key, Matrix, NOWHERE, read_indices, write_indices, write_offsets};
 use super::selection::{Selection, moved};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::device::{Device, zeros};
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Float, Handle, Out, Pointer, api};
+use crate::ffi::{Float, Handle, Out, Pointer};
 use crate::numbers::{C64, DataType, Number, in_double};
 
 const NONE: Pointer = Pointer(0);

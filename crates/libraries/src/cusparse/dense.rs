@@ -7,9 +7,10 @@ use super::CUSPARSE;
 use super::context::{Operation, destroy};
 use super::selection::runs;
 use crate::arrays::Array;
+use crate::call::api;
 use crate::device::{Device, zeros};
 use crate::errors::{Result, count, require};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::handles::Handles;
 use crate::numbers::{DataType, Number};
 

@@ -4,9 +4,9 @@ use super::CUSPARSE;
 use super::context::{destroy, flag, refuse_unless};
 use super::dense::is_by_rows;
 use super::matrix::{Format, Matrix};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::errors::{Error, Result, count, lacks, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::handles::Handles;
 use crate::numbers::DataType;
 

@@ -6,10 +6,10 @@ use super::CUSPARSE;
 use super::context::{Properties, Sparse, WORKSPACE, destroy, workspace, workspace_size};
 use super::matrix::{Entry, Matrix};
 use crate::arrays::Scalar;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::Device;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::handles::{Handles, locked};
 use crate::numbers::{DataType, Number, in_double};
 

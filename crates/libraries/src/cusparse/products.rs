@@ -6,10 +6,10 @@ use super::dense::Dense;
 use super::descriptors::MATRICES;
 use super::matrix::Matrix;
 use crate::arrays::{Array, Scalar};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::{Device, zeros};
 use crate::errors::{Result, count, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::numbers::{Number, in_double};
 
 /// Each input has the result's count of matrices, or one.

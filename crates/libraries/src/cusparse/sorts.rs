@@ -4,9 +4,10 @@ use super::CUSPARSE;
 use super::context::{Properties, Sparse, workspace, workspace_size};
 use super::matrix::{Matrix, NOWHERE, write_indices};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::device::Device;
 use crate::errors::{Result, count};
-use crate::ffi::{Handle, Out, Pointer, api};
+use crate::ffi::{Handle, Out, Pointer};
 use crate::numbers::DataType;
 
 /// Gives each array the elements that were at these places. One that is null is left out.

@@ -8,10 +8,10 @@ use super::dense::Dense;
 use super::descriptors::MATRICES;
 use super::matrix::{Entry, Matrix, NOWHERE};
 use crate::arrays::{Array, Scalar};
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::{Device, zeros};
 use crate::errors::{Error, Result};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::handles::{Handles, locked};
 use crate::numbers::{C64, Number, in_double};
 

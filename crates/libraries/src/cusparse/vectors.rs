@@ -9,9 +9,10 @@ use super::descriptors::{index_code, index_type};
 use super::matrix::read_indices;
 use super::selection::{Selection, moved};
 use crate::arrays::{Array, Scalar};
+use crate::call::api;
 use crate::device::Device;
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::handles::Handles;
 use crate::numbers::{C64, DataType, Number, in_double};
 

@@ -9,8 +9,9 @@ use super::groups::{self, Pending};
 use super::reductions::Factor;
 use super::waiting::wait;
 use super::{INVALID_USAGE, NCCL, misuse};
+use crate::call::api;
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 use crate::handles::{Handles, locked};
 use crate::runtime::{self, Event};
 

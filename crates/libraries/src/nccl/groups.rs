@@ -7,8 +7,9 @@ use std::sync::Arc;
 use super::communicators::{Communicator, Forming, Splitting};
 use super::operations::Operation;
 use super::{INVALID_ARGUMENT, INVALID_USAGE, NCCL, misuse};
+use crate::call::api;
 use crate::errors::{Error, Result};
-use crate::ffi::{Stream, api};
+use crate::ffi::Stream;
 use crate::handles::locked;
 use crate::runtime::{self, Event};
 

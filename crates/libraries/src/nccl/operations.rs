@@ -3,16 +3,18 @@
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
+use Pattern::*;
+
 use super::cliques::Meeting;
 use super::communicators::{COMMUNICATORS, Communicator};
 use super::groups::{self, Pending};
 use super::reductions::{Factor, Reduction, kind_of};
 use super::{NCCL, misuse};
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::device::{Carried, Device};
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, Pointer, Stream, api};
+use crate::ffi::{Handle, Pointer, Stream};
 use crate::handles::locked;
 use crate::numbers::DataType;
 use crate::runtime::Event;
@@ -31,8 +33,6 @@ enum Pattern {
     Send(usize),
     Receive(usize),
 }
-
-use Pattern::*;
 
 /// What the ranks' calls must agree on.
 #[derive(Clone, Copy)]

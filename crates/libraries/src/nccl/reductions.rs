@@ -3,14 +3,16 @@
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
+use Reduction::*;
 use bytemuck::{Pod, bytes_of, pod_read_unaligned};
 
 use super::NCCL;
 use super::communicators::{COMMUNICATORS, Communicator};
 use crate::arrays::Array;
+use crate::call::api;
 use crate::device::Device;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Out, api};
+use crate::ffi::{Handle, In, Out};
 use crate::handles::locked;
 use crate::numbers::DataType::{self, *};
 use crate::runtime;
@@ -49,8 +51,6 @@ pub enum Reduction {
     Avg,
     PreMulSum,
 }
-
-use Reduction::*;
 
 /// `ncclRedOp_t`
 const BUILT_IN: [Reduction; 5] = [Sum, Prod, Max, Min, Avg];

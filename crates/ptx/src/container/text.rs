@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use memchr::memmem;
 
 use super::{Found, LoadProblem, Search};
-use crate::lexer::{Kind, Lexer, Place};
+use crate::lexer::{Kind, Lexer, TextPosition};
 use crate::module::content_range;
 
 /// How far into a file its first directive is looked for.
@@ -40,7 +40,7 @@ pub fn target(text: &[u8]) -> Option<&str> {
 
 /// Malformed PTX should get the parser's message and its line, so this only rules out other kinds of file.
 fn looks_like_ptx(text: &[u8]) -> bool {
-    let first = Lexer::new(text, Place::START).next_token();
+    let first = Lexer::new(text, TextPosition::START).next_token();
     let mentions = |word: &str| memmem::find(text, word.as_bytes()).is_some();
     first.kind == Kind::Dotted
         || (memchr::memchr(0, text).is_none() && mentions(".version") && mentions(".target"))

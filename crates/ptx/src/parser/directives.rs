@@ -3,12 +3,12 @@
 use std::collections::HashMap;
 
 use super::{Parsed, Parser, ascii, name_of};
-use crate::lexer::{Kind, Place, unescape};
+use crate::lexer::{Kind, TextPosition, unescape};
 use crate::module::DeferredBody;
 use crate::{Function, Linkage, Module, Name, Variable};
 
 /// Parses all but function bodies and the contents of sections.
-pub(crate) fn module(parser: &mut Parser) -> Parsed<Module> {
+pub(crate) fn declarations(parser: &mut Parser) -> Parsed<Module> {
     let module = parser.header()?;
     let mut builder = Builder { parser, module, functions: HashMap::new() };
     while builder.parser.token.kind != Kind::End {
@@ -35,7 +35,7 @@ impl Builder<'_, '_> {
             module.file_sizes.extend(size.map(|size| (number, size)));
         } else if parser.eat(".section") {
             let name = name_of(parser.symbol()?);
-            parser.charge::<(Name, Place)>(1)?;
+            parser.charge::<(Name, TextPosition)>(1)?;
             let (start, _) = parser.skip_block(&format!("section `{name}`"))?;
             module.deferred.sections.push((name, start));
         } else if parser.eat(".alias") {
@@ -112,7 +112,8 @@ impl Builder<'_, '_> {
         let (start, files) = self.parser.skip_block(&format!("the body of `{name}`"))?;
         // GCC names a file where it first needs it, even inside a function.
         for offset in files {
-            let mut parser = Parser::new(self.parser.module, self.parser.text, Place { offset, ..start }, 0);
+            let mut parser =
+                Parser::new(self.parser.module, self.parser.text, TextPosition { offset, ..start }, 0);
             let (number, path, _) = parser.file()?;
             self.module.files.insert(number, path);
         }
@@ -261,11 +262,11 @@ impl Parser<'_> {
     }
 
     /// Jumps over `{ ... }`. Returns where its contents start, and the offset after each `.file` in it.
-    pub(super) fn skip_block(&mut self, what: &str) -> Parsed<(Place, Vec<usize>)> {
+    pub(super) fn skip_block(&mut self, what: &str) -> Parsed<(TextPosition, Vec<usize>)> {
         if !self.is("{") {
             return Err(self.expected("`{`"));
         }
-        let start = Place { offset: self.token.at.offset + 1, line: self.token.at.line };
+        let start = TextPosition { offset: self.token.at.offset + 1, line: self.token.at.line };
         let text = self.text;
         let mut files = Vec::new();
         let closed = self.lexer.skip_block(|quote| {

@@ -6,11 +6,11 @@ mod operands;
 mod statements;
 mod variables;
 
-pub(crate) use directives::module;
-pub(crate) use statements::body;
-
-use crate::lexer::{Kind, Lexer, Place, Token};
+use crate::lexer::{Kind, Lexer, TextPosition, Token};
 use crate::{Error, Name};
+
+pub(crate) use directives::declarations;
+pub(crate) use statements::body;
 
 /// How deep expressions, initialisers, operands and scopes may each nest.
 const MAX_NESTING: usize = 100;
@@ -30,7 +30,7 @@ pub(crate) struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     /// `tree_bytes` is what other parsers have already built for this module.
-    pub fn new(module: &'a str, text: &'a [u8], at: Place, tree_bytes: usize) -> Self {
+    pub fn new(module: &'a str, text: &'a [u8], at: TextPosition, tree_bytes: usize) -> Self {
         let mut lexer = Lexer::new(text, at);
         let token = lexer.next_token();
         Parser { module, text, lexer, token, depth: 0, tree_bytes }

@@ -20,7 +20,11 @@ pub fn find_program(name: &Path) -> Result<PathBuf> {
 
 /// The device code in the program's own file. A script has none, and nor has a program whose kernels
 /// are all in libraries; their breakpoints stay pending until it runs.
-pub(super) fn of_program(path: &Path, device: &DeviceChoice) -> Result<Vec<ptx::Module>> {
+pub(super) fn of_program(
+    path: &Path,
+    device: &DeviceChoice,
+    known: &sources::Sources,
+) -> Result<Vec<ptx::Module>> {
     let bytes = std::fs::read(path).map_err(Error::device_code)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let sources = match ptx::load(&name, &bytes, device.capability_for(&bytes)) {
@@ -31,7 +35,7 @@ pub(super) fn of_program(path: &Path, device: &DeviceChoice) -> Result<Vec<ptx::
     };
     let modules: Result<Vec<_>, _> = sources.into_iter().map(ptx::Source::parse).collect();
     let modules = modules.map_err(Error::device_code)?;
-    modules.iter().for_each(|module| device::note_module(path, module));
+    modules.iter().for_each(|module| device::note_module(known, path, module));
     Ok(modules)
 }
 

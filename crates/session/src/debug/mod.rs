@@ -65,19 +65,20 @@ impl Session {
     /// Ends any run. The path is from [`find_program`].
     pub fn load_program(&mut self, path: PathBuf) {
         self.end();
-        sources::allow_disk();
+        self.debugger.sources().allow_disk();
         self.debugger.set_recording(None);
         self.debugger.set_host_program(&path);
-        let (file, device) = (path.clone(), self.device.clone());
-        self.set_file(path, move || code::of_program(&file, &device));
+        let (file, device, sources) = (path.clone(), self.device.clone(), self.debugger.sources().clone());
+        self.set_file(path, move || code::of_program(&file, &device, &sources));
     }
 
     /// Ends any run, and debugs this in place of a program.
     pub fn load_recording(&mut self, path: PathBuf, recording: Recording) -> Result<()> {
         let checks = Checks { seed: self.checks.seed.or(recording.start.seed), ..self.checks };
-        let recording = Arc::new(recordings::prepare(recording, &self.device)?);
+        let recording = Arc::new(recordings::prepare(recording, &self.device, self.debugger.sources())?);
         let settings = device::recorded_settings(&recording.start);
-        let config = recordings::device_for(&recording, device_config(settings, checks)?);
+        let config =
+            recordings::device_for(&recording, device_config(settings, checks, self.debugger.sources())?);
         self.end();
         self.debugger.set_recording(Some((recording.clone(), config)));
         self.set_file(path, move || code::of_recording(&recording));
@@ -86,7 +87,8 @@ impl Session {
 
     fn set_file(&mut self, path: PathBuf, read: impl FnOnce() -> Result<Vec<ptx::Module>> + 'static) {
         let warn = self.warn.clone();
-        self.debugger.set_executable(move || read().map_err(&*warn).unwrap_or_default());
+        let modules = move || read().map_err(&*warn).unwrap_or_default().into_iter();
+        self.debugger.set_executable(|| modules().map(|module| engine::debug_info(module.into())).collect());
         self.file = Some(path);
     }
 
@@ -124,7 +126,7 @@ impl Session {
             return Ok(self.debugger.start_replay()?);
         }
         let (command, link) = (self.arguments.command(self.file()?), self.debugger.start());
-        let config = device_config(self.device.settings(), self.checks)?;
+        let config = device_config(self.device.settings(), self.checks, self.debugger.sources())?;
         let process = Process::start(self.installation, command, config, link)?;
         (self.last_pid, self.process) = (Some(process.pid()), Some(process));
         Ok(())
@@ -215,8 +217,13 @@ impl Drop for Session {
     }
 }
 
-fn device_config(settings: protocol::Settings, checks: Checks) -> Result<device::Config> {
+fn device_config(
+    settings: protocol::Settings,
+    checks: Checks,
+    sources: &sources::Sources,
+) -> Result<device::Config> {
     Ok(device::Config {
+        sources: sources.clone(),
         engine: isa::engine_options(Mode::Debug, checks)?,
         log_calls: false,
         leak_check: false,

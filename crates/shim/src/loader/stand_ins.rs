@@ -39,6 +39,7 @@ fn load() -> Result<*mut c_void, String> {
 /// Takes over the library that was loaded from this file.
 pub fn take_over(prefix: &str, file: &[u8], bias: u64) -> Result<(), String> {
     let library = load()?;
+    state::lock().has_stand_ins = true;
     let find = |name: &CStr| objects::find(library, name);
     let is_host_only = find(c"warpstepIsHostOnly").ok_or("the stand-ins are of another release")?;
     // SAFETY: crates/libraries defines it so.

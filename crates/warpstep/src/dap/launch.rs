@@ -59,7 +59,7 @@ impl Configuration {
         // In reverse, a folder comes before those that it is in.
         for (from, to) in self.source_map.iter().rev() {
             let pair = crate::options::source_map::substitution(from, to);
-            sources::add_substitution(pair.map_err(|why| anyhow!("sourceMap: {why}."))?);
+            session.debugger.sources().add_substitution(pair.map_err(|why| anyhow!("sourceMap: {why}."))?);
         }
         if let Some(name) = &self.host_debugger {
             session.debugger.set_host_debugger(name.parse()?);

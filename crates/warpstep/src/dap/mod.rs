@@ -23,6 +23,7 @@ use serde_json::{Value, json};
 use session::DeviceChoice;
 use session::debug::{Cause, Progress, Session};
 
+use crate::options::source_map::SourceMap;
 use crate::prompt::{self, DebugConsole};
 use crate::report;
 use wire::{Editor, Request};
@@ -57,7 +58,7 @@ enum State {
     Ended,
 }
 
-pub fn serve(device: DeviceChoice) -> Result<u8> {
+pub fn serve(device: DeviceChoice, source_map: &SourceMap) -> Result<u8> {
     if std::io::stdin().is_terminal() {
         bail!("`warpstep dap` is for an editor to start; for a prompt, use `warpstep debug`");
     }
@@ -65,6 +66,8 @@ pub fn serve(device: DeviceChoice) -> Result<u8> {
     let (interrupt, console) = (Arc::new(AtomicBool::new(false)), editor.clone());
     let mut session = prompt::new_session(interrupt.clone());
     session.device = device;
+    let sources = session.debugger.sources().clone();
+    source_map.apply(&sources);
     session.debugger.set_host_debugger(HostDebugger::Either);
     let mut adapter = Adapter {
         editor,
@@ -80,7 +83,7 @@ pub fn serve(device: DeviceChoice) -> Result<u8> {
         breakpoints: Default::default(),
         threads: Default::default(),
         handles: Default::default(),
-        sources: Default::default(),
+        sources: source_files::SourceFiles::new(sources),
         finding: None,
     };
     let ((sender, queue), doorbell) = (mpsc::channel(), adapter.debugger().doorbell());
@@ -195,7 +198,7 @@ impl Adapter {
                     "exceptionId": finding.kind.name(),
                     "description": finding.message,
                     "breakMode": "always",
-                    "details": {"stackTrace": report::render(finding, None, Default::default(), false)},
+                    "details": {"stackTrace": report::render(self.session.debugger.sources(), finding, None, Default::default(), false)},
                 }))
             }
             _ => bail!("The request \"{command}\" is not supported."),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
-use debuginfo::{DebugInfo, demangle};
+use debuginfo::demangle;
 use ptx::{Function, Linkage, Module, Source, Space, Statement, Variable};
 use serde::Serialize;
 
@@ -226,7 +226,7 @@ fn locate(module: &Arc<Module>, found: Vec<engine::Unsupported>) -> Result<Vec<U
             }
         }
     }
-    let debug_info = DebugInfo::new(module.clone());
+    let debug_info = engine::debug_info(module.clone());
     let entries = found.into_iter().map(|engine::Unsupported { function, line, opcode, reason }| {
         let frames =
             points[&line].into_iter().flat_map(|(function, index)| debug_info.frames_at(function, index));

@@ -2,6 +2,7 @@
 
 mod checks;
 mod device;
+pub mod launches;
 mod opencl;
 pub mod source_map;
 pub mod timeout;

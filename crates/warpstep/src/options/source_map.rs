@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
-use sources::Substitution;
+use sources::{Sources, Substitution};
 
 #[derive(clap::Args, Default, Clone)]
 pub struct SourceMap {
@@ -30,8 +30,15 @@ pub fn substitution(from: &str, to: &str) -> Result<Substitution, String> {
 }
 
 impl SourceMap {
-    pub fn install(&self) {
-        self.source_map.iter().cloned().for_each(sources::add_substitution);
+    /// Sources of which nothing is known yet but this map.
+    pub fn sources(&self) -> Sources {
+        let sources = Sources::default();
+        self.apply(&sources);
+        sources
+    }
+
+    pub fn apply(&self, sources: &Sources) {
+        self.source_map.iter().for_each(|rule| sources.add_substitution(rule.clone()));
     }
 
     /// The words that give another command the same map.

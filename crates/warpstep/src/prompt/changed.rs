@@ -3,18 +3,21 @@
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 
-use sources::Change;
+use sources::{Change, Sources};
 
 use super::output::complain;
 
 /// The files that the user has been warned of.
-#[derive(Default)]
-pub struct ChangedSources(RefCell<BTreeSet<String>>);
+pub struct ChangedSources(RefCell<BTreeSet<String>>, Sources);
 
 impl ChangedSources {
+    pub fn new(sources: Sources) -> ChangedSources {
+        ChangedSources(RefCell::default(), sources)
+    }
+
     /// For a file whose lines are about to be shown. As in GDB, it warns once.
     pub fn warn_if_changed(&self, file: &str) -> Option<Change> {
-        let Some(change) = debugger::source_change(file) else {
+        let Some(change) = debugger::source_change(&self.1, file) else {
             // It has been built again, and may be edited again.
             self.0.borrow_mut().remove(file);
             return None;

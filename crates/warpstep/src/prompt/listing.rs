@@ -67,7 +67,8 @@ pub fn list(prompt: &mut Prompt, arguments: &str) -> Result<()> {
 /// Shows those of the lines that exist, and says which they were.
 fn show_lines(prompt: &Prompt, file: &str, wanted: RangeInclusive<u32>) -> Result<RangeInclusive<u32>> {
     let first = *wanted.start();
-    let text = read_source(file).map_err(|error| anyhow!("{first}\t{file}: {}.", without_code(&error)))?;
+    let text = read_source(prompt.sources(), file)
+        .map_err(|error| anyhow!("{first}\t{file}: {}.", without_code(&error)))?;
     prompt.state.changed.warn_if_changed(file);
     let count = text.lines().count() as u32;
     if first > count {

@@ -31,7 +31,7 @@ pub fn disassemble(prompt: &mut Prompt, arguments: &str) -> Result<()> {
                         prompt.paint(Ink::File, prompt.state.settings.file_name(&source.file))
                     );
                     prompt.state.changed.warn_if_changed(&source.file);
-                    text = read_source(&source.file).unwrap_or_default();
+                    text = read_source(prompt.sources(), &source.file).unwrap_or_default();
                 }
                 show!(
                     prompt,

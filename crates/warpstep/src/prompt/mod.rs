@@ -71,8 +71,8 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
     if !options.is_quiet && !options.is_batch {
         show!(output, "warpstep {}. For help, type \"help\".", env!("CARGO_PKG_VERSION"));
     }
-    options.source_map.into_iter().for_each(sources::add_substitution);
     let session = &mut new_session(interrupt::catch());
+    options.source_map.into_iter().for_each(|rule| session.debugger.sources().add_substitution(rule));
     session.debugger.set_host_debugger(options.host_debugger);
     session.device = DeviceOptions::parse(options.device)?.choice();
     (session.checks, session.arguments) = (options.checks.checks(), Arguments::Words(options.arguments));

@@ -89,7 +89,7 @@ fn host_call(prompt: &Prompt, call: &HostCall) -> String {
 fn quote(prompt: &Prompt, source: Option<&debugger::SourceLine>) {
     let Some(source) = source else { return };
     prompt.state.changed.warn_if_changed(&source.file);
-    let text = debugger::read_source(&source.file).unwrap_or_default();
+    let text = debugger::read_source(prompt.sources(), &source.file).unwrap_or_default();
     text.lines()
         .nth(source.line as usize - 1)
         .iter()

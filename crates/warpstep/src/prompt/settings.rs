@@ -108,7 +108,7 @@ pub fn set(prompt: &mut Prompt, arguments: &str) -> Result<()> {
             _ => settings.style.pretty = switch(rest)?,
         },
         "prompt" => settings.prompt = unescaped(arguments[word.len()..].trim_start()),
-        "substitute-path" => source_path::substitute(value)?,
+        "substitute-path" => source_path::substitute(prompt, value)?,
         "scheduler-locking" => watchpoints::set_scheduler_locking(prompt, value)?,
         _ => return lacking(&format!("set {name}")),
     }

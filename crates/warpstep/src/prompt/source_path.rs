@@ -21,10 +21,11 @@ pub fn directory(prompt: &mut Prompt, list: &str) -> Result<()> {
     if folders.is_empty() {
         prompt.confirm("Reinitialize source path to empty?")?;
     } else {
-        let old: Vec<_> = sources::folders().into_iter().filter(|old| !folders.contains(old)).collect();
+        let old: Vec<_> =
+            prompt.sources().folders().into_iter().filter(|old| !folders.contains(old)).collect();
         folders.extend(old);
     }
-    sources::set_folders(folders);
+    prompt.sources().set_folders(folders);
     if prompt.state.is_interactive {
         show_directories(prompt);
     }
@@ -39,11 +40,15 @@ pub fn unset(prompt: &mut Prompt, arguments: &str) -> Result<()> {
     match &words(rest)?[..] {
         [] => {
             prompt.confirm("Delete all source path substitution rules?")?;
-            sources::substitutions().iter().for_each(|rule| _ = sources::remove_substitution(&rule.from));
+            prompt
+                .sources()
+                .substitutions()
+                .iter()
+                .for_each(|rule| _ = prompt.sources().remove_substitution(&rule.from));
         }
         [from] => {
             ensure!(
-                sources::remove_substitution(Path::new(from)),
+                prompt.sources().remove_substitution(Path::new(from)),
                 "No substitution rule defined for `{from}'"
             )
         }
@@ -52,16 +57,18 @@ pub fn unset(prompt: &mut Prompt, arguments: &str) -> Result<()> {
     Ok(())
 }
 
-pub fn substitute(arguments: &str) -> Result<()> {
+pub fn substitute(prompt: &Prompt, arguments: &str) -> Result<()> {
     let [from, to] = &words(arguments)?[..] else {
         bail!("Usage: set substitute-path FROM TO.  Put a folder with spaces in quotes.");
     };
     let rule = crate::options::source_map::substitution(from, &at_home(to).to_string_lossy());
-    rule.map(sources::add_substitution).map_err(|why| anyhow!("Cannot substitute that: {why}."))
+    rule.map(|rule| prompt.sources().add_substitution(rule))
+        .map_err(|why| anyhow!("Cannot substitute that: {why}."))
 }
 
 pub fn show_directories(prompt: &Prompt) {
-    let folders: String = sources::folders().iter().map(|folder| format!("{}:", folder.display())).collect();
+    let folders: String =
+        prompt.sources().folders().iter().map(|folder| format!("{}:", folder.display())).collect();
     show!(prompt, "Source directories searched: {folders}$cdir:$cwd");
 }
 
@@ -71,7 +78,7 @@ pub fn show_substitutions(prompt: &Prompt, arguments: &str) -> Result<()> {
         Some(path) => show!(prompt, "Source path substitution rule matching `{path}':"),
         None => show!(prompt, "List of all source path substitution rules:"),
     }
-    for Substitution { from, to } in sources::substitutions() {
+    for Substitution { from, to } in prompt.sources().substitutions() {
         if path.as_ref().is_none_or(|path| Path::new(path).starts_with(&from)) {
             show!(prompt, "  `{}' -> `{}'.", from.display(), to.display());
         }

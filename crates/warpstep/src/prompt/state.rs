@@ -20,6 +20,10 @@ pub struct Prompt<'a> {
 }
 
 impl Prompt<'_> {
+    pub fn sources(&self) -> &sources::Sources {
+        self.session.debugger.sources()
+    }
+
     pub fn inspector(&self) -> Inspector<'_> {
         self.session.debugger.inspector()
     }
@@ -89,7 +93,7 @@ impl State {
             examining: Examining::default(),
             host: HostView::default(),
             lists: CommandLists::default(),
-            changed: ChangedSources::default(),
+            changed: ChangedSources::new(session.debugger.sources().clone()),
             announced: None,
             has_hinted: false,
             is_interactive: !is_batch,

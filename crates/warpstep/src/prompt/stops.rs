@@ -159,7 +159,7 @@ fn show_result(prompt: &mut Prompt, value: Value) -> Result<()> {
 
 /// The session has selected the frame that the report points to.
 pub fn show_finding(prompt: &mut Prompt, finding: &Finding) -> Result<()> {
-    report::write(&report::render(finding, None, Default::default(), report::has_colour()));
+    report::write(&report::render(prompt.sources(), finding, None, Default::default(), report::has_colour()));
     let (frames, index) = (prompt.inspector().frames(), prompt.inspector().selected_frame());
     let Some(frame) = frames.get(index) else {
         let advice = match prompt.session.debugger.debugs_host() {

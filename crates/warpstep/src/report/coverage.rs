@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::sync::Arc;
 
+use debuginfo::{Action, Statement};
 use engine::{CodeAddress, Kernel, Program};
-use ptx::Statement;
 use serde::{Deserialize, Serialize};
 
 use super::printable;
@@ -42,9 +42,9 @@ impl Loaded {
         let mut coverage = Coverage::default();
         for program in &self.programs {
             let counts = programs.remove(&program.id()).unwrap_or_default();
-            for (module, text) in program.modules().iter().enumerate().filter(|(_, it)| !it.files.is_empty())
-            {
-                for function in 0..text.functions.len() {
+            let modules = program.all_debug_info().iter().map(|info| info.module()).enumerate();
+            for (module, code) in modules.filter(|(_, it)| !it.files().is_empty()) {
+                for function in 0..code.functions().len() {
                     coverage.merge(Coverage::of_function(program, module, function, &counts));
                 }
             }
@@ -75,15 +75,15 @@ pub struct Line {
 impl Coverage {
     fn of_function(program: &Program, module: usize, function: usize, counts: &Counts) -> Coverage {
         let mut coverage = Coverage::default();
-        let Ok(Some(body)) = program.modules()[module].body(function) else { return coverage };
+        let code = program.debug_info(module).module();
         // The optimiser gives line 0 to code that it merged, which says nothing about any one line.
         let mut has_line = false;
         // It also moves arithmetic ahead of its condition, so a line with effects is judged by those alone.
         let mut best: HashMap<(String, u32), (bool, u64)> = HashMap::new();
-        for (statement, text) in body.statements.iter().enumerate() {
+        for (statement, text) in (0..).map_while(|index| code.statement(function, index)).enumerate() {
             let instruction = match text {
                 Statement::Instruction(instruction) if has_line => instruction,
-                Statement::Loc(loc) => {
+                Statement::Line(loc) => {
                     has_line = loc.position.line != 0;
                     continue;
                 }
@@ -91,9 +91,12 @@ impl Coverage {
             };
             let (runs, ways) =
                 counts.get(&CodeAddress { module, function, statement }).copied().unwrap_or_default();
-            let is_branch = instruction.guard.is_some() && instruction.opcode.starts_with("bra");
-            let name = instruction.opcode.split('.').next().unwrap_or_default();
-            let has_effect = is_branch || ["st", "atom", "red", "call", "bar", "barrier"].contains(&name);
+            let is_branch = instruction.is_guarded && matches!(instruction.action, Action::Jump(_));
+            let has_effect = is_branch
+                || matches!(
+                    instruction.action,
+                    Action::Effect | Action::BlockBarrier | Action::AsynchronousCopy
+                );
             let frames = program.debug_info(module).frames_at(function, statement).into_iter().enumerate();
             for (depth, frame) in frames.filter(|(_, it)| it.line != 0 && sources::is_users_file(&it.file)) {
                 let best = best.entry((frame.file.clone(), frame.line)).or_default();
@@ -111,10 +114,10 @@ impl Coverage {
     }
 
     /// With each file's name after `--source-map`.
-    pub fn substituted(self) -> Coverage {
+    pub fn substituted(self, sources: &sources::Sources) -> Coverage {
         let mut moved = Coverage::default();
         for (file, lines) in self.0 {
-            moved.merge(Coverage([(sources::substitute(&file), lines)].into()));
+            moved.merge(Coverage([(sources.substitute(&file), lines)].into()));
         }
         moved
     }

@@ -2,6 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Origin, Renderer, Snippet};
 use check::{Finding, Kind, Location, Role, abbreviate};
+use sources::Sources;
 
 use super::presentation::Callers;
 use super::printable;
@@ -11,7 +12,13 @@ use super::source::{self, Excerpt};
 const MAX_CALLERS: usize = 3;
 
 /// `advice` is one more line of help, such as a command that opens the debugger at the finding.
-pub fn render(finding: &Finding, advice: Option<&str>, callers: Callers, colour: bool) -> String {
+pub fn render(
+    sources: &Sources,
+    finding: &Finding,
+    advice: Option<&str>,
+    callers: Callers,
+    colour: bool,
+) -> String {
     let title = Level::ERROR.primary_title(printable(&finding.message)).id(finding.kind.name());
     let label = finding.thread.map(|thread| thread.to_string());
     let own = finding.stacks(Role::Fault).next().unwrap_or_default();
@@ -19,15 +26,15 @@ pub fn render(finding: &Finding, advice: Option<&str>, callers: Callers, colour:
         let is_device = finding.kernel.is_some() && matches!(role, Role::Fault | Role::Other | Role::Source);
         (if is_device { callers.device } else { callers.host }).unwrap_or(MAX_CALLERS)
     };
-    let own = stack(own, most(Role::Fault), label, AnnotationKind::Primary);
+    let own = stack(sources, own, most(Role::Fault), label, AnnotationKind::Primary);
     let mut error = Group::with_title(title).elements(own);
-    error = error.elements(notes(finding).iter().map(|note| Level::NOTE.message(printable(note))));
+    error = error.elements(notes(sources, finding).iter().map(|note| Level::NOTE.message(printable(note))));
 
     let mut groups = vec![error];
     for (role, title) in roles(finding.kind) {
         for (index, places) in finding.stacks(role).enumerate() {
             let label = finding.others.get(index).filter(|_| role == Role::Other).map(ToString::to_string);
-            let places = stack(places, most(role), label, AnnotationKind::Context);
+            let places = stack(sources, places, most(role), label, AnnotationKind::Context);
             groups.push(Group::with_title(Level::NOTE.secondary_title(title)).elements(places));
         }
     }
@@ -55,16 +62,17 @@ pub fn roles(kind: Kind) -> [(Role, &'static str); 8] {
 
 /// A stack's first place, then its callers in the user's code.
 fn stack(
+    sources: &Sources,
     places: &[Location],
     most: usize,
     label: Option<String>,
     kind: AnnotationKind,
 ) -> Vec<Element<'static>> {
     let Some(first) = places.first() else { return Vec::new() };
-    let mut elements = place(first, label, kind);
+    let mut elements = place(sources, first, label, kind);
     for caller in all_callers(places).take(most) {
         let label = format!("called from `{}`", printable(&abbreviate(&caller.function)));
-        elements.extend(place(caller, Some(label), AnnotationKind::Context));
+        elements.extend(place(sources, caller, Some(label), AnnotationKind::Context));
     }
     elements
 }
@@ -79,9 +87,14 @@ fn all_callers(stack: &[Location]) -> impl Iterator<Item = &Location> {
     callers.filter(|caller| caller.is_users() || caller.ptx.is_some())
 }
 
-fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Vec<Element<'static>> {
-    let (path, line) = (source::path(location), location.line as usize);
-    if let Some(Excerpt { text, span }) = Excerpt::at(location) {
+fn place(
+    sources: &Sources,
+    location: &Location,
+    label: Option<String>,
+    kind: AnnotationKind,
+) -> Vec<Element<'static>> {
+    let (path, line) = (source::path(sources, location), location.line as usize);
+    if let Some(Excerpt { text, span }) = Excerpt::at(sources, location) {
         let annotation = kind.span(span).label(label);
         return vec![Snippet::source(text).line_start(line).path(path).annotation(annotation).into()];
     }
@@ -92,14 +105,18 @@ fn place(location: &Location, label: Option<String>, kind: AnnotationKind) -> Ve
     [origin.into()].into_iter().chain(label.map(|label| Level::NOTE.message(label).into())).collect()
 }
 
-pub fn notes(finding: &Finding) -> Vec<String> {
+pub fn notes(sources: &Sources, finding: &Finding) -> Vec<String> {
     let mut notes = Vec::new();
     // What the user's line called, if the fault is inside a header.
     let mut stack = finding.locations.iter().filter(|place| place.role == Role::Fault);
     if let Some(shown) = stack.next()
         && let Some(called) = stack.find(|place| place.frame + 1 == shown.frame && place.has_source())
     {
-        notes.push(format!("inside `{}`, at {}", abbreviate(&called.function), source::position(called)));
+        notes.push(format!(
+            "inside `{}`, at {}",
+            abbreviate(&called.function),
+            source::position(sources, called)
+        ));
     }
     if let Some(kernel) = &finding.kernel {
         notes.push(format!("in the kernel `{}`", abbreviate(kernel)));
@@ -122,8 +139,11 @@ pub fn notes(finding: &Finding) -> Vec<String> {
     shown.sort_by_key(|place| &place.file);
     shown.dedup_by_key(|place| &place.file);
     notes.extend(shown.into_iter().filter_map(|place| {
-        let change = sources::change(&place.file, &place.file)?;
-        Some(format!("the source `{}` {change}, so its lines may not be those that ran", source::path(place)))
+        let change = sources.change(&place.file, &place.file)?;
+        Some(format!(
+            "the source `{}` {change}, so its lines may not be those that ran",
+            source::path(sources, place)
+        ))
     }));
     notes
 }

@@ -52,6 +52,7 @@ pub struct Results<'a> {
     /// Each that was folded into those, and those past `--max-errors`.
     pub unsuppressed: Vec<&'a Finding>,
     pub left_out: LeftOut,
+    pub sources: &'a sources::Sources,
     pub unchecked: &'a super::unchecked::Unchecked,
     /// One line, such as `2 findings`.
     pub headline: String,
@@ -108,7 +109,7 @@ impl ReportFile {
                 (text, is_worth_it)
             }
             Format::Suppressions => {
-                let text = suppressions::generate(results.unsuppressed.iter().copied());
+                let text = suppressions::generate(results.sources, results.unsuppressed.iter().copied());
                 // Only a whole run shows that none is needed.
                 (text, !results.findings.is_empty() || results.has_succeeded() && !results.nothing_checked)
             }

@@ -6,7 +6,7 @@ use check::{Finding, Location, Role, abbreviate};
 use session::launcher::{Ending, signals};
 
 use super::files::{Results, Shape};
-use super::source::{self, Sources};
+use super::source::{self, Texts};
 use super::{diagnostic, picture, printable};
 
 const HEAD: &str = r#"<!DOCTYPE html>
@@ -65,25 +65,32 @@ pub fn page(results: &Results) -> String {
     page.extend(results.coverage.map(|coverage| format!("<p>{}</p>\n", Prose(&coverage.summary()))));
     if !results.findings.is_empty() {
         page += "<table>\n<tr><th>kind<th>place<th>kernel or call<th>times\n";
-        page.extend(results.findings.iter().zip(1..).map(|((finding, _), number)| row(finding, number)));
+        page.extend(
+            results
+                .findings
+                .iter()
+                .zip(1..)
+                .map(|((finding, _), number)| row(results.sources, finding, number)),
+        );
         page += "</table>\n";
     }
-    let mut sources = Sources::default();
+    let mut texts = Texts::of(results.sources);
     for (&(finding, shape), number) in results.findings.iter().zip(1..) {
-        page += &section(finding, shape, number, &mut sources);
+        page += &section(finding, shape, number, &mut texts);
     }
     page + "</html>\n"
 }
 
-fn row(finding: &Finding, number: usize) -> String {
+fn row(sources: &sources::Sources, finding: &Finding, number: usize) -> String {
     let Finding { kind, count, .. } = finding;
-    let place = Text(finding.locations.first().map(source::position).unwrap_or_default());
+    let place =
+        Text(finding.locations.first().map(|first| source::position(sources, first)).unwrap_or_default());
     let actor =
         Text(finding.kernel.as_deref().or(finding.call.as_deref()).map(abbreviate).unwrap_or_default());
     format!("<tr><td><a href=\"#f{number}\">{kind}</a><td>{place}<td><code>{actor}</code><td>{count}\n")
 }
 
-fn section(finding: &Finding, shape: Option<Shape>, number: usize, sources: &mut Sources) -> String {
+fn section(finding: &Finding, shape: Option<Shape>, number: usize, texts: &mut Texts) -> String {
     let (kind, message) = (finding.kind, Prose(&finding.message));
     let mut code = String::new();
     for (role, title) in [(Role::Fault, "it happens here")].into_iter().chain(diagnostic::roles(kind)) {
@@ -93,15 +100,15 @@ fn section(finding: &Finding, shape: Option<Shape>, number: usize, sources: &mut
                 Role::Other => "other",
                 _ => "",
             };
-            code += &format!("<h3>{title}</h3>\n{}", listing(sources, &stack[0], "", class));
+            code += &format!("<h3>{title}</h3>\n{}", listing(texts, &stack[0], "", class));
             for caller in diagnostic::callers(stack) {
-                code += &listing(sources, caller, "called from ", "");
+                code += &listing(texts, caller, "called from ", "");
             }
         }
     }
     let help =
         finding.help.iter().cloned().chain(diagnostic::hints(finding)).map(|help| format!("help: {help}"));
-    let notes = diagnostic::notes(finding).into_iter().chain(help);
+    let notes = diagnostic::notes(texts.sources, finding).into_iter().chain(help);
     let notes: String = notes.map(|note| format!("<li>{}\n", Prose(&note))).collect();
     let threads = picture::threads(finding, shape);
     format!(
@@ -110,13 +117,13 @@ fn section(finding: &Finding, shape: Option<Shape>, number: usize, sources: &mut
     )
 }
 
-fn listing(sources: &mut Sources, place: &Location, prefix: &str, class: &str) -> String {
-    let mut html = format!("<p class=\"place\">{prefix}{}", Text(source::position(place)));
+fn listing(texts: &mut Texts, place: &Location, prefix: &str, class: &str) -> String {
+    let mut html = format!("<p class=\"place\">{prefix}{}", Text(source::position(texts.sources, place)));
     if !place.function.is_empty() {
         html += &format!(", in <code>{}</code>", Text(abbreviate(&place.function)));
     }
     html += "</p>\n";
-    let lines = sources.around(place);
+    let lines = texts.around(place);
     if lines.is_empty() {
         return html;
     }

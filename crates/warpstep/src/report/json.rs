@@ -79,7 +79,7 @@ pub fn document(results: &Results) -> serde_json::Result<String> {
     let findings = results.findings.iter();
     let places = findings.clone().flat_map(|(finding, _)| &finding.locations);
     let files = BTreeSet::from_iter(places.clone().filter(|it| it.has_source()).map(|place| &place.file));
-    let change = |file: &String| Some((file.clone(), sources::change(file, file)?));
+    let change = |file: &String| Some((file.clone(), results.sources.change(file, file)?));
     let document = Document {
         version: VERSION,
         findings: findings.map(|&(finding, shape)| Entry::new(finding, shape)).collect(),
@@ -92,7 +92,7 @@ pub fn document(results: &Results) -> serde_json::Result<String> {
         nothing_checked: results.nothing_checked,
         shard: results.shard.clone().map(|(shard, positions)| Part { shard: shard.clone(), positions }),
         changed_sources: files.into_iter().filter_map(change).collect(),
-        sources: (!results.findings.is_empty()).then(|| source::quote(places)),
+        sources: (!results.findings.is_empty()).then(|| source::quote(results.sources, places)),
         coverage: results.coverage.map(Cow::Borrowed),
     };
     Ok(serde_json::to_string_pretty(&document)? + "\n")

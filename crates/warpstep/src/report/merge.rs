@@ -45,7 +45,6 @@ impl MergeArgs {
 
 /// A file that can't be read fails the merge, but the others' findings are still reported.
 pub fn merge(args: MergeArgs) -> Result<u8> {
-    args.source_map.install();
     let mut seen = HashSet::new();
     for input in &args.inputs {
         let is_new = input.canonicalize().ok().is_none_or(|file| seen.insert(file));
@@ -54,7 +53,7 @@ pub fn merge(args: MergeArgs) -> Result<u8> {
     }
     args.reports.outputs().try_for_each(|output| refuse_sibling(output, &args.inputs))?;
     let wants_coverage = args.reports.wants_coverage();
-    let report = Report::new(Style::Merged, args.reports.open()?);
+    let report = Report::new(Style::Merged, args.reports.open()?.with_sources(args.source_map.sources()));
     let mut runs = Runs { report: &report, tally: Tally::default() };
     for input in &args.inputs {
         if let Err(error) = runs.read(input) {
@@ -167,10 +166,13 @@ impl Runs<'_> {
         if self.tally.status == 0 {
             self.tally.status = document.exit_status.unwrap_or(0);
         }
-        document.changed_sources.into_iter().for_each(|(file, change)| sources::supply_change(&file, change));
+        document
+            .changed_sources
+            .into_iter()
+            .for_each(|(file, change)| self.report.sources.supply_change(&file, change));
         if let Some(quotations) = document.sources {
             let places = document.findings.iter().flat_map(|entry| &entry.finding.locations);
-            source::remember(quotations, places);
+            source::remember(&self.report.sources, quotations, places);
         }
         for (at, entry) in document.findings.into_iter().enumerate() {
             let order = match document.shard.as_ref().zip(recording) {
@@ -204,7 +206,11 @@ impl Runs<'_> {
         let runs = counts[0].max(counts[1]);
         counts[carrier as usize] += 1;
         if counts[carrier as usize] > runs {
-            self.report.state().coverage.get_or_insert_default().merge(coverage.substituted());
+            self.report
+                .state()
+                .coverage
+                .get_or_insert_default()
+                .merge(coverage.substituted(&self.report.sources));
         }
     }
 
@@ -224,8 +230,9 @@ impl Runs<'_> {
         // Folding comes first, so that each finding is shown with all the reports that have it.
         let (mut findings, mut details) =
             (Findings::default(), Vec::<(Option<Shape>, BTreeSet<usize>)>::new());
+        let sources = report.sources.clone();
         for Sighting { report, mut finding, shape, .. } in sightings {
-            source::substitute(&mut finding);
+            source::substitute(&sources, &mut finding);
             let at = findings.fold(finding);
             details.extend((at == details.len()).then(|| (shape, BTreeSet::new())));
             details[at].1.insert(report);

@@ -61,19 +61,27 @@ pub enum Style {
 pub struct Report {
     style: Style,
     presentation: Presentation,
+    pub sources: sources::Sources,
     state: Mutex<State>,
     pub test_runners: TestRunners,
 }
 
 impl Report {
     pub fn new(style: Style, plan: Plan) -> Report {
-        let (presentation, test_runners) = (plan.presentation, TestRunners::new(plan.presentation.callers));
-        Report { style, presentation, state: Mutex::new(State::new(plan)), test_runners }
+        let (presentation, test_runners) =
+            (plan.presentation, TestRunners::new(plan.presentation.callers, &plan.sources));
+        Report {
+            style,
+            presentation,
+            sources: plan.sources.clone(),
+            state: Mutex::new(State::new(plan)),
+            test_runners,
+        }
     }
 
     /// A new finding is shown at once, since the program may never end. `shape` is its launch's.
     pub fn add(&self, mut finding: Finding, shape: Option<Shape>, test: Option<&TestLink>) {
-        source::substitute(&mut finding);
+        source::substitute(&self.sources, &mut finding);
         // A test answers for each occurrence, though the run has seen its like or is past a limit.
         if let Some(test) = test.filter(|_| self.state().exclusion(&finding).is_none()) {
             test.add(&finding);
@@ -102,6 +110,7 @@ impl Report {
         match &self.style {
             Style::OneLine => say(&printable(&finding.to_string())),
             _ => write(&render(
+                &self.sources,
                 finding,
                 advice(finding, findings.stops_before(finding)).as_deref(),
                 self.presentation.callers,
@@ -116,7 +125,7 @@ impl Report {
 
     pub fn add_coverage(&self, loaded: &Loaded) {
         let coverage = loaded.measure();
-        self.state().coverage.get_or_insert_default().merge(coverage.substituted());
+        self.state().coverage.get_or_insert_default().merge(coverage.substituted(&self.sources));
     }
 
     /// Marks the report as one of several that `report merge` joins.

@@ -59,6 +59,7 @@ pub struct ReportOptions {
 /// What the options ask for, with their files read or claimed.
 #[derive(Default)]
 pub struct Plan {
+    pub(super) sources: sources::Sources,
     pub(super) files: Vec<ReportFile>,
     pub(super) filter: Filter,
     pub(super) suppressions: Suppressions,
@@ -72,6 +73,10 @@ impl Plan {
     /// With no files, filters or limits.
     pub fn presented_as(presentation: Presentation) -> Plan {
         Plan { presentation, ..Plan::default() }
+    }
+
+    pub fn with_sources(self, sources: sources::Sources) -> Plan {
+        Plan { sources, ..self }
     }
 }
 
@@ -121,6 +126,7 @@ impl ReportOptions {
         let default_suppressions =
             if self.no_default_suppressions { Suppressions::default() } else { Suppressions::built_in()? };
         Ok(Plan {
+            sources: Default::default(),
             files,
             filter: self.filter,
             suppressions,

@@ -77,11 +77,39 @@ impl Progress {
 impl Launch {
     /// The name comes last, as a narrow terminal cuts the line.
     fn describe(&self) -> String {
-        let (started, blocks) = (self.started.load(Ordering::Relaxed).min(self.blocks), self.blocks);
-        let name = printable(&check::abbreviate(&debuginfo::qualified_name(&self.kernel.declaration().name)));
-        format!(
-            "warpstep: {} s, {started} of {blocks} blocks started, in {name}",
-            self.since.elapsed().as_secs()
-        )
+        let name = printable(&check::abbreviate(&debuginfo::qualified_name(self.kernel.symbol())));
+        let progress = share_done(self.started.load(Ordering::Relaxed), self.blocks, self.since.elapsed());
+        format!("warpstep: {progress}, in {name}")
+    }
+}
+
+/// The time left goes by the blocks so far. The first to start tell nothing of that.
+fn share_done(started: u64, blocks: u64, elapsed: Duration) -> String {
+    let share = started.min(blocks - 1) as f64 / blocks as f64;
+    let done = format!("{}, {}% done", roughly(elapsed.as_secs_f64()), (100.0 * share) as u32);
+    if share == 0.0 {
+        return done;
+    }
+    format!("{done}, {} left", roughly((elapsed.as_secs_f64() * (1.0 / share - 1.0)).ceil()))
+}
+
+fn roughly(seconds: f64) -> String {
+    match seconds {
+        ..100.0 => format!("{} s", seconds as u64),
+        ..6000.0 => format!("{:.0} min", seconds / 60.0),
+        _ => format!("{:.1} h", seconds / 3600.0),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_time_left_is_in_proportion_to_the_blocks_left() {
+        let after = |started, blocks, seconds| share_done(started, blocks, Duration::from_secs(seconds));
+        assert_eq!(after(250, 1000, 10), "10 s, 25% done, 30 s left");
+        assert_eq!(after(10, 1000, 120), "2 min, 1% done, 3.3 h left");
+        assert_eq!(after(0, 1, 5), "5 s, 0% done");
     }
 }

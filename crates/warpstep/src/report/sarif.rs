@@ -32,7 +32,7 @@ pub fn log(results: &Results) -> Value {
             "rules": Kind::ALL.map(rule),
         }},
         "invocations": [invocation],
-        "results": results.findings.iter().map(|(finding, _)| result(finding, program)).collect::<Value>(),
+        "results": results.findings.iter().map(|(finding, _)| result(results.sources, finding, program)).collect::<Value>(),
     });
     if let Ok(here) = std::env::current_dir() {
         run["originalUriBaseIds"] = json!({ROOT: {"uri": format!("file://{}", encode(&here.join("")))}});
@@ -52,11 +52,11 @@ fn rule(kind: Kind) -> Value {
     })
 }
 
-fn result(finding: &Finding, program: &str) -> Value {
+fn result(sources: &sources::Sources, finding: &Finding, program: &str) -> Value {
     let mut sentences = vec![finding.message.clone()];
     sentences.extend(finding.thread.map(|thread| format!("first seen in {thread}")));
     sentences.extend(finding.others.iter().map(|other| format!("with {other}")));
-    sentences.extend(diagnostic::notes(finding));
+    sentences.extend(diagnostic::notes(sources, finding));
     sentences.extend(finding.locations.first().filter(|it| it.ptx.is_some()).map(|it| format!("at {it}")));
     sentences.extend(finding.help.iter().cloned().chain(diagnostic::hints(finding)));
 

@@ -91,10 +91,13 @@ impl State {
         let is_timeout = finding.kind == check::Kind::Timeout;
         if !is_timeout && !self.plan.filter.admits(finding) {
             Some(Exclusion::Filter)
-        } else if !is_timeout && self.plan.suppressions.cover(finding) {
+        } else if !is_timeout && self.plan.suppressions.cover(&self.plan.sources, finding) {
             Some(Exclusion::Suppression)
         } else {
-            self.plan.default_suppressions.cover(finding).then_some(Exclusion::DefaultSuppression)
+            self.plan
+                .default_suppressions
+                .cover(&self.plan.sources, finding)
+                .then_some(Exclusion::DefaultSuppression)
         }
     }
 
@@ -211,10 +214,11 @@ impl State {
         let printed = self.plan.print_limit.unwrap_or(usize::MAX).min(self.reported.len());
         for Reported { finding, .. } in &self.reported[..printed] {
             let Finding { kind, count, locations, .. } = finding;
-            let place = locations.first().map(|first| format!(" at {}", source::position(first)));
+            let place =
+                locations.first().map(|first| format!(" at {}", source::position(&self.plan.sources, first)));
             let times = if *count == 1 { "once".to_owned() } else { format!("{count} times") };
             summary += &format!("\n  {kind}{}, {times}", place.unwrap_or_default());
-            summary += &what_was_folded(finding);
+            summary += &what_was_folded(&self.plan.sources, finding);
         }
         if printed < self.reported.len() {
             summary += &format!("\n  and {} more past --print-limit", self.reported.len() - printed);
@@ -257,6 +261,7 @@ impl State {
             findings: self.reported.iter().map(|it| (&it.finding, it.shape)).collect(),
             unsuppressed: self.unsuppressed.iter().map(|&index| &all[index]).collect(),
             left_out: self.left_out,
+            sources: &self.plan.sources,
             unchecked: &self.unchecked,
             headline: self.headline(),
             ending,
@@ -277,14 +282,14 @@ impl State {
 }
 
 /// The end of a finding's line in the summary: what it has gained since it was printed.
-fn what_was_folded(finding: &Finding) -> String {
+fn what_was_folded(sources: &sources::Sources, finding: &Finding) -> String {
     const MOST_NAMED: usize = 4;
     let mut text = String::new();
     if !finding.other_kernels.is_empty() {
         text += &format!(" in {} kernels", finding.other_kernels.len() + 1);
     }
     let others = finding.stacks(Role::Other).skip(1).filter(|_| finding.kind == check::Kind::Race);
-    let places: Vec<String> = others.map(|stack| source::position(&stack[0])).collect();
+    let places: Vec<String> = others.map(|stack| source::position(sources, &stack[0])).collect();
     if !places.is_empty() {
         let more = if places.len() > MOST_NAMED { ", ..." } else { "" };
         text += &format!("; also at {}{more}", places[..places.len().min(MOST_NAMED)].join(", "));

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use check::{Finding, Location, Role};
 use regex_lite::Regex;
+use sources::Sources;
 
 use super::filter::spellings;
 use super::printable;
@@ -37,8 +38,8 @@ impl Suppressions {
         parse(include_str!("default.supp")).map(Suppressions)
     }
 
-    pub fn cover(&self, finding: &Finding) -> bool {
-        self.0.iter().any(|entry| entry.matches(finding))
+    pub fn cover(&self, sources: &Sources, finding: &Finding) -> bool {
+        self.0.iter().any(|entry| entry.matches(sources, finding))
     }
 }
 
@@ -50,7 +51,7 @@ fn fits(pattern: &Option<Regex>, names: impl IntoIterator<Item = impl AsRef<str>
 }
 
 impl Entry {
-    fn matches(&self, finding: &Finding) -> bool {
+    fn matches(&self, sources: &Sources, finding: &Finding) -> bool {
         let has_place =
             self.file.is_some() || self.function.is_some() || self.line.is_some() || self.code.is_some();
         // Either side of a race may come first.
@@ -60,16 +61,16 @@ impl Entry {
             && fits(&self.kernel, finding.symbols.iter().flat_map(|symbol| spellings(symbol)))
             && fits(&self.call, &finding.call)
             && fits(&self.error, &finding.error)
-            && (!has_place || places.any(|place| self.is_at(place)))
+            && (!has_place || places.any(|place| self.is_at(sources, place)))
     }
 
-    fn is_at(&self, place: &Location) -> bool {
+    fn is_at(&self, sources: &Sources, place: &Location) -> bool {
         let function = &place.function[..];
-        fits(&self.file, [place.file.clone(), source::path(place), short_path(place)])
+        fits(&self.file, [place.file.clone(), source::path(sources, place), short_path(place)])
             && fits(&self.function, [function, function.split('(').next().unwrap_or_default()])
             && self.line.is_none_or(|line| line == place.line)
             && self.code.as_ref().is_none_or(|code| {
-                Excerpt::at(place)
+                Excerpt::at(sources, place)
                     .is_some_and(|excerpt| sources::may_be_same(&without_spaces(&excerpt.text), code))
             })
     }
@@ -83,7 +84,7 @@ fn short_path(place: &Location) -> String {
 }
 
 /// A file that suppresses these findings. It names lines by their text, which outlasts edits elsewhere.
-pub fn generate<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
+pub fn generate<'a>(sources: &Sources, findings: impl Iterator<Item = &'a Finding>) -> String {
     let (mut text, mut seen) = (format!("{MAGIC} {VERSION}\n"), HashSet::new());
     for finding in findings {
         let mut fields = vec![("kind", finding.kind.to_string())];
@@ -95,7 +96,7 @@ pub fn generate<'a>(findings: impl Iterator<Item = &'a Finding>) -> String {
         }
         if let Some(place) = finding.locations.first().filter(|place| place.role == Role::Fault) {
             fields.push(("file", short_path(place)));
-            fields.push(match Excerpt::at(place) {
+            fields.push(match Excerpt::at(sources, place) {
                 Some(excerpt) if !excerpt.text.is_empty() => ("code", excerpt.text),
                 _ if place.line != 0 => ("line", place.line.to_string()),
                 _ => ("function", place.function.clone()),

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use check::{Causes, Finding};
 use protocol::Verdict;
 use rustix::process::Pid;
+use sources::Sources;
 
 use super::diagnostic::render;
 use super::presentation::Callers;
@@ -17,6 +18,7 @@ const MOST_SHOWN: usize = 10;
 pub struct TestRunners {
     running: Mutex<Vec<Weak<TestRunner>>>,
     callers: Callers,
+    sources: Sources,
 }
 
 pub struct TestRunner {
@@ -40,6 +42,7 @@ pub struct TestLink {
     pid: Pid,
     runner: Arc<TestRunner>,
     callers: Callers,
+    sources: Sources,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -56,8 +59,8 @@ fn parent(pid: Pid) -> Option<Pid> {
 }
 
 impl TestRunners {
-    pub fn new(callers: Callers) -> TestRunners {
-        TestRunners { running: Mutex::default(), callers }
+    pub fn new(callers: Callers, sources: &Sources) -> TestRunners {
+        TestRunners { running: Mutex::default(), callers, sources: sources.clone() }
     }
 
     pub fn add(&self, pid: Pid) -> TestLink {
@@ -65,7 +68,7 @@ impl TestRunners {
         let mut runners = lock(&self.running);
         runners.retain(|runner| runner.strong_count() > 0);
         runners.push(Arc::downgrade(&runner));
-        TestLink { pid, runner, callers: self.callers }
+        TestLink { pid, runner, callers: self.callers, sources: self.sources.clone() }
     }
 
     /// To the process's nearest ancestor that runs tests.
@@ -75,7 +78,7 @@ impl TestRunners {
         let mut ancestors = std::iter::successors(parent(pid), |&pid| parent(pid));
         let runner = ancestors.find_map(|ancestor| runners.iter().find(|it| it.pid == ancestor))?.clone();
         lock(&runner.clients).push(pid);
-        Some(TestLink { pid, runner, callers: self.callers })
+        Some(TestLink { pid, runner, callers: self.callers, sources: self.sources.clone() })
     }
 }
 
@@ -107,8 +110,10 @@ impl TestLink {
     pub fn verdict(&self) -> Verdict {
         let Test { findings, has_more, failures, refusals, .. } =
             std::mem::take(&mut *lock(&self.runner.current));
-        let mut errors: String =
-            findings.iter().map(|finding| render(finding, None, self.callers, false)).collect();
+        let mut errors: String = findings
+            .iter()
+            .map(|finding| render(&self.sources, finding, None, self.callers, false))
+            .collect();
         if has_more {
             errors += "more findings are left out here, and are in warpstep's own output\n";
         }

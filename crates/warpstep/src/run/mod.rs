@@ -22,10 +22,10 @@ use session::recordings;
 use crate::call_log::CallLog;
 use crate::failure;
 use crate::installation::INSTALLATION;
+use crate::options::launches::LaunchOptions;
 use crate::options::{CheckOptions, DeviceOptions, SourceMap, timeout};
 use crate::output_file::{self, OutputFile, Use};
 use crate::report::{MergeArgs, Plan, Report, ReportOptions, Rerun, Style, say};
-use crate::sanitizer::launches::LaunchOptions;
 use crate::sanitizer::processes::ProcessOptions;
 use crate::sanitizer::{self, SanitizerOptions};
 pub use record::{RecordArgs, record};
@@ -95,7 +95,7 @@ impl RunArgs {
             !is_recorded || options.processes.takes_all(),
             "a recording has every process, so it can't be made with --target-processes or its filter"
         );
-        (self.leftovers, self.launches) = (options.leftovers(), options.launches);
+        self.leftovers = options.leftovers();
         (self.processes, self.preloads) = (options.processes.clone(), options.preload_library.clone());
         self.needs_process = options.require_cuda_init == Some(true);
         Ok(())
@@ -136,6 +136,8 @@ pub struct CheckArgs {
     reports: ReportOptions,
     #[command(flatten)]
     run: RunArgs,
+    #[command(flatten)]
+    launches: LaunchOptions,
     #[command(flatten)]
     sanitizer: SanitizerOptions,
 }
@@ -180,7 +182,8 @@ fn parse_jobs(text: &str) -> Result<NonZeroUsize, String> {
 
 pub fn run(args: RunArgs) -> Result<u8> {
     args.refuse_recording(args.subject()?.as_ref())?;
-    let report = Arc::new(Report::new(Style::OneLine, Plan::default()));
+    let report =
+        Arc::new(Report::new(Style::OneLine, Plan::default().with_sources(args.source_map.sources())));
     supervise(&args, Mode::Run, Checks { seed: args.seed, ..Checks::NONE }, &report)
 }
 
@@ -196,12 +199,14 @@ pub fn check(mut args: CheckArgs, subject: Option<Subject>) -> Result<u8> {
         ));
     }
     args.run.adopt(&args.sanitizer, args.record.is_some())?;
+    args.run.launches = args.launches;
     let recording = subject.unwrap_or_else(|| args.run.subject())?;
     if let Some(pattern) = &args.record {
         args.run.refuse_recording(recording.as_ref())?;
         args.run.output = Some(Arc::new(record::claim(pattern, &args.run)?));
     }
-    args.run.input = replay::Input::open(&args.run, recording, args.shard)?;
+    let sources = args.run.source_map.sources();
+    args.run.input = replay::Input::open(&args.run, &sources, recording, args.shard)?;
     if args.run.input.is_some() || !launcher::is_on_path(args.run.command[0].as_ref()) {
         output_file::reserve(args.run.command[0].as_ref(), Use::Input);
     }
@@ -214,9 +219,11 @@ pub fn check(mut args: CheckArgs, subject: Option<Subject>) -> Result<u8> {
     let style = Style::Full(Rerun {
         command: args.run.command.clone(),
         options: [args.run.device.words(), args.run.source_map.words(), args.checks.words()].concat(),
-        is_narrowed: narrowed != args.checks.checks() || args.shard.is_some_and(|shard| shard.index > 1),
+        is_narrowed: narrowed != args.checks.checks()
+            || args.launches.leaves_some_out()
+            || args.shard.is_some_and(|shard| shard.index > 1),
     });
-    let report = Arc::new(Report::new(style, args.reports.open()?));
+    let report = Arc::new(Report::new(style, args.reports.open()?.with_sources(sources)));
     args.sanitizer.warnings().for_each(|warning| say(&format!("warning: {warning}")));
     let status = supervise(&args.run, Mode::Check, checks, &report)?;
     Ok(if report.has_findings() && !report.has_failed() { args.error_exitcode } else { status })
@@ -224,7 +231,6 @@ pub fn check(mut args: CheckArgs, subject: Option<Subject>) -> Result<u8> {
 
 /// Runs the program to its end and completes the report. The result is its status, or our failure's.
 fn supervise(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> Result<u8> {
-    args.source_map.install();
     let ranks = crate::ranks::Ranks::join();
     failure::before_exit({
         let report = report.clone();
@@ -263,7 +269,14 @@ fn launch(args: &RunArgs, mode: Mode, checks: Checks, report: &Arc<Report>) -> R
         ..args.device.choice().settings()
     };
     let RunArgs { leak_check, leftovers, launches, timeout, .. } = *args;
-    let device = device::Config { engine, log_calls: log.is_some(), leak_check, leftovers, settings };
+    let device = device::Config {
+        engine,
+        log_calls: log.is_some(),
+        leak_check,
+        leftovers,
+        settings,
+        sources: report.sources.clone(),
+    };
     let session =
         Session { installation: &INSTALLATION, device, jobs: args.jobs(), timeout, relays_signals: true };
     let program = Path::new(&args.command[0]);

@@ -29,7 +29,8 @@ pub struct RecordArgs {
 pub fn record(RecordArgs { output, debug_info, mut run }: RecordArgs) -> Result<u8> {
     run.refuse_recording(run.subject()?.as_ref())?;
     (run.output, run.debug_info) = (Some(Arc::new(claim(&output, &run)?)), debug_info);
-    let report = Arc::new(Report::new(Style::OneLine, Plan::default()));
+    let report =
+        Arc::new(Report::new(Style::OneLine, Plan::default().with_sources(run.source_map.sources())));
     supervise(&run, Mode::Check, Checks { seed: run.seed, ..Checks::NONE }, &report)
 }
 

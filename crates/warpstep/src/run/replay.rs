@@ -29,7 +29,12 @@ pub struct Input {
 
 impl Input {
     /// Without a file the command is a program's, and the result is `None`.
-    pub fn open(args: &RunArgs, file: Option<File>, shard: Option<Shard>) -> Result<Option<Input>> {
+    pub fn open(
+        args: &RunArgs,
+        sources: &sources::Sources,
+        file: Option<File>,
+        shard: Option<Shard>,
+    ) -> Result<Option<Input>> {
         let path = Path::new(&args.command[0]);
         let Some(file) = file else {
             ensure!(
@@ -45,7 +50,8 @@ impl Input {
             !args.quick,
             "--quick would change what the recorded kernels do; give it to `warpstep record`"
         );
-        let recording = session::recordings::prepare(recordings::open(path, file)?, &args.device.choice())?;
+        let recording =
+            session::recordings::prepare(recordings::open(path, file)?, &args.device.choice(), sources)?;
         Ok(Some(Input { recording, shard }))
     }
 

@@ -40,7 +40,7 @@ impl Monitor for Reporter {
             Process::Unchecked => {
                 let own = ProcessReporter::new(Arc::new(Report::new(
                     Style::OneLine,
-                    Plan::presented_as(self.report.presentation()),
+                    Plan::presented_as(self.report.presentation()).with_sources(self.report.sources.clone()),
                 )));
                 return Box::new(ProcessReporter { main_report: Some(self.report.clone()), ..own });
             }

@@ -1,7 +1,6 @@
 //! compute-sanitizer's command lines, for `warpstep check`. The options that we have of our own are elsewhere.
 
 mod ignored;
-pub mod launches;
 pub mod processes;
 
 use std::ffi::OsString;
@@ -10,7 +9,6 @@ use std::path::{Path, PathBuf};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
 use crate::report::{Callers, Framing, Presentation, ReportOptions};
-use launches::LaunchOptions;
 use processes::ProcessOptions;
 
 /// Under this name the binary is `warpstep check`.
@@ -57,8 +55,6 @@ const SWITCHES: [&str; 3] = ["xml", "track_unused_memory", "generate_coredump"];
 pub struct SanitizerOptions {
     #[command(flatten)]
     pub processes: ProcessOptions,
-    #[command(flatten)]
-    pub launches: LaunchOptions,
     /// With `no`, don't report API calls that fail
     #[arg(long, value_name = "WHICH", value_parser = ["all", "extended", "explicit", "no"])]
     report_api_errors: Option<String>,

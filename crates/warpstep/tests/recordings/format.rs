@@ -204,14 +204,14 @@ fn any_changed_byte_is_noticed() {
     let (whole, copy) = (fs::read(fixture("recordings/version-1.wsr")).unwrap(), Recorded::blank());
     let change = |at: usize| {
         let mut bytes = whole.clone();
-        bytes[at] ^= 2;
+        bytes[at] ^= 0x40;
         fs::write(&copy.path, bytes).unwrap();
     };
     for at in (0..200).chain((200..whole.len()).step_by(41)) {
         change(at);
         assert!(Recording::open(File::open(&copy.path).unwrap()).is_err(), "byte {at}");
     }
-    for (at, reason) in [(12, "format version 3"), (whole.len() / 2, "the checksum at byte")] {
+    for (at, reason) in [(12, "format version 65"), (whole.len() / 2, "the checksum at byte")] {
         change(at);
         let ran = run(warpstep(&["check"]).arg(&copy.path)).exits(125);
         assert!(ran.stderr.contains(reason), "{ran:?}");

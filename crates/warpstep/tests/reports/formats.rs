@@ -184,7 +184,8 @@ fn a_terminal_shows_the_progress_of_a_long_launch() {
     let mut command = Folder::new().check(&["--jobs=1"], &program("-lineinfo"), &["endless"]);
     command.env("TERM", "xterm").current_dir("/");
     let mut terminal = Terminal::start(command);
-    terminal.wait_for(" of 3 blocks started, in endless");
+    terminal.wait_for("% done");
+    terminal.wait_for(", in endless");
     terminal.type_keys("\x03");
     let screen = terminal.finish().exits(130).stdout;
     let (_, after) = screen.rsplit_once("\x1b8").unwrap();

@@ -8,7 +8,7 @@ use super::arithmetic::{self, Operand};
 use super::{Binary, Evaluator, Expression, Unary};
 use crate::value::numba::{self, Array, Axis};
 use crate::value::{Number, Scalar};
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 #[derive(Debug, Clone)]
 pub(crate) enum Operation {
@@ -50,7 +50,11 @@ fn position(index: i128, length: i64, what: impl FnOnce() -> String) -> Result<i
     let from_start = if index < 0 { index + i128::from(length) } else { index };
     let found = i64::try_from(from_start).ok().filter(|position| (0..length).contains(position));
     found.ok_or_else(|| {
-        Error::new(format!("Index {index} is out of bounds for {} with size {length}.", what()))
+        Error::from(ExpressionError::IndexOutOfBounds {
+            index: index.to_string(),
+            what: what().to_string(),
+            length: length.to_string(),
+        })
     })
 }
 
@@ -58,7 +62,7 @@ fn position(index: i128, length: i64, what: impl FnOnce() -> String) -> Result<i
 fn sliced(Axis { length, stride }: Axis, [start, end, step]: [Option<i64>; 3]) -> Result<(i64, Axis)> {
     let (step, length) = (i128::from(step.unwrap_or(1)), i128::from(length.max(0)));
     let (low, high) = match step {
-        0 => return Err(Error::new("The step of a slice cannot be zero.")),
+        0 => return Err(ExpressionError::ZeroStep.into()),
         1.. => (0, length),
         _ => (-1, length - 1),
     };
@@ -88,7 +92,7 @@ impl Evaluator<'_> {
             }
             Operation::Tuple => values().and_then(|items| self.look(|scope| numba::tuple(items, scope))),
             Operation::Subscript => self.subscript(&operands[0], &operands[1..]),
-            Operation::Slice(_) => Err(Error::new("Only an array can be sliced.")),
+            Operation::Slice(_) => Err(ExpressionError::NotSliceable.into()),
             Operation::Attribute(name) => match self.array(&self.object(&operands[0])?)? {
                 Some(array) if name == "ndim" => Ok(numba::integer(array.axes.len() as i64)),
                 Some(array) => {
@@ -127,14 +131,14 @@ impl Evaluator<'_> {
             (Operation::Power, Number::Float(_)) => Number::Float(x.powf(y)),
             (Operation::Power, _) => match u32::try_from(b) {
                 Ok(exponent) => Number::Signed(a.wrapping_pow(exponent)),
-                Err(_) => return Err(Error::new("An integer's exponent must be from 0 to 4294967295.")),
+                Err(_) => return Err(ExpressionError::Exponent.into()),
             },
             (_, Number::Float(_)) => {
                 let rest = if x % y != 0.0 && (x < 0.0) != (y < 0.0) { x % y + y } else { x % y };
                 let quotient = if y == 0.0 { x / y } else { ((x - rest) / y).round() };
                 Number::Float(if matches!(operation, Operation::Modulo) { rest } else { quotient })
             }
-            _ if b == 0 && !self.types_only => return Err(Error::new("Division by zero")),
+            _ if b == 0 && !self.types_only => return Err(ExpressionError::DivisionByZero.into()),
             _ => {
                 let b = if b == 0 { 1 } else { b };
                 let rest = (a % b + b) % b;
@@ -167,9 +171,9 @@ impl Evaluator<'_> {
                         if let Expression::Literal(_) = index { self.with_types_only(false) } else { self };
                     let at =
                         reader.position(&self.object(index)?, items.len() as i64, || "a tuple".to_owned())?;
-                    items.into_iter().nth(at as usize).ok_or_else(|| Error::new("The tuple is empty."))
+                    items.into_iter().nth(at as usize).ok_or_else(|| Error::from(ExpressionError::EmptyTuple))
                 }
-                (Some(_), _) => Err(Error::new("A tuple takes one index.")),
+                (Some(_), _) => Err(ExpressionError::TupleIndices.into()),
                 // A pointer, or an array in a record.
                 (None, _) => self.value(&indices.iter().fold(Expression::Literal(whole), |base, index| {
                     Expression::Index(Box::new([base, index.clone()]))
@@ -177,7 +181,7 @@ impl Evaluator<'_> {
             };
         };
         let (dimensions, mut kept) = (array.axes.len(), 0);
-        let too_many = || Error::new(format!("Too many indices for a {dimensions}-dimensional array."));
+        let too_many = || Error::from(ExpressionError::TooManyIndices { dimensions: dimensions.to_string() });
         for index in indices {
             if let Expression::Python(Operation::Slice(given), bounds) = index {
                 let mut bounds = bounds.iter().map(|bound| Ok(self.integer(&self.object(bound)?)? as i64));
@@ -207,7 +211,7 @@ impl Evaluator<'_> {
                 let length = length.or(self.items(argument)?.map(|items| items.len() as i64));
                 length
                     .map(numba::integer)
-                    .ok_or_else(|| Error::new(format!("A {} has no len().", argument.ty)))
+                    .ok_or_else(|| Error::from(ExpressionError::NoLength { ty: argument.ty.to_string() }))
             }
             "int" => Value::from_number(numba::int64(), self.operand(argument)?.number),
             "float" => Value::from_number(numba::widened(Scalar::Double), self.operand(argument)?.number),
@@ -217,9 +221,7 @@ impl Evaluator<'_> {
                     if operand.number.to_float().is_sign_negative() { Unary::Negate } else { Unary::Plus };
                 self.retyped(&arithmetic::unary(sign, &converted(&operand, operand.scalar)?)?)
             }
-            _ => Err(Error::new(format!(
-                "{name} can't be called. In Python the debugger has len, abs, int, float, cuda.grid and cuda.gridsize."
-            ))),
+            _ => Err(ExpressionError::NotInPython { name: name.to_string() }.into()),
         }
     }
 }

@@ -5,7 +5,7 @@ use crate::expression::lexer::{self, Token};
 use crate::expression::{Binary, Expression, Unary};
 use crate::scope::Scope;
 use crate::value::{Number, Scalar, numba};
-use crate::{Error, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 const COMPARISONS: [(&str, Binary); 6] = [
     ("==", Binary::Equal),
@@ -90,7 +90,7 @@ impl<'a> Parser<'a> {
 
     fn unexpected(&self) -> Error {
         let offset = self.tokens.get(self.next).map_or(self.text.len(), |(offset, _)| *offset);
-        Error::new(format!("A syntax error in expression, near `{}'.", &self.text[offset..]))
+        Error::from(ExpressionError::Syntax { rest: self.text[offset..].to_string() })
     }
 
     fn name(&mut self) -> Result<&'a str> {
@@ -117,7 +117,7 @@ impl<'a> Parser<'a> {
     fn conditional(&mut self) -> Result<Expression> {
         self.depth += 1;
         if self.depth > MAX_DEPTH {
-            return Err(Error::new(format!("The expression nests too deeply: the limit is {MAX_DEPTH}.")));
+            return Err(ExpressionError::TooDeep { limit: MAX_DEPTH }.into());
         }
         let mut value = self.either()?;
         if self.eat("if") {
@@ -292,7 +292,7 @@ impl<'a> Parser<'a> {
                 let axes = ["x", "y", "z"].iter().take(count as usize);
                 Ok(Expression::Python(Operation::Tuple, axes.map(along).collect()))
             }
-            _ => Err(Error::new(format!("The argument of cuda.{name} must be 1, 2 or 3."))),
+            _ => Err(ExpressionError::Dimensions { name: name.to_string() }.into()),
         }
     }
 }

@@ -10,10 +10,12 @@ use memory::ledger::{Author, KernelToken, LaunchRecord};
 use crate::block::Block;
 use crate::debug::replay::Turn;
 use crate::debug::trace::{Moment, Trace, Watches};
+use crate::launched::Launched;
 use crate::runner::Context;
 
 /// Beyond this the oldest stretches are forgotten.
 const MOST_BYTES: usize = 512 << 20;
+const MOST_BYTES_APART: usize = 32 << 20;
 
 pub(crate) struct Stretch {
     /// `None` for an assignment by the debugger.
@@ -49,6 +51,7 @@ pub(crate) struct History {
     pub(crate) shown: (u64, u32),
     pub(crate) watches: Option<Arc<Watches>>,
     weight: usize,
+    is_apart: bool,
     /// How many deeds the ledger had after the last stretch.
     pub(crate) deeds: u64,
     pub(crate) author: Option<Author>,
@@ -64,6 +67,11 @@ impl History {
         History { token: Some(token), ..History::default() }
     }
 
+    /// For one block that runs beside others. Its stretches are added to the launch's history afterwards.
+    pub fn apart() -> History {
+        History { is_apart: true, ..History::default() }
+    }
+
     pub fn begin_stretch(&mut self, block: &mut Block, is_new: bool) {
         self.snapshot = (!is_new).then(|| Box::new(block.clone()));
         let now = Moment { stretch: self.forgotten + self.stretches.len() as u64, tick: 0 };
@@ -75,17 +83,8 @@ impl History {
     }
 
     pub fn end_stretch(&mut self, block: &mut Block, cx: &Context) {
-        let (trace, launch) = (std::mem::take(block.trace()), &cx.launched.launch);
-        let author = self.author.get_or_insert_with(|| {
-            let kernel = self.token.take().expect("a grid's history has a token");
-            Author::Launch(Arc::new(LaunchRecord {
-                id: launch.id,
-                kernel,
-                grid: launch.grid,
-                block: launch.block,
-            }))
-        });
-        let (author, other_side, turns) = (author.clone(), self.snapshot.take(), self.turns.to_vec());
+        let trace = std::mem::take(block.trace());
+        let (other_side, turns) = (self.snapshot.take(), self.turns.to_vec());
         self.turns.clear();
         if !turns.is_empty() || other_side.is_none() {
             let stretch = Stretch {
@@ -97,8 +96,33 @@ impl History {
                 ticks: trace.now.tick,
                 ..Stretch::of(trace.journal)
             };
-            self.push(stretch, author, cx.memory);
+            self.add(stretch, cx.launched, cx.memory);
         }
+    }
+
+    /// Adds one in which a block of the launch ran.
+    pub(crate) fn add(&mut self, stretch: Stretch, launched: &Launched, memory: &Memory) {
+        if self.is_apart {
+            self.weight += stretch.weight + stretch.journal.weight();
+            return self.stretches.push_back(stretch);
+        }
+        let launch = &launched.launch;
+        let author = self.author.get_or_insert_with(|| {
+            let kernel = self.token.take().expect("a grid's history has a token");
+            Author::Launch(Arc::new(LaunchRecord {
+                id: launch.id,
+                kernel,
+                grid: launch.grid,
+                block: launch.block,
+            }))
+        });
+        let author = author.clone();
+        self.push(stretch, author, memory);
+    }
+
+    /// Whether a block that is recorded apart has run for so long that it should go on by itself.
+    pub fn is_full(&self) -> bool {
+        self.is_apart && self.weight > MOST_BYTES_APART
     }
 
     pub(crate) fn push(&mut self, mut stretch: Stretch, author: Author, memory: &Memory) {

@@ -123,6 +123,7 @@ impl Block {
                     history.end_stretch(self, cx);
                     history.begin_stretch(self, false);
                     start = 0;
+                    debugging.is_urgent |= history.is_full();
                 }
             }
             self.warps[index].release();

@@ -1,15 +1,16 @@
-//! Running a grid under a debugger's control, on one thread.
+//! Running a grid under a debugger's control.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 
 use ir::{LaneMask, Traps};
 use memory::Memory;
 
+use super::ahead::{Helpers, WORTH_SHARING};
 use super::{Grid, Outcome};
 use crate::block::Block;
 use crate::debug::view::{ThreadView, WarpView};
 use crate::launched::RegionCache;
-use crate::runner::{Context, Schedule};
+use crate::runner::{Alone, Context};
 use crate::turns::{BlockEnd, Debugging};
 use crate::warp::Held;
 
@@ -30,24 +31,17 @@ pub enum BlockState {
     Finished,
 }
 
-pub(super) struct Alone<'a>(pub &'a AtomicBool);
-
-impl Schedule for Alone<'_> {
-    fn take_turn(&self) -> bool {
-        true
-    }
-
-    fn should_suspend(&self) -> bool {
-        self.0.load(Ordering::Relaxed)
-    }
-}
-
 struct Stepper<'a> {
-    memory: &'a Memory,
+    memory: &'a mut Memory,
     regions: RegionCache,
     interrupt: &'a AtomicBool,
     debugging: Debugging<'a>,
     spare: Option<Box<Block>>,
+    /// `None` once it is known that they can't help.
+    helpers: Option<Helpers<'a>>,
+    is_sharing: bool,
+    /// How many instructions have run.
+    ticks: u64,
 }
 
 impl Stepper<'_> {
@@ -63,13 +57,17 @@ impl Stepper<'_> {
         }
         let (launched, plugins, schedule) = (&grid.launched, &*grid.plugins, &Alone(self.interrupt));
         let cx = &mut Context { launched, memory: self.memory, regions: &mut self.regions, schedule };
+        let checked = grid.checked.remove(&index);
         let mut block = grid.resident.remove(&leader).unwrap_or_else(|| {
             if launched.kernel.keeps_time() {
                 launched
                     .members(leader)
                     .for_each(|member| launched.starts.delay(member, self.memory.clock.latest()));
             }
-            let mut block = self.spare.take().unwrap_or_else(|| Box::new(Block::new(cx, plugins.observer())));
+            let mut block = match checked {
+                Some(_) => Box::new(Block::new(cx, None)),
+                None => self.spare.take().unwrap_or_else(|| Box::new(Block::new(cx, plugins.observer()))),
+            };
             block.start(launched, plugins, index);
             block
         });
@@ -79,20 +77,40 @@ impl Stepper<'_> {
         }
         self.debugging.history.iter_mut().for_each(|history| history.begin_stretch(&mut block, is_new));
         let end = block.run(cx, plugins, Some(&mut self.debugging));
+        self.ticks += block.trace().now.tick;
         self.debugging.history.iter_mut().for_each(|history| history.end_stretch(&mut block, cx));
         grid.log.absorb(block.log());
-        let result = match end {
-            BlockEnd::Finished => {
-                self.spare = Some(block);
-                return Ok(true);
-            }
-            BlockEnd::Failed(fault) => Err(Outcome::Failed(grid.failure.insert(fault).clone())),
-            BlockEnd::Spinning { again } => Ok(!again),
-            BlockEnd::Suspended if block.held().is_empty() => Err(Outcome::Interrupted),
-            BlockEnd::Suspended | BlockEnd::Held => Err(Outcome::Stopped { block: index }),
+        checked.into_iter().flatten().for_each(|fault| grid.log.record(fault));
+        if !matches!(end, BlockEnd::Finished) {
+            return grid.keep(block, end, self.interrupt);
+        }
+        if block.data.observer.0.is_some() || !grid.launched.checks.any() {
+            self.spare = Some(block);
+        }
+        Ok(true)
+    }
+
+    /// Has all workers run the next blocks, if that is worth it and can be done. Tells whether any ran.
+    fn share(&mut self, grid: &mut Grid) -> Result<bool, Outcome> {
+        let (Some(helpers), Some(history)) = (self.helpers, &mut self.debugging.history) else {
+            return Ok(false);
         };
-        grid.resident.insert(leader, block);
-        result
+        if self.ticks < WORTH_SHARING
+            || !grid.resident.is_empty()
+            || grid.checked.contains_key(&grid.shuffled(grid.next))
+        {
+            return Ok(false);
+        }
+        self.is_sharing = self.is_sharing || helpers.workers.jobs() > 1 && grid.can_share(history);
+        let has_run = self.is_sharing;
+        // It refers to the memory's objects.
+        self.regions = RegionCache::new();
+        if !(has_run
+            && grid.run_batch((self.memory, history), self.debugging.traps, helpers, self.interrupt)?)
+        {
+            self.helpers = None;
+        }
+        Ok(has_run)
     }
 
     /// A cluster's blocks take turns for as long as they get somewhere, so that clusters end in order.
@@ -117,6 +135,10 @@ impl Stepper<'_> {
             progress |= self.advance_cluster(grid, leader)?;
         }
         while grid.next < grid.launch().grid.count() && grid.resident.len() < grid.most_resident() {
+            if self.share(grid)? {
+                progress = true;
+                continue;
+            }
             match grid.shuffled(grid.next) {
                 index if grid.launched.leader(index) == index => {
                     progress |= self.advance_cluster(grid, index)?
@@ -140,12 +162,14 @@ impl Grid {
     /// `Finished` means that everything in scope has exited.
     ///
     /// In the past all warps move as they did, `scope` says only which are asked, and a stop is at once.
+    ///
+    /// `helpers` make a long run of the whole grid quicker, and change nothing else.
     pub fn debug(
         &mut self,
         memory: &mut Memory,
         scope: Scope,
         traps: &Traps,
-        stop: &mut dyn FnMut(&WarpView<'_>) -> LaneMask,
+        (stop, helpers): (&mut dyn FnMut(&WarpView<'_>) -> LaneMask, Option<Helpers>),
         interrupt: &AtomicBool,
     ) -> Outcome {
         let (block, warp) = match scope {
@@ -161,7 +185,16 @@ impl Grid {
         }
         let mut history = std::mem::take(&mut self.history);
         let debugging = Debugging { history: Some(&mut history), ..Debugging::new(&traps.0, stop, warp) };
-        let mut stepper = Stepper { memory, regions: RegionCache::new(), interrupt, debugging, spare: None };
+        let mut stepper = Stepper {
+            memory,
+            regions: RegionCache::new(),
+            interrupt,
+            debugging,
+            spare: None,
+            helpers,
+            is_sharing: false,
+            ticks: 0,
+        };
         let outcome = self.in_rounds(interrupt, |grid| {
             let Some(index) = block else { return stepper.round(grid) };
             stepper.advance(grid, index)?;

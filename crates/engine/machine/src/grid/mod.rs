@@ -1,5 +1,6 @@
 //! One launch in progress.
 
+mod ahead;
 mod deadlock;
 mod debug;
 mod edit;
@@ -25,6 +26,7 @@ use crate::launch::Launch;
 use crate::launched::Launched;
 use crate::plugins::Plugins;
 
+pub use ahead::Helpers;
 pub use debug::{BlockState, Scope};
 pub use edit::ThreadEdit;
 
@@ -68,6 +70,8 @@ pub struct Grid {
     failure: Option<Box<Fault>>,
     /// Empty unless a debugger runs the grid.
     history: History,
+    /// The blocks that have been checked ahead of their turn, with what was found.
+    checked: BTreeMap<u64, Vec<Fault>>,
 }
 
 impl Grid {
@@ -88,6 +92,7 @@ impl Grid {
             log,
             failure: None,
             history,
+            checked: BTreeMap::new(),
         }
     }
 

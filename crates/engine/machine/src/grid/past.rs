@@ -9,7 +9,6 @@ use ir::{LaneMask, Traps};
 use memory::Memory;
 use memory::journal::Journal;
 
-use super::debug::Alone;
 use super::{Grid, Outcome, Scope};
 use crate::block::Block;
 use crate::debug::history::Cursor;
@@ -18,7 +17,7 @@ use crate::debug::trace::{Moment, Trace};
 use crate::debug::view::WarpView;
 use crate::launched::RegionCache;
 use crate::plugins::Bare;
-use crate::runner::Context;
+use crate::runner::{Alone, Context};
 use crate::turns::Debugging;
 
 /// A replay went another way, which means that the host has changed memory that it shares with the

@@ -140,6 +140,10 @@ impl Worker<'_> {
                 round.running[self.number].0.store(position, std::sync::atomic::Ordering::Release);
                 self.position.set(position);
                 self.has_turn.set(false);
+                if self.number == 0 {
+                    let new = position.saturating_sub(round.resumed.len() as u64);
+                    round.started.store(round.first_new + new, Relaxed);
+                }
                 let Some(mut block) = self.block_at(position, cx, &mut spare) else { continue };
                 let end =
                     if round.is_over() { BlockEnd::Suspended } else { block.run(cx, round.plugins, None) };
@@ -160,12 +164,6 @@ impl Worker<'_> {
         let most = if round.launched.kernel.order_matters { 1 } else { LARGEST_CLAIM };
         let count = (left / (8 * round.running.len() as u64)).clamp(1, most);
         let first = round.claimed.0.fetch_add(count, SeqCst);
-        if self.number == 0 {
-            round.started.store(
-                round.first_new + first.min(round.positions).saturating_sub(round.resumed.len() as u64),
-                Relaxed,
-            );
-        }
         (first < round.positions).then(|| first..round.positions.min(first + count))
     }
 

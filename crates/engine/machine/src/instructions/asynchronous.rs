@@ -5,6 +5,7 @@ use ir::code::Step;
 
 use crate::fault::FaultKind;
 use crate::instructions::{bulk, cluster_barrier, mbarrier, remote};
+use crate::misuse::WrongOperand;
 use crate::observer::Observer;
 use crate::runner::{Flow, Runner};
 
@@ -40,6 +41,6 @@ fn check_source_size(runner: &mut Runner, step: &Step, size: u8) -> Result<Flow,
     if wrong.is_empty() {
         return Ok(Flow::Next);
     }
-    let text = format!("a copy of {size} bytes is told to read {}", counts.0[wrong.first()].cast_signed());
-    Err(runner.bad_operand(text, wrong))
+    let read = counts.0[wrong.first()].cast_signed();
+    Err(runner.fail(WrongOperand::SourceSize { size, read }.into(), wrong))
 }

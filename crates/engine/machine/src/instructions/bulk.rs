@@ -12,6 +12,7 @@ use crate::fault::{FaultKind, access_fault};
 use crate::instructions::remote;
 use crate::instructions::remote::shared_address;
 use crate::launched::Location;
+use crate::misuse::WrongOperand;
 use crate::misuse::{Misuse, misuse};
 use crate::observer::Observer;
 use crate::runner::{Flow, Runner};
@@ -20,10 +21,6 @@ use crate::runner::{Flow, Runner};
 const BOX_ALIGNMENT: u32 = 128;
 /// A NaN in every floating-point type.
 const NAN_FILL: u32 = 0x7ff7_7ff7;
-
-fn bad(text: impl Into<String>) -> FaultKind {
-    misuse(Misuse::Operand(text.into()))
-}
 
 /// Adds the pieces for `len` bytes, which are at most a chunk.
 fn cut(moves: &mut Vec<Move>, reduced: Option<Element>, (far, near): (u64, u32), len: u32) {
@@ -51,11 +48,9 @@ fn tensor_moves(
     let corner: [i32; MAX_RANK] = std::array::from_fn(|axis| corner[axis].cast_signed());
     let (first, end) = (i64::from(corner[0]) * size, i64::from(map.extents[0]) * size);
     if first % i64::from(CHUNK) != 0 {
-        return Err(bad(format!(
-            "a box must start a multiple of 16 bytes into the tensor's rows, not {first}"
-        )));
+        return Err(WrongOperand::BoxStart(first).into());
     } else if !bulk.to_shared && map.corners.is_none() && corner.iter().any(|&at| at < 0) {
-        return Err(bad("a box that is stored can't start at a negative coordinate"));
+        return Err(WrongOperand::NegativeCorner.into());
     }
     let (mut moves, reduced) = (Vec::new(), bulk.reduction.map(|_| map.element));
     for row in map.rows(corner, filter) {
@@ -112,7 +107,7 @@ fn plan_copy(
     let (mut moves, size) = match bulk.layout {
         Layout::Linear(element) => {
             if !size.is_multiple_of(CHUNK) {
-                return Err(bad(format!("a bulk copy's size must be a multiple of 16 bytes, not {size}")));
+                return Err(WrongOperand::BulkSize(size).into());
             }
             let ends = [(shared_address(near), near_access), (far, far_access)];
             *miss = ends
@@ -145,7 +140,7 @@ fn plan_copy(
     } else if remote::owner(runner, shared_address(near)).0
         != remote::owner(runner, shared_address(barrier)).0
     {
-        Err(bad("a copy's mbarrier must be in the same block as its destination"))
+        Err(WrongOperand::DistantMbarrier.into())
     } else {
         Ok(moves)
     }
@@ -177,9 +172,7 @@ fn read_map(
     im2col: bool,
 ) -> Result<TensorMap, FaultKind> {
     if matches!(address.space(), Space::Shared | Space::Local) {
-        return Err(bad(
-            "a tensor map must be in global or constant memory, or be a __grid_constant__ parameter",
-        ));
+        return Err(WrongOperand::MapSpace.into());
     }
     require_alignment(runner, address, tensormap::ALIGNMENT as u32)?;
     let mut bytes = [0; tensormap::BYTES];
@@ -190,17 +183,12 @@ fn read_map(
             .map_err(|miss| access_fault(Access::Read, at, size, miss))?;
         chunk.copy_from_slice(&runner.read(place, 0, size).to_le_bytes());
     }
-    let map =
-        TensorMap::from_bytes(&bytes).map_err(|why| bad(format!("this is no valid tensor map: {why}")))?;
-    let describe =
-        |rank, im2col| format!("{rank}-dimensional and {}", if im2col { "im2col" } else { "tiled" });
+    let map = TensorMap::from_bytes(&bytes).map_err(WrongOperand::Map)?;
     let unsupported = |what| Err(FaultKind::Unsupported(format!("tensor copies {what} are not supported")));
     if (map.rank, map.corners.is_some()) != (rank.into(), im2col) {
-        let (own, its) = (describe(rank.into(), im2col), describe(map.rank, map.corners.is_some()));
-        Err(bad(format!("the copy is {own}, but its tensor map is {its}")))
+        Err(WrongOperand::MapShape([(rank.into(), im2col), (map.rank, map.corners.is_some())]).into())
     } else if let Some(reduction) = bulk.reduction.filter(|reduction| reduction.of(map.element).is_none()) {
-        let text = format!("there is no {reduction:?} reduction of the tensor map's type, {:?}", map.element);
-        Err(bad(text.to_lowercase()))
+        Err(WrongOperand::MapReduction(reduction, map.element).into())
     } else if map.interleave != 0 {
         unsupported("of interleaved layouts")
     } else if map.swizzle_bytes().is_some_and(|span| span != map.row_bytes()) && map.row_count() > 1 {

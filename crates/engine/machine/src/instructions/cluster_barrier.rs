@@ -1,5 +1,6 @@
 //! A thread's side of its cluster's barrier, and of any wait that other blocks may end.
 
+use crate::misuse::WrongOperand;
 use crate::observer::Observer;
 use crate::runner::{Flow, Runner};
 use crate::warp::Wait;
@@ -19,8 +20,7 @@ pub(crate) fn arrive_in_cluster(
     let member = &mut cluster.members[cluster.rank];
     let twice = lanes & (member.arrived[warp] | member.released[warp]);
     if !twice.is_empty() {
-        let text = "the thread arrives at the cluster's barrier again without having waited for it";
-        return Err(runner.bad_operand(text.to_owned(), twice));
+        return Err(runner.fail(WrongOperand::SecondClusterArrival.into(), twice));
     }
     member.arrived[warp] |= lanes;
     cluster.signal();

@@ -14,6 +14,7 @@ use crate::hazard::Party;
 use crate::instructions::{cluster_barrier, remote};
 use crate::launched::{Launched, Location, RegionCache};
 use crate::mbarrier::{State, Use};
+use crate::misuse::WrongOperand;
 use crate::misuse::{Awaited, Misuse, Target, misuse};
 use crate::observer::Observer;
 use crate::runner::{Flow, Runner};
@@ -78,23 +79,23 @@ fn try_mbarrier(
     lanes: LaneMask,
     results: &mut [Row; 2],
 ) -> Result<Use, (LaneMask, FaultKind)> {
-    let bad = |lanes, text: String| (lanes, misuse(Misuse::Operand(text)));
+    let bad = |lanes, operand: WrongOperand| (lanes, operand.into());
     let is_shared = address.space() == Space::Shared;
     let offset = match is_shared.then(|| runner.locate(address, 8, Access::Atomic)) {
         Some(Ok(Location::Shared(offset))) => offset,
         Some(Err(miss)) => return Err((lanes, access_fault(Access::Atomic, address, 8, miss))),
-        _ => return Err(bad(lanes, "an mbarrier must be in shared memory".to_owned())),
+        _ => return Err(bad(lanes, WrongOperand::MbarrierSpace)),
     };
     let is_signal =
         matches!(op, MbarrierOp::Arrive { .. } | MbarrierOp::Expect | MbarrierOp::Complete { .. });
     if !is_signal && rank != runner.block.cluster().rank {
-        return Err(bad(lanes, "a thread can only signal an mbarrier of another block".to_owned()));
+        return Err(bad(lanes, WrongOperand::RemoteMbarrier));
     }
     let [counts, bytes] = [2, 3].map(|operand| runner.row(step.rows.ins[operand]));
     let mut used = Use { rank, address, lanes, completing: LaneMask::NONE, offset, after: None };
     let mut state = match op {
         MbarrierOp::Invalidate => return Ok(used),
-        MbarrierOp::Init => State::new(counts.0[lanes.first()]).map_err(|text| bad(lanes, text))?,
+        MbarrierOp::Init => State::new(counts.0[lanes.first()]).map_err(|why| bad(lanes, why))?,
         _ => (runner.block.shared_of(rank).and_then(|shared| State::read(shared, offset)))
             .ok_or_else(|| (lanes, misuse(Misuse::UnsetMbarrier(runner.target(address)))))?,
     };
@@ -104,7 +105,7 @@ fn try_mbarrier(
             MbarrierOp::Test => (u64::from(is_over).wrapping_neg(), is_over),
             _ => (
                 state.encode(),
-                state.update(op, counts.0[lane], bytes.0[lane]).map_err(|text| bad(only, text))?,
+                state.update(op, counts.0[lane], bytes.0[lane]).map_err(|why| bad(only, why))?,
             ),
         };
         (results[0].0[lane], results[1].0[lane]) = (result as u32, (result >> 32) as u32);

@@ -13,6 +13,7 @@ use ir::{Address, Kind, LaneMask, Space, Transfer};
 
 use crate::block::BlockData;
 use crate::fault::FaultKind;
+use crate::misuse::WrongOperand;
 use crate::misuse::{Absence, Misuse, misuse};
 use crate::observer::Observer;
 use crate::runner::{Flow, Runner};
@@ -105,11 +106,9 @@ pub(crate) fn rank_of(runner: &mut Runner, step: &Step) -> Flow {
 pub fn absence(runner: &Runner, (rank, address): (usize, Address)) -> Option<FaultKind> {
     let members = &runner.block.cluster.as_ref()?.members;
     let Some(member) = members.get(rank) else {
-        let (count, or_more) = (members.len(), if rank as u32 == RANKS - 1 { " or more" } else { "" });
-        let text = format!(
-            "this address is in the block of rank {rank}{or_more}, but the cluster's size is {count}"
+        return Some(
+            WrongOperand::Rank { rank, or_more: rank as u32 == RANKS - 1, blocks: members.len() }.into(),
         );
-        return Some(misuse(Misuse::Operand(text)));
     };
     let block = runner.cx.launched.launch.grid.point_at(member.index);
     let absent = || Misuse::AbsentBlock { target: runner.target(address), block, absence: Absence::Exited };

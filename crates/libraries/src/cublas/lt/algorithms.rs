@@ -2,10 +2,11 @@
 
 use super::descriptors::{give_value, take_value};
 use super::matmul::Matmul;
+use crate::call::api;
 use crate::cublas::CUBLAS;
 use crate::cublas::context::Blas;
 use crate::errors::{Error, Result, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 
 /// `cublasLtMatmulAlgo_t`. Ours holds each attribute of its configuration, by number.
 type Algorithm = [u32; 16];

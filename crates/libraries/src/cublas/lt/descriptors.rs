@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::cublas::CUBLAS;
 use crate::errors::{Error, Result, lacks, require};
-use crate::ffi::{Handle, In, Out, api};
+use crate::ffi::{Handle, In, Out};
 use crate::handles::Handles;
 
 /// An attribute's number, its size in bytes, and its default.

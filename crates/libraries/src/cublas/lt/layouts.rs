@@ -4,12 +4,13 @@ use std::ffi::CStr;
 
 use super::descriptors::{layout, transform};
 use crate::arrays::{Array, Scalar};
+use crate::call::api;
 use crate::cublas::CUBLAS;
 use crate::cublas::context::Blas;
 use crate::cublas::operands::{Operation, Spacing, is_second, scaled};
 use crate::device::Device;
 use crate::errors::{Result, count, lacks, require};
-use crate::ffi::{Handle, In, Pointer, Stream, api};
+use crate::ffi::{Handle, In, Pointer, Stream};
 use crate::numbers::{DataType, Number, in_double};
 
 /// A batch of matrices, and what is done to each as it is read.

@@ -1,11 +1,12 @@
 //! Orderings that limit fill, and the functions that look only at a matrix's pattern.
 
 use super::operands::{inverse, on_host, pattern};
+use crate::call::api;
 use crate::cusolver::CUSOLVER;
 use crate::cusolver::context::{WORK_BYTES, stream_of};
 use crate::cusparse::{Properties, Rows};
 use crate::errors::{Result, count, require};
-use crate::ffi::{Handle, In, Out, Pointer, api};
+use crate::ffi::{Handle, In, Out, Pointer};
 
 /// Visits a component breadth first, each vertex's neighbours in their order, and marks it with `mark`.
 fn visit(neighbours: &[Vec<usize>], start: usize, marks: &mut [u8], mark: u8) -> Vec<usize> {

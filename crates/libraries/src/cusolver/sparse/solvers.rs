@@ -6,12 +6,12 @@ use super::factors::{Factors, Method, factorise, mirrored, singularity};
 use super::operands::{Csr, Side};
 use super::orderings::{give_pattern, narrowing, permuted};
 use crate::arrays::Array;
-use crate::call::Call;
+use crate::call::{Call, api};
 use crate::cusolver::CUSOLVER;
 use crate::cusolver::context::{WORK_BYTES, stream_of};
 use crate::cusparse::{Properties, Rows, destroy, merged};
 use crate::errors::{Error, Result, count, require};
-use crate::ffi::{Float, Handle, In, Out, Pointer, api};
+use crate::ffi::{Float, Handle, In, Out, Pointer};
 use crate::handles::Handles;
 use crate::numbers::{C64, DataType};
 
