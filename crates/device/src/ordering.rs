@@ -1,27 +1,21 @@
 //! Tells the check for races between streams what has run, and what the host has waited for.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use check::{Finding, Host, Moment, Moved, Streams, Timeline};
-use engine::{Address, Checks, Memory};
-use protocol::{ContextId, Extent, Order, Region, Request, Transfer, Work};
+use engine::{Access, Address, Checks, Memory};
+use protocol::{ContextId, Extent, Order, QueueId, Region, Request, Transfer, Work};
 
 use crate::schedule::Schedule;
-use crate::tasks::Running;
-
-/// Footprints cost time, so a program pays for them only once it has a second queue. But work from before
-/// then can race too, so this much is watched in any case.
-const EARLY_TRANSFERS: u64 = 1024;
-const EARLY_LAUNCHES: u64 = 64;
-/// Early launches are watched only while the program has allocated no more than this.
-const EARLY_BYTES: u64 = 64 << 10;
 
 pub struct Ordering {
-    /// Only while races are checked.
-    streams: Option<Streams>,
+    /// Queries need its order in any mode. It hears of accesses only while races are checked.
+    pub streams: Streams,
+    checks_races: bool,
     is_strict: bool,
-    has_more_queues: bool,
-    transfers: u64,
+    /// The queues whose next launch is a dependent one, and whether it depends so on the launch before it.
+    dependents: HashMap<QueueId, bool>,
     /// How far graphs had come when their host nodes started.
     heard: Vec<Moment>,
 }
@@ -29,10 +23,8 @@ pub struct Ordering {
 /// A transfer that is about to run. An end in the client's ordinary memory is `None`.
 pub struct Watched {
     timeline: Timeline,
-    site: u64,
-    from: Option<Region>,
-    to: Option<Region>,
-    extent: Extent,
+    touched: Touched,
+    is_staged: bool,
     /// From [`Ordering::contested`].
     before: Vec<(u64, Vec<u8>)>,
 }
@@ -41,76 +33,76 @@ pub struct Watched {
 pub type Touched = (u64, Vec<Range<u64>>, Vec<Range<u64>>);
 
 impl Ordering {
-    pub fn new(checks: &Checks) -> Ordering {
-        let streams = checks.races.then(Streams::default);
+    /// `guards_host` says that the client is to find its own accesses that may race.
+    pub fn new(checks: &Checks, guards_host: bool) -> Ordering {
+        let mut streams = Streams::default();
+        streams.guards.is_on = guards_host;
         Ordering {
             streams,
+            checks_races: checks.races,
             is_strict: checks.strict,
-            has_more_queues: false,
-            transfers: 0,
+            dependents: HashMap::new(),
             heard: Vec::new(),
         }
     }
 
-    pub fn note_more_queues(&mut self) {
-        self.has_more_queues = true;
+    pub fn checks_races(&self) -> bool {
+        self.checks_races
     }
 
-    pub fn make_waits_explicit(&mut self, context: ContextId) {
-        self.streams.iter_mut().for_each(|streams| streams.note_opencl(context));
+    pub fn note_dependent(&mut self, queue: QueueId, overlaps_previous: bool) {
+        *self.dependents.entry(queue).or_default() |= overlaps_previous;
     }
 
-    pub fn has_explicit_waits(&self, context: ContextId) -> bool {
-        self.streams.as_ref().is_some_and(|streams| streams.is_opencl(context))
+    /// For a launch that is being queued: `None` unless it is a dependent one.
+    pub fn take_dependent(&mut self, queue: QueueId) -> Option<bool> {
+        self.dependents.remove(&queue)
     }
 
-    /// `launch` counts from 1.
-    pub fn watches_launch(&self, launch: u64, memory: &Memory) -> bool {
-        self.streams.is_some()
-            && (self.has_more_queues || launch <= EARLY_LAUNCHES && memory.used() <= EARLY_BYTES)
-    }
-
-    pub fn watches_transfer(&self) -> bool {
-        self.streams.is_some() && (self.has_more_queues || self.transfers < EARLY_TRANSFERS)
-    }
-
-    /// The queue has come this far, and has waited for those moments.
-    pub fn mark(&mut self, timeline: Timeline, awaited: &[Moment]) -> Option<Moment> {
-        Some(self.streams.as_mut()?.mark(timeline, awaited))
-    }
-
-    /// A word that the queue waited for has come.
+    /// A word that the queue waited for has come. Anything that has run may have led to that.
     pub fn signalled(&mut self, timeline: Timeline) {
-        self.streams.iter_mut().for_each(|streams| streams.signalled(timeline));
+        let timelines = &mut self.streams.timelines;
+        timelines.reach(timeline, Some(&timelines.end()));
     }
 
-    /// For bytes that have been freed.
-    pub fn forget(&mut self, bytes: Range<u64>) {
-        if let Some(streams) = &mut self.streams {
-            streams.forget(bytes);
+    /// What a query asks about, once that has run.
+    pub fn end_of(&self, context: ContextId, work: Work, schedule: &Schedule) -> Moment {
+        match work {
+            Work::Context => self.streams.timelines.end_of_context(context),
+            Work::Queue(queue) => self.streams.timelines.end_of_queue(Timeline { context, queue }),
+            Work::Event(event) => schedule.reached(event).map(|it| it.moment.clone()).unwrap_or_default(),
         }
     }
 
     /// The program has learnt that the work is over.
     pub fn note_wait(&mut self, context: ContextId, work: Work, schedule: &Schedule) {
-        let Some(streams) = &mut self.streams else { return };
         let moment = match work {
-            Work::Context => return streams.host_waits_for_context(context),
-            Work::Queue(queue) if queue.order == Order::Graph => None,
-            Work::Queue(queue) => Some(streams.mark(Timeline { context, queue }, &[])),
-            Work::Event(event) => schedule.reached(event).and_then(|reached| reached.moment.clone()),
+            Work::Queue(queue) if queue.order == Order::Graph => return,
+            Work::Queue(queue) => self.streams.timelines.reach(Timeline { context, queue }, None).clone(),
+            _ => self.end_of(context, work, schedule),
         };
-        streams.host_waits(moment.as_slice());
+        self.streams.host_waits(&moment);
+    }
+
+    /// A copy or a free has waited. OpenCL and OpenACC don't promise that, so their programs may not count on it.
+    pub fn note_implied_wait(&mut self, context: ContextId, work: Work, schedule: &Schedule) {
+        match work {
+            _ if self.streams.is_opencl(context) => {}
+            Work::Queue(queue) if queue.order == Order::Activity => {}
+            Work::Context => self.streams.host_waits(&self.streams.timelines.end_of_streams(context)),
+            _ => self.note_wait(context, work, schedule),
+        }
     }
 
     /// A callback starts. What a graph's host node tells the program can't order nodes that are queued already.
+    /// Those in OpenACC's queues are libgomp's, and tell it nothing.
     pub fn note_callback(&mut self, timeline: Timeline) {
-        let Some(streams) = &mut self.streams else { return };
-        let moment = streams.mark(timeline, &[]);
+        let moment = self.streams.timelines.reach(timeline, None).clone();
         if timeline.queue.order == Order::Graph {
+            self.streams.host_hears(&moment);
             self.heard.push(moment)
-        } else {
-            streams.host_waits(&[moment])
+        } else if timeline.queue.order != Order::Activity {
+            self.streams.host_waits(&moment)
         }
     }
 
@@ -118,7 +110,13 @@ impl Ordering {
         use Request::*;
         if matches!(
             request,
-            Launch(_) | Copy { .. } | Fill { .. } | FreeInOrder { .. } | Hold { .. } | Access { .. }
+            Launch(_)
+                | Copy { .. }
+                | Fill { .. }
+                | Free { .. }
+                | FreeInOrder { .. }
+                | Hold { .. }
+                | Access { .. }
         ) {
             self.before_command();
         }
@@ -126,74 +124,39 @@ impl Ordering {
 
     /// What the program asks for now comes after all that host nodes have told it.
     pub fn before_command(&mut self) {
-        if let Some(streams) = &mut self.streams
-            && !self.heard.is_empty()
-        {
-            streams.host_waits(&std::mem::take(&mut self.heard));
-        }
+        self.heard.drain(..).for_each(|moment| self.streams.host_waits(&moment));
     }
 
     pub fn before_transfer(
         &mut self,
         context: ContextId,
-        Transfer { queue, extent, .. }: Transfer,
-        [from, to]: [Option<Region>; 2],
+        Transfer { queue, extent, blocking, .. }: Transfer,
+        ends: [Option<Region>; 2],
         site: Option<u64>,
         memory: &Memory,
     ) -> Option<Watched> {
-        let (timeline, streams) = (Timeline { context, queue }, self.streams.as_mut()?);
-        self.transfers += 1;
-        let Some(site) = site else {
-            streams.mark(timeline, &[]);
+        let timeline = Timeline { context, queue };
+        let Some(site) = site.filter(|_| self.checks_races) else {
+            self.streams.timelines.pass(timeline);
+            for (end, access) in ends.into_iter().zip([Access::Read, Access::Write]) {
+                if let Some(end) = end.filter(|_| self.streams.guards.is_on) {
+                    self.streams.guess(timeline, &rows(end, extent), access, false);
+                }
+            }
             return None;
         };
-        let target = to.map(|to| to.address..to.address + to.span(extent));
-        let before = self.contested(timeline, target.as_slice(), memory);
-        Some(Watched { timeline, site, from, to, extent, before })
+        let [read, written] = ends.map(|end| end.map_or(Vec::new(), |region| rows(region, extent)));
+        let before = self.contested(timeline, &written, memory);
+        Some(Watched {
+            timeline,
+            touched: (site, read, written),
+            is_staged: blocking && ends[0].is_none(),
+            before,
+        })
     }
 
     pub fn after_transfer(&mut self, watched: Watched, memory: &Memory, host: &dyn Host) -> Vec<Finding> {
-        let Watched { timeline, site, from, to, extent, before } = watched;
-        let [read, written] = [from, to].map(|end| end.map_or(Vec::new(), |region| rows(region, extent)));
-        self.races_of(timeline, (site, read, written), &before, memory, host)
-    }
-
-    /// What the rows hold that another queue has written too. Two stores of one value are no race.
-    pub fn contested(&self, timeline: Timeline, rows: &[Range<u64>], memory: &Memory) -> Vec<(u64, Vec<u8>)> {
-        let Some(streams) = self.streams.as_ref().filter(|_| !self.is_strict) else { return Vec::new() };
-        let held = |row: &Range<u64>| {
-            Some((row.start, memory.bytes(Address(row.start), row.end - row.start).ok()?.to_vec()))
-        };
-        rows.iter().filter(|row| streams.is_contested(timeline, row)).filter_map(held).collect()
-    }
-
-    /// `before` is from [`Ordering::contested`].
-    pub fn after_routine(
-        &mut self,
-        timeline: Timeline,
-        touched: Option<Touched>,
-        before: &[(u64, Vec<u8>)],
-        memory: &Memory,
-        host: &dyn Host,
-    ) -> Vec<Finding> {
-        let Some(streams) = &mut self.streams else { return Vec::new() };
-        self.transfers += 1;
-        let Some(touched) = touched else {
-            streams.mark(timeline, &[]);
-            return Vec::new();
-        };
-        self.races_of(timeline, touched, before, memory, host)
-    }
-
-    fn races_of(
-        &mut self,
-        timeline: Timeline,
-        (site, read, written): Touched,
-        before: &[(u64, Vec<u8>)],
-        memory: &Memory,
-        host: &dyn Host,
-    ) -> Vec<Finding> {
-        let Some(streams) = &mut self.streams else { return Vec::new() };
+        let Watched { timeline, touched: (site, read, written), is_staged, before } = watched;
         let has_changed = |bytes: Range<u64>| {
             let (row, len) =
                 (before.partition_point(|(start, _)| *start <= bytes.start), bytes.end - bytes.start);
@@ -201,26 +164,68 @@ impl Ordering {
             let old = old.and_then(|old| old.get(..len as usize));
             old.is_none() || old != memory.bytes(Address(bytes.start), len).ok()
         };
-        let moved = Moved { site, read, written, has_changed: &has_changed };
-        streams.moved(timeline, moved, memory, host)
+        // The host may poll for the word that `cuStreamWriteValue32` and its kin write.
+        let tells_host = host.call_name(site).starts_with("cuStream")
+            && written.iter().any(|row| Address(row.start).is_host_visible());
+        let is_staged = is_staged && host.call_name(site).contains("Memcpy");
+        let moved = Moved { site, read, written, is_staged, has_changed: &has_changed };
+        let findings = self.streams.moved(timeline, moved, memory, host);
+        if tells_host {
+            self.streams.host_waits(&self.streams.timelines.end_of_queue(timeline));
+        }
+        findings
     }
 
-    pub fn after_launch(
+    /// What the rows hold, if another queue has written there too. Two stores of one value are no race.
+    pub fn contested(&self, timeline: Timeline, rows: &[Range<u64>], memory: &Memory) -> Vec<(u64, Vec<u8>)> {
+        if self.is_strict || !self.streams.is_contested(timeline, rows, memory) {
+            return Vec::new();
+        }
+        let held = |row: &Range<u64>| {
+            Some((row.start, memory.bytes(Address(row.start), row.end - row.start).ok()?.to_vec()))
+        };
+        rows.iter().filter_map(held).collect()
+    }
+
+    /// `before` is from [`Ordering::contested`].
+    pub fn after_routine(
         &mut self,
         timeline: Timeline,
-        running: &mut Running,
+        mut touched: Option<Touched>,
+        before: Vec<(u64, Vec<u8>)>,
         memory: &Memory,
         host: &dyn Host,
     ) -> Vec<Finding> {
-        let Some(streams) = &mut self.streams else { return Vec::new() };
-        streams.launched(timeline, &mut running.grid, running.has_stalled, memory, host)
+        let Some(touched) = touched.take_if(|_| self.checks_races) else {
+            self.streams.timelines.pass(timeline);
+            if let Some((_, read, written)) = touched {
+                read.chunks(1).for_each(|row| self.streams.guess(timeline, row, Access::Read, false));
+                written.chunks(1).for_each(|row| self.streams.guess(timeline, row, Access::Write, false));
+            }
+            return Vec::new();
+        };
+        self.after_transfer(Watched { timeline, touched, is_staged: false, before }, memory, host)
+    }
+
+    /// The bytes of the live object that starts here, while races are checked.
+    pub fn watched_object(&self, address: u64, memory: &Memory) -> Option<Range<u64>> {
+        let object = self.checks_races.then(|| memory.object_near(Address(address)))??;
+        (object.base.0 == address && object.freed.is_none()).then_some(address..address + object.size)
     }
 
     /// An allocation has had its turn.
-    pub fn after_allocation(&mut self, timeline: Timeline, site: u64, address: u64, memory: &Memory) {
-        if let Some((streams, object)) = self.streams.as_mut().zip(memory.object_near(Address(address))) {
-            streams.allocated(timeline, site, address..address + object.size);
-        }
+    pub fn after_allocation(
+        &mut self,
+        timeline: Timeline,
+        (site, address): (u64, u64),
+        memory: &Memory,
+        host: &dyn Host,
+    ) -> Vec<Finding> {
+        let Some(bytes) = self.watched_object(address, memory) else {
+            self.streams.timelines.pass(timeline);
+            return Vec::new();
+        };
+        self.streams.allocated(timeline, (site, bytes), memory, host)
     }
 
     /// A stream-ordered free has its turn.
@@ -231,15 +236,30 @@ impl Ordering {
         memory: &Memory,
         host: &dyn Host,
     ) -> Vec<Finding> {
-        let Some((streams, object)) = self.streams.as_mut().zip(memory.object_near(Address(address))) else {
+        let Some(bytes) = self.watched_object(address, memory) else {
+            self.streams.timelines.pass(timeline);
             return Vec::new();
         };
-        streams.freeing(timeline, site, address..address + object.size, memory, host)
+        self.streams.freeing(timeline, (site, bytes), memory, host)
+    }
+
+    /// The first bytes that a copy both reads and writes. Copying bytes onto themselves changes none.
+    pub fn overlap(&self, from: Region, to: Region, extent: Extent) -> Option<Range<u64>> {
+        let end = |region: Region| region.address.saturating_add(region.span(extent));
+        if !self.checks_races || end(from) <= to.address || end(to) <= from.address {
+            return None;
+        }
+        let (read, written) = (rows(from, extent), rows(to, extent));
+        let common = |row: &Range<u64>| {
+            let other = read.get(read.partition_point(|other| other.end <= row.start))?;
+            Some(row.start.max(other.start)..row.end.min(other.end)).filter(|both| !both.is_empty())
+        };
+        written.iter().find_map(common).filter(|_| self.is_strict || read != written)
     }
 }
 
 /// Joined where they touch.
-fn rows(region: Region, extent: Extent) -> Vec<Range<u64>> {
+pub fn rows(region: Region, extent: Extent) -> Vec<Range<u64>> {
     let mut rows: Vec<Range<u64>> = Vec::new();
     for start in region.rows(extent).map(|row| region.address + row) {
         match rows.last_mut() {

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::time::Instant;
 
 use protocol::{ContextId, EventId, GateId, Order, Queue, Tick, Work};
 
 use crate::answer::{Caller, Stop};
 use crate::queues::{Position, Queues};
-use crate::tasks::{Holder, Reached, Stamp, Task};
+use crate::tasks::{Holder, Reached, Stamp, Task, Until};
 
 /// An event's latest recording.
 struct Mark {
@@ -21,6 +22,8 @@ pub struct Schedule {
     events: HashMap<EventId, Mark>,
     /// Earlier commands are over, or behind a gate that has yet to open.
     pub untried: Tick,
+    /// When a request or a task last did some work.
+    pub last_work: Option<Instant>,
 }
 
 impl Schedule {
@@ -48,9 +51,9 @@ impl Schedule {
     }
 
     /// An event that was never recorded holds nothing up.
-    pub fn await_event(&mut self, context: ContextId, queue: Queue, event: EventId) {
+    pub fn await_event(&mut self, context: ContextId, queue: Queue, event: EventId, until: Until) {
         if let Some(mark) = self.events.get(&event) {
-            self.queues.push(context, queue, Task::Await(Rc::clone(&mark.stamp)));
+            self.queues.push(context, queue, Task::Await(Rc::clone(&mark.stamp), until));
         }
     }
 

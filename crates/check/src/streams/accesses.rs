@@ -1,184 +1,165 @@
-//! What commands did to memory, kept by address until the host has waited for them.
+//! What commands did to memory, kept by object until the host has waited for them.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
-use std::sync::Arc;
 
-use engine::{Access, Kernel, Touched};
+use engine::{Address, Memory};
 
-use super::{Moment, Timeline};
+use super::bytes::Bytes;
+use super::class::Class;
+use super::clock::Clock;
+use super::command::Touch;
+use super::history::History;
 
-/// A stretch that is partly overwritten keeps all its runs, so this bounds the waste.
-const MOST_RUNS: usize = 64;
-/// How many unordered accesses of one class a byte keeps.
-const MOST_UNORDERED: usize = 8;
-
-pub(super) enum Actor {
-    Launch {
-        kernel: Arc<Kernel>,
-        site: Option<u64>,
-        range: Option<Rc<crate::NdRange>>,
-    },
-    /// A copy or a fill. One of a single word may be a flag.
-    Transfer {
-        site: u64,
-        is_word: bool,
-    },
-    Free {
-        site: u64,
-    },
-    /// A graph's, which is made in its queue's turn.
-    Allocation {
-        site: u64,
-    },
+/// Some bytes of one object. Those of a second mapping of some memory have the first one's addresses.
+pub(super) struct Part {
+    pub object: u64,
+    pub bytes: Bytes,
+    /// From those addresses to the ones that were used.
+    pub shift: u64,
 }
 
-pub(super) struct Command {
-    pub timeline: Timeline,
-    pub moment: Moment,
-    pub actor: Actor,
+/// An object's accesses of one class.
+struct Histories {
+    class: Class,
+    by_chain: BTreeMap<usize, History>,
+    /// All their bytes, once there are so many chains that it pays to look here first.
+    all: Option<Bytes>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Class {
-    pub access: Access,
-    /// Atomic or volatile.
-    pub strong: bool,
-    /// A store that changed nothing.
-    pub silent: bool,
-}
+const MANY_CHAINS: usize = 16;
 
-/// Neighbouring bytes that one command accessed in one way.
-pub(super) struct Stretch {
-    pub bytes: Range<u64>,
-    pub class: Class,
-    /// For a launch: the instructions and threads, in order of address.
-    pub runs: Vec<Touched>,
-}
-
-impl Stretch {
-    pub fn plain(bytes: Range<u64>, access: Access) -> Stretch {
-        Stretch { bytes, class: Class { access, strong: false, silent: false }, runs: Vec::new() }
+impl Histories {
+    fn gather(&mut self) {
+        self.all = (self.by_chain.len() >= MANY_CHAINS).then(|| {
+            let mut all = Bytes::default();
+            self.by_chain.values().for_each(|history| all.add(history.bytes()));
+            all
+        });
     }
 
-    /// Joins the runs of a footprint, which are short where threads are out of order.
-    pub fn of_footprint(footprint: Vec<Touched>) -> Vec<Stretch> {
-        let (mut done, mut open) = (Vec::new(), Vec::<Stretch>::new());
-        for run in footprint {
-            let class = Class { access: run.access, strong: run.strong, silent: run.silent };
-            let bytes = run.start.0..run.start.0 + run.len;
-            match open.iter_mut().find(|last| last.class == class) {
-                Some(last) if last.bytes.end == bytes.start && last.runs.len() < MOST_RUNS => {
-                    last.bytes.end = bytes.end;
-                    last.runs.push(run);
-                }
-                Some(last) => done.push(std::mem::replace(last, Stretch { bytes, class, runs: vec![run] })),
-                None => open.push(Stretch { bytes, class, runs: vec![run] }),
-            }
-        }
-        done.append(&mut open);
-        done
+    fn may_meet(&self, bytes: &Bytes) -> bool {
+        self.all.as_ref().is_none_or(|all| !bytes.common(all).is_empty())
     }
-
-    /// The parts of `bytes` by instruction. A host call has one, with none.
-    pub fn parts(&self, bytes: Range<u64>) -> impl Iterator<Item = (Range<u64>, Option<&Touched>)> {
-        let whole = self.runs.is_empty().then(|| (bytes.clone(), None));
-        let runs = self
-            .runs
-            .iter()
-            .map(move |run| (bytes.start.max(run.start.0)..bytes.end.min(run.start.0 + run.len), Some(run)));
-        runs.filter(|(part, _)| !part.is_empty()).chain(whole)
-    }
-}
-
-pub(super) struct Kept {
-    pub command: Rc<Command>,
-    pub stretch: Stretch,
-}
-
-/// Bytes that all have the same accesses, the oldest first.
-struct Span {
-    end: u64,
-    accesses: Vec<Rc<Kept>>,
 }
 
 #[derive(Default)]
 pub(super) struct Accesses {
-    /// By their starts. None overlap.
-    spans: BTreeMap<u64, Span>,
-    /// Since the last sweep.
-    added: usize,
+    /// By their bases.
+    objects: BTreeMap<u64, Vec<Histories>>,
+    /// The memory behind each mapping, by the mapping's base.
+    mappings: BTreeMap<u64, u64>,
+    /// The bases of each memory's mappings, the oldest first.
+    mapped_at: BTreeMap<u64, Vec<u64>>,
 }
 
 impl Accesses {
-    /// Each access to any of the bytes, with a part of them that it touches.
-    pub fn to(&self, bytes: &Range<u64>) -> impl Iterator<Item = (Range<u64>, &Kept)> {
-        let Range { start, end } = *bytes;
-        let first = self.spans.range(..start).next_back().filter(|(_, span)| span.end > start);
-        first.into_iter().chain(self.spans.range(start..end)).flat_map(move |(&from, span)| {
-            span.accesses.iter().map(move |kept| (from.max(start)..span.end.min(end), &**kept))
+    pub fn part(&self, object: u64, bytes: Bytes) -> Part {
+        match self.mappings.get(&object).map(|pages| self.mapped_at[pages][0]) {
+            Some(first) if first != object => Part {
+                object: first,
+                bytes: bytes.shifted(first.wrapping_sub(object)),
+                shift: object.wrapping_sub(first),
+            },
+            _ => Part { object, bytes, shift: 0 },
+        }
+    }
+
+    /// The rows of a host call, which may run from one mapping into the next.
+    pub fn parts(&self, rows: &[Range<u64>], memory: &Memory) -> Vec<Part> {
+        let (mut by_object, mut object) = (BTreeMap::<u64, Bytes>::new(), 0..0);
+        for Range { mut start, end } in rows.iter().cloned() {
+            while start < end {
+                if !object.contains(&start) {
+                    object =
+                        memory.object_near(Address(start)).map_or(0..0, |it| it.base.0..it.base.0 + it.size);
+                }
+                let stop = if object.contains(&start) { end.min(object.end) } else { end };
+                by_object.entry(object.start).or_default().add(&Bytes::Dense(start..stop));
+                start = stop;
+            }
+        }
+        by_object.into_iter().map(|(object, bytes)| self.part(object, bytes)).collect()
+    }
+
+    fn histories(
+        &self,
+        object: u64,
+        is_wanted: impl Fn(&Histories) -> bool,
+    ) -> impl Iterator<Item = (&usize, &History)> {
+        let classes = self.objects.get(&object).into_iter().flatten();
+        classes.filter(move |it| is_wanted(it)).flat_map(|it| &it.by_chain)
+    }
+
+    /// The latest accesses of those classes to the part that are in neither clock, with the bytes in common.
+    pub fn meeting<'a>(
+        &'a self,
+        part: &Part,
+        is_wanted: impl Fn(Class) -> bool,
+        [one, other]: [&Clock; 2],
+    ) -> impl Iterator<Item = (&'a Touch, Bytes)> {
+        let is_wanted = move |it: &Histories| is_wanted(it.class) && it.may_meet(&part.bytes);
+        self.histories(part.object, is_wanted).flat_map(move |(&chain, history)| {
+            history.meeting(&part.bytes, one.time_of(chain).max(other.time_of(chain)))
         })
     }
 
-    /// It replaces the accesses of its class that come before it: what races with those races with it.
-    pub fn add(&mut self, new: Kept, comes_before: impl Fn(&Command) -> bool) {
-        let (Range { start: mut at, end }, class, new) =
-            (new.stretch.bytes.clone(), new.stretch.class, Rc::new(new));
-        self.split(at);
-        self.split(end);
-        while at < end {
-            let next = self.spans.range(at..end).next().map_or(end, |(&next, _)| next);
-            let span = self.spans.entry(at).or_insert(Span { end: next, accesses: Vec::new() });
-            span.accesses.retain(|old| old.stretch.class != class || !comes_before(&old.command));
-            let mut alike = (0..span.accesses.len()).filter(|&it| span.accesses[it].stretch.class == class);
-            if let Some(oldest) = alike.next().filter(|_| alike.count() + 1 >= MOST_UNORDERED) {
-                span.accesses.remove(oldest);
-            }
-            span.accesses.push(Rc::clone(&new));
-            at = span.end;
-            self.added += 1;
-        }
+    /// For each history of the object, its accesses that are not in the clock, the newest first.
+    pub fn outside<'a>(
+        &'a self,
+        object: u64,
+        clock: &Clock,
+    ) -> impl Iterator<Item = impl Iterator<Item = (&'a Rc<Touch>, &'a Bytes)>> {
+        self.histories(object, |_| true).map(|(&chain, history)| history.since(clock.time_of(chain)))
     }
 
-    fn split(&mut self, at: u64) {
-        if let Some((_, span)) = self.spans.range_mut(..at).next_back().filter(|(_, span)| span.end > at) {
-            let rest = Span { end: std::mem::replace(&mut span.end, at), accesses: span.accesses.clone() };
-            self.spans.insert(at, rest);
-        }
-    }
-
-    /// The bytes are a whole object, so no span reaches out of them.
-    pub fn forget(&mut self, bytes: Range<u64>) {
-        while let Some((&start, _)) = self.spans.range(bytes.clone()).next() {
-            self.spans.remove(&start);
-        }
-    }
-
-    /// Drops what is settled, and says whether it did. It waits until the work since the last sweep,
-    /// with `other_work`, pays for the walk.
-    pub fn sweep(&mut self, other_work: usize, is_settled: impl Fn(&Command) -> bool) -> bool {
-        let is_due = 2 * (self.added + other_work) >= self.spans.len();
-        if is_due {
-            self.drop_all(is_settled);
-        }
-        is_due
-    }
-
-    pub fn drop_all(&mut self, is_dropped: impl Fn(&Command) -> bool) {
-        self.added = 0;
-        self.spans.retain(|_, span| {
-            span.accesses.retain(|kept| !is_dropped(&kept.command));
-            !span.accesses.is_empty()
+    pub fn add(&mut self, touch: Rc<Touch>, Part { object, bytes, .. }: Part) {
+        let classes = self.objects.entry(object).or_default();
+        let index = classes.iter().position(|it| it.class == touch.class).unwrap_or_else(|| {
+            classes.push(Histories { class: touch.class, by_chain: BTreeMap::new(), all: None });
+            classes.len() - 1
         });
+        let histories = &mut classes[index];
+        histories.all.iter_mut().for_each(|all| all.add(&bytes));
+        histories.by_chain.entry(touch.command.stamp.chain).or_default().add(touch, bytes);
+        if histories.all.is_none() {
+            histories.gather();
+        }
     }
 
-    pub fn spans(&self) -> usize {
-        self.spans.len()
+    pub fn map(&mut self, base: u64, pages: u64) {
+        self.mappings.insert(base, pages);
+        self.mapped_at.entry(pages).or_default().push(base);
     }
 
-    #[cfg(test)]
-    pub fn count(&self) -> usize {
-        self.spans.values().map(|span| span.accesses.len()).sum()
+    /// The objects that start in this range are gone.
+    pub fn forget(&mut self, bases: Range<u64>) {
+        self.objects.extract_if(bases.clone(), |_, _| true).for_each(drop);
+        for (base, pages) in self.mappings.extract_if(bases, |_, _| true) {
+            let bases = self.mapped_at.entry(pages).or_default();
+            bases.retain(|&other| other != base);
+            if bases.is_empty() {
+                self.mapped_at.remove(&pages);
+            }
+        }
+    }
+
+    /// Drops what is in the clock, and says how many accesses are left.
+    pub fn sweep(&mut self, settled: &Clock) -> usize {
+        let mut left = 0;
+        self.objects.retain(|_, classes| {
+            classes.retain_mut(|histories| {
+                histories.by_chain.retain(|&chain, history| {
+                    history.forget_until(settled.time_of(chain));
+                    left += history.len();
+                    history.len() > 0
+                });
+                histories.gather();
+                !histories.by_chain.is_empty()
+            });
+            !classes.is_empty()
+        });
+        left
     }
 }

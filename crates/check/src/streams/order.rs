@@ -1,12 +1,17 @@
-//! Which commands happen before which, by vector clocks over queues.
+//! Which commands happen before which, by vector clocks.
 //!
-//! A command takes its place when it has run. That is exact, as the device runs none before those
-//! that it must wait for.
+//! A command takes its place when it has run. That is exact, as the device runs none before those that it
+//! must wait for. Clocks count chains and not queues: a command continues any chain whose last command
+//! comes before it. So their size goes by how much work is unordered at once, however many queues there are.
 
 use std::collections::BTreeMap;
-use std::rc::Rc;
 
 use protocol::{ContextId, Order, Queue, QueueId};
+
+use super::clock::{Clock, Stamp};
+
+/// How many chains a command looks at before it starts another. The next one looks on from there.
+const CHAINS_TRIED: usize = 32;
 
 /// A queue of the device, in its context.
 #[derive(Debug, Clone, Copy)]
@@ -15,122 +20,200 @@ pub struct Timeline {
     pub queue: Queue,
 }
 
-/// For each queue, the time of its latest command that is known to be over.
-type Clock = BTreeMap<QueueId, u64>;
-
-/// The end of one command, with all that happens before it.
-#[derive(Debug, Clone)]
+/// A point in a queue, as the commands that are over by then. It may leave out what the host has waited for.
+#[derive(Debug, Clone, Default)]
 pub struct Moment {
-    queue: QueueId,
-    time: u64,
-    /// It may leave out what the host has waited for.
-    after: Rc<Clock>,
+    pub(super) clock: Clock,
+    /// If the last of them is a launch: those that are over by the time it lets its dependents start.
+    trigger: Option<Clock>,
 }
 
 impl Moment {
-    pub(super) fn is_before(&self, time: u64) -> bool {
-        self.time < time
+    pub(super) fn after(clock: Clock) -> Moment {
+        Moment { clock, trigger: None }
+    }
+}
+
+#[derive(Default)]
+struct Progress {
+    now: Moment,
+    /// The chain of its last command.
+    chain: Option<usize>,
+    /// What the next launch comes after only once it has run `griddepcontrol.wait`.
+    prerequisites: Clock,
+}
+
+/// All that has been in a context's queues, and in those that wait for each other.
+#[derive(Default)]
+struct Context {
+    /// Other than OpenACC's.
+    streams: Clock,
+    activities: Clock,
+    exclusive: Clock,
+    shared: Clock,
+}
+
+impl Context {
+    /// CUDA runtime API, "Stream synchronization behavior".
+    fn implied(&self, order: Order) -> Option<&Clock> {
+        match order {
+            Order::Exclusive => Some(&self.shared),
+            Order::Shared | Order::Activity => Some(&self.exclusive),
+            Order::Independent | Order::Graph => None,
+        }
     }
 
-    fn is_in(&self, clock: &Clock) -> bool {
-        clock.get(&self.queue).is_some_and(|&time| time >= self.time)
-    }
-
-    fn follows(&self, other: &Moment) -> bool {
-        if self.queue == other.queue { self.time >= other.time } else { other.is_in(&self.after) }
-    }
-
-    fn add_to(&self, clock: &mut Clock) {
-        for (&queue, &time) in self.after.iter().chain([(&self.queue, &self.time)]) {
-            clock.entry(queue).and_modify(|known| *known = time.max(*known)).or_insert(time);
+    fn note(&mut self, order: Order, clock: &Clock) {
+        if order == Order::Activity { &mut self.activities } else { &mut self.streams }.join(clock);
+        match order {
+            Order::Exclusive => self.exclusive.join(clock),
+            Order::Shared => self.shared.join(clock),
+            Order::Independent | Order::Graph | Order::Activity => {}
         }
     }
 }
 
 #[derive(Default)]
-pub(super) struct Timelines {
-    /// The last command of each queue, unless the host has waited for it.
-    latest: BTreeMap<QueueId, (Timeline, Moment)>,
+pub struct Timelines {
+    queues: BTreeMap<QueueId, Progress>,
+    contexts: BTreeMap<ContextId, Context>,
+    /// The last command of every chain.
+    everything: Clock,
+    chains: usize,
+    last_tried: usize,
     /// What any thread of the host has waited for.
     host: Clock,
-    now: u64,
+    /// That, and what it has been told is not ready.
+    asked: Clock,
 }
 
 impl Timelines {
-    /// Adds a command that waits for `others` too.
-    pub fn step(&mut self, timeline: Timeline, others: &[Moment]) -> Moment {
-        self.now += 1;
-        let after = self.latest.remove(&timeline.queue.id).map(|(_, last)| last.after).unwrap_or_default();
-        let mut moment = Moment { queue: timeline.queue.id, time: self.now, after };
-        // CUDA runtime API, "Stream synchronization behavior".
-        let partner = match timeline.queue.order {
-            Order::Exclusive => Some(Order::Shared),
-            Order::Shared => Some(Order::Exclusive),
-            Order::Independent | Order::Graph => None,
-        };
-        let implied = partner.into_iter().flat_map(|order| {
-            self.latest
-                .values()
-                .filter(move |(it, _)| (it.context, it.queue.order) == (timeline.context, order))
+    /// The queue has come to its next command, which waits for `awaited` too.
+    pub fn reach(&mut self, Timeline { context, queue }: Timeline, awaited: Option<&Moment>) -> &Moment {
+        let now = &mut self.queues.entry(queue.id).or_default().now;
+        let context = self.contexts.entry(context).or_default();
+        for other in awaited.map(|it| &it.clock).into_iter().chain(context.implied(queue.order)) {
+            now.clock.join(other);
+            now.trigger.iter_mut().for_each(|trigger| trigger.join(other));
+        }
+        context.note(queue.order, &now.clock);
+        now
+    }
+
+    /// The queue goes on once the launch just before `launch` lets it. If `is_prerequisite`, its next launch
+    /// can wait for the end of that one.
+    pub fn depend(&mut self, timeline: Timeline, launch: &Moment, is_prerequisite: bool) {
+        self.reach(timeline, Some(&Moment::after(launch.trigger.as_ref().unwrap_or(&launch.clock).clone())));
+        if is_prerequisite {
+            self.queues.entry(timeline.queue.id).or_default().prerequisites.join(&launch.clock);
+        }
+    }
+
+    /// The queue has come to a launch. Gives what is over when that starts, and takes the queue on to where
+    /// `griddepcontrol.wait` returns.
+    pub(super) fn start_launch(&mut self, timeline: Timeline, overlaps_previous: bool) -> Clock {
+        let Moment { clock, trigger } = self.reach(timeline, None);
+        let start = trigger.as_ref().filter(|_| overlaps_previous).unwrap_or(clock).clone();
+        let progress = self.queues.entry(timeline.queue.id).or_default();
+        progress.now.clock.join(&std::mem::take(&mut progress.prerequisites));
+        start
+    }
+
+    /// Adds the command that the queue has reached. A launch has a `trigger`, as [`Moment`] says.
+    pub(super) fn add(&mut self, timeline: Timeline, trigger: Option<Clock>) -> Stamp {
+        let Timelines { queues, everything, host, chains, last_tried, .. } = self;
+        let Progress { now, chain, .. } = queues.entry(timeline.queue.id).or_default();
+        let before = &now.clock;
+        let others = (0..CHAINS_TRIED.min(*chains)).map(|_| {
+            *last_tried = (*last_tried + 1) % *chains;
+            *last_tried
         });
-        let mut has_grown = false;
-        for other in implied.map(|(_, last)| last).chain(others) {
-            if !self.orders(other, &moment) {
-                other.add_to(Rc::make_mut(&mut moment.after));
-                has_grown = true;
-            }
+        let is_over =
+            |&chain: &usize| before.time_of(chain).max(host.time_of(chain)) == everything.time_of(chain);
+        let chosen = chain.iter().copied().chain(others).find(is_over).unwrap_or(*chains);
+        let stamp = Stamp { chain: chosen, time: everything.time_of(chosen) + 1 };
+        (*chains, *chain, now.trigger) = ((*chains).max(chosen + 1), Some(chosen), trigger);
+        everything.add(stamp);
+        now.clock.add(stamp);
+        self.contexts.entry(timeline.context).or_default().note(timeline.queue.order, &now.clock);
+        stamp
+    }
+
+    /// A command whose accesses nobody looks at.
+    pub fn pass(&mut self, timeline: Timeline) {
+        self.reach(timeline, None);
+        self.add(timeline, None);
+    }
+
+    /// What is in the queue. The legacy stream counts the blocking streams' work as its own.
+    pub fn end_of_queue(&self, Timeline { context, queue }: Timeline) -> Moment {
+        let mut clock = self.clock_of(queue.id);
+        if let Some(context) = self.contexts.get(&context).filter(|_| queue.order == Order::Exclusive) {
+            clock.join(&context.shared);
         }
-        // Not each time, which would make a join of many queues quadratic.
-        if has_grown && moment.after.len() > 2 * self.latest.len() {
-            Rc::make_mut(&mut moment.after).retain(|queue, _| self.latest.contains_key(queue));
-        }
-        self.latest.insert(timeline.queue.id, (timeline, moment.clone()));
-        moment
+        Moment::after(clock)
     }
 
-    /// The last command of each queue, of one context or of all.
-    pub fn ends(&self, context: Option<ContextId>) -> Vec<Moment> {
-        let lanes =
-            self.latest.values().filter(|(timeline, _)| context.is_none_or(|it| it == timeline.context));
-        lanes.map(|(_, last)| last.clone()).collect()
+    pub(super) fn clock_of(&self, queue: QueueId) -> Clock {
+        self.queues.get(&queue).map(|progress| progress.now.clock.clone()).unwrap_or_default()
     }
 
-    pub fn host_waits(&mut self, moments: &[Moment]) {
-        moments.iter().for_each(|moment| moment.add_to(&mut self.host));
-        self.latest.retain(|_, (_, last)| !last.is_in(&self.host));
+    /// What is in the context's queues, other than OpenACC's.
+    pub fn end_of_streams(&self, context: ContextId) -> Moment {
+        Moment::after(self.contexts.get(&context).map(|context| context.streams.clone()).unwrap_or_default())
     }
 
-    /// Whether it comes before every command from now on.
-    pub fn is_settled(&self, moment: &Moment) -> bool {
-        moment.is_in(&self.host)
+    pub fn end_of_context(&self, context: ContextId) -> Moment {
+        let mut end = self.end_of_streams(context);
+        self.contexts.get(&context).inspect(|context| end.clock.join(&context.activities));
+        end
     }
 
-    /// `later` is the newest command.
-    pub fn orders(&self, earlier: &Moment, later: &Moment) -> bool {
-        later.follows(earlier) || self.is_settled(earlier)
+    /// Whether the queue's next command comes after all that has run.
+    pub fn follows_everything(&self, timeline: Timeline) -> bool {
+        let mut over = self.end_of_queue(timeline).clock;
+        over.join(&self.host);
+        over.covers(&self.everything)
     }
 
-    pub fn now(&self) -> u64 {
-        self.now
+    /// All that has run.
+    pub fn end(&self) -> Moment {
+        Moment::after(self.everything.clone())
     }
 
-    /// How many queues have work that the host hasn't waited for.
-    pub fn open_queues(&self) -> usize {
-        self.latest.len()
+    /// Whether the host has waited for all that comes before the moment, or has asked about it already.
+    pub fn ask(&mut self, moment: &Moment) -> bool {
+        let is_known = self.asked.covers(&moment.clock);
+        self.asked.join(&moment.clock);
+        is_known
     }
 
-    /// Forgets the queues with no command since then. The caller has dropped every earlier access.
-    pub fn forget_before(&mut self, time: u64) {
-        self.latest.retain(|_, (_, last)| !last.is_before(time));
+    pub(super) fn host_waits(&mut self, moment: &Moment) {
+        self.host.join(&moment.clock);
+        self.asked.join(&moment.clock);
     }
 
-    /// How many queues [`Timelines::forget_settled`] would forget.
-    pub fn settled_queues(&self) -> usize {
-        self.host.len()
+    /// What comes before every command from now on.
+    pub(super) fn settled(&self) -> &Clock {
+        &self.host
     }
 
-    /// The caller has dropped every access that is settled, so nothing asks about those again.
-    pub fn forget_settled(&mut self) {
-        self.host.clear();
+    /// It will have no more commands.
+    pub fn forget_queue(&mut self, queue: QueueId) {
+        self.queues.remove(&queue);
+    }
+
+    pub(super) fn open_queues(&self) -> usize {
+        self.queues.len()
+    }
+
+    /// Forgets the queues that the host has waited for.
+    pub(super) fn sweep(&mut self) {
+        self.queues.retain(|_, it| !self.host.covers(&it.now.clock) || !self.host.covers(&it.prerequisites));
+    }
+
+    #[cfg(test)]
+    pub(super) fn chains(&self) -> usize {
+        self.chains
     }
 }

@@ -6,8 +6,10 @@ use protocol::{Order, Queue, QueueId};
 
 use super::*;
 
-const ORDERS: [Order; 5] =
-    [Order::Exclusive, Order::Shared, Order::Shared, Order::Independent, Order::Independent];
+/// The legacy stream, two blocking ones, and then others.
+fn order_of(queue: usize) -> Order {
+    [Order::Exclusive, Order::Shared, Order::Shared].get(queue).copied().unwrap_or(Order::Independent)
+}
 
 struct Nameless;
 
@@ -37,9 +39,9 @@ fn timeline(id: u64, order: Order) -> Timeline {
     Timeline { context: ContextId(1), queue: Queue { id: QueueId(id), order } }
 }
 
-fn races(streams: &mut Streams, timeline: Timeline, bytes: Range<u64>, writes: bool) -> bool {
-    let (read, written) = if writes { (Vec::new(), vec![bytes]) } else { (vec![bytes], Vec::new()) };
-    let moved = Moved { site: 0, read, written, has_changed: &|_| true };
+fn races(streams: &mut Streams, timeline: Timeline, rows: &[Range<u64>], writes: bool) -> bool {
+    let (read, written) = if writes { (Vec::new(), rows.to_vec()) } else { (rows.to_vec(), Vec::new()) };
+    let moved = Moved { site: 0, read, written, is_staged: false, has_changed: &|_| true };
     !streams.moved(timeline, moved, &Memory::new(0), &Nameless).is_empty()
 }
 
@@ -47,7 +49,8 @@ struct Node {
     queue: usize,
     /// A bit for each node that is this one or comes before it.
     past: u64,
-    bytes: Range<u64>,
+    /// A bit for each.
+    bytes: u128,
     writes: bool,
 }
 
@@ -62,32 +65,36 @@ fn random_programs_race_where_the_graph_has_no_path() {
         let (mut streams, mut nodes, mut host) = (Streams::default(), Vec::<Node>::new(), 0);
         let mut events: Vec<(Moment, u64)> = Vec::new();
         for index in 0..60 {
-            let queue = random(ORDERS.len());
-            let here = timeline(queue as u64, ORDERS[queue]);
+            let queue = random([3, 5, 20][program % 3]);
+            let here = timeline(queue as u64, order_of(queue));
             let is_implied = |other: usize| other == queue || other.min(queue) == 0 && other.max(queue) < 3;
             let implied = nodes.iter().filter(|node| is_implied(node.queue));
             let past = implied.fold(host | 1 << index, |past, node| past | node.past);
-            let mut node = Node { queue, past, bytes: 0..0, writes: false };
+            let mut node = Node { queue, past, bytes: 0, writes: false };
             match (random(20), events.get(random(events.len().max(1)))) {
-                (0..4, _) => events.push((streams.mark(here, &[]), past)),
+                (0..4, _) => events.push((streams.timelines.reach(here, None).clone(), past)),
                 (4..9, Some((moment, past))) => {
-                    streams.mark(here, std::slice::from_ref(moment));
+                    streams.timelines.reach(here, Some(moment));
                     node.past |= past;
                 }
                 (9..11, Some((moment, past))) => {
-                    streams.host_waits(std::slice::from_ref(moment));
+                    streams.host_waits(moment);
                     host |= past;
                     (node.queue, node.past) = (usize::MAX, 0);
                 }
                 _ => {
-                    let start = random(48) as u64;
-                    (node.bytes, node.writes) = (start..start + 1 + random(12) as u64, random(2) == 0);
+                    let (first, width, pitch) =
+                        (random(80) as u64, 1 + random(8) as u64, 8 + random(8) as u64);
+                    let starts = (0..1 + random(3) as u64).map(|row| first + row * pitch);
+                    let rows: Vec<_> = starts.map(|start| start..start + width).collect();
+                    node.bytes = rows.iter().cloned().flatten().map(|byte| 1 << byte).sum();
+                    node.writes = random(2) == 0;
                     let expected = nodes.iter().enumerate().any(|(index, other)| {
                         past >> index & 1 == 0
                             && (node.writes || other.writes)
-                            && node.bytes.clone().any(|byte| other.bytes.contains(&byte))
+                            && node.bytes & other.bytes != 0
                     });
-                    let found = races(&mut streams, here, node.bytes.clone(), node.writes);
+                    let found = races(&mut streams, here, &rows, node.writes);
                     assert_eq!(found, expected, "command {index} of program {program}");
                     verdicts[usize::from(found)] += 1;
                 }
@@ -98,27 +105,54 @@ fn random_programs_race_where_the_graph_has_no_path() {
     assert!(verdicts.iter().all(|&count| count > 10_000), "{verdicts:?}");
 }
 
+fn kept(streams: &mut Streams) -> usize {
+    streams.accesses.sweep(&Clock::default())
+}
+
+fn word(index: u64) -> [Range<u64>; 1] {
+    std::array::from_fn(|_| index * 8..index * 8 + 4)
+}
+
 #[test]
-fn what_is_kept_stays_steady() {
+fn what_the_host_has_waited_for_is_dropped() {
     let mut streams = Streams::default();
-    for round in 0..10_000 {
+    for round in 1..10_000 {
         // One queue that the host never waits for, and a new one each round that it does.
-        races(&mut streams, timeline(0, Order::Independent), 0..64, true);
-        let fresh = timeline(round + 1, Order::Shared);
-        races(&mut streams, fresh, (round + 1) * 64..(round + 2) * 64, true);
-        let end = streams.mark(fresh, &[]);
-        streams.host_waits(&[end]);
-        let timelines = &streams.timelines;
-        assert!(streams.accesses.count() + timelines.ends(None).len() + timelines.settled_queues() < 8);
+        races(&mut streams, timeline(0, Order::Independent), &word(0), true);
+        let fresh = timeline(round, Order::Shared);
+        races(&mut streams, fresh, &word(round), true);
+        streams.host_waits(&streams.timelines.end_of_queue(fresh));
+        assert!(kept(&mut streams) + streams.timelines.open_queues() + streams.timelines.chains() < 16);
     }
 }
 
 #[test]
-fn a_host_that_never_waits_keeps_only_recent_commands() {
-    let (mut streams, words) = (Streams::default(), |at: u64| at * 8..at * 8 + 4);
-    for at in 0..3 * RECENT {
-        assert!(!races(&mut streams, timeline(at, Order::Independent), words(at), true));
+fn a_host_that_never_waits_keeps_the_latest_access_to_each_byte() {
+    let (mut streams, mut done) = (Streams::default(), Moment::default());
+    races(&mut streams, timeline(0, Order::Independent), &word(1000), true);
+    for step in 1..20_000 {
+        // A pipeline with a new queue for each step.
+        let fresh = timeline(step, Order::Independent);
+        streams.timelines.reach(fresh, Some(&done));
+        assert!(!races(&mut streams, fresh, &word(step * 7 % 100), true));
+        done = streams.timelines.reach(fresh, None).clone();
+        streams.timelines.forget_queue(fresh.queue.id);
     }
-    assert!(streams.accesses.spans().max(streams.timelines.open_queues()) as u64 <= RECENT * 5 / 4 + 1);
-    assert!(races(&mut streams, timeline(u64::MAX, Order::Independent), words(2 * RECENT), false));
+    assert!(kept(&mut streams) <= 201, "{}", kept(&mut streams));
+    assert_eq!((streams.timelines.chains(), streams.timelines.open_queues()), (2, 1));
+    assert!(races(&mut streams, timeline(1, Order::Independent), &word(1000), false));
+}
+
+#[test]
+fn each_of_many_unordered_readers_is_remembered() {
+    for forgotten in [0, 57, 99] {
+        let (mut streams, writer) = (Streams::default(), timeline(100, Order::Independent));
+        for reader in (0..100).map(|id| timeline(id, Order::Independent)) {
+            races(&mut streams, reader, &word(0), false);
+            if reader.queue.id != QueueId(forgotten) {
+                streams.timelines.reach(writer, Some(&streams.timelines.end_of_queue(reader)));
+            }
+        }
+        assert!(races(&mut streams, writer, &word(0), true));
+    }
 }

@@ -14,15 +14,26 @@ use crate::tasks::Task;
 const POOLED: [MemoryKind; 3] = [MemoryKind::Device, MemoryKind::Managed, MemoryKind::Pinned];
 
 pub fn free(device: &mut Device, caller: Caller, address: u64, kinds: &[MemoryKind]) -> Answer {
-    device.schedule.after(caller, Work::Context)?;
-    after_owners(device, caller, &[address])?;
-    device.note_implied_wait(caller.context, Work::Context);
-    device.link.deliver_output();
+    // Freeing a pool's memory waits for nothing (runtime API, `cudaFree`). A graph's must at least exist.
+    let is_stream_ordered = device.space.is_stream_ordered(address);
+    if !is_stream_ordered || device.space.is_expected(address) {
+        device.schedule.after(caller, Work::Context)?;
+    }
+    if !is_stream_ordered {
+        after_owners(device, caller, &[address])?;
+        device.note_implied_wait(caller.context, Work::Context);
+        device.link.deliver_output();
+    }
     // An error in a destructor would end the process, with all the tests to come.
     if device.isolation.is_none() {
         device.health.check(caller.context)?;
     }
     may_free(device, caller, address, kinds)?;
+    let (ordering, memory) = (&device.ordering, &device.space.memory);
+    if let Some(bytes) = ordering.watched_object(address, memory).filter(|_| is_stream_ordered) {
+        let call = (caller.site_or_unknown(), bytes);
+        device.report(ordering.streams.freeing_at_once(caller.context, call, memory, &device.client));
+    }
     Ok(Reply::Released(release(device, address, caller.origin()).into_iter().collect()))
 }
 
@@ -126,7 +137,7 @@ pub fn reset(device: &mut Device, caller: Caller) -> Answer {
 pub fn release(device: &mut Device, address: u64, origin: Origin) -> Option<(MemoryKind, Pages)> {
     report_unused(device, address);
     let freed = device.space.release(address, origin)?;
-    device.ordering.forget(freed.bytes);
+    device.ordering.streams.forget(freed.bytes);
     freed.pages
 }
 

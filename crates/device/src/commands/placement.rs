@@ -1,8 +1,8 @@
 //! Several devices, virtual memory, and allocations that are made in a queue's order.
 
 use check::Timeline;
-use engine::{Address, Origin, Viewer};
-use protocol::{ContextId, Placement, Refusal, Reply, Work};
+use engine::{Address, Object, Origin, Viewer};
+use protocol::{ContextId, Placement, Queue, Refusal, Reply, Work};
 
 use super::frees::release;
 use crate::answer::{Answer, Caller};
@@ -31,13 +31,14 @@ pub fn place_memory(device: &mut Device, caller: Caller, placement: Placement) -
         }
         Placement::Release(pages) => device.space.memory.release_pages(pages),
         Placement::Map { address, size, pages } => {
-            device.space.memory.map(Address(address), size, pages, origin)?
+            device.space.memory.map(Address(address), size, pages, origin)?;
+            device.ordering.streams.mapped(address, pages);
         }
         Placement::Unmap(address) => {
             device.schedule.after(caller, Work::Context)?;
             let size =
                 device.space.memory.free(Address(address), origin).map_err(|_| Refusal::InvalidValue)?.size;
-            device.ordering.forget(address..address + size);
+            device.ordering.streams.forget(address..address + size);
         }
         Placement::Grant { address, grants } => {
             device.space.memory.grant(Address(address), grants.read, grants.write)
@@ -64,7 +65,21 @@ pub fn fulfil(device: &mut Device, timeline: Timeline, fulfilment: Fulfilment) {
         return;
     }
     device.space.memory.grant(Address(address), grants.read, grants.write);
-    device.ordering.after_allocation(timeline, caller.site_or_unknown(), address, &device.space.memory);
+    note_allocation(device, timeline, caller.site_or_unknown(), address);
+}
+
+pub fn allocated_in_order(device: &mut Device, caller: Caller, queue: Queue, address: u64) -> Answer {
+    if let Some(Object { allocated: Origin::Host(site), .. }) = device.space.object_near(address) {
+        device.space.note_pooled(address);
+        device.schedule.queues.push(caller.context, queue, Task::Allocated { address, site });
+    }
+    Ok(Reply::Done)
+}
+
+pub fn note_allocation(device: &mut Device, timeline: Timeline, site: u64, address: u64) {
+    let races =
+        device.ordering.after_allocation(timeline, (site, address), &device.space.memory, &device.client);
+    device.report(races);
 }
 
 fn existing(device: u8) -> Result<u8, Refusal> {

@@ -1,15 +1,42 @@
-//! Waits for words of memory, events, gates and the ends of tests.
+//! Waits for work, words of memory, events, gates and the ends of tests.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use check::Timeline;
-use engine::{Access, Address};
+use engine::{Access, Address, Mode};
 use protocol::{EventId, Expectation, Extent, Queue, Refusal, Region, Reply, Verdict, Work};
 
 use super::transfers::{locate, turn};
 use crate::answer::{Answer, Caller, Stop};
 use crate::state::Device;
 use crate::tasks::{Holder, Task};
+
+/// A program that has left the device alone for this long finds its work over, as on a GPU.
+const PAUSE: Duration = Duration::from_millis(20);
+/// The same where it is checked, now or later, and a busy machine must not hide a bug.
+const LONG_PAUSE: Duration = Duration::from_millis(500);
+
+pub fn finish(device: &mut Device, caller: Caller, work: Work) -> Answer {
+    device.schedule.after(caller, work)?;
+    device.note_wait(caller.context, work);
+    device.link.deliver_output();
+    device.health.check(caller.context)?;
+    Ok(Reply::Done)
+}
+
+/// Work runs at once here, and a program must not come to count on that. So the first answer is "not ready".
+pub fn query(device: &mut Device, caller: Caller, work: Work) -> Answer {
+    device.schedule.after(caller, work)?;
+    let end = device.ordering.end_of(caller.context, work, &device.schedule);
+    let only_runs = device.config.engine.mode == Mode::Run && !device.config.settings.is_recorded;
+    let pause = if only_runs { PAUSE } else { LONG_PAUSE };
+    let is_ready = device.ordering.streams.timelines.ask(&end)
+        // A recording holds only the queries that succeeded.
+        || device.client.recorded.is_some()
+        || device.health.check(caller.context).is_err()
+        || device.schedule.last_work.is_none_or(|time| time.elapsed() >= pause);
+    if is_ready { finish(device, caller, work) } else { Err(caller.pending()) }
+}
 
 pub fn await_word(device: &mut Device, caller: Caller, queue: Queue, expectation: Expectation) -> Answer {
     let word = Region { address: expectation.address, row_pitch: 0, slice_pitch: 0, on_device: true };
@@ -45,10 +72,10 @@ pub fn try_word(device: &mut Device, timeline: Timeline, expectation: Expectatio
     is_met
 }
 
-/// Whether the program can write the word with no request.
-pub fn is_host_word(device: &Device, expectation: Expectation) -> bool {
-    use protocol::MemoryKind::{Device, Internal};
-    device.describe(expectation.address).is_some_and(|found| !matches!(found.kind, Device | Internal))
+/// What a queue that waits for a word polls.
+pub fn standstill(Expectation { address, size, .. }: Expectation) -> engine::Standstill {
+    let words = (address..address.saturating_add(size.into())).step_by(4).map(|word| Address(word & !3));
+    engine::Standstill { polled: Some(words.collect()), ..Default::default() }
 }
 
 pub fn elapsed(device: &mut Device, caller: Caller, from: EventId, to: EventId) -> Answer {

@@ -4,14 +4,15 @@ use protocol::{EventId, Reply, Request, Work};
 
 use super::graphs::{capture_record, capture_wait};
 use super::streams::{query, take_turn};
-use crate::call::{Call, api};
-use crate::errors::{Error, Result, require};
+use crate::call::{Call, api, list};
+use crate::errors::{self, Error, Result, require};
 use crate::ffi::{Handle, Out};
 use crate::records::streams::Event;
+use crate::result_use::{self, Use};
 use crate::state::{Locked, State};
 
-const DISABLE_TIMING: u32 = 2;
-const INTERPROCESS: u32 = 4;
+pub const DISABLE_TIMING: u32 = 2;
+pub const INTERPROCESS: u32 = 4;
 /// In a capture, a record or a wait with this flag becomes a node.
 const EXTERNAL: u32 = 1;
 
@@ -21,7 +22,10 @@ fn find(state: &mut State, event: Handle) -> Result<&mut Event> {
 
 pub fn note_recorded(state: &mut State, event: Handle) {
     state.graphs.captures.forget_event(event);
-    state.events.entry(event).and_modify(|event| event.is_recorded = true);
+    state
+        .events
+        .entry(event)
+        .and_modify(|event| (event.is_recorded, event.trigger) = (true, Default::default()));
 }
 
 fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
@@ -29,7 +33,7 @@ fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
     require(flags < 8 && flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS)?;
     let event = state.new_handle();
     result.set(event)?;
-    state.events.insert(event, Event { context, flags, is_recorded: false });
+    state.events.insert(event, Event { context, flags, is_recorded: false, trigger: Default::default() });
     Ok(())
 }
 
@@ -87,10 +91,10 @@ api! {
         call, stream: Handle, event: Handle, flags: u32,
     ) {
         let (mut state, context, queue) = call.capturable(stream)?;
-        let is_recorded = find(&mut state, event)?.is_recorded;
+        let &mut Event { is_recorded, trigger, .. } = find(&mut state, event)?;
         require(flags <= EXTERNAL)?;
         if !capture_wait(call, &mut state, (context, queue), (event, is_recorded), flags == EXTERNAL)? {
-            state.post(context, Request::AwaitEvent { queue, event: EventId(event.0) });
+            state.post(context, trigger.wait(queue, EventId(event.0)));
             if !is_recorded {
                 take_turn(&mut state, context, queue);
             }
@@ -104,8 +108,8 @@ api! {
     }
 
     fn cudaEventQuery | cuEventQuery(call, event: Handle) {
-        let (state, context) = uncaptured(call, event)?;
-        query(state, context, Work::Event(EventId(event.0)))
+        let (mut state, context) = uncaptured(call, event)?;
+        query(&mut state, context, Work::Event(EventId(event.0)))
     }
 
     fn cudaEventElapsedTime | cudaEventElapsedTime_v2 | cuEventElapsedTime | cuEventElapsedTime_v2(
@@ -114,11 +118,19 @@ api! {
         let (mut state, context) = context_of(call, start)?;
         for event in [start, end] {
             state.graphs.captures.refuse_event(event)?;
-            let &mut Event { context: own, flags, is_recorded } = find(&mut state, event)?;
+            let &mut Event { context: own, flags, is_recorded, .. } = find(&mut state, event)?;
             if !is_recorded || flags & DISABLE_TIMING != 0 || state.device_of(own) != state.device_of(context) {
                 return Err(Error::InvalidHandle);
             }
         }
+        // Both are asked about, so that the next try succeeds.
+        let [first, second] = [start, end].map(|event| query(&mut state, context, Work::Event(EventId(event.0))));
+        if first.and(second) == Err(Error::NotReady) && state.reports_errors() && result_use::of_this_call() == Use::Dropped {
+            let name = errors::name(Error::NotReady as u32, call.is_runtime()).unwrap_or_default().to_string_lossy();
+            let error = format!("{name} (nothing has waited for the events, so it gives no time)");
+            state.report_error(call.name(), error, list(&[("start", &start), ("end", &end)], false));
+        }
+        first.and(second)?;
         match state.request(context, Request::Elapsed { from: EventId(start.0), to: EventId(end.0) })? {
             Reply::Nanoseconds(time) => milliseconds.set((time as f64 / 1e6) as f32),
             _ => Err(Error::NotReady),

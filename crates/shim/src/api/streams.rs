@@ -24,8 +24,13 @@ impl Call {
     pub fn any_stream(self, stream: Handle) -> Result<(Locked, Handle, Queue)> {
         if stream > PER_THREAD {
             let state = self.state()?;
-            let Stream { context, flags, .. } = *state.streams.get(&stream).ok_or(Error::InvalidHandle)?;
-            let order = if flags == NON_BLOCKING { Order::Independent } else { Order::Shared };
+            let Stream { context, flags, is_activity, .. } =
+                *state.streams.get(&stream).ok_or(Error::InvalidHandle)?;
+            let order = match flags {
+                NON_BLOCKING => Order::Independent,
+                _ if is_activity => Order::Activity,
+                _ => Order::Shared,
+            };
             return Ok((state, context, Queue { id: QueueId(stream.0), order }));
         }
         let (mut state, context) = self.any_context()?;
@@ -39,9 +44,6 @@ impl Call {
         });
         let queues = &mut state.context(context)?.thread_queues;
         let id = *queues.entry(number).or_insert(QueueId(fresh));
-        if id == QueueId(fresh) && queues.len() > 1 {
-            state.post(context, Request::MoreQueues);
-        }
         Ok((state, context, Queue { id, order: Order::Shared }))
     }
 
@@ -75,27 +77,31 @@ impl Call {
 }
 
 /// Whether the work is over, without waiting for it.
-pub fn query(mut state: Locked, context: Handle, work: Work) -> Result {
-    match state.request(context, Request::Finish(work))? {
+pub fn query(state: &mut State, context: Handle, work: Work) -> Result {
+    match state.request(context, Request::Query(work))? {
         Reply::Pending(_) => Err(Error::NotReady),
         _ => Ok(()),
     }
 }
 
 fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Result {
+    let is_activity = crate::offload::is_plugin_calling();
     let (mut state, context) = call.context()?;
     require(flags <= NON_BLOCKING)?;
     let stream = state.new_handle();
     result.set(stream)?;
     let priority = priority.clamp(*PRIORITIES.start(), *PRIORITIES.end());
-    state.streams.insert(stream, Stream { context, flags, priority });
-    state.post(context, Request::MoreQueues);
+    state.streams.insert(stream, Stream { context, flags, priority, is_activity });
     Ok(())
 }
 
 fn describe(call: Call, stream: Handle) -> Result<Stream> {
     let (state, context, _) = call.any_stream(stream)?;
-    Ok(state.streams.get(&stream).copied().unwrap_or(Stream { context, flags: 0, priority: 0 }))
+    Ok(state.streams.get(&stream).copied().unwrap_or(Stream {
+        context,
+        flags: 0,
+        ..Stream::non_blocking(context)
+    }))
 }
 
 fn attribute(call: Call, stream: Handle, id: u32) -> Result<[u32; 16]> {
@@ -134,7 +140,8 @@ api! {
     /// Its queued work still runs.
     fn cudaStreamDestroy | cuStreamDestroy | cuStreamDestroy_v2(call, stream: Handle) {
         let mut state = call.state()?;
-        state.streams.remove(&stream).ok_or(Error::InvalidHandle)?;
+        let context = state.streams.remove(&stream).ok_or(Error::InvalidHandle)?.context;
+        state.post(context, Request::ForgetQueue(QueueId(stream.0)));
         abandon_captures(&mut state, stream);
         HINTS.into_iter().for_each(|id| _ = state.stream_attributes.remove(&(stream.0, id)));
         Ok(())
@@ -149,7 +156,7 @@ api! {
     fn cudaStreamQuery + ptsz | cuStreamQuery + ptsz(call, stream: Handle) {
         let (mut state, context, queue) = call.any_stream(stream)?;
         state.graphs.captures.refuse(context, queue)?;
-        query(state, context, Work::Queue(queue))
+        query(&mut state, context, Work::Queue(queue))
     }
 
     fn cudaStreamGetFlags + ptsz | cuStreamGetFlags + ptsz(call, stream: Handle, flags: Out<u32>) {

@@ -6,6 +6,7 @@
 pub mod frames;
 mod interface;
 pub mod literals;
+mod record_stream;
 pub mod sites;
 pub mod tensors;
 mod windows;

@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use protocol::{ContextId, MemoryKind, Message, Reply, Request};
 
+use super::record_stream;
 use super::windows::{allocate_window, release_window};
 use crate::call::Call;
 use crate::errors::{Error, Result};
@@ -67,6 +68,7 @@ fn release_tensors(state: &mut State) {
 
 extern "C" fn allocate(result: Out<Pointer>, size: u64) -> u32 {
     let allocate = |call: Call| {
+        let stream = record_stream::current();
         let (mut state, context) = call.context()?;
         result.set(Pointer::NULL)?;
         if size == 0 {
@@ -74,7 +76,9 @@ extern "C" fn allocate(result: Out<Pointer>, size: u64) -> u32 {
         }
         let address = allocate_tensor(&mut state, context, size)?;
         let device = contexts::primary_of(context).unwrap_or(0) as i32;
-        let tensor = Tensor { context, device, size, capture: open_capture(&state) };
+        let tensor =
+            Tensor { context, device, size, stream, recorded: Vec::new(), capture: open_capture(&state) };
+        record_stream::allocated(&mut state, address, &tensor);
         for (statistic, amount) in
             state.tensors.statistics.entry(device).or_default().iter_mut().zip(tensor.amounts())
         {
@@ -96,6 +100,7 @@ extern "C" fn free(address: u64) -> u32 {
     let mut state = state::lock();
     // A forked child has none of its parent's.
     let Some(tensor) = state.tensors.live.remove(&address) else { return 0 };
+    record_stream::freed(&mut state, address, &tensor);
     let (capture, tensors) = (open_capture(&state).or(tensor.capture), &mut state.tensors);
     for (statistic, amount) in
         tensors.statistics.entry(tensor.device).or_default().iter_mut().zip(tensor.amounts())
@@ -122,8 +127,11 @@ extern "C" fn warpstep_serve_tensors() -> bool {
         b"cudaFree" => Some(free as *const () as u64),
         _ => None,
     };
-    let rebind =
-        |(path, bias): (std::path::PathBuf, u64)| redirect::rebind(&elf::map_file(&path)?, bias, choose).ok();
+    let rebind = |(path, bias): (std::path::PathBuf, u64)| {
+        let file = elf::map_file(&path)?;
+        record_stream::install(&file, bias);
+        redirect::rebind(&file, bias, choose).ok()
+    };
     ARE_SERVED.store(found.and_then(rebind).is_some(), Relaxed);
     are_served()
 }

@@ -37,6 +37,8 @@ pub struct Member {
     /// What its next node will depend on, and the data of those edges. Callers get pointers to both.
     pub tail: Vec<Handle>,
     pub data: Vec<u64>,
+    /// The last node that it has added itself, if that is a kernel.
+    pub last_kernel: Option<Handle>,
 }
 
 impl Member {

@@ -99,7 +99,42 @@ pub struct Task {
     pub site: Arc<CallSite>,
 }
 
-/// The node at the other end, and the `CUgraphEdgeData`. Every edge is run as a full dependency.
+/// When a kernel lets what depends on it start, as a `CUgraphEdgeData`: the port that the edge leaves by, and
+/// 16 bits up its type. The default is at its end.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Trigger(pub u64);
+
+impl Trigger {
+    const IS_PROGRAMMATIC: u64 = 1 << 16;
+    pub const PROGRAMMATIC: Trigger = Trigger(Trigger::IS_PROGRAMMATIC | 1);
+    pub const PROGRAMMATIC_AT_START: Trigger = Trigger(Trigger::IS_PROGRAMMATIC | 2);
+    pub const LAUNCH_COMPLETION: Trigger = Trigger(2);
+
+    pub fn is_early(self) -> bool {
+        self.0 as u8 != 0
+    }
+
+    /// Whether the dependent's `griddepcontrol.wait` waits for the kernel.
+    pub fn is_prerequisite(self) -> bool {
+        self.0 & Trigger::IS_PROGRAMMATIC != 0
+    }
+
+    /// A device with no such instruction waits for the end.
+    pub fn on(self, architecture: protocol::Architecture) -> Trigger {
+        if self.is_prerequisite() && architecture.capability < 90 { Trigger::default() } else { self }
+    }
+
+    /// Has the queue wait for an event that was recorded just after the kernel.
+    pub fn wait(self, queue: protocol::Queue, event: protocol::EventId) -> protocol::Request {
+        if self.is_early() {
+            protocol::Request::AwaitTrigger { queue, event, is_prerequisite: self.is_prerequisite() }
+        } else {
+            protocol::Request::AwaitEvent { queue, event }
+        }
+    }
+}
+
+/// The node at the other end, and the `CUgraphEdgeData`.
 pub type Edge = (Handle, u64);
 
 pub type Attributes = BTreeMap<u32, [u32; 16]>;

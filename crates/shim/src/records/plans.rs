@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use protocol::{EventId, Extent, Queue};
 
-use super::operations::{Operation, Task};
+use super::operations::{Operation, Task, Trigger};
 use crate::ffi::Handle;
 
 #[derive(Clone)]
@@ -14,6 +14,8 @@ pub struct Step {
     pub bodies: Vec<Plan>,
     /// Earlier steps, in the order of the node's edges.
     pub dependencies: Vec<usize>,
+    /// One for each of those.
+    pub triggers: Vec<Trigger>,
     pub lane: usize,
     /// Recorded after it, if another queue waits for it.
     pub end: Option<EventId>,

@@ -16,11 +16,13 @@ pub struct Stream {
     pub context: Handle,
     pub flags: u32,
     pub priority: i32,
+    /// Whether it is one of OpenACC's asynchronous queues.
+    pub is_activity: bool,
 }
 
 impl Stream {
     pub fn non_blocking(context: Handle) -> Stream {
-        Stream { context, flags: NON_BLOCKING, priority: 0 }
+        Stream { context, flags: NON_BLOCKING, priority: 0, is_activity: false }
     }
 }
 
@@ -28,6 +30,8 @@ pub struct Event {
     pub context: Handle,
     pub flags: u32,
     pub is_recorded: bool,
+    /// Other than the default if a launch has recorded it.
+    pub trigger: super::operations::Trigger,
 }
 
 /// It is given its context's sticky error.

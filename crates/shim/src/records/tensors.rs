@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use protocol::Pages;
+use protocol::{Pages, QueueId};
 
 use crate::ffi::Handle;
 
@@ -38,6 +38,9 @@ pub struct Tensor {
     pub context: Handle,
     pub device: i32,
     pub size: u64,
+    /// The stream that allocated it, and those that `record_stream` has named.
+    pub stream: Handle,
+    pub recorded: Vec<QueueId>,
     /// The capture in which it was allocated, for as long as that one's graph may use it.
     pub capture: Option<u64>,
 }

@@ -85,3 +85,68 @@ SCENARIO(levels) {
 #pragma acc exit data delete(grid)
   EXPECT(sums[3][3] == TOTAL && all == 16 * TOTAL && most == 6);
 }
+
+SCENARIO(two_queues) {
+  int *a = counting(), b[N];
+#pragma acc data create(a[0:n]) copyout(b)
+  {
+#pragma acc parallel loop num_gangs(2) async(1)
+    for (int i = 0; i < n; i++) a[i] = i + 1;
+#pragma acc parallel loop num_gangs(2) async(2) FIX(wait(1))
+    for (int i = 0; i < n; i++)
+      b[i] = a[i];  // two_queues: race
+#pragma acc wait
+  }
+  EXPECT(b[4] == 5);
+}
+
+SCENARIO(region_after_queue) {
+  int *a = counting(), b[N];
+#pragma acc data copyin(a[0:n]) copyout(b)
+  {
+#pragma acc parallel loop num_gangs(2) async
+    for (int i = 0; i < n; i++) a[i] += 1;
+#pragma acc parallel loop num_gangs(2) FIX(wait)
+    for (int i = 0; i < n; i++)
+      b[i] = a[i];  // region_after_queue: race
+  }
+  EXPECT(b[4] == 5);
+}
+
+SCENARIO(update_after_queue) {
+  int *a = counting();
+#pragma acc enter data copyin(a[0:n])
+#pragma acc parallel loop num_gangs(2) present(a[0:n]) async(1)
+  for (int i = 0; i < n; i++) a[i] += 1;
+#pragma acc update self(a[0:n]) FIX(wait(1))  // update_after_queue: race
+#pragma acc wait
+#pragma acc exit data delete(a[0:n])
+  EXPECT(a[4] == 5);
+}
+
+SCENARIO(pipeline) {
+  int *a = counting(), *b = counting();
+#pragma acc data create(a[0:n], b[0:n])
+  for (int round = 0; round < 2; round++) {
+    for (int part = 0; part < 4; part++) {
+      int first = part * n / 4, count = n / 4;
+#pragma acc update device(a[first:count]) async(part % 2)
+#pragma acc parallel loop num_gangs(2) async(part % 2)
+      for (int i = first; i < first + count; i++) b[i] = a[i] + round;
+#pragma acc update self(b[first:count]) async(part % 2)
+    }
+    if (round) acc_wait_all();
+    else while (!acc_async_test_all()) {}
+    EXPECT(b[N - 1] == N - 1 + round);
+  }
+}
+
+SCENARIO(result_before_wait) {
+  int *a = counting();
+#pragma acc parallel loop num_gangs(2) copy(a[0:n]) async(1)
+  for (int i = 0; i < n; i++) a[i] += 1;
+  acc_wait(EITHER(2, 1));
+  int fifth = ((volatile int *)a)[4];  // result_before_wait: race
+#pragma acc wait
+  EXPECT(fifth == 5);
+}

@@ -82,3 +82,11 @@ with torch.cuda.stream(side):
     y = without_tail(1024)
 y[last]  # race: aten::index
 torch.cuda.synchronize()
+
+batch = torch.ones(100, device="cuda")
+side.wait_stream(torch.cuda.current_stream())
+with torch.cuda.stream(side):
+    total = batch.sum()
+del batch
+torch.zeros(100, device="cuda")  # race: record_stream
+torch.cuda.synchronize()

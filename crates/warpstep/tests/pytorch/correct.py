@@ -342,6 +342,34 @@ def streams_and_events():
 
 
 @case
+def tensors_that_cross_streams():
+    main, side = torch.cuda.current_stream(), torch.cuda.Stream()
+    for protect in lambda t: t.record_stream(side), lambda _: main.wait_stream(side), None:
+        batch = torch.ones(100, device="cuda")
+        side.wait_stream(main)
+        with torch.cuda.stream(side):
+            total = batch.sum()
+        if protect:
+            protect(batch)
+        del batch
+        # Otherwise the wait comes after the free, but before any reuse.
+        if not protect:
+            main.wait_stream(side)
+        torch.zeros(100, device="cuda")
+        torch.cuda.synchronize()
+        assert total == 100
+    # Autograd records the streams of the gradients that it passes between them.
+    weight = torch.ones(100, device="cuda", requires_grad=True)
+    hidden = weight * 2 * 3
+    side.wait_stream(main)
+    with torch.cuda.stream(side):
+        loss = (hidden * 4 * 5).sum()
+    main.wait_stream(side)
+    loss.backward()
+    assert weight.grad[0] == 120
+
+
+@case
 def graphs():
     model = nn.Sequential(nn.Linear(4, 8), nn.BatchNorm1d(8), nn.Linear(8, 2))
     twin, x = copy.deepcopy(model).cuda(), torch.zeros(5, 4, device="cuda")

@@ -1,5 +1,6 @@
 //! Findings between launches and on the host: races between streams, endless waits, failed calls and leaks.
 
+mod order;
 mod probing;
 
 use std::fs;
@@ -16,6 +17,7 @@ const OPENCL: &str = "streams/opencl.cpp";
 fn program(source: &str) -> PathBuf {
     match source {
         CUDA => nvcc(CUDA, &["-g", "-lineinfo"]),
+        order::SOURCE => order::program(),
         _ => compile("queues", Command::new("g++").arg("-g").arg(fixture(source)).arg("-lOpenCL")),
     }
 }

@@ -15,7 +15,7 @@ use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, Handle, In, Out, Pointer};
 use crate::records::captures::{Capture, GLOBAL, MODE, Member, RELAXED};
 use crate::records::graphs::Graphs;
-use crate::records::operations::{Edge, Operation, Task};
+use crate::records::operations::{Edge, Operation, Task, Trigger};
 use crate::records::streams::Stream;
 use crate::state::{self, Locked, State};
 
@@ -56,7 +56,30 @@ pub(super) fn append(state: &mut State, queue: Queue, task: Task) -> Result {
     let graph = state.graphs.captures.graph_of(queue)?;
     let node = add_node(state, graph, &state.graphs.captures.members[&queue.id].edges(), task)?;
     let member = state.graphs.captures.members.get_mut(&queue.id).ok_or(Error::IllegalState)?;
-    (member.tail, member.data) = (vec![node], vec![0]);
+    (member.tail, member.data, member.last_kernel) = (vec![node], vec![0], None);
+    Ok(())
+}
+
+/// A kernel that depends by `trigger` on the stream's previous one, and records these events.
+pub fn append_launch(
+    state: &mut State,
+    queue: Queue,
+    task: Task,
+    trigger: Trigger,
+    events: impl Iterator<Item = (Handle, Trigger)>,
+) -> Result {
+    if let Some(member) = state.graphs.captures.members.get_mut(&queue.id).filter(|_| trigger.is_early())
+        && let Some(edge) = member.tail.iter().position(|&node| Some(node) == member.last_kernel)
+    {
+        member.data[edge] = trigger.0;
+    }
+    append(state, queue, task)?;
+    let captures = &mut state.graphs.captures;
+    if let Some(member) = captures.members.get_mut(&queue.id) {
+        let node = member.tail[0];
+        member.last_kernel = Some(node);
+        captures.events.extend(events.map(|(event, it)| (event, (member.capture, vec![(node, it.0)]))));
+    }
     Ok(())
 }
 
@@ -137,7 +160,14 @@ pub fn capture_wait(
             captures.spoil(vec![capture], Error::CaptureImplicit)?;
         }
         (_, Some((capture, edges))) => {
-            let fresh = Member { capture, context, order: queue.order, tail: Vec::new(), data: Vec::new() };
+            let fresh = Member {
+                capture,
+                context,
+                order: queue.order,
+                tail: Vec::new(),
+                data: Vec::new(),
+                last_kernel: None,
+            };
             captures.members.entry(queue.id).or_insert(fresh).follow(edges);
         }
     }
@@ -161,7 +191,9 @@ fn begin(call: Call, stream: Handle, mode: u32, into: Option<(Handle, Vec<Edge>)
         capture,
         Capture { graph, owns_graph, origin: queue.id, mode, thread: gettid(), is_spoilt: false },
     );
-    captures.members.insert(queue.id, Member { capture, context, order: queue.order, tail, data });
+    captures
+        .members
+        .insert(queue.id, Member { capture, context, order: queue.order, tail, data, last_kernel: None });
     Ok(())
 }
 

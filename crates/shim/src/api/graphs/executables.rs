@@ -71,7 +71,6 @@ fn add_executable(state: &mut State, graph: Handle, flags: u64) -> std::result::
     let ((defaults, references), done) = (state.graphs.belongings(graph), EventId(handle.0));
     let executable = Executable { plan, flags: flags & !UPLOAD, done, defaults, graph, references };
     state.graphs.executables.insert(handle, executable);
-    state.post(PRIMARY, Request::MoreQueues);
     Ok(handle)
 }
 
@@ -154,6 +153,9 @@ api! {
         let Executable { plan, done, references, .. } = state.graphs.executables.remove(&executable).ok_or(Error::InvalidValue)?;
         release_references(&mut state, &references, Some(done));
         plan.events().into_iter().chain([done]).for_each(|event| state.post(PRIMARY, Request::ForgetEvent(event)));
+        let bodies = plan.every_step().into_iter().flat_map(|step| &step.bodies);
+        let lanes = bodies.chain([&*plan]).flat_map(|plan| &plan.lanes);
+        lanes.for_each(|(queue, _)| state.post(PRIMARY, Request::ForgetQueue(queue.id)));
         Ok(())
     }
 

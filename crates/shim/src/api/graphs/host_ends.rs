@@ -15,7 +15,8 @@ pub fn watch(state: &mut State, operation: &Operation) -> Vec<Arc<HostBuffer>> {
         return Vec::new();
     }
     let watch = |(end, is_target): (Region, bool)| {
-        let described = (!end.on_device).then(|| state.request(PRIMARY, Request::Describe { address: end.address }));
+        let described =
+            (!end.on_device).then(|| state.request(PRIMARY, Request::Describe { address: end.address }));
         let Some(Ok(Reply::Described(None))) = described else { return None };
         HostBuffer::watch(end.address..end.address.saturating_add(end.span(extent)), is_target).map(Arc::new)
     };

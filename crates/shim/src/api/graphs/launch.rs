@@ -143,15 +143,22 @@ impl Launching {
     /// The plan comes after what is in the outer queue, and before whatever goes there next.
     fn run(&mut self, mut state: Locked, plan: &Plan, outer: Lane) -> Locked {
         record(&mut state, outer, plan.start);
+        // Steps that may go on after those that depend on them.
+        let mut outlasting = Vec::new();
         for step in &plan.steps {
             let (queue, context) = plan.lanes[step.lane];
             let lane = (context.unwrap_or(outer.0), queue);
-            let others = step.dependencies.iter().map(|&earlier| &plan.steps[earlier]);
-            let awaited =
-                others.filter(|earlier| earlier.lane != step.lane).filter_map(|earlier| earlier.end);
-            awaited
-                .chain(step.dependencies.is_empty().then_some(plan.start))
-                .for_each(|it| await_event(&mut state, lane, it));
+            if step.dependencies.is_empty() {
+                await_event(&mut state, lane, plan.start);
+            }
+            for (&index, &trigger) in step.dependencies.iter().zip(&step.triggers) {
+                let earlier = &plan.steps[index];
+                let Some(end) = earlier.end.filter(|_| earlier.lane != step.lane) else { continue };
+                let trigger =
+                    if earlier.is_enabled && step.is_enabled { trigger } else { Default::default() };
+                outlasting.extend((trigger.is_early() && !trigger.is_prerequisite()).then_some(index));
+                state.post(lane.0, trigger.wait(queue, end));
+            }
             match &step.task.operation {
                 Operation::Child(_) => state = self.run(state, &step.bodies[0], lane),
                 Operation::Conditional(conditional) => state = self.branch(state, step, conditional, lane),
@@ -169,6 +176,7 @@ impl Launching {
         }
         plan.sinks
             .iter()
+            .chain(&outlasting)
             .filter_map(|&sink| plan.steps[sink].end)
             .for_each(|end| await_event(&mut state, outer, end));
         state

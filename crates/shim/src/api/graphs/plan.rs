@@ -1,6 +1,6 @@
 //! The order and the queues in which an executable graph's nodes run, and what an update may change.
 //!
-//! Two nodes share a queue only if a path leads from one to the other, and events stand for the other edges.
+//! Two nodes share a queue only if a path of full dependencies leads from one to the other, and events stand for the other edges.
 //! So the device sees exactly the graph's order, and no more.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,7 +9,7 @@ use protocol::{EventId, Order, Queue, QueueId};
 
 use crate::ffi::Handle;
 use crate::records::graphs::{Graphs, Node};
-use crate::records::operations::{ALLOCATE, CONDITIONAL, FREE, HOST, RECORD, WAIT};
+use crate::records::operations::{ALLOCATE, CONDITIONAL, Edge, FREE, HOST, Operation, RECORD, Trigger, WAIT};
 use crate::records::plans::{Flaw, Plan, Step};
 use crate::state::State;
 
@@ -57,6 +57,7 @@ pub(super) fn plan_of(
     let (mut tails, mut known) = (Vec::new(), Vec::<Vec<usize>>::new());
     for (index, node) in sorted.into_iter().enumerate() {
         let Node { task, dependencies, .. } = &state.graphs.nodes[&node];
+        let edges = dependencies.clone();
         let dependencies: Vec<usize> = dependencies.iter().map(|(node, _)| plan.by_node[node]).collect();
         let (task, kind) = (task.clone(), task.operation.kind());
         if is_conditional && matches!(kind, HOST | WAIT | RECORD | ALLOCATE | FREE) {
@@ -69,7 +70,19 @@ pub(super) fn plan_of(
             .map(|&body| plan_of(state, body, is_conditional || kind == CONDITIONAL));
         let bodies = bodies.collect::<std::result::Result<_, _>>()?;
 
-        let earlier = dependencies.iter().flat_map(|&step| &known[step]).copied();
+        let trigger = |&(from, data): &Edge| {
+            let ends = [&task, &plan.steps[plan.by_node[&from]].task];
+            let joins_kernels = ends.iter().all(|end| matches!(end.operation, Operation::Kernel(_)));
+            if data != 0 && joins_kernels {
+                Trigger(data).on(state.architecture())
+            } else {
+                Trigger::default()
+            }
+        };
+        let triggers: Vec<Trigger> = edges.iter().map(trigger).collect();
+
+        let full = dependencies.iter().zip(&triggers).filter(|(_, trigger)| !trigger.is_early());
+        let earlier = full.flat_map(|(&step, _)| &known[step]).copied();
         let earlier: BTreeSet<usize> = earlier.filter(|&step| tails[plan.steps[step].lane] == step).collect();
         let fits = |lane: &usize| plan.lanes[*lane].1.zip(task.context).is_none_or(|(its, own)| its == own);
         let lane = earlier.iter().rev().map(|&step| plan.steps[step].lane).find(fits).unwrap_or_else(|| {
@@ -79,7 +92,16 @@ pub(super) fn plan_of(
         });
         (tails[lane], plan.lanes[lane].1) = (index, plan.lanes[lane].1.or(task.context));
         known.push([index].into_iter().chain(earlier.into_iter().rev().take(MOST_SPARE_LANES)).collect());
-        plan.steps.push(Step { node, task, bodies, dependencies, lane, end: None, is_enabled: true });
+        plan.steps.push(Step {
+            node,
+            task,
+            bodies,
+            dependencies,
+            triggers,
+            lane,
+            end: None,
+            is_enabled: true,
+        });
     }
     let crossings = plan
         .steps

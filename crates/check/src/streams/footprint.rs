@@ -1,0 +1,48 @@
+//! A launch's footprint, in the terms of this check.
+
+use std::cell::OnceCell;
+
+use engine::{Access, Address, Grid, MemoryScope, SignalRole, TouchClass, Touched, Witness};
+
+use super::bytes::Bytes;
+use super::class::Class;
+
+/// Who accessed each byte.
+pub(super) struct Witnesses {
+    touched: Touched,
+    /// Worked out at the first race.
+    by_instruction: OnceCell<Vec<Bytes>>,
+}
+
+impl Witnesses {
+    pub fn at(&self, address: Address) -> Option<Witness> {
+        self.touched.witness(address)
+    }
+
+    pub fn by_instruction(&self) -> &[Bytes] {
+        let split = || self.touched.by_instruction().into_iter().map(|(_, bytes)| bytes.into()).collect();
+        self.by_instruction.get_or_init(split)
+    }
+}
+
+fn class_of(touch: TouchClass, device: u8) -> Class {
+    let TouchClass { access, scope, is_volatile, releases, acquires, role, silent, early, late } = touch;
+    let plain = Class { silent, early, late, ..Class::plain(access) };
+    // Only its reader shows whether a volatile word is a flag, since the writer is another kernel.
+    if scope == MemoryScope::Thread || is_volatile && (access, role) == (Access::Read, SignalRole::Data) {
+        return plain;
+    }
+    let waits = access != Access::Write && role == SignalRole::Polled;
+    Class { scope, device, is_volatile, releases, acquires, waits, ..plain }
+}
+
+/// For each object and class: the object's base, and the bytes.
+pub(super) fn take(grid: &mut Grid) -> Vec<(u64, Class, Bytes, Witnesses)> {
+    let device = grid.launch().device;
+    let convert = |mut touched: Touched| {
+        let (object, class, bytes) =
+            (touched.object.0, class_of(touched.class, device), std::mem::take(&mut touched.bytes).into());
+        (object, class, bytes, Witnesses { touched, by_instruction: OnceCell::new() })
+    };
+    grid.take_footprint().into_iter().filter(|touched| !touched.bytes.is_empty()).map(convert).collect()
+}
