@@ -93,6 +93,8 @@ pub fn call(
     if status != 0 && state.reports_errors() && !is_opencl_answer(function, status, told, is_too_large) {
         state.report_error(function, status::name(status).to_owned(), list(arguments, false));
     }
+    drop(state);
+    crate::host_accesses::settle();
     (status, made.unwrap_or_default())
 }
 

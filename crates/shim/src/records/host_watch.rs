@@ -31,8 +31,11 @@ impl HostWatch {
         match request {
             _ if self.is_off => return,
             Guards(_) | Log(_) | Describe { .. } | Settings => return,
+            Record { .. } | AwaitEvent { .. } | ForgetEvent(_) => return,
             Launch(launch) if shares_memory => self.queue = Some(launch.queue),
-            Copy { transfer, .. } | Fill { transfer, .. } if shares_memory => self.queue = Some(transfer.queue),
+            Copy { transfer, .. } | Fill { transfer, .. } if shares_memory => {
+                self.queue = Some(transfer.queue)
+            }
             Access { .. } | Gate { .. } | Hold { .. } if shares_memory => {}
             HostRows { .. } => {}
             _ if self.is_active => {}
