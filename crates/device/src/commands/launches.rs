@@ -116,7 +116,8 @@ pub fn run_launch(device: &mut Device, timeline: Timeline, running: &mut Running
         let describe = |fault| Finding::from_fault(fault, grid.kernel(), &device.client);
         let findings: Vec<Finding> = faults.iter().filter_map(describe).collect();
         device.report(findings);
-        if faults.iter().any(|fault| fault.kind == FaultKind::Averted) && !device.is_muted {
+        let has_summary = device.config.engine.mode != engine::Mode::Run && !device.is_muted;
+        if has_summary && faults.iter().any(|fault| fault.kind == FaultKind::Averted) {
             device.supervisor.caveat(&device.client.with_line(running.site, AVERTED.to_owned()));
         }
         if outcome == Outcome::Stalled {

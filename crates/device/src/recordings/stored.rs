@@ -285,6 +285,7 @@ mod tests {
         let samples = [
             include_str!("../../../warpstep/tests/recordings/version-1.jsonl"),
             include_str!("../../../warpstep/tests/recordings/version-2.jsonl"),
+            include_str!("../../../warpstep/tests/recordings/version-3.jsonl"),
         ];
         let mut count = 0;
         for line in samples.concat().lines() {

@@ -42,6 +42,7 @@ pub mod window;
 
 pub use block::Verdicts;
 pub use executor::{Executor, Interpreter};
-pub use observer::{Interest, Load, LoggedRead, Observer, ObserverSlot, TexelRead, Unobserved};
+pub use observer::{Load, LoggedRead, Observer, ObserverSlot, TexelRead, Unobserved};
 pub use plugins::{Bare, Plugins};
 pub use progress::Standstill;
+pub use window::Interest;

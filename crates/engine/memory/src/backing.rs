@@ -54,8 +54,6 @@ unsafe impl Sync for Backing {}
 
 const SMALL: usize = 1 << 16;
 const HUGE_PAGE: usize = 2 << 20;
-/// Where poison must be written, only so much of an object gets it, as the rest may never be used.
-pub(crate) const MOST_FILLED: usize = 16 << 20;
 
 impl Backing {
     /// It holds zeros.
@@ -168,8 +166,8 @@ impl Store {
             }
             Store::Pages(pages) => PoisonedPages::over(pages).map_or_else(
                 |pages| {
-                    // SAFETY: nothing else has the mapping yet.
-                    unsafe { pages.as_mut_ptr().write_bytes(POISON, pages.len().min(MOST_FILLED)) };
+                    // SAFETY: nothing else has the mapping yet. Most of it may never be used, and stays as it is.
+                    unsafe { pages.as_mut_ptr().write_bytes(POISON, pages.len().min(SMALL)) };
                     Store::Pages(pages)
                 },
                 Store::Poisoned,

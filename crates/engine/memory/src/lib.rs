@@ -10,6 +10,7 @@ mod heap;
 mod host_stores;
 pub mod journal;
 pub mod ledger;
+mod locking;
 mod mapping;
 mod object;
 mod parts;
@@ -26,9 +27,19 @@ mod unset;
 
 use std::sync::{Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-pub use backing::Region;
-pub use backing::SharedPages;
+use ir::address::{self, in_heap};
+use ir::tables::ObjectKind;
+use ir::{Address, Space};
 
+use arena::Arena;
+use backing::{Backing, Unset};
+use heap::Heap;
+use journal::Journal;
+use rights::{Reach, Rights};
+use table::Table;
+
+pub use backing::{Region, SharedPages};
+pub use locking::lock;
 pub use object::{Miss, Object, Origin, OutOfMemory, Problem};
 pub use parts::Part;
 pub use permissions::{Allowed, Permissions};
@@ -37,20 +48,8 @@ pub use poison::POISON;
 pub use pools::{Pools, WHOLE_PROCESS};
 pub use restriction::{Attempt, Restriction, Restrictions, Rule};
 pub use rights::{MAX_DEVICES, Viewer};
-
 pub use textures::{TextureFault, TextureProblem};
-pub use unset::{COMPUTED, UnsetBytes, UnsetKind, UnsetSource, lock};
-
-use arena::Arena;
-use backing::{Backing, Unset};
-use heap::Heap;
-use ir::address;
-use ir::address::in_heap;
-use ir::tables::ObjectKind;
-use ir::{Address, Space};
-use journal::Journal;
-use rights::{Reach, Rights};
-use table::Table;
+pub use unset::{COMPUTED, UnsetBytes, UnsetKind, UnsetSource};
 
 /// Where pinned memory and the driver's small objects count, as they take none of a device's capacity.
 const ASIDE: usize = MAX_DEVICES;

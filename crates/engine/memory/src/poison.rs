@@ -8,7 +8,7 @@ use std::sync::Mutex;
 
 use memmap2::MmapRaw;
 
-use crate::unset::lock;
+use crate::locking::lock;
 
 /// Each byte of it. That is a NaN in every float format that has one, and -1 as an integer.
 pub const POISON: u8 = 0xff;

@@ -8,8 +8,10 @@ use ir::address::{REACHED_BY_NAME, in_heap};
 
 use crate::Memory;
 use crate::backing::Backing;
+use crate::host_stores;
+use crate::locking::lock;
 use crate::poison::POISON;
-use crate::unset::{COMPUTED, UnsetBytes, UnsetSource, lock};
+use crate::unset::{COMPUTED, UnsetBytes, UnsetSource};
 
 /// The rest of a larger object may never be used.
 const MOST_FILLED: usize = 16 << 20;
@@ -113,5 +115,23 @@ impl Memory {
         self.unset_bytes(address, len)
             .into_iter()
             .for_each(|(unset, offset)| unset.unset_range(offset, len, 0));
+    }
+
+    /// For new managed or pinned memory. `poisons` is false in a replay, which has the poison as the host's store.
+    pub fn follow_host_stores(&mut self, base: Address, poisons: bool) {
+        let tracks_unset = self.tracks_unset();
+        if let Some(backing) = self.table.backing_mut(base) {
+            host_stores::follow(backing, poisons, tracks_unset);
+        }
+    }
+
+    /// For a replay of the host's stores, which mark nothing as set.
+    pub fn host_bytes_mut(&mut self, address: Address, len: u64) -> Option<&mut [u8]> {
+        let (object, backing, offset) = self.table.locate(address, len)?;
+        if backing.unset.as_ref().is_none_or(|unset| unset.host.is_none()) {
+            return self.bytes_mut(address, len).ok();
+        }
+        let base = object.base;
+        self.table.backing_mut(base)?.bytes_mut().get_mut(offset..)?.get_mut(..len as usize)
     }
 }

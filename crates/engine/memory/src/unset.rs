@@ -4,21 +4,17 @@ use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use ir::CodeAddress;
 
 use crate::backing::Backing;
 use crate::host_stores::HostWords;
+use crate::locking::lock;
 use crate::object::{Object, Origin, OutOfMemory};
 
 const SOURCE_PAGE: u64 = 1024;
 const LARGE: u64 = 1 << 18;
-
-#[inline]
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// A bit for each byte of one object.
 pub struct UnsetBytes {

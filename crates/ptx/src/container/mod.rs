@@ -4,15 +4,17 @@ mod cubin;
 mod fatbin;
 mod host;
 mod registers;
+mod target;
 mod text;
 
 use std::fmt;
 
+use crate::{Error, MAX_TEXT_BYTES, Module};
+
 pub use cubin::KEPT_SECTIONS;
 pub use registers::{Registers, registers};
-pub use text::{bundle, target};
-
-use crate::{Error, MAX_TEXT_BYTES, Module};
+pub use target::target;
+pub use text::bundle;
 
 /// One module's PTX text, taken out of its container.
 #[derive(Debug, Clone, PartialEq, Eq)]

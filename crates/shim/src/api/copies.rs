@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use protocol::MemoryKind::{Pinned, Registered};
-use protocol::{Extent, Refusal, Region, Reply, Request, Transfer};
+use protocol::{Extent, Order, Refusal, Region, Reply, Request, Transfer};
 
 use super::devices::device;
 use super::graphs;
@@ -24,6 +24,7 @@ const HOST_MEMORY: u32 = 1;
 const DEVICE_MEMORY: u32 = 2;
 const ARRAY_MEMORY: u32 = 3;
 const UNIFIED_MEMORY: u32 = 4;
+const LARGEST_SCALAR: u64 = 16;
 
 pub fn region(Handle(address): Pointer, row_pitch: u64, rows: u64) -> Region {
     Region { address, row_pitch, slice_pitch: row_pitch.saturating_mul(rows), on_device: false }
@@ -71,7 +72,22 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
     let blocking = !call.is_async() || is_between_host_buffers(&mut state, to, from);
     let transfer = Transfer { queue, to, extent, blocking };
     let (mut state, reply) = call.ask(state, context, Request::Copy { transfer, from })?;
-    Ok(exchange_rows(&mut state, context, reply, (to, from), extent)?)
+    let is_lent = queue.order == Order::Activity && matches!(reply, Reply::TakeRows);
+    let is_lent = is_lent && (state.reports_errors() || state.settings().is_recorded);
+    // GCC copies back scalars that the program never mapped. That is harmless, as they stay the same.
+    let scalar = || {
+        // SAFETY: the caller gave this row to be written.
+        (is_lent && extent.width <= LARGEST_SCALAR).then(|| {
+            unsafe { std::slice::from_raw_parts(host_memory(to.address), extent.width as usize) }.to_vec()
+        })
+    };
+    let before = scalar();
+    exchange_rows(&mut state, context, reply, (to, from), extent)?;
+    // The bytes have arrived, but OpenACC lets the program count on that only once it has waited.
+    if is_lent && (before.is_none() || before != scalar()) {
+        call.ask(state, context, Request::HostRows { queue, rows: to, extent, writes: true })?;
+    }
+    Ok(())
 }
 
 /// Does the client's share of a copy, as the device's reply says.

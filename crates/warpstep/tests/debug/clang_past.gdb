@@ -3,6 +3,7 @@ run
 delete
 watch k
 continue
+continue
 who-wrote result.weight
 who-wrote tile[3]
 who-wrote out[i]

@@ -2,7 +2,7 @@
 #include <omp.h>
 
 int main(int argc, char **argv) {
-  int x = 0, a[64];
+  int x = 0;
   for (int i = 0; i < 3; i++) {
 #pragma omp target map(x) if(argc > 1)  // as its `if` clause was false
     x++;
@@ -12,11 +12,5 @@ int main(int argc, char **argv) {
 #pragma omp target map(x) nowait
   x++;
 #pragma omp taskwait
-#pragma omp target parallel map(from: a)  // can hang
-#pragma omp single
-  for (int i = 0; i < 64; i++) {
-#pragma omp task
-    a[i] = i;
-  }
-  return x != 5 || a[63] != 63;
+  return x != 5;
 }

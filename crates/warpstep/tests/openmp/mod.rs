@@ -91,6 +91,9 @@ fn what_openmp_orders_is_no_race() {
         let program = build(("gcc-12", "openmp/correct.c", &[]), &[level]);
         assert_clean(&program, &[]);
         assert_clean(&program, &["--seed", "1"]);
+        let summary = check(&[], &program, &["tasks"]).ran.stderr;
+        let line = line_of("openmp/correct.c", "SCENARIO(tasks)") + 2;
+        assert!(summary.contains(&format!("correct.c:{line}: libgomp woke more threads")), "{summary}");
         let ran = run(warpstep(&["run", "--"]).arg(&program));
         assert_eq!((ran.status, &*ran.stderr), (0, ""));
     }
@@ -174,11 +177,11 @@ fn says_why_no_region_reached_the_device() {
 }
 
 #[test]
-fn the_summary_names_regions_on_the_host_and_an_averted_hang() {
+fn the_summary_names_regions_that_ran_on_the_host() {
     let source = "openmp/caveats.c";
     let summary = check(&[], offloaded("gcc-12", source, &["-O2"]), &[]).ran.exits(0).stderr;
     let (headline, notes) = summary.split_once('\n').unwrap();
-    let wanted = ["as its `if` clause was false", "as libgomp chose the host", "can hang"];
+    let wanted = ["as its `if` clause was false", "as libgomp chose the host"];
     assert_eq!((headline, notes.lines().count()), ("warpstep: no findings", wanted.len()), "{summary}");
     for (note, text) in notes.lines().zip(wanted) {
         let place = format!("caveats.c:{}: ", line_of(source, text));
