@@ -7,8 +7,8 @@ use warpstep_engine::*;
 
 use crate::ways::{REFERENCE, Way, others, parse};
 
-/// `(a|b)` stands for each in turn. The operands are `w` a word, `d` two, `f` a single, `g` a double and `p` a
-/// truth value, with the result first.
+/// `(a|b)` stands for each in turn. The operands are `w` a word, `d` two, `f` a single, `g` a double, `h` two
+/// halves and `p` a truth value, with the result first. `F` and `G` are about to be rounded.
 #[rustfmt::skip]
 const INSTRUCTIONS: &[(&str, &str)] = &[
     ("(mov.b32|not.b32|neg.s32|abs.s32|cvt.s32.s8|cvt.u32.u8|cvt.s32.s16|cvt.u32.u16)", "ww"), ("cvt.(s64.s32|u64.u32)", "dw"),
@@ -23,6 +23,11 @@ const INSTRUCTIONS: &[(&str, &str)] = &[
     ("setp.(eq|ne|lt|le|gt|ge|equ|neu|ltu|leu|gtu|geu|num|nan)(|.ftz).f32", "pff"),
     ("(add.rn|sub.rn|mul.rn|div.rn|min|max).f64", "ggg"), ("fma.rn.f64", "gggg"), ("cvt.f64.f32", "gf"), ("cvt.rn.f32.f64", "fg"),
     ("(abs|neg|rcp.rn|sqrt.rn|rsqrt.approx|cvt.rni.f64|cvt.rzi.f64|cvt.rmi.f64|cvt.rpi.f64).f64", "gg"),
+    ("(div|rem).(s32|u32)", "www"), ("popc.b32", "ww"), ("popc.b64", "wd"), ("(min|max).(s64|u64)", "ddd"), ("prmt.b32", "wwww"),
+    ("(dp4a|dp2a.hi).(s32.u32|u32.s32)", "wwww"), ("div.approx(|.ftz).f32", "fff"), ("(add|mul).(rz|rp).f64", "ggg"), ("fma.rm.f64", "gggg"),
+    ("setp.(eq|ne|lt|ge|ltu|neu|nan).f64", "pgg"), ("cvt.rn.f32.(u32|u8|s16)", "fw"), ("cvt.rn.f64.(s32|u32|s16)", "gw"), ("cvt.rn.f64.(s64|u64)", "gd"),
+    ("cvt.(rni|rzi|rmi|rpi)(|.ftz).(s32|u32|s8|u16).f32", "wF"), ("cvt.(rni|rzi|rmi).(s32|u32).f64", "wG"),
+    ("(add|sub|mul).f16x2", "hhh"), ("fma.rn.f16x2", "hhhh"), ("set.(lt|neu).u32.f16x2", "whh"), ("cvt.rn.(f16x2|bf16x2).f32", "wFF"),
 ];
 const WORDS: &[u64] = &[
     0,
@@ -45,6 +50,10 @@ const WORDS: &[u64] = &[
 const WIDES: &[u64] =
     &[0, 1, 0xffff_ffff, 1 << 32, 1 << 31, u64::MAX >> 1, 1 << 63, u64::MAX, !0 << 32, 0x0123_4567_89ab_cdef];
 
+/// Ties, and the ends of integers' and halves' ranges.
+const LIMITS: &[f64] =
+    &[-0.5, 1.5, 2.5, 127.5, -128.5, 65519.0, 65535.5, 2147483647.5, -2147483648.5, 3e9, 4294967296.0, 3e-8];
+
 /// Zeros, subnormals, the least and the largest normals, neighbours of 1, infinities, and NaNs of both kinds whose
 /// payloads have no bit in common.
 fn floats(exponent: u32, fraction: u32) -> Vec<u64> {
@@ -63,6 +72,14 @@ fn edges(kind: char) -> Vec<u64> {
         'd' => WIDES.into(),
         'f' => floats(8, 23),
         'g' => floats(11, 52),
+        'F' => floats(8, 23)
+            .into_iter()
+            .chain(LIMITS.iter().map(|&limit| (limit as f32).to_bits().into()))
+            .collect(),
+        'G' => floats(11, 52).into_iter().chain(LIMITS.iter().map(|limit| limit.to_bits())).collect(),
+        'h' => {
+            floats(5, 10).into_iter().zip(floats(5, 10).into_iter().rev()).map(|(a, b)| a << 16 | b).collect()
+        }
         _ => vec![0, 1],
     }
 }
@@ -76,7 +93,7 @@ fn spellings(pattern: &str) -> Vec<String> {
 /// Each thread has a row of three sources. It runs the instruction on them, on those of its warp's first
 /// thread, which are uniform, and with each source as each of its edges in a literal.
 fn kernel(name: &str, kinds: &[char]) -> (String, usize) {
-    let ty = |kind| if matches!(kind, 'd' | 'g') { "b64" } else { "b32" };
+    let ty = |kind| if matches!(kind, 'd' | 'g' | 'G') { "b64" } else { "b32" };
     let mut text =
         ".version 8.0\n.target sm_80\n.address_size 64\n.entry edges(.param .u64 rows, .param .u64 results) {
         .reg .b32 row, first, word; .reg .b64 own, same, out;
@@ -84,7 +101,7 @@ fn kernel(name: &str, kinds: &[char]) -> (String, usize) {
         ld.param.u64 same, [rows]; mad.wide.u32 own, row, 24, same; mad.wide.u32 same, first, 24 * 33, same;
         ld.param.u64 out, [results]; mad.wide.u32 out, row, 8 * FORMS, out;\n"
             .to_owned();
-    let literals = (1..kinds.len()).filter(|&at| kinds[at] != 'p' && !name.starts_with("cvt"));
+    let literals = (1..kinds.len()).filter(|&at| !matches!(kinds[at], 'p' | 'h') && !name.starts_with("cvt"));
     let literals =
         literals.flat_map(|at| edges(kinds[at]).into_iter().map(move |bits| ("own", Some((at, bits)))));
     let forms: Vec<_> = [("own", None), ("same", None)].into_iter().chain(literals).collect();

@@ -23,7 +23,8 @@ const INTEGER: &[(&str, &str)] = &[
     ("bfe.u32|bfe.s32|shf.l.wrap.b32|shf.r.clamp.b32|shf.r.wrap.b32|prmt.b32", "Rrss"), ("bfi.b32", "Rrrss"),
     ("setp.lt.s32|setp.le.s32|setp.gt.u32|setp.ge.u32|setp.eq.s32|setp.ne.s32", "Prs"),
     ("setp.lt.s64|setp.le.s64|setp.lt.u64|setp.ge.u64|setp.eq.s64|setp.ne.s64", "Pdd"),
-    ("and.pred|or.pred|xor.pred", "Ppp"),
+    ("and.pred|or.pred|xor.pred", "Ppp"), ("not.pred|mov.pred", "Pp"), ("xor.b32|div.u32|rem.s32", "Rrs"), ("selp.b64", "Dddp"),
+    ("lop3.b32", "Rrrrt"),
 ];
 #[rustfmt::skip]
 const FLOAT: &[(&str, &str)] = &[
@@ -33,6 +34,8 @@ const FLOAT: &[(&str, &str)] = &[
     ("cvt.rn.f32.s32|cvt.rn.f32.u32|cvt.rzi.s32.f32|cvt.rni.s32.f32|cvt.sat.f32.f32|cvt.ftz.f32.f32", "Rf"),
     ("cvt.rni.f32.f32|cvt.rmi.f32.f32|cvt.rpi.ftz.f32.f32|cvt.rzi.f32.f32", "Rf"),
     ("setp.lt.f32|setp.ltu.f32|setp.le.f32|setp.geu.f32|setp.eq.ftz.f32|setp.equ.f32|setp.ne.f32|setp.neu.f32|setp.nan.f32|setp.num.f32", "Pff"),
+    ("add.rn.f64|mul.rn.f64|sub.rn.f64|max.f64", "Dgg"), ("fma.rn.f64", "Dggg"), ("neg.f64|sqrt.rn.f64", "Dg"), ("setp.lt.f64", "Pgg"),
+    ("cvt.f64.f32|cvt.rn.f64.s32", "Dr"), ("cvt.rn.f32.f64", "Rd"),
 ];
 pub const EDGES: &[u32] = &[
     0,
@@ -99,7 +102,7 @@ macro_rules! line {
 
 /// The kernel takes two arrays, room for the results, and a number.
 pub fn random(random: &mut Random) -> String {
-    let (has_stack, is_careful) = (random.below(4) == 0, random.below(2) == 0);
+    let (has_stack, is_careful) = (random.below(3) == 0, random.below(2) == 0);
     let mut writer =
         Writer { random, text: String::new(), labels: 0, ways_out: Vec::new(), has_stack, is_careful };
     writer.kernel();
@@ -145,9 +148,11 @@ impl Writer<'_> {
         }
         (0..WIDES).for_each(|wide| line!(self, "cvt.s64.s32 %d{wide}, %r{wide};"));
         (0..TRUTHS).for_each(|truth| line!(self, "setp.lt.s32 %p{truth}, %r{truth}, {};", 1 + 20 * truth));
-        for _ in 0..1 + self.random.below(4) {
+        for phase in 0..1 + self.random.below(4) {
+            // Some phases are repeated, which puts their barriers in a loop.
+            line!(self, "mov.u32 %k3, {}; phase{phase}:", self.random.pick(&[1, 1, 3]));
             self.statements(0);
-            line!(self, "bar.sync 0;");
+            line!(self, "bar.sync 0; sub.s32 %k3, %k3, 1; setp.gt.s32 %q, %k3, 0; @%q bra phase{phase};");
         }
         line!(self, "ld.param.u64 %at, [results]; mad.wide.u32 %at, %global, {}, %at;", 4 * RESULT_WORDS);
         // Some values are left to die.
@@ -178,7 +183,8 @@ impl Writer<'_> {
             'd' if self.random.below(6) == 0 => {
                 self.random.pick(&[-20, 4, 0xffff_fff0_i64, 1 << 32, 1 << 40]).to_string()
             }
-            'D' | 'd' => format!("%d{}", self.random.below(WIDES)),
+            't' => self.random.below(256).to_string(),
+            'D' | 'd' | 'g' => format!("%d{}", self.random.below(WIDES)),
             'P' | 'p' => format!("%p{}", self.random.below(TRUTHS)),
             _ => format!("%r{}", self.random.below(WORDS)),
         }
@@ -283,7 +289,13 @@ impl Writer<'_> {
         let mut offset = 0;
         match self.random.below(if self.is_careful { 3 } else { 5 }) {
             0 if space != "local" => {
-                line!(self, "mov.b32 %t0, {};", self.random.pick(&["%local", "%local", "%tid.x", "%tid.y"]))
+                let thread = self.random.pick(&["%local", "%local", "%tid.x", "%tid.y"]);
+                match self.random.below(6) {
+                    0 => line!(self, "mul.lo.s32 %t0, {thread}, {};", self.random.pick(&[2, 3])),
+                    1 => line!(self, "xor.b32 %t0, {thread}, {};", self.random.pick(&[1, 7, 16])),
+                    2 => line!(self, "and.b32 %t0, {index}, 33; xor.b32 %t0, %t0, {thread};"),
+                    _ => line!(self, "mov.b32 %t0, {thread};"),
+                }
             }
             0..2 => line!(self, "and.b32 %t0, {index}, {};", elements - 1),
             2 => line!(
@@ -319,8 +331,25 @@ impl Writer<'_> {
             _ => self.operand('R'),
         };
         match (is_write, size == 4 && space != "local", self.random.below(6)) {
-            (true, true, 0..2) => line!(self, "red{suffix}.add.u32 {place}, {value};"),
+            (true, true, 0..2) => {
+                line!(
+                    self,
+                    "red{suffix}.{} {place}, {value};",
+                    self.random.pick(&["add.u32", "add.u32", "xor.b32"])
+                )
+            }
             (true, true, 2) => line!(self, "atom{suffix}.max.u32 {value}, {place}, {index};"),
+            (_, _, 3) if space != "local" && !self.is_careful => {
+                for element in [0, 2, -1] {
+                    let place = format!("[%at+{}]", offset + element * size as i32);
+                    match is_write && self.random.below(2) == 0 {
+                        true => line!(self, "st{suffix}.{ty} {place}, {value};"),
+                        false => line!(self, "ld{suffix}.{ty} {value}, {place};"),
+                    }
+                    self.compute(INTEGER);
+                }
+            }
+            (true, true, 4) if !self.is_careful => line!(self, "st.volatile{suffix}.{ty} {place}, {value};"),
             (true, ..) => line!(self, "st{suffix}.{ty} {place}, {value};"),
             (false, true, 0) => line!(self, "ld.volatile{suffix}.{ty} {value}, {place};"),
             (false, true, 1..3) if !self.is_careful => {

@@ -1,219 +1,33 @@
-//! Machine code for the hot parts of a kernel, made from the interpreter's own steps. It needs
-//! x86-64 with AVX2.
-//!
-//! A region is compiled from one step, for one path of a warp. The path's lanes may part and meet
-//! inside it, and it ends where they call, return or wait for other warps. The interpreter's state is
-//! the only state: a region reads it on entry, and every way out brings it up to date. So the
-//! interpreter can take over at any step, and does for all that is rare. Faults and findings come from
-//! it alone.
-//!
-//! The gain comes from knowing shapes. Most integers are one number plus a fixed offset for each
-//! lane, so one scalar operation and one bounds check serve the warp. A region is compiled for the
-//! shapes that its first warp had, and guards test them on entry.
+//! The back ends for x86-64: one with AVX2 and one with AVX-512, which share their scalar instructions.
 
-mod access;
-mod assembler;
-mod branches;
-mod chain;
-mod compiler;
-mod divergence;
-mod executor;
-mod gather;
-mod guards;
-mod guesses;
-mod liveness;
-mod log;
-mod memory;
-mod passes;
-mod region;
-mod scalars;
-mod session;
-mod shape;
-mod templates;
-mod translate;
-mod values;
-mod vectors;
+mod avx2;
+mod avx512;
+mod listing;
+mod scalar;
+mod vector;
 
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::sync::{Mutex, OnceLock};
-
-use ir::code::{Code, Pc};
 use ir::simd::Isa;
-use ir::{LaneMask, Mode, Native, Options};
-use machine::Verdicts;
+use machine::launched::Launched;
 
-use crate::x86_64::compiler::Arrival;
-use crate::x86_64::liveness::Liveness;
-use crate::x86_64::region::{Region, Site};
+use crate::masm::{LanePlaces, MacroAssembler};
+use listing::Assembler;
 
-pub use executor::Jit;
-
-/// Compiling a step costs about as much as interpreting it this many times.
-const HOT: u32 = 128;
-/// The heat of a step from which nothing will be compiled.
-const NEVER: u32 = u32::MAX;
-/// An entry's first versions take the shapes as they come. Later ones keep only what has always
-/// held, and the last assumes nothing.
-const FRESH_VERSIONS: usize = 6;
-const MOST_VERSIONS: usize = 16;
-
-/// A kernel's regions. Workers only read it, except while a step is warming up.
-pub(crate) struct Compiled {
-    eager: bool,
-    watched: bool,
-    /// For each step: with some lanes, and with all 32.
-    entries: Box<[[Entry; 2]]>,
-    /// The steps at which a region's guess has failed: an address was local, a number wrapped,
-    /// or a branch split.
-    wrong_guesses: Box<[AtomicBool]>,
-    liveness: Box<[OnceLock<Liveness>]>,
-    compiled_steps: AtomicUsize,
-    /// How many regions there are. It is locked while one is compiled.
-    regions: Mutex<usize>,
-}
-
-#[derive(Default)]
-struct Entry {
-    heat: AtomicU32,
-    first: OnceLock<Box<Region>>,
-}
+/// What the interpreter uses where there is machine code.
+pub type Simd = ir::simd::Avx2;
 
 #[inline(always)]
-fn versions(first: &OnceLock<Box<Region>>) -> impl Iterator<Item = &Region> {
-    std::iter::successors(first.get(), |region| region.next.get()).map(|region| &**region)
+pub fn simd(launched: &Launched) -> Option<Simd> {
+    launched.avx2
 }
 
-impl Compiled {
-    /// `None` if the options need the interpreter to see every step.
-    pub fn new(code: &Code, &Options { mode, isa, native, checks, .. }: &Options) -> Option<Compiled> {
-        if native == Native::Never
-            || isa == Isa::Portable
-            || mode == Mode::Debug
-            || checks.coverage
-            || checks.nan
-        {
-            return None;
-        }
-        let entry = |step| Entry {
-            heat: AtomicU32::new(if compiler::stays_in_region(step) { 0 } else { NEVER }),
-            first: OnceLock::new(),
-        };
-        Some(Compiled {
-            eager: native == Native::Always,
-            watched: checks.any(),
-            entries: code.steps.iter().map(|step| [entry(step), entry(step)]).collect(),
-            wrong_guesses: code.steps.iter().map(|_| AtomicBool::new(false)).collect(),
-            liveness: code.functions.iter().map(|_| OnceLock::new()).collect(),
-            compiled_steps: AtomicUsize::new(0),
-            regions: Mutex::new(0),
-        })
-    }
+/// Whether there is a back end for these instructions, and the processor has them.
+pub fn can_compile(isa: Isa) -> bool {
+    isa != Isa::Portable && Isa::available().contains(&isa) && std::is_x86_feature_detected!("f16c")
+}
 
-    pub fn has_regions(&self) -> bool {
-        self.compiled_steps.load(Relaxed) > 0
-    }
-
-    /// Whether `find` has any chance.
-    #[inline(always)]
-    pub fn may_enter(&self, pc: Pc, lanes: LaneMask) -> bool {
-        let entry = &self.entries[pc as usize][usize::from(lanes == LaneMask::ALL)];
-        entry.heat.load(Relaxed) != NEVER || entry.first.get().is_some()
-    }
-
-    /// The first region that suits the warp, or the first after one whose guards have refused the path.
-    #[inline(always)]
-    pub fn find<'c>(
-        &'c self,
-        code: &Code,
-        arrival: &mut Arrival,
-        refused: Option<&'c Region>,
-    ) -> Option<&'c Region> {
-        let entry = &self.entries[arrival.pc as usize][usize::from(arrival.active.lanes == LaneMask::ALL)];
-        let Arrival { verdicts, warp, frame, .. } = arrival;
-        for region in versions(refused.map_or(&entry.first, |region| &region.next)) {
-            if !region.retired.load(Relaxed)
-                && (region.suited(verdicts) & 1 << *warp != 0 || region.judge(verdicts, *warp, frame))
-            {
-                return Some(region);
-            }
-        }
-        if entry.heat.load(Relaxed) == NEVER { None } else { self.warm(entry, code, arrival) }
-    }
-
-    /// A region for whole warps that is known to suit this one, and how many in a row it suits.
-    #[inline(always)]
-    pub fn find_for_chain(&self, pc: Pc, verdicts: &[Verdicts], warp: usize) -> Option<(&Region, u32)> {
-        for region in versions(&self.entries[pc as usize][1].first) {
-            let count = (region.suited(verdicts) >> warp).trailing_ones();
-            if count != 0 && !region.retired.load(Relaxed) {
-                return Some((region, count));
-            }
-        }
-        None
-    }
-
-    /// The interpreter has seen the branch split a path, so regions will be compiled to do the same.
-    #[inline(always)]
-    pub fn saw_split(&self, pc: Pc) {
-        if !self.wrong_guesses[pc as usize].load(Relaxed) {
-            self.wrong_guesses[pc as usize].store(true, Relaxed);
-        }
-    }
-
-    #[inline(never)]
-    fn warm<'c>(&self, entry: &'c Entry, code: &Code, arrival: &Arrival) -> Option<&'c Region> {
-        // Regions overlap, so the more has been compiled, the longer the next must wait.
-        let copies = self.compiled_steps.load(Relaxed) / (code.steps.len() + 256);
-        let heat = entry.heat.load(Relaxed).saturating_add(1);
-        entry.heat.store(heat, Relaxed);
-        if heat == NEVER || !self.eager && heat < HOT.saturating_mul(1 + copies as u32) {
-            return None;
-        }
-        let mut count = self.regions.try_lock().ok()?;
-        let Some(region) = self.compile(entry, code, arrival, *count) else {
-            entry.heat.store(NEVER, Relaxed);
-            return None;
-        };
-        *count += 1;
-        entry.heat.store(0, Relaxed);
-        self.compiled_steps.fetch_add(region.steps, Relaxed);
-        let end = versions(&entry.first).last().map_or(&entry.first, |last| &last.next);
-        let region = end.get_or_init(|| Box::new(region));
-        Some(region)
-    }
-
-    fn compile(&self, entry: &Entry, code: &Code, arrival: &Arrival, number: usize) -> Option<Region> {
-        let count = versions(&entry.first).count();
-        if count == MOST_VERSIONS {
-            return None;
-        }
-        // The newest version that was meant for such a warp gives way to a more general one.
-        let suits = |region: &&Region| count >= FRESH_VERSIONS || region.suits_warp(&arrival.frame);
-        let previous = versions(&entry.first).filter(suits).last();
-        previous.inspect(|previous| previous.retired.store(true, Relaxed));
-        let function = code.function_index(arrival.pc);
-        translate::compile(&compiler::Job {
-            code,
-            function: &code.functions[function],
-            liveness: self.liveness[function].get_or_init(|| Liveness::new(code, function)),
-            arrival,
-            previous,
-            modest: count >= FRESH_VERSIONS,
-            cautious: count + 1 == MOST_VERSIONS,
-            wrong_guesses: &self.wrong_guesses,
-            watched: self.watched,
-            eager: self.eager,
-            number,
-        })
-    }
-
-    /// Has the region compiled again without its guess, once that has failed often enough to matter.
-    #[cold]
-    pub fn guessed_wrong(&self, region: &Region, site: &Site) {
-        if site.failures.fetch_add(1, Relaxed) >= HOT || self.eager {
-            self.wrong_guesses[site.pc as usize].store(true, Relaxed);
-            region.retired.store(true, Relaxed);
-        }
+pub fn assembler(isa: Isa, places: LanePlaces) -> Box<dyn MacroAssembler> {
+    match isa {
+        Isa::Avx512 => Box::new(Assembler::<avx512::Avx512>::new(places)),
+        _ => Box::new(Assembler::<avx2::Avx2>::new(places)),
     }
 }

@@ -2,12 +2,15 @@
 
 use ir::Kernel;
 use ir::code::Pc;
+use ir::simd::Vectors;
 use machine::block::Block;
 use machine::runner::{Context, Flow, Pause, Runner};
 use machine::{Executor, Observer};
 
-use super::session::Session;
-use super::{Compiled, passes};
+use crate::compiled::Compiled;
+use crate::region::Guess;
+use crate::session::Session;
+use crate::{back_end, chain, passes};
 
 /// One kernel's machine code. It has none if the options need the interpreter to see every step.
 pub struct Jit(Option<Compiled>);
@@ -32,11 +35,18 @@ impl Executor for Jit {
     #[inline(always)]
     fn run_path(&self, runner: &mut Runner, observer: &mut impl Observer) -> Result<Pc, Flow> {
         let pc = runner.path.pc;
-        let (Some(compiled), Some(simd)) = (&self.0, runner.cx.launched.avx2) else { return Ok(pc) };
+        let (Some(compiled), Some(simd)) = (&self.0, back_end::simd(runner.cx.launched)) else {
+            return Ok(pc);
+        };
         if std::mem::take(&mut runner.warp.needs_interpreter) || !compiled.may_enter(pc, runner.path.lanes) {
             return Ok(pc);
         }
-        Session::new(compiled, simd, observer).run(runner, pc).map(|(pc, _)| pc)
+        let mut session = Session::new(compiled, simd, observer);
+        let stop = session.run(runner, pc, None)?;
+        if stop.is_parked {
+            session.unpark(runner.warp, runner.path.base);
+        }
+        Ok(stop.pc)
     }
 
     #[inline]
@@ -47,13 +57,25 @@ impl Executor for Jit {
         observer: &mut impl Observer,
         first: usize,
     ) -> (usize, Option<Pause>) {
-        let (Some(compiled), Some(simd)) = (&self.0, cx.launched.avx2) else { return (first, None) };
-        // SAFETY: `simd` is proof that the processor has the instructions.
-        unsafe { passes::run_passes(block, cx, observer, (compiled, simd), first) }
+        let (Some(compiled), Some(simd)) = (&self.0, back_end::simd(cx.launched)) else {
+            return (first, None);
+        };
+        simd.apart(
+            #[inline(always)]
+            || {
+                let may_chain = first == 0 && !observer.is_active();
+                let session = &mut Session::new(compiled, simd, observer);
+                let chained = if may_chain { chain::run_chain(block, cx, session) } else { None };
+                match chained {
+                    Some(end) => end,
+                    None => passes::run_passes(block, cx, session, first),
+                }
+            },
+        )
     }
 
     #[inline(always)]
     fn saw_split(&self, pc: Pc) {
-        self.0.iter().for_each(|compiled| compiled.saw_split(pc));
+        self.0.iter().for_each(|compiled| compiled.give_up(pc, Guess::Shape));
     }
 }

@@ -3,6 +3,7 @@
 use ir::Kind;
 use ir::code::{Code, Pc};
 use ir::simd::RowId;
+use rustc_hash::FxHashMap;
 
 /// Each level of loops may take a pass. Past this many, every row counts as live.
 const MOST_PASSES: u32 = 128;
@@ -27,6 +28,8 @@ pub struct Liveness {
     starts: Vec<Pc>,
     live_in: Vec<RowSet>,
     memory: RowSet,
+    /// For the head of each loop, the last step that jumps back to it.
+    loops: FxHashMap<Pc, Pc>,
 }
 
 fn successors(code: &Code, pc: Pc) -> Option<&[Pc]> {
@@ -45,7 +48,10 @@ impl Liveness {
         let function = &code.functions[index];
         let end = code.functions.get(index + 1).map_or(code.steps.len() as Pc, |next| next.setup.start);
         let mut starts = vec![function.entry, end];
+        let mut loops = FxHashMap::default();
         for pc in function.entry..end {
+            let heads = successors(code, pc).into_iter().flatten().filter(|&&target| target <= pc);
+            loops.extend(heads.map(|&head| (head, pc)));
             starts.extend(
                 successors(code, pc).into_iter().flat_map(|targets| targets.iter().copied().chain([pc + 1])),
             );
@@ -54,7 +60,8 @@ impl Liveness {
         starts.dedup();
         let mut memory = RowSet(vec![0; function.rows.div_ceil(64) as usize]);
         (0..function.memory_words).for_each(|word| memory.set(RowId::new(word), true));
-        let mut liveness = Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory };
+        let mut liveness =
+            Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory, loops };
         let (mut changed, mut passes) = (true, 0);
         while std::mem::take(&mut changed) {
             passes += 1;
@@ -80,6 +87,10 @@ impl Liveness {
     /// The step after the last of `pc`'s run.
     pub fn end_of_run(&self, pc: Pc) -> Pc {
         self.starts[self.run_of(pc) + 1]
+    }
+
+    pub fn end_of_loop(&self, head: Pc) -> Option<Pc> {
+        self.loops.get(&head).copied()
     }
 
     /// What is live at the start of a run.

@@ -1,0 +1,189 @@
+//! A kernel's regions: when one is compiled, and which one a warp takes.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
+use std::sync::{Mutex, OnceLock};
+
+use ir::code::{Code, Pc};
+use ir::simd::Isa;
+use ir::{LaneMask, Mode, Native, Options};
+use machine::Verdicts;
+
+use crate::back_end;
+use crate::compiler::{self, Arrival, Job, Liveness};
+use crate::region::{Guess, Region, Site};
+use crate::stubs::Stubs;
+
+/// Compiling a step costs about as much as interpreting it this many times.
+const HOT: u32 = 128;
+/// The heat of a step from which nothing will be compiled.
+const NEVER: u32 = u32::MAX;
+/// An entry's first versions take the shapes as they come. Later ones keep only what has always
+/// held, and the last assumes nothing.
+const FRESH_VERSIONS: usize = 8;
+const MOST_VERSIONS: usize = 24;
+
+/// Workers only read it, except while a step is warming up.
+pub struct Compiled {
+    isa: Isa,
+    eager: bool,
+    watched: bool,
+    pub stubs: &'static Stubs,
+    /// For each step: with some lanes, and with all.
+    entries: Box<[[Entry; 2]]>,
+    /// For each step, the `Guess`es that have failed there.
+    wrong_guesses: Box<[AtomicU8]>,
+    liveness: Box<[OnceLock<Liveness>]>,
+    compiled_steps: AtomicUsize,
+    /// How many regions there are. It is locked while one is compiled.
+    regions: Mutex<usize>,
+}
+
+#[derive(Default)]
+struct Entry {
+    heat: AtomicU32,
+    first: OnceLock<Box<Region>>,
+}
+
+#[inline(always)]
+fn versions(first: &OnceLock<Box<Region>>) -> impl Iterator<Item = &Region> {
+    std::iter::successors(first.get(), |region| region.next.get()).map(|region| &**region)
+}
+
+impl Compiled {
+    /// `None` if there is no back end, or the options need the interpreter to see every step.
+    pub fn new(code: &Code, &Options { mode, isa, native, checks, .. }: &Options) -> Option<Compiled> {
+        if native == Native::Never
+            || !back_end::can_compile(isa)
+            || mode == Mode::Debug
+            || checks.coverage
+            || checks.nan
+        {
+            return None;
+        }
+        let entry = |step| Entry {
+            heat: AtomicU32::new(if compiler::may_start_region(step) { 0 } else { NEVER }),
+            first: OnceLock::new(),
+        };
+        Some(Compiled {
+            isa,
+            eager: native == Native::Always,
+            watched: checks.any(),
+            stubs: Stubs::get(isa)?,
+            entries: code.steps.iter().map(|step| [entry(step), entry(step)]).collect(),
+            wrong_guesses: code.steps.iter().map(|_| AtomicU8::new(0)).collect(),
+            liveness: code.functions.iter().map(|_| OnceLock::new()).collect(),
+            compiled_steps: AtomicUsize::new(0),
+            regions: Mutex::new(0),
+        })
+    }
+
+    pub fn has_regions(&self) -> bool {
+        self.compiled_steps.load(Relaxed) > 0
+    }
+
+    /// Whether `find` has any chance.
+    #[inline(always)]
+    pub fn may_enter(&self, pc: Pc, lanes: LaneMask) -> bool {
+        let entry = &self.entries[pc as usize][usize::from(lanes == LaneMask::ALL)];
+        entry.heat.load(Relaxed) != NEVER || entry.first.get().is_some()
+    }
+
+    /// The first region that suits the warp, or the first after one whose guards have refused the path.
+    #[inline(always)]
+    pub fn find<'c>(
+        &'c self,
+        code: &Code,
+        arrival: &mut Arrival,
+        refused: Option<&'c Region>,
+    ) -> Option<&'c Region> {
+        let entry = &self.entries[arrival.pc as usize][usize::from(arrival.lanes == LaneMask::ALL)];
+        let Arrival { verdicts, warp, frame, .. } = arrival;
+        for region in versions(refused.map_or(&entry.first, |region| &region.next)) {
+            if !region.retired.load(Relaxed)
+                && (region.suited(verdicts) & 1 << *warp != 0 || region.judge(verdicts, *warp, frame))
+            {
+                return Some(region);
+            }
+        }
+        if entry.heat.load(Relaxed) == NEVER { None } else { self.warm(entry, code, arrival) }
+    }
+
+    /// A region for whole warps that is known to suit this one, with a bit for each warp that it does.
+    #[inline(always)]
+    pub fn find_for_chain(&self, pc: Pc, verdicts: &[Verdicts], warp: usize) -> Option<(&Region, u32)> {
+        for region in versions(&self.entries[pc as usize][1].first) {
+            let suited = region.suited(verdicts);
+            if suited >> warp & 1 != 0 && !region.retired.load(Relaxed) {
+                return Some((region, suited));
+            }
+        }
+        None
+    }
+
+    /// Regions will be compiled without that guess from now on.
+    #[inline(always)]
+    pub fn give_up(&self, pc: Pc, guess: Guess) {
+        if self.wrong_guesses[pc as usize].load(Relaxed) & guess as u8 == 0 {
+            self.wrong_guesses[pc as usize].fetch_or(guess as u8, Relaxed);
+        }
+    }
+
+    #[inline(never)]
+    fn warm<'c>(&self, entry: &'c Entry, code: &Code, arrival: &Arrival) -> Option<&'c Region> {
+        // Regions overlap, so the more has been compiled, the longer the next must wait.
+        let copies = self.compiled_steps.load(Relaxed) / (code.steps.len() + 256);
+        let heat = entry.heat.load(Relaxed).saturating_add(1);
+        entry.heat.store(heat, Relaxed);
+        if heat == NEVER || !self.eager && heat < HOT.saturating_mul(1 + copies as u32) {
+            return None;
+        }
+        let mut count = self.regions.try_lock().ok()?;
+        let Some(region) = self.compile(entry, code, arrival, *count) else {
+            entry.heat.store(NEVER, Relaxed);
+            return None;
+        };
+        *count += 1;
+        entry.heat.store(0, Relaxed);
+        self.compiled_steps.fetch_add(region.steps, Relaxed);
+        let end = versions(&entry.first).last().map_or(&entry.first, |last| &last.next);
+        let region = end.get_or_init(|| Box::new(region));
+        Some(region)
+    }
+
+    fn compile(&self, entry: &Entry, code: &Code, arrival: &Arrival, number: usize) -> Option<Region> {
+        let count = versions(&entry.first).count();
+        if count == MOST_VERSIONS {
+            return None;
+        }
+        // The newest version that was meant for such a warp gives way to a more general one.
+        let suits = |region: &&Region| region.suits_warp(&arrival.frame);
+        let previous = versions(&entry.first).filter(suits).last();
+        let previous = previous.or(versions(&entry.first).last().filter(|_| count >= FRESH_VERSIONS));
+        previous.inspect(|previous| previous.retired.store(true, Relaxed));
+        let function = code.function_index(arrival.pc);
+        compiler::compile(&Job {
+            isa: self.isa,
+            code,
+            function: &code.functions[function],
+            liveness: self.liveness[function].get_or_init(|| Liveness::new(code, function)),
+            arrival,
+            previous,
+            modest: count >= FRESH_VERSIONS,
+            cautious: count + 1 == MOST_VERSIONS,
+            wrong_guesses: &self.wrong_guesses,
+            watched: self.watched,
+            eager: self.eager,
+            number,
+        })
+    }
+
+    /// Has the region compiled again without its guess, once that has failed often enough to matter.
+    #[cold]
+    pub fn guessed_wrong(&self, region: &Region, site: &Site, guess: Guess) {
+        if site.failures.fetch_add(1, Relaxed) >= HOT || self.eager {
+            self.give_up(site.pc, guess);
+            region.retired.store(true, Relaxed);
+        }
+    }
+}

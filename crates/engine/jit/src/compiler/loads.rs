@@ -1,0 +1,278 @@
+//! Moves data from memory to rows, once its bounds are known to hold.
+
+use ir::code::Step;
+use ir::simd::Row;
+
+use super::banks::nth_row;
+use super::expansion::Sink;
+use super::formula::{Formula, Value, constant, splat};
+use super::locate::last_offset;
+use super::state::Compiler;
+use super::stores::unless_in_line;
+use crate::masm::Register::{A, B, C};
+use crate::masm::{Address, Condition, Input, Label, Offsets, ScalarOp, Vector, VectorOp, Width};
+use crate::scratch::{MOST_WORDS, in_scratch};
+use crate::shape::{Shape, UNIFORM, line, span};
+
+/// Lanes whose addresses are all within this many vectors are loaded by permuting those.
+const NEAR: usize = 4;
+
+/// How one vector is loaded from fixed offsets.
+enum Way {
+    Line,
+    /// Each word is spread over its lanes.
+    Splats,
+    /// From whole vectors that start at these offsets.
+    Windows(Vec<u32>),
+    Gather,
+}
+
+/// `extent` bytes may be read.
+fn way_for(offsets: &[u32], size: u8, extent: u32) -> Way {
+    let (bytes, size) = (4 * offsets.len() as u32, u32::from(size));
+    let mut distinct = offsets.to_vec();
+    distinct.sort_unstable();
+    distinct.dedup();
+    if size <= 4 && offsets.windows(2).all(|pair| pair[1] == pair[0] + size) {
+        return Way::Line;
+    }
+    if size >= 4 && distinct.len() <= if extent < bytes { offsets.len() / 2 } else { 2 } {
+        return Way::Splats;
+    }
+    let Some(last) = extent.checked_sub(bytes) else { return Way::Gather };
+    let mut starts: Vec<u32> = Vec::new();
+    for offset in distinct {
+        if starts.last().is_none_or(|start| offset + size > start + bytes) {
+            starts.push(offset.min(last));
+        }
+    }
+    let most = if size > 4 { offsets.len() / 4 } else { offsets.len() / 3 + 1 };
+    if starts.len() <= most { Way::Windows(starts) } else { Way::Gather }
+}
+
+/// One word of each element, for the lanes of a part.
+fn load_part(
+    compiler: &mut Compiler,
+    to: Vector,
+    (size, word): (u8, usize),
+    (base, all): (Address, &Row),
+    part: usize,
+) {
+    let lanes = part * compiler.file.lanes..(part + 1) * compiler.file.lanes;
+    let (offsets, at) = (&all.0[lanes.clone()], |offset: u32| base.plus(offset as usize));
+    match way_for(offsets, size, span(all) + u32::from(size)) {
+        Way::Line => compiler.masm.load_line(size, to, at(offsets[0])),
+        Way::Splats => {
+            let words: Vec<_> =
+                offsets.iter().map(|&offset| Some((Input::Splat(at(offset).plus(4 * word)), 0))).collect();
+            compiler.masm.shuffle(to, &words);
+        }
+        Way::Windows(starts) => {
+            let place = |&offset: &u32| {
+                let fits = |&&start: &&u32| {
+                    start <= offset && offset + u32::from(size) <= start + 4 * offsets.len() as u32
+                };
+                let start = *starts.iter().find(fits).expect("the windows cover the offsets");
+                (start, (offset - start) as usize + 4 * word)
+            };
+            let places: Vec<_> = offsets.iter().map(place).collect();
+            let words: Vec<_> =
+                places.iter().map(|&(start, within)| Some((Input::Memory(at(start)), within / 4))).collect();
+            compiler.masm.shuffle(to, &words);
+            if size < 4 {
+                let shifts: Vec<u32> = places.iter().map(|&(_, within)| within as u32 % 4 * 8).collect();
+                let (own, shifts) = (Input::Register(to), Input::Memory(compiler.masm.constant(&shifts)));
+                compiler.masm.compute(VectorOp::ShiftRight { signed: false }, part, to, &[own, shifts]);
+                compiler.masm.compute(VectorOp::And, part, to, &[own, Input::word(low_bytes(size))]);
+            }
+        }
+        Way::Gather => {
+            let from = (base.plus(4 * word), Offsets::Fixed(all));
+            compiler.masm.gather(size.min(4), to, from, &lanes.collect::<Vec<_>>());
+        }
+    }
+}
+
+pub fn low_bytes(size: u8) -> u32 {
+    u32::MAX >> (32 - 8 * size.min(4))
+}
+
+fn needs_gathering(compiler: &Compiler, size: u8, offsets: &Row) -> bool {
+    let extent = span(offsets) + u32::from(size);
+    offsets.0.chunks(compiler.file.lanes).any(|part| matches!(way_for(part, size, extent), Way::Gather))
+}
+
+/// At `base` plus each lane's offset, active or not.
+pub fn in_pattern(compiler: &mut Compiler, step: &Step, size: u8, base: Address, offsets: &Row) {
+    let is_transposed = size > 4 && needs_gathering(compiler, size, offsets);
+    if is_transposed {
+        compiler.reserve_temporaries(MOST_WORDS + 2);
+        transposed(compiler, size, (base, Offsets::Fixed(offsets)), 0);
+        compiler.release();
+    }
+    for (word, row) in compiler.job.code.results(step).enumerate() {
+        if span(offsets) == 0 && compiler.has_homes() {
+            compiler.masm.load(Width::of(size.min(4).into()), B, base.plus(4 * word).into());
+            compiler.define_scalar(row, B, Shape::Stepping(UNIFORM));
+        } else if is_transposed {
+            compiler.deliver_from(row, nth_row(in_scratch!(stash), word));
+        } else {
+            let bank = compiler.reserve_bank();
+            for part in 0..compiler.parts() {
+                load_part(compiler, compiler.vector(bank, part), (size, word), (base, offsets), part);
+            }
+            compiler.deliver(row, bank);
+        }
+    }
+}
+
+/// At `A` plus the offsets in the scratch.
+pub fn at_offsets(compiler: &mut Compiler, step: &Step, size: u8) {
+    if size > 4 {
+        compiler.reserve_temporaries(MOST_WORDS + 2);
+        to_stash(compiler, size, 0);
+        for (word, row) in compiler.job.code.results(step).enumerate() {
+            compiler.deliver_from(row, nth_row(in_scratch!(stash), word));
+        }
+        return;
+    }
+    let (bank, scattered, done) = (compiler.reserve_bank(), compiler.masm.label(), compiler.masm.label());
+    if compiler.file.has_masks {
+        compiler.reserve_temporaries(4);
+        nearby(compiler, step, size, bank, scattered);
+        compiler.masm.jump(done);
+    } else if compiler.values.whole {
+        unless_in_line(compiler, size, scattered);
+        for part in 0..compiler.parts() {
+            load_part(
+                compiler,
+                compiler.vector(bank, part),
+                (size, 0),
+                (Address::at(A, 0), &line(size)),
+                part,
+            );
+        }
+        compiler.masm.jump(done);
+    }
+    compiler.masm.bind(scattered);
+    gather(compiler, size, bank, Address::at(A, 0));
+    compiler.masm.bind(done);
+    compiler.deliver(step.rows.outs[0], bank);
+}
+
+/// Fills a bank from `base` plus the offsets in the scratch.
+pub fn gather(compiler: &mut Compiler, size: u8, bank: usize, base: Address) {
+    for part in 0..compiler.parts() {
+        let (lanes, next): (Vec<usize>, _) =
+            ((part * compiler.file.lanes..).take(compiler.file.lanes).collect(), unless_idle(compiler, part));
+        compiler.masm.gather(
+            size,
+            compiler.vector(bank, part),
+            (base, Offsets::At(in_scratch!(offsets))),
+            &lanes,
+        );
+        compiler.masm.bind(next);
+    }
+}
+
+/// A label to bind after a part's code, which is skipped if the part has no active lane.
+fn unless_idle(compiler: &mut Compiler, part: usize) -> Label {
+    let (next, lanes) =
+        (compiler.masm.label(), (u32::MAX >> (32 - compiler.file.lanes)) << (part * compiler.file.lanes));
+    if !compiler.values.whole {
+        compiler
+            .masm
+            .jump_if((Condition::Disjoint, Width::LANES, in_scratch!(active).into(), lanes.into()), next);
+    }
+    next
+}
+
+/// Sorting networks, scans and small tables keep their lanes close to the first.
+fn nearby(compiler: &mut Compiler, step: &Step, size: u8, bank: usize, otherwise: Label) {
+    let (bytes, start) = ((4 * NEAR * compiler.file.lanes) as u32, in_scratch!(words));
+    let first = compiler.first_word(in_scratch!(offsets));
+    let masm = &mut compiler.masm;
+    masm.load(Width::Word, B, first.into());
+    masm.operate(ScalarOp::And, Width::Word, B.into(), (!(bytes / 2 - 1)).into());
+    masm.load(Width::Word, C, last_offset(step).into());
+    masm.jump_if(
+        (Condition::Less { signed: false }, Width::Word, C.into(), (bytes - u32::from(size)).into()),
+        otherwise,
+    );
+    masm.operate(ScalarOp::Sub, Width::Word, C.into(), (bytes - u32::from(size)).into());
+    masm.operate(ScalarOp::And, Width::Word, C.into(), (!(u32::from(size) - 1)).into());
+    masm.load_word_if((Condition::Greater { signed: false }, Width::Word, B.into(), C.into()), B, C.into());
+    masm.store(Width::Word, start, B.into());
+
+    let f = &mut Formula::default();
+    let within = f.sub(Value::At(in_scratch!(offsets)), splat(start));
+    let active = compiler.only_active(f, within);
+    compiler.expand(f, &[(active, Sink::IfAny(!(bytes - 1), otherwise))]);
+    let table = (0..NEAR)
+        .map(|part| Value::Same(Input::Memory(compiler.part_place(Address::at(A, 0).indexed(B, 0), part))));
+    let inputs: Vec<Value> = [f.right(within, constant(2), false)].into_iter().chain(table).collect();
+    let mut words = f.push(VectorOp::Pick, &inputs);
+    if size < 4 {
+        let bytes = f.and(within, constant(3));
+        let bits = f.left(bytes, constant(3));
+        let lowered = f.right(words, bits, false);
+        words = f.and(lowered, constant(low_bytes(size)));
+    }
+    compiler.expand(f, &[(words, Sink::Bank(bank))]);
+}
+
+/// Loads two or four words for each lane, at `A` plus the offsets in the scratch.
+pub fn to_stash(compiler: &mut Compiler, size: u8, slot: usize) {
+    let (scattered, done, base) = (compiler.masm.label(), compiler.masm.label(), Address::at(A, 0));
+    if compiler.values.whole && !needs_gathering(compiler, size, &line(size)) {
+        unless_in_line(compiler, size, scattered);
+        for (word, part) in (0..usize::from(size / 4))
+            .flat_map(|word| (0..compiler.parts()).map(move |part| (word, part)))
+            .collect::<Vec<_>>()
+        {
+            let (spare, to) = (
+                compiler.temporaries[0],
+                compiler.part_place(nth_row(in_scratch!(stash), slot + word), part),
+            );
+            load_part(compiler, spare, (size, word), (base, &line(size)), part);
+            compiler.masm.store_line(4, to, Input::Register(spare), None);
+        }
+        compiler.masm.jump(done);
+    }
+    compiler.masm.bind(scattered);
+    transposed(compiler, size, (base, Offsets::At(in_scratch!(offsets))), slot);
+    compiler.masm.bind(done);
+    compiler.release();
+}
+
+/// Loads each lane's words with one move, and sorts them into rows of the stash.
+fn transposed(compiler: &mut Compiler, size: u8, from: (Address, Offsets), slot: usize) {
+    let (words, spare) = (usize::from(size / 4), compiler.temporaries.clone());
+    for part in 0..compiler.parts() {
+        let next = unless_idle(compiler, part);
+        let lanes = part * compiler.file.lanes..(part + 1) * compiler.file.lanes;
+        for (index, &vector) in spare[..words].iter().enumerate() {
+            let own: Vec<usize> = lanes.clone().filter(|lane| lane % 4 * words / 4 == index).collect();
+            compiler.masm.gather(size, vector, from, &own);
+        }
+        let places: Vec<_> = (0..words)
+            .map(|word| compiler.part_place(nth_row(in_scratch!(stash), slot + word), part))
+            .collect();
+        let mut sort = |odd: usize, to: usize, pair: [usize; 2], word: Option<usize>| {
+            let (op, inputs) =
+                (VectorOp::Deinterleave { odd: odd == 1 }, pair.map(|index| Input::Register(spare[index])));
+            compiler.masm.compute(op, part, spare[to], &inputs);
+            word.inspect(|&word| compiler.masm.store_line(4, places[word], Input::Register(spare[to]), None));
+        };
+        if words == 2 {
+            (0..2).for_each(|word| sort(word, 2, [0, 1], Some(word)));
+        } else {
+            // The even words of lanes 0 and 1, their odd words, and then those of lanes 2 and 3.
+            [(0, 4, [0, 1]), (1, 0, [0, 1]), (0, 5, [2, 3]), (1, 2, [2, 3])]
+                .into_iter()
+                .for_each(|(odd, to, pair)| sort(odd, to, pair, None));
+            (0..4).for_each(|word| sort(word / 2, 1, [[4, 5], [0, 2]][word % 2], Some(word)));
+        }
+        compiler.masm.bind(next);
+    }
+}

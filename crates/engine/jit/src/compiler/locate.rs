@@ -1,0 +1,213 @@
+//! Tests an access against its window, shows it to the checks, and leaves the host's address in `A`.
+
+use std::mem::offset_of;
+
+use ir::address::SHARED_SLOT_BITS;
+use ir::code::Step;
+use ir::simd::Row;
+use ir::{Kind, Space, Transfer};
+use machine::window::Window;
+use machine::{Load, LoggedRead};
+
+use super::exits::{Miss, active_lanes};
+use super::expansion::Sink;
+use super::formula::{Formula, splat};
+use super::state::Compiler;
+use crate::masm::Register::{A, B, C, D, Shared, Windows};
+use crate::masm::{Address, Condition, Label, Scalar, ScalarOp, Width};
+use crate::region::WatchedAccess;
+use crate::scratch::{LOG, in_scratch};
+use crate::shape::{line, span};
+
+/// The most that `each_lane` needs.
+pub const TEMPORARIES: usize = 6;
+const ABOVE: Condition = Condition::Greater { signed: false };
+const BELOW: Condition = Condition::Less { signed: false };
+const AT_LEAST: Condition = Condition::AtLeast { signed: false };
+
+/// `in_window!(step, field)`
+macro_rules! in_window {
+    ($step:expr, $($field:tt)+) => {
+        Address::at(Windows, $step.window() * size_of::<Window>() + offset_of!(Window, $($field)+))
+    };
+}
+
+/// The last offset in the step's object at which its access may start.
+pub fn last_offset(step: &Step) -> Address {
+    in_window!(step, span)
+}
+
+fn test_high(compiler: &mut Compiler, step: &Step, transfer: Transfer, miss: Label) {
+    if transfer.space != Space::Shared {
+        let high = compiler.scalar(step.rows.ins[1]);
+        compiler.masm.jump_if((Condition::Unequal, Width::Word, in_window!(step, high).into(), high), miss);
+    }
+}
+
+/// Adds the address of the object's first byte to `A`.
+fn add_host(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
+    let masm = &mut compiler.masm;
+    masm.operate(ScalarOp::Add, Width::Wide, A.into(), in_window!(step, region.host).into());
+    if transfer.space == Space::Shared {
+        masm.operate(ScalarOp::Add, Width::Wide, A.into(), Shared.into());
+    } else if transfer.space == Space::Generic {
+        masm.load(Width::Byte, B, in_window!(step, shared).into());
+        masm.operate(ScalarOp::Mul, Width::Wide, B.into(), Shared.into());
+        masm.operate(ScalarOp::Add, Width::Wide, A.into(), B.into());
+    }
+}
+
+/// Gives `A` the position in the object that is `first` bytes from the address's scalar, and `B` that plus `span`.
+fn positions(
+    compiler: &mut Compiler,
+    step: &Step,
+    transfer: Transfer,
+    (first, span): (i32, u32),
+    miss: Label,
+) {
+    test_high(compiler, step, transfer, miss);
+    compiler.load_scalar(A, step.rows.ins[0]);
+    let masm = &mut compiler.masm;
+    masm.operate(ScalarOp::Sub, Width::Word, A.into(), in_window!(step, lowest).into());
+    if first != 0 {
+        masm.operate(ScalarOp::Add, Width::Word, A.into(), first.cast_unsigned().into());
+    }
+    if transfer.size > 1 {
+        masm.jump_if(
+            (Condition::Overlap, Width::Word, A.into(), (u32::from(transfer.size) - 1).into()),
+            miss,
+        );
+    }
+    masm.load_address(B, Address::at(A, span as usize));
+}
+
+/// For accesses anywhere in a range that no check needs to see. It covers the inactive lanes too, so they may be read.
+pub fn range(compiler: &mut Compiler, step: &Step, transfer: Transfer, range: (i32, u32), miss: Label) {
+    positions(compiler, step, transfer, range, miss);
+    compiler.masm.jump_if((AT_LEAST, Width::Wide, B.into(), in_window!(step, limit).into()), miss);
+    add_host(compiler, step, transfer);
+}
+
+pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets: &Row, miss: Miss) {
+    if !compiler.job.watched {
+        return range(compiler, step, transfer, (0, span(offsets)), miss.label);
+    }
+    let [unseen, observed, located] = [(); 3].map(|()| compiler.masm.label());
+    let access = describe(compiler, transfer, Some(offsets));
+    positions(compiler, step, transfer, (0, span(offsets)), miss.label);
+    compiler.masm.jump_if((BELOW, Width::Wide, B.into(), in_window!(step, limit).into()), unseen);
+    compiler.masm.load(Width::Word, C, last_offset(step).into());
+    compiler.masm.jump_if((ABOVE, Width::Wide, B.into(), C.into()), miss.label);
+    // In a call, a read's site depends on the callers.
+    let logs = matches!((step.kind, transfer.space), (Kind::Load(_), Space::Shared | Space::Global))
+        && compiler.job.is_in_kernel();
+    if logs {
+        log_read(compiler, step, transfer, access, observed);
+        compiler.masm.begin_aside();
+        compiler.masm.bind(observed);
+    }
+    compiler.masm.load(Width::Word, C, A.into());
+    observe(compiler, access, miss);
+    compiler.masm.jump(located);
+    if logs {
+        compiler.masm.end_aside();
+    }
+    compiler.masm.bind(unseen);
+    add_host(compiler, step, transfer);
+    compiler.masm.bind(located);
+}
+
+fn describe(compiler: &mut Compiler, transfer: Transfer, offsets: Option<&Row>) -> *const WatchedAccess {
+    let load = Load {
+        offsets: offsets.copied().unwrap_or(Row::ZERO),
+        pc: compiler.pc,
+        size: transfer.size,
+        is_line: transfer.size == 4 && offsets == Some(&line(4)),
+        is_global: transfer.space == Space::Global,
+    };
+    &raw const **compiler.pass.accesses.push_mut(Box::new(WatchedAccess { load, span: offsets.map(span) }))
+}
+
+/// At the position in `C`.
+fn observe(compiler: &mut Compiler, access: *const WatchedAccess, miss: Miss) {
+    compiler.masm.load(Width::Wide, B, access.into());
+    compiler.call_observer(in_scratch!(call_backs.observe), miss);
+}
+
+/// Notes a read at the position in `A` for the checks, without calling them, if its variable is quiet.
+fn log_read(
+    compiler: &mut Compiler,
+    step: &Step,
+    transfer: Transfer,
+    access: *const WatchedAccess,
+    otherwise: Label,
+) {
+    let (lanes, masm, used) = (active_lanes(compiler), &mut compiler.masm, in_scratch!(logged_bytes));
+    let field = |offset| in_scratch!(log).indexed(D, 0).plus(offset);
+    masm.load(Width::Word, C, in_window!(step, quiet_bit).into());
+    masm.jump_if((Condition::Disjoint, Width::Word, C.into(), in_scratch!(quiet).into()), otherwise);
+    masm.load(Width::Word, D, used.into());
+    masm.jump_if(
+        (AT_LEAST, Width::Word, D.into(), ((LOG * size_of::<LoggedRead>()) as u32).into()),
+        otherwise,
+    );
+    masm.load_address(B, Address::at(D, size_of::<LoggedRead>()));
+    masm.store(Width::Word, used, B.into());
+    let load = access.wrapping_byte_add(offset_of!(WatchedAccess, load));
+    masm.store(Width::Wide, field(offset_of!(LoggedRead, load)), load.into());
+    masm.store(Width::LANES, field(offset_of!(LoggedRead, lanes)), lanes);
+    let mut place = Scalar::from(A);
+    if transfer.space == Space::Shared {
+        masm.operate(ScalarOp::LowestBit, Width::Word, C.into(), C.into());
+        masm.operate(ScalarOp::ShiftLeft, Width::Word, C.into(), SHARED_SLOT_BITS.into());
+        masm.operate(ScalarOp::Or, Width::Word, C.into(), std::mem::replace(&mut place, C.into()));
+    }
+    masm.store(Width::Word, field(offset_of!(LoggedRead, place)), place);
+    compiler.pass.logs_reads = true;
+}
+
+/// Tests every active lane's address, with room for `extra` bytes more, and leaves its offset in the scratch.
+/// The others get 0. `A` gets the object's start.
+pub fn each_lane(compiler: &mut Compiler, step: &Step, transfer: Transfer, extra: u32, miss: Miss) {
+    let ([low, high, ..], formula, mut bound) = (step.rows.ins, &mut Formula::default(), last_offset(step));
+    let limit = in_window!(step, limit);
+    if compiler.job.watched {
+        compiler.masm.load(Width::Byte, A, in_window!(step, size).into());
+        compiler.masm.jump_if((Condition::Equal, Width::Word, A.into(), 0.into()), miss.label);
+    } else {
+        compiler.masm.jump_if(
+            (Condition::AtMost { signed: false }, Width::Wide, limit.into(), extra.into()),
+            miss.label,
+        );
+    }
+    if extra != 0 {
+        compiler.masm.load(Width::Word, A, std::mem::replace(&mut bound, in_scratch!(words)).into());
+        compiler.masm.operate(ScalarOp::Sub, Width::Word, A.into(), extra.into());
+        compiler.masm.store(Width::Word, bound, A.into());
+    }
+    let low = compiler.value(formula, low);
+    let offsets = formula.sub(low, splat(in_window!(step, lowest)));
+    let offsets = compiler.only_active(formula, offsets);
+    let mut sinks =
+        vec![(offsets, Sink::Row(in_scratch!(offsets))), (offsets, Sink::IfAbove(bound, miss.label))];
+    sinks.extend(
+        (transfer.size > 1).then(|| (offsets, Sink::IfAny(u32::from(transfer.size) - 1, miss.label))),
+    );
+    if compiler.is_uniform(high) {
+        test_high(compiler, step, transfer, miss.label);
+    } else if transfer.space != Space::Shared {
+        let high = compiler.value(formula, high);
+        let strays = formula.xor(high, splat(in_window!(step, high)));
+        sinks.push((compiler.only_active(formula, strays), Sink::IfAny(u32::MAX, miss.label)));
+    }
+    compiler.expand(formula, &sinks);
+    if compiler.job.watched {
+        let (unseen, access) = (compiler.masm.label(), describe(compiler, transfer, None));
+        compiler.masm.jump_if((Condition::Unequal, Width::Wide, limit.into(), 0.into()), unseen);
+        compiler.masm.load(Width::Word, C, 0.into());
+        observe(compiler, access, miss);
+        compiler.masm.bind(unseen);
+    }
+    compiler.masm.load(Width::Word, A, 0.into());
+    add_host(compiler, step, transfer);
+}
