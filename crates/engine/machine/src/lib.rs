@@ -33,6 +33,7 @@ mod progress;
 mod regular;
 mod reporting;
 mod restricted;
+pub mod patterns;
 pub mod runner;
 pub mod spin;
 pub mod teams;
@@ -42,7 +43,7 @@ pub mod window;
 
 pub use block::Verdicts;
 pub use executor::{Executor, Interpreter};
-pub use observer::{Load, LoggedRead, Observer, ObserverSlot, TexelRead, Unobserved};
+pub use observer::{Observer, ObserverSlot, TexelRead, Unobserved};
 pub use plugins::{Bare, Plugins};
 pub use progress::Standstill;
 pub use window::Interest;

@@ -6,7 +6,6 @@
 use std::any::Any;
 use std::ops::Range;
 
-use ir::address::SHARED_SLOT_BITS;
 use ir::asynchrony::MbarrierOp;
 use ir::code::{CallRows, FunctionCode, Pc, Step};
 use ir::simd::{Row, Vectors};
@@ -18,8 +17,10 @@ use crate::fault::FaultKind;
 use crate::launched::{Launched, Location};
 use crate::linear::Linear;
 use crate::mbarrier::Use;
+use crate::patterns::{Exemptions, Logged};
 use crate::runner::{Context, Flow, Runner};
 use crate::warp::{Path, Warp};
+use crate::window::Interest;
 
 /// One block's observer. Each hook does nothing unless it is overridden.
 ///
@@ -139,8 +140,8 @@ pub trait Observer: Any + Send {
     // Shortcuts for an executor. After a no, the interpreter runs the step with the usual hooks.
 
     /// Does all that `before_step` would for an access, if there is plainly nothing to report. The
-    /// step's address need not be in its rows.
-    fn try_access(&mut self, runner: &mut Runner, step: &Step, linear: Linear) -> bool {
+    /// step's address need not be in its rows. `logged` is for an access to shared memory that could be expected.
+    fn try_access(&mut self, runner: &mut Runner, step: &Step, linear: &Linear, logged: Option<Logged>) -> bool {
         false
     }
 
@@ -159,22 +160,28 @@ pub trait Observer: Any + Send {
         false
     }
 
-    /// A bit for each of the first shared slots whose plain reads it can wait to hear of. Bit 0 stands for
-    /// the global objects in which its interest is `Later`.
-    fn loggable_slots(&self, runner: &Runner) -> u32 {
-        0
+    /// Whether the block's warps may run one after another before it hears of their barriers and exits, under the
+    /// same exemptions.
+    #[inline(always)]
+    fn allows_chain(&self) -> bool {
+        !self.is_active()
     }
 
-    /// The runner's warp has made these reads, since the last hook.
-    fn logged(&mut self, runner: &mut Runner, reads: &[LoggedRead]) {}
-}
+    /// Does all that `try_barrier` would for each of these warps, which are all that live, and then `released`.
+    fn try_pass(&mut self, warps: u32, pc: Pc) -> bool {
+        false
+    }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Interest {
-    None,
-    /// An executor may log them. Only for reads of global memory.
-    Later,
-    AtOnce,
+    /// For the runner's warp.
+    fn exemptions(&self, runner: &Runner) -> Exemptions {
+        Exemptions::NONE
+    }
+
+    /// Since the last hook, the block has made this many of the accesses that were expected.
+    fn followed(&mut self, block: u64, accesses: u32) {}
+
+    /// Since the last hook, the block has made these reads.
+    fn logged(&mut self, runner: &mut Runner, reads: &[Logged]) {}
 }
 
 /// Stands in where a block has no observer.
@@ -219,46 +226,6 @@ impl ObserverSlot {
 impl Clone for ObserverSlot {
     fn clone(&self) -> ObserverSlot {
         ObserverSlot(None)
-    }
-}
-
-/// What is the same each time that one load runs.
-pub struct Load {
-    pub offsets: Row,
-    pub pc: Pc,
-    pub size: u8,
-    pub is_line: bool,
-    pub is_global: bool,
-}
-
-/// A read, as machine code notes it.
-#[derive(Clone, Copy, Default)]
-#[repr(C)]
-pub struct LoggedRead {
-    /// The address of a `Load` that the executor keeps.
-    pub load: usize,
-    /// The offset in the object, below a shared variable's slot.
-    pub place: u32,
-    pub lanes: LaneMask,
-}
-
-impl LoggedRead {
-    /// # Safety
-    /// Machine code must have written it, for a kernel that is still there.
-    #[inline(always)]
-    pub unsafe fn load(&self) -> &Load {
-        // SAFETY: an executor keeps its loads for as long as its kernel.
-        unsafe { &*std::ptr::with_exposed_provenance(self.load) }
-    }
-
-    #[inline]
-    pub fn slot(&self) -> usize {
-        (self.place >> SHARED_SLOT_BITS) as usize
-    }
-
-    #[inline]
-    pub fn position(&self) -> u32 {
-        self.place & !(u32::MAX << SHARED_SLOT_BITS)
     }
 }
 

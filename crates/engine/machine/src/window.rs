@@ -8,7 +8,6 @@ use ir::{Address, Transfer};
 use memory::Region;
 
 use crate::linear::Linear;
-use crate::observer::Interest;
 
 /// How an instruction's neighbouring lanes were first seen to differ. It is only a guess.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,8 +24,12 @@ pub enum Shape {
 pub struct Window {
     /// Machine code may access the offsets below this by itself. It is 0 if a check must see them.
     pub limit: u64,
+    /// The offsets below this are in bounds. It is 0 until the instruction has run.
+    pub end: u64,
     /// For one of the first shared variables, a bit for its slot. 1 for a global object whose reads may be logged.
     pub quiet_bit: u32,
+    /// For a shared variable, its slot above the bits of an offset.
+    pub place: u32,
     pub high: u32,
     pub lowest: u32,
     /// The largest offset in the object that is in bounds.
@@ -56,7 +59,9 @@ impl Windows {
     pub fn new(code: &Code) -> Windows {
         let none = Window {
             limit: 0,
+            end: 0,
             quiet_bit: 0,
+            place: 0,
             high: 0,
             lowest: 0,
             span: 0,
@@ -79,11 +84,13 @@ impl Windows {
         self.0.as_ptr()
     }
 
-    /// The observer has no more to learn from the step's accesses to its object.
+    /// The observer has no more to learn from the step's accesses to this object.
     #[inline]
-    pub fn unwatch(&mut self, step: &Step) {
+    pub fn unwatch(&mut self, step: &Step, region: &Region) {
         let window = &mut self.0[step.window()];
-        (window.limit, window.unwatched) = (u64::from(window.span) + 1, true);
+        if window.region.base == region.base {
+            (window.limit, window.unwatched) = (u64::from(window.span) + 1, true);
+        }
     }
 
     /// Remembers an access that was allowed, unless its object is too awkwardly placed.
@@ -119,7 +126,11 @@ impl Windows {
         let limit = if unwatched { u64::from(span) + 1 } else { 0 };
         self.0[step.window()] = Window {
             limit,
-            quiet_bit: linear.shared_slot().map_or((interest == Interest::Later).into(), |slot| 1u32.unbounded_shl(slot as u32)),
+            end: u64::from(span) + 1,
+            quiet_bit: linear
+                .shared_slot()
+                .map_or((interest == Interest::Later).into(), |slot| 1u32.unbounded_shl(slot as u32)),
+            place: linear.shared_slot().map_or(0, |slot| (slot as u32) << ir::address::SHARED_SLOT_BITS),
             shape,
             high,
             lowest,
@@ -130,4 +141,12 @@ impl Windows {
             region,
         };
     }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Interest {
+    None,
+    /// An executor may log them. Only for reads of global memory.
+    Later,
+    AtOnce,
 }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::FxHashMap;
 
-use crate::unset::lock;
+use crate::locking::lock;
 
 pub const TICKS_PER_READING: u64 = 1000;
 

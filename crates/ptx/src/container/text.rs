@@ -30,14 +30,6 @@ pub fn bundle(texts: &[&[u8]], out: &mut impl Write) -> io::Result<()> {
     Ok(())
 }
 
-/// What follows `sm_` in a module's `.target`, such as `90a`.
-pub fn target(text: &[u8]) -> Option<&str> {
-    let lines = text.split(|&byte| byte == b'\n');
-    let rest = lines.map(<[u8]>::trim_ascii_start).find_map(|line| line.strip_prefix(b".target"))?;
-    let name = rest[memmem::find(rest, b"sm_")? + 3..].split(|byte| !byte.is_ascii_alphanumeric()).next()?;
-    str::from_utf8(name).ok()
-}
-
 /// Malformed PTX should get the parser's message and its line, so this only rules out other kinds of file.
 fn looks_like_ptx(text: &[u8]) -> bool {
     let first = Lexer::new(text, TextPosition::START).next_token();

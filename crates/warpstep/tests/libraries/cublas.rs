@@ -58,7 +58,7 @@ fn a_bad_operand_is_one_finding_at_the_call() {
         let place =
             finding["locations"].as_array().unwrap().iter().find(|place| place["role"] == role).unwrap();
         assert_eq!(place["line"], line_of(scenario), "{finding}");
-        assert!(scenario == "copied" || replays_alike_with(&routines(), &[scenario]), "{scenario}");
+        assert!(replays_alike_with(&routines(), &[scenario]), "{scenario}");
     }
 }
 

@@ -34,7 +34,7 @@ fn a_breakpoint_is_found_in_earlier_launches() {
             "$1 = 560",
             "$2 = 280",
             "No more reverse-execution history.",
-            "$3 = 0",
+            "$3 = -1",
             "$4 = 280",
             "first is 200",
             "$5 = 560",
@@ -53,7 +53,7 @@ fn a_watchpoint_follows_a_value_to_its_origin() {
             "Old value = 206",
             "New value = 103",
             "Old value = 103",
-            "New value = 0",
+            "New value = -1",
         ],
     );
 }

@@ -60,6 +60,19 @@ fn the_sample_of_version_2_replays() {
     assert!(!checked.ran.stderr.contains("warning"), "{}", checked.ran.stderr);
 }
 
+/// A `-G` program with two streams, an event, and device, managed, pinned and stream-ordered memory.
+#[test]
+fn the_sample_of_version_3_replays() {
+    let sample = fixture("recordings/version-3.wsr");
+    let checked = check(&[], &sample, &[]);
+    assert_eq!(kinds(&checked), ["out-of-bounds", "uninitialized", "race", "use-after-free"]);
+    let lines = checked.findings().iter().map(|finding| finding["locations"][0]["line"].as_u64().unwrap());
+    assert_eq!((Vec::from_iter(lines), &checked.report["exit_status"]), (vec![6, 9, 7, 7], &json!(5)));
+    assert_eq!(checked.ran.stdout, "42 at 0x200840000008, heap at 0x100040100000\n");
+    assert!(!checked.ran.stderr.contains("warning"), "{}", checked.ran.stderr);
+    assert!(content(&sample).contains(r#""placed":["#));
+}
+
 /// Calls `visit` with the JSON pointer and the name of all that could be an enum's variant.
 fn for_each_name(value: &Value, pointer: &str, visit: &mut impl FnMut(&str, &str)) {
     match value {

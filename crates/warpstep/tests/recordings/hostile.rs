@@ -11,7 +11,7 @@ use crate::support::{run, warpstep};
 const ESCAPE: &str = "\u{1b}]0;title\u{7}";
 
 /// Entries, each with the bytes that follow it.
-fn forge(sources: &[(&str, &str)], entries: &[(Value, &[u8])]) -> Recorded {
+pub(super) fn forge(sources: &[(&str, &str)], entries: &[(Value, &[u8])]) -> Recorded {
     let (forged, (warpstep, program)) = (Recorded::blank(), (ESCAPE.into(), ESCAPE.into()));
     let (devices, seed, timeout_ms) = (None, None, None);
     let start = Start {
@@ -38,11 +38,11 @@ fn forge(sources: &[(&str, &str)], entries: &[(Value, &[u8])]) -> Recorded {
     forged
 }
 
-fn request(request: Value) -> (Value, &'static [u8]) {
+pub(super) fn request(request: Value) -> (Value, &'static [u8]) {
     (json!({"Request": {"context": 1, "site": 1, "request": request}}), b"")
 }
 
-fn site(file: &str) -> (Value, &'static [u8]) {
+pub(super) fn site(file: &str) -> (Value, &'static [u8]) {
     let frame = json!({"function": ESCAPE, "file": file, "line": 1, "column": 1});
     (json!({"Site": {"function": "cudaFree", "frames": [frame]}}), b"")
 }
@@ -52,7 +52,7 @@ fn queue() -> Value {
 }
 
 /// Loads a kernel `k`, and runs it with this address.
-fn launch(ptx: &str, address: u64) -> Vec<(Value, &[u8])> {
+pub(super) fn launch(ptx: &str, address: u64) -> Vec<(Value, &[u8])> {
     let launch = json!({"queue": queue(), "kernel": 1, "grid": [1, 1, 1], "block": [1, 1, 1], "dynamic_shared": 0,
                         "cooperative": false, "arguments": address.to_le_bytes()});
     vec![
@@ -69,7 +69,7 @@ fn launch(ptx: &str, address: u64) -> Vec<(Value, &[u8])> {
 }
 
 /// It prints an escape character, and stores through its argument at line 1 of the file.
-fn kernel(file: &str) -> String {
+pub(super) fn kernel(file: &str) -> String {
     format!(
         ".version 7.8\n.target sm_75\n.address_size 64\n.file 1 \"{file}\"\n\
          .extern .func (.param .b32 n) vprintf(.param .b64 a, .param .b64 b);\n.global .b8 text[3] = {{27, 10, 0}};\n\

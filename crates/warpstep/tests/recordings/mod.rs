@@ -3,6 +3,8 @@
 mod backwards;
 mod format;
 mod hostile;
+mod launches;
+mod placed;
 mod stores;
 
 use std::ffi::OsStr;

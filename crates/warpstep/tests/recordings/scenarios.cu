@@ -120,7 +120,7 @@ static void flag() {
   volatile int *flags;
   int *total;
   cudaMallocHost((void **)&flags, 2 * sizeof(int));
-  cudaMallocManaged(&total, sizeof(int));
+  cudaMallocManaged(&total, sizeof(int)), *total = 0;
   for (int round = 1; round <= 20; round++) {
     flags[0] = flags[1] = 0;
     await<<<1, 1>>>(flags, total);

@@ -177,92 +177,71 @@ fn overlap<'a>(stretches: impl Iterator<Item = &'a Stretch>) -> bool {
     })
 }
 
-impl Grid {
-    /// Whether its blocks are independent, going by its code and by the last of them.
-    pub(super) fn can_share(&self, history: &History) -> bool {
-        let kernel = self.kernel();
-        let may_be_global = |kind| matches!(kind, Kind::Atomic(it, _) if it.space != Space::Shared);
-        !(kernel.order_matters || kernel.needs_cluster || kernel.keeps_time() || history.watches.is_some())
-            && self.launch().cluster.is_none()
-            && !kernel.code.steps.iter().any(|step| may_be_global(step.kind))
-            && !overlap(history.stretches.iter().rev().take(BATCH as usize))
-    }
+/// Whether its blocks are independent, going by its code and by the last of them.
+pub(super) fn can_share(grid: &Grid, history: &History) -> bool {
+    let kernel = grid.kernel();
+    let may_be_global = |kind| matches!(kind, Kind::Atomic(it, _) if it.space != Space::Shared);
+    !(kernel.order_matters || kernel.needs_cluster || kernel.keeps_time() || history.watches.is_some())
+        && grid.launch().cluster.is_none()
+        && !kernel.code.steps.iter().any(|step| may_be_global(step.kind))
+        && !overlap(history.stretches.iter().rev().take(BATCH as usize))
+}
 
-    /// Runs some of the blocks that are next. `Ok` tells whether later ones may be shared out too.
-    pub(super) fn run_batch(
-        &mut self,
-        (memory, history): (&mut Memory, &mut History),
-        traps: &[bool],
-        Helpers { workers, test }: Helpers,
-        interrupt: &AtomicBool,
-    ) -> Result<bool, Outcome> {
-        let positions = self.next..self.launch().grid.count().min(self.next + BATCH);
-        let unstarted =
-            positions.filter(|position| !self.early.contains(position)).map(|it| self.shuffled(it));
-        let blocks = Vec::from_iter(unstarted.take_while(|index| !self.checked.contains_key(index)));
-        let batch = Batch {
-            launched: &self.launched,
-            plugins: &*self.plugins,
-            memory,
-            traps,
-            test,
-            interrupt,
-            claimed: AtomicUsize::new(0),
-            weight: AtomicUsize::new(0),
-            first_stop: AtomicUsize::new(usize::MAX),
-            ended: blocks.iter().map(|_| AtomicBool::new(false)).collect(),
-            results: blocks.iter().map(|_| Mutex::new(None)).collect(),
-            blocks,
-        };
-        workers.run(batch.blocks.len() as u64, |_, recruit| {
-            recruit(workers.jobs().min(batch.blocks.len()));
-            batch.work();
-        });
+/// Runs some of the blocks that are next. `Ok` tells whether later ones may be shared out too.
+pub(super) fn run_batch(
+    grid: &mut Grid,
+    (memory, history): (&mut Memory, &mut History),
+    traps: &[bool],
+    Helpers { workers, test }: Helpers,
+    interrupt: &AtomicBool,
+) -> Result<bool, Outcome> {
+    let positions = grid.next..grid.launch().grid.count().min(grid.next + BATCH);
+    let unstarted = positions.filter(|position| !grid.early.contains(position)).map(|it| grid.shuffled(it));
+    let blocks = Vec::from_iter(unstarted.take_while(|index| !grid.checked.contains_key(index)));
+    let batch = Batch {
+        launched: &grid.launched,
+        plugins: &*grid.plugins,
+        memory,
+        traps,
+        test,
+        interrupt,
+        claimed: AtomicUsize::new(0),
+        weight: AtomicUsize::new(0),
+        first_stop: AtomicUsize::new(usize::MAX),
+        ended: blocks.iter().map(|_| AtomicBool::new(false)).collect(),
+        results: blocks.iter().map(|_| Mutex::new(None)).collect(),
+        blocks,
+    };
+    workers.run(batch.blocks.len() as u64, |_, recruit| {
+        recruit(workers.jobs().min(batch.blocks.len()));
+        batch.work();
+    });
 
-        let results = batch.results.iter().map(|result| lock(result).take());
-        let all =
-            Vec::from_iter(batch.blocks.iter().zip(results).filter_map(|(&index, ran)| Some((index, ran?))));
-        let overlaps = overlap(all.iter().flat_map(|(_, ran)| &ran.stretches));
-        let mut outcome = None;
-        for (index, mut ran) in all {
-            if outcome.is_some()
-                && (ran.has_overrun || matches!(ran.end, BlockEnd::Finished | BlockEnd::Failed(_)))
-            {
-                ran.stretches.iter_mut().rev().for_each(|stretch| stretch.journal.undo(memory));
-                // Any other fault comes again.
-                let mut hazards = ran.log.take_faults();
-                hazards.retain(|fault| matches!(fault.kind, FaultKind::Hazard(_)));
-                self.checked.insert(index, hazards);
-                continue;
-            }
-            self.note_started(index);
-            ran.stretches.into_iter().for_each(|stretch| history.add(stretch, &self.launched, memory));
-            self.log.absorb(&mut ran.log);
-            if let Some(block) = ran.block {
-                outcome.get_or_insert(self.keep(block, ran.end, interrupt));
-            }
+    let results = batch.results.iter().map(|result| lock(result).take());
+    let all =
+        Vec::from_iter(batch.blocks.iter().zip(results).filter_map(|(&index, ran)| Some((index, ran?))));
+    let overlaps = overlap(all.iter().flat_map(|(_, ran)| &ran.stretches));
+    let mut outcome = None;
+    for (index, mut ran) in all {
+        if outcome.is_some()
+            && (ran.has_overrun || matches!(ran.end, BlockEnd::Finished | BlockEnd::Failed(_)))
+        {
+            ran.stretches.iter_mut().rev().for_each(|stretch| stretch.journal.undo(memory));
+            // Any other fault comes again.
+            let mut hazards = ran.log.take_faults();
+            hazards.retain(|fault| matches!(fault.kind, FaultKind::Hazard(_)));
+            grid.checked.insert(index, hazards);
+            continue;
         }
-        if overlaps {
-            history.forget_all();
+        grid.note_started(index);
+        ran.stretches.into_iter().for_each(|stretch| history.add(stretch, &grid.launched, memory));
+        grid.log.absorb(&mut ran.log);
+        if let Some(block) = ran.block {
+            outcome.get_or_insert(grid.keep(block, ran.end, interrupt));
         }
-        outcome.map_or(Ok(!overlaps), |outcome| outcome.map(|_| false))
     }
-
-    /// Takes in a block that hasn't finished. `Ok` tells whether it made progress.
-    pub(super) fn keep(
-        &mut self,
-        block: Box<Block>,
-        end: BlockEnd,
-        interrupt: &AtomicBool,
-    ) -> Result<bool, Outcome> {
-        let result = match end {
-            BlockEnd::Failed(fault) => Err(Outcome::Failed(self.failure.insert(fault).clone())),
-            BlockEnd::Spinning { again } => Ok(!again),
-            _ if !block.held().is_empty() => Err(Outcome::Stopped { block: block.index() }),
-            _ if interrupt.load(SeqCst) => Err(Outcome::Interrupted),
-            _ => Ok(true),
-        };
-        self.resident.insert(self.launched.leader(block.index()), block);
-        result
+    if overlaps {
+        history.forget_all();
     }
+    outcome.map_or(Ok(!overlaps), |outcome| outcome.map(|_| false))
 }

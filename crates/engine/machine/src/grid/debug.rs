@@ -1,11 +1,12 @@
 //! Running a grid under a debugger's control.
 
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use ir::{LaneMask, Traps};
 use memory::Memory;
 
-use super::ahead::{Helpers, WORTH_SHARING};
+use super::ahead::{self, Helpers, WORTH_SHARING};
 use super::{Grid, Outcome};
 use crate::block::Block;
 use crate::debug::view::{ThreadView, WarpView};
@@ -101,12 +102,12 @@ impl Stepper<'_> {
         {
             return Ok(false);
         }
-        self.is_sharing = self.is_sharing || helpers.workers.jobs() > 1 && grid.can_share(history);
+        self.is_sharing = self.is_sharing || helpers.workers.jobs() > 1 && ahead::can_share(grid, history);
         let has_run = self.is_sharing;
         // It refers to the memory's objects.
         self.regions = RegionCache::new();
         if !(has_run
-            && grid.run_batch((self.memory, history), self.debugging.traps, helpers, self.interrupt)?)
+            && ahead::run_batch(grid, (self.memory, history), self.debugging.traps, helpers, self.interrupt)?)
         {
             self.helpers = None;
         }
@@ -254,5 +255,23 @@ impl Grid {
     /// `None` unless the block is resident. `thread` is a linear index in the block.
     pub fn thread<'a>(&'a self, memory: &'a Memory, block: u64, thread: u32) -> Option<ThreadView<'a>> {
         self.block(block)?.thread(&self.launched, memory, thread)
+    }
+
+    /// Takes in a block that hasn't finished. `Ok` tells whether it made progress.
+    pub(super) fn keep(
+        &mut self,
+        block: Box<Block>,
+        end: BlockEnd,
+        interrupt: &AtomicBool,
+    ) -> Result<bool, Outcome> {
+        let result = match end {
+            BlockEnd::Failed(fault) => Err(Outcome::Failed(self.failure.insert(fault).clone())),
+            BlockEnd::Spinning { again } => Ok(!again),
+            _ if !block.held().is_empty() => Err(Outcome::Stopped { block: block.index() }),
+            _ if interrupt.load(SeqCst) => Err(Outcome::Interrupted),
+            _ => Ok(true),
+        };
+        self.resident.insert(self.launched.leader(block.index()), block);
+        result
     }
 }
