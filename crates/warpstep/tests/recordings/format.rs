@@ -60,7 +60,7 @@ fn the_sample_of_version_2_replays() {
     assert!(!checked.ran.stderr.contains("warning"), "{}", checked.ran.stderr);
 }
 
-/// A `-G` program with two streams, an event, and device, managed, pinned and stream-ordered memory.
+/// A program with two streams, an event, and device, managed, pinned and stream-ordered memory.
 #[test]
 fn the_sample_of_version_3_replays() {
     let sample = fixture("recordings/version-3.wsr");
