@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use engine::{Address, CodeAddress, Memory, Model, Witness};
+use engine::{Address, CodeAddress, Memory, Model, TeamThread, Witness};
 use protocol::Order;
 
 use super::class::Class;
@@ -65,7 +65,8 @@ impl<'a> Party<'a> {
     }
 
     pub fn thread(&self) -> Option<Thread> {
-        let thread = self.witness.as_ref()?.thread?.into();
+        let id = self.witness.as_ref()?.thread?;
+        let thread = Thread { in_team: self.model().map(|model| TeamThread::at(model, id)), ..id.into() };
         Some(self.range().map_or(thread, |range| range.work_item(thread)))
     }
 

@@ -21,6 +21,8 @@ inline int *upload(const Ints &values) {
   int *data;
   OK(cudaMalloc(&data, values.size() * sizeof(int)));
   OK(cudaMemcpy(data, values.data(), values.size() * sizeof(int), cudaMemcpyHostToDevice));
+  // The bytes may still be on their way, and not every stream waits for this one.
+  OK(cudaStreamSynchronize(0));
   return data;
 }
 

@@ -5,7 +5,7 @@
 #include <dlfcn.h>
 #include <thread>
 
-#include "../api/kernels.cuh"
+#include "../api/kernels.cuh"  // Its `upload` waits until the bytes have landed.
 
 // NVIDIA's driver isn't here to link against. The header's macros pick each function's current form.
 #define NAMED(symbol) ((decltype(&symbol))dlsym(RTLD_DEFAULT, #symbol))
