@@ -108,7 +108,9 @@ impl Bug for RegisterRace<'_> {
     fn message(&self, _: &Vocabulary) -> String {
         match self {
             Self::EarlyResult(_) => "read of an accumulator races with a wgmma that has not been waited for",
-            Self::Unfenced(Some(_)) => "this wgmma races with a write of its registers that no wgmma.fence follows",
+            Self::Unfenced(Some(_)) => {
+                "this wgmma races with a write of its registers that no wgmma.fence follows"
+            }
             Self::Unfenced(None) => "this is the warp's first wgmma, and no wgmma.fence comes before it",
         }
         .to_owned()
@@ -116,8 +118,12 @@ impl Bug for RegisterRace<'_> {
 
     fn help(&self, _: &Vocabulary) -> Option<String> {
         Some(match self {
-            Self::EarlyResult(_) => "first use wgmma.commit_group, and a wgmma.wait_group that covers it".to_owned(),
-            Self::Unfenced(_) => "put wgmma.fence between the last write of its registers and the wgmma".to_owned(),
+            Self::EarlyResult(_) => {
+                "first use wgmma.commit_group, and a wgmma.wait_group that covers it".to_owned()
+            }
+            Self::Unfenced(_) => {
+                "put wgmma.fence between the last write of its registers and the wgmma".to_owned()
+            }
         })
     }
 
@@ -175,7 +181,9 @@ impl Bug for CopyOutlivesBlock {
     }
 
     fn help(&self, Vocabulary { block, .. }: &Vocabulary) -> Option<String> {
-        Some(format!("before the {block} exits, wait for the copy's mbarrier, or with cp.async.bulk.wait_group.read"))
+        Some(format!(
+            "before the {block} exits, wait for the copy's mbarrier, or with cp.async.bulk.wait_group.read"
+        ))
     }
 
     fn evidence(&self) -> Evidence<'_> {

@@ -2,7 +2,7 @@
 
 use std::slice;
 
-use engine::{Party, ThreadId};
+use engine::{BadArrival, Party, ThreadId};
 
 use super::{Bug, Evidence};
 use crate::{Kind, Vocabulary};
@@ -40,6 +40,60 @@ impl Bug for BarrierDivergence<'_> {
             }
             Self::Outlives(ended) => Evidence { ended, ..Evidence::default() },
         }
+    }
+}
+
+pub struct WrongArrival<'a> {
+    pub arrival: BadArrival,
+    pub other: Option<&'a Party>,
+}
+
+impl Bug for WrongArrival<'_> {
+    fn kind(&self) -> Kind {
+        Kind::BarrierDivergence
+    }
+
+    fn message(&self, Vocabulary { threads, block, .. }: &Vocabulary) -> String {
+        match self.arrival {
+            BadArrival::OddCount(count) => format!("this barrier's count, {count}, is no multiple of 32"),
+            BadArrival::CountsDiffer([own, other]) => {
+                format!(
+                    "this barrier is for {own} {threads}, but others have come to it with a count of {other}"
+                )
+            }
+            BadArrival::Mixed => format!("only some of the {threads} at this barrier make a reduction"),
+            BadArrival::Twice => {
+                "this warp arrives at a barrier again, though its last phase may not be over".into()
+            }
+            BadArrival::Uncounted(count) => {
+                format!("this barrier is for {count} {threads}, but more may come at once")
+            }
+            BadArrival::OtherIteration => {
+                format!("{threads} of one {block} meet at this barrier in different iterations of a loop")
+            }
+        }
+    }
+
+    fn help(&self, Vocabulary { thread, threads, block, .. }: &Vocabulary) -> Option<String> {
+        Some(match self.arrival {
+            BadArrival::OddCount(_) => "count 32 for each warp that takes part".to_owned(),
+            BadArrival::CountsDiffer(_) | BadArrival::Uncounted(_) => {
+                format!(
+                    "count all the {threads} that use the barrier, or give each group a number of its own"
+                )
+            }
+            BadArrival::Mixed => "give the reduction a barrier of its own".to_owned(),
+            BadArrival::Twice => {
+                "make the warp wait, here or at a second barrier, before it comes again".to_owned()
+            }
+            BadArrival::OtherIteration => {
+                format!("make every {thread} of the {block} reach it in the same iterations")
+            }
+        })
+    }
+
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence { others: self.other.map_or(&[], slice::from_ref), ..Evidence::default() }
     }
 }
 
@@ -100,6 +154,12 @@ pub struct Deadlock<'a> {
 pub enum Wait {
     Spin,
     InBlock,
+    /// At a barrier with a count of threads.
+    Counted {
+        number: u32,
+        expected: u32,
+        arrived: u32,
+    },
     InCluster,
 }
 
@@ -111,11 +171,18 @@ impl Bug for Deadlock<'_> {
     fn message(&self, Vocabulary { thread, threads, block, .. }: &Vocabulary) -> String {
         match self.wait {
             Wait::Spin => format!("this loop waits for a change in memory that no {thread} is left to make"),
-            Wait::InBlock => {
+            Wait::InBlock | Wait::Counted { .. } => {
                 format!("every live {thread} of the {block} waits for {threads} that cannot arrive")
             }
             Wait::InCluster => format!("the cluster's barrier waits for {threads} that cannot arrive"),
         }
+    }
+
+    fn help(&self, Vocabulary { threads, .. }: &Vocabulary) -> Option<String> {
+        let Wait::Counted { number, expected, arrived } = self.wait else { return None };
+        Some(format!(
+            "barrier {number} is for {expected} {threads}, and {arrived} have come; those that exit don't count"
+        ))
     }
 
     fn evidence(&self) -> Evidence<'_> {

@@ -123,20 +123,40 @@ impl Scene {
         hazards.extend(rivals.map(|rival| Hazard::Race(race(object.clone(), rival))));
         let [commit, wait, barrier] =
             [Missing::Commit(Queue::Copy), Missing::Wait(Queue::Bulk), Missing::Barrier(Queue::Matrix)];
-        for missing in [commit, wait, barrier, Missing::Phase, Missing::Initialisation] {
+        let arrivals = {
+            use engine::BadArrival::*;
+            [OddCount(48), CountsDiffer([64, 96]), Mixed, Twice, Uncounted(64), OtherIteration]
+        };
+        hazards.extend(arrivals.map(|arrival| Hazard::BadArrival(arrival, Some(other.clone()))));
+        hazards.extend([None, Some(other.clone())].map(Hazard::UnfencedProduct));
+        hazards.extend(
+            [false, true].map(|is_descriptor| Hazard::OperandsDiffer { other: other.clone(), is_descriptor }),
+        );
+        hazards.push(Hazard::EarlyResult(other.clone()));
+        let of_mbarriers = [Missing::Phase, Missing::Initialisation, Missing::LastUse];
+        let of_proxies = [Missing::ProxyFence, Missing::MapRelease, Missing::MapAcquire];
+        for missing in [[commit, wait, barrier], of_mbarriers, of_proxies].concat() {
             hazards.push(Hazard::Unawaited(race(object.clone(), other.clone()), missing));
         }
         faults.extend(hazards.into_iter().map(FaultKind::Hazard));
         let mut misuses = vec![
             Misuse::Misaligned { target: target.clone(), alignment: 16 },
             Misuse::UnsetMbarrier(target.clone()),
+            Misuse::OutlivesBlock { target: target.clone(), access: Access::Read },
         ];
         for absence in [Absence::Exited, Absence::MayHaveExited, Absence::MayNotHaveStarted] {
             misuses.push(Misuse::AbsentBlock { target: target.clone(), block: other.thread.block, absence });
         }
         faults.extend(misuses.into_iter().map(|misuse| FaultKind::Misuse(Box::new(misuse))));
         let phase = |arrivals, bytes| Some(Awaited::Mbarrier { target: target.clone(), arrivals, bytes });
-        let waits = [None, Some(Awaited::Cluster), phase(0, 0), phase(1, 16), phase(2, -1)];
+        let waits = [
+            None,
+            Some(Awaited::Cluster),
+            Some(Awaited::Barrier { number: 1, expected: 128, arrived: 64 }),
+            phase(0, 0),
+            phase(1, 16),
+            phase(2, -1),
+        ];
         for (spinning, awaited) in waits.map(|it| (false, it)).into_iter().chain([(true, None)]) {
             faults.push(FaultKind::Deadlock {
                 spinning,
@@ -203,14 +223,5 @@ pub fn write(address: u64, problem: Problem, object: Option<Object>) -> FaultKin
 pub fn race(object: Option<Object>, other: Party) -> Box<Race> {
     let (address, same_warp) = (Address(BASE + 8), other.thread.block.x == 2 && other.thread.thread.y == 1);
     let (access, other_access) = (Access::Write, Access::Read);
-    Box::new(Race {
-        access,
-        address,
-        size: 4,
-        object,
-        other,
-        other_access,
-        same_warp,
-        scope_too_narrow: false,
-    })
+    Box::new(Race { access, address, size: 4, object, other, other_access, same_warp, cause: None })
 }

@@ -4,24 +4,25 @@
 //! must all be at one instruction, and each lane of a collective must be in its own mask, which all
 //! the lanes in it must share. A value shuffled from a lane that takes no part is unset.
 //!
-//! Blind spot: threads at one barrier instruction in different iterations of a loop look alike.
+//! They must also be in the same iteration of each loop around it. An optimiser merges and splits loops, so that
+//! is checked only in code that was built for debugging.
 
 use ir::code::Step;
 use ir::geometry::LANES;
 use ir::simd::Row;
 use ir::{Collective, Kind, LaneMask, ThreadId};
-use machine::hazard::{Hazard, Party, Usage};
+use machine::hazard::{BadArrival, Hazard, Party, Usage};
 use machine::instructions::collective;
 use machine::instructions::collective::shuffle_source;
 use machine::runner::Runner;
 use machine::warp::Wait;
 use memory::{COMPUTED, UnsetKind};
 
-use crate::sites;
 use crate::state::BlockAnalyses;
 use crate::touch::{Hazards, hazard};
 use crate::unset::taint::Mark;
 use crate::unset::values;
+use crate::{counted_barriers, sites};
 
 fn first_thread(runner: &Runner) -> u32 {
     runner.warp.number * LANES as u32 + runner.path.lanes.first() as u32
@@ -40,13 +41,16 @@ pub(crate) fn observe_barrier(
 ) {
     values::use_rows(runner, watch, &step.rows.ins[..2], Usage::Control, hazards);
     values::use_rows(runner, watch, &step.rows.ins[2..3], Usage::Branch, hazards);
-    if !aligned || !runner.cx.launched.checks.sync {
-        return;
-    }
+    let (Kind::Barrier { op, .. }, true) = (step.kind, runner.cx.launched.checks.sync) else { return };
     let [number, count] =
         [0, 1].map(|operand| runner.row(step.rows.ins[operand]).0[runner.path.lanes.first()]);
+    counted_barriers::observe_arrival(runner, watch, op, (number as usize, count), hazards);
+    if !aligned {
+        return;
+    }
     let site = sites::site(runner, watch);
     let other = if count == 0 {
+        check_iterations(runner, watch, number as usize % 16, site, hazards);
         // Threads at different barriers of the whole block can never meet, which is a deadlock.
         let (thread, first) =
             *watch.barriers.waiting[number as usize % 16].get_or_insert((first_thread(runner), site));
@@ -68,7 +72,34 @@ pub(crate) fn observe_barrier(
     }
 }
 
+fn check_iterations(
+    runner: &Runner,
+    watch: &mut BlockAnalyses,
+    number: usize,
+    site: u32,
+    hazards: &mut Hazards,
+) {
+    let (barriers, lanes) = (&mut watch.barriers, runner.path.lanes);
+    if barriers.laps.is_empty() || barriers.waiting[number].is_some_and(|(_, first)| first != site) {
+        return;
+    }
+    let digests = barriers.laps.digests(runner);
+    if barriers.waiting[number].is_none() {
+        barriers.iterations[number] = digests.0[lanes.first()];
+    }
+    let others = lanes.filter(|lane| digests.0[lane] != barriers.iterations[number]);
+    if !others.is_empty() {
+        let thread =
+            id_of(runner, barriers.waiting[number].map_or(first_thread(runner), |(thread, _)| thread));
+        let first = Party { thread, stack: watch.launch.sites.stack(runner.code, site) };
+        hazards.push(hazard(others, Hazard::BadArrival(BadArrival::OtherIteration, Some(first))));
+    }
+}
+
 pub(crate) fn observe_exit(runner: &Runner, watch: &mut BlockAnalyses, hazards: &mut Hazards) {
+    if runner.path.lanes == runner.warp.live {
+        watch.order.floors.exit(runner.warp.number as usize);
+    }
     if !runner.cx.launched.launch.exits_hold_barriers || !runner.cx.launched.checks.sync {
         return;
     }

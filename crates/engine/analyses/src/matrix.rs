@@ -1,7 +1,7 @@
 //! Operations on matrices: lanes that are missing from one, and unset values on their way through.
 //!
 //! The rules (PTX ISA, "mma" and "wgmma.mma_async"): all 32 lanes of the warp must run it, and all four
-//! warps of a warpgroup. An element of a product is unset if its row of A, its column of B or its
+//! warps of a warpgroup, with the same addresses. An element of a product is unset if its row of A, its column of B or its
 //! element of C has something unset. So padding spoils only the results that it pads. A set integer
 //! zero cancels an unset factor, and a floating-point zero doesn't, since the other may be a NaN.
 //!
@@ -14,8 +14,8 @@ use ir::matrix::{Element, MatrixOp, Product, Variant};
 use ir::operation::{ByteFloat, Format};
 use ir::semantics::Fragment;
 use ir::simd::{Row, RowId};
-use ir::{LaneMask, WARP_SIZE};
-use machine::hazard::{Hazard, Usage};
+use ir::{LaneMask, ThreadId, WARP_SIZE};
+use machine::hazard::{Hazard, Party, Usage};
 use machine::instructions::matrix;
 use machine::instructions::matrix::factors;
 use machine::runner::Runner;
@@ -115,10 +115,17 @@ pub(crate) fn observe_matrix(
         }
         MatrixOp::Locate(_) => {
             values::use_rows(runner, watch, &rows.arguments, Usage::Address, hazards);
+            check_uniform(runner, watch, &rows.arguments, true, hazards);
             None
         }
         // The accesses that follow report an unset address.
-        MatrixOp::RequireAligned { .. } => None,
+        MatrixOp::RequireAligned { is_uniform: false, .. } => None,
+        MatrixOp::RequireAligned { transfer, .. } => {
+            // A shared address has only one word.
+            let upper = rows.arguments[usize::from(transfer.space != ir::Space::Shared)];
+            check_uniform(runner, watch, &[rows.arguments[0], upper, rows.arguments[2]], false, hazards);
+            None
+        }
     };
     values::define(runner, watch, &rows.results);
     let (Some(Marks { bits, sources }), taint) = (results, &mut watch.taints[runner.warp.number as usize])
@@ -133,6 +140,41 @@ pub(crate) fn observe_matrix(
                 Mark { bits: bits.0[lane], source: sources.0[lane] },
             );
         }
+    }
+}
+
+/// All lanes must pass the same, and for a descriptor all warps of the warpgroup.
+fn check_uniform(
+    runner: &Runner,
+    watch: &mut BlockAnalyses,
+    rows: &[RowId],
+    is_descriptor: bool,
+    hazards: &mut Hazards,
+) {
+    let (lanes, warp) = (runner.path.lanes, runner.warp.number as usize);
+    let first = warp * WARP_SIZE as usize + lanes.first();
+    let differing = rows.iter().map(|&row| runner.row(row)).fold(LaneMask::NONE, |all, row| {
+        all | LaneMask::ALL.filter(|lane| row.0[lane] != row.0[lanes.first()]) & lanes
+    });
+    let in_other_warp = watch.warpgroups.as_mut().filter(|_| is_descriptor).and_then(|groups| {
+        // A debugger repeats a step that has a finding.
+        let is_repeated = groups.warps[warp].last_step.replace(runner.path.pc) == Some(runner.path.pc)
+            && runner.path.excused;
+        (!is_repeated).then(|| groups.pass_descriptor(first, runner.wide(rows, lanes.first())))?
+    });
+    let found = if differing.is_empty() {
+        in_other_warp.map(|other| (lanes, other))
+    } else {
+        Some((differing, first))
+    };
+    if let Some((lanes, other)) = found.filter(|_| runner.cx.launched.checks.sync) {
+        let (site, thread) =
+            (crate::sites::site(runner, watch), runner.cx.launched.launch.block.point_at(other as u64));
+        let other = Party {
+            thread: ThreadId { block: runner.block.position, thread },
+            stack: watch.launch.sites.stack(runner.code, site),
+        };
+        hazards.push(hazard(lanes, Hazard::OperandsDiffer { other, is_descriptor }));
     }
 }
 

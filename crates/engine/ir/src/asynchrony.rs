@@ -5,8 +5,8 @@
 
 use tensormap::Element;
 
-use crate::Access;
 use crate::operation::{AtomicOp, Format};
+use crate::{Access, Spaces};
 
 /// How an asynchronous operation is waited for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,6 +78,8 @@ pub enum MbarrierOp {
     Arrive {
         drops: bool,
         may_complete: bool,
+        /// Its scope is the thread's own block.
+        is_narrow: bool,
     },
     Expect,
     /// `by_copy` if the bytes are those of the thread's last `Queue::Transaction`.
@@ -90,6 +92,24 @@ pub enum MbarrierOp {
     },
     /// Yields whether the phase of this parity is over.
     Test,
+}
+
+/// What a proxy fence makes earlier writes visible to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ProxyFence {
+    /// Bulk copies and `wgmma`.
+    Async(Spaces),
+    /// A changed tensor map needs both of these.
+    MapRelease,
+    MapAcquire,
+}
+
+/// By the numbers of the registers that an asynchronous product has, or that are copied to or from those.
+#[derive(Debug)]
+pub enum RegisterUse {
+    Product { factor: Box<[u32]>, sums: Box<[u32]> },
+    Copy { from: u32, to: u32 },
+    Other { reads: Box<[u32]>, writes: Box<[u32]> },
 }
 
 /// An mbarrier's state has its pending count in the low bits, and its phase's parity at this bit.

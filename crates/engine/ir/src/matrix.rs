@@ -18,6 +18,8 @@ pub enum MatrixOp {
         transfer: Transfer,
         access: Access,
         lanes: u8,
+        /// All lanes must pass the same.
+        is_uniform: bool,
     },
     /// Takes a descriptor of a factor in shared memory. Each result has the addresses of the lines of four tiles.
     Locate(Described),

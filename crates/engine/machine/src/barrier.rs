@@ -1,10 +1,11 @@
-//! A block's sixteen barriers, and after them one for each warpgroup. They count whole warps, and
-//! threads that have exited hold up nothing.
+//! A block's sixteen barriers, and after them one for each warpgroup. They count whole warps. Those that
+//! have exited hold up only a barrier that the program has given a count (PTX ISA, "exit").
 
 use ir::code::Code;
 use ir::simd::{Active, Portable, Row, Vectors};
 use ir::{BarrierOp, Kind, WARP_SIZE};
 
+use crate::misuse::Awaited;
 use crate::observer::Observer;
 use crate::warp::{Status, Wait, Warp};
 
@@ -21,6 +22,9 @@ struct Barrier {
     voters: u32,
     ayes: u32,
 }
+
+/// How many of them a program can name.
+pub const NAMED: usize = 16;
 
 #[derive(Debug, Default, Clone)]
 pub struct Barriers {
@@ -173,9 +177,27 @@ impl Barriers {
 
     #[inline(always)]
     fn is_complete(&self, number: usize) -> bool {
+        self.could_complete(number, self.barriers[number].expected, 0)
+    }
+
+    /// Whether the barrier would be complete if it were for `expected` threads, and these warps came too.
+    #[inline(always)]
+    pub(crate) fn could_complete(&self, number: usize, expected: u32, warps: u32) -> bool {
         let barrier = &self.barriers[number];
-        barrier.expected != 0 && barrier.arrivals * WARP_SIZE >= barrier.expected
-            || self.live & !barrier.arrived == 0
+        let arrivals = barrier.arrivals + (warps & !barrier.waiting).count_ones();
+        expected != 0 && arrivals * WARP_SIZE >= expected
+            || (expected == 0 || number >= NAMED) && self.live & !(barrier.arrived | warps) == 0
+    }
+
+    /// What the warp waits for, if it is at a barrier with a count.
+    pub(crate) fn awaited_by(&self, warp: u32) -> Option<Awaited> {
+        let number = (0..NAMED).find(|&number| self.barriers[number].waiting >> warp & 1 != 0)?;
+        let Barrier { expected, arrivals, .. } = self.barriers[number];
+        (expected != 0).then_some(Awaited::Barrier {
+            number: number as u32,
+            expected,
+            arrived: arrivals * WARP_SIZE,
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use tensormap::MAX_RANK;
 use crate::block::{Block, BlockData};
 use crate::launched::Launched;
 
-/// Waits that fail in a row, with nothing else happening in the cluster, before it counts as deadlocked.
+/// Waits that fail in a row, with nothing else happening in the cluster, before it is tested for a deadlock.
 pub(crate) const MOST_FAILURES: u32 = 1 << 18;
 /// After this many, time speeds up, so that a wait with a timeout of some minutes ends first.
 const FAILURES_BEFORE_HASTE: u32 = 1 << 10;

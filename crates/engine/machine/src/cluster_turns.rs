@@ -11,6 +11,7 @@ use crate::cluster::{Cluster, MOST_FAILURES, Member};
 use crate::launched::Launched;
 use crate::misuse::Awaited;
 use crate::plugins::Plugins;
+use crate::progress;
 use crate::runner::Context;
 use crate::turns::{BlockEnd, Debugging};
 use crate::warp::Status;
@@ -178,7 +179,7 @@ impl Block {
         cluster.failures *= u32::from(cluster.is_quiet);
         match end {
             BlockEnd::Finished if !cluster.is_over() => Ok(Turn { signalled, outside, again: false }),
-            BlockEnd::Spinning { .. } if cluster.failures > MOST_FAILURES => Err(self.give_up(cx)),
+            BlockEnd::Spinning { .. } if cluster.failures > MOST_FAILURES => Err(self.give_up_if_stuck(cx)),
             BlockEnd::Spinning { again } => Ok(Turn { signalled, outside, again: again && !signalled }),
             end => Err(end),
         }
@@ -204,7 +205,12 @@ impl Block {
         self.data.cluster = Some(cluster);
     }
 
-    fn give_up(&mut self, cx: &Context) -> BlockEnd {
+    fn give_up_if_stuck(&mut self, cx: &Context) -> BlockEnd {
+        // A loop that counts its tries, or reads the clock, may yet give up by itself.
+        if progress::standstill(cx.launched, cx.memory, std::iter::once(&*self)).is_err() {
+            self.data.cluster().failures = MOST_FAILURES / 2;
+            return BlockEnd::Spinning { again: true };
+        }
         let waiters = self.live_members().flat_map(|block| block.waiters(cx.launched)).collect();
         let fault = crate::blame::stuck(waiters, self.awaited(cx.launched, cx.memory));
         let fault = fault.expect("some warp is alive");

@@ -26,6 +26,17 @@ pub enum Hazard {
         other: Option<Party>,
         absent: Option<ThreadId>,
     },
+    /// With the other thread that it concerns.
+    BadArrival(BadArrival, Option<Party>),
+    /// The step reads a register of the `wgmma` that the other has started, which may not be over.
+    EarlyResult(Party),
+    /// A `wgmma` has no `wgmma.fence` before it, or none since the other wrote one of its registers.
+    UnfencedProduct(Option<Party>),
+    /// The other thread passes another address, stride or descriptor to an operation on matrices.
+    OperandsDiffer {
+        other: Party,
+        is_descriptor: bool,
+    },
     OutsideMask {
         mask: u32,
     },
@@ -46,6 +57,23 @@ pub enum Hazard {
     },
 }
 
+/// An arrival at a block's barrier that the PTX ISA leaves undefined.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BadArrival {
+    /// The count is no multiple of a warp's threads.
+    OddCount(u32),
+    /// Those of the two arrivals.
+    CountsDiffer([u32; 2]),
+    /// One is a reduction, and the other isn't.
+    Mixed,
+    /// The warp has arrived before, and that phase may not be over.
+    Twice,
+    /// The other's phase, which is for this many threads, may not be over, and the warp had no part in it.
+    Uncounted(u32),
+    /// The two are in different turns of a loop.
+    OtherIteration,
+}
+
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Race {
     pub access: Access,
@@ -56,8 +84,22 @@ pub struct Race {
     pub other: Party,
     pub other_access: Access,
     pub same_warp: bool,
-    /// Both are atomic or volatile, but one's scope leaves the other out.
-    pub scope_too_narrow: bool,
+    pub cause: Option<RaceCause>,
+}
+
+/// Why what looks as if it ordered two accesses doesn't.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum RaceCause {
+    /// Both are atomic, but one's scope leaves the other out.
+    NarrowScope,
+    /// One is volatile and the other strong too, but they pass data.
+    VolatileData,
+    /// The read goes through a cache that the write doesn't reach.
+    Noncoherent,
+    /// The barrier between them has no flag for this memory.
+    BarrierFlags,
+    /// Both hold one lock, but the other made no fence wide enough when it took it.
+    UnfencedLock,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

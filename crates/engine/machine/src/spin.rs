@@ -22,6 +22,8 @@ pub struct SpinDetector {
     streak: u32,
     /// Whether the wait may be for something outside the block.
     outside: bool,
+    /// Whether it has given way only for having run so long.
+    pub(crate) ran_long: bool,
 }
 
 pub enum Verdict {
@@ -89,7 +91,7 @@ impl SpinDetector {
         if !self.slices.is_multiple_of(LONG_RUN) {
             return Verdict::SliceOver;
         }
-        self.outside = true;
+        (self.outside, self.ran_long) = (true, true);
         Verdict::Spinning
     }
 }

@@ -9,7 +9,7 @@ use crate::block::{Block, PATIENCE};
 use crate::debug::history::History;
 use crate::debug::view::WarpView;
 use crate::executor::Executor;
-use crate::fault::Fault;
+use crate::fault::{Fault, FaultKind};
 use crate::observer::{Observer, Unobserved};
 use crate::runner::{Context, Pause};
 use crate::warp::{Held, Status, Warp};
@@ -37,7 +37,7 @@ impl<'d> Debugging<'d> {
 pub enum BlockEnd {
     Finished,
     Failed(Box<Fault>),
-    /// It waits for memory to change. `again` if it sees just what it saw when it last did.
+    /// It waits for memory to change. `again` if it sees just what it saw when it last did, or has looped for long.
     Spinning {
         again: bool,
     },
@@ -174,12 +174,20 @@ impl Block {
         let again = self.last_reads.replace(reads) == Some(reads);
         self.patience =
             if again && reads != 0 { PATIENCE.end.min(self.patience * 2) } else { PATIENCE.start };
-        BlockEnd::Spinning { again }
+        // Such a loop may be a wait that counts its tries in memory, so the device should get to look at it.
+        let ran_long =
+            self.warps.iter_mut().fold(false, |any, warp| std::mem::take(&mut warp.spin.ran_long) | any);
+        BlockEnd::Spinning {
+            again: again || ran_long && cx.launched.kernel.options.revision > ir::Revision::Second,
+        }
     }
 
     fn deadlock(&mut self, cx: &mut Context) -> BlockEnd {
-        let fault = crate::blame::deadlock(self.waiters(cx.launched)).expect("some warp is alive");
+        let mut fault = crate::blame::deadlock(self.waiters(cx.launched)).expect("some warp is alive");
         let warp = self.warps.iter_mut().find(|warp| !warp.paths.is_empty()).expect("some warp is alive");
+        if let FaultKind::Deadlock { awaited, .. } = &mut fault.kind {
+            *awaited = self.barriers.awaited_by(warp.number).map(Box::new);
+        }
         let path = warp.paths[0];
         if !path.excused {
             self.data.log.record(fault.clone());

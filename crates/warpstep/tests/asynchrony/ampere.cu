@@ -157,6 +157,62 @@ SCENARIO(used_before_barrier) {
   wait(&barrier, 0);
   expect(true);
 }
+// What a thread does between its arrival and its wait is no part of the phase.
+SCENARIO(works_before_waiting) {
+  __shared__ int tile[THREADS];
+  __shared__ Barrier barrier;
+  if (T == 0) init(&barrier, THREADS);
+  __syncthreads();
+  for (int step = 0; step < 200; step++) {
+    bool is_late = bad && step == 150 && T < 32;
+    if (!is_late) tile[T] = step;
+    auto token = barrier.arrive();
+    if (is_late) tile[T] = step;  // works_before_waiting: race
+    barrier.wait(std::move(token));
+    expect(tile[63 - T] == step);  // works_before_waiting: race
+    barrier.arrive_and_wait();
+  }
+}
+SCENARIO(arrives_but_does_not_wait) {
+  __shared__ int tile[THREADS];
+  __shared__ uint64_t barrier;
+  if (T == 0) init(&barrier, THREADS);
+  __syncthreads();
+  tile[T] = T;  // arrives_but_does_not_wait: race
+  arrive(&barrier);
+  if (T < 63 || !bad) wait(&barrier, 0);
+  expect(tile[63 - T] == 63 - T);  // arrives_but_does_not_wait: race
+}
+SCENARIO(exits_without_arriving) {
+  __shared__ int tile[THREADS];
+  __shared__ uint64_t barrier;
+  if (T == 0) init(&barrier, bad ? 32 : THREADS);
+  __syncthreads();
+  tile[T] = T;  // exits_without_arriving: race
+  if (T >= 32 || !bad) arrive(&barrier);
+  if (T < 32) return;
+  wait(&barrier, 0);
+  expect(tile[63 - T] == 63 - T);  // exits_without_arriving: race
+}
+SCENARIO(initialised_again) {
+  __shared__ uint64_t barrier;
+  for (int step = 0; step < 2; step++) {
+    if (T == 0) init(&barrier, THREADS);  // initialised_again: race a use of the mbarrier
+    __syncthreads();
+    arrive(&barrier), wait(&barrier, 0);  // initialised_again: race
+    if (!bad) __syncthreads();
+  }
+  expect(true);
+}
+SCENARIO(mbarrier_overwritten) {
+  __shared__ uint64_t room[1 + THREADS];
+  if (T == 0) init(room, THREADS);
+  __syncthreads();
+  arrive(room), wait(room, 0);  // mbarrier_overwritten: race
+  room[T + !bad] = T;  // mbarrier_overwritten: race a use of the mbarrier
+  __syncthreads();
+  room[T] = 0, expect(true);
+}
 SCENARIO(invalidated) {
   __shared__ uint64_t barrier;
   if (T == 0) {

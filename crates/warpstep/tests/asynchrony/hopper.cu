@@ -1,6 +1,8 @@
 // Clusters and bulk copies.
 #include <cooperative_groups.h>
+#include <cuda/atomic>
 #include <cuda/barrier>
+#include <cuda/ptx>
 
 #include "scenario.h"
 
@@ -208,6 +210,7 @@ SCENARIO(bulk_reduction, QUADS) {
   // 1.0 and -2.0 by turns, against zeros and tiny numbers.
   tile[T] = T;
   if (T < 8) halves[T] = T % 2 ? 0xc000 : 0x3c00;
+  PTX("fence.proxy.async");
   __syncthreads();
   if (T == 0) {
     PTX("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.s32 [%0], [%1], 256", "l"(in), "r"(at(tile)));  // bulk_reduction: race
@@ -262,6 +265,7 @@ SCENARIO(sent_to_peer, PAIRS) {
   __shared__ uint64_t full;
   if (T == 0) init(&full, 1), sum = 0;
   own[T] = B * 100 + T;
+  PTX("fence.proxy.async");
   sync();
   int peer = B % 2 ^ 1;
   if (T == 0) {
@@ -276,6 +280,97 @@ SCENARIO(sent_to_peer, PAIRS) {
   if (bad) sync(); else wait(&full, 0);
   expect(stored[T][0] == (B ^ 1) && stored[T][1] == T);  // sent_to_peer: race mbarrier phase
   expect(copied[T] == (B ^ 1) * 100 + T && sum == 63 * 32);
+  sync();
+}
+
+#define STORE_TILE(to, from) PTX("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 256; cp.async.bulk.commit_group", "l"(to), "r"(at(from)))
+#define FENCED(name, before_write, before_barrier) SCENARIO(name) { \
+  __shared__ alignas(16) int tile[THREADS]; \
+  for (int step = 0; step < 20; step++) { \
+    before_write; \
+    tile[T] = step; \
+    before_barrier; \
+    __syncthreads(); \
+    if (T == 0) { STORE_TILE(out + B * THREADS, tile); PTX("cp.async.bulk.wait_group 0"); } \
+    __syncthreads(); \
+    expect(out[B * THREADS + T] == step); \
+  } \
+}
+#define FENCE_IF(condition) if (condition) PTX("fence.proxy.async.shared::cta")
+FENCED(no_proxy_fence, , FENCE_IF(!bad));  // no_proxy_fence: race no proxy fence follows
+FENCED(fence_too_early, FENCE_IF(true), FENCE_IF(!bad || step < 19));  // fence_too_early: race no proxy fence follows
+FENCED(only_issuer_fences, , FENCE_IF(!bad || T == 0));  // only_issuer_fences: race no proxy fence follows
+FENCED(fence_of_other_space, PTX("fence.proxy.async.global"), if (bad) PTX("fence.proxy.async.global"); else PTX("fence.proxy.async"));  // fence_of_other_space: race no proxy fence follows
+// Libraries make no fence between a tile's ordinary uses and the copy that refills it.
+SCENARIO(tile_refilled) {
+  __shared__ alignas(16) int tile[THREADS];
+  __shared__ uint64_t full;
+  if (T == 0) init(&full, 1);
+  for (int step = 0; step < 3; step++) {
+    __syncthreads();
+    if (T == 0) expect_bytes(&full, sizeof tile), load(tile, in + step * THREADS, sizeof tile, &full);
+    wait(&full, step % 2);
+    expect(tile[T]++ == step * THREADS + T + 1);
+  }
+}
+SCENARIO(exits_while_stored) {
+  __shared__ alignas(16) int tile[THREADS];
+  tile[T] = T;
+  __syncthreads();
+  if (T == 0) store(out + B * THREADS, tile, sizeof tile);  // exits_while_stored: use-after-free may still read
+  if (!bad) PTX("cp.async.bulk.wait_group.read 0");
+  expect(true);
+}
+SCENARIO(exits_while_loaded) {
+  __shared__ alignas(16) int tile[THREADS];
+  __shared__ uint64_t full;
+  if (T > 0) return;
+  init(&full, 1), expect_bytes(&full, sizeof tile), load(tile, in, sizeof tile, &full);  // exits_while_loaded: use-after-free may still write
+  if (!bad) wait(&full, 0);
+  expect(true);
+}
+SCENARIO(signalled_before_it_lands) {
+  __shared__ alignas(16) int tile[THREADS];
+  cuda::atomic_ref<int, cuda::thread_scope_device> flag(in[B / 2]);
+  tile[T] = T;
+  __syncthreads();
+  if (T == 0 && B % 2) {
+    store(out + B * THREADS, tile, sizeof tile);  // signalled_before_it_lands: race
+    // Another signal goes out meanwhile.
+    atomicAdd(in + 10, 1);
+    if (bad) PTX("cp.async.bulk.wait_group.read 0"); else PTX("cp.async.bulk.wait_group 0");
+    flag.store(0, cuda::memory_order_release);
+  }
+  while (T == 0 && flag.load(cuda::memory_order_acquire)) {}
+  __syncthreads();
+  if (B % 2 == 0) expect(out[(B + 1) * THREADS + T] == T);  // signalled_before_it_lands: race has not been waited for
+}
+SCENARIO(atomic_after_exit, PAIRS) {
+  __shared__ int count;
+  count = 0;
+  sync();
+  if (B % 2 == 0) atomicAdd(in_block(&count, 1), 1);  // atomic_after_exit: use-after-free may have exited
+  while (B % 2 == 1 && !bad && atomicAdd(&count, 0) < THREADS) {}
+  expect(true);
+}
+SCENARIO(signal_after_exit, PAIRS) {
+  __shared__ uint64_t empty;
+  if (T == 0) init(&empty, THREADS);
+  sync();
+  if (B % 2 == 0) PTX("mbarrier.arrive.relaxed.cluster.shared::cluster.b64 _, [%0]", "r"(at(&empty, 1)));  // signal_after_exit: use-after-free may have exited
+  else if (!bad) wait(&empty, 0);
+  expect(true);
+}
+SCENARIO(arrival_too_narrow, PAIRS) {
+  __shared__ int tile[THREADS];
+  __shared__ uint64_t full;
+  if (T == 0) init(&full, THREADS);
+  sync();
+  *in_block(&tile[T], B % 2 ^ 1) = T;  // arrival_too_narrow: race
+  if (bad) PTX("mbarrier.arrive.shared::cluster.b64 _, [%0]", "r"(at(&full, B % 2 ^ 1)));
+  else PTX("mbarrier.arrive.release.cluster.shared::cluster.b64 _, [%0]", "r"(at(&full, B % 2 ^ 1)));
+  while (!cuda::ptx::mbarrier_try_wait_parity(cuda::ptx::sem_acquire, cuda::ptx::scope_cluster, &full, 0)) {}
+  expect(tile[T] == T);  // arrival_too_narrow: race
   sync();
 }
 

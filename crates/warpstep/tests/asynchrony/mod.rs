@@ -10,8 +10,11 @@ use crate::support::{Checked, check, fixture, nvcc, run, warpstep};
 const HOPPER: [&str; 2] = ["--arch", "sm_90"];
 
 fn build(file: &str, mode: &str) -> PathBuf {
-    let arch =
-        if file == "ampere.cu" { "-arch=compute_80" } else { "-gencode=arch=compute_90a,code=compute_90a" };
+    let arch = if matches!(file, "ampere.cu" | "waits.cu") {
+        "-arch=compute_80"
+    } else {
+        "-gencode=arch=compute_90a,code=compute_90a"
+    };
     let flags = [arch, mode, "-w", "-Xcompiler", "-rdynamic", "--device-entity-has-hidden-visibility=false"];
     nvcc(format!("asynchrony/{file}"), &flags)
 }
@@ -91,6 +94,35 @@ fn a_debug_build_of_clusters_and_bulk_copies_gives_the_same() {
 }
 
 #[test]
+fn wrong_counts_and_endless_waits_are_found_and_waits_that_end_are_not() {
+    ["-lineinfo", "-G"].into_iter().for_each(|mode| check_scenarios("waits.cu", mode, &[]));
+}
+
+#[test]
+fn a_wait_is_a_deadlock_only_if_neither_the_host_nor_other_work_can_end_it() {
+    let (helpers, idlers) = (
+        ["thread_with_timeout", "signal", "other_launch"],
+        ["nobody", "waiting_threads", "other_stuck_launch"],
+    );
+    for name in [helpers, idlers].concat() {
+        let ran = run(warpstep(&["run", "--"]).arg(build("waits.cu", "-lineinfo")).arg(name)).exits(0);
+        let wanted = if idlers.contains(&name) { ("fails\n", true) } else { ("ends\n", false) };
+        assert_eq!((&*ran.stdout, ran.stderr.contains("deadlock")), wanted, "{name}: {}", ran.stderr);
+    }
+}
+
+#[test]
+fn only_strict_asks_for_a_proxy_fence_before_a_copy_overwrites_shared_memory() {
+    let checked = check(
+        &[&HOPPER[..], &["--strict"]].concat(),
+        build("hopper.cu", "-lineinfo"),
+        &["tile_refilled", "good"],
+    );
+    let bug = Bug { kind: "race", words: "no proxy fence follows", lines: BTreeSet::new() };
+    assert!(checked.findings().iter().any(|finding| bug.is(finding, "hopper.cu")), "{}", checked.ran.stderr);
+}
+
+#[test]
 fn clusters_give_one_result_for_any_number_of_jobs() {
     for jobs in ["1", "2", "4"] {
         let mut command = warpstep(&["run", "--arch", "sm_90", "--jobs", jobs, "--"]);
@@ -118,6 +150,9 @@ fn a_bad_tensor_copy_is_explained() {
         ("wrong_rank", "invalid-operand", "the copy is 3-dimensional"),
         ("odd_column", "invalid-operand", "a multiple of 16 bytes into the tensor's rows, not 4"),
         ("negative_store", "invalid-operand", "negative coordinate"),
+        ("map_not_released", "race", "no proxy fence releases"),
+        ("map_not_acquired", "race", "no proxy fence acquires"),
+        ("tensor_not_fenced", "race", "no proxy fence follows"),
         ("too_tall", "out-of-bounds", "past the end of the 960-byte device allocation"),
     ] {
         let checked = check(&HOPPER, &program, &[mistake]);

@@ -13,7 +13,10 @@
 #define SCENARIO(name, ...) extern "C" __global__ void __VA_ARGS__ name(int *in, int *out, bool bad)
 #define T int(threadIdx.x)
 #define B int(blockIdx.x)
-constexpr int THREADS = 64, BLOCKS = 4, COUNT = 4096;
+#ifndef BLOCK_THREADS
+#define BLOCK_THREADS 64
+#endif
+constexpr int THREADS = BLOCK_THREADS, BLOCKS = 4, COUNT = 4096;
 
 __device__ int right, wrong;
 __device__ inline void expect(bool holds) { atomicAdd(holds ? &right : &wrong, 1); }
@@ -28,6 +31,12 @@ __device__ inline void arrive(uint64_t *barrier) { PTX("mbarrier.arrive.shared.b
 __device__ inline void wait(uint64_t *barrier, int parity) {
   asm volatile("{.reg .pred p; again: mbarrier.test_wait.parity.shared.b64 p, [%0], %1; @!p bra again;}"
                ::"r"(at(barrier)), "r"(parity) : "memory");
+}
+__device__ inline bool is_over(uint64_t *barrier, int parity) {
+  int yes;
+  asm volatile("{.reg .pred p; mbarrier.test_wait.parity.shared.b64 p, [%1], %2; selp.b32 %0, 1, 0, p;}"
+               : "=r"(yes) : "r"(at(barrier)), "r"(parity) : "memory");
+  return yes;
 }
 
 inline int run_scenario(char **argv) {

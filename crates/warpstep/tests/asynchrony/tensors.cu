@@ -253,9 +253,36 @@ void clusters() {
   DRIVER(cuLaunchKernelEx)(&plain, function, arguments, nullptr), check_survey({3, 4, 1}, {1, 2, 1});
 }
 
+// Changes a map in global memory, and the tensor that it describes. `left_out` numbers a fence.
+__global__ void with_changed_map(CUtensorMap *map, int *matrix, int left_out) {
+  __shared__ alignas(128) int box[32];
+  __shared__ uint64_t full;
+  PTX("tensormap.replace.tile.global_address.global.b1024.b64 [%0], %1", "l"(map), "l"(matrix));
+  matrix[1] = 77;
+  if (left_out != 1) PTX("fence.proxy.tensormap::generic.release.gpu");
+  if (left_out != 2) PTX("fence.proxy.tensormap::generic.acquire.gpu [%0], 128", "l"(map));
+  if (left_out != 3) PTX("fence.proxy.async.global");
+  init(&full, 1);
+  PTX("mbarrier.arrive.expect_tx.shared.b64 _, [%0], 128", "r"(at(&full)));
+  PTX("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {0, 0}], [%2]",
+      "r"(at(box)), "l"(map), "r"(at(&full)));
+  wait(&full, 0);
+  if (box[1] != 77) __trap();
+}
+void change_map(int left_out) {
+  CUtensorMap map, *own;
+  int *matrix;
+  cudaMalloc(&own, sizeof map), cudaMalloc(&matrix, 960), cudaMemset(matrix, 0, 960);
+  encode(&map, tensor, 10, 96, 8);
+  cudaMemcpy(own, &map, sizeof map, cudaMemcpyHostToDevice);
+  with_changed_map<<<1, 1>>>(own, matrix, left_out);
+  CHECK(cudaDeviceSynchronize() == cudaSuccess);
+}
+
 // A mistake in one copy of a 24 by 10 matrix.
 void misuse(const char *which) {
   auto is = [&](const char *name) { return !strcmp(which, name); };
+  if (int fence = is("map_not_released") + 2 * is("map_not_acquired") + 3 * is("tensor_not_fenced")) return change_map(fence);
   CUtensorMap map = {};
   void *matrix;
   cudaMalloc(&matrix, 960), cudaMemset(matrix, 0, 960);
@@ -270,6 +297,6 @@ int main(int argc, char **argv) {
   cudaMallocManaged(&tensor, TENSOR_BYTES), cudaMallocManaged(&image, ROOM);
   if (argc > 1) return misuse(argv[1]), 0;
   for (; trial < 400; trial++) random_copy();
-  maps(), clusters();
+  maps(), change_map(0), clusters();
   puts("done");
 }

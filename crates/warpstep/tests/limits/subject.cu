@@ -21,9 +21,9 @@ __global__ void loop(unsigned *p, unsigned first) {
   *p = x;
 }
 
-// It counts its tries, so it is no deadlock.
+// It would give up in the end, so it is no deadlock.
 __global__ void poll(volatile unsigned *p) {
-  while (p[0] == 0) p[1] = p[1] + 1;  // poll
+  for (auto left = 1ull << 60; p[0] == 0 && left; left--) p[1] = p[1] + 1;  // poll
 }
 
 __device__ __noinline__ unsigned tree(unsigned n) { return n < 2 ? n : tree(n - 1) ^ tree(n - 2) * 3; }  // recursion

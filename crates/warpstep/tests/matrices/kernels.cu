@@ -1,5 +1,6 @@
 // kernels NAME good|bad [THREADS] runs one kernel that uses tensor cores.
 // A line that ends with `// KIND: NAME` must be in a finding of that kind when NAME runs as bad.
+// If its name starts with `optimised`, that is not so with -G.
 // As good, each must give its right result and no finding.
 #include <cuda_fp16.h>
 #include <dlfcn.h>
@@ -224,6 +225,87 @@ KERNEL(one_thread_frees) {
   if (threadIdx.x == 0) b[0] = 5.0f;  // race: one_thread_frees
   AWAIT_PRODUCTS(0);
   if (threadIdx.x == 96) out[0] = d[0];
+}
+
+#define PRODUCT(d, a, b, keeps)                                                                       \
+  asm volatile(                                                                                       \
+      "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %5, " #keeps ", 1, 1, 0, 0;" \
+      "wgmma.commit_group.sync.aligned;"                                                              \
+      : "+f"(d[0]), "+f"(d[1]), "+f"(d[2]), "+f"(d[3])                                                \
+      : "l"(describe(a)), "l"(describe(b))                                                            \
+      : "memory")
+#define FENCE_IF(condition, text) if (condition) asm volatile(text ";" ::: "memory")
+
+KERNEL(operand_not_fenced) {
+  __shared__ __align__(128) half a[64 * 16], b[8 * 16];
+  fill(a, 64 * 16), fill(b, 8 * 16);
+  FENCE_IF(!bad, "fence.proxy.async.shared::cta");
+  __syncthreads();
+  float d[4];
+  FENCE_IF(true, "wgmma.fence.sync.aligned");
+  PRODUCT(d, a, b, 0);  // race: operand_not_fenced
+  AWAIT_PRODUCTS(0);
+  out[threadIdx.x] = d[0];
+}
+
+KERNEL(first_product_not_fenced) {
+  __shared__ __align__(128) half a[64 * 16], b[8 * 16];
+  fill(a, 64 * 16), fill(b, 8 * 16);
+  __syncthreads();
+  float d[4];
+  FENCE_IF(true, "fence.proxy.async");
+  FENCE_IF(!bad, "wgmma.fence.sync.aligned");
+  PRODUCT(d, a, b, 0);  // race: first_product_not_fenced
+  AWAIT_PRODUCTS(0);
+  out[threadIdx.x] = d[0];
+}
+
+KERNEL(optimised_rescales) {
+  __shared__ __align__(128) half a[64 * 16], b[8 * 16];
+  fill(a, 64 * 16), fill(b, 8 * 16);
+  __syncthreads();
+  float d[4];
+  START_PRODUCT(d, a, b);
+  AWAIT_PRODUCTS(0);
+  // Sums that only products have touched need no new fence.
+  PRODUCT(d, a, b, 1);
+  AWAIT_PRODUCTS(0);
+  asm volatile("sub.f32 %0, %0, 32.0;" : "+f"(d[0]));  // race: optimised_rescales
+  FENCE_IF(!bad, "wgmma.fence.sync.aligned");
+  PRODUCT(d, a, b, 1);  // race: optimised_rescales
+  AWAIT_PRODUCTS(0);
+  out[threadIdx.x] = d[0];
+}
+
+KERNEL(optimised_reads_early) {
+  __shared__ __align__(128) half a[64 * 16], b[8 * 16];
+  fill(a, 64 * 16), fill(b, 8 * 16);
+  __syncthreads();
+  float first[4], second[4];
+  START_PRODUCT(first, a, b);  // race: optimised_reads_early
+  START_PRODUCT(second, a, b);
+  if (!bad) AWAIT_PRODUCTS(1);
+  out[threadIdx.x] = first[0];  // race: optimised_reads_early
+  AWAIT_PRODUCTS(0);
+}
+
+KERNEL(descriptors_differ) {
+  __shared__ __align__(128) half a[128 * 16], b[8 * 16];
+  fill(a, 128 * 16), fill(b, 8 * 16);
+  __syncthreads();
+  float d[4];
+  START_PRODUCT(d, a + bad * (threadIdx.x / 32) * 256, b);  // invalid-operand: descriptors_differ
+  AWAIT_PRODUCTS(0);
+  out[threadIdx.x] = d[0];
+}
+
+KERNEL(pointers_differ) {
+  __shared__ __align__(128) half a[32 * 16];
+  fill(a, 32 * 16);
+  __syncthreads();
+  Left left;
+  load_matrix_sync(left, a + bad * (threadIdx.x % 2) * 256, 16);  // invalid-operand: pointers_differ
+  if (threadIdx.x < 32) finish(left, ones, out);
 }
 
 KERNEL(unmasked_descriptor) {

@@ -4,207 +4,304 @@
 //! thread in a group, or by any thread on an mbarrier. An access that conflicts with it must come after
 //! that wait. What comes before the instruction is left to `races`, where the access counts as its thread's.
 //!
+//! Another cluster can come after the instruction only by a signal. So a signal shows the launch the flights in
+//! global memory that are not over by then.
+//!
 //! Blind spots:
-//! - For other clusters, and for other launches, the access is over at its instruction.
-//! - A missing proxy fence.
+//! - For other launches, the access is over at its instruction.
 //! - Each 16 bytes remember 32 accesses in flight.
 
-use ir::address::SHARED_WINDOW;
+use std::sync::atomic::Ordering::Relaxed;
+
 use ir::asynchrony::{AsyncOp, Queue};
-use ir::code::Step;
+use ir::code::{Code, Pc, Step};
 use ir::geometry::LANES;
-use ir::{Access, Address, LaneMask, Scope, Space, ThreadId, Transfer};
-use machine::hazard::{Hazard, Party, Race, Usage};
+use ir::{Access, Address, Kind, LaneMask, Scope, Space, ThreadId, Transfer};
+use machine::hazard::{Hazard, Party, Race};
 use machine::instructions::remote;
 use machine::misuse::Missing;
 use machine::runner::Runner;
+use memory::{Region, lock};
 
-use crate::races::conflicts;
-use crate::races::ordering::Event;
-use crate::races::queues::{Flight, Flights, Issuer, PAGE_CELLS};
+use crate::races::ordering::{BlockOrder, Event};
+use crate::races::queues::{Flight, Flights, Issuer, Objects, Place, Track};
 use crate::sites;
 use crate::sites::Sites;
 use crate::state::BlockAnalyses;
 use crate::touch::{Hazards, Touch, hazard};
-use crate::unset::values;
 
-const CELL: u64 = 16;
-const MOST_IN_CELL: usize = 32;
-
-/// The page, the cell and the bytes of an access. Each block's shared memory has pages of its own.
-fn place(rank: usize, address: Address, size: u8) -> (u64, usize, u16) {
-    let cell = (address.0 / CELL) | if address.high() == SHARED_WINDOW { (rank as u64) << 56 } else { 0 };
-    (
-        cell / PAGE_CELLS as u64,
-        cell as usize % PAGE_CELLS,
-        (((1u32 << size.min(16)) - 1) << (address.0 % CELL)) as u16,
-    )
+pub(super) fn own_rank(runner: &Runner) -> usize {
+    runner.block.cluster.as_ref().map_or(0, |cluster| cluster.rank)
 }
 
-pub(crate) fn issuer(runner: &Runner, lane: usize, queue: Queue) -> Issuer {
-    let rank = runner.block.cluster.as_ref().map_or(0, |cluster| cluster.rank);
-    (rank as u8, (runner.warp.number as usize * LANES + lane) as u16, queue)
+/// That of the block whose shared memory a `Touch` is in.
+pub(super) fn host_rank(runner: &Runner) -> usize {
+    runner.block.cluster.as_ref().map_or(0, |cluster| cluster.host)
 }
 
-pub(crate) fn block_of_rank(runner: &Runner, rank: usize) -> u64 {
+pub(super) fn thread(runner: &Runner, lane: usize) -> usize {
+    runner.warp.number as usize * LANES + lane
+}
+
+pub(super) fn issuer(runner: &Runner, lane: usize, queue: Queue) -> Issuer {
+    (own_rank(runner) as u8, thread(runner, lane) as u16, queue)
+}
+
+pub(super) fn block_of_rank(runner: &Runner, rank: usize) -> u64 {
     runner.block.cluster.as_ref().map_or(runner.block.index, |cluster| cluster.members[rank].index)
 }
 
-pub(crate) fn observe_asynchronous(
+/// The queue of the access at this step, if it is an asynchronous one's.
+pub(super) fn queue_at(code: &Code, pc: Pc) -> Option<Queue> {
+    let Kind::Async(AsyncOp::InFlight { queue, .. }) = code.steps.get(pc as usize + 1)?.kind else {
+        return None;
+    };
+    Some(queue)
+}
+
+pub(super) fn commit(runner: &Runner, flights: &mut Flights, queue: Queue) {
+    let tracks = flights.tracks.of_warp(issuer(runner, 0, queue));
+    for lane in runner.path.lanes.lanes() {
+        let end = tracks[lane].end_epoch();
+        tracks[lane].commits.push(end);
+    }
+}
+
+pub(super) fn wait(runner: &Runner, watch: &mut BlockAnalyses, queue: Queue, left: u32, reads_only: bool) {
+    let tracks = watch.flights.tracks.of_warp(issuer(runner, 0, queue));
+    runner.path.lanes.lanes().for_each(|lane| tracks[lane].wait(left, reads_only, watch.order.time));
+    watch.flights.has_waited = true;
+    watch.order.touch(runner.warp.number as usize);
+}
+
+/// Each lane's access, which lies in one aligned 16 bytes, lasts until its queue is waited for. Gives the lanes whose
+/// memory the launch may write.
+pub(super) fn add_flights(
     runner: &mut Runner,
     watch: &mut BlockAnalyses,
     step: &Step,
-    op: AsyncOp,
-    hazards: &mut Hazards,
-) {
-    let (ins, time) = (&step.rows.ins[..step.in_count.into()], watch.order.time);
+    (queue, access, size): (Queue, Access, u8),
+) -> LaneMask {
+    let (site, launched, mut added) = (sites::site(runner, watch), runner.cx.launched, LaneMask::NONE);
+    let Flights { pages, tracks, guarded, unexposed, .. } = &mut watch.flights;
+    let (tracks, mut constant) = (tracks.of_warp(issuer(runner, 0, queue)), Region::EMPTY);
     for lane in runner.path.lanes.lanes() {
-        let tracks = &mut watch.flights.tracks;
-        match op {
-            AsyncOp::InFlight { queue, access, size } => {
-                add_flight(runner, watch, (queue, access), lane, Address(runner.wide(ins, lane)), size)
+        let (rank, address) = remote::owner(runner, Address(runner.wide(&step.rows.ins, lane)));
+        let is_shared = address.space() == Space::Shared;
+        if address.0.wrapping_sub(constant.base) < constant.size {
+            continue;
+        } else if access == Access::Read && !is_shared {
+            let object = runner.cx.regions.find(runner.cx.memory, address);
+            if !object.writable || !launched.may_be_written(runner.cx.memory, object.base) {
+                constant = object;
+                continue;
             }
-            AsyncOp::Commit(queue) => {
-                let track = tracks.entry(issuer(runner, lane, queue)).or_default();
-                let end = track.end_epoch();
-                track.commits.push(end);
+        }
+        let (place, issuer) = (Place::of(rank, address, size), issuer(runner, lane, queue));
+        let flight = Flight { issuer, access, bytes: place.bytes, epoch: tracks[lane].epoch, site };
+        pages[usize::from(is_shared)].entry(place.page).or_default().add(place.cell, flight);
+        guarded.guard(address, access);
+        if !is_shared && launched.kernel.order_matters {
+            unexposed.push((place, flight));
+        }
+        added |= LaneMask::only(lane);
+    }
+    added
+}
+
+/// The whole block has passed a barrier. Unless other blocks can reach its shared memory, forgets what is over there.
+#[inline(always)]
+pub(crate) fn passed_barrier(flights: &mut Flights, order: &BlockOrder) {
+    if flights.has_waited && !flights.is_clustered {
+        sweep(flights, order);
+    }
+}
+
+#[inline(never)]
+fn sweep(flights: &mut Flights, order: &BlockOrder) {
+    let Flights { pages: [_, pages], tracks, guarded, has_waited, .. } = flights;
+    *has_waited = false;
+    *guarded = Objects(guarded.0.map(|objects| objects & Objects::bit(None)));
+    for (&key, page) in pages.iter_mut().filter(|(_, page)| page.busy[1] != 0) {
+        for cell in LaneMask(page.busy[1]).lanes() {
+            page.retain(cell, |flight| {
+                let track = tracks.get(flight.issuer);
+                track.wait_for(flight.epoch, flight.access).is_none()
+                    && track.ties_of(flight).all(|(key, phases)| order.phases_known_to_block(key) < phases)
+            });
+        }
+        for (access, busy) in [Access::Write, Access::Read].into_iter().zip(page.busy) {
+            if busy != 0 {
+                guarded.guard(Place::locate(key, 0).1, access);
             }
-            AsyncOp::Wait { queue, left, reads_only } => {
-                tracks.entry(issuer(runner, lane, queue)).or_default().wait(left, reads_only, time)
-            }
-            AsyncOp::Mbarrier { .. } => {
-                values::use_rows(runner, watch, &ins[..2], Usage::Address, hazards);
-                return values::use_rows(runner, watch, &ins[2..], Usage::Control, hazards);
-            }
-            _ => return values::use_rows(runner, watch, ins, Usage::Address, hazards),
         }
     }
 }
 
-/// The lane's access, which lies in one aligned 16 bytes, lasts until its queue is waited for.
-pub(crate) fn add_flight(
-    runner: &mut Runner,
-    watch: &mut BlockAnalyses,
-    (queue, access): (Queue, Access),
-    lane: usize,
-    address: Address,
-    size: u8,
-) {
-    let (rank, address) = remote::owner(runner, address);
-    if access == Access::Read && address.space() != Space::Shared {
-        let object = runner.cx.regions.find(runner.cx.memory, address);
-        if !object.writable || !conflicts::may_be_written(runner, object.base) {
-            return;
-        }
-    }
-    let ((page, cell, bytes), issuer, site) =
-        (place(rank, address, size), issuer(runner, lane, queue), sites::site(runner, watch));
-    let Flights { pages, tracks } = &mut watch.flights;
-    let (page, epoch) = (pages.entry(page).or_default(), tracks.entry(issuer).or_default().epoch);
-    page.busy |= 1 << cell;
-    let cell = &mut page.cells[cell];
-    cell.retain(|old| {
-        old.bytes & !bytes != 0 || access != Access::Write && (old.issuer, old.access) != (issuer, access)
-    });
-    if cell.len() == MOST_IN_CELL {
-        cell.remove(0);
-    }
-    cell.push(Flight { issuer, access, bytes, epoch, site });
+/// Who is known to come after a flight's end.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Over {
+    Thread,
+    Warp,
+    Block,
 }
 
-/// `Ok` if the access is over for the thread, and whether it is for the whole block.
+/// `block` is the issuer's.
 fn has_landed(
-    runner: &Runner,
-    watch: &BlockAnalyses,
+    (runner, order): (&Runner, &BlockOrder),
+    (block, track): (u64, &Track),
     flight: &Flight,
     thread: usize,
-) -> Result<bool, Missing> {
-    let ((rank, issuer, queue), track) = (flight.issuer, &watch.flights.tracks[&flight.issuer]);
-    let waits = &track.waits[usize::from(flight.access != Access::Read)];
-    let wait = waits.get(waits.partition_point(|&(end, _)| end <= flight.epoch));
-    let wait = wait.map(|&(_, time)| Event {
-        block: block_of_rank(runner, rank.into()),
-        thread: issuer.into(),
-        time,
-    });
-    if let Some(wait) = wait.filter(|&wait| watch.order.precedes(wait, runner.block.index, thread)) {
-        return Ok(wait.block == runner.block.index && wait.time < watch.order.floor);
+) -> Result<Over, Missing> {
+    let (_, issuer, queue) = flight.issuer;
+    let wait =
+        track.wait_for(flight.epoch, flight.access).map(|time| Event { block, thread: issuer.into(), time });
+    if let Some(wait) = wait.filter(|&wait| order.precedes(wait, runner.block.index, thread)) {
+        return Ok(if block == runner.block.index && wait.time < order.floor {
+            Over::Block
+        } else {
+            Over::Thread
+        });
     }
-    // An arrival stands for all the thread's earlier `cp.async`s, but bytes only for their own copy.
-    let ties = &track.ties[track.ties.partition_point(|&(end, ..)| end <= flight.epoch)..];
-    let mut own = ties.iter().take(if queue == Queue::Copy { usize::MAX } else { 1 });
+    let is_known =
+        |known: &dyn Fn(u64) -> u32| track.ties_of(flight).any(|(key, phases)| known(key) >= phases);
     match () {
-        _ if own.any(|&(_, key, phases)| watch.order.phases_known(thread, key) >= phases) => Ok(false),
+        _ if is_known(&|key| order.phases_known_to_warp(thread / LANES, key)) => Ok(Over::Warp),
+        _ if is_known(&|key| order.phases_known(thread, key)) => Ok(Over::Thread),
         _ if wait.is_some() => Err(Missing::Barrier(queue)),
         _ if track.commits.last().is_some_and(|&end| end > flight.epoch) => Err(Missing::Wait(queue)),
-        _ if queue == Queue::Transaction || !ties.is_empty() => Err(Missing::Phase),
+        _ if queue == Queue::Transaction || track.ties_of(flight).next().is_some() => Err(Missing::Phase),
         _ => Err(Missing::Commit(queue)),
     }
 }
 
-/// Tells whether it found a race. `step` has a store's values.
-pub(crate) fn check_flights(
+/// An access, as the flights see it. `step` has a store's values.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a, 'm> {
+    pub step: &'a Step,
+    pub transfer: Transfer,
+    pub access: Access,
+    pub touch: &'a Touch<'m>,
+}
+
+impl Attempt<'_, '_> {
+    fn conflicts(&self, flight: &Flight, place: Place) -> bool {
+        flight.bytes & place.bytes != 0
+            && match flight.access {
+                Access::Read => self.access != Access::Read,
+                Access::Atomic => self.transfer.scope == Scope::Thread,
+                Access::Write => true,
+            }
+    }
+
+    /// Whether the lane stores what the flight has written.
+    fn repeats(&self, runner: &Runner, flight: &Flight, lane: usize) -> bool {
+        let Kind::Store(Transfer { size, .. }) = self.step.kind else { return false };
+        let mut data = self.step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
+        let is_same = |(word, &row)| {
+            (self.touch.linear.read(lane, word) ^ runner.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
+        };
+        flight.access == Access::Write && !runner.cx.launched.checks.strict && data.all(is_same)
+    }
+
+    fn race(&self, runner: &Runner, sites: &Sites, lane: usize, (block, flight): (u64, Flight)) -> Box<Race> {
+        let own = (self.access, self.touch.linear.address(lane), self.transfer.size);
+        race_with(runner, sites, own, (block, flight.issuer.1.into(), flight.site), flight.access)
+    }
+}
+
+pub(super) fn check_flights(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    attempt: Attempt,
     hazards: &mut Hazards,
-) -> bool {
-    let (host, found) = (runner.block.cluster.as_ref().map_or(0, |cluster| cluster.host), hazards.len());
-    let (is_alone, mut pages) =
-        (!runner.cx.launched.is_clustered(), std::mem::take(&mut watch.flights.pages));
-    // Neighbouring lanes mostly share a page, with nothing in flight where they go.
-    let mut last = (u64::MAX, 0);
+) {
+    let (Attempt { touch, transfer, .. }, Flights { pages, tracks, .. }) = (attempt, &mut watch.flights);
+    let pages = &mut pages[usize::from(touch.linear.shared_slot().is_some())];
+    let (host, side) = (host_rank(runner), usize::from(attempt.access != Access::Read));
+    // Neighbouring lanes mostly share a page with nothing in flight where they go, or else a copy that is over.
+    let (mut last, mut over) = ((u64::MAX, 0), None);
     for lane in touch.lanes.lanes() {
-        let (address, thread) = (touch.linear.address(lane), runner.warp.number as usize * LANES + lane);
-        let (key, cell, bytes) = place(host, address, transfer.size);
-        if last.0 != key {
-            last = (key, pages.get(&key).map_or(0, |page| page.busy));
+        let place = Place::of(host, touch.linear.address(lane), transfer.size);
+        if last.0 != place.page {
+            last = (place.page, pages.get(&place.page).map_or(0, |page| page.busy[side]));
         }
-        let Some(page) = (last.1 >> cell & 1 != 0).then(|| pages.get_mut(&key)).flatten() else {
+        let Some(page) = (last.1 >> place.cell & 1 != 0).then(|| pages.get_mut(&place.page)).flatten() else {
             continue;
         };
         let mut race = None;
-        page.cells[cell].retain(|flight| {
-            let may_overlap = match flight.access {
-                Access::Read => access == Access::Read,
-                Access::Atomic => transfer.scope != Scope::Thread,
-                Access::Write => false,
-            };
-            if may_overlap || flight.bytes & bytes == 0 {
+        page.retain(place.cell, |flight| {
+            if !attempt.conflicts(flight, place) || over == Some((flight.issuer, flight.epoch)) {
                 return true;
             }
-            match has_landed(runner, watch, flight, thread) {
-                Ok(for_all) => !(for_all && is_alone),
-                Err(_)
-                    if flight.access == Access::Write
-                        && stores_the_same(runner, step, access, touch, lane) =>
-                {
-                    true
+            let block = block_of_rank(runner, flight.issuer.0.into());
+            match has_landed(
+                (runner, &watch.order),
+                (block, tracks.get(flight.issuer)),
+                flight,
+                thread(runner, lane),
+            ) {
+                Ok(Over::Block) => return runner.cx.launched.is_clustered(),
+                Ok(Over::Warp) => over = Some((flight.issuer, flight.epoch)),
+                Err(missing) if !attempt.repeats(runner, flight, lane) => {
+                    race = Some(((block, *flight), missing))
                 }
-                Err(missing) => (race = Some((*flight, missing)), true).1,
+                _ => {}
             }
+            true
         });
-        page.busy &= !(u32::from(page.cells[cell].is_empty()) << cell);
-        if let Some((Flight { issuer: (rank, thread, _), access: other_access, site, .. }, missing)) = race {
-            let other = (block_of_rank(runner, rank.into()), thread.into(), site);
-            let race =
-                race_with(runner, &watch.launch.sites, (access, address, transfer.size), other, other_access);
+        if let Some((other, missing)) = race {
+            let race = attempt.race(runner, &watch.launch.sites, lane, other);
             hazards.push(hazard(LaneMask::only(lane), Hazard::Unawaited(race, missing)));
         }
     }
-    watch.flights.pages = pages;
-    hazards.len() > found
 }
 
-fn stores_the_same(runner: &Runner, step: &Step, access: Access, touch: &Touch, lane: usize) -> bool {
-    let ir::Kind::Store(Transfer { size, .. }) = step.kind else { return false };
-    let mut data = step.rows.ins[2..][..size.div_ceil(4).into()].iter().enumerate();
-    let is_same = |(word, &row)| {
-        (touch.linear.read(lane, word) ^ runner.row(row).0[lane]) << (32 - 8 * size.min(4)) == 0
-    };
-    access == Access::Write && !runner.cx.launched.checks.strict && data.all(is_same)
+/// The access is strong and to global memory, so it may be a signal to or from another cluster.
+pub(super) fn exchange_flights(runner: &Runner, watch: &mut BlockAnalyses, attempt: Attempt) {
+    let (flights, signaller) = (&mut watch.flights, thread(runner, attempt.touch.lanes.first()));
+    if attempt.access != Access::Write && watch.launch.has_exposed.load(Relaxed) {
+        flights.sees_exposed = true;
+        flights.watched = Objects(flights.watched.0.map(|objects| objects | Objects::bit(None)));
+    }
+    if attempt.access == Access::Read || flights.unexposed.is_empty() && flights.exposed.is_empty() {
+        return;
+    }
+    let mut exposed = lock(&watch.launch.exposed);
+    for (place, flight) in flights.unexposed.drain(..) {
+        let (block, track) =
+            (block_of_rank(runner, flight.issuer.0.into()), flights.tracks.get(flight.issuer));
+        if has_landed((runner, &watch.order), (block, track), &flight, signaller).is_err() {
+            let cell = exposed.cells.entry((place.page, place.cell)).or_default();
+            cell.retain(|(_, old)| old.bytes & !flight.bytes != 0 || old.access != flight.access);
+            cell.push((block, flight));
+            flights.exposed.insert(flight.issuer);
+            watch.launch.has_exposed.store(true, Relaxed);
+        }
+    }
+    for &issuer in &flights.exposed {
+        let block = block_of_rank(runner, issuer.0.into());
+        exposed.tracks.entry((block, issuer)).or_default().catch_up_with(flights.tracks.get(issuer));
+    }
+}
+
+pub(super) fn check_exposed(runner: &Runner, watch: &BlockAnalyses, attempt: Attempt, hazards: &mut Hazards) {
+    let (exposed, launched) = (lock(&watch.launch.exposed), runner.cx.launched);
+    for lane in attempt.touch.lanes.lanes() {
+        let place = Place::of(0, attempt.touch.linear.address(lane), attempt.transfer.size);
+        for &(block, flight) in exposed.cells.get(&(place.page, place.cell)).into_iter().flatten() {
+            let track = &exposed.tracks[&(block, flight.issuer)];
+            if launched.leader(block) != launched.leader(runner.block.index)
+                && attempt.conflicts(&flight, place)
+                && let Err(missing) =
+                    has_landed((runner, &watch.order), (block, track), &flight, thread(runner, lane))
+                && !attempt.repeats(runner, &flight, lane)
+            {
+                let race = attempt.race(runner, &watch.launch.sites, lane, (block, flight));
+                hazards.push(hazard(LaneMask::only(lane), Hazard::Unawaited(race, missing)));
+            }
+        }
+    }
 }
 
 /// The other side is a block, a thread and a site.

@@ -50,7 +50,9 @@ impl Event {
 
     /// The same for all that its warp did at that time.
     pub fn is_with_warp_in(self, clock: &Knowledge) -> bool {
-        [block_key(self.block), warp_key(self.block, self.thread / LANES)].iter().any(|&key| clock.get(key) > self.time)
+        [block_key(self.block), warp_key(self.block, self.thread / LANES)]
+            .iter()
+            .any(|&key| clock.get(key) > self.time)
     }
 }
 
@@ -69,7 +71,9 @@ pub struct Arrival {
 impl Arrival {
     pub fn add_to(self, clock: &mut Knowledge) {
         clock.learn(warp_key(self.block, self.warp), self.warp_time);
-        self.lanes.lanes().for_each(|lane| clock.learn(thread_key(self.block, self.warp * LANES + lane), self.time));
+        self.lanes
+            .lanes()
+            .for_each(|lane| clock.learn(thread_key(self.block, self.warp * LANES + lane), self.time));
     }
 }
 
@@ -111,7 +115,10 @@ impl Seen {
     }
 
     fn is(&self, other: &Seen) -> bool {
-        self.near.is(&other.near) && self.cluster.is(&other.cluster) && self.far.is(&other.far) && self.reads.is(&other.reads)
+        self.near.is(&other.near)
+            && self.cluster.is(&other.cluster)
+            && self.far.is(&other.far)
+            && self.reads.is(&other.reads)
     }
 
     pub fn join(&mut self, other: &Seen) {
@@ -147,9 +154,7 @@ pub struct ThreadOrder {
 fn distinct<'t>(threads: impl Iterator<Item = &'t ThreadOrder>) -> impl Iterator<Item = &'t ThreadOrder> {
     let mut last: Option<&ThreadOrder> = None;
     threads.filter(move |&it| {
-        last.replace(it).is_none_or(|last| {
-            !(last.knows.is(&it.knows) && last.seen.is(&it.seen))
-        })
+        last.replace(it).is_none_or(|last| !(last.knows.is(&it.knows) && last.seen.is(&it.seen)))
     })
 }
 
@@ -169,6 +174,11 @@ struct WarpOrder {
 }
 
 impl WarpOrder {
+    #[inline(always)]
+    fn is_plain(&self) -> bool {
+        self.threads.is_empty() && self.knows.is_empty() && self.seen.is_empty()
+    }
+
     fn thread(&mut self, lane: usize) -> &mut ThreadOrder {
         self.threads.resize_with(LANES, ThreadOrder::default);
         &mut self.threads[lane]
@@ -212,7 +222,13 @@ pub struct BlockOrder {
 }
 
 impl BlockOrder {
-    pub fn start(&mut self, warps: usize) {
+    /// Unless it `may_signal`, the kernel has only barriers of whole blocks and warps.
+    #[inline]
+    pub fn start(&mut self, warps: usize, may_signal: bool) {
+        if !may_signal && self.warps.len() == warps && self.is_plain() {
+            (self.time, self.floor, self.barriers, self.held_floors) = (1, 1, 0, [None; 2]);
+            return self.warps.iter_mut().for_each(|warp| warp.floor = 0);
+        }
         let mut list = std::mem::take(&mut self.warps);
         list.clear();
         list.resize_with(warps, WarpOrder::default);
@@ -355,14 +371,21 @@ impl BlockOrder {
     }
 
     /// The same, but what they have done themselves is left to the caller.
-    pub fn arrive(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, ordered: bool, clock: &mut Knowledge) -> Option<Arrival> {
+    pub fn arrive(
+        &mut self,
+        (block, warp): (u64, &Warp),
+        lanes: LaneMask,
+        ordered: bool,
+        clock: &mut Knowledge,
+    ) -> Option<Arrival> {
         let number = warp.number as usize;
         self.offered.join(&self.warps[number].fences(block, number, lanes));
         if ordered {
             return Some(self.bring((block, warp), lanes, clock));
         }
         let threads = self.warps[number].threads.iter().enumerate().filter(|&(lane, _)| lanes.contains(lane));
-        for (lane, snapshot) in threads.filter_map(|(lane, thread)| Some((lane, thread.fenced[0].as_ref()?))) {
+        for (lane, snapshot) in threads.filter_map(|(lane, thread)| Some((lane, thread.fenced[0].as_ref()?)))
+        {
             snapshot.add_to(clock, block, number * LANES + lane);
         }
         None
@@ -377,7 +400,8 @@ impl BlockOrder {
         clock.join(&self.knows);
         clock.join(&order.knows);
         clock.learn(block_key(block), if self.floor > 1 { self.floor } else { 0 });
-        let (lanes, warp_time) = if lanes == warp.present { (LaneMask::NONE, time) } else { (lanes, order.floor) };
+        let (lanes, warp_time) =
+            if lanes == warp.present { (LaneMask::NONE, time) } else { (lanes, order.floor) };
         Arrival { block, warp: number, lanes, time, warp_time }
     }
 
@@ -399,13 +423,19 @@ impl BlockOrder {
         std::mem::swap(&mut self.published, &mut other.published);
     }
 
+    /// Whether no warp has anything to bring to a barrier.
+    #[inline(always)]
+    pub fn is_plain(&self) -> bool {
+        self.warps.iter().all(WarpOrder::is_plain)
+    }
+
     pub fn arrived(&mut self, block: u64, warp: usize, barrier: usize, whole: bool) {
-        let order = &self.warps[warp];
-        if whole && order.threads.is_empty() && order.knows.is_empty() && order.seen.is_empty() {
+        if whole && self.warps[warp].is_plain() {
             return;
         }
         let time = self.tick();
-        let (([gathered, fences], seen), order) = (self.gathered.entry(barrier).or_default(), &mut self.warps[warp]);
+        let (([gathered, fences], seen), order) =
+            (self.gathered.entry(barrier).or_default(), &mut self.warps[warp]);
         fences.join(&order.fences(block, warp, LaneMask::ALL));
         gathered.join(&order.knows);
         seen.join(&order.seen);
@@ -424,7 +454,8 @@ impl BlockOrder {
         let gathered = if self.gathered.is_empty() { None } else { self.gathered.remove(&barrier) };
         if whole {
             // A fence just before the barrier makes up for its flags.
-            let orders = self.barrier_orders.filter(|_| self.fence_times[0] <= self.floor).unwrap_or(Spaces::ALL);
+            let orders =
+                self.barrier_orders.filter(|_| self.fence_times[0] <= self.floor).unwrap_or(Spaces::ALL);
             let floors = [(orders.global, self.floor_of(false)), (orders.shared, self.floor_of(true))];
             self.held_floors = floors.map(|(is_ordered, floor)| (!is_ordered).then_some(floor));
             self.floor = self.tick();
@@ -476,7 +507,8 @@ impl BlockOrder {
             for lane in group.lanes() {
                 let thread = order.thread(lane);
                 if !(thread.knows.is(&knows) && thread.seen.is(&seen) && thread.inherited.is(&fences)) {
-                    (thread.knows, thread.seen, thread.inherited) = (knows.clone(), seen.clone(), fences.clone());
+                    (thread.knows, thread.seen, thread.inherited) =
+                        (knows.clone(), seen.clone(), fences.clone());
                 }
             }
         }

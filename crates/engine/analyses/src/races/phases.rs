@@ -1,73 +1,143 @@
-//! What the phases of mbarriers and of a cluster's barrier order, and when a block may be visited.
+//! What the phases of mbarriers and of a cluster's barrier order.
 //!
-//! The rules (PTX ISA, "mbarrier", "barrier.cluster" and "Shared State Space"): a wait that succeeds
-//! comes after the arrivals of that phase and of earlier ones. Every use of an mbarrier must come after its
-//! initialisation. An access to another block must come after that block starts, and before it exits.
+//! The rules (PTX ISA, "mbarrier" and "barrier.cluster"): a wait that succeeds comes after the arrivals of that
+//! phase and of earlier ones. Every use of an mbarrier must come after its initialisation, and before it is
+//! initialised again, invalidated or overwritten.
 //!
-//! Blind spots:
-//! - An mbarrier's scope is not checked, nor whether it is still in use when it is initialised again.
-//! - A copy's completion releases all that its thread did before it.
-//! - Atomics and mbarrier operations on another block are checked against its exit only as they ran here.
+//! Libraries hand a buffer back to another block with the default scope, which is their own block's. So that scope
+//! is too narrow only for a block that has stored to the other one.
+//!
+//! Blind spot: a copy's completion releases all that its thread did before it.
 
 use std::mem::take;
 
 use ir::asynchrony::{MbarrierOp, Queue};
 use ir::geometry::LANES;
-use ir::{Access, Address, LaneMask, ThreadId, Transfer};
-use machine::block::{Block, BlockData};
-use machine::fault::Fault;
+use ir::{Access, Address, LaneMask};
+use machine::block::Block;
 use machine::hazard::Hazard;
 use machine::mbarrier::Use;
-use machine::misuse::{Absence, Missing, Misuse, Target, misuse};
-use machine::runner::{Context, Flow, Runner};
+use machine::misuse::Missing;
+use machine::runner::{Flow, Runner};
 use machine::warp::Warp;
 
-use crate::races::arrivals::{Barrier, Mbarrier, Visit};
-use crate::races::flights;
-use crate::races::ordering::{Event, mbarrier_key};
+use crate::races::arrivals::{Barrier, Errand, LastUse, Mbarrier};
+use crate::races::flights::{self, Attempt, own_rank, thread};
+use crate::races::ordering::{BlockOrder, Event, block_key, mbarrier_key};
+use crate::races::visits;
 use crate::state::BlockAnalyses;
 use crate::touch::{Hazards, hazard};
 use crate::{report, sites};
 
-fn with_order(
-    runner: &mut Runner,
-    watch: &mut BlockAnalyses,
-    look: impl FnOnce(&mut Runner, &mut BlockAnalyses, &mut Hazards),
-) -> Result<(), Flow> {
-    if runner.cx.launched.checks.races { report::with_watch(runner, watch, look) } else { Ok(()) }
+const MBARRIER_BYTES: u8 = 8;
+
+/// The race of a lane's write to the mbarrier with a use of it, if there is one.
+fn race_with_use(
+    runner: &Runner,
+    watch: &BlockAnalyses,
+    mbarrier: &Mbarrier,
+    address: Address,
+    lane: usize,
+) -> Option<Hazard> {
+    // libcu++ lets one lane speak for its warp after a `match.sync`, which orders no memory.
+    let LastUse { block, warp, lanes, site, .. } =
+        *mbarrier.uses.iter().find(|&&LastUse { block, warp, time, .. }| {
+            let mut events = (warp * LANES..).take(LANES).map(|thread| Event { block, thread, time });
+            !events.any(|event| watch.order.precedes(event, runner.block.index, thread(runner, lane)))
+        })?;
+    let (own, other) =
+        ((Access::Write, address, MBARRIER_BYTES), (block, warp * LANES + lanes.first(), site));
+    Some(Hazard::Unawaited(
+        flights::race_with(runner, &watch.launch.sites, own, other, Access::Atomic),
+        Missing::LastUse,
+    ))
 }
 
-fn thread(runner: &Runner, lane: usize) -> usize {
-    runner.warp.number as usize * LANES + lane
-}
-
-pub(crate) fn check_initialised(
+pub(crate) fn check_use(
     runner: &mut Runner,
     watch: &mut BlockAnalyses,
     used: &Use,
     op: MbarrierOp,
 ) -> Result<(), Flow> {
-    with_order(runner, watch, |runner, watch, hazards| {
-        let known =
-            watch.phases.mbarriers.get_mut(&(used.rank, used.address)).filter(|_| op != MbarrierOp::Init);
-        let Some(mbarrier @ &mut Mbarrier { initialised: Some((init, site)), .. }) = known else {
-            return;
-        };
-        let early =
-            used.lanes.filter(|lane| !watch.order.precedes(init, runner.block.index, thread(runner, lane)));
-        if !early.is_empty() {
-            // Once is enough, and a loop would tell it at every try.
-            mbarrier.initialised = None;
-            let race = flights::race_with(
-                runner,
-                &watch.launch.sites,
-                (Access::Atomic, used.address, 8),
-                (init.block, init.thread, site),
-                Access::Write,
-            );
-            hazards.push(hazard(early, Hazard::Unawaited(race, Missing::Initialisation)));
+    let (key, lanes) = ((used.rank, used.address), used.lanes);
+    let Some(mbarrier) = watch.phases.mbarriers.get(&key) else { return Ok(()) };
+    let is_end = matches!(op, MbarrierOp::Init | MbarrierOp::Invalidate);
+    let late = is_end.then(|| race_with_use(runner, watch, mbarrier, used.address, lanes.first())).flatten();
+    let unsettled =
+        |(init, _): &(Event, u32)| init.block != runner.block.index || init.time >= watch.order.floor;
+    let early = mbarrier.initialised.filter(|init| op != MbarrierOp::Init && unsettled(init)).and_then(
+        |(init, site)| {
+            let early =
+                lanes.filter(|lane| !watch.order.precedes(init, runner.block.index, thread(runner, lane)));
+            (!early.is_empty()).then(|| {
+                let (own, other) =
+                    ((Access::Atomic, used.address, MBARRIER_BYTES), (init.block, init.thread, site));
+                let race = flights::race_with(runner, &watch.launch.sites, own, other, Access::Write);
+                hazard(early, Hazard::Unawaited(race, Missing::Initialisation))
+            })
+        },
+    );
+    let Some(found) = early.or(late.map(|late| hazard(lanes, late))) else { return Ok(()) };
+    // Once is enough, and a loop would tell it at every try.
+    watch.phases.mbarriers.entry(key).and_modify(|mbarrier| mbarrier.initialised = None);
+    report::with_watch(runner, watch, |_, _, hazards| hazards.push(found))
+}
+
+/// A store or an atomic in shared memory.
+pub(super) fn check_overwrite(
+    runner: &Runner,
+    watch: &BlockAnalyses,
+    attempt: Attempt,
+    hazards: &mut Hazards,
+) {
+    let (linear, size) = (&attempt.touch.linear, u64::from(attempt.transfer.size));
+    let Some(&(lowest, highest)) = linear.shared_slot().and_then(|slot| watch.phases.spans.get(&slot)) else {
+        return;
+    };
+    for lane in attempt.touch.lanes.lanes() {
+        let start = linear.address(lane).0;
+        let places = (start & !u64::from(MBARRIER_BYTES - 1)..start + size)
+            .step_by(MBARRIER_BYTES.into())
+            .map(Address);
+        let race = places.filter(|address| (lowest..=highest).contains(address)).find_map(|address| {
+            let mbarrier = watch.phases.mbarriers.get(&(flights::host_rank(runner), address))?;
+            race_with_use(runner, watch, mbarrier, address, lane)
+        });
+        hazards.extend(race.map(|race| hazard(LaneMask::only(lane), race)));
+    }
+}
+
+impl Mbarrier {
+    fn note_use(&mut self, used: LastUse) {
+        match self.uses.iter_mut().find(|known| (known.block, known.warp) == (used.block, used.warp)) {
+            Some(known) => *known = used,
+            None => self.uses.push(used),
         }
-    })
+    }
+
+    /// `own` has its block's order, if that block is the one that ends the phase.
+    fn end_phase(&mut self, own: Option<(u64, &mut BlockOrder)>) {
+        for arrival in &self.arrivals {
+            self.warp_times[arrival.warp] = self.warp_times[arrival.warp].max(arrival.warp_time);
+        }
+        let gathered = &mut self.barrier.gathered;
+        if let Some((block, order)) = own {
+            let floor = order.floor_after(&self.warp_times);
+            if floor > order.floor.max(self.floor) {
+                self.floor = floor;
+                gathered.learn(block_key(block), floor);
+            }
+        }
+        self.arrivals
+            .drain(..)
+            .filter(|arrival| arrival.time > self.floor)
+            .for_each(|it| it.add_to(gathered));
+        self.phases += 1;
+        if self.is_tied {
+            gathered.learn(self.key, self.phases);
+        }
+        self.barrier.completed = gathered.clone();
+    }
 }
 
 pub(crate) fn order_mbarrier(
@@ -77,86 +147,96 @@ pub(crate) fn order_mbarrier(
     op: MbarrierOp,
     ordered: bool,
 ) {
-    _ = with_order(runner, watch, |runner, watch, _| {
-        let site = (op == MbarrierOp::Init).then(|| sites::site(runner, watch));
-        let (BlockAnalyses { order, phases, flights, .. }, block) = (watch, runner.block.index);
-        let key = mbarrier_key(flights::block_of_rank(runner, 0), phases.mbarriers.len());
-        let mbarrier = phases.mbarriers.entry((used.rank, used.address));
-        let mbarrier = mbarrier.or_insert_with(|| Mbarrier { key, ..Mbarrier::default() });
-        let queue = match op {
-            MbarrierOp::Init | MbarrierOp::Invalidate => {
-                let init = Event { block, thread: thread(runner, used.lanes.first()), time: order.time };
-                return (mbarrier.barrier, mbarrier.initialised) =
-                    (Barrier::default(), site.map(|site| (init, site)));
-            }
-            MbarrierOp::Test => {
-                return order.acquire(runner.warp, used.completing, ordered, &mbarrier.barrier.completed);
-            }
-            MbarrierOp::Track { .. } => Some(Queue::Copy),
-            MbarrierOp::Complete { by_copy: true } => Some(Queue::Transaction),
-            _ => None,
-        };
-        // The lanes of one instruction may end several phases.
-        let mut rest = used.lanes;
-        while !rest.is_empty() {
-            let last = (rest & used.completing).lanes().next();
-            let lanes = rest & last.map_or(LaneMask::ALL, |last| LaneMask::lowest(last as u32 + 1));
-            rest &= !lanes;
-            for (lane, queue) in lanes.lanes().zip(queue.into_iter().cycle()) {
-                flights.tie(flights::issuer(runner, lane, queue), mbarrier.key, mbarrier.phases + 1);
-            }
-            order.release((block, runner.warp), lanes, ordered, &mut mbarrier.barrier.gathered);
-            if last.is_some() {
-                mbarrier.phases += 1;
-                mbarrier.barrier.gathered.learn(mbarrier.key, mbarrier.phases);
-                mbarrier.barrier.completed = mbarrier.barrier.gathered.clone();
-            }
-        }
+    if !runner.cx.launched.checks.races {
+        return;
+    }
+    let (site, block, warp) = (sites::site(runner, watch), runner.block.index, runner.warp.number as usize);
+    let is_own = used.rank == own_rank(runner);
+    if !is_own && op != (MbarrierOp::Complete { by_copy: true }) {
+        visits::note_visit(runner, watch, (used.rank, used.address), used.lanes, Errand::Signal);
+    }
+    let ordered = ordered && (is_own || is_wide_enough(runner, watch, used, op));
+    let BlockAnalyses { order, phases, flights, .. } = watch;
+    let key = mbarrier_key(flights::block_of_rank(runner, 0), phases.mbarriers.len());
+    let mbarrier = phases.mbarriers.entry((used.rank, used.address)).or_insert_with(|| {
+        let span = phases.spans.entry(used.address.shared_slot()).or_insert((used.address, used.address));
+        *span = (span.0.min(used.address), span.1.max(used.address));
+        flights.watched.guard(used.address, Access::Read);
+        Mbarrier { key, ..Mbarrier::default() }
     });
+    let last_use = LastUse { block, warp, lanes: used.lanes, time: order.time, site };
+    let queue = match op {
+        MbarrierOp::Init | MbarrierOp::Invalidate => {
+            let init = Event { block, thread: thread(runner, used.lanes.first()), time: order.time };
+            let Mbarrier { key, is_tied, phases, awaited, .. } = *mbarrier;
+            let initialised = (op == MbarrierOp::Init).then_some((init, site));
+            *mbarrier = Mbarrier { key, is_tied, phases, awaited, initialised, ..Mbarrier::default() };
+            return order.touch(warp);
+        }
+        MbarrierOp::Test => {
+            mbarrier.note_use(last_use);
+            if !used.completing.is_empty() {
+                mbarrier.awaited = mbarrier.phases;
+                flights.has_waited |= mbarrier.is_tied;
+                order.acquire(runner.warp, used.completing, ordered, &mbarrier.barrier.completed);
+            }
+            if ordered && used.completing == runner.warp.live {
+                order.raise_floor(warp, mbarrier.floor);
+            }
+            return;
+        }
+        MbarrierOp::Arrive { .. } if ordered => {
+            mbarrier.note_use(last_use);
+            None
+        }
+        MbarrierOp::Track { .. } => Some(Queue::Copy),
+        MbarrierOp::Complete { by_copy: true } => Some(Queue::Transaction),
+        _ => None,
+    };
+    mbarrier.is_tied |= queue.is_some();
+    // The lanes of one instruction may end several phases.
+    let mut rest = used.lanes;
+    while !rest.is_empty() {
+        let last = (rest & used.completing).lanes().next();
+        let lanes = rest & last.map_or(LaneMask::ALL, |last| LaneMask::lowest(last as u32 + 1));
+        rest &= !lanes;
+        for (lane, queue) in lanes.lanes().zip(queue.into_iter().cycle()) {
+            flights.tie(flights::issuer(runner, lane, queue), mbarrier.key, mbarrier.phases + 1);
+        }
+        match order.arrive((block, runner.warp), lanes, ordered, &mut mbarrier.barrier.gathered) {
+            Some(arrival) if is_own => mbarrier.arrivals.push(arrival),
+            arrival => arrival.iter().for_each(|arrival| arrival.add_to(&mut mbarrier.barrier.gathered)),
+        }
+        if last.is_some() {
+            mbarrier.end_phase(is_own.then_some((block, order)));
+        }
+    }
 }
 
-pub(crate) fn order_cluster_arrival(runner: &mut Runner, watch: &mut BlockAnalyses, ordered: bool) {
-    _ = with_order(runner, watch, |runner, watch, _| {
+/// The mbarrier is another block's. Tells whether the operation's scope is wide enough for what it may release.
+fn is_wide_enough(runner: &Runner, watch: &mut BlockAnalyses, used: &Use, op: MbarrierOp) -> bool {
+    let MbarrierOp::Arrive { is_narrow, .. } = op else { return true };
+    let stored_to = watch.phases.stored_to.entry(own_rank(runner)).or_default();
+    *stored_to &= !(u32::from(!is_narrow) << used.rank);
+    *stored_to >> used.rank & 1 == 0
+}
+
+/// A thread has made a fence for its cluster, or wider.
+pub(crate) fn note_wide_fence(runner: &Runner, watch: &mut BlockAnalyses) {
+    watch.phases.stored_to.remove(&own_rank(runner));
+}
+
+pub(crate) fn order_cluster_arrival(runner: &Runner, watch: &mut BlockAnalyses, ordered: bool) {
+    if runner.cx.launched.checks.races {
         let gathered = &mut watch.phases.cluster.gathered;
         watch.order.release((runner.block.index, runner.warp), runner.path.lanes, ordered, gathered);
-    });
+    }
 }
 
-pub(crate) fn order_cluster_wait(runner: &mut Runner, watch: &mut BlockAnalyses) {
-    _ = with_order(runner, watch, |runner, watch, _| {
+pub(crate) fn order_cluster_wait(runner: &Runner, watch: &mut BlockAnalyses) {
+    if runner.cx.launched.checks.races {
         watch.order.acquire(runner.warp, runner.path.lanes, true, &watch.phases.cluster.completed);
-    });
-}
-
-/// The path is about to access the block of this rank, at this address in its first lane.
-pub(crate) fn check_visit(
-    runner: &mut Runner,
-    watch: &mut BlockAnalyses,
-    (rank, address): (usize, Address),
-    transfer: Transfer,
-) -> Result<(), Flow> {
-    with_order(runner, watch, |runner, watch, hazards| {
-        let (site, launch) = (sites::site(runner, watch), &runner.cx.launched.launch);
-        let Some(cluster) = runner.block.cluster.as_ref().filter(|cluster| cluster.rank != rank) else {
-            return;
-        };
-        let (own, block) = (&cluster.members[cluster.rank], cluster.members[rank].index);
-        let has_heard = |lane| {
-            let mut starts =
-                (0..launch.block.count() as usize).map(|thread| Event { block, thread, time: 0 });
-            starts.any(|start| watch.order.precedes(start, own.index, thread(runner, lane)))
-        };
-        if own.waited == 0 && !has_heard(runner.path.lanes.first()) {
-            let (target, block) = (runner.target(address), launch.grid.point_at(block));
-            let fault = misuse(Misuse::AbsentBlock { target, block, absence: Absence::MayNotHaveStarted });
-            hazards.push((runner.path.lanes, fault));
-        }
-        for lane in runner.path.lanes.lanes().filter(|_| !transfer.strong) {
-            let phase = cluster.phase + u32::from(own.arrived[runner.warp.number as usize].contains(lane));
-            let visit = Visit { time: watch.order.time, phase, site, address };
-            watch.phases.visits.insert((rank, own.index, thread(runner, lane)), visit);
-        }
-    })
+    }
 }
 
 /// The cluster's barrier is complete. Threads that have exited count as having arrived.
@@ -178,35 +258,5 @@ pub(crate) fn order_cluster_phase(
     }
     add_exited(watch, own);
     watch.phases.cluster = Barrier { completed: gathered.clone(), gathered };
-}
-
-/// The block has exited. Reports the accesses to it that nothing ordered before that.
-pub(crate) fn check_departure(watch: &mut BlockAnalyses, cx: &Context, data: &mut BlockData) {
-    let Some(cluster) = &data.cluster else { return };
-    let (launched, waited) = (cx.launched, cluster.members[cluster.rank].waited);
-    let visits = watch.phases.visits.extract_if(|&(rank, ..), _| rank == cluster.rank);
-    let mut late: Vec<_> = visits.filter(|(_, visit)| visit.phase >= waited).collect();
-    if late.is_empty() {
-        return;
-    }
-    let known = watch.order.known_to_any();
-    late.retain(|&((_, block, thread), Visit { time, .. })| !Event { block, thread, time }.is_in(&known));
-    late.sort_unstable_by_key(|(visitor, _)| *visitor);
-    for ((_, block, thread), Visit { site, address, .. }) in late {
-        let target = Target { address, object: launched.object_at(cx.memory, address) };
-        data.log.record(Fault {
-            kind: misuse(Misuse::AbsentBlock {
-                target,
-                block: data.position,
-                absence: Absence::MayHaveExited,
-            }),
-            thread: ThreadId {
-                block: launched.launch.grid.point_at(block),
-                thread: launched.launch.block.point_at(thread as u64),
-            },
-            stack: watch.launch.sites.stack(&launched.kernel.code, site).to_vec(),
-            count: 1,
-            in_team: None,
-        });
-    }
+    watch.phases.stored_to.clear();
 }

@@ -1,8 +1,8 @@
 //! Bulk and tensor copies, and tensor maps. A copy is a loop over the pieces that `exec/bulk` plans.
 
-use ir::asynchrony::{AsyncOp, Bulk, Layout, MbarrierOp, Piece, Queue, Reduction, offset_bits};
+use ir::asynchrony::{AsyncOp, Bulk, Layout, MbarrierOp, Piece, ProxyFence, Queue, Reduction, offset_bits};
 use ir::operation::{Operation, WordOp};
-use ir::{Collective, Kind, Scope, Slot, Slots, Space, Special};
+use ir::{Collective, Kind, Probe, Scope, Slot, Slots, Space, Spaces, Special};
 use ptx::{Operand, Type};
 use tensormap::{Element, Field};
 
@@ -191,6 +191,26 @@ fn move_piece(lowering: &mut Lowering, bulk: Bulk, piece: Piece, far: (Space, &[
     true
 }
 
+/// Tells the race check of a fence's proxy, if it has one. The rest of the fence is as any other's.
+pub(super) fn proxy_fence(lowering: &mut Lowering, op: &Opcode, operands: &[Operand]) -> Lowered {
+    let has_any = |modifiers: &[&str]| modifiers.iter().any(|modifier| op.has(modifier));
+    if op.has("tensormap::generic") && op.has("acquire") {
+        let [map, _] = exactly(operands)?;
+        let map = copies::bracketed(lowering, map, Space::Generic)?;
+        copies::probe(lowering, Probe::ProxyFence(ProxyFence::MapAcquire), &map);
+    } else if op.has("tensormap::generic") {
+        copies::probe(lowering, Probe::ProxyFence(ProxyFence::MapRelease), &[]);
+    } else if has_any(&["async", "async::generic"]) {
+        let global = !has_any(&["shared::cta", "shared::cluster", "async::generic"]);
+        copies::probe(
+            lowering,
+            Probe::ProxyFence(ProxyFence::Async(Spaces { global, shared: !op.has("global") })),
+            &[],
+        );
+    }
+    Ok(())
+}
+
 pub(super) fn tensor_map(lowering: &mut Lowering, op: &mut Opcode, operands: &[Operand]) -> Lowered {
     if op.take("cp_fenceproxy") {
         return publish_map(lowering, op, operands);
@@ -235,6 +255,7 @@ fn publish_map(lowering: &mut Lowering, op: &mut Opcode, operands: &[Operand]) -
     let word = lowering.results(Kind::Load(weak(Space::Shared, 4)), 1, &from);
     lowering.emit(Kind::Store(weak(Space::Global, 4)), &[], &[to, word].concat());
     lowering.emit(Kind::Collective(Collective::Sync), &[], &[everyone]);
-    lowering.emit(Kind::Fence(scope), &[], &[]);
+    copies::probe(lowering, Probe::ProxyFence(ProxyFence::MapRelease), &[]);
+    lowering.emit(Kind::Fence(ir::Fence::full(scope)), &[], &[]);
     Ok(())
 }

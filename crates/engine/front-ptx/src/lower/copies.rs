@@ -28,16 +28,7 @@ pub(super) fn without_policy<'o>(op: &mut Opcode, operands: &'o [Operand]) -> &'
 }
 
 pub(super) fn weak(space: Space, size: u8) -> Transfer {
-    Transfer {
-        space,
-        size,
-        strong: false,
-        is_uncached: false,
-        scope: Scope::Thread,
-        acquire: false,
-        release: false,
-        offset: 0,
-    }
+    Transfer::weak(space, size)
 }
 
 /// One end of a copy: a generic address, and the space that it must lie in.
@@ -63,6 +54,12 @@ pub(super) fn bracketed(lowering: &mut Lowering, operand: &Operand, space: Space
 fn tell_race_check(lowering: &mut Lowering, op: AsyncOp, ins: &[Slot]) {
     if lowering.program.options.checks.races {
         lowering.emit(Kind::Async(op), &[], ins);
+    }
+}
+
+pub(super) fn probe(lowering: &mut Lowering, probe: ir::Probe, ins: &[Slot]) {
+    if lowering.program.options.checks.races {
+        lowering.emit(Kind::Probe(probe), &[], ins);
     }
 }
 

@@ -24,8 +24,7 @@ pub(super) fn use_mbarrier(
 
 pub(super) fn mbarrier(lowering: &mut Lowering, op: &mut Opcode, operands: &[Operand]) -> Lowered {
     op.ignore(&["b64", "release", "acquire"]);
-    // Libraries signal other blocks with the default scope, which is the block's, so none is checked.
-    op.choose(SCOPES);
+    let is_narrow = op.choose(SCOPES).is_none_or(|scope| scope == ir::Scope::Block);
     if op.take("pending_count") {
         let [d, state] = exactly(operands)?;
         let state = lowering.source(state, Type::B64)?[0];
@@ -42,7 +41,7 @@ pub(super) fn mbarrier(lowering: &mut Lowering, op: &mut Opcode, operands: &[Ope
                 ([bytes], true) => [one, lowering.source(bytes, WORD)?[0]],
                 _ => return Err(refuse("it has the wrong number of operands")),
             };
-            let kind = MbarrierOp::Arrive { drops, may_complete: !op.take("noComplete") };
+            let kind = MbarrierOp::Arrive { drops, may_complete: !op.take("noComplete"), is_narrow };
             (kind, lowering.target(d, Type::B64)?, a, counts)
         }
         // A fourth operand is a hint of how long to wait.

@@ -193,7 +193,7 @@ fn line_addresses(
         return Ok((transfer, address));
     }
     let (shift, no_stride) = (2 - tiles.ilog2() as u8, lowering.constant(0));
-    let aligned = MatrixOp::RequireAligned { transfer, access, lanes: 8 * tiles as u8 };
+    let aligned = MatrixOp::RequireAligned { transfer, access, lanes: 8 * tiles as u8, is_uniform: false };
     lowering.emit(Kind::Matrix(aligned), &[], &[address[0], address[1], no_stride]);
     let varying = if transfer.space == Space::Shared { 1 } else { 2 };
     let spread = moved(lowering, Movement::Spread(shift), &address[..varying]);

@@ -37,8 +37,8 @@ pub(super) fn warpgroup_matrix(lowering: &mut Lowering, op: &mut Opcode, operand
         copies::wait_group(lowering, Queue::Matrix, immediate(pending, 0..=i32::MAX.into())? as u32, false);
         meet_warpgroup(lowering);
     } else {
-        // It orders accesses to registers, which are in order here.
         op.require(&[("fence", ())])?;
+        copies::probe(lowering, ir::Probe::MatrixFence, &[]);
     }
     Ok(())
 }
@@ -50,7 +50,11 @@ fn meet_warpgroup(lowering: &mut Lowering) {
     let [first, threads, none] = [WARPGROUP_BARRIERS, 128, 0].map(|value| lowering.constant(value));
     let group = lowering.extract(warp, 2, 3, false);
     let number = integer::int_value(lowering, IntOp::Add, Int::U32, &[&[group, first]])[0];
-    lowering.emit(Kind::Barrier { op: BarrierOp::Sync, aligned: true }, &[], &[number, threads, none]);
+    lowering.emit(
+        Kind::Barrier { op: BarrierOp::Sync, aligned: true, orders: ir::Spaces::ALL },
+        &[],
+        &[number, threads, none],
+    );
 }
 
 fn multiply_in_warpgroup(lowering: &mut Lowering, op: &mut Opcode, operands: &[Operand]) -> Lowered {

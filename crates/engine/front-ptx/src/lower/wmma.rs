@@ -176,7 +176,7 @@ fn fragment_accesses(
     let stride = integer::int_value(lowering, scale, Int::U32, &[&[stride, by]])[0];
     // A GPU may let a lesser alignment pass.
     if lowering.program.options.mode != Mode::Run {
-        let aligned = MatrixOp::RequireAligned { transfer, access, lanes: 32 };
+        let aligned = MatrixOp::RequireAligned { transfer, access, lanes: 32, is_uniform: true };
         lowering.emit(Kind::Matrix(aligned), &[], &[base[0], base[1], stride]);
     }
     let size = tiling.access_size();

@@ -1,28 +1,37 @@
 //! Launches in which nothing can change any more, or that have run for too long.
 //!
-//! Barriers that can't complete are found as they happen. A spinning launch is stuck when its whole
-//! state comes round again and again while it changes nothing in memory. Only the caller knows
-//! whether the host or another launch may still help it.
-//!
-//! Blind spot: a loop that counts its tries, or reads the clock, never repeats its state.
+//! Barriers that can't complete are found as they happen. A spinning launch is stuck if `progress` proves
+//! so, or if its whole state comes round again and again while it changes nothing in memory. Only the caller
+//! knows whether the host or another launch may still help it.
 
 use std::hash::Hasher;
 use std::time::Duration;
 
 use ir::{Dim3, ThreadId};
+use memory::Memory;
 use rustc_hash::FxHasher;
 
 use super::Grid;
 use crate::blame::{blame, stuck};
 use crate::fault::{Fault, FaultKind};
 use crate::hazard::Party;
+use crate::progress::{self, Standstill};
 
 const REMEMBERED: usize = 32;
 
 impl Grid {
-    /// To be called after each `Stalled`. It takes several calls to become sure. It is never true of
-    /// a launch that polls memory which the host can write directly.
-    pub fn is_stuck(&mut self) -> bool {
+    /// `None` if the launch may end by itself. Call it after `Stalled`; it may take several calls to become sure.
+    pub fn standstill(&mut self, memory: &Memory) -> Option<Standstill> {
+        let may_start_more =
+            self.next < self.launch().grid.count() && self.resident.len() < self.most_resident();
+        let clusters = self.resident.values().map(|cluster| &**cluster);
+        let proof =
+            (!may_start_more).then(|| progress::standstill(&self.launched, memory, clusters).ok()).flatten();
+        proof.or_else(|| self.repeats_itself().then(Standstill::default))
+    }
+
+    /// It is never true of a launch that polls memory which the host can write directly.
+    fn repeats_itself(&mut self) -> bool {
         let mut hasher = FxHasher::default();
         hasher.write_u64(self.next);
         let stirred = self.resident.values_mut().fold(false, |any, block| block.digest(&mut hasher) | any);

@@ -138,7 +138,7 @@ fn truth(value: bool) -> u32 {
 }
 
 /// The result and its truth value, for the lanes that are `present`.
-fn exchange(collective: Collective, present: LaneMask, [members, a, b, c]: &Inputs) -> [Row; 2] {
+pub(crate) fn exchange(collective: Collective, present: LaneMask, [members, a, b, c]: &Inputs) -> [Row; 2] {
     let group = |lane: usize| LaneMask(members.0[lane]) & present;
     let vote = |result: fn(LaneMask, LaneMask) -> u32| {
         let yes = Portable.true_lanes(a);

@@ -51,7 +51,7 @@ pub fn matrix(runner: &mut Runner, observer: &mut impl Observer, step: &Step, op
         return Flow::Switch;
     }
     let rows = matrix_rows(runner, step);
-    if let MatrixOp::RequireAligned { transfer, access, lanes } = op {
+    if let MatrixOp::RequireAligned { transfer, access, lanes, .. } = op {
         return require_aligned(runner, &rows.arguments, transfer, access, lanes);
     }
     if let MatrixOp::Locate(factor) = op {
