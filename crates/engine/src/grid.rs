@@ -15,6 +15,8 @@ use crate::kernel::Kernel;
 use crate::plugins::AnalysesAndJit;
 use crate::views::{ThreadView, WarpView};
 
+type Stop<'a> = &'a mut dyn FnMut(&WarpView<'_>) -> LaneMask;
+
 pub struct Grid {
     grid: grid::Grid,
     kernel: Arc<Kernel>,
@@ -62,7 +64,7 @@ impl Grid {
         memory: &mut Memory,
         scope: Scope,
         traps: &Traps,
-        (stop, helpers): (&mut dyn FnMut(&WarpView<'_>) -> LaneMask, Option<Helpers>),
+        (stop, helpers): (Stop, Option<Helpers>),
         interrupt: &AtomicBool,
     ) -> Outcome {
         let stop = &mut |&warp: &view::WarpView| stop(&WarpView { warp, kernel: &self.kernel });
@@ -87,6 +89,9 @@ impl Grid {
     }
 
     fn retire_if_over(&mut self) {
+        if let Some(analyses) = &self.analyses {
+            self.grid.count_again(std::mem::take(&mut memory::lock(&analyses.repeats)));
+        }
         if let Some(analyses) = self.analyses.as_ref().filter(|_| self.grid.is_over()) {
             self.footprint.extend(analyses.retire(self.grid.launched()));
         }

@@ -37,8 +37,11 @@ again:
 const BLOCKS: u32 = 4000;
 const BYTES: u64 = BLOCKS as u64 * 64 * 4;
 
-/// At each stop and at the end: its block, the resident ones, and how many words are 1. Then the count of faults.
-fn stops(jobs: usize, wanted: &[u64]) -> (Vec<(Option<u64>, Vec<u64>, usize)>, usize) {
+/// Its block, the resident ones, and how many words are 1.
+type Stop = (Option<u64>, Vec<u64>, usize);
+
+/// Each stop and the end. Then the count of faults.
+fn stops(jobs: usize, wanted: &[u64]) -> (Vec<Stop>, usize) {
     let way = Way { isa: Isa::best(), native: Native::WhenHot, jobs };
     let (program, mut memory) = way.link(&parse(KERNEL), (Mode::Debug, Checks::USUAL));
     let arrays = [BYTES, 4].map(|size| memory.allocate(size, Origin::Host(0)).unwrap());

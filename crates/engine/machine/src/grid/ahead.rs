@@ -181,10 +181,13 @@ fn overlap<'a>(stretches: impl Iterator<Item = &'a Stretch>) -> bool {
 pub(super) fn can_share(grid: &Grid, history: &History) -> bool {
     let kernel = grid.kernel();
     let may_be_global = |kind| matches!(kind, Kind::Atomic(it, _) if it.space != Space::Shared);
-    !(kernel.order_matters || kernel.needs_cluster || kernel.keeps_time() || history.watches.is_some())
-        && grid.launch().cluster.is_none()
-        && !kernel.code.steps.iter().any(|step| may_be_global(step.kind))
-        && !overlap(history.stretches.iter().rev().take(BATCH as usize))
+    let is_ordered = kernel.order_matters || kernel.keeps_time() || history.watches.is_some();
+    let has_clusters = kernel.needs_cluster || grid.launch().cluster.is_some();
+    let has_atomics = kernel.code.steps.iter().any(|step| may_be_global(step.kind));
+    !(is_ordered
+        || has_clusters
+        || has_atomics
+        || overlap(history.stretches.iter().rev().take(BATCH as usize)))
 }
 
 /// Runs some of the blocks that are next. `Ok` tells whether later ones may be shared out too.

@@ -15,6 +15,8 @@ use crate::runner::{Alone, Context};
 use crate::turns::{BlockEnd, Debugging};
 use crate::warp::Held;
 
+type Stop<'a> = &'a mut dyn FnMut(&WarpView<'_>) -> LaneMask;
+
 /// After this many turns for each of its blocks, a cluster gives way to others.
 const MOST_SWEEPS: usize = 1024;
 
@@ -170,7 +172,7 @@ impl Grid {
         memory: &mut Memory,
         scope: Scope,
         traps: &Traps,
-        (stop, helpers): (&mut dyn FnMut(&WarpView<'_>) -> LaneMask, Option<Helpers>),
+        (stop, helpers): (Stop, Option<Helpers>),
         interrupt: &AtomicBool,
     ) -> Outcome {
         let (block, warp) = match scope {
