@@ -1,5 +1,6 @@
 //! What the analyses know: about a kernel over all its launches, about one launch, and about one block.
 
+use std::cell::RefCell;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
@@ -16,8 +17,12 @@ use crate::races::arrivals::Phases;
 use crate::races::harmless::Harmless;
 use crate::races::ordering::BlockOrder;
 use crate::races::publications::{GlobalPublications, GuardedWrites};
-use crate::races::queues::Flights;
+use crate::races::queues::{Exposed, Flights};
+use crate::races::repeats::Repeats;
 use crate::races::shadow::{BlockShadow, GlobalShadow};
+use crate::races::unfenced::{Fences, Proxies};
+use crate::warpgroups::Warpgroups;
+use crate::scripts::tree::{Cursor, Scripts};
 use crate::sites::{SiteCache, Sites};
 use crate::unset::shared::SharedUnset;
 use crate::unset::taint::Taint;
@@ -25,8 +30,13 @@ use crate::unset::taint::Taint;
 pub struct KernelAnalyses {
     /// `None` unless it is asked for.
     pub coverage: Option<Coverage>,
+    pub(crate) is_asynchronous: bool,
+    /// Those that no worker has at the moment.
+    pub(crate) scripts: Mutex<Vec<Scripts>>,
     /// For the loads that have been asked about, with their calls: whether they only guess for atomics.
     pub(crate) guesses: Mutex<FxHashMap<Box<[Pc]>, bool>>,
+    /// Whether it has shuffles, votes or the like.
+    pub(crate) exchanges_values: bool,
     /// What each step orders if it is a barrier. Empty if every barrier orders all.
     pub(crate) barrier_orders: Vec<Spaces>,
 }
@@ -38,6 +48,9 @@ impl KernelAnalyses {
             _ => Spaces::ALL,
         });
         KernelAnalyses {
+            scripts: Mutex::default(),
+            is_asynchronous: kernel.code.steps.iter().any(|step| matches!(step.kind, ir::Kind::Async(_))),
+            exchanges_values: kernel.code.steps.iter().any(|step| matches!(step.kind, Kind::Collective(_)) && step.out_count > 0),
             barrier_orders: if orders.clone().all(|it| it == Spaces::ALL) { Vec::new() } else { orders.collect() },
             coverage: kernel.options.checks.coverage.then(|| Coverage::new(&kernel.code)),
             guesses: Mutex::default(),
@@ -52,13 +65,21 @@ pub struct LaunchAnalyses {
     pub(crate) races: GlobalShadow,
     /// The workers' parts that no block has at the moment.
     pub(crate) footprints: Mutex<Vec<Footprint>>,
+    /// Faults that are in the log, each with how many more times it has happened.
+    pub repeats: Mutex<Vec<machine::fault::Fault>>,
     pub(crate) block_threads: u64,
+    /// Its plain accesses concern only races, unset values and one class of its footprint each.
+    pub(crate) is_simple: bool,
     /// Whether it is a dependent launch, or may have one.
     pub(crate) follows_dependency: bool,
     /// A thread has let dependent launches start before it waited for its own dependencies.
     pub triggers_early: AtomicBool,
     pub(crate) harmless: Harmless,
     pub(crate) publications: GlobalPublications,
+    pub(crate) exposed: Mutex<Exposed>,
+    pub(crate) has_exposed: AtomicBool,
+    /// Those for global memory, by block, in a kernel whose blocks may signal each other.
+    pub(crate) proxy_fences: Mutex<FxHashMap<u64, Fences>>,
     pub(crate) guarded: GuardedWrites,
 }
 
@@ -72,11 +93,19 @@ impl LaunchAnalyses {
             sites: Sites::default(),
             races: GlobalShadow::new(kernel, launch),
             footprints: Mutex::default(),
+            repeats: Mutex::default(),
+            is_simple: checks.races
+                && launch.keep_footprint
+                && !(launch.is_dependent || kernel.traits.triggers_dependents || known.is_asynchronous)
+                && kernel.teams.is_none(),
             block_threads: launch.block.count(),
             follows_dependency: launch.is_dependent || kernel.traits.triggers_dependents,
             triggers_early: AtomicBool::new(false),
             harmless: Harmless::default(),
             publications: Default::default(),
+            exposed: Mutex::default(),
+            has_exposed: AtomicBool::new(false),
+            proxy_fences: Mutex::default(),
             guarded: Default::default(),
         }))
     }
@@ -92,9 +121,14 @@ pub struct BlockAnalyses {
     /// Its worker's, while it runs.
     pub(crate) footprint: Option<Box<Footprint>>,
     pub(crate) dependency: Dependency,
-    /// These two are the whole cluster's, and go with the block in front.
+    pub(crate) script: Cursor,
+    pub(crate) repeats: RefCell<Repeats>,
+    /// These three are the whole cluster's, and go with the block in front.
     pub(crate) flights: Flights,
     pub(crate) phases: Phases,
+    /// This and the next are `None` unless races are checked in a kernel with bulk copies or `wgmma`.
+    pub(crate) proxies: Option<Box<Proxies>>,
+    pub(crate) warpgroups: Option<Box<Warpgroups>>,
     pub(crate) taints: Vec<Taint>,
     pub(crate) shared_unset: SharedUnset,
     pub(crate) barriers: BarrierSites,
@@ -114,9 +148,13 @@ impl BlockAnalyses {
             order,
             races,
             footprint: None,
+            repeats: RefCell::default(),
+            script: Cursor::default(),
             dependency: Dependency::default(),
             flights,
             phases,
+            proxies: None,
+            warpgroups: None,
             taints,
             shared_unset,
             barriers,

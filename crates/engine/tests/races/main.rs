@@ -13,7 +13,17 @@ use warpstep_engine::*;
 
 /// The arrays in which the engine finds a race. The shared ones come after the global ones.
 fn racy_arrays(steps: &[Step], jobs: usize, seed: Option<u64>) -> BTreeSet<usize> {
-    let module = Arc::new(ptx::Module::parse("random", kernel::ptx(steps).as_bytes()).unwrap());
+    racy_in(&kernel::ptx(steps), (THREADS / BLOCK, None), jobs, seed)
+}
+
+/// The same for any kernel, with its numbers of blocks in the grid and in a cluster.
+fn racy_in(
+    text: &str,
+    (blocks, cluster): (usize, Option<usize>),
+    jobs: usize,
+    seed: Option<u64>,
+) -> BTreeSet<usize> {
+    let module = Arc::new(ptx::Module::parse("random", text.as_bytes()).unwrap());
     // The model knows no values, so two stores of one value must count.
     let checks = Checks { races: true, strict: true, seed, ..Checks::NONE };
     let options = Options {
@@ -27,7 +37,8 @@ fn racy_arrays(steps: &[Step], jobs: usize, seed: Option<u64>) -> BTreeSet<usize
     let program = Program::link(vec![module], options, &mut memory, &mut |_| Err(OutOfMemory)).unwrap();
     let global = memory.allocate((ARRAYS * ARRAY_BYTES) as u64, Origin::Host(0)).unwrap();
     let line = |x: usize| Dim3 { x: x as u32, y: 1, z: 1 };
-    let launch = Launch::new(line(THREADS / BLOCK), line(BLOCK), global.0.to_le_bytes().to_vec());
+    let launch = Launch::new(line(blocks), line(BLOCK), global.0.to_le_bytes().to_vec());
+    let launch = Launch { cluster: cluster.map(line), ..launch };
     let mut grid = Grid::new(program.kernel("random").unwrap().unwrap(), launch);
     let workers = Workers::new(jobs.try_into().unwrap());
     let mut outcomes = (0..100).map(|_| grid.run(&mut memory, &workers, &AtomicBool::new(false)));
@@ -59,4 +70,35 @@ fn random_kernels_get_the_plain_checker_s_answers() {
         ordered += model::racy_arrays(&accesses).len() - wanted.len();
     }
     assert!(racy > 1000 && ordered > 1000, "{racy} arrays race, and synchronisation saves {ordered}");
+}
+
+#[test]
+fn a_fence_orders_only_on_its_side_and_within_its_scope() {
+    let races = |writer: &str, reader: &str, block: usize| {
+        let text = format!(
+            ".version 8.6\n.target sm_90\n.address_size 64\n.global .u32 flag;
+            .entry random(.param .u64 far) {{
+            .reg .b32 r; .reg .b64 data; .reg .pred p;
+            ld.param.u64 data, [far]; mov.u32 r, %tid.x; setp.ne.u32 p, r, 0; @p ret;
+            mov.u32 r, %ctaid.x; setp.eq.u32 p, r, {block}; @p bra wait; setp.ne.u32 p, r, 0; @p ret;
+            st.u32 [data], 1; fence.{writer}; st.relaxed.gpu.global.u32 [flag], 1; ret;
+            wait: ld.relaxed.gpu.global.u32 r, [flag]; setp.eq.u32 p, r, 0; @p bra wait;
+            fence.{reader}; ld.u32 r, [data]; ret; }}"
+        );
+        !racy_in(&text, (4, Some(2)), 1, None).is_empty()
+    };
+    for (writer, reader, in_cluster, beyond) in [
+        ("release.gpu", "acquire.gpu", false, false),
+        ("acquire.gpu", "acquire.gpu", true, true),
+        ("release.gpu", "release.gpu", true, true),
+        ("acq_rel.cluster", "sc.gpu", false, true),
+        ("sc.gpu", "acq_rel.cluster", false, true),
+        ("acq_rel.cta", "acq_rel.cluster", true, true),
+    ] {
+        assert_eq!(
+            [1, 2].map(|block| races(writer, reader, block)),
+            [in_cluster, beyond],
+            "{writer} {reader}"
+        );
+    }
 }

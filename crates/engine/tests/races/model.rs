@@ -72,7 +72,8 @@ pub fn racy_arrays(steps: &[Step]) -> BTreeSet<usize> {
                             let is_in =
                                 |clocks: &[[u32; THREADS]]| clocks[thread][other.thread] >= other.time;
                             let is_ordered = is_in(clocks)
-                                || access.caching == Caching::Volatile && is_in(seen)
+                                || (access.caching == Caching::Volatile || !other.access.write)
+                                    && is_in(seen)
                                 || other.access.caching == Caching::Volatile && is_in(signalled);
                             (access.write || other.access.write)
                                 && access.scope.min(other.access.scope) < needed

@@ -107,6 +107,16 @@ SCENARIO(one_thread_polls_for_its_block) {
     __syncthreads();
   } while (stage == 0);
 }
+SCENARIO(one_lane_polls_for_its_warp) {
+  Volatile words = set;
+  if (B == 1) {
+    if (T == 0) words[1] = 5;  // race: one_lane_polls_for_its_warp
+    __threadfence();
+    return void(T == 0 && (words[0] = 1));
+  }
+  for (int is_ready = bad && T >= 32; !is_ready;) is_ready = __shfl_sync(~0u, T % 32 ? 0 : words[0], 0);
+  unset[T] = words[1];  // race: one_lane_polls_for_its_warp
+}
 SCENARIO(first_to_find_stops_the_rest) {
   Volatile found = set;
   if (bad) unset[64 * B + T] = *found;  // race: first_to_find_stops_the_rest
@@ -164,11 +174,14 @@ SCENARIO(flag_read_by_another_thread) {
 }
 SCENARIO(last_block_fences_too_early) {
   __shared__ bool is_last;
+  unset[64 + 64 * B + T] = set[9];
+  __syncthreads();
   if (T == 0) unset[B] = B;  // race: last_block_fences_too_early
   __threadfence();
   if (T == 0) is_last = atomicAdd(set, 1) == 1;
   __syncthreads();
   if (is_last && T < 2) set[1 + T] = bad ? unset[T] : __ldcg(unset + T);  // race: last_block_fences_too_early
+  if (is_last && T == 40) set[9] = 1;
 }
 SCENARIO(read_only_load_after_a_barrier) {
   int *own = set + 64 * B, old = __ldg(own + (T + 1) % 64);

@@ -142,8 +142,16 @@ fn breach(
     let is_strong = runner.cx.launched.launch.is_within(scope, [other_block, block]);
     let is_too_narrow = !is_strong && scope != Scope::Thread;
     let bypasses_caches = own.transfer.is_volatile || own.transfer.is_uncached || is_too_narrow;
+    // Nor can a write overtake the signal that its thread has waited for, as when the last block resets a counter.
+    let only_overwrites =
+        own.access == Access::Write && (other.access != Access::Write || other.transfer.strong);
+    // One lane often polls for its warp, and tells the others with a shuffle or a vote.
+    let has_seen = || match own.transfer.is_volatile && checked.launch.kernel.exchanges_values {
+        true => (0..LANES).any(|other| order.has_seen(thread - lane + other, event)),
+        false => order.has_seen(thread, event),
+    };
     let is_allowed = is_strong && !own.is_data_for(runner, other) && !other.is_data_for(runner, own)
-        || bypasses_caches && order.has_seen(thread, event)
+        || (bypasses_caches || only_overwrites) && has_seen()
         || match other.access {
             Access::Read => {
                 is_past_barrier || other.transfer.is_volatile && order.has_seen_read(thread, event)
@@ -165,6 +173,12 @@ fn breach(
     })
 }
 
+pub(crate) enum Outcome {
+    New(Hazard),
+    /// Its number among the `Repeats`.
+    Again(usize),
+}
+
 /// The race with an access that isn't ordered before this one, unless the rule allows the pair.
 #[cold]
 pub(crate) fn race(
@@ -173,7 +187,7 @@ pub(crate) fn race(
     (lane, bytes): (usize, Range<u64>),
     class: Class,
     stamp: u64,
-) -> Option<Hazard> {
+) -> Option<Outcome> {
     let (launched, layout, sites) = (runner.cx.launched, checked.accessor.layout, &checked.launch.sites);
     let ((block, thread, _), site) = (layout.who(stamp), layout.site(stamp));
     let other = Side::of(&runner.code.steps[sites.pc(runner.code, site) as usize]);
@@ -184,9 +198,20 @@ pub(crate) fn race(
         site: layout.site(checked.accessor.stamp),
         access: checked.access,
     };
+    let pair = (later.site, site, checked.touch.linear.region.base);
+    if let Some(number) = checked.repeats.borrow().find(pair) {
+        return Some(Outcome::Again(number));
+    }
     let earlier = Racer { block, thread, site, access: other.access };
     let conflict = Conflict { earlier, later, bytes, barriers: checked.order.barriers };
-    let (block, thread, stack) = match checked.launch.judge((launched, runner.cx.memory), &conflict) {
+    let verdict = checked.launch.judge((launched, runner.cx.memory), &conflict);
+    // A debugger stops at each, and the checks of OpenMP and of copies in flight take some back.
+    let is_counted = matches!(verdict, Verdict::Race)
+        && launched.takes_shortcuts
+        && launched.kernel.options.mode == ir::Mode::Check
+        && launched.teams.is_none()
+        && !checked.launch.kernel.is_asynchronous;
+    let (block, thread, stack) = match verdict {
         Verdict::Harmless => return None,
         Verdict::Race => (block, thread, sites.stack(runner.code, site)),
         Verdict::RaceWith { block, thread, stack } => {
@@ -195,7 +220,7 @@ pub(crate) fn race(
     };
     let (address, launch) = (checked.touch.linear.address(lane), &launched.launch);
     let id = ThreadId { block: launch.grid.point_at(block), thread: launch.block.point_at(thread as u64) };
-    Some(Hazard::Race(Box::new(Race {
+    let race = Hazard::Race(Box::new(Race {
         access: checked.access,
         address,
         size: checked.transfer.size.into(),
@@ -204,5 +229,13 @@ pub(crate) fn race(
         other_access: other.access,
         same_warp: (block, thread / LANES) == (later.block, later.thread / LANES),
         cause,
-    })))
+    }));
+    if is_counted {
+        let (kind, lanes) = (machine::fault::FaultKind::Hazard(race.clone()), ir::LaneMask::only(lane));
+        checked
+            .repeats
+            .borrow_mut()
+            .add(pair, runner.block.fault(launched, runner.warp, runner.path, kind, lanes));
+    }
+    Some(Outcome::New(race))
 }
