@@ -5,8 +5,8 @@
 
 use std::ops::Range;
 use std::sync::OnceLock;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use super::addresses::{page_size, pages_of};
 use super::notes::Access;
@@ -25,6 +25,8 @@ const STEPS_TO_ASK: u32 = 16;
 
 static STEPS_SAVED: AtomicU32 = AtomicU32::new(FIRST_STEPS);
 static STEPS_READY: AtomicU32 = AtomicU32::new(0);
+/// Whether the state's holder has done its work, and may yet touch a page that its stack shares.
+pub static IS_RETURNING: AtomicBool = AtomicBool::new(false);
 /// The C library's code, and the start of the function behind `memcpy`.
 static C_LIBRARY: OnceLock<(Range<u64>, u64)> = OnceLock::new();
 
@@ -117,7 +119,8 @@ pub fn take_conflict(table: &mut Table, bytes: &Range<u64>, writes: bool) -> Opt
 fn judge(address: u64, context: &mut Context) {
     let byte = address..address + 1;
     // The shim moves bytes on commands' behalf.
-    if is_in_shim() {
+    let is_ours = is_in_shim();
+    if is_ours && !IS_RETURNING.load(Relaxed) {
         return lock::in_handler(|table, _| {
             let guarded = table.conflicts(&byte, true).next();
             table.open(&guarded.map_or(byte.clone(), |(bytes, _)| bytes))
@@ -128,6 +131,7 @@ fn judge(address: u64, context: &mut Context) {
     let is_copy = is_in_library && C_LIBRARY.get().is_some_and(|&(_, copy)| function_at(at) == copy);
     let found = lock::in_handler(|table, thread| {
         let is_meant = |table: &Table, bytes: &Range<u64>| match shape {
+            _ if is_ours => false,
             // `strlen` and its kin load bytes around those that they need, but only from the same page.
             Shape::VectorLoad if is_in_library && !is_copy => {
                 table.protection(address).is_some_and(|it| it.is_whole)

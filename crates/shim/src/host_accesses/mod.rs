@@ -20,7 +20,7 @@ mod threads;
 
 use std::ffi::c_int;
 use std::sync::Once;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::time::{Duration, Instant};
 
 use protocol::{Guard, Guards, Queue, Reply, Request};
@@ -87,9 +87,12 @@ pub fn settle() {
     }
     IS_UNSETTLED.store(state.host_watch.queue.is_some(), Relaxed);
     faults::renew_budget(false);
-    if HAS_OPENED.load(Relaxed) {
+    faults::IS_RETURNING.store(true, SeqCst);
+    if HAS_OPENED.load(SeqCst) {
         lock::in_call(|table, _| table.close());
     }
+    drop(state);
+    faults::IS_RETURNING.store(false, SeqCst);
 }
 
 /// Says whether a host function holds the queue up.
