@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use ir::address::{LocalAddress, SHARED_WINDOW};
 use ir::code::Step;
 use ir::geometry::LANES;
-use ir::operation::AtomicOp;
+use ir::operation::{AtomicOp, Format};
 use ir::semantics::atomic;
 use ir::simd::{CHUNKS, Portable, Row, Vectors};
 use ir::{Access, Address, LaneMask, Mode, Space, Transfer};
@@ -201,37 +201,34 @@ impl<'a> Runner<'_, 'a> {
         match self.linear(observer, simd, step, transfer, true) {
             Some(shared) if transfer.size == 4 => {
                 let (a, b, mut olds) = (self.row(step.rows.ins[2]), self.row(step.rows.ins[3]), Row::ZERO);
-                let mut update = |op| {
-                    for lane in self.path.lanes.lanes() {
-                        olds.0[lane] = shared.read(lane, 0);
-                        let new = atomic::apply(
-                            op,
-                            4,
-                            false,
-                            olds.0[lane].into(),
-                            a.0[lane].into(),
-                            b.0[lane].into(),
-                        );
-                        shared.write(lane, 0, new as u32);
-                    }
-                };
-                // The commonest operation gets a loop of its own.
-                if op == AtomicOp::Add {
-                    update(AtomicOp::Add)
-                } else {
-                    update(op)
-                }
+                with_usual_ops(
+                    op,
+                    #[inline(always)]
+                    |op| {
+                        for lane in self.path.lanes.lanes() {
+                            let old = shared.read(lane, 0);
+                            let new =
+                                atomic::apply(op, 4, false, old.into(), a.0[lane].into(), b.0[lane].into());
+                            shared.write(lane, 0, new as u32);
+                            olds.0[lane] = old;
+                        }
+                    },
+                );
                 if step.out_count > 0 {
                     self.set(step.rows.outs[0], &olds);
                     self.note_poll(step, false);
                 }
                 Flow::Next
             }
-            None if (op, transfer.size, step.out_count) == (AtomicOp::Add, 4, 0)
+            None if matches!(transfer.size, 4 | 8)
+                && self.cx.launched.takes_shortcuts
                 && let Some(global) =
                     self.linear(observer, simd, step, Transfer { strong: false, ..transfer }, true) =>
             {
-                self.count_up(step, &global)
+                match (op, transfer.size, step.out_count) {
+                    (AtomicOp::Add, 4, 0) => self.count_up(step, &global),
+                    _ => self.update_object(step, (op, transfer.size), &global),
+                }
             }
             _ => self.atomic_by_lane(observer, step, transfer, op),
         }
@@ -243,10 +240,56 @@ impl<'a> Runner<'_, 'a> {
             return suspended;
         }
         let amounts = *self.row(step.rows.ins[2]);
-        for lane in self.path.lanes.lanes().filter(|&lane| amounts.0[lane] != 0) {
+        for (at, lanes) in runs(counters, self.path.lanes.filter(|lane| amounts.0[lane] != 0)) {
+            let amount = lanes.lanes().fold(0u32, |sum, lane| sum.wrapping_add(amounts.0[lane]));
             // SAFETY: each lane's word is in bounds and aligned.
-            unsafe { AtomicU32::from_ptr(counters.pointer(lane).cast()) }.fetch_add(amounts.0[lane], SeqCst);
+            unsafe { AtomicU32::from_ptr(at.cast()) }.fetch_add(amount, SeqCst);
             self.block.stirred = true;
+        }
+        Flow::Next
+    }
+
+    /// Any other atomic on one global object.
+    #[inline(never)]
+    fn update_object(&mut self, step: &Step, (op, size): (AtomicOp, u8), global: &Linear) -> Flow {
+        self.block.stirred |= Address(global.region.base).is_host_visible();
+        if let Err(suspended) = self.in_order() {
+            return suspended;
+        }
+        let [a, b] = [0, 1].map(|index| match size {
+            8 => [2, 3].map(|word| self.row(step.rows.ins[word + 2 * index])),
+            _ => [self.row(step.rows.ins[2 + index]), &Row::ZERO],
+        });
+        let (mut olds, mut changes, mask) = ([Row::ZERO; 2], false, u64::MAX >> (64 - 8 * size));
+        with_usual_ops(
+            op,
+            #[inline(always)]
+            |op| {
+                for (at, lanes) in runs(global, self.path.lanes) {
+                    let change = |mut value: u64| {
+                        for lane in lanes.lanes() {
+                            let [a, b] = [a, b]
+                                .map(|rows| u64::from(rows[1].0[lane]) << 32 | u64::from(rows[0].0[lane]));
+                            (olds[0].0[lane], olds[1].0[lane]) = (value as u32, (value >> 32) as u32);
+                            let new = atomic::apply(op, size, true, value, a, b) & mask;
+                            changes |= std::mem::replace(&mut value, new) != new;
+                        }
+                        Some(value)
+                    };
+                    // SAFETY: each lane's bytes are in bounds and aligned.
+                    unsafe { update(at, size, change) };
+                }
+            },
+        );
+        self.block.stirred |= changes;
+        step.rows
+            .outs
+            .iter()
+            .zip(&olds)
+            .take(step.out_count.into())
+            .for_each(|(&row, old)| self.set(row, old));
+        if step.out_count > 0 {
+            self.note_poll(step, true);
         }
         Flow::Next
     }
@@ -444,11 +487,14 @@ impl<'a> Runner<'_, 'a> {
     /// Tells the spin detector what a volatile or atomic read saw.
     #[inline(never)]
     fn note_poll(&mut self, step: &Step, outside: bool) {
-        let rows = step.rows.outs[..step.out_count.into()].iter().chain(&step.rows.ins[..1]);
-        let digest = rows.fold(u64::from(self.path.pc), |digest, &row| {
-            let words = self.row(row).0.iter().zip(&self.warp.active.row.0);
-            digest.rotate_left(21) ^ words.map(|(word, on)| u64::from(word & on)).sum::<u64>()
-        });
+        let mut digest = u64::from(self.path.pc);
+        for &row in step.rows.outs[..step.out_count.into()].iter().chain(&step.rows.ins[..1]) {
+            let (words, active, mut sum) = (self.row(row), &self.warp.active.row, 0);
+            for lane in 0..LANES {
+                sum = u64::wrapping_add(sum, (words.0[lane] & active.0[lane]).into());
+            }
+            digest = digest.rotate_left(21) ^ sum;
+        }
         self.warp.spin.polled(digest, outside);
     }
 
@@ -484,13 +530,37 @@ impl<'a> Runner<'_, 'a> {
     }
 }
 
+/// The commonest atomics get copies of the work of their own.
+#[inline(always)]
+fn with_usual_ops(op: AtomicOp, mut work: impl FnMut(AtomicOp)) {
+    match op {
+        AtomicOp::Add => work(AtomicOp::Add),
+        AtomicOp::AddFloat(Format::Single) => work(AtomicOp::AddFloat(Format::Single)),
+        _ => work(op),
+    }
+}
+
+/// The lanes in order, with neighbours that have one address together. They need only one atomic instruction.
+#[inline(always)]
+fn runs(linear: &Linear, lanes: LaneMask) -> impl Iterator<Item = (*mut u8, LaneMask)> {
+    let mut rest = lanes.lanes().peekable();
+    std::iter::from_fn(move || {
+        let first = rest.next()?;
+        let mut run = LaneMask::only(first);
+        while let Some(lane) = rest.next_if(|&lane| linear.offsets.0[lane] == linear.offsets.0[first]) {
+            run |= LaneMask::only(lane);
+        }
+        Some((linear.pointer(first), run))
+    })
+}
+
 /// Atomically replaces a value with what `change` makes of it, if anything, and returns the old one.
 /// The host program may be using the same bytes.
 ///
 /// # Safety
 /// `at` must be valid for `size` bytes, and aligned to that, which must be 1, 2, 4 or 8.
 #[inline]
-unsafe fn update(at: *mut u8, size: u8, change: impl Fn(u64) -> Option<u64>) -> u64 {
+unsafe fn update(at: *mut u8, size: u8, mut change: impl FnMut(u64) -> Option<u64>) -> u64 {
     macro_rules! as_atomic {
         ($atomic:ty, $int:ty) => {{
             // SAFETY: by this function's contract.

@@ -85,7 +85,14 @@ impl Block {
     }
 
     pub(crate) fn start_alone(&mut self, launched: &Launched, index: u64) {
-        (self.data.index, self.data.position) = (index, launched.launch.grid.point_at(index));
+        let (grid, data) = (launched.launch.grid, &mut self.data);
+        // Dividing takes longer than a small block does.
+        if index == data.index + 1 && data.position.x + 1 < grid.x {
+            data.position.x += 1;
+        } else {
+            data.position = grid.point_at(index);
+        }
+        data.index = index;
         self.data.clock = if launched.kernel.keeps_time() { launched.starts.of(index) } else { 0 };
         let unset = launched.launch.unset_byte;
         self.data.shared.fill(unset);

@@ -131,6 +131,15 @@ impl Log {
     }
 
     pub fn record(&mut self, fault: Fault) {
+        self.add(fault, true);
+    }
+
+    /// Adds its count to that of a like fault, if there is one.
+    pub fn count_again(&mut self, fault: Fault) {
+        self.add(fault, false);
+    }
+
+    fn add(&mut self, fault: Fault, may_be_new: bool) {
         // Recursion gives one mistake a stack of every depth, so only the innermost calls count.
         const COMPARED: usize = 8;
         // Only a launch's first NaN is told, since it causes the others.
@@ -142,6 +151,7 @@ impl Log {
         let here = self.by_place.entry(fault.stack.first().copied().filter(|_| !anywhere)).or_default();
         match here.iter().rev().find(|&&index| self.faults.get(index).is_some_and(like)) {
             Some(&known) => self.faults[known].count += fault.count,
+            None if !may_be_new => {}
             None => {
                 here.push(self.faults.len());
                 self.faults.push(fault);

@@ -12,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
-use debuginfo::{DebugInfo, Function, Member, Placement, Record, Type, TypeKind};
+use debuginfo::{DebugInfo, Function, Type, TypeKind};
 use ptx::{Instruction, Literal, Name, Operand, Statement};
 
 use crate::description::{destinations, mnemonic};
@@ -112,12 +112,20 @@ impl View {
     }
 }
 
+/// What a function's variables say of its addresses.
+#[derive(Default)]
+struct Declared {
+    /// By register or symbol.
+    named: HashMap<Name, Vec<View>>,
+    /// By their offsets. Variables of different scopes may share a place.
+    frame: BTreeMap<i64, Vec<Type>>,
+}
+
 struct Walk<'a> {
     info: &'a Members<'a>,
     statements: &'a [Statement],
     writes: HashMap<&'a Name, u32>,
-    /// What DWARF says of symbols and registers.
-    declared: HashMap<Name, Vec<View>>,
+    declared: Declared,
     /// What has been worked out for registers. `unsettled` has those among them that are written again.
     views: HashMap<&'a Name, Vec<View>>,
     unsettled: Vec<&'a Name>,
@@ -132,13 +140,24 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn views(&self, name: &Name) -> Vec<View> {
-        let global = || self.info.global_types().get(name).map(|ty| View::of(ty.clone(), false));
-        let own = self.views.get(name).into_iter().chain(self.declared.get(name)).flatten().cloned();
-        own.chain((!name.starts_with('%')).then(global).flatten()).take(MOST_VIEWS).collect()
+        self.moved(name, 0)
     }
 
+    /// Of the address so many bytes on from a register's or a symbol's.
     fn moved(&self, name: &Name, bytes: i64) -> Vec<View> {
-        self.views(name).into_iter().map(|view| view.moved(bytes)).collect()
+        let Declared { named, frame } = &self.declared;
+        if name == "%SP" || name == "%SPL" {
+            let Some((start, types)) = frame.range(..=bytes).next_back() else { return Vec::new() };
+            return types
+                .iter()
+                .take(MOST_VIEWS)
+                .map(|ty| View::of(ty.clone(), false).moved(bytes - start))
+                .collect();
+        }
+        let global = || self.info.global_types().get(name).map(|ty| View::of(ty.clone(), false));
+        let own = self.views.get(name).into_iter().chain(named.get(name)).flatten().cloned();
+        let all = own.chain((!name.starts_with('%')).then(global).flatten());
+        all.take(MOST_VIEWS).map(|view| view.moved(bytes)).collect()
     }
 
     fn sum(&mut self, a: &'a Name, b: &'a Name, statement: usize) -> Vec<View> {
@@ -284,9 +303,8 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// What the function's variables say of its symbols and registers.
-fn declared_views(function: &Function) -> HashMap<Name, Vec<View>> {
-    let (mut declared, mut frame) = (HashMap::<Name, Vec<View>>::new(), Vec::new());
+fn declared_views(function: &Function) -> Declared {
+    let Declared { mut named, mut frame } = Declared::default();
     let depot = function.depot();
     for (variable, locations) in
         function.all_locations(|variable| variable.ty().is_ok_and(|ty| layout::leads_on(&ty)))
@@ -296,22 +314,19 @@ fn declared_views(function: &Function) -> HashMap<Name, Vec<View>> {
             match (location.as_register(), location.as_symbol()) {
                 (Some(register), _) => {
                     let view = layout::target_of(&ty).map(|target| View::of(target, true));
-                    declared.entry(register.clone()).or_default().extend(view);
+                    named.entry(register.clone()).or_default().extend(view);
                 }
                 (_, Some((symbol, offset))) if Some(symbol) == depot => {
-                    let placement = Placement::Offset(offset);
-                    frame.push(Member { name: None, ty: ty.clone(), is_base: false, placement });
+                    frame.entry(offset.cast_signed()).or_default().push(ty.clone())
                 }
                 (_, Some((symbol, 0))) => {
-                    declared.entry(symbol.clone()).or_default().push(View::of(ty.clone(), false))
+                    named.entry(symbol.clone()).or_default().push(View::of(ty.clone(), false))
                 }
                 _ => {}
             }
         }
     }
-    let frame = TypeKind::Record(Record::new("frame", u32::MAX.into(), frame)).into();
-    declared.extend(depot.map(|depot| (depot.clone(), vec![View::of(frame, false)])));
-    declared
+    Declared { named, frame }
 }
 
 /// What is kept for one module.
