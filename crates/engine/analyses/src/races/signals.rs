@@ -139,6 +139,9 @@ pub(crate) fn synchronise(
         order.tick();
     }
     let is_clustered = launched.launch.narrowed(Scope::Cluster) == Scope::Cluster;
+    // An atomic with no result tells its thread nothing, so it starts no acquire pattern.
+    let has_result = runner.code.steps[runner.path.pc as usize].out_count > 0;
+    let learns = has_result || access == Access::Read || transfer.acquire || launched.kernel.is_offloaded;
     let mut own = std::mem::take(&mut order.published);
     let mut global = touch.linear.shared_slot().is_none().then(|| lock(&watch.launch.publications));
     let published = global.as_deref_mut().unwrap_or(&mut own);
@@ -148,6 +151,8 @@ pub(crate) fn synchronise(
         let mut clocks = Seen::default();
         if access != Access::Write {
             clocks = published.read(address, transfer.size, &launched.launch, block);
+        }
+        if access != Access::Write && learns {
             order.observe((thread, address), transfer, clocks.clone(), launched.kernel.traits.has_acquires);
         }
         if access != Access::Read {
