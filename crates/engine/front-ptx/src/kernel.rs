@@ -40,6 +40,7 @@ impl Deref for Kernel {
 }
 
 fn attributes(program: &Program, item: Item, names: &Names) -> Attributes {
+    let name = &program.function(item).name;
     Attributes {
         item,
         address: program.function_address(item),
@@ -47,6 +48,8 @@ fn attributes(program: &Program, item: Item, names: &Names) -> Attributes {
         has_registers: !names.registers.is_empty(),
         author: program.author(item.module),
         whole_words: offload::whole_words(program, item),
+        // libcu++ backs off with this in all its waits.
+        only_sleeps: name.starts_with("_ZN4cuda") && name.contains("_thread_sleep_for"),
     }
 }
 

@@ -303,6 +303,8 @@ pub struct Attributes {
     pub has_registers: bool,
     pub author: Author,
     pub whole_words: WholeWords,
+    /// It only passes time. What it asserts of that time can't end a wait.
+    pub only_sleeps: bool,
 }
 
 /// Some library functions take a whole aligned word where they want only some of its bytes.

@@ -34,16 +34,7 @@ impl Source for NoSource {
 /// Each thread passes a barrier, and stores its index in its word of the argument.
 fn kernel() -> Arc<Kernel> {
     let [thread, low, high, at, zero, four] = [0, 1, 2, 3, 4, 5].map(Slot);
-    let transfer = Transfer {
-        space: Space::Global,
-        size: 4,
-        strong: false,
-        is_uncached: false,
-        scope: Scope::Thread,
-        acquire: false,
-        release: false,
-        offset: 0,
-    };
+    let transfer = Transfer::weak(Space::Global, 4);
     let op =
         |kind, outs: &[Slot], ins: &[Slot]| Op { kind, outs: outs.into(), ins: ins.into(), statement: 0 };
     let ops = vec![
@@ -51,7 +42,7 @@ fn kernel() -> Arc<Kernel> {
         op(Kind::Argument(0), &[low], &[]),
         op(Kind::Argument(4), &[high], &[]),
         op(Kind::Compute(Operation::Int(IntOp::MulAdd, Int::U32)), &[at], &[thread, four, low]),
-        op(Kind::Barrier { op: BarrierOp::Sync, aligned: true }, &[], &[zero, zero, zero]),
+        op(Kind::Barrier { op: BarrierOp::Sync, aligned: true, orders: ir::Spaces::ALL }, &[], &[zero, zero, zero]),
         op(Kind::Store(transfer), &[], &[at, high, thread]),
         op(Kind::Exit, &[], &[]),
     ];
@@ -64,6 +55,7 @@ fn kernel() -> Arc<Kernel> {
         has_registers: false,
         author: Author::User,
         whole_words: WholeWords::Never,
+        only_sleeps: false,
     };
     let mut builder = KernelBuilder::new(Options {
         revision: Revision::Current,

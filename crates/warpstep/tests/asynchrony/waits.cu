@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 #include <cuda/atomic>
+#include <cuda/barrier>
 #include <future>
 #include <string>
 #include <thread>
@@ -9,6 +10,7 @@
 #define BLOCK_THREADS 128
 #include "scenario.h"
 
+#pragma nv_diag_suppress static_var_with_dynamic_init
 #define SYNC(number, count) PTX("barrier.sync %0, %1", "r"(number), "r"(count))
 #define ARRIVE(number, count) PTX("barrier.arrive %0, %1", "r"(number), "r"(count))
 #define WARP (T / 32)
@@ -131,6 +133,13 @@ SCENARIO(phase_and_count) {
   int tries = 0;
   for (arrive(&barrier); !is_over(&barrier, 0);) tries++;  // phase_and_count: deadlock lacks 1 arrival
   out[B * THREADS + T] = tries, expect(true);
+}
+SCENARIO(library_barrier) {
+  __shared__ cuda::barrier<cuda::thread_scope_block> barrier;
+  if (T == 0) init(&barrier, 32 + bad);
+  __syncthreads();
+  if (B == 0 && T < 32) barrier.arrive_and_wait();  // library_barrier: deadlock lacks 1 arrival
+  expect(true);
 }
 
 // These give up by themselves, long after they have been looked at.

@@ -113,11 +113,11 @@ impl<'a> Walk<'a> {
 
     /// Goes on until the lanes have to be merged with others, or can't go on.
     fn run(&mut self, mut lanes: Lanes) -> Result<(), Doubt> {
-        let mut is_merged = true;
+        let (code, mut is_merged) = (&self.at.launched.kernel.code, true);
         while !lanes.values.lanes.is_empty() {
             self.spend(STEP_COST)?;
             let pc = lanes.place.frame().pc;
-            let step = &self.at.launched.kernel.code.steps[pc as usize];
+            let step = &code.steps[pc as usize];
             match step.kind {
                 Kind::Jump | Kind::Branch | Kind::Switch => match self.targets(&lanes, step)[..] {
                     [(target, _)] if target > pc && self.pending.is_empty() => {
@@ -125,6 +125,9 @@ impl<'a> Walk<'a> {
                     }
                     ref targets => return targets.iter().try_for_each(|&way| self.branch(&lanes, way)),
                 },
+                Kind::Call(callee) if code.functions[callee as usize].attributes.only_sleeps => {
+                    lanes.place.frame().pc += 1
+                }
                 Kind::Call(callee) => self.call(&mut lanes, step, callee)?,
                 Kind::Return => self.return_to_caller(&mut lanes),
                 Kind::Collective(_) | Kind::Matrix(_) if !is_merged => {
