@@ -6,35 +6,36 @@ use std::ops::Range;
 use ir::asynchrony::MbarrierOp;
 use ir::code::{CallRows, FunctionCode, Pc, Step};
 use ir::simd::{Row, Vectors};
-use ir::{Address, LaneMask, Transfer};
+use ir::{Address, Kind, LaneMask, Space, Transfer};
 use machine::TexelRead;
 use machine::block::{Block, BlockData};
 use machine::fault::FaultKind;
 use machine::launched::{Launched, Location};
 use machine::linear::Linear;
 use machine::mbarrier::Use;
+use machine::patterns::{Exemptions, Logged};
 use machine::runner::{Context, Flow, Runner};
 use machine::warp::{Path, Warp};
-use machine::{Interest, LoggedRead, Observer, ObserverSlot};
+use machine::{Interest, Observer, ObserverSlot};
 
-use crate::races::{logged, phases};
+use crate::races::{asynchrony, flights, logged, phases, visits};
 use crate::state::BlockAnalyses;
 use crate::unset::{locals, values};
-use crate::{steps, texels};
+use crate::{footprint, scripts, steps, texels};
 
 impl Observer for BlockAnalyses {
     fn start(&mut self, launched: &Launched, warps: &mut [Warp]) {
         let (checks, code) = (&launched.checks, &launched.kernel.code);
-        self.order.start(warps.len());
+        self.order.start(warps.len(), launched.kernel.traits.partial_order || launched.teams.is_some());
         self.order.reads_are_private = launched.teams.is_some();
         self.races.start(launched);
         if self.launch.follows_dependency {
             self.dependency = Default::default();
         }
-        (self.flights, self.phases) = Default::default();
+        asynchrony::start(self, launched);
         (self.barriers, self.seen_not_finite) = Default::default();
         self.taints.resize_with(warps.len(), Default::default);
-        if checks.unset {
+        if !scripts::start(self, launched) && checks.unset {
             self.shared_unset.start(launched);
         }
         for (warp, taint) in warps.iter_mut().zip(&mut self.taints) {
@@ -48,6 +49,12 @@ impl Observer for BlockAnalyses {
 
     #[inline(always)]
     fn before_step<S: Vectors>(&mut self, runner: &mut Runner, simd: S, step: &Step) -> Result<(), Flow> {
+        if matches!(step.kind, Kind::Load(_) | Kind::Store(_) | Kind::Atomic(..)) {
+            self.order.touch(runner.warp.number as usize);
+        }
+        if !self.script.is_off() && may_use_shared(step) {
+            scripts::interrupt(self);
+        }
         steps::observe(runner, self, simd, step)?;
         self.coverage.as_mut().map_or(Ok(()), |coverage| coverage.before_step(runner, simd, step))
     }
@@ -70,6 +77,7 @@ impl Observer for BlockAnalyses {
     }
 
     fn before_call(&mut self, runner: &mut Runner, callee: &FunctionCode, call: &CallRows, base: u32) {
+        self.barriers.laps.call(runner);
         values::observe_call(runner, self, callee, call, base);
     }
 
@@ -99,6 +107,7 @@ impl Observer for BlockAnalyses {
         call: &CallRows,
         reads: &[TexelRead],
     ) -> Result<(), Flow> {
+        self.order.touch(runner.warp.number as usize);
         texels::observe_texels(runner, self, step, call, reads)
     }
 
@@ -110,23 +119,38 @@ impl Observer for BlockAnalyses {
 
     #[inline]
     fn arrived(&mut self, block: u64, warp: usize, barrier: usize, whole: bool) {
+        if !whole {
+            self.barriers.arrived(warp, barrier);
+            self.order.touch(warp);
+        }
         self.order.arrived(block, warp, barrier, whole);
     }
 
+    #[inline]
     fn released(&mut self, barrier: usize, warps: u32, whole: bool) {
         self.barriers.released(barrier);
         self.order.released(barrier, warps, whole);
+        if whole {
+            flights::passed_barrier(&mut self.flights, &self.order);
+        }
         if whole && self.order.held_floor(true).is_none() {
+            scripts::pass_barrier(self);
             self.races.forget_shared();
+        } else {
+            scripts::interrupt(self);
         }
     }
 
     fn warp_synced(&mut self, block: u64, warp: &Warp, lanes: LaneMask, masks: &Row) {
-        self.order.warp_synced(block, warp.number as usize, (warp.present, warp.live), lanes, masks);
+        let (number, floor) = (warp.number as usize, self.order.warp_floor(warp.number as usize));
+        self.order.warp_synced(block, number, (warp.present, warp.live), lanes, masks);
+        if !self.script.is_off() {
+            scripts::pass_warp_barrier(self, number, floor);
+        }
     }
 
     fn before_mbarrier(&mut self, runner: &mut Runner, used: &Use, op: MbarrierOp) -> Result<(), Flow> {
-        phases::check_initialised(runner, self, used, op)
+        phases::check_use(runner, self, used, op)
     }
 
     fn used_mbarrier(&mut self, runner: &mut Runner, used: &Use, op: MbarrierOp, ordered: bool) {
@@ -151,7 +175,7 @@ impl Observer for BlockAnalyses {
         to: (usize, Address),
         transfer: Transfer,
     ) -> Result<(), Flow> {
-        phases::check_visit(runner, self, to, transfer)
+        visits::check_visit(runner, self, to, transfer)
     }
 
     fn traded_shared(&mut self, peer: &mut ObserverSlot) {
@@ -165,15 +189,17 @@ impl Observer for BlockAnalyses {
         let Some(previous) = previous.get::<BlockAnalyses>() else { return };
         swap(&mut self.flights, &mut previous.flights);
         swap(&mut self.phases, &mut previous.phases);
+        swap(&mut self.proxies, &mut previous.proxies);
     }
 
     fn left_cluster(&mut self, cx: &Context, block: &mut BlockData) {
-        phases::check_departure(self, cx, block);
+        visits::check_departure(self, cx, block);
     }
 
     #[inline(always)]
-    fn try_access(&mut self, runner: &mut Runner, step: &Step, linear: Linear) -> bool {
-        steps::observe_quietly(runner, self, step, linear)
+    fn try_access(&mut self, runner: &mut Runner, step: &Step, linear: &Linear, logged: Option<Logged>) -> bool {
+        self.order.touch(runner.warp.number as usize);
+        steps::observe_quietly(runner, self, step, linear, logged)
     }
 
     #[inline(always)]
@@ -193,16 +219,69 @@ impl Observer for BlockAnalyses {
 
     #[inline(always)]
     fn try_exit(&mut self, launched: &Launched, warp: usize) -> bool {
+        self.order.floors.exit(warp);
         self.barriers.allows_exit(launched, warp)
     }
 
     #[inline(always)]
-    fn loggable_slots(&self, runner: &Runner) -> u32 {
-        logged::quiet_variables(runner, self)
+    fn allows_chain(&self) -> bool {
+        !self.launch.kernel.is_asynchronous
     }
 
     #[inline(always)]
-    fn logged(&mut self, runner: &mut Runner, reads: &[LoggedRead]) {
-        logged::keep_reads(runner, self, reads);
+    fn try_pass(&mut self, warps: u32, pc: Pc) -> bool {
+        let is_plain = self.barriers.is_plain(0) && self.order.is_plain();
+        if is_plain {
+            self.order.barrier_orders = self.launch.kernel.barrier_orders.get(pc as usize).copied();
+            self.released(0, warps, true);
+        }
+        is_plain
+    }
+
+    #[inline(always)]
+    fn exemptions(&self, runner: &Runner) -> Exemptions {
+        Exemptions { loggable: logged::quiet_variables(runner, self), expected: self.script.expected() }
+    }
+
+    #[inline(always)]
+    fn followed(&mut self, block: u64, accesses: u32) {
+        self.script.advance(block, accesses);
+    }
+
+    #[inline(always)]
+    fn logged(&mut self, runner: &mut Runner, reads: &[Logged]) {
+        let launched = runner.cx.launched;
+        launched.with_vectors(
+            #[inline(always)]
+            || logged::keep_reads(runner, self, reads),
+        );
+    }
+}
+
+#[inline(always)]
+fn may_use_shared(step: &Step) -> bool {
+    match step.kind {
+        Kind::Load(it) | Kind::Store(it) | Kind::Atomic(it, _) => matches!(it.space, Space::Shared | Space::Generic),
+        kind => matches!(kind, Kind::Service(_)),
+    }
+}
+
+impl BlockAnalyses {
+    /// Gives back what belongs to its worker, as the block may not run again for long.
+    pub fn leave_worker(&mut self) {
+        scripts::interrupt(self);
+        self.give_back();
+    }
+
+    fn give_back(&mut self) {
+        scripts::give_back(self);
+        footprint::give_back(self);
+        memory::lock(&self.launch.repeats).extend(self.repeats.get_mut().take());
+    }
+}
+
+impl Drop for BlockAnalyses {
+    fn drop(&mut self) {
+        self.give_back();
     }
 }

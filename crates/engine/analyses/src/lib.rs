@@ -6,13 +6,17 @@
 
 mod barrier_sites;
 mod barriers;
+mod counted_barriers;
 mod coverage;
 mod footprint;
 mod hooks;
+mod laps;
 mod matrix;
 mod nan;
 mod races;
+mod regular;
 mod report;
+mod scripts;
 mod sites;
 mod slicing;
 mod state;
@@ -21,6 +25,7 @@ mod stretches;
 mod texels;
 mod touch;
 mod unset;
+mod warpgroups;
 
 pub use coverage::{Coverage, Covered};
 pub use footprint::{TouchClass, Touched, Witness};

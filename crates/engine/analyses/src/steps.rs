@@ -8,15 +8,16 @@ use machine::instructions::collective;
 use machine::last_word;
 use machine::launched::Location;
 use machine::linear::{Addresses, Linear};
+use machine::patterns::Logged;
 use machine::runner::{Flow, Runner};
 use smallvec::SmallVec;
 
-use crate::races::{conflicts, flights, openmp, signals, widened};
+use crate::races::{accumulators, asynchrony, conflicts, openmp, phases, proxies, signals, widened};
 use crate::report::with_watch;
 use crate::state::BlockAnalyses;
 use crate::touch::{Touch, Touches};
 use crate::unset::{locals, propagate, values};
-use crate::{barriers, footprint, matrix, nan};
+use crate::{barriers, footprint, matrix, nan, regular, scripts};
 
 /// `Err` if the step must not run yet.
 #[inline(always)]
@@ -40,7 +41,7 @@ pub(crate) fn observe<S: Vectors>(
         {
             Ok(())
         }
-        Kind::Branch | Kind::Special(_) | Kind::Point if !runner.warp.observe_computes => Ok(()),
+        Kind::Async(ir::asynchrony::AsyncOp::Mbarrier { .. }) | Kind::Branch | Kind::Special(_) | Kind::Point if !runner.warp.observe_computes => Ok(()),
         _ => observe_other(runner, watch, step),
     }
 }
@@ -68,14 +69,23 @@ fn observe_other(runner: &mut Runner, watch: &mut BlockAnalyses, step: &Step) ->
                 watch.order.barrier_orders = Some(orders);
                 barriers::observe_barrier(runner, watch, step, aligned, hazards);
             }
-            Kind::Async(op) => flights::observe_asynchronous(runner, watch, step, op, hazards),
+            Kind::Async(op) => asynchrony::observe_step(runner, watch, step, op, hazards),
+            Kind::Probe(Probe::ProxyFence(fence)) => proxies::fence(runner, watch, step, fence),
+            Kind::Probe(Probe::MatrixFence) => accumulators::fence(runner, watch),
+            Kind::Probe(Probe::Registers(index)) => accumulators::use_registers(runner, watch, index, hazards),
+            Kind::Probe(Probe::Lap) => watch.barriers.laps.repeat(runner),
             Kind::Probe(Probe::Locals) => locals::probe(runner, watch),
             Kind::Probe(Probe::AwaitDependencies) if watch.launch.follows_dependency => {
                 watch.dependency.wait(runner, &watch.order)
             }
             Kind::Probe(Probe::TriggerDependents) => footprint::trigger_dependents(runner, watch),
             Kind::Exit => barriers::observe_exit(runner, watch, hazards),
-            Kind::Fence(fence) if checks.races => signals::fence(runner, watch, fence),
+            Kind::Fence(fence) if checks.races => {
+                if fence.release && fence.scope >= ir::Scope::Cluster {
+                    phases::note_wide_fence(runner, watch);
+                }
+                signals::fence(runner, watch, fence);
+            }
             _ => {}
         }
         values::define(runner, watch, &step.rows.outs[..step.out_count.into()]);
@@ -105,7 +115,7 @@ fn observe_access<S: Vectors>(
             let touch = Touch { lanes: runner.path.lanes, linear };
             if only_adds_to_footprint(runner, watch, (step, transfer), access, &touch) {
                 Ok(())
-            } else if is_plain(runner, watch, transfer, &touch) {
+            } else if is_plain(runner, watch, (step, transfer), access, &touch) {
                 with_watch(
                     runner,
                     watch,
@@ -148,6 +158,37 @@ pub(crate) fn observe_quietly(
     runner: &mut Runner,
     watch: &mut BlockAnalyses,
     step: &Step,
+    linear: &Linear,
+    logged: Option<Logged>,
+) -> bool {
+    let is_done = match (linear.shared_slot(), logged) {
+        (None, _) => regular::try_global(runner, watch, step, linear),
+        (Some(_), Some(logged)) => {
+            watch.script.advance(runner.block.index, 0);
+            scripts::try_follow(watch, logged)
+        }
+        (Some(slot), None) => {
+            scripts::interrupt(watch);
+            regular::try_count(runner, watch, step, linear, slot)
+        }
+    };
+    if is_done {
+        return true;
+    }
+    let launched = runner.cx.launched;
+    let is_done = launched.with_vectors(
+        #[inline(always)]
+        || observe_any_quietly(runner, watch, step, *linear),
+    );
+    logged.filter(|_| is_done).into_iter().for_each(|logged| watch.script.record(logged));
+    is_done
+}
+
+#[inline(always)]
+fn observe_any_quietly(
+    runner: &mut Runner,
+    watch: &mut BlockAnalyses,
+    step: &Step,
     linear: Linear,
 ) -> bool {
     let (transfer, access) = match step.kind {
@@ -163,7 +204,7 @@ pub(crate) fn observe_quietly(
     if only_adds_to_footprint(runner, watch, (step, transfer), access, &touch) {
         return true;
     }
-    is_plain(runner, watch, transfer, &touch)
+    is_plain(runner, watch, (step, transfer), access, &touch)
         && watch.follow_set_bytes(&touch, transfer.size, access)
         && (!runner.cx.launched.checks.races
             || conflicts::check_races_as::<true>(
@@ -193,20 +234,20 @@ fn only_adds_to_footprint(
         && runner.cx.launched.takes_shortcuts
         && runner.cx.launched.teams.is_none();
     if is_one && footprint::note_access(runner, watch, (step, transfer), access, touch) {
-        runner.cx.regions.windows(runner.code).unwatch(step);
+        runner.cx.regions.windows(runner.code).unwatch(step, &touch.linear.region);
     }
     is_one
 }
 
 /// Whether the access concerns only the race check and the memory's own unset marks.
 #[inline(always)]
-fn is_plain(runner: &Runner, watch: &BlockAnalyses, transfer: Transfer, touch: &Touch) -> bool {
+fn is_plain(runner: &Runner, watch: &mut BlockAnalyses, (step, transfer): (&Step, Transfer), access: Access, touch: &Touch) -> bool {
     let launch = runner.cx.launched;
     launch.takes_shortcuts
         && launch.teams.is_none()
         && !runner.warp.observe_computes
         && (!transfer.strong || touch.linear.shared_slot().is_some())
-        && watch.flights.is_empty()
+        && asynchrony::is_clear(runner, watch, (step, transfer), access, touch)
 }
 
 #[inline(never)]
@@ -271,8 +312,7 @@ fn observe_touches(
             widened::check_widened(runner, watch, (step, transfer), hazards);
         } else if runner.cx.launched.checks.races {
             for touch in touches {
-                let is_early = !watch.flights.is_empty()
-                    && flights::check_flights(runner, watch, (step, transfer), access, touch, hazards);
+                let is_early = asynchrony::observe_access(runner, watch, (step, transfer), access, touch, hazards);
                 let told = hazards.len();
                 conflicts::check_races(runner, watch, step, transfer, access, touch, hazards);
                 // The copy also counts as its thread's access, and one finding says more than two.

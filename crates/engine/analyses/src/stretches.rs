@@ -6,6 +6,7 @@ use ir::LaneMask;
 use ir::geometry::LANES;
 use ir::simd::Row;
 use machine::linear::Linear;
+use machine::patterns::{Patterned, following};
 
 #[derive(Clone, Copy)]
 pub struct Stretch {
@@ -16,6 +17,11 @@ pub struct Stretch {
 }
 
 impl Stretch {
+    #[inline(always)]
+    pub fn lanes(self) -> LaneMask {
+        LaneMask(LaneMask::lowest(self.count).0 << self.lane)
+    }
+
     #[inline(always)]
     pub fn bytes(self, size: u8) -> Range<u64> {
         self.offset..self.offset + u64::from(self.count * u32::from(size))
@@ -32,17 +38,6 @@ pub struct Stretches<'a> {
     joined: u32,
 }
 
-/// The lanes whose offsets are `gap` beyond those of the lanes below them.
-#[inline(always)]
-fn following(offsets: &Row, gap: u32) -> u32 {
-    let mut lanes = 0;
-    for lane in 0..LANES {
-        let below = offsets.0[lane.saturating_sub(1)];
-        lanes |= u32::from(offsets.0[lane].wrapping_sub(below) == gap) << lane;
-    }
-    lanes
-}
-
 impl<'a> Stretches<'a> {
     /// The accesses of `size` bytes at `position` plus each offset.
     #[inline(always)]
@@ -52,14 +47,26 @@ impl<'a> Stretches<'a> {
     }
 
     #[inline(always)]
+    pub fn of_pattern(pattern: &'a Patterned, position: u64, lanes: LaneMask) -> Self {
+        let joined = lanes.0 & lanes.0 << 1 & pattern.joined;
+        Stretches { offsets: &pattern.offsets, position, starts: lanes.0 & !joined, joined }
+    }
+
+    #[inline(always)]
     pub fn of(linear: &'a Linear, size: u8, lanes: LaneMask) -> Self {
         Stretches::new((&linear.offsets, linear.is_line), linear.position, size, lanes)
+    }
+
+    /// A lane's offset in the object.
+    #[inline(always)]
+    pub fn offset(&self, lane: usize) -> u64 {
+        self.position + u64::from(self.offsets.0[lane % LANES])
     }
 
     /// Leaves out each lane that is a stretch by itself, with the bytes of the lane below it.
     #[inline(always)]
     pub fn distinct(self) -> Self {
-        if self.starts & self.starts.wrapping_sub(1) == 0 {
+        if self.starts & !(self.joined >> 1) & (self.starts | self.joined) << 1 == 0 {
             return self;
         }
         let repeats = following(self.offsets, 0) & (self.starts | self.joined) << 1;
@@ -81,7 +88,7 @@ impl Iterator for Stretches<'_> {
         let lane = LaneMask(self.starts).lanes().next()?;
         self.starts &= self.starts - 1;
         let count = 1 + (self.joined >> lane >> 1).trailing_ones();
-        Some(Stretch { lane, count, offset: self.position + u64::from(self.offsets.0[lane % LANES]) })
+        Some(Stretch { lane, count, offset: self.offset(lane) })
     }
 }
 

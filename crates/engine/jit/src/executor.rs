@@ -60,18 +60,23 @@ impl Executor for Jit {
         let (Some(compiled), Some(simd)) = (&self.0, back_end::simd(cx.launched)) else {
             return (first, None);
         };
-        simd.apart(
+        // A pause is large, and copying one that isn't there would wait for all the block's stores.
+        let mut pause = None;
+        let next = simd.apart(
             #[inline(always)]
             || {
-                let may_chain = first == 0 && !observer.is_active();
+                let may_chain = first == 0 && observer.allows_chain();
                 let session = &mut Session::new(compiled, simd, observer);
                 let chained = if may_chain { chain::run_chain(block, cx, session) } else { None };
-                match chained {
+                let (next, paused) = match chained {
                     Some(end) => end,
                     None => passes::run_passes(block, cx, session, first),
-                }
+                };
+                pause = paused;
+                next
             },
-        )
+        );
+        (next, pause.map(|pause| *pause))
     }
 
     #[inline(always)]

@@ -37,7 +37,7 @@ pub fn run_passes(
     cx: &mut Context,
     session: &mut Session<impl Observer>,
     first: usize,
-) -> (usize, Option<Pause>) {
+) -> (usize, Option<Box<Pause>>) {
     let (code, count, path) = (&cx.launched.kernel.code, block.warps.len(), whole_path(cx));
     let (is_observed, mut parked) = (session.observer.is_active(), 0u32);
     let end = loop {
@@ -92,8 +92,8 @@ pub fn run_passes(
         if arrived != 0 {
             block.barriers.arrive_ahead(code, session.observer, &mut block.warps, 0, arrived);
         }
-        // A whole pass has ended where the next begins. Without an observer, a chain may take over there.
-        if arrived.count_ones() as usize != count || !is_observed || cx.schedule.should_suspend() {
+        // A whole pass has ended where the next begins. A chain may take over there.
+        if arrived.count_ones() as usize != count || session.observer.allows_chain() || cx.schedule.should_suspend() {
             break (next, pause);
         }
     };
@@ -103,13 +103,13 @@ pub fn run_passes(
 
 /// Puts the runner's path back in its warp, for the interpreter. Gives the warp's pause, if it has had one.
 #[cold]
-pub fn hand_back(runner: &mut Runner, halt: Halt) -> Option<Pause> {
+pub fn hand_back(runner: &mut Runner, halt: Halt) -> Option<Box<Pause>> {
     match halt {
         Ok(stop) => {
             runner.warp.put(Path { pc: stop.pc, ..runner.path });
             runner.warp.needs_interpreter = true;
         }
-        Err(Flow::Pause(pause)) => return Some(pause),
+        Err(Flow::Pause(pause)) => return Some(Box::new(pause)),
         Err(Flow::Switch) => {}
         Err(Flow::Next) => runner.warp.put(Path { pc: runner.path.pc + 1, ..runner.path }),
         Err(Flow::Moved) => runner.warp.put(runner.path),

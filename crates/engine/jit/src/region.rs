@@ -6,7 +6,8 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use ir::code::{Pc, Step};
 use ir::simd::{Active, Frame, Row, RowId};
 use ir::{BarrierOp, Kind, LaneMask};
-use machine::{Load, Verdicts};
+use machine::Verdicts;
+use machine::patterns::Patterned;
 
 use crate::masm::Text;
 use crate::scratch::{HOMES, MOST_BANKS};
@@ -108,8 +109,10 @@ pub struct Site {
 /// An access that the checks see without the interpreter.
 pub struct WatchedAccess {
     /// Its offsets are unused unless it has a span.
-    pub load: Load,
+    pub pattern: Patterned,
     pub span: Option<u32>,
+    /// The observer may expect it.
+    pub is_scripted: bool,
 }
 
 pub struct Region {
@@ -123,7 +126,6 @@ pub struct Region {
     pub text: Text,
     #[expect(clippy::vec_box, reason = "the text has their addresses")]
     pub _accesses: Vec<Box<WatchedAccess>>,
-    pub logs_reads: bool,
     pub retired: AtomicBool,
     pub next: OnceLock<Box<Region>>,
 }

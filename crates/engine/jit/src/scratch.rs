@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::mem::offset_of;
 use std::ops::{Deref, DerefMut};
 
-use ir::LaneMask;
 use ir::code::Pc;
 use ir::geometry::LANES;
 use ir::simd::Row;
-use machine::LoggedRead;
+use ir::{Dim3, LaneMask};
+use machine::patterns::{Exemptions, Logged};
 use machine::spin::SpinDetector;
 use machine::window::Window;
 
@@ -39,13 +39,16 @@ pub struct WarpContext {
     pub frame: *mut Row,
     pub spin: *mut SpinDetector,
     pub stack: *mut Row,
+    pub number: usize,
     /// Where its next turn starts.
     pub resume: *const u8,
     /// The `Region` that that is in.
     pub region: *const (),
+    /// The `Region` that a chain has last found for it in this launch, or null, and its step.
+    pub found: (*const (), Pc),
     /// The site of the barrier at which it is parked, with its values not yet in their rows.
     pub site: u32,
-    /// Where it is, if it is in a chain and not parked.
+    /// Where it is, if it is in a chain and not parked. Under an observer also if it is, or has exited there.
     pub pc: Pc,
     /// Of each lane's stack.
     pub stack_bytes: u32,
@@ -82,7 +85,6 @@ pub struct Scratch {
     pub entered: LaneMask,
     /// The interpreter takes any jump to this step or beyond.
     pub meeting: Pc,
-    pub position: [u32; 3],
     pub words: [u32; 2],
     /// Not 0 if a warp that comes to a barrier or its end hands over to the next.
     pub is_chained: u32,
@@ -91,10 +93,14 @@ pub struct Scratch {
     /// The variables whose reads need only be logged.
     pub quiet: u32,
     pub logged_bytes: u32,
+    /// The next access that the observer expects, and the first that it hasn't been told of.
+    pub expected: *const Logged,
+    pub first_expected: *const Logged,
     pub caller: *mut (),
     pub call_backs: CallBacks,
     pub windows: *const Window,
     pub shared: *mut u8,
+    pub position: *const Dim3,
     /// The warp at which machine code has stopped.
     pub current: *mut WarpContext,
     /// Where it goes on after a miss, and its pointers meanwhile.
@@ -115,9 +121,16 @@ pub struct Scratch {
     /// The lanes that wait at each of the running region's slots. All are empty between regions.
     pub waiting: [LaneMask; SLOTS],
     pub local_windows: [LocalWindow; LOCAL_WINDOWS],
-    pub log: [LoggedRead; LOG],
+    pub log: [Logged; LOG],
     /// The one after a block's last warp ends a pass.
     pub warps: [WarpContext; MOST_WARPS + 1],
+}
+
+impl Scratch {
+    #[inline(always)]
+    pub fn exempt(&mut self, Exemptions { loggable, expected }: Exemptions) {
+        (self.quiet, self.expected, self.first_expected) = (loggable, expected, expected);
+    }
 }
 
 /// `in_scratch!(field)` is the address that machine code has for it.
@@ -161,6 +174,7 @@ impl Lease {
     pub fn new() -> Lease {
         let mut scratch = SPARE.take().unwrap_or_else(new_scratch);
         scratch.local_windows.fill(LocalWindow::default());
+        scratch.warps.iter_mut().for_each(|warp| warp.found.0 = std::ptr::null());
         Lease(Some(scratch))
     }
 }

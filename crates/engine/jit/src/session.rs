@@ -8,9 +8,10 @@ use ir::code::{Pc, Step};
 use ir::simd::{Active, Row, RowId, Vectors};
 use ir::{Address, Kind, LaneMask};
 use machine::linear::Linear;
+use machine::patterns::{Exemptions, Logged};
 use machine::runner::{Flow, Runner};
 use machine::warp::{Path, Warp};
-use machine::{Interpreter, LoggedRead, Observer};
+use machine::{Interpreter, Observer};
 
 use crate::back_end::Simd;
 use crate::compiled::Compiled;
@@ -43,20 +44,37 @@ pub struct Session<'c, O> {
     runner: *mut (),
     /// The block's, if they are at hand. The runner has one of them.
     pub warps: Option<*mut [Warp]>,
-    logs_reads: bool,
     /// The access that has just missed was in bounds, but the observer turned it down.
     was_turned_down: bool,
     /// Why a call back stopped the region.
     end: Option<std::thread::Result<Result<Pc, Flow>>>,
 }
 
-/// Takes what machine code has noted: the active lanes, and its reads.
+/// Takes what machine code has noted: the active lanes, and its accesses.
 #[inline(always)]
 fn catch_up(runner: &mut Runner, observer: &mut impl Observer, scratch: &mut Scratch) {
+    take_lanes(runner, scratch);
+    tell_of_accesses(runner, observer, scratch);
+}
+
+#[inline(always)]
+fn take_lanes(runner: &mut Runner, scratch: &Scratch) {
     runner.path.lanes = scratch.active;
     runner.warp.activate(scratch.active);
-    if observer.is_active() && scratch.logged_bytes != 0 {
-        let count = std::mem::take(&mut scratch.logged_bytes) as usize / size_of::<LoggedRead>();
+}
+
+/// The observer must be asked for its exemptions again before machine code goes on.
+#[inline(always)]
+pub fn tell_of_accesses(runner: &mut Runner, observer: &mut impl Observer, scratch: &mut Scratch) {
+    if !observer.is_active() {
+        return;
+    }
+    if scratch.expected != scratch.first_expected {
+        let bytes = scratch.expected.addr() - std::mem::replace(&mut scratch.first_expected, scratch.expected).addr();
+        observer.followed(runner.block.index, (bytes / size_of::<Logged>()) as u32);
+    }
+    if scratch.logged_bytes != 0 {
+        let count = std::mem::take(&mut scratch.logged_bytes) as usize / size_of::<Logged>();
         observer.logged(runner, &scratch.log[..count]);
     }
 }
@@ -88,11 +106,16 @@ fn write_rows(runner: &mut Runner, region: &Region, site: &Site, scratch: &Scrat
     );
 }
 
+/// Small blocks are held up by their stores, so this makes none if it can.
 #[inline(always)]
 pub fn describe(warp: &mut Warp, base: u32, context: &mut WarpContext) {
-    let stack = warp.stack.rows_mut();
-    (context.stack, context.stack_bytes) = (stack.as_mut_ptr(), 4 * stack.len() as u32);
-    (context.frame, context.spin) = (warp.stack.frame(base).start(), &raw mut warp.spin);
+    let (stack, spin) = (warp.stack.rows_mut(), &raw mut warp.spin);
+    let (stack, bytes) = (stack.as_mut_ptr(), 4 * stack.len() as u32);
+    let frame = stack.wrapping_add(base as usize);
+    if (context.frame, context.stack, context.stack_bytes, context.spin) != (frame, stack, bytes, spin) {
+        (context.frame, context.stack, context.stack_bytes, context.spin) = (frame, stack, bytes, spin);
+        context.number = warp.number as usize;
+    }
 }
 
 #[inline(always)]
@@ -111,7 +134,6 @@ impl<'c, O: Observer> Session<'c, O> {
             scratch: null_mut(),
             runner: null_mut(),
             warps: None,
-            logs_reads: false,
             was_turned_down: false,
             end: None,
         }
@@ -174,10 +196,7 @@ impl<'c, O: Observer> Session<'c, O> {
         let has_rival = path.lanes != LaneMask::ALL && runner.warp.has_rival(&path);
         scratch.meeting = if has_rival { 0 } else { runner.meeting };
         (scratch.active, scratch.entered, scratch.is_chained) = (path.lanes, path.lanes, 0);
-        if self.observer.is_active() {
-            self.logs_reads = self.region_of(&scratch.warps[number]).logs_reads;
-            self.look_for_quiet(runner, scratch);
-        }
+        self.ask_for_exemptions(runner, scratch);
         // SAFETY: that describes the path, and a warp is sent only to a region that suits it.
         let site = unsafe { self.enter(runner, number) };
         self.finish(runner, site)
@@ -243,9 +262,9 @@ impl<'c, O: Observer> Session<'c, O> {
     }
 
     #[inline(always)]
-    fn look_for_quiet(&self, runner: &Runner, scratch: &mut Scratch) {
-        if self.logs_reads {
-            scratch.quiet = self.observer.loggable_slots(runner);
+    pub fn ask_for_exemptions(&self, runner: &Runner, scratch: &mut Scratch) {
+        if self.observer.is_active() {
+            scratch.exempt(self.observer.exemptions(runner));
         }
     }
 
@@ -342,12 +361,13 @@ impl<'c, O: Observer> Session<'c, O> {
 
     #[inline(never)]
     fn prepare(&mut self, runner: &mut Runner) {
-        let (regions, position) = (&mut *runner.cx.regions, runner.block.position);
+        let regions = &mut *runner.cx.regions;
         let windows = regions.windows(runner.code).start();
         let lease = regions.scratch.get_or_insert_with(|| Box::new(Lease::new()));
         let scratch: &mut Scratch = lease.downcast_mut::<Lease>().expect("a launch has one executor");
         (scratch.windows, scratch.shared) = (windows, runner.block.shared.as_mut_ptr());
-        scratch.position = [position.x, position.y, position.z];
+        scratch.position = &raw const runner.block.position;
+        scratch.exempt(Exemptions::NONE);
         scratch.call_backs = CallBacks {
             run_step: run_step::<O> as *const (),
             observe: observe::<O> as *const (),
@@ -396,28 +416,26 @@ fn local_window(runner: &Runner, address: Address) -> Option<LocalWindow> {
 /// Runs `work` for machine code, which a panic can't unwind through.
 ///
 /// # Safety
-/// `session` must be that of the region that is running.
+/// `session` must be that of the region that is running, and `warp` the context of the warp that is.
 #[inline(always)]
 unsafe fn called_back<O: Observer, T>(
-    session: *mut (),
+    (session, warp): (*mut (), *const WarpContext),
     work: impl FnOnce(&mut Session<O>, &mut Runner, &mut Scratch) -> T,
 ) -> std::thread::Result<T> {
-    // SAFETY: by this function's contract, and `Session::enter` uses none of them until the region returns.
+    // SAFETY: by this function's contract, and `Session::enter` uses none of them until the region returns. A chain
+    // has a context for each of the block's warps.
     let (session, runner, scratch) = unsafe {
         let session = &mut *session.cast::<Session<O>>();
         let (runner, scratch) = (&mut *session.runner.cast::<Runner>(), &mut *session.scratch);
+        if let Some(warps) = session.warps.filter(|_| scratch.is_chained != 0) {
+            runner.warp = &mut (*warps)[(*warp).number];
+        }
         (session, runner, scratch)
     };
     catch_unwind(AssertUnwindSafe(|| {
         session.simd.apart(
             #[inline(always)]
-            || {
-                let result = work(session, runner, scratch);
-                if session.observer.is_active() {
-                    session.look_for_quiet(runner, scratch);
-                }
-                result
-            },
+            || work(session, runner, scratch),
         )
     }))
 }
@@ -425,18 +443,17 @@ unsafe fn called_back<O: Observer, T>(
 /// Has the interpreter run a site's step. Gives 0 if the region may go on.
 ///
 /// # Safety
-/// As for `called_back`, and `warp` must be the context of the warp that is running.
+/// As for `called_back`.
 unsafe extern "C" fn run_step<O: Observer>(session: *mut (), site: u32, warp: *const WarpContext) -> u32 {
-    // SAFETY: by this function's contract. A chain has a context for each of the block's warps.
+    // SAFETY: by this function's contract.
     unsafe {
         let end = called_back::<O, _>(
-            session,
+            (session, warp),
             #[inline(always)]
             |session, runner, scratch| {
-                if let Some(warps) = session.warps.filter(|_| scratch.is_chained != 0) {
-                    runner.warp = &mut (*warps)[warp.offset_from_unsigned(scratch.warps.as_ptr())];
-                }
-                session.serve(runner, scratch, site)
+                let end = session.serve(runner, scratch, site);
+                session.ask_for_exemptions(runner, scratch);
+                end
             },
         );
         let Some(end) = end.transpose() else { return 0 };
@@ -450,28 +467,33 @@ unsafe extern "C" fn run_step<O: Observer>(session: *mut (), site: u32, warp: *c
 ///
 /// # Safety
 /// As for `called_back`. The offsets must be aligned, and those in the scratch must be in the window.
-unsafe extern "C" fn observe<O: Observer>(
-    session: *mut (),
-    access: &WatchedAccess,
-    position: u32,
-) -> *mut u8 {
+unsafe extern "C" fn observe<O: Observer>(session: *mut (), access: &WatchedAccess, position: u32, warp: *const WarpContext) -> *mut u8 {
+    let pattern = &access.pattern;
     // SAFETY: by this function's contract. After a panic the interpreter meets the same one.
     let located = unsafe {
         called_back::<O, _>(
-            session,
+            (session, warp),
             #[inline(always)]
             |session, runner, scratch| {
-                catch_up(runner, session.observer, scratch);
-                runner.path.pc = access.load.pc;
-                let step = &runner.code.steps[access.load.pc as usize];
+                // Nothing that has been logged or counted bears on a store to global memory, nor that on them.
+                let is_apart = pattern.is_global && pattern.is_store;
+                take_lanes(runner, scratch);
+                if !is_apart {
+                    tell_of_accesses(runner, session.observer, scratch);
+                }
+                runner.path.pc = pattern.pc;
+                let step = &runner.code.steps[pattern.pc as usize];
                 let window = runner.cx.regions.windows.as_ref()?.get(step)?;
                 let first = Address::join(window.lowest.wrapping_add(position), window.high);
-                let offsets =
-                    access.span.map_or((&scratch.offsets, window.span), |span| (&access.load.offsets, span));
-                let linear = Linear::in_pattern(window, scratch.shared, first, offsets, access.load.is_line)?;
-                let start = linear.start();
-                session.was_turned_down = !session.observer.try_access(runner, step, linear);
-                (!session.was_turned_down).then_some(start)
+                let offsets = access.span.map_or((&scratch.offsets, window.span), |span| (&pattern.offsets, span));
+                let linear = Linear::in_pattern(window, scratch.shared, first, offsets, pattern.is_line)?;
+                let key = std::ptr::from_ref(pattern).expose_provenance() | runner.warp.number as usize;
+                let logged = Logged { key, place: position | window.place, lanes: scratch.active };
+                session.was_turned_down = !session.observer.try_access(runner, step, &linear, access.is_scripted.then_some(logged));
+                if !pattern.is_global {
+                    session.ask_for_exemptions(runner, scratch);
+                }
+                (!session.was_turned_down).then_some(linear.start())
             },
         )
     };
@@ -482,18 +504,16 @@ unsafe extern "C" fn observe<O: Observer>(
 ///
 /// # Safety
 /// As for `called_back`.
-unsafe extern "C" fn observe_local<O: Observer>(session: *mut (), pc: Pc) -> usize {
+unsafe extern "C" fn observe_local<O: Observer>(session: *mut (), pc: Pc, _: usize, warp: *const WarpContext) -> usize {
     // SAFETY: by this function's contract. After a panic the interpreter meets the same one.
     let is_plain = unsafe {
         called_back::<O, _>(
-            session,
+            (session, warp),
             #[inline(always)]
             |session, runner, scratch| {
-                catch_up(runner, session.observer, scratch);
-                runner.path.pc = pc;
+                (runner.path.lanes, runner.path.pc) = (scratch.active, pc);
                 let step = &runner.code.steps[pc as usize];
-                !session.observer.is_active()
-                    || session.observer.try_local_access(runner, step, &scratch.local_offsets)
+                !session.observer.is_active() || session.observer.try_local_access(runner, step, &scratch.local_offsets)
             },
         )
     };

@@ -80,6 +80,11 @@ impl Windows {
     }
 
     #[inline(always)]
+    pub fn at(&self, index: u32) -> &Window {
+        &self.0[index as usize]
+    }
+
+    #[inline(always)]
     pub fn start(&self) -> *const Window {
         self.0.as_ptr()
     }

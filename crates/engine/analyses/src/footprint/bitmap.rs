@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use ir::LaneMask;
 use roaring::RoaringBitmap;
 
 const CHUNK_WORDS: usize = 128;
@@ -18,6 +19,8 @@ pub struct Bitmap {
     words: Vec<u64>,
     /// Less than `CHUNK_WORDS` only if there is one chunk.
     chunk_words: usize,
+    /// In place of all that, after `shrink`: each word that isn't 0, with its number.
+    packed: Vec<(u64, u64)>,
 }
 
 /// Addresses, by their upper words.
@@ -35,6 +38,7 @@ pub fn runs(mut bits: u64) -> impl Iterator<Item = Range<u64>> {
 }
 
 impl Bitmap {
+    #[inline(never)]
     pub fn new(elements: u64) -> Bitmap {
         let words = elements.div_ceil(64) as usize;
         Bitmap {
@@ -42,6 +46,7 @@ impl Bitmap {
             chunks: Vec::new(),
             words: Vec::new(),
             chunk_words: words.min(CHUNK_WORDS),
+            packed: Vec::new(),
         }
     }
 
@@ -54,6 +59,28 @@ impl Bitmap {
             end => end,
         };
         &mut self.words[end as usize - self.chunk_words + within]
+    }
+
+    /// Gives the lanes whose elements were not in it yet.
+    #[inline(always)]
+    pub fn insert_each(&mut self, lanes: LaneMask, element: impl Fn(usize) -> u64) -> LaneMask {
+        let (mut rest, mut new) = (lanes.0, 0);
+        loop {
+            let (directory, words, chunk_words) = (&self.directory[..], &mut self.words[..], self.chunk_words);
+            let chunk = loop {
+                if rest == 0 {
+                    return LaneMask(new);
+                }
+                let (lane, others) = (rest.trailing_zeros(), rest & (rest - 1));
+                let element = element(lane as usize) as usize;
+                let (chunk, within) = (element / 64 / CHUNK_WORDS, element / 64 % CHUNK_WORDS);
+                let Some(start) = (directory[chunk] as usize).checked_sub(chunk_words) else { break chunk };
+                let bits = &mut words[start + within];
+                new |= ((!*bits >> (element % 64) & 1) as u32) << lane;
+                (*bits, rest) = (*bits | 1 << (element % 64), others);
+            };
+            self.add_chunk(chunk);
+        }
     }
 
     #[cold]
@@ -69,9 +96,22 @@ impl Bitmap {
         Some(&self.words[end.checked_sub(self.chunk_words)?..end])
     }
 
+    /// For one that will get no more elements. A few bytes of a large object then take only a few to keep.
+    pub fn shrink(&mut self) {
+        let room = size_of_val(&self.words[..]) + size_of_val(&self.directory[..]);
+        if self.words.iter().filter(|&&bits| bits != 0).count() * 2 * size_of::<(u64, u64)>() < room {
+            let chunks = self.chunks.iter().zip(self.words.chunks(self.chunk_words));
+            let words = chunks.flat_map(|(chunk, words)| ((chunk * CHUNK_WORDS) as u64..).zip(words.iter().copied()));
+            let mut packed: Vec<_> = words.filter(|&(_, bits)| bits != 0).collect();
+            packed.sort_unstable();
+            *self = Bitmap { packed, ..Bitmap::new(0) };
+        }
+    }
+
     pub fn contains(&self, element: u64) -> bool {
         let word = (element / 64) as usize;
-        let bits = self.chunk(word / CHUNK_WORDS).and_then(|words| words.get(word % CHUNK_WORDS));
+        let packed = || Some(&self.packed[self.packed.binary_search_by_key(&(element / 64), |it| it.0).ok()?].1);
+        let bits = self.chunk(word / CHUNK_WORDS).and_then(|words| words.get(word % CHUNK_WORDS)).or_else(packed);
         bits.is_some_and(|bits| bits >> (element % 64) & 1 != 0)
     }
 
@@ -103,6 +143,10 @@ impl Bitmap {
             }
         }
         add_range(addresses, open);
+        for &(word, bits) in &self.packed {
+            let address = |bit: u64| origin + ((64 * word + bit) << shift);
+            runs(bits).for_each(|run| add_range(addresses, address(run.start)..address(run.end)));
+        }
     }
 }
 
@@ -129,6 +173,12 @@ mod tests {
             let wanted = elements.clone().flat_map(|element| origin + 4 * element..origin + 4 * element + 4);
             assert!(roaring::RoaringTreemap::from_bitmaps(addresses).iter().eq(wanted));
         }
+        let (mut sparse, mut addresses) = (Bitmap::new(1 << 20), Addresses::new());
+        [900_000, 70].into_iter().for_each(|element| *sparse.word(element / 64) |= 1 << (element % 64));
+        sparse.shrink();
+        sparse.add_to(&mut addresses, 0, 0);
+        assert!(sparse.words.is_empty() && sparse.contains(70) && !sparse.contains(71));
+        assert!(addresses[&0].iter().eq([70, 900_000]));
         assert!(bitmap.contains(30_003) && !bitmap.contains(30_004) && !bitmap.contains(80_000));
     }
 }

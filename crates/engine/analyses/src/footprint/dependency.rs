@@ -30,14 +30,13 @@ impl Dependency {
     }
 
     /// Those of the lanes that come after no thread's wait.
-    pub fn early(&mut self, runner: &Runner, order: &BlockOrder, lanes: LaneMask) -> LaneMask {
-        let (warp, block) = (runner.warp.number as usize, runner.block.index);
+    pub fn early(&mut self, (block, warp): (u64, usize), order: &BlockOrder, lanes: LaneMask) -> LaneMask {
         let follows = |lane| self.waits.iter().any(|&wait| order.precedes(wait, block, warp * LANES + lane));
         self.waited[warp] |= (lanes & !self.waited[warp]).filter(follows);
         lanes & !self.waited[warp]
     }
 
-    pub fn late(&self, runner: &Runner) -> LaneMask {
-        self.triggered[runner.warp.number as usize]
+    pub fn late(&self, warp: usize) -> LaneMask {
+        self.triggered[warp]
     }
 }

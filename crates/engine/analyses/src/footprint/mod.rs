@@ -7,7 +7,7 @@
 mod bitmap;
 pub mod dependency;
 mod touched;
-mod track;
+pub mod track;
 
 use std::collections::BTreeMap;
 use std::collections::hash_map::Entry;
@@ -16,8 +16,8 @@ use ir::code::Step;
 use ir::geometry::LANES;
 use ir::simd::Row;
 use ir::{Access, Address, Kind, LaneMask, Transfer};
-use machine::LoggedRead;
 use machine::launched::Launched;
+use machine::patterns::Logged;
 use machine::runner::Runner;
 use memory::{Region, lock};
 use rustc_hash::FxHashMap;
@@ -27,7 +27,7 @@ use self::track::Track;
 use crate::races::harmless::Racer;
 use crate::sites;
 use crate::state::{BlockAnalyses, LaunchAnalyses};
-use crate::stretches::Stretches;
+use crate::stretches::{Stretch, Stretches};
 use crate::touch::Touch;
 
 const RECENT: usize = 16;
@@ -47,24 +47,30 @@ pub struct Footprint {
     by_class: FxHashMap<(u64, u8, [u8; 4]), u32>,
     cursors: FxHashMap<Use, Cursor>,
     recent: [(Use, Cursor); RECENT],
+    /// By window, for logged reads: the object's base, the track, and the site's place in it.
+    logged: Vec<(u64, u32, u32)>,
 }
 
-/// Some lanes' accesses by one instruction to one object.
+/// One instruction's accesses to one object.
 #[derive(Clone, Copy)]
-struct Noted<'a> {
-    site: u32,
-    transfer: Transfer,
-    access: Access,
-    region: &'a Region,
-    offsets: (&'a Row, bool),
-    position: u64,
+pub(crate) struct Noted<'a> {
+    pub site: u32,
+    pub transfer: &'a Transfer,
+    pub access: Access,
+    pub region: &'a Region,
+}
+
+#[inline(always)]
+fn use_of(noted: Noted, flags: u8) -> Use {
+    (noted.region.base, u64::from(noted.site) << 16 | u64::from(noted.transfer.size) << 8 | u64::from(flags))
 }
 
 impl Footprint {
     #[cold]
-    fn find(&mut self, runner: &Runner, launch: &LaunchAnalyses, noted: &Noted, (key, flags): (Use, u8)) -> Cursor {
+    #[inline(never)]
+    fn find(&mut self, runner: &Runner, launch: &LaunchAnalyses, noted: Noted, (key, flags): (Use, u8)) -> Cursor {
         let Entry::Vacant(entry) = self.cursors.entry(key) else { return self.cursors[&key] };
-        let Noted { site, transfer, access, region, .. } = *noted;
+        let Noted { site, transfer, access, region } = noted;
         let (launched, memory) = (runner.cx.launched, runner.cx.memory);
         let thread = runner.warp.number as usize * LANES + runner.path.lanes.first();
         if access == Access::Read
@@ -75,7 +81,7 @@ impl Footprint {
             return *entry.insert(None);
         }
         let [silent, early, late] = [SILENT, EARLY, LATE].map(|flag| flags & flag != 0);
-        let class = TouchClass { silent, early, late, ..TouchClass::of(transfer, access) };
+        let class = TouchClass { silent, early, late, ..TouchClass::of(*transfer, access) };
         let track = *self.by_class.entry((region.base, transfer.size, class.key())).or_insert_with(|| {
             self.tracks.push((Address(region.base), class, Track::new(region, transfer.size)));
             self.tracks.len() as u32 - 1
@@ -83,25 +89,17 @@ impl Footprint {
         *entry.insert(Some((track, self.tracks[track as usize].2.add_site(site) as u32)))
     }
 
-    /// Tells whether no further access like it can add anything.
+    /// The track and the site's place in it, unless the accesses can add nothing.
     #[inline(always)]
-    fn note(&mut self, runner: &Runner, launch: &LaunchAnalyses, noted: &Noted, lanes: LaneMask, flags: u8) -> bool {
-        let size = noted.transfer.size;
-        let key = (noted.region.base, u64::from(noted.site) << 16 | u64::from(size) << 8 | u64::from(flags));
+    fn open_track(&mut self, runner: &Runner, launch: &LaunchAnalyses, noted: Noted, flags: u8) -> Option<(&mut Track, usize)> {
+        let key = use_of(noted, flags);
         let slot = (noted.site as usize + 5 * usize::from(flags)) % RECENT;
         if self.recent[slot].0 != key {
             self.recent[slot] = (key, self.find(runner, launch, noted, (key, flags)));
         }
-        let Some((track, site)) = self.recent[slot].1 else { return true };
+        let (track, site) = self.recent[slot].1?;
         let track = &mut self.tracks[track as usize].2;
-        if !track.is_full() {
-            let warp = runner.block.index * launch.block_threads + u64::from(runner.warp.number) * LANES as u64;
-            let stretches = Stretches::new(noted.offsets, noted.position, size, lanes);
-            track.note(site as usize, warp, stretches, |lane| {
-                noted.position + u64::from(noted.offsets.0.0[lane % LANES])
-            });
-        }
-        track.is_full()
+        (!track.is_full()).then_some((track, site as usize))
     }
 }
 
@@ -118,49 +116,84 @@ fn silent_lanes(runner: &Runner, step: &Step, Touch { lanes, linear }: &Touch, s
 }
 
 impl BlockAnalyses {
-    /// Gives its worker's footprint back to the launch, as the block may not run again for long.
-    pub fn leave_worker(&mut self) {
-        if let Some(footprint) = self.footprint.take() {
-            lock(&self.launch.footprints).push(*footprint);
-        }
-    }
-
-    #[cold]
-    fn borrow_footprint(launch: &LaunchAnalyses) -> Box<Footprint> {
-        Box::new(lock(&launch.footprints).pop().unwrap_or_default())
-    }
-
-    /// Tells whether no further access like it can add anything.
+    /// Gives `note` the track, the site's place in it, and the grid's thread for the warp's lane 0. Tells whether it did.
     #[inline(always)]
-    fn note(&mut self, runner: &Runner, noted: &Noted, lanes: LaneMask, silent: LaneMask) -> bool {
-        if !silent.is_empty() || self.launch.follows_dependency {
-            self.note_by_class(runner, noted, lanes, silent);
-            return false;
-        }
-        let footprint = self.footprint.get_or_insert_with(|| Self::borrow_footprint(&self.launch));
-        footprint.note(runner, &self.launch, noted, lanes, 0)
-    }
-
-    #[inline(never)]
-    fn note_by_class(&mut self, runner: &Runner, noted: &Noted, mut rest: LaneMask, silent: LaneMask) {
-        let is_dependent = runner.cx.launched.launch.is_dependent;
-        let early = if is_dependent { self.dependency.early(runner, &self.order, rest) } else { LaneMask::NONE };
-        let sets = [(SILENT, silent), (EARLY, early), (LATE, self.dependency.late(runner))];
-        let footprint = self.footprint.get_or_insert_with(|| Self::borrow_footprint(&self.launch));
-        while !rest.is_empty() {
-            let (first, mut lanes, mut flags) = (rest.first(), rest, 0);
-            for (flag, set) in sets {
-                (lanes, flags) = if set.contains(first) { (lanes & set, flags | flag) } else { (lanes & !set, flags) };
-            }
-            footprint.note(runner, &self.launch, noted, lanes, flags);
-            rest &= !lanes;
-        }
+    pub(crate) fn with_track(
+        &mut self,
+        (runner, warp): (&Runner, u32),
+        noted: Noted,
+        flags: u8,
+        note: impl FnOnce(&mut Track, usize, u64),
+    ) -> bool {
+        let footprint = match &mut self.footprint {
+            Some(footprint) => footprint,
+            none => none.insert(borrow_footprint(&self.launch)),
+        };
+        let Some((track, site)) = footprint.open_track(runner, &self.launch, noted, flags) else { return false };
+        note(track, site, runner.block.index * self.launch.block_threads + u64::from(warp) * LANES as u64);
+        true
     }
 }
 
-impl Drop for BlockAnalyses {
-    fn drop(&mut self) {
-        self.leave_worker();
+#[cold]
+#[inline(never)]
+fn borrow_footprint(launch: &LaunchAnalyses) -> Box<Footprint> {
+    Box::new(lock(&launch.footprints).pop().unwrap_or_default())
+}
+
+/// Some lanes of a warp, and their offsets beyond a position.
+#[derive(Clone, Copy)]
+struct Lanes<'a> {
+    warp: u32,
+    lanes: LaneMask,
+    offsets: (&'a Row, bool),
+    position: u64,
+}
+
+/// Tells whether a further access like it may add anything.
+#[inline(always)]
+fn note_lanes(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, lanes: Lanes, flags: u8) -> bool {
+    watch.with_track(
+        (runner, lanes.warp),
+        noted,
+        flags,
+        #[inline(always)]
+        |track, site, thread| {
+            track.note(site, thread, Stretches::new(lanes.offsets, lanes.position, noted.transfer.size, lanes.lanes))
+        },
+    )
+}
+
+#[inline(never)]
+fn note_by_class(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, all: Lanes, silent: LaneMask) {
+    let (mut rest, is_dependent) = (all.lanes, runner.cx.launched.launch.is_dependent);
+    let warp = (runner.block.index, all.warp as usize);
+    let early = if is_dependent { watch.dependency.early(warp, &watch.order, rest) } else { LaneMask::NONE };
+    let sets = [(SILENT, silent), (EARLY, early), (LATE, watch.dependency.late(warp.1))];
+    while !rest.is_empty() {
+        let (first, mut lanes, mut flags) = (rest.first(), rest, 0);
+        for (flag, set) in sets {
+            (lanes, flags) = if set.contains(first) { (lanes & set, flags | flag) } else { (lanes & !set, flags) };
+        }
+        note_lanes(runner, watch, noted, Lanes { lanes, ..all }, flags);
+        rest &= !lanes;
+    }
+}
+
+/// Tells whether no further access like it can add anything.
+#[inline(always)]
+fn note(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, lanes: Lanes, silent: LaneMask) -> bool {
+    if !silent.is_empty() || watch.launch.follows_dependency {
+        note_by_class(runner, watch, noted, lanes, silent);
+        return false;
+    }
+    !note_lanes(runner, watch, noted, lanes, 0)
+}
+
+/// Gives the block's worker's footprint back to the launch.
+pub(crate) fn give_back(watch: &mut BlockAnalyses) {
+    if let Some(footprint) = watch.footprint.take() {
+        lock(&watch.launch.footprints).push(*footprint);
     }
 }
 
@@ -179,30 +212,65 @@ pub(crate) fn note_access(
     }
     let compares = launched.launch.compares_stores && access == Access::Write && !launched.checks.strict;
     let silent = if compares { silent_lanes(runner, step, touch, transfer.size) } else { LaneMask::NONE };
-    let (site, offsets) = (sites::site(runner, watch), (&linear.offsets, linear.is_line));
-    let noted = Noted { site, transfer, access, region: &linear.region, offsets, position: linear.position };
-    watch.note(runner, &noted, touch.lanes, silent)
+    let noted = Noted { site: sites::site(runner, watch), transfer: &transfer, access, region: &linear.region };
+    let (warp, offsets) = (runner.warp.number, (&linear.offsets, linear.is_line));
+    note(runner, watch, noted, Lanes { warp, lanes: touch.lanes, offsets, position: linear.position }, silent)
 }
 
-/// Notes a read that machine code has logged. Its object is wholly set, and the launch doesn't write it.
+/// Notes the first of the reads that machine code has logged, for as long as they are of global memory, and gives
+/// the rest. Their objects are wholly set, and the launch doesn't write them.
 #[inline(always)]
-pub(crate) fn note_logged(runner: &mut Runner, watch: &mut BlockAnalyses, read: &LoggedRead) {
+pub(crate) fn note_logged<'r>(runner: &mut Runner, watch: &mut BlockAnalyses, mut reads: &'r [Logged]) -> &'r [Logged] {
+    let block = runner.block.index * watch.launch.block_threads;
+    loop {
+        if let (Some(footprint), Some(windows)) = (&mut watch.footprint, &runner.cx.regions.windows) {
+            while let [read, rest @ ..] = reads {
+                // SAFETY: the kernel is running.
+                let pattern = unsafe { read.pattern() };
+                let Some(&(base, track, site)) = footprint.logged.get(pattern.window as usize) else { break };
+                if base != windows.at(pattern.window).region.base {
+                    break;
+                }
+                let (track, thread) = (&mut footprint.tracks[track as usize].2, block + (read.warp() * LANES) as u64);
+                if track.is_full() {
+                    break;
+                } else if pattern.is_line && read.lanes == LaneMask::ALL {
+                    track.note_stretch(site as usize, thread, Stretch { lane: 0, count: LANES as u32, offset: read.place.into() });
+                } else {
+                    track.note(site as usize, thread, Stretches::of_pattern(pattern, read.place.into(), read.lanes));
+                }
+                reads = rest;
+            }
+        }
+        // SAFETY: as above.
+        let Some((read, rest)) = reads.split_first().filter(|(read, _)| unsafe { read.pattern() }.is_global) else {
+            return reads;
+        };
+        note_unfamiliar(runner, watch, read);
+        reads = rest;
+    }
+}
+
+#[inline(never)]
+fn note_unfamiliar(runner: &mut Runner, watch: &mut BlockAnalyses, read: &Logged) {
     // SAFETY: the kernel is running.
-    let load = unsafe { read.load() };
-    let step = &runner.code.steps[load.pc as usize];
-    let window = runner.cx.regions.windows.as_ref().and_then(|windows| windows.get(step));
-    let (Kind::Load(transfer), Some(window)) = (step.kind, window) else {
-        unreachable!("only loads that hit their windows are logged")
-    };
-    let (offsets, position) = ((&load.offsets, load.is_line), read.place.into());
-    let noted = Noted { site: load.pc, transfer, access: Access::Read, region: &window.region, offsets, position };
-    if watch.note(runner, &noted, read.lanes, LaneMask::NONE) {
-        runner.cx.regions.windows(runner.code).unwatch(step);
+    let pattern = unsafe { read.pattern() };
+    let (step, region) = (&runner.code.steps[pattern.pc as usize], runner.cx.regions.windows(runner.code).at(pattern.window).region);
+    let Kind::Load(transfer) = &step.kind else { unreachable!("only loads are logged") };
+    let noted = Noted { site: pattern.pc, transfer, access: Access::Read, region: &region };
+    let (warp, offsets) = (read.warp() as u32, (&pattern.offsets, pattern.is_line));
+    if note(runner, watch, noted, Lanes { warp, lanes: read.lanes, offsets, position: read.place.into() }, LaneMask::NONE) {
+        runner.cx.regions.windows(runner.code).unwatch(step, &region);
+    } else if let Some(footprint) = watch.footprint.as_mut().filter(|_| !watch.launch.follows_dependency)
+        && let Some(&Some((track, site))) = footprint.cursors.get(&use_of(noted, 0))
+    {
+        footprint.logged.resize(footprint.logged.len().max(step.window() + 1), (0, 0, 0));
+        footprint.logged[step.window()] = (region.base, track, site);
     }
 }
 
 pub(crate) fn trigger_dependents(runner: &Runner, watch: &mut BlockAnalyses) {
-    if !watch.dependency.early(runner, &watch.order, runner.path.lanes).is_empty() {
+    if !watch.dependency.early((runner.block.index, runner.warp.number as usize), &watch.order, runner.path.lanes).is_empty() {
         watch.launch.triggers_early.store(true, std::sync::atomic::Ordering::Relaxed);
     }
     watch.dependency.trigger(runner);

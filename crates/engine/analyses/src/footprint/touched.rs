@@ -76,12 +76,14 @@ pub struct Witness {
 impl Touched {
     pub(super) fn new(
         (object, class): (Address, TouchClass),
-        tracks: Vec<Track>,
+        mut tracks: Vec<Track>,
         stack: impl Fn(u32) -> Arc<[CodeAddress]>,
         extents: [Dim3; 2],
     ) -> Touched {
         let mut addresses = Addresses::new();
+        tracks.iter_mut().for_each(Track::settle);
         tracks.iter().for_each(|track| track.add_to(&mut addresses));
+        tracks.iter_mut().for_each(Track::shrink);
         let stacks = tracks.iter().flat_map(Track::sites).map(|site| (site, stack(site))).collect();
         Touched { object, class, bytes: RoaringTreemap::from_bitmaps(addresses), tracks, stacks, extents }
     }

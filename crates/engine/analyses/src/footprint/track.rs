@@ -1,13 +1,18 @@
 //! The elements of one object that one worker has accessed in one way, and who was the first to.
 
-use ir::Address;
+use ir::geometry::LANES;
+use ir::simd::Row;
+use ir::{Address, LaneMask};
 use memory::Region;
 
 use super::bitmap::{Addresses, Bitmap, runs};
-use crate::stretches::Stretches;
+use crate::stretches::{Stretch, Stretches};
 
 /// A track names the threads of this many runs. Regular kernels need few, and further ones go unnamed.
 const MOST_RUNS: usize = 1 << 14;
+
+/// A scattered access pays for this much of a map of bytes.
+const ELEMENTS_FOR_ACCESS: u64 = 2048;
 
 /// Neighbouring elements that neighbouring threads accessed, counting all the grid's threads.
 struct Run {
@@ -33,6 +38,16 @@ pub struct Track {
     unseen: u64,
     sites: Vec<Site>,
     runs: Vec<Run>,
+    /// How many scattered accesses it has had. After many, each further one only stores its site's place, plus 1,
+    /// in a byte for its element. That takes a fraction of the time.
+    scattered: u64,
+    bytes: Vec<u8>,
+}
+
+/// A bit for each byte of the word that is 0.
+fn zero_bytes(word: u64) -> u64 {
+    const LOW: u64 = u64::from_le_bytes([0x7f; 8]);
+    (!(((word & LOW) + LOW) | word | LOW) >> 7).wrapping_mul(0x0102_0408_1020_4080) >> 56
 }
 
 impl Track {
@@ -48,6 +63,8 @@ impl Track {
             unseen: region.size >> shift,
             sites: Vec::new(),
             runs: Vec::new(),
+            scattered: 0,
+            bytes: Vec::new(),
         }
     }
 
@@ -63,26 +80,93 @@ impl Track {
         self.unseen == 0
     }
 
-    /// `warp` is the thread of lane 0, and `offset` gives a lane's.
+    /// `warp` is the thread of lane 0.
     #[inline(always)]
-    pub fn note(&mut self, site: usize, warp: u64, stretches: Stretches, offset: impl Fn(usize) -> u64) {
+    pub fn note(&mut self, site: usize, warp: u64, stretches: Stretches) {
         let stretches = stretches.distinct();
-        if let Some(lanes) = stretches.scattered() {
-            for lane in lanes.lanes() {
-                let element = (offset(lane) + self.skew) >> self.shift;
-                let origin = (warp + lane as u64).wrapping_sub(element);
-                self.add(site, element / 64, 1 << (element % 64), origin);
+        match stretches.scattered() {
+            Some(lanes) => self.note_lanes(site, warp, &stretches, lanes),
+            None => {
+                for stretch in stretches {
+                    self.note_stretch(site, warp, stretch);
+                }
             }
-            return;
         }
-        for stretch in stretches {
-            let element = (stretch.offset + self.skew) >> self.shift;
-            let origin = (warp + stretch.lane as u64).wrapping_sub(element);
-            let bits = u128::from(u64::MAX >> (64 - stretch.count)) << (element % 64);
-            self.add(site, element / 64, bits as u64, origin);
-            if bits >> 64 != 0 {
-                self.add(site, element / 64 + 1, (bits >> 64) as u64, origin);
+    }
+
+    /// Notes the accesses at a position plus each lane's offset, if it has a map of bytes.
+    #[inline(always)]
+    pub fn try_note_in_bytes(&mut self, site: usize, (offsets, position): (&Row, u64), lanes: LaneMask) -> bool {
+        let Some(mark) = u8::try_from(site + 1).ok().filter(|_| !self.bytes.is_empty()) else { return false };
+        let (bytes, shift) = (&mut self.bytes[((position + self.skew) >> self.shift) as usize..], self.shift);
+        for lane in lanes.lanes() {
+            bytes[(offsets.0[lane % LANES] >> shift) as usize] = mark;
+        }
+        true
+    }
+
+    /// Moves what the map of bytes has to the bitmaps.
+    pub fn settle(&mut self) {
+        for (word, marks) in (0..).zip(std::mem::take(&mut self.bytes).as_chunks::<64>().0) {
+            let with = |mark: u8| {
+                let eights = marks.as_chunks::<8>().0.iter().map(|&eight| u64::from_le_bytes(eight));
+                eights.rev().fold(0, |all, eight| all << 8 | zero_bytes(eight ^ u64::from_le_bytes([mark; 8])))
+            };
+            let mut rest = !with(0);
+            while rest != 0 {
+                let mark = marks[rest.trailing_zeros() as usize];
+                let bits = with(mark);
+                self.add(usize::from(mark) - 1, word, bits, 0);
+                rest &= !bits;
             }
+        }
+    }
+
+    #[inline(always)]
+    pub fn note_stretch(&mut self, site: usize, warp: u64, stretch: Stretch) {
+        let element = (stretch.offset + self.skew) >> self.shift;
+        let origin = (warp + stretch.lane as u64).wrapping_sub(element);
+        let (mut word, mut bits) = (element / 64, u128::from(u64::MAX >> (64 - stretch.count)) << (element % 64));
+        while bits != 0 {
+            self.add(site, word, bits as u64, origin);
+            (word, bits) = (word + 1, bits >> 64);
+        }
+    }
+
+    #[inline(always)]
+    fn note_lanes(&mut self, site: usize, warp: u64, stretches: &Stretches, lanes: LaneMask) {
+        let (skew, shift) = (self.skew, self.shift);
+        let element = |lane: usize| (stretches.offset(lane) + skew) >> shift;
+        let new = self.seen.insert_each(lanes, element);
+        self.unseen -= u64::from(new.0.count_ones());
+        if site != 0 && !new.is_empty() {
+            self.own(site).insert_each(new, element);
+        }
+        self.scattered += 1;
+        if self.runs.len() >= MOST_RUNS {
+            if self.bytes.is_empty() && self.scattered * ELEMENTS_FOR_ACCESS > self.elements {
+                self.bytes = vec![0; self.elements.next_multiple_of(64) as usize];
+            }
+        } else {
+            new.lanes().for_each(|lane| self.add_run(Run { element: element(lane), thread: warp + lane as u64, count: 1 }));
+        }
+    }
+
+    #[inline(always)]
+    fn own(&mut self, site: usize) -> &mut Bitmap {
+        match &mut self.sites[site].own {
+            Some(own) => own,
+            none => none.insert(Bitmap::new(self.elements)),
+        }
+    }
+
+    #[inline(always)]
+    fn add_run(&mut self, run: Run) {
+        match self.runs.last_mut() {
+            Some(last) if (last.element + last.count, last.thread + last.count) == (run.element, run.thread) => {
+                last.count += run.count
+            }
+            _ => self.runs.push(run),
         }
     }
 
@@ -97,20 +181,19 @@ impl Track {
         *seen |= new;
         self.unseen -= u64::from(new.count_ones());
         if site != 0 {
-            *self.sites[site].own.get_or_insert_with(|| Bitmap::new(self.elements)).word(word) |= new;
+            *self.own(site).word(word) |= new;
         }
         if self.runs.len() < MOST_RUNS {
             for run in runs(new) {
-                let (element, count) = (64 * word + run.start, run.end - run.start);
-                let thread = origin.wrapping_add(element);
-                match self.runs.last_mut() {
-                    Some(last) if (last.element + last.count, last.thread + last.count) == (element, thread) => {
-                        last.count += count
-                    }
-                    _ => self.runs.push(Run { element, thread, count }),
-                }
+                let element = 64 * word + run.start;
+                self.add_run(Run { element, thread: origin.wrapping_add(element), count: run.end - run.start });
             }
         }
+    }
+
+    /// The launch is over, and the track may be kept for long.
+    pub fn shrink(&mut self) {
+        self.sites.iter_mut().filter_map(|site| site.own.as_mut()).chain([&mut self.seen]).for_each(Bitmap::shrink);
     }
 
     pub fn sites(&self) -> impl Iterator<Item = u32> {

@@ -23,6 +23,13 @@ pub struct Accessor<'a> {
 }
 
 impl Accessor<'_> {
+    /// The same, if only its block's accesses before this time are settled.
+    #[inline(always)]
+    pub fn with_floor(&self, floor: u32) -> Self {
+        let end = self.layout.stamp(self.stamp >> self.layout.block, floor, 0, 0);
+        Accessor { settled: (self.settled.0, end.wrapping_sub(self.settled.0)), ..*self }
+    }
+
     #[inline(always)]
     pub fn stamp(&self, lane: usize) -> u64 {
         self.stamp | (lane as u64) << self.layout.thread
@@ -50,21 +57,50 @@ impl Accessor<'_> {
             || self.order.is_some_and(|order| order.knows(self.layout.who(mine).1, who))
     }
 
-    /// The lanes that have, among the `count` stamps from their first, one that doesn't plainly precede.
+    /// Tells whether a lane plainly comes after a stamp. It branches, since most lanes go the same way.
     #[inline(always)]
+    fn quick_test(&self) -> impl Fn(u64, u64) -> bool {
+        let (identity, (start, len)) = (self.identity, self.settled);
+        let warp = identity & !((LANES as u64 - 1) << self.layout.thread);
+        let warp_floor = self.layout.stamp(self.stamp >> self.layout.block, self.warp_floor, 0, 0);
+        move |other, mine| {
+            (other ^ mine) & identity == 0
+                || other.wrapping_sub(start) < len
+                || other == 0
+                || (other ^ mine) & warp == 0 && other < warp_floor
+        }
+    }
+
+    /// The lanes that have, among the `count` stamps from their first, one that doesn't plainly precede. This and
+    /// the next are out of line so that their loops have the registers to themselves.
+    #[inline(never)]
     pub fn doubtful(&self, plane: &[u64], (firsts, count): (&Row, usize), lanes: LaneMask) -> LaneMask {
-        let mut doubtful = 0;
-        for lane in lanes.lanes() {
-            let (mine, first) = (self.stamp(lane), firsts.0[lane % LANES] as usize);
-            let is_plain = match count {
-                1 => self.plainly_follows(plane[first], mine),
-                _ => plane[first..][..count]
-                    .iter()
-                    .fold(true, |all, &other| all & self.plainly_follows(other, mine)),
-            };
-            doubtful |= u32::from(!is_plain) << lane;
+        let (follows, stamp, step, mut doubtful) = (self.quick_test(), self.stamp, 1 << self.layout.thread, 0);
+        for cell in 0..count {
+            let plane = &plane[cell..];
+            for lane in lanes.lanes() {
+                if !follows(plane[firsts.0[lane % LANES] as usize], stamp + lane as u64 * step) {
+                    std::hint::cold_path();
+                    doubtful |= 1 << lane;
+                }
+            }
         }
         LaneMask(doubtful)
+    }
+
+    /// Gives each lane's one cell its stamp, for as long as the one there plainly precedes. Gives the other lanes.
+    #[inline(never)]
+    fn replace_plain(&self, plane: &mut [u64], firsts: &Row, mut lanes: u32) -> LaneMask {
+        let (follows, stamp, step) = (self.quick_test(), self.stamp, 1 << self.layout.thread);
+        while lanes != 0 {
+            let lane = lanes.trailing_zeros();
+            let (cell, mine) = (&mut plane[firsts.0[lane as usize] as usize], stamp + u64::from(lane) * step);
+            if !follows(*cell, mine) {
+                break;
+            }
+            (*cell, lanes) = (mine, lanes & (lanes - 1));
+        }
+        LaneMask(lanes)
     }
 
     #[inline(always)]
@@ -109,16 +145,8 @@ impl Accessor<'_> {
                 }
             }
         }
-        let (plane, mut rest) = (&mut cells.first_plane(class)[..], lanes);
-        if count == 1 {
-            while !rest.is_empty() {
-                let (mine, cell) = (self.stamp(rest.first()), &mut plane[first(rest.first())]);
-                if !self.plainly_follows(*cell, mine) {
-                    break;
-                }
-                (*cell, rest) = (mine, LaneMask(rest.0 & (rest.0 - 1)));
-            }
-        }
+        let plane = &mut cells.first_plane(class)[..];
+        let rest = if count == 1 { self.replace_plain(plane, firsts, lanes.0) } else { lanes };
         if class != Class::Write {
             for lane in rest.lanes() {
                 (first(lane)..first(lane) + count).for_each(|index| self.record(cells, class, index, self.stamp(lane)));

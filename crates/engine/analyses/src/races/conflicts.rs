@@ -6,8 +6,10 @@
 //! Blind spots:
 //! - With fences or partial barriers, a byte keeps at most 8 unordered accesses of a class (4 in
 //!   global memory), and a race with a further one is missed.
-//! - A harmless read may take the place of one by another block that is not.
+//! - A harmless read may take the place of one by another block that is not, and `harmless` looks only so far for it.
 
+
+use std::cell::RefCell;
 
 use ir::code::Step;
 use ir::geometry::LANES;
@@ -21,11 +23,14 @@ use smallvec::SmallVec;
 
 use crate::footprint;
 use crate::races::accessor::Accessor;
+use crate::races::broadcasts::representatives;
 use crate::races::cells::{CLASSES, Cells, Class, Classes, PAGE};
+use crate::races::deferred::Moment;
 use crate::races::lines::lines_of;
 use crate::races::shadow::BlockShadow;
 use crate::races::ordering::BlockOrder;
-use crate::races::rule::{self, is_uncached_poll};
+use crate::races::repeats::Repeats;
+use crate::races::rule::{self, Outcome, is_uncached_poll};
 use crate::races::sightings::{Sighting, Sightings, Stamps};
 use crate::races::{locks, signals};
 use crate::sites;
@@ -47,6 +52,7 @@ pub(crate) struct Checked<'a, 'm> {
     /// If a barrier has settled all other stamps, the classes that have come since.
     recent: Option<Classes>,
     pub order: &'a BlockOrder,
+    pub repeats: &'a RefCell<Repeats>,
 }
 
 #[inline(never)]
@@ -74,7 +80,7 @@ pub(crate) fn check_races_as<const QUIET: bool>(
 ) -> bool {
     let signals = (transfer.scope != Scope::Thread || is_uncached_poll(runner, transfer, access))
         && runner.cx.launched.kernel.traits.partial_order
-        && may_signal(runner, watch, transfer, access, touch);
+        && signals::may_signal(runner, &mut watch.order, (step, transfer), access, touch);
     if signals {
         if QUIET {
             return false;
@@ -86,14 +92,6 @@ pub(crate) fn check_races_as<const QUIET: bool>(
         signals::synchronise(runner, watch, transfer, access, touch);
     }
     is_done
-}
-
-/// What seems to be data in global memory may be polled through another pointer.
-#[inline(always)]
-fn may_signal(runner: &Runner, watch: &mut BlockAnalyses, transfer: Transfer, access: Access, touch: &Touch) -> bool {
-    let is_data = rule::is_data(runner, transfer);
-    watch.order.reads_volatile_data |= is_data && access == Access::Read;
-    !is_data || touch.linear.shared_slot().is_none() || !watch.order.locks.is_empty()
 }
 
 /// The same, but it leaves out what the access acquires and releases.
@@ -125,8 +123,11 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
         return false;
     }
     let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(sites::site(runner, watch));
+    if class == Class::Read && watch.launch.harmless.ignores(layout.site(stamp)) {
+        return true;
+    }
     let (order, shadow) = (&watch.order, &mut watch.races);
-    let warp_floor = order.warp_floor(warp);
+    let (warp_floor, floor) = (order.warp_floor(warp), order.floor_for(warp, slot.is_some()));
     let takes_shortcuts = launched.takes_shortcuts;
     // A counter that nothing reads tells no thread anything.
     let only_counts =
@@ -134,7 +135,7 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     if (class == Class::Read || only_counts)
         && !is_clustered
         && slot.is_some_and(|slot| {
-            shadow.variable(slot).defer(class, linear, (touch.lanes, transfer.size), (stamp, warp_floor))
+            shadow.variable(slot).defer(class, linear, (touch.lanes, transfer.size), (Moment { stamp, time: order.time, warp_floor }, floor))
         })
     {
         return true;
@@ -144,7 +145,7 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     let accessor = Accessor {
         layout,
         stamp,
-        settled: (start, layout.stamp(block, order.floor_of(slot.is_some()), 0, 0).wrapping_sub(start)),
+        settled: (start, layout.stamp(block, floor, 0, 0).wrapping_sub(start)),
         identity: layout.identity(),
         warp_floor,
         order: traits.partial_order.then_some(order),
@@ -168,13 +169,14 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
         accessor,
         recent: None,
         order,
+        repeats: &watch.repeats,
     };
     match slot {
         Some(slot) => {
             shadow.catch_up();
             let variable = &mut shadow.shared[slot];
             // Other blocks of a cluster leave stamps that this block's barriers don't settle.
-            let present = variable.prepare(&checked.accessor, class);
+            let present = variable.prepare(&checked.accessor, class, (floor, order));
             let checked =
                 Checked { recent: (takes_shortcuts && !is_clustered).then_some(present), ..checked };
             let cells = (&mut variable.cells, 0);
@@ -203,13 +205,14 @@ pub(crate) fn observe_quiet_read(
     let simple = !runner.warp.observe_computes && runner.path.depth == 0 && !transfer.strong;
     simple
         && watch.may_put_off_reads(runner.cx.launched)
+        && !watch.flights.concerns(Some(slot), Access::Read)
         && watch.shared_unset.is_all_set(slot)
         && (!runner.cx.launched.checks.races
             || watch.races.variable(slot).defer(
                 Class::Read,
                 linear,
                 (runner.path.lanes, transfer.size),
-                (stamp, watch.order.warp_floor(warp)),
+                (Moment { stamp, time: watch.order.time, warp_floor: watch.order.warp_floor(warp) }, watch.order.floor_for(warp, true)),
             ))
 }
 
@@ -233,12 +236,14 @@ fn check_pages<const QUIET: bool>(
         let lanes = rest & linear.lanes_in(start, PAGE);
         rest &= !lanes;
         let mut page = object.page(start).lock();
-        let is_summarised = is_plain
-            && page.summaries(object, start).is_some_and(|summaries| {
-                !(checked.transfer.is_noncoherent && summaries.has_writes)
-                    && Stretches::of(linear, size, lanes)
-                        .all(|stretch| summaries.try_stamp(&checked.accessor, checked.class, size, stretch))
-            });
+        let summaries = if is_plain { page.summaries(object, start) } else { None };
+        let mut is_summarised = false;
+        if let Some(summaries) = summaries.filter(|it| !(checked.transfer.is_noncoherent && it.has_writes)) {
+            is_summarised = true;
+            for stretch in Stretches::of(linear, size, lanes) {
+                is_summarised = is_summarised && summaries.try_stamp(&checked.accessor, checked.class, size, stretch);
+            }
+        }
         if !is_summarised {
             let cells = page.cells(object, start, checked.accessor.layout);
             if !check_quietly(runner, checked, (cells, start), lanes) {
@@ -262,9 +267,19 @@ impl Checked<'_, '_> {
     fn takes_shortcuts(&self, runner: &Runner) -> bool {
         let is_plain = matches!(self.class, Class::Read | Class::Write);
         self.accessor.takes_shortcuts
-            && (is_plain || self.step.out_count == 0)
+            && (is_plain || !rule::observes(runner, self.step, self.transfer))
             && !is_uncached_poll(runner, self.transfer, self.access)
     }
+}
+
+/// Each lane's, where the cells start at this offset in the object.
+#[inline(always)]
+fn first_cells(linear: &Linear, start: u64, shift: u32) -> Row {
+    let (mut cells, position) = (linear.offsets, linear.position.wrapping_sub(start) as u32);
+    for cell in &mut cells.0 {
+        *cell = position.wrapping_add(*cell) >> shift;
+    }
+    cells
 }
 
 /// Does all that `check_cells` would, if there is plainly nothing to report. Otherwise it may have stamped
@@ -281,9 +296,9 @@ fn check_quietly(runner: &Runner, checked: &Checked, (cells, start): (&mut Cells
     {
         return true;
     }
+    let lanes = representatives(runner, checked, (cells, start), lanes).map_or(lanes, |(few, _)| few);
     cells.fit(size);
-    let (shift, position) = (cells.shift, linear.position.wrapping_sub(start) as u32);
-    let firsts = Row::from_fn(|lane| position.wrapping_add(linear.offsets.0[lane]) >> shift);
+    let (shift, firsts) = (cells.shift, first_cells(linear, start, cells.shift));
     let depths = if checked.recent.is_some() { cells.depths } else { [u8::MAX; _] };
     accessor.stamp_lanes(cells, (*class, conflicts), depths, (&firsts, usize::from(size) >> shift), lanes)
 }
@@ -298,18 +313,50 @@ fn check_cells(
     observed: &mut Sightings,
     hazards: &mut Hazards,
 ) {
+    let (few, third) = representatives(runner, checked, (cells, start), lanes).filter(|_| observed.is_empty()).unwrap_or((lanes, 0));
+    let (told, mut rest, mut repeated) = (hazards.len(), lanes & !few, Repeated::new());
+    if check_lanes(runner, checked, (cells, start), few, observed, (hazards, &mut repeated)).contains(third) && !rest.is_empty() {
+        check_lanes(runner, checked, (cells, start), std::mem::take(&mut rest), observed, (hazards, &mut repeated));
+    }
+    hazards[told..].iter_mut().filter(|(lanes, _)| lanes.contains(third)).for_each(|(lanes, _)| *lanes |= rest);
+    for (lane, number) in repeated {
+        checked.repeats.borrow_mut().count(number, 1 + if lane == third { rest.0.count_ones() } else { 0 });
+    }
+}
+
+/// Each lane that has had a known race again, with its number among the `Repeats`.
+type Repeated = SmallVec<[(usize, usize); LANES]>;
+
+/// Gives the lanes that have met an unordered stamp, and been let off for some reason of their own.
+fn check_lanes(
+    runner: &Runner,
+    checked: &Checked,
+    (cells, start): (&mut Cells, u64),
+    lanes: LaneMask,
+    observed: &mut Sightings,
+    (hazards, repeated): (&mut Hazards, &mut Repeated),
+) -> LaneMask {
     use Class::*;
     let (accessor, linear, size) = (&checked.accessor, &checked.touch.linear, checked.transfer.size);
     let conflicts = checked.class.conflicting() & checked.recent.unwrap_or(Classes::ALL) & cells.classes;
     cells.fit(size);
     let (shift, count) = (cells.shift, usize::from(size) >> cells.shift);
-    let firsts = Row::from_fn(|lane| linear.offset(lane).wrapping_sub(start) as u32 >> shift);
+    let firsts = first_cells(linear, start, shift);
     let first = |lane: usize| firsts.0[lane % LANES] as usize;
+    let mut pardoned = LaneMask::NONE;
     // Tells whether it has found a race with the stamp in this one of the lane's cells.
     let mut suspect = |lane: usize, cell: usize, class: Class, other: u64, observed: &Sightings| {
         let start = linear.address(lane).0 + ((cell as u64) << shift);
         let race = rule::race(runner, (checked, observed), (lane, start..start + (1 << shift)), class, other);
-        race.map(|race| hazards.push(hazard(LaneMask::only(lane), race))).is_some()
+        if race.is_none() && !(matches!(class, Write | Silent) && rule::is_silent(runner, checked.step, size, checked.touch, lane)) {
+            pardoned |= LaneMask::only(lane);
+        }
+        match race {
+            Some(Outcome::New(race)) => hazards.push(hazard(LaneMask::only(lane), race)),
+            Some(Outcome::Again(number)) => repeated.push((lane, number)),
+            None => return false,
+        }
+        true
     };
     let is_noncoherent = checked.transfer.is_noncoherent;
     for class in conflicts.indexes() {
@@ -345,9 +392,10 @@ fn check_cells(
     }
 
     let polls = checked.transfer.scope != Scope::Thread || is_uncached_poll(runner, checked.transfer, checked.access);
-    if polls && checked.step.out_count > 0 {
+    if polls && rule::observes(runner, checked.step, checked.transfer) {
         note_observed(runner, checked, cells, lanes.lanes().map(|lane| (lane, first(lane))), observed);
     }
+    pardoned
 }
 
 /// Keeps the writes that a strong read has seen, if nothing else orders them before it.
@@ -381,11 +429,10 @@ fn note_observed(
 
 impl BlockAnalyses {
     /// Whether a plain read of a shared variable needs no look at the moment. It must also be wholly set, and
-    /// `SharedShadow::could_defer` must hold.
+    /// `SharedShadow::could_defer` must hold, and the flights must not be concerned.
     #[inline(always)]
     pub(crate) fn may_put_off_reads(&self, launched: &Launched) -> bool {
-        self.flights.is_empty()
-            && !launched.is_clustered()
+        !launched.is_clustered()
             && self.order.time <= self.launch.races.layout.last_time()
     }
 }

@@ -27,7 +27,7 @@ pub struct BlockShadow {
     /// By slot. Stamps of the blocks that used it before are simply ignored.
     pub shared: Vec<SharedShadow>,
     pub log: crate::races::deferred::ReadLog,
-    pub(super) objects: RecentObjects,
+    pub objects: RecentObjects,
     pub(super) observed: crate::races::sightings::Sightings,
 }
 
@@ -47,7 +47,7 @@ impl BlockShadow {
     }
 
     #[inline(always)]
-    pub(super) fn variable(&mut self, slot: usize) -> &mut SharedShadow {
+    pub fn variable(&mut self, slot: usize) -> &mut SharedShadow {
         self.catch_up();
         &mut self.shared[slot]
     }

@@ -28,6 +28,10 @@ pub struct Sighting {
 pub struct Sightings(FxHashMap<u64, SmallVec<[Sighting; 1]>>);
 
 impl Sightings {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn clear(&mut self) {
         self.0.clear();
     }

@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use ir::Access;
+use ir::geometry::LANES;
 use memory::UnsetBytes;
 
 use crate::state::BlockAnalyses;
 use crate::stretches::Stretches;
 use crate::touch::Touch;
+use crate::unset::shared::SharedUnset;
 use crate::unset::taint::Mark;
 use crate::unset::values::Store;
 
@@ -53,21 +55,55 @@ fn follow_shared((marks, count): &mut (Vec<Mark>, usize), range: Range<u64>, set
     })
 }
 
+/// Tells whether the bytes are set, which they are afterwards if it `sets` them.
+#[inline(always)]
+pub(crate) fn follow_global(unset: &UnsetBytes, range: Range<u64>, sets: bool) -> bool {
+    if sets { set_global(unset, range) } else { unset.are_words_set(words(&range)) }
+}
+
+pub(crate) fn set_shared(unset: &mut SharedUnset, slot: usize, range: Range<u64>) {
+    follow_shared(&mut unset.0[slot], range, true);
+}
+
+/// Whether all the lanes' bytes of a shared variable are set.
+#[inline(never)]
+fn are_lanes_set(marks: &[Mark], Touch { lanes, linear }: &Touch, size: u8) -> bool {
+    let (field, position) = (u32::MAX >> (32 - 8 * size.min(4)), linear.position as usize);
+    (0..linear.words()).all(|word| {
+        let marks = &marks[word..];
+        lanes.lanes().all(|lane| {
+            let offset = position + linear.offsets.0[lane % LANES] as usize;
+            marks[offset / 4].bits == 0 || marks[offset / 4].bits >> (offset % 4 * 8) & field == 0
+        })
+    })
+}
+
 impl BlockAnalyses {
     /// All that `follow_unset` would do for a warp with no unset values, if only set ones are involved.
     /// Otherwise it may have done some of that.
     #[inline(always)]
     pub(crate) fn follow_set_bytes(&mut self, touch: &Touch, size: u8, access: Access) -> bool {
         let (store, sets) = (touch.store(), access == Access::Write);
-        self.is_all_set(store)
-            || Stretches::of(&touch.linear, size, touch.lanes).all(
-                #[inline(always)]
-                |stretch| match store {
-                    Store::Global(unset) if sets => set_global(unset, stretch.bytes(size)),
-                    Store::Global(unset) => unset.are_words_set(words(&stretch.bytes(size))),
-                    Store::Shared(slot) => follow_shared(&mut self.shared_unset.0[slot], stretch.bytes(size), sets),
-                    Store::Untracked | Store::Local => false,
-                },
-            )
+        if self.is_all_set(store) {
+            return true;
+        }
+        let stretches = Stretches::of(&touch.linear, size, touch.lanes);
+        if let (Store::Shared(slot), Some(_)) = (store, stretches.scattered()) {
+            let are_set = are_lanes_set(&self.shared_unset.0[slot].0, touch, size);
+            if are_set || !sets {
+                return are_set;
+            }
+        }
+        for stretch in stretches {
+            let is_followed = match store {
+                Store::Global(unset) => follow_global(unset, stretch.bytes(size), sets),
+                Store::Shared(slot) => follow_shared(&mut self.shared_unset.0[slot], stretch.bytes(size), sets),
+                Store::Untracked | Store::Local => false,
+            };
+            if !is_followed {
+                return false;
+            }
+        }
+        true
     }
 }

@@ -6,7 +6,7 @@ use crate::unset::taint::Mark;
 
 /// For each slot of shared memory, a mark for each word, and how many of those have unset bits.
 #[derive(Clone, Default)]
-pub struct SharedUnset(pub(super) Vec<(Vec<Mark>, usize)>);
+pub struct SharedUnset(pub(super) Vec<(Vec<Mark>, usize)>, Option<usize>);
 
 impl SharedUnset {
     #[inline]
@@ -14,18 +14,26 @@ impl SharedUnset {
         self.0.get(slot).is_none_or(|(_, count)| *count == 0)
     }
 
+    /// How many have unset bits.
+    pub fn words(&self) -> u32 {
+        self.0.iter().map(|&(_, count)| count as u32).sum()
+    }
+
     pub fn start(&mut self, launched: &Launched) {
-        self.0.resize_with(launched.shared.len(), Default::default);
-        for (slot, ((marks, count), &(_, size))) in self.0.iter_mut().zip(&launched.shared).enumerate() {
-            *count = size.div_ceil(4) as usize;
-            marks.clear();
-            marks.resize(*count, Mark { bits: u32::MAX, source: 0 });
-            let key =
-                slot.checked_sub(1).and_then(|index| launched.kernel.tables.shared.get(index)).map(|v| v.key);
-            if key == Some(ir::tables::SharedKey::Reserved) {
-                marks.fill(Mark::default());
-                *count = 0;
-            }
+        if self.0.is_empty() {
+            let marks = |&(_, size): &(u32, u32)| (vec![Mark::default(); size.div_ceil(4) as usize], 0);
+            let reserved = launched.kernel.tables.shared.iter().position(|it| it.key == ir::tables::SharedKey::Reserved);
+            *self = SharedUnset(launched.shared.iter().map(marks).collect(), reserved.map(|index| index + 1));
+        }
+        self.reset();
+    }
+
+    /// Only the system's reserved part, whose slot is the second field, starts out set.
+    pub fn reset(&mut self) {
+        for (slot, (marks, count)) in self.0.iter_mut().enumerate() {
+            let is_set = self.1 == Some(slot);
+            marks.fill(Mark { bits: if is_set { 0 } else { u32::MAX }, source: 0 });
+            *count = if is_set { 0 } else { marks.len() };
         }
     }
 }

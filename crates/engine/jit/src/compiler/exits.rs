@@ -73,6 +73,9 @@ impl Compiler<'_> {
             let site = self.site(reason);
             return self.hand_over(site, |this| {
                 this.masm.store(Width::Word, in_warp!(site), EXITED.into());
+                if this.job.watched {
+                    this.masm.store(Width::Word, in_warp!(pc), this.pc.into());
+                }
                 this.masm.store(Width::Word, in_scratch!(passes_left), 1.into());
             });
         }
@@ -89,6 +92,9 @@ impl Compiler<'_> {
         let (site, resume) = (self.site(Reason::Parked), self.masm.label());
         self.masm.store(Width::Word, in_warp!(site), site.into());
         self.masm.store_label(in_warp!(resume), resume);
+        if self.job.watched {
+            self.masm.store(Width::Word, in_warp!(pc), (self.pc + 1).into());
+        }
         self.hand_over(site, |_| {});
         self.masm.bind(resume);
         self.run.groups = Default::default();
@@ -96,9 +102,6 @@ impl Compiler<'_> {
 
     /// Goes on with the next warp in a chain, and otherwise leaves.
     fn hand_over(&mut self, site: u32, if_chained: impl FnOnce(&mut Self)) {
-        if self.job.watched {
-            return self.leave_at(site);
-        }
         let alone = self.masm.label();
         self.masm.jump_if((Condition::Equal, Width::Word, in_scratch!(is_chained).into(), 0.into()), alone);
         if_chained(self);
@@ -167,6 +170,7 @@ impl Compiler<'_> {
             .filter(|(_, bank)| bank.is_dirty)
             .for_each(|(index, _)| self.copy_bank(index, saved(index)));
         self.masm.load(Width::Wide, A, in_scratch!(caller).into());
+        self.masm.load(Width::Wide, Register::D, Warp.into());
         self.masm.call(function.into());
         for (index, bank) in banks {
             self.fill_bank(index, if bank.is_dirty { saved(index) } else { row_place(bank.row) });

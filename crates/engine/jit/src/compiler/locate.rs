@@ -2,26 +2,24 @@
 
 use std::mem::offset_of;
 
-use ir::address::SHARED_SLOT_BITS;
 use ir::code::Step;
 use ir::simd::Row;
 use ir::{Kind, Space, Transfer};
+use machine::patterns::{Logged, Patterned, following};
 use machine::window::Window;
-use machine::{Load, LoggedRead};
 
 use super::exits::{Miss, active_lanes};
 use super::expansion::Sink;
 use super::formula::{Formula, splat};
 use super::state::Compiler;
 use crate::masm::Register::{A, B, C, D, Shared, Windows};
-use crate::masm::{Address, Condition, Label, Scalar, ScalarOp, Width};
+use crate::masm::{Address, Condition, Label, ScalarOp, Width};
 use crate::region::WatchedAccess;
-use crate::scratch::{LOG, in_scratch};
+use crate::scratch::{LOG, in_scratch, in_warp};
 use crate::shape::{line, span};
 
 /// The most that `each_lane` needs.
 pub const TEMPORARIES: usize = 6;
-const ABOVE: Condition = Condition::Greater { signed: false };
 const BELOW: Condition = Condition::Less { signed: false };
 const AT_LEAST: Condition = Condition::AtLeast { signed: false };
 
@@ -92,24 +90,37 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
     if !compiler.job.watched {
         return range(compiler, step, transfer, (0, span(offsets)), miss.label);
     }
-    let [unseen, observed, located] = [(); 3].map(|()| compiler.masm.label());
-    let access = describe(compiler, transfer, Some(offsets));
-    positions(compiler, step, transfer, (0, span(offsets)), miss.label);
-    compiler.masm.jump_if((BELOW, Width::Wide, B.into(), in_window!(step, limit).into()), unseen);
-    compiler.masm.load(Width::Word, C, last_offset(step).into());
-    compiler.masm.jump_if((ABOVE, Width::Wide, B.into(), C.into()), miss.label);
+    let [unseen, departed, observed, located] = [(); 4].map(|()| compiler.masm.label());
+    let access = describe(compiler, step, transfer, Some(offsets));
     // In a call, a read's site depends on the callers.
-    let logs = matches!((step.kind, transfer.space), (Kind::Load(_), Space::Shared | Space::Global))
-        && compiler.job.is_in_kernel();
-    if logs {
-        log_read(compiler, step, transfer, access, observed);
-        compiler.masm.begin_aside();
-        compiler.masm.bind(observed);
+    let logs = matches!((step.kind, transfer.space), (Kind::Load(_), Space::Shared | Space::Global)) && compiler.job.is_in_kernel();
+    let is_scripted = is_scripted(compiler, transfer);
+    positions(compiler, step, transfer, (0, span(offsets)), miss.label);
+    if !is_scripted {
+        compiler.masm.jump_if((BELOW, Width::Wide, B.into(), in_window!(step, limit).into()), unseen);
     }
+    compiler.masm.jump_if((AT_LEAST, Width::Wide, B.into(), in_window!(step, end).into()), miss.label);
+    if is_scripted || logs {
+        identify(compiler, step, transfer, access);
+    }
+    if is_scripted {
+        follow_script(compiler, departed);
+        compiler.masm.begin_aside();
+        compiler.masm.bind(departed);
+        compiler.masm.jump_if((Condition::Unequal, Width::Wide, in_window!(step, limit).into(), 0.into()), unseen);
+        if logs {
+            log_read(compiler, step, observed);
+            compiler.masm.jump(unseen);
+        }
+    } else if logs {
+        log_read(compiler, step, observed);
+        compiler.masm.begin_aside();
+    }
+    compiler.masm.bind(observed);
     compiler.masm.load(Width::Word, C, A.into());
     observe(compiler, access, miss);
     compiler.masm.jump(located);
-    if logs {
+    if is_scripted || logs {
         compiler.masm.end_aside();
     }
     compiler.masm.bind(unseen);
@@ -117,15 +128,23 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
     compiler.masm.bind(located);
 }
 
-fn describe(compiler: &mut Compiler, transfer: Transfer, offsets: Option<&Row>) -> *const WatchedAccess {
-    let load = Load {
+fn is_scripted(compiler: &Compiler, transfer: Transfer) -> bool {
+    transfer.space == Space::Shared && !transfer.strong && compiler.job.is_in_kernel()
+}
+
+fn describe(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets: Option<&Row>) -> *const WatchedAccess {
+    let pattern = Patterned {
         offsets: offsets.copied().unwrap_or(Row::ZERO),
         pc: compiler.pc,
         size: transfer.size,
         is_line: transfer.size == 4 && offsets == Some(&line(4)),
+        joined: offsets.map_or(0, |offsets| following(offsets, transfer.size.into())),
+        window: step.window() as u32,
         is_global: transfer.space == Space::Global,
+        is_store: matches!(step.kind, Kind::Store(_)),
     };
-    &raw const **compiler.pass.accesses.push_mut(Box::new(WatchedAccess { load, span: offsets.map(span) }))
+    let is_scripted = offsets.is_some() && is_scripted(compiler, transfer);
+    &raw const **compiler.pass.accesses.push_mut(Box::new(WatchedAccess { pattern, span: offsets.map(span), is_scripted }))
 }
 
 /// At the position in `C`.
@@ -134,36 +153,46 @@ fn observe(compiler: &mut Compiler, access: *const WatchedAccess, miss: Miss) {
     compiler.call_observer(in_scratch!(call_backs.observe), miss);
 }
 
-/// Notes a read at the position in `A` for the checks, without calling them, if its variable is quiet.
-fn log_read(
-    compiler: &mut Compiler,
-    step: &Step,
-    transfer: Transfer,
-    access: *const WatchedAccess,
-    otherwise: Label,
-) {
+/// For the position in `A`, gives `B` and `C` the key and the place of its `Logged`.
+fn identify(compiler: &mut Compiler, step: &Step, transfer: Transfer, access: *const WatchedAccess) {
+    let masm = &mut compiler.masm;
+    masm.load(Width::Wide, B, access.wrapping_byte_add(offset_of!(WatchedAccess, pattern)).into());
+    masm.operate(ScalarOp::Or, Width::Wide, B.into(), in_warp!(number).into());
+    masm.load(Width::Word, C, A.into());
+    if transfer.space == Space::Shared {
+        masm.operate(ScalarOp::Or, Width::Word, C.into(), in_window!(step, place).into());
+    }
+}
+
+/// Counts the access, if it is the one that the observer expects.
+fn follow_script(compiler: &mut Compiler, otherwise: Label) {
+    let (lanes, masm) = (active_lanes(compiler), &mut compiler.masm);
+    masm.load(Width::Wide, D, in_scratch!(expected).into());
+    let fields = [
+        (Width::Wide, offset_of!(Logged, key), B.into()),
+        (Width::Word, offset_of!(Logged, place), C.into()),
+        (Width::LANES, offset_of!(Logged, lanes), lanes),
+    ];
+    for (width, offset, wanted) in fields {
+        masm.jump_if((Condition::Unequal, width, Address::at(D, offset).into(), wanted), otherwise);
+    }
+    masm.load_address(D, Address::at(D, size_of::<Logged>()));
+    masm.store(Width::Wide, in_scratch!(expected), D.into());
+}
+
+/// Notes the read for the checks, without calling them, if its variable is quiet.
+fn log_read(compiler: &mut Compiler, step: &Step, otherwise: Label) {
     let (lanes, masm, used) = (active_lanes(compiler), &mut compiler.masm, in_scratch!(logged_bytes));
     let field = |offset| in_scratch!(log).indexed(D, 0).plus(offset);
-    masm.load(Width::Word, C, in_window!(step, quiet_bit).into());
-    masm.jump_if((Condition::Disjoint, Width::Word, C.into(), in_scratch!(quiet).into()), otherwise);
+    masm.load(Width::Word, D, in_window!(step, quiet_bit).into());
+    masm.jump_if((Condition::Disjoint, Width::Word, D.into(), in_scratch!(quiet).into()), otherwise);
     masm.load(Width::Word, D, used.into());
-    masm.jump_if(
-        (AT_LEAST, Width::Word, D.into(), ((LOG * size_of::<LoggedRead>()) as u32).into()),
-        otherwise,
-    );
-    masm.load_address(B, Address::at(D, size_of::<LoggedRead>()));
-    masm.store(Width::Word, used, B.into());
-    let load = access.wrapping_byte_add(offset_of!(WatchedAccess, load));
-    masm.store(Width::Wide, field(offset_of!(LoggedRead, load)), load.into());
-    masm.store(Width::LANES, field(offset_of!(LoggedRead, lanes)), lanes);
-    let mut place = Scalar::from(A);
-    if transfer.space == Space::Shared {
-        masm.operate(ScalarOp::LowestBit, Width::Word, C.into(), C.into());
-        masm.operate(ScalarOp::ShiftLeft, Width::Word, C.into(), SHARED_SLOT_BITS.into());
-        masm.operate(ScalarOp::Or, Width::Word, C.into(), std::mem::replace(&mut place, C.into()));
-    }
-    masm.store(Width::Word, field(offset_of!(LoggedRead, place)), place);
-    compiler.pass.logs_reads = true;
+    masm.jump_if((AT_LEAST, Width::Word, D.into(), ((LOG * size_of::<Logged>()) as u32).into()), otherwise);
+    masm.store(Width::Wide, field(offset_of!(Logged, key)), B.into());
+    masm.store(Width::Word, field(offset_of!(Logged, place)), C.into());
+    masm.store(Width::LANES, field(offset_of!(Logged, lanes)), lanes);
+    masm.load_address(D, Address::at(D, size_of::<Logged>()));
+    masm.store(Width::Word, used, D.into());
 }
 
 /// Tests every active lane's address, with room for `extra` bytes more, and leaves its offset in the scratch.
@@ -202,7 +231,7 @@ pub fn each_lane(compiler: &mut Compiler, step: &Step, transfer: Transfer, extra
     }
     compiler.expand(formula, &sinks);
     if compiler.job.watched {
-        let (unseen, access) = (compiler.masm.label(), describe(compiler, transfer, None));
+        let (unseen, access) = (compiler.masm.label(), describe(compiler, step, transfer, None));
         compiler.masm.jump_if((Condition::Unequal, Width::Wide, limit.into(), 0.into()), unseen);
         compiler.masm.load(Width::Word, C, 0.into());
         observe(compiler, access, miss);

@@ -182,6 +182,11 @@ impl Grid {
         }
     }
 
+    /// Adds the counts of faults that an observer has met again, and not reported.
+    pub fn count_again(&mut self, faults: Vec<Fault>) {
+        faults.into_iter().for_each(|fault| self.log.count_again(fault));
+    }
+
     /// The faults since the last call.
     pub fn take_faults(&mut self) -> Vec<Fault> {
         self.log.take_faults()
