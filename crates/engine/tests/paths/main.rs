@@ -5,6 +5,7 @@ mod ahead;
 mod edges;
 mod harmless;
 mod kernel;
+mod late;
 mod ways;
 
 use std::sync::Arc;

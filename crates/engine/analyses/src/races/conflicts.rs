@@ -32,7 +32,7 @@ use crate::races::ordering::BlockOrder;
 use crate::races::repeats::Repeats;
 use crate::races::rule::{self, Outcome, is_uncached_poll};
 use crate::races::sightings::{Sighting, Sightings, Stamps};
-use crate::races::{locks, signals};
+use crate::races::{locks, scattered, signals};
 use crate::sites;
 use crate::state::{BlockAnalyses, LaunchAnalyses};
 use crate::stretches::Stretches;
@@ -176,7 +176,7 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
             shadow.catch_up();
             let variable = &mut shadow.shared[slot];
             // Other blocks of a cluster leave stamps that this block's barriers don't settle.
-            let present = variable.prepare(&checked.accessor, class, (floor, order));
+            let present = variable.prepare(&checked.accessor, class, (touch, transfer.size), (floor, order));
             let checked =
                 Checked { recent: (takes_shortcuts && !is_clustered).then_some(present), ..checked };
             let cells = (&mut variable.cells, 0);
@@ -231,6 +231,13 @@ fn check_pages<const QUIET: bool>(
     let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
     let (object, size) = (checked.launch.races.objects.find(&mut shadow.objects, &linear.region), checked.transfer.size);
     let is_plain = checked.takes_shortcuts(runner) && matches!(checked.class, Class::Read | Class::Write);
+    if is_plain
+        && !checked.transfer.is_noncoherent
+        && Stretches::of(linear, size, rest).distinct().scattered().is_some()
+        && scattered::try_stamp(runner, (checked.step, size), checked.touch, (&checked.accessor, checked.class), object)
+    {
+        return true;
+    }
     while !rest.is_empty() {
         let start = linear.offset(rest.first()) / PAGE * PAGE;
         let lanes = rest & linear.lanes_in(start, PAGE);

@@ -3,6 +3,8 @@
 //!
 //! A warp's floor is a time before which all that its block did precedes it.
 
+use std::ops::RangeInclusive;
+
 use ir::LaneMask;
 use ir::simd::Row;
 use machine::linear::Linear;
@@ -12,9 +14,11 @@ use crate::races::accessor::Accessor;
 use crate::races::cells::{CLASSES, Cells, Class, Classes};
 use crate::races::lines::lines;
 use crate::races::ordering::BlockOrder;
+use crate::touch::Touch;
 
 /// How many accesses are put off before they are stamped anyway.
 const MOST_DEFERRED: usize = 2048;
+const PARTS: usize = 64;
 
 #[derive(Clone)]
 pub struct Deferred {
@@ -43,23 +47,63 @@ pub struct SharedShadow {
     classes: Classes,
     latest: [u32; CLASSES.len()],
     deferred: Vec<Deferred>,
+    /// A pipeline writes some stages of one variable while it reads others. So for each part of `1 << shift`
+    /// bytes, these have the time of the latest write, and of the latest among the first `mapped` listed accesses.
+    shift: u32,
+    written: [u32; PARTS],
+    listed: [u32; PARTS],
+    mapped: usize,
 }
 
 impl SharedShadow {
     pub fn new(bytes: usize) -> SharedShadow {
-        SharedShadow { cells: Cells::new(bytes, 0), classes: Classes::NONE, latest: Default::default(), deferred: Vec::new() }
+        SharedShadow {
+            cells: Cells::new(bytes, 0),
+            classes: Classes::NONE,
+            latest: Default::default(),
+            deferred: Vec::new(),
+            shift: bytes.div_ceil(PARTS).next_power_of_two().ilog2(),
+            written: [0; PARTS],
+            listed: [0; PARTS],
+            mapped: 0,
+        }
     }
 
     #[inline(always)]
     pub fn forget(&mut self) {
-        (self.classes, self.cells.depths) = (Classes::NONE, Default::default());
+        if self.classes != Classes::NONE {
+            (self.classes, self.cells.depths, self.written) = (Classes::NONE, Default::default(), [0; PARTS]);
+            self.clear_list();
+        }
+    }
+
+    #[inline(always)]
+    fn clear_list(&mut self) {
         self.deferred.clear();
+        if std::mem::take(&mut self.mapped) != 0 {
+            self.listed = [0; PARTS];
+        }
+    }
+
+    /// Those from the lowest lane's to the highest's.
+    #[inline(always)]
+    fn parts(&self, (offsets, position): (&Row, u64), lanes: LaneMask, size: u8) -> RangeInclusive<usize> {
+        let (mut lowest, mut highest) = (u32::MAX, 0);
+        for (lane, offset) in offsets.0.iter().enumerate() {
+            let idle = u32::from(lanes.0 & 1 << lane == 0).wrapping_neg();
+            (lowest, highest) = (lowest.min(offset | idle), highest.max(offset & !idle));
+        }
+        let part = |offset: u32| ((position + u64::from(offset)) >> self.shift) as usize;
+        part(lowest)..=part(highest + u32::from(size) - 1)
     }
 
     /// Whether the access could be put off. Its class must not conflict with itself.
     #[inline(always)]
     pub fn defer(&mut self, class: Class, linear: &Linear, (lanes, size): (LaneMask, u8), (moment, floor): (Moment, u32)) -> bool {
-        let is_quiet = self.could_defer(class, floor);
+        let is_quiet = self.could_defer(class, floor)
+            || class == Class::Read
+                && self.deferred.len() < MOST_DEFERRED
+                && self.written[self.parts((&linear.offsets, linear.position), lanes, size)].iter().all(|&time| time < floor);
         if is_quiet {
             let (offsets, position) = (linear.offsets, linear.position as u32);
             self.list(Deferred { offsets, position, lanes, is_line: linear.is_line, size, class, moment });
@@ -93,32 +137,58 @@ impl SharedShadow {
 
     #[inline(always)]
     pub fn list(&mut self, access: Deferred) {
+        if access.class != Class::Read {
+            self.written = [access.moment.time; PARTS];
+        }
         self.note(access.class, access.moment.time);
         self.deferred.push(access);
     }
 
     /// Makes the cells ready for an access of this class. Gives the classes that have come since its warp's floor.
     #[inline(always)]
-    pub fn prepare(&mut self, accessor: &Accessor, class: Class, (floor, order): (u32, &BlockOrder)) -> Classes {
-        if let Some(last) = self.deferred.last() {
-            // Reads that all precede a write may yet race with another warp's, so they stay listed.
-            let needs_stamps = class != Class::Write || last.moment.time >= floor;
-            self.work_off(accessor, order.floor_of(true), needs_stamps);
+    pub fn prepare(
+        &mut self,
+        accessor: &Accessor,
+        class: Class,
+        (Touch { lanes, linear }, size): (&Touch, u8),
+        (floor, order): (u32, &BlockOrder),
+    ) -> Classes {
+        let parts = self.parts((&linear.offsets, linear.position), *lanes, size);
+        if !self.deferred.is_empty() {
+            self.drop_settled(order.floor_of(true));
+            while let Some(access) = self.deferred.get(self.mapped).filter(|_| class == Class::Write) {
+                let parts = self.parts((&access.offsets, access.position.into()), access.lanes, access.size);
+                self.listed[parts].fill(access.moment.time);
+                self.mapped += 1;
+            }
+            // What precedes a write, or is elsewhere, may yet race with another, so it stays listed.
+            if class != Class::Write || self.listed[parts.clone()].iter().any(|&time| time >= floor) {
+                self.stamp_listed(accessor, order.floor_of(true));
+            }
+        }
+        if !matches!(class, Class::Read | Class::StrongRead | Class::NarrowRead) {
+            self.written[parts].fill(order.time);
         }
         let recent = self.since(floor, Classes::ALL);
         self.note(class, order.time);
         recent
     }
 
-    /// Drops the listed accesses that precede all warps, and may stamp the others.
+    /// Drops the listed accesses that precede all warps.
     #[inline(always)]
-    fn work_off(&mut self, accessor: &Accessor, floor: u32, stamps: bool) {
+    fn drop_settled(&mut self, floor: u32) {
         if self.deferred[0].moment.time < floor {
-            self.deferred.drain(..self.deferred.partition_point(|access| access.moment.time < floor));
+            let settled = self.deferred.partition_point(|access| access.moment.time < floor);
+            self.deferred.drain(..settled);
+            self.mapped = self.mapped.saturating_sub(settled);
+            if self.mapped == 0 {
+                self.listed = [0; PARTS];
+            }
         }
-        if !stamps {
-            return;
-        }
+    }
+
+    #[inline(always)]
+    fn stamp_listed(&mut self, accessor: &Accessor, floor: u32) {
         let accessor = accessor.with_floor(floor);
         for access in &self.deferred {
             let Moment { stamp, warp_floor, .. } = access.moment;
@@ -132,7 +202,7 @@ impl SharedShadow {
                 access.stamp(&then, &mut self.cells, rest);
             }
         }
-        self.deferred.clear();
+        self.clear_list();
     }
 }
 
