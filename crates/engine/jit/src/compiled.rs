@@ -10,8 +10,8 @@ use ir::{LaneMask, Mode, Native, Options};
 use machine::Verdicts;
 
 use crate::back_end;
-use crate::compiler::{self, Arrival, Job, Liveness};
-use crate::region::{Guess, Region, Site};
+use crate::compiler::{self, Arrival, Job, Liveness, Need};
+use crate::region::{Guess, Reason, Region, Site};
 use crate::stubs::Stubs;
 
 /// Compiling a step costs about as much as interpreting it this many times.
@@ -33,7 +33,7 @@ pub struct Compiled {
     entries: Box<[[Entry; 2]]>,
     /// For each step, the `Guess`es that have failed there.
     wrong_guesses: Box<[AtomicU8]>,
-    liveness: Box<[OnceLock<Liveness>]>,
+    liveness: Box<[OnceLock<[Liveness; 2]>]>,
     compiled_steps: AtomicUsize,
     /// How many regions there are. It is locked while one is compiled.
     regions: Mutex<usize>,
@@ -106,19 +106,24 @@ impl Compiled {
                 return Some(region);
             }
         }
-        if entry.heat.load(Relaxed) == NEVER { None } else { self.warm(entry, code, arrival) }
+        if entry.heat.load(Relaxed) == NEVER {
+            None
+        } else {
+            self.warm(entry, code, arrival, refused.is_some())
+        }
     }
 
-    /// A region for whole warps that is known to suit this one, with a bit for each warp that it does.
+    /// For whole warps.
     #[inline(always)]
-    pub fn find_for_chain(&self, pc: Pc, verdicts: &[Verdicts], warp: usize) -> Option<(&Region, u32)> {
-        for region in versions(&self.entries[pc as usize][1].first) {
-            let suited = region.suited(verdicts);
-            if suited >> warp & 1 != 0 && !region.retired.load(Relaxed) {
-                return Some((region, suited));
-            }
-        }
-        None
+    pub fn has_regions_at(&self, pc: Pc) -> bool {
+        self.entries[pc as usize][1].first.get().is_some()
+    }
+
+    /// A region for whole warps that is known to suit this one.
+    #[inline(never)]
+    pub fn find_for_chain(&self, pc: Pc, verdicts: &[Verdicts], warp: usize) -> Option<&Region> {
+        versions(&self.entries[pc as usize][1].first)
+            .find(|region| region.suited(verdicts) >> warp & 1 != 0 && !region.retired.load(Relaxed))
     }
 
     /// Regions will be compiled without that guess from now on.
@@ -130,12 +135,20 @@ impl Compiled {
     }
 
     #[inline(never)]
-    fn warm<'c>(&self, entry: &'c Entry, code: &Code, arrival: &Arrival) -> Option<&'c Region> {
+    fn warm<'c>(
+        &self,
+        entry: &'c Entry,
+        code: &Code,
+        arrival: &Arrival,
+        was_refused: bool,
+    ) -> Option<&'c Region> {
         // Regions overlap, so the more has been compiled, the longer the next must wait.
         let copies = self.compiled_steps.load(Relaxed) / (code.steps.len() + 256);
         let heat = entry.heat.load(Relaxed).saturating_add(1);
         entry.heat.store(heat, Relaxed);
-        if heat == NEVER || !self.eager && heat < HOT.saturating_mul(1 + copies as u32) {
+        // Until a hot step has a version for each warp, all the steps after it warm up in vain.
+        let enough = if entry.first.get().is_some() && !was_refused { HOT / 16 } else { HOT };
+        if heat == NEVER || !self.eager && heat < enough.saturating_mul(1 + copies as u32) {
             return None;
         }
         let mut count = self.regions.try_lock().ok()?;
@@ -145,6 +158,11 @@ impl Compiled {
         };
         *count += 1;
         entry.heat.store(0, Relaxed);
+        // The steps after its barriers are as hot as this one, but warps won't come in there any more.
+        for site in region.sites.iter().filter(|site| site.reason == Reason::Parked) {
+            let heat = &self.entries[site.pc as usize + 1][1].heat;
+            _ = heat.fetch_update(Relaxed, Relaxed, |heat| (heat != NEVER).then_some(0));
+        }
         self.compiled_steps.fetch_add(region.steps, Relaxed);
         let end = versions(&entry.first).last().map_or(&entry.first, |last| &last.next);
         let region = end.get_or_init(|| Box::new(region));
@@ -162,11 +180,14 @@ impl Compiled {
         let previous = previous.or(versions(&entry.first).last().filter(|_| count >= FRESH_VERSIONS));
         previous.inspect(|previous| previous.retired.store(true, Relaxed));
         let function = code.function_index(arrival.pc);
+        let [liveness, nan_bits] = self.liveness[function]
+            .get_or_init(|| [Need::Value, Need::NanBits].map(|need| Liveness::new(code, function, need)));
         compiler::compile(&Job {
             isa: self.isa,
             code,
             function: &code.functions[function],
-            liveness: self.liveness[function].get_or_init(|| Liveness::new(code, function)),
+            liveness,
+            nan_bits,
             arrival,
             previous,
             modest: count >= FRESH_VERSIONS,

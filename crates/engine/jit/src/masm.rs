@@ -269,6 +269,8 @@ pub enum Arithmetic {
     Min,
     Max,
     ToWhole(Rounding),
+    /// Times two to the power of a whole number, if the back end `can_scale`.
+    Scale,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -344,6 +346,7 @@ pub struct VectorFile {
     pub count: usize,
     /// Whether sets of lanes are as cheap as vectors, in any instruction.
     pub has_masks: bool,
+    pub can_scale: bool,
 }
 
 /// Where a back end finds the active lanes, and a row that is its own.

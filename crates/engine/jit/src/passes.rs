@@ -93,7 +93,10 @@ pub fn run_passes(
             block.barriers.arrive_ahead(code, session.observer, &mut block.warps, 0, arrived);
         }
         // A whole pass has ended where the next begins. A chain may take over there.
-        if arrived.count_ones() as usize != count || session.observer.allows_chain() || cx.schedule.should_suspend() {
+        if arrived.count_ones() as usize != count
+            || session.observer.allows_chain()
+            || cx.schedule.should_suspend()
+        {
             break (next, pause);
         }
     };

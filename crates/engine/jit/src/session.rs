@@ -70,7 +70,8 @@ pub fn tell_of_accesses(runner: &mut Runner, observer: &mut impl Observer, scrat
         return;
     }
     if scratch.expected != scratch.first_expected {
-        let bytes = scratch.expected.addr() - std::mem::replace(&mut scratch.first_expected, scratch.expected).addr();
+        let bytes =
+            scratch.expected.addr() - std::mem::replace(&mut scratch.first_expected, scratch.expected).addr();
         observer.followed(runner.block.index, (bytes / size_of::<Logged>()) as u32);
     }
     if scratch.logged_bytes != 0 {
@@ -467,7 +468,12 @@ unsafe extern "C" fn run_step<O: Observer>(session: *mut (), site: u32, warp: *c
 ///
 /// # Safety
 /// As for `called_back`. The offsets must be aligned, and those in the scratch must be in the window.
-unsafe extern "C" fn observe<O: Observer>(session: *mut (), access: &WatchedAccess, position: u32, warp: *const WarpContext) -> *mut u8 {
+unsafe extern "C" fn observe<O: Observer>(
+    session: *mut (),
+    access: &WatchedAccess,
+    position: u32,
+    warp: *const WarpContext,
+) -> *mut u8 {
     let pattern = &access.pattern;
     // SAFETY: by this function's contract. After a panic the interpreter meets the same one.
     let located = unsafe {
@@ -485,11 +491,13 @@ unsafe extern "C" fn observe<O: Observer>(session: *mut (), access: &WatchedAcce
                 let step = &runner.code.steps[pattern.pc as usize];
                 let window = runner.cx.regions.windows.as_ref()?.get(step)?;
                 let first = Address::join(window.lowest.wrapping_add(position), window.high);
-                let offsets = access.span.map_or((&scratch.offsets, window.span), |span| (&pattern.offsets, span));
+                let offsets =
+                    access.span.map_or((&scratch.offsets, window.span), |span| (&pattern.offsets, span));
                 let linear = Linear::in_pattern(window, scratch.shared, first, offsets, pattern.is_line)?;
                 let key = std::ptr::from_ref(pattern).expose_provenance() | runner.warp.number as usize;
                 let logged = Logged { key, place: position | window.place, lanes: scratch.active };
-                session.was_turned_down = !session.observer.try_access(runner, step, &linear, access.is_scripted.then_some(logged));
+                session.was_turned_down =
+                    !session.observer.try_access(runner, step, &linear, access.is_scripted.then_some(logged));
                 if !pattern.is_global {
                     session.ask_for_exemptions(runner, scratch);
                 }
@@ -504,7 +512,12 @@ unsafe extern "C" fn observe<O: Observer>(session: *mut (), access: &WatchedAcce
 ///
 /// # Safety
 /// As for `called_back`.
-unsafe extern "C" fn observe_local<O: Observer>(session: *mut (), pc: Pc, _: usize, warp: *const WarpContext) -> usize {
+unsafe extern "C" fn observe_local<O: Observer>(
+    session: *mut (),
+    pc: Pc,
+    _: usize,
+    warp: *const WarpContext,
+) -> usize {
     // SAFETY: by this function's contract. After a panic the interpreter meets the same one.
     let is_plain = unsafe {
         called_back::<O, _>(
@@ -513,7 +526,8 @@ unsafe extern "C" fn observe_local<O: Observer>(session: *mut (), pc: Pc, _: usi
             |session, runner, scratch| {
                 (runner.path.lanes, runner.path.pc) = (scratch.active, pc);
                 let step = &runner.code.steps[pc as usize];
-                !session.observer.is_active() || session.observer.try_local_access(runner, step, &scratch.local_offsets)
+                !session.observer.is_active()
+                    || session.observer.try_local_access(runner, step, &scratch.local_offsets)
             },
         )
     };

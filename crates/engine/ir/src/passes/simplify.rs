@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::operation::{Format, Int, IntOp, Operation, WordOp};
-use crate::{Function, Kind, Slot, Storage};
+use crate::{Function, Kind, Op, Slot, Storage};
 
 const COPY: Kind = Kind::Compute(Operation::Copy);
 
@@ -16,6 +16,7 @@ pub fn simplify(function: &mut Function, is_kernel: bool, keep_unset: bool) {
     remove_unused(function);
     loosen_nans(function);
     if is_kernel {
+        isolate_invariants(function, &unset);
         hoist_invariants(function, &unset);
     }
 }
@@ -138,6 +139,28 @@ fn remove_unused(function: &mut Function) {
             true
         });
         block.ops.reverse();
+    }
+}
+
+/// An argument or a thread's index that only starts a variable off gets a slot of its own, so that it can be hoisted.
+fn isolate_invariants(function: &mut Function, unset: &[Slot]) {
+    let definitions = definition_counts(function, unset);
+    for block in &mut function.blocks {
+        for mut op in std::mem::take(&mut block.ops) {
+            let is_invariant = match op.kind {
+                Kind::Special(special) => special.is_same_in_all_blocks(),
+                kind => matches!(kind, Kind::Argument(_) | Kind::FrameAddress { .. }),
+            };
+            let mut copies = Vec::new();
+            for out in op.outs.iter_mut().filter(|out| is_invariant && definitions[out.index()] > 1) {
+                let own = Slot(function.slots.len() as u32);
+                function.slots.push(Storage::Temporary);
+                let outs = [std::mem::replace(out, own)][..].into();
+                copies.push(Op { kind: COPY, outs, ins: [own][..].into(), statement: op.statement });
+            }
+            block.ops.push(op);
+            block.ops.append(&mut copies);
+        }
     }
 }
 

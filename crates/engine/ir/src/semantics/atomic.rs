@@ -31,6 +31,7 @@ pub fn apply(op: AtomicOp, size: u8, global: bool, old: u64, a: u64, b: u64) -> 
     }
 }
 
+#[inline(always)]
 fn add_float(format: Format, size: u8, global: bool, old: u64, a: u64) -> u64 {
     use super::float::{canonical, flush, with_payload};
     let single = |bits: u64| flush(f32::from_bits(bits as u32), global);

@@ -4,8 +4,9 @@ use rustc_apfloat::{Float, Round, ieee::Double};
 
 use super::narrow::{from_brain, from_half};
 use super::rounding::{directed_single, finished, odd_sum, rounded, to_double};
+use super::series::{self, LARGE_ANGLE};
 use crate::operation::{Clamp, Class, FloatOp, Format, Modes, Relation, Rounding};
-use crate::simd::{Isa, Routine};
+use crate::simd::{Isa, Routine, unless_large};
 
 pub fn routine(op: FloatOp, format: Format, modes: Modes, isa: Isa) -> Routine {
     match format {
@@ -124,6 +125,22 @@ fn single(op: FloatOp, modes: Modes, isa: Isa) -> Routine {
         FloatOp::Min { keep_nan } => with_modes!(a, b => extreme!(f32, a < b, |, keep_nan)),
         FloatOp::Max { keep_nan } => with_modes!(a, b => extreme!(f32, a > b, &, keep_nan)),
         FloatOp::Exp2 => with_modes!(a => exp2(a)),
+        FloatOp::Log2 => with_modes!(a => series::log2::<true>(a.into()) as f32),
+        FloatOp::Tanh => with_modes!(a => series::tanh::<true>(a.into()) as f32),
+        FloatOp::Sin | FloatOp::Cos => {
+            let of = move |(sine, cosine): (f64, f64)| if op == FloatOp::Sin { sine } else { cosine } as f32;
+            // A lane's result must not depend on its neighbours, so small angles use the series either way.
+            let general = scalar!(|a: f32| {
+                let angle = f64::from(flush(a, modes.flush));
+                let both = if angle.abs() < LARGE_ANGLE {
+                    series::sin_cos::<true>(angle)
+                } else {
+                    libm::sincos(angle)
+                };
+                finished_single(of(both), modes)
+            });
+            unless_large(LARGE_ANGLE, true, with_modes!(a => of(series::sin_cos::<true>(a.into()))), general)
+        }
         _ => narrow(op, Format::Single, modes),
     }
 }

@@ -12,7 +12,7 @@ use super::formula::Value;
 use super::state::{Compiler, Group};
 use super::{loads, locals, locate, stores};
 use crate::masm::Register::{A, Pointer};
-use crate::masm::{Address, POINTERS, ScalarOp, Width};
+use crate::masm::{Address, Offsets, POINTERS, ScalarOp, Width};
 use crate::region::{Guess, Reason};
 use crate::scratch::{MOST_WORDS, STASH, in_scratch};
 use crate::shape::span;
@@ -69,15 +69,24 @@ pub fn access(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
     let data = stores::prepare_data(compiler, step, transfer);
     let Some(offsets) = offsets else { return lane_by_lane(compiler, step, transfer, &data) };
 
-    let (base, miss) =
-        match join_group(compiler, transfer).or_else(|| lead_group(compiler, step, transfer, &offsets)) {
-            Some(base) => (base, None),
-            None => {
-                let miss = compiler.begin_miss(Reason::Miss(has_guessed.then_some(Guess::AllLanes)));
-                locate::pattern(compiler, step, transfer, &offsets, miss);
-                (Address::at(A, 0), Some(miss))
-            }
-        };
+    let grouped = join_group(compiler, transfer);
+    if loads::needs_gathering(compiler, 4, &offsets)
+        && let Some((slot, words)) = stash_neighbours(compiler)
+    {
+        compiler.reserve_temporaries(MOST_WORDS + 2);
+        locate_group(compiler, step, transfer, (0, span(&offsets) + 4 * (words - 1) as u32));
+        loads::transposed(compiler, 4 * words as u8, (Address::at(A, 0), Offsets::Fixed(&offsets)), slot);
+        compiler.release();
+        return compiler.deliver_from(step.rows.outs[0], nth_row(in_scratch!(stash), slot));
+    }
+    let (base, miss) = match grouped.or_else(|| lead_group(compiler, step, transfer, &offsets)) {
+        Some(base) => (base, None),
+        None => {
+            let miss = compiler.begin_miss(Reason::Miss(has_guessed.then_some(Guess::AllLanes)));
+            locate::pattern(compiler, step, transfer, &offsets, miss);
+            (Address::at(A, 0), Some(miss))
+        }
+    };
     fetch_ahead(compiler, transfer, base, &offsets);
     match step.kind {
         Kind::Load(_) => loads::in_pattern(compiler, step, transfer.size, base, &offsets),
@@ -155,14 +164,18 @@ fn lead_group(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets:
     let index =
         (0..POINTERS).find(|&index| is_over(&compiler.run.groups[index])).filter(|_| !members.is_empty())?;
 
-    let (again, miss, pointer) =
-        (compiler.masm.label(), compiler.begin_miss(Reason::GroupMiss), Pointer(index as u8));
-    compiler.masm.bind(again);
-    locate::range(compiler, step, transfer, (least, most.abs_diff(least) + span(offsets)), miss.label);
-    compiler.rescue(miss, again);
+    locate_group(compiler, step, transfer, (least, most.abs_diff(least) + span(offsets)));
+    let pointer = Pointer(index as u8);
     compiler.masm.load(Width::Wide, pointer, A.into());
     compiler.run.groups[index] = Some(Group { offset: transfer.offset + least, members });
     Some(Address::at(pointer, 0).moved(-least))
+}
+
+fn locate_group(compiler: &mut Compiler, step: &Step, transfer: Transfer, range: (i32, u32)) {
+    let (again, miss) = (compiler.masm.label(), compiler.begin_miss(Reason::GroupMiss));
+    compiler.masm.bind(again);
+    locate::range(compiler, step, transfer, range, miss.label);
+    compiler.rescue(miss, again);
 }
 
 fn join_group(compiler: &Compiler, transfer: Transfer) -> Option<Address> {

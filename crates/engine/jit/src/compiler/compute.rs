@@ -2,7 +2,7 @@
 
 use ir::Kind;
 use ir::code::Step;
-use ir::operation::Operation;
+use ir::operation::{Format, Operation};
 use ir::simd::RowId;
 use smallvec::SmallVec;
 
@@ -14,7 +14,10 @@ use super::{floats, guesses, integers, sums, uniforms};
 use crate::masm::Lanes;
 use crate::shape::{Shape, UNIFORM};
 
-pub fn compute(compiler: &mut Compiler, step: &Step, operation: Operation) {
+pub fn compute(compiler: &mut Compiler, step: &Step, mut operation: Operation) {
+    if let Operation::Float(_, Format::Single, modes) = &mut operation {
+        modes.any_nan |= compiler.run.any_nan.binary_search_by(|pc| compiler.pc.cmp(pc)).is_ok();
+    }
     let ways =
         [uniforms::on_constants, uniforms::on_truths, sums::as_sum, uniforms::on_scalars, guesses::by_guess];
     let is_done =
@@ -27,7 +30,7 @@ pub fn compute(compiler: &mut Compiler, step: &Step, operation: Operation) {
 
 fn by_template(compiler: &mut Compiler, step: &Step, operation: Operation) -> Option<()> {
     let (ins, outs) = (&step.rows.ins[..step.in_count.into()], &step.rows.outs[..step.out_count.into()]);
-    let formula = &mut Formula::default();
+    let formula = &mut Formula { can_scale: compiler.file.can_scale, ..Formula::default() };
     let operands =
         std::array::from_fn(|index| ins.get(index).map_or(NONE, |&row| compiler.value(formula, row)));
     let outcome = integers::template(formula, operation, operands)

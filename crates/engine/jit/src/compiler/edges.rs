@@ -47,10 +47,10 @@ pub fn enter(compiler: &mut Compiler, pc: Pc) {
             _ => {}
         }
     }
-    // A change outdates the jumps there that have been compiled, and so does a start that was passed.
-    let is_passed = Some(start) <= compiler.pass.compiling;
-    let is_relied_on = is_passed || compiler.pass.labels.contains_key(&start);
-    compiler.unsettled |= before.as_ref().map_or(is_passed, |before| is_relied_on && before.0 != common);
+    // A change outdates the jumps there that have been compiled.
+    let is_relied_on = compiler.pass.labels.contains_key(&start);
+    compiler.unsettled |= is_relied_on && before.as_ref().is_some_and(|before| before.0 != common);
+    compiler.pass.ahead.extend(Some(start).filter(|_| !is_relied_on));
     // The first jump there chooses the banks.
     let banks = match before {
         Some((_, banks)) if is_relied_on => banks,

@@ -157,6 +157,7 @@ impl Compiler<'_> {
         self.masm.load(Width::Wide, A, std::ptr::from_ref(step).into());
         self.masm.load(Width::Wide, B, Register::Frame.into());
         self.masm.load(Width::LANES, C, in_scratch!(active).into());
+        self.masm.load(Width::Word, Register::D, self.job.function.rows.into());
         self.masm.call((run_routine as *const ()).into());
         self.after_call(step, uniform);
     }
@@ -238,11 +239,11 @@ pub fn active_lanes(compiler: &Compiler) -> Scalar {
 }
 
 /// # Safety
-/// `frame` must be that of the step's function.
-unsafe extern "C" fn run_routine(step: &Step, frame: *mut Row, lanes: u32) {
+/// `frame` must be that of the step's function, which has this many rows.
+unsafe extern "C" fn run_routine(step: &Step, frame: *mut Row, lanes: u32, rows: usize) {
     let Some(routine) = &step.routine else { return };
     // SAFETY: by this function's contract.
-    let frame = unsafe { Frame::at(frame) };
+    let frame = unsafe { Frame::over(std::slice::from_raw_parts_mut(frame, rows)) };
     match LaneMask(lanes) {
         LaneMask::ALL => routine.run(frame, &step.rows, &Active::ALL),
         lanes => routine.run(frame, &step.rows, &Active::new(lanes, false)),

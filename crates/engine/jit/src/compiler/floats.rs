@@ -86,7 +86,7 @@ pub fn template(f: &mut Formula, operation: Operation, operands: [Value; 6]) -> 
                 Some(modes.rounding).filter(|&rounding| rounding == Rounding::NearestEven || is_exact)?;
             if format == Format::Double {
                 let operands = [0, 1, 2].map(|index| doubles(f, index));
-                let result = double_arithmetic(f, op, operands)?;
+                let result = double_arithmetic(f, op, modes.flush, operands)?;
                 return Some(Outcome::Words(f.part(result)));
             }
             let result = single_arithmetic(f, op, modes, [a, b, c])?;
@@ -249,7 +249,12 @@ fn extreme(f: &mut Formula, precision: Precision, is_least: bool, [a, b]: [Value
     if_nan(f, precision, b, a, chosen)
 }
 
-fn double_arithmetic(f: &mut Formula, op: FloatOp, [a, b, c]: [Doubles; 3]) -> Option<Doubles> {
+fn flushed_double(f: &mut Formula, a: Value) -> Value {
+    let (size, zero) = (f.and_not(double(-0.0), a), f.and(a, double(-0.0)));
+    f.choose(ordered(Relation::Less, Double), [size, double(f64::MIN_POSITIVE)], zero, a)
+}
+
+fn double_arithmetic(f: &mut Formula, op: FloatOp, flush: bool, [a, b, c]: [Doubles; 3]) -> Option<Doubles> {
     let sign = double(-0.0);
     Some(match op {
         FloatOp::Add => on_doubles(f, Add, &[a, b]),
@@ -260,6 +265,20 @@ fn double_arithmetic(f: &mut Formula, op: FloatOp, [a, b, c]: [Doubles; 3]) -> O
         FloatOp::Reciprocal => on_doubles(f, Div, &[[double(1.0); 2], a]),
         FloatOp::Sqrt => on_doubles(f, Sqrt, &[a]),
         FloatOp::ReciprocalSqrt => on_doubles(f, ReciprocalSqrt, &[a]),
+        FloatOp::CoarseReciprocal | FloatOp::CoarseReciprocalSqrt => a.map(|half| {
+            let upper = Value::Same(Input::Constant(!0 << 32));
+            let cut = f.and(half, upper);
+            let cut = flushed_double(f, cut);
+            let result = match op {
+                FloatOp::CoarseReciprocal => f.push(VectorOp::Float(Div, Double), &[double(1.0), cut]),
+                _ => f.push(VectorOp::Float(ReciprocalSqrt, Double), &[cut]),
+            };
+            let result = if flush { flushed_double(f, result) } else { result };
+            let test = Test::Float { relation: Relation::Never, unordered: true, precision: Double };
+            let result =
+                f.choose(test, [half, result], Value::Same(Input::Constant(Format::Double.nan())), result);
+            f.and(result, upper)
+        }),
         FloatOp::Abs => a.map(|half| f.and_not(sign, half)),
         FloatOp::Neg => a.map(|half| f.xor(half, sign)),
         FloatOp::Min { keep_nan: false } | FloatOp::Max { keep_nan: false } => {
@@ -303,6 +322,9 @@ fn exp2(f: &mut Formula, x: Value) -> Value {
     let terms = SERIES[1..].iter().copied().chain([1.0]);
     let sum =
         terms.fold(single(SERIES[0]), |sum, term| on_singles(f, MulAdd, &[fraction, sum, single(term)]));
+    if f.can_scale {
+        return on_singles(f, Scale, &[sum, rounded]);
+    }
     // Each half of the exponent gets its bias.
     let whole = f.sub(shifted, constant(SHIFT.to_bits() - 2 * 127));
     let half = f.right(whole, constant(1), true);

@@ -59,6 +59,7 @@ pub struct Formula {
     pub lines: Vec<Line>,
     /// Of all its sums, products and quotients.
     pub rounding: Rounding,
+    pub can_scale: bool,
 }
 
 macro_rules! binary {

@@ -11,6 +11,7 @@ use super::sums::{load_wide, unless_it_fits};
 use crate::masm::Register::{A, B, C};
 use crate::masm::{Condition, Label, ScalarOp, Width};
 use crate::region::{Guess, Reason};
+use crate::scratch::in_scratch;
 use crate::shape::{Shape, UNIFORM, span};
 
 /// A shift this long only asks for a number's sign or its upper word.
@@ -44,6 +45,9 @@ pub fn by_guess(compiler: &mut Compiler, step: &Step, operation: Operation) -> O
         }
         Operation::Int(op @ (IntOp::Div | IntOp::Rem), Int::U32 | Int::S32) if is_uniform(b) => {
             divided(compiler, out, [a, b], op == IntOp::Rem)
+        }
+        Operation::Word(WordOp::Index { shift: shift @ ..16, .. }) if is_pointer(b) && is_uniform(a) => {
+            index_array(compiler, step, shift.into())
         }
         Operation::Word(WordOp::Index { shift: shift @ ..16, signed }) if is_pointer(b) => {
             move_pointer(compiler, step, [a, b], Distance::Index(c, shift.into(), signed))
@@ -220,6 +224,26 @@ fn move_pointer(
         compiler.masm.extend_sign(B);
         compiler.masm.jump_if((Condition::Unequal, Width::Wide, A.into(), B.into()), exit);
     }
+    define_pointer(compiler, step, bank, high)
+}
+
+/// The same for one pointer and indexes that are not negative, which one bound tests.
+fn index_array(compiler: &mut Compiler, step: &Step, shift: u32) -> Option<()> {
+    let ([low, high, index, ..], bound) = (step.rows.ins, in_scratch!(words));
+    compiler.load_scalar(A, low);
+    compiler.masm.operate(ScalarOp::Xor, Width::Word, A.into(), u32::MAX.into());
+    compiler.masm.operate(ScalarOp::ShiftRight { signed: false }, Width::Word, A.into(), shift.max(1).into());
+    compiler.masm.store(Width::Word, bound, A.into());
+    let (f, exit) = (&mut Formula::default(), compiler.masm.label());
+    let [low, index] = [low, index].map(|row| compiler.value(f, row));
+    let scaled = f.left(index, constant(shift));
+    let (moved, tested, bank) = (f.add(scaled, low), compiler.only_active(f, index), compiler.reserve_bank());
+    compiler.expand(f, &[(moved, Sink::Bank(bank)), (tested, Sink::IfAbove(bound, exit))]);
+    compiler.bind_exit(exit, WRONG);
+    define_pointer(compiler, step, bank, high)
+}
+
+fn define_pointer(compiler: &mut Compiler, step: &Step, bank: usize, high: RowId) -> Option<()> {
     compiler.load_scalar(A, high);
     compiler.deliver(step.rows.outs[0], bank);
     if step.rows.outs[1] != high {

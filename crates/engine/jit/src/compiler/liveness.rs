@@ -1,7 +1,8 @@
 //! Which rows a path may still read. Machine code needn't store the others.
 
 use ir::Kind;
-use ir::code::{Code, Pc};
+use ir::code::{Code, Pc, Step};
+use ir::operation::{Format, Number, Operation};
 use ir::simd::RowId;
 use rustc_hash::FxHashMap;
 
@@ -22,12 +23,39 @@ impl RowSet {
     }
 }
 
+/// What makes a row live.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    Value,
+    /// Something may tell one NaN in it from another.
+    NanBits,
+}
+
+/// Whether the step gives the same for any NaN single among its operands.
+fn is_blind_to_nans(step: &Step) -> bool {
+    use Format::Single;
+    matches!(
+        step.kind,
+        Kind::Compute(
+            Operation::Float(_, Single, _)
+                | Operation::CompareFloat { format: Single, .. }
+                | Operation::RoundToWhole(Single, _)
+                | Operation::Convert {
+                    from: Number::Float(Single),
+                    to: Number::Int { .. } | Number::Float(Single),
+                    ..
+                }
+        )
+    )
+}
+
 /// For one function. The rows of its addressable memory are always live.
 pub struct Liveness {
     /// Where each run of steps without a jump in or out starts, then the function's end.
     starts: Vec<Pc>,
     live_in: Vec<RowSet>,
     memory: RowSet,
+    need: Need,
     /// For the head of each loop, the last step that jumps back to it.
     loops: FxHashMap<Pc, Pc>,
 }
@@ -44,7 +72,7 @@ fn successors(code: &Code, pc: Pc) -> Option<&[Pc]> {
 }
 
 impl Liveness {
-    pub fn new(code: &Code, index: usize) -> Liveness {
+    pub fn new(code: &Code, index: usize, need: Need) -> Liveness {
         let function = &code.functions[index];
         let end = code.functions.get(index + 1).map_or(code.steps.len() as Pc, |next| next.setup.start);
         let mut starts = vec![function.entry, end];
@@ -61,7 +89,7 @@ impl Liveness {
         let mut memory = RowSet(vec![0; function.rows.div_ceil(64) as usize]);
         (0..function.memory_words).for_each(|word| memory.set(RowId::new(word), true));
         let mut liveness =
-            Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory, loops };
+            Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory, loops, need };
         let (mut changed, mut passes) = (true, 0);
         while std::mem::take(&mut changed) {
             passes += 1;
@@ -107,8 +135,15 @@ impl Liveness {
         for pc in (first..end).rev() {
             visit(pc, &live);
             let step = &code.steps[pc as usize];
+            let needed = match step.kind {
+                _ if self.need == Need::Value => usize::MAX,
+                Kind::Compute(Operation::Copy) if !live.contains(step.rows.outs[0]) => 0,
+                Kind::Compute(Operation::Select) if !live.contains(step.rows.outs[0]) => 1,
+                _ if is_blind_to_nans(step) => 0,
+                _ => usize::MAX,
+            };
             code.results(step).for_each(|row| live.set(row, self.memory.contains(row)));
-            code.operands(step).for_each(|row| live.set(row, true));
+            code.operands(step).take(needed).for_each(|row| live.set(row, true));
         }
         live
     }

@@ -4,13 +4,13 @@ use ir::code::Step;
 use ir::simd::Row;
 
 use super::banks::nth_row;
-use super::expansion::Sink;
-use super::formula::{Formula, Value, constant, splat};
 use super::locate::last_offset;
 use super::state::Compiler;
-use super::stores::unless_in_line;
-use crate::masm::Register::{A, B, C};
-use crate::masm::{Address, Condition, Input, Label, Offsets, ScalarOp, Vector, VectorOp, Width};
+use super::stores::{unless_idle, unless_in_line};
+use crate::masm::Register::{A, B, C, D};
+use crate::masm::{
+    Address, Condition, Input, Label, Lanes, Offsets, ScalarOp, Test, Vector, VectorOp, Width,
+};
 use crate::scratch::{MOST_WORDS, in_scratch};
 use crate::shape::{Shape, UNIFORM, line, span};
 
@@ -97,7 +97,7 @@ pub fn low_bytes(size: u8) -> u32 {
     u32::MAX >> (32 - 8 * size.min(4))
 }
 
-fn needs_gathering(compiler: &Compiler, size: u8, offsets: &Row) -> bool {
+pub fn needs_gathering(compiler: &Compiler, size: u8, offsets: &Row) -> bool {
     let extent = span(offsets) + u32::from(size);
     offsets.0.chunks(compiler.file.lanes).any(|part| matches!(way_for(part, size, extent), Way::Gather))
 }
@@ -137,11 +137,7 @@ pub fn at_offsets(compiler: &mut Compiler, step: &Step, size: u8) {
         return;
     }
     let (bank, scattered, done) = (compiler.reserve_bank(), compiler.masm.label(), compiler.masm.label());
-    if compiler.file.has_masks {
-        compiler.reserve_temporaries(4);
-        nearby(compiler, step, size, bank, scattered);
-        compiler.masm.jump(done);
-    } else if compiler.values.whole {
+    if !compiler.file.has_masks && compiler.values.whole {
         unless_in_line(compiler, size, scattered);
         for part in 0..compiler.parts() {
             load_part(
@@ -155,70 +151,75 @@ pub fn at_offsets(compiler: &mut Compiler, step: &Step, size: u8) {
         compiler.masm.jump(done);
     }
     compiler.masm.bind(scattered);
-    gather(compiler, size, bank, Address::at(A, 0));
+    let last = compiler.file.has_masks.then(|| last_offset(step));
+    gather(compiler, size, bank, Address::at(A, 0), last);
     compiler.masm.bind(done);
     compiler.deliver(step.rows.outs[0], bank);
 }
 
-/// Fills a bank from `base` plus the offsets in the scratch.
-pub fn gather(compiler: &mut Compiler, size: u8, bank: usize, base: Address) {
+/// Fills a bank from `base` plus the offsets in the scratch. `last` has the last offset that may be read, if
+/// lanes may well be near each other.
+pub fn gather(compiler: &mut Compiler, size: u8, bank: usize, base: Address, last: Option<Address>) {
     for part in 0..compiler.parts() {
-        let (lanes, next): (Vec<usize>, _) =
-            ((part * compiler.file.lanes..).take(compiler.file.lanes).collect(), unless_idle(compiler, part));
-        compiler.masm.gather(
-            size,
-            compiler.vector(bank, part),
-            (base, Offsets::At(in_scratch!(offsets))),
-            &lanes,
-        );
+        let (to, next, far) =
+            (compiler.vector(bank, part), unless_idle(compiler, part), compiler.masm.label());
+        if let Some(last) = last {
+            nearby(compiler, (size, to, part), (base, last), far);
+            compiler.masm.jump(next);
+        }
+        compiler.masm.bind(far);
+        let lanes: Vec<usize> = (part * compiler.file.lanes..).take(compiler.file.lanes).collect();
+        compiler.masm.gather(size, to, (base, Offsets::At(in_scratch!(offsets))), &lanes);
         compiler.masm.bind(next);
     }
 }
 
-/// A label to bind after a part's code, which is skipped if the part has no active lane.
-fn unless_idle(compiler: &mut Compiler, part: usize) -> Label {
-    let (next, lanes) =
-        (compiler.masm.label(), (u32::MAX >> (32 - compiler.file.lanes)) << (part * compiler.file.lanes));
-    if !compiler.values.whole {
-        compiler
-            .masm
-            .jump_if((Condition::Disjoint, Width::LANES, in_scratch!(active).into(), lanes.into()), next);
-    }
-    next
-}
-
-/// Sorting networks, scans and small tables keep their lanes close to the first.
-fn nearby(compiler: &mut Compiler, step: &Step, size: u8, bank: usize, otherwise: Label) {
+/// Sorting networks, scans, clamped stencils and small tables keep a part's lanes close to its first.
+fn nearby(
+    compiler: &mut Compiler,
+    (size, to, part): (u8, Vector, usize),
+    (base, last): (Address, Address),
+    otherwise: Label,
+) {
     let (bytes, start) = ((4 * NEAR * compiler.file.lanes) as u32, in_scratch!(words));
-    let first = compiler.first_word(in_scratch!(offsets));
+    let (offsets, room) = (compiler.part_place(in_scratch!(offsets), part), bytes - u32::from(size));
+    let table = (0..NEAR).map(|index| Input::Memory(compiler.part_place(base.indexed(B, 0), index)));
+    let [within, spare] = [0, 1].map(|index| compiler.temporaries[index]);
+    let picked: Vec<Input> = [Input::Register(spare)].into_iter().chain(table).collect();
     let masm = &mut compiler.masm;
-    masm.load(Width::Word, B, first.into());
+    if !compiler.values.whole {
+        masm.load(Width::LANES, D, in_scratch!(active).into());
+        masm.operate(
+            ScalarOp::ShiftRight { signed: false },
+            Width::LANES,
+            D.into(),
+            ((part * compiler.file.lanes) as u32).into(),
+        );
+        masm.operate(ScalarOp::LowestBit, Width::LANES, D.into(), D.into());
+    }
+    masm.load(Width::Word, B, if compiler.values.whole { offsets } else { offsets.indexed(D, 2) }.into());
     masm.operate(ScalarOp::And, Width::Word, B.into(), (!(bytes / 2 - 1)).into());
-    masm.load(Width::Word, C, last_offset(step).into());
-    masm.jump_if(
-        (Condition::Less { signed: false }, Width::Word, C.into(), (bytes - u32::from(size)).into()),
-        otherwise,
-    );
-    masm.operate(ScalarOp::Sub, Width::Word, C.into(), (bytes - u32::from(size)).into());
+    masm.load(Width::Word, C, last.into());
+    masm.jump_if((Condition::Less { signed: false }, Width::Word, C.into(), room.into()), otherwise);
+    masm.operate(ScalarOp::Sub, Width::Word, C.into(), room.into());
     masm.operate(ScalarOp::And, Width::Word, C.into(), (!(u32::from(size) - 1)).into());
     masm.load_word_if((Condition::Greater { signed: false }, Width::Word, B.into(), C.into()), B, C.into());
     masm.store(Width::Word, start, B.into());
 
-    let f = &mut Formula::default();
-    let within = f.sub(Value::At(in_scratch!(offsets)), splat(start));
-    let active = compiler.only_active(f, within);
-    compiler.expand(f, &[(active, Sink::IfAny(!(bytes - 1), otherwise))]);
-    let table = (0..NEAR)
-        .map(|part| Value::Same(Input::Memory(compiler.part_place(Address::at(A, 0).indexed(B, 0), part))));
-    let inputs: Vec<Value> = [f.right(within, constant(2), false)].into_iter().chain(table).collect();
-    let mut words = f.push(VectorOp::Pick, &inputs);
-    if size < 4 {
-        let bytes = f.and(within, constant(3));
-        let bits = f.left(bytes, constant(3));
-        let lowered = f.right(words, bits, false);
-        words = f.and(lowered, constant(low_bytes(size)));
+    let (own, right) = (Input::Register, VectorOp::ShiftRight { signed: false });
+    masm.compute(VectorOp::Sub, part, within, &[Input::Memory(offsets), Input::Splat(start)]);
+    if !compiler.values.whole {
+        masm.compute(VectorOp::Blend(Lanes::Active), part, within, &[own(within), Input::word(0)]);
     }
-    compiler.expand(f, &[(words, Sink::Bank(bank))]);
+    masm.jump_if_any(Test::Overlap, [own(within), Input::word(!(bytes - 1))], otherwise);
+    masm.compute(right, part, spare, &[own(within), Input::word(2)]);
+    masm.compute(VectorOp::Pick, part, to, &picked);
+    if size < 4 {
+        masm.compute(VectorOp::And, part, within, &[own(within), Input::word(3)]);
+        masm.compute(VectorOp::ShiftLeft, part, within, &[own(within), Input::word(3)]);
+        masm.compute(right, part, to, &[own(to), own(within)]);
+        masm.compute(VectorOp::And, part, to, &[own(to), Input::word(low_bytes(size))]);
+    }
 }
 
 /// Loads two or four words for each lane, at `A` plus the offsets in the scratch.
@@ -246,7 +247,7 @@ pub fn to_stash(compiler: &mut Compiler, size: u8, slot: usize) {
 }
 
 /// Loads each lane's words with one move, and sorts them into rows of the stash.
-fn transposed(compiler: &mut Compiler, size: u8, from: (Address, Offsets), slot: usize) {
+pub fn transposed(compiler: &mut Compiler, size: u8, from: (Address, Offsets), slot: usize) {
     let (words, spare) = (usize::from(size / 4), compiler.temporaries.clone());
     for part in 0..compiler.parts() {
         let next = unless_idle(compiler, part);

@@ -178,7 +178,7 @@ fn at_any_indexes(compiler: &mut Compiler, step: &Step, transfer: Transfer, data
     let (size, row) = (transfer.size.min(4), |word| nth_row(Address::at(A, 0), word));
     for (word, out) in compiler.job.code.results(step).enumerate() {
         let bank = compiler.reserve_bank();
-        loads::gather(compiler, size, bank, row(word));
+        loads::gather(compiler, size, bank, row(word), None);
         compiler.deliver(out, bank);
     }
     for (word, &value) in data.iter().enumerate() {

@@ -93,7 +93,8 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
     let [unseen, departed, observed, located] = [(); 4].map(|()| compiler.masm.label());
     let access = describe(compiler, step, transfer, Some(offsets));
     // In a call, a read's site depends on the callers.
-    let logs = matches!((step.kind, transfer.space), (Kind::Load(_), Space::Shared | Space::Global)) && compiler.job.is_in_kernel();
+    let logs = matches!((step.kind, transfer.space), (Kind::Load(_), Space::Shared | Space::Global))
+        && compiler.job.is_in_kernel();
     let is_scripted = is_scripted(compiler, transfer);
     positions(compiler, step, transfer, (0, span(offsets)), miss.label);
     if !is_scripted {
@@ -107,7 +108,9 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
         follow_script(compiler, departed);
         compiler.masm.begin_aside();
         compiler.masm.bind(departed);
-        compiler.masm.jump_if((Condition::Unequal, Width::Wide, in_window!(step, limit).into(), 0.into()), unseen);
+        compiler
+            .masm
+            .jump_if((Condition::Unequal, Width::Wide, in_window!(step, limit).into(), 0.into()), unseen);
         if logs {
             log_read(compiler, step, observed);
             compiler.masm.jump(unseen);
@@ -132,7 +135,12 @@ fn is_scripted(compiler: &Compiler, transfer: Transfer) -> bool {
     transfer.space == Space::Shared && !transfer.strong && compiler.job.is_in_kernel()
 }
 
-fn describe(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets: Option<&Row>) -> *const WatchedAccess {
+fn describe(
+    compiler: &mut Compiler,
+    step: &Step,
+    transfer: Transfer,
+    offsets: Option<&Row>,
+) -> *const WatchedAccess {
     let pattern = Patterned {
         offsets: offsets.copied().unwrap_or(Row::ZERO),
         pc: compiler.pc,
@@ -144,7 +152,11 @@ fn describe(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets: O
         is_store: matches!(step.kind, Kind::Store(_)),
     };
     let is_scripted = offsets.is_some() && is_scripted(compiler, transfer);
-    &raw const **compiler.pass.accesses.push_mut(Box::new(WatchedAccess { pattern, span: offsets.map(span), is_scripted }))
+    &raw const **compiler.pass.accesses.push_mut(Box::new(WatchedAccess {
+        pattern,
+        span: offsets.map(span),
+        is_scripted,
+    }))
 }
 
 /// At the position in `C`.

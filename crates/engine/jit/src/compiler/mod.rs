@@ -28,6 +28,6 @@ mod translate;
 mod uniforms;
 mod values;
 
-pub use liveness::Liveness;
+pub use liveness::{Liveness, Need};
 pub use state::{Arrival, Job, may_start_region};
 pub use translate::compile;

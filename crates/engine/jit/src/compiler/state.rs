@@ -1,6 +1,6 @@
 //! What the compiler is given, and what it knows at each point of a region.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::atomic::{AtomicU8, Ordering};
 
@@ -37,6 +37,7 @@ pub struct Job<'a> {
     pub code: &'a Code,
     pub function: &'a FunctionCode,
     pub liveness: &'a Liveness,
+    pub nan_bits: &'a Liveness,
     pub arrival: &'a Arrival<'a>,
     /// The new region assumes no more than this one did.
     pub previous: Option<&'a Region>,
@@ -173,9 +174,9 @@ pub struct Pass {
     pub sites: Vec<Site>,
     #[expect(clippy::vec_box, reason = "the text has their addresses")]
     pub accesses: Vec<Box<WatchedAccess>>,
-    pub logs_reads: bool,
     pub labels: FxHashMap<Start, Label>,
-    pub compiling: Option<Start>,
+    /// The starts that it has yet to compile.
+    pub ahead: BTreeSet<Start>,
     pub steps: usize,
     /// Returns the site in `A`. The second saves the banks first.
     pub leave: Label,
@@ -187,8 +188,8 @@ pub struct Pass {
 impl Pass {
     pub fn new(masm: &mut dyn MacroAssembler) -> Pass {
         let [leave, save_and_leave, rescue] = [(); 3].map(|()| masm.label());
-        let (sites, accesses, logs_reads, labels, compiling, steps) = Default::default();
-        Pass { sites, accesses, logs_reads, labels, compiling, steps, leave, save_and_leave, rescue }
+        let (sites, accesses, labels, ahead, steps) = Default::default();
+        Pass { sites, accesses, labels, ahead, steps, leave, save_and_leave, rescue }
     }
 }
 
@@ -198,6 +199,8 @@ pub struct Run {
     pub end: Pc,
     /// The steps that read each row.
     pub readers: FxHashMap<RowId, SmallVec<[Pc; 4]>>,
+    /// From the last to the first, the steps whose results may be any NaN.
+    pub any_nan: Vec<Pc>,
     /// For each row of the stash, the load whose word it holds.
     pub stashed: [Option<Pc>; STASH],
     /// One for each `Register::Pointer`.

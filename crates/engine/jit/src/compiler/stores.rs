@@ -94,6 +94,18 @@ pub fn unless_in_line(compiler: &mut Compiler, size: u8, otherwise: Label) {
     compiler.masm.operate(ScalarOp::Add, Width::Wide, A.into(), B.into());
 }
 
+/// A label to bind after a part's code, which is skipped if the part has no active lane.
+pub fn unless_idle(compiler: &mut Compiler, part: usize) -> Label {
+    let (next, lanes) =
+        (compiler.masm.label(), (u32::MAX >> (32 - compiler.file.lanes)) << (part * compiler.file.lanes));
+    if !compiler.values.whole {
+        compiler
+            .masm
+            .jump_if((Condition::Disjoint, Width::LANES, in_scratch!(active).into(), lanes.into()), next);
+    }
+    next
+}
+
 fn stores_lines(compiler: &Compiler, size: u8) -> bool {
     size == 4 || size < 4 && (compiler.values.whole || compiler.file.has_masks)
 }
@@ -201,9 +213,15 @@ pub fn scatter(compiler: &mut Compiler, effect: Effect, (base, offsets): (Addres
     };
     let at_once = |compiler: &mut Compiler, part| {
         let (offsets, words) = (compiler.input(Value::At(row), part), compiler.input(data[0], part));
-        compiler.masm.scatter(part, (base, offsets), words)
+        let next = unless_idle(compiler, part);
+        let is_done = compiler.masm.scatter(part, (base, offsets), words);
+        compiler.masm.bind(next);
+        is_done
     };
-    if effect == (4, None) && (0..compiler.parts()).all(|part| at_once(compiler, part)) {
+    if effect == (4, None)
+        && compiler.file.has_masks
+        && (0..compiler.parts()).all(|part| at_once(compiler, part))
+    {
         return;
     }
     if let Offsets::Fixed(_) = offsets {

@@ -1,18 +1,18 @@
 //! Compiles a region: follows its steps, and sends each to the module for its kind.
 
 use std::collections::BTreeMap;
-use std::ops::Bound;
+use std::mem::offset_of;
 
 use ir::code::{Pc, Step};
 use ir::simd::{Row, RowId};
-use ir::{Kind, LaneMask, Special};
+use ir::{Dim3, Kind, LaneMask, Special};
 use rustc_hash::FxHashMap;
 
-use super::state::{Banks, Compiler, Job, Pass, Run, Start, Values, may_start_region};
+use super::state::{Banks, Compiler, Job, Pass, Run, Values, may_start_region};
 use super::{access, branches, collectives, compute, edges, guards};
 use crate::back_end;
 use crate::masm::Register::A;
-use crate::masm::Width;
+use crate::masm::{Address, Width};
 use crate::region::{Reason, Region};
 use crate::scratch::{in_scratch, lane_places};
 use crate::shape::{Guard, Shape, UNIFORM};
@@ -57,7 +57,6 @@ pub fn compile(job: &Job) -> Option<Region> {
         guards,
         sites: pass.sites,
         _accesses: pass.accesses,
-        logs_reads: pass.logs_reads,
         patterns,
         text: masm.finish()?,
         retired,
@@ -79,9 +78,8 @@ fn pass(compiler: &mut Compiler, guards: &[Guard]) {
     }
     guards::test_guards(compiler, guards, Reason::Refused);
     edges::enter(compiler, compiler.job.arrival.pc);
-    let after = |start: Option<Start>| (start.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-    while let Some((&start, before)) = compiler.starts.range(after(compiler.pass.compiling)).next() {
-        ((compiler.values, compiler.banks), compiler.pass.compiling) = (before.clone(), Some(start));
+    while let Some(start) = compiler.pass.ahead.pop_first() {
+        (compiler.values, compiler.banks) = compiler.starts[&start].clone();
         let label = compiler.label_of(start);
         compiler.masm.bind(label);
         run_from(compiler, start.pc);
@@ -98,6 +96,12 @@ fn run_from(compiler: &mut Compiler, start: Pc) {
     });
     let end = compiler.job.liveness.end_of_run(start);
     compiler.run = Run { end: end.min(compiler.reach.end), ..Run::default() };
+    compiler.job.nan_bits.walk_back(code, start, |pc, live| {
+        compiler
+            .run
+            .any_nan
+            .extend(Some(pc).filter(|_| !live.contains(code.steps[pc as usize].rows.outs[0])));
+    });
     for pc in start..compiler.run.end {
         code.operands(&code.steps[pc as usize])
             .for_each(|row| compiler.run.readers.entry(row).or_default().push(pc));
@@ -134,7 +138,9 @@ fn translate(compiler: &mut Compiler, step: &Step) {
         }
         Kind::Collective(collective) => collectives::collective(compiler, step, collective),
         Kind::Special(Special::Block(axis)) if compiler.has_homes() => {
-            compiler.masm.load(Width::Word, A, in_scratch!(position).plus(4 * usize::from(axis)).into());
+            let offset = [offset_of!(Dim3, x), offset_of!(Dim3, y), offset_of!(Dim3, z)][usize::from(axis)];
+            compiler.masm.load(Width::Wide, A, in_scratch!(position).into());
+            compiler.masm.load(Width::Word, A, Address::at(A, offset).into());
             compiler.define_scalar(out, A, uniform);
         }
         Kind::Special(Special::ActiveLanes) if compiler.has_homes() && compiler.values.whole => {

@@ -72,6 +72,7 @@ impl Extension for Avx2 {
                     Arithmetic::Max => [VEX_Vmaxps_ymm_ymm_ymmm256, VEX_Vmaxpd_ymm_ymm_ymmm256],
                     Arithmetic::Sqrt => [VEX_Vsqrtps_ymm_ymmm256, VEX_Vsqrtpd_ymm_ymmm256],
                     Arithmetic::ToWhole(_) => [VEX_Vroundps_ymm_ymmm256_imm8, VEX_Vroundpd_ymm_ymmm256_imm8],
+                    Arithmetic::Scale => unreachable!("it has said that it can't"),
                     Arithmetic::MulAdd | Arithmetic::ReciprocalSqrt => {
                         unreachable!("{op:?} has several forms")
                     }
@@ -202,7 +203,7 @@ impl Assembler<Avx2> {
 
 impl MacroAssembler for Assembler<Avx2> {
     fn vectors(&self) -> VectorFile {
-        VectorFile { lanes: Avx2::LANES, count: 16 - Avx2::OWN, has_masks: false }
+        VectorFile { lanes: Avx2::LANES, count: 16 - Avx2::OWN, has_masks: false, can_scale: false }
     }
 
     fn activate(&mut self, after_call: bool) {

@@ -4,7 +4,7 @@
 //! the next to be used.
 
 use iced_x86::Code::{self, *};
-use iced_x86::{MemoryOperand, Register as Reg};
+use iced_x86::Register as Reg;
 use ir::geometry::LANES;
 use ir::operation::Rounding;
 
@@ -86,6 +86,9 @@ impl Extension for Avx512 {
                 Arithmetic::Min => [EVEX_Vminps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vminpd_zmm_k1z_zmm_zmmm512b64_sae],
                 Arithmetic::Max => [EVEX_Vmaxps_zmm_k1z_zmm_zmmm512b32_sae, EVEX_Vmaxpd_zmm_k1z_zmm_zmmm512b64_sae],
                 Arithmetic::Sqrt => [EVEX_Vsqrtps_zmm_k1z_zmmm512b32_er, EVEX_Vsqrtpd_zmm_k1z_zmmm512b64_er],
+                Arithmetic::Scale => {
+                    [EVEX_Vscalefps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vscalefpd_zmm_k1z_zmm_zmmm512b64_er]
+                }
                 Arithmetic::ToWhole(_) => {
                     [EVEX_Vrndscaleps_zmm_k1z_zmmm512b32_imm8_sae, EVEX_Vrndscalepd_zmm_k1z_zmmm512b64_imm8_sae]
                 }
@@ -148,12 +151,12 @@ impl Assembler<Avx512> {
         if no == Input::word(0) && !is_on_doubles {
             let yes = self.whole(yes);
             let instruction = self.push(Avx512::LOAD, &[to.into(), yes]);
-            instruction.set_zeroing_masking(true);
-            return instruction.set_op_mask(mask);
+            (instruction.mask, instruction.zeroes_others) = (mask, true);
+            return;
         }
         let codes = [EVEX_Vpblendmd_zmm_k1z_zmm_zmmm512b32, EVEX_Vpblendmq_zmm_k1z_zmm_zmmm512b64];
         let operands = [to.into(), self.register(no).into(), self.last(yes, !is_on_doubles)];
-        self.push(codes[usize::from(is_on_doubles)], &operands).set_op_mask(mask);
+        self.push(codes[usize::from(is_on_doubles)], &operands).mask = mask;
     }
 
     fn pick(&mut self, to: Reg, indexes: Input, table: &[Input]) {
@@ -165,7 +168,7 @@ impl Assembler<Avx512> {
             if number > 0 {
                 let first = self.whole(Input::word((number * 2 * Avx512::LANES) as u32));
                 emit!(self, EVEX_Vpcmpud_kr_k1_zmm_zmmm512b32_imm8, PASSING, order, first, 5u32);
-                self.push(Avx512::LOAD, &[to.into(), words.into()]).set_op_mask(PASSING);
+                self.push(Avx512::LOAD, &[to.into(), words.into()]).mask = PASSING;
             }
             self.busy = 0;
         }
@@ -174,7 +177,7 @@ impl Assembler<Avx512> {
 
 impl MacroAssembler for Assembler<Avx512> {
     fn vectors(&self) -> VectorFile {
-        VectorFile { lanes: Avx512::LANES, count: 32 - Avx512::OWN, has_masks: true }
+        VectorFile { lanes: Avx512::LANES, count: 32 - Avx512::OWN, has_masks: true, can_scale: true }
     }
 
     fn activate(&mut self, _: bool) {
@@ -264,7 +267,7 @@ impl MacroAssembler for Assembler<Avx512> {
                     emit!(self, EVEX_Vpermd_zmm_k1z_zmm_zmmm512b32, to, order, self.whole(input))
                 }
             };
-            instruction.set_op_mask(mask);
+            instruction.mask = mask;
         }
     }
 
@@ -311,7 +314,7 @@ impl MacroAssembler for Assembler<Avx512> {
             [EVEX_Vpmovdb_xmmm128_k1z_zmm, EVEX_Vpmovdw_ymmm256_k1z_zmm, EVEX_Vmovups_zmmm512_k1z_zmm];
         let (from, mask) =
             (self.register(from), lanes.map_or(Reg::None, |(lanes, part)| self.mask(lanes, part)));
-        self.push(codes[size.ilog2() as usize], &[to.into(), from.into()]).set_op_mask(mask);
+        self.push(codes[size.ilog2() as usize], &[to.into(), from.into()]).mask = mask;
     }
 
     fn gather(&mut self, size: u8, to: Vector, from: (Address, Offsets), lanes: &[usize]) {
@@ -327,8 +330,8 @@ impl MacroAssembler for Assembler<Avx512> {
         emit!(self, Lea_r64_m, OWN, base);
         emit!(self, Sub_rm64_imm32, OWN, BIAS);
         emit!(self, VEX_Kmovw_kr_km16, PASSING, ACTIVE[part]);
-        let places = Operand::Memory(MemoryOperand::with_base_index(OWN, signed));
-        emit!(self, EVEX_Vpscatterdd_vm32z_k1_zmm, places, from).set_op_mask(PASSING);
+        let places = Operand::Scattered(signed);
+        emit!(self, EVEX_Vpscatterdd_vm32z_k1_zmm, places, from).mask = PASSING;
         true
     }
 }

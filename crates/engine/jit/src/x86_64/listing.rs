@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register as Reg};
+use iced_x86::{Code, Encoder, Instruction, MemoryOperand, Register as Reg, RoundingControl};
 use ir::operation::Rounding;
 use memmap2::MmapMut;
 use rustc_hash::FxHashMap;
@@ -39,7 +39,11 @@ pub fn word(register: Reg) -> Reg {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Operand {
     Register(Reg),
-    Memory(MemoryOperand),
+    Memory(Address),
+    /// The word there, in every lane.
+    Spread(Address),
+    /// `OWN` plus each lane's offset in this vector.
+    Scattered(Reg),
     Number(i64),
 }
 
@@ -49,7 +53,7 @@ impl From<Reg> for Operand {
     }
 }
 
-pub fn memory(Address { base, index, offset }: Address) -> MemoryOperand {
+fn memory(Address { base, index, offset }: Address) -> MemoryOperand {
     let (index, shift) = index.map_or((Reg::None, 0), |(index, shift)| (wide(index), shift));
     let size = if base == Register::Constants { 8 } else { u32::from(offset != 0) };
     MemoryOperand::new(wide(base), index, 1 << shift, offset.into(), size, false, Reg::None)
@@ -57,7 +61,7 @@ pub fn memory(Address { base, index, offset }: Address) -> MemoryOperand {
 
 impl From<Address> for Operand {
     fn from(address: Address) -> Operand {
-        Operand::Memory(memory(address))
+        Operand::Memory(address)
     }
 }
 
@@ -76,9 +80,31 @@ macro_rules! emit {
 }
 pub(super) use emit;
 
+/// An instruction. Only the last pass's are encoded, so making one must be cheap.
+#[derive(Clone, Copy)]
+pub struct Draft {
+    code: Code,
+    operands: [Operand; 4],
+    count: u8,
+    pub mask: Reg,
+    pub zeroes_others: bool,
+    pub rounding: RoundingControl,
+}
+
+impl Draft {
+    fn instruction(&self) -> Result<Instruction, iced_x86::IcedError> {
+        let mut instruction = instruction(self.code, &self.operands[..self.count.into()])?;
+        instruction.set_op_mask(self.mask);
+        instruction.set_zeroing_masking(self.zeroes_others);
+        instruction.set_rounding_control(self.rounding);
+        Ok(instruction)
+    }
+}
+
 #[derive(Clone, Copy)]
 pub enum Line {
-    Plain(Instruction),
+    /// An index into the drafts.
+    Plain(usize),
     /// An instruction that ends with its 32-bit distance to the label.
     Jump(Code, Label),
     AddressOf(Label),
@@ -98,6 +124,7 @@ pub struct Held {
 pub struct Assembler<E> {
     /// The usual path, then what is aside from it, then what is aside from that.
     sections: Vec<Vec<Line>>,
+    drafts: Vec<Draft>,
     suspended: Vec<Held>,
     labels: usize,
     pub kept: Vec<Label>,
@@ -105,6 +132,8 @@ pub struct Assembler<E> {
     known_constants: FxHashMap<Box<[u32]>, usize>,
     pub places: LanePlaces,
     pub held: Held,
+    /// The last instruction, if it stores at least a word of a register.
+    pub just_stored: Option<(Address, Register)>,
     /// A bit for each of the back end's own vectors that this operation is using.
     pub busy: u32,
     pub rounding: Rounding,
@@ -115,6 +144,7 @@ impl<E> Assembler<E> {
     pub fn new(places: LanePlaces) -> Self {
         Assembler {
             sections: vec![Vec::new()],
+            drafts: Vec::new(),
             suspended: Vec::new(),
             labels: 0,
             kept: Vec::new(),
@@ -122,21 +152,24 @@ impl<E> Assembler<E> {
             known_constants: FxHashMap::default(),
             places,
             held: Held::default(),
+            just_stored: None,
             busy: 0,
             rounding: Rounding::NearestEven,
             extension: PhantomData,
         }
     }
 
-    pub fn add(&mut self, line: Line) -> &mut Line {
-        self.sections[self.suspended.len()].push_mut(line)
+    pub fn add(&mut self, line: Line) {
+        self.just_stored = None;
+        self.sections[self.suspended.len()].push(line);
     }
 
-    pub fn push(&mut self, code: Code, operands: &[Operand]) -> &mut Instruction {
-        match self.add(Line::Plain(instruction(code, operands).expect("each form has its operands"))) {
-            Line::Plain(instruction) => instruction,
-            _ => unreachable!("that is the line just added"),
-        }
+    pub fn push(&mut self, code: Code, given: &[Operand]) -> &mut Draft {
+        let (mut operands, count) = ([Operand::Number(0); 4], given.len() as u8);
+        operands[..given.len()].copy_from_slice(given);
+        self.add(Line::Plain(self.drafts.len()));
+        let rounding = RoundingControl::None;
+        self.drafts.push_mut(Draft { code, operands, count, mask: Reg::None, zeroes_others: false, rounding })
     }
 
     pub fn new_label(&mut self) -> Label {
@@ -150,6 +183,7 @@ impl<E> Assembler<E> {
     }
 
     pub fn come_back(&mut self) {
+        self.just_stored = None;
         self.held = self.suspended.pop().expect("each aside has begun");
     }
 
@@ -177,7 +211,7 @@ impl<E> Assembler<E> {
         let (mut positions, mut distances) = (vec![None; self.labels], Vec::new());
         for line in lines {
             let instruction = match line {
-                Line::Plain(instruction) => Ok(instruction),
+                Line::Plain(draft) => self.drafts[draft].instruction(),
                 Line::Jump(code, _) => Instruction::with_branch(code, 0),
                 Line::AddressOf(_) => {
                     instruction(Code::Lea_r64_m, &[OWN.into(), Address::at(Register::Constants, 0).into()])
@@ -259,8 +293,24 @@ fn opposite(jump: Code) -> Code {
 }
 
 fn instruction(code: Code, operands: &[Operand]) -> Result<Instruction, iced_x86::IcedError> {
-    use Operand::{Memory as M, Number as N, Register as R};
-    match *operands {
+    #[derive(Clone, Copy)]
+    enum Form {
+        R(Reg),
+        M(MemoryOperand),
+        N(i64),
+    }
+    use Form::*;
+    let mut forms = [N(0); 4];
+    for (form, &operand) in forms.iter_mut().zip(operands) {
+        *form = match operand {
+            Operand::Register(register) => R(register),
+            Operand::Memory(address) => M(memory(address)),
+            Operand::Spread(address) => M(MemoryOperand { is_broadcast: true, ..memory(address) }),
+            Operand::Scattered(offsets) => M(MemoryOperand::with_base_index(OWN, offsets)),
+            Operand::Number(number) => N(number),
+        };
+    }
+    match forms[..operands.len()] {
         [] => Ok(Instruction::with(code)),
         [R(a)] => Instruction::with1(code, a),
         [M(a)] => Instruction::with1(code, a),

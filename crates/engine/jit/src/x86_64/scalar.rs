@@ -197,7 +197,11 @@ impl<E> ScalarAssembler for Assembler<E> {
     }
 
     fn load(&mut self, width: Width, to: Register, from: Scalar) {
-        self.load_into(width, wide(to), from);
+        let just_stored = self.just_stored.filter(|&(at, _)| (width, from) == (Width::Word, at.into()));
+        match just_stored {
+            Some((_, register)) => self.load_into(width, wide(to), register.into()),
+            None => self.load_into(width, wide(to), from),
+        }
     }
 
     fn store(&mut self, width: Width, to: Address, from: Scalar) {
@@ -205,7 +209,12 @@ impl<E> ScalarAssembler for Assembler<E> {
         let code = match width {
             Width::Byte => Mov_rm8_r8,
             Width::Half => Mov_rm16_r16,
-            _ => return self.binary(&MOVE, width, to.into(), from),
+            _ => {
+                self.binary(&MOVE, width, to.into(), from);
+                self.just_stored =
+                    if let Scalar::Register(register) = from { Some((to, register)) } else { None };
+                return;
+            }
         };
         let from = self.in_register(width, from);
         self.push(code, &[to.into(), from]);

@@ -1,11 +1,11 @@
 //! What the two vector extensions do alike: choosing operands' forms, and gathering.
 
 use iced_x86::Code;
-use iced_x86::{Instruction, Register as Reg, RoundingControl};
+use iced_x86::{Register as Reg, RoundingControl};
 use ir::operation::{Relation, Rounding};
 use smallvec::SmallVec;
 
-use super::listing::{Assembler, Operand, emit, memory};
+use super::listing::{Assembler, Draft, Operand, emit};
 use crate::masm::{
     Address, Arithmetic, Input, Offsets, Precision, Register, ScalarAssembler, ScalarOp, Vector, VectorOp,
     Width,
@@ -159,9 +159,7 @@ impl<E: Extension> Assembler<E> {
     pub fn last(&mut self, input: Input, is_on_words: bool) -> Operand {
         match input {
             _ if E::IS_EVEX && self.rounding != Rounding::NearestEven => self.register(input).into(),
-            Input::Splat(address) if E::IS_EVEX && is_on_words => {
-                Operand::Memory(iced_x86::MemoryOperand { is_broadcast: true, ..memory(address) })
-            }
+            Input::Splat(address) if E::IS_EVEX && is_on_words => Operand::Spread(address),
             _ => self.whole(input),
         }
     }
@@ -214,12 +212,10 @@ impl<E: Extension> Assembler<E> {
         Self::round(self.push(code, &operands), rounding);
     }
 
-    fn round(instruction: &mut Instruction, rounding: Rounding) {
+    fn round(instruction: &mut Draft, rounding: Rounding) {
         use RoundingControl::{None, RoundDown, RoundTowardZero, RoundUp};
         if E::IS_EVEX {
-            instruction.set_rounding_control(
-                [None, RoundDown, RoundUp, RoundTowardZero][direction(rounding) as usize],
-            );
+            instruction.rounding = [None, RoundDown, RoundUp, RoundTowardZero][direction(rounding) as usize];
         }
     }
 
