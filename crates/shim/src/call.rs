@@ -174,8 +174,15 @@ impl Call {
     }
 
     /// Asks until there is an answer. Other threads have the state while this one waits.
-    pub fn ask(self, state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
-        self.ask_with(state, self.message(context, request))
+    pub fn ask(self, mut state: Locked, context: Handle, request: Request) -> Result<(Locked, Reply)> {
+        let mut message = self.message(context, request);
+        // The check for races would ask for it.
+        if matches!(message.request, Request::Copy { .. } | Request::Fill { .. }) && state.reports_errors() {
+            let stack = call_site::Stack::here();
+            let site = |script| call_site::of(self.name(), stack.addresses().to_vec(), script);
+            state.sites.add_stack(&mut message, (self.name(), stack.addresses()), site);
+        }
+        self.ask_with(state, message)
     }
 
     pub fn ask_with(self, state: Locked, mut message: Message) -> Result<(Locked, Reply)> {

@@ -36,6 +36,7 @@ impl Bug for HostRace<'_> {
             Ordering::WaitLists => {
                 "make the command a blocking one, or wait for its event or its queue first"
             }
+            _ if self.other.order == protocol::Order::Activity => "put a `wait` for that queue first",
             _ => "synchronise its stream first, or an event that was recorded after it",
         };
         let is_input = self.conflict.other_access == AccessKind::Read;

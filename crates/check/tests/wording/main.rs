@@ -156,7 +156,8 @@ fn commands_are_ordered_by_their_own_apis_means() {
         }
         let [_, findings] = [1, 2].map(|id| {
             let written = std::iter::once(start..start + 64).collect();
-            let moved = Moved { site: id, read: Vec::new(), written, has_changed: &|_| true };
+            let moved =
+                Moved { site: id, read: Vec::new(), written, is_staged: false, has_changed: &|_| true };
             let queue = Queue { id: QueueId(id), order: Order::Independent };
             streams.moved(Timeline { context, queue }, moved, &memory, &scene)
         });

@@ -93,6 +93,18 @@ impl Entered {
     }
 }
 
+/// Whether the call that this thread is in is from libgomp's plugin.
+pub fn is_plugin_calling() -> bool {
+    let caller = fallback::has_code().then(|| crate::call_site::callers().first().copied()).flatten();
+    let mut is_plugin = false;
+    if let Some(caller) = caller {
+        crate::loader::objects::for_each(|object| {
+            is_plugin |= object.contains(caller) && object.soname().starts_with(b"libgomp-plugin-");
+        });
+    }
+    is_plugin
+}
+
 /// Whether an allocation that this thread makes now has gaps in it.
 pub fn is_spacing() -> bool {
     innermost(|entered| entered.is_spaced).unwrap_or(false)
