@@ -6,7 +6,7 @@
 pub mod closed;
 mod copies;
 pub mod elf;
-mod jump;
+pub mod jump;
 pub mod objects;
 pub mod redirect;
 pub mod stand_ins;

@@ -103,13 +103,13 @@ impl Mark {
         }
     }
 
-    fn finish(&self) -> Request {
-        Request::Finish(self.end.map_or(Work::Queue(self.lane), Work::Event))
+    fn work(&self) -> Work {
+        self.end.map_or(Work::Queue(self.lane), Work::Event)
     }
 
     pub fn status(&self) -> Status {
         if self.is_under_way() {
-            let answer = state::lock().request(self.context.id, self.finish());
+            let answer = state::lock().request(self.context.id, Request::Query(self.work()));
             match answer {
                 Ok(Reply::Pending(_)) => return CL_RUNNING,
                 Ok(_) => self.stage.store(Stage::Over(CL_COMPLETE)),
@@ -123,7 +123,7 @@ impl Mark {
     pub fn wait(&self) -> Status {
         wait_until(|| !self.is_held());
         if self.is_under_way() {
-            self.stage.store(Stage::Over(self.context.ask(self.finish()).err().unwrap_or(CL_COMPLETE)));
+            self.stage.store(Stage::Over(self.context.ask(Request::Finish(self.work())).err().unwrap_or(CL_COMPLETE)));
         }
         self.known_status()
     }

@@ -27,8 +27,6 @@ pub struct Context {
     /// For work of our own, which ends before the call that starts it does.
     pub lane: protocol::Queue,
     pub epoch: OnceLock<Epoch>,
-    /// Whether it has ever had a command queue.
-    pub has_queue: AtomicCell<bool>,
     properties: Properties,
     on_error: AtomicCell<Option<(ErrorFunction, Pointer)>>,
     destructors: Destructors,
@@ -81,7 +79,6 @@ fn create(list: In<u64>, devices: Result, on_error: Option<ErrorFunction>, data:
         id: Handle(new_id()),
         lane: new_lane(),
         epoch: OnceLock::new(),
-        has_queue: AtomicCell::new(false),
         properties,
         on_error: AtomicCell::new(on_error.map(|function| (function, data))),
         destructors: Destructors::default(),

@@ -18,7 +18,6 @@ use super::export::cl;
 use super::info::{Properties, list};
 use super::objects::{Identity, Object, object};
 use super::platform::{self, DEVICE};
-use super::runtime::post;
 use super::status::{Result, require};
 use crate::ffi::{Handle, In, Out};
 
@@ -103,9 +102,6 @@ fn create(context: Handle, device: Handle, flags: Result<(u64, Properties)>) -> 
     require(properties.get(CL_QUEUE_SIZE).is_none(), CL_INVALID_VALUE)?;
     if flags & CL_QUEUE_PROFILING_ENABLE != 0 {
         context.epoch.get_or_init(|| Epoch::take(&context));
-    }
-    if context.has_queue.swap(true) || flags & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE != 0 {
-        post(context.id, Request::MoreQueues);
     }
     let (identity, lane, unordered) = (Identity::new(), new_lane(), AtomicRefCell::default());
     Ok(Queue { identity, context, flags, properties, lane, unordered }.publish())

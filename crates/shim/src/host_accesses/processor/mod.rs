@@ -182,7 +182,7 @@ pub fn restart_interrupted(thread: i32) {
     let [result, number] = [libc::RAX, libc::ORIG_RAX].map(|index| index as usize);
     if trace(libc::PTRACE_GETREGS, &mut registers)
         && registers[number] >= 0
-        && registers[result] == (-libc::EINTR).into()
+        && registers[result] == -i64::from(libc::EINTR)
     {
         registers[result] = -ERESTARTNOHAND;
         trace(libc::PTRACE_SETREGS, &mut registers);
