@@ -1,6 +1,8 @@
 //! What the analyses know: about a kernel over all its launches, about one launch, and about one block.
 
 use std::cell::RefCell;
+use std::fmt::Display;
+use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
@@ -15,17 +17,18 @@ use crate::footprint::Footprint;
 use crate::footprint::dependency::Dependency;
 use crate::races::arrivals::Phases;
 use crate::races::harmless::Harmless;
+use crate::races::libraries::Algorithm;
 use crate::races::ordering::BlockOrder;
 use crate::races::publications::{GlobalPublications, GuardedWrites};
 use crate::races::queues::{Exposed, Flights};
 use crate::races::repeats::Repeats;
 use crate::races::shadow::{BlockShadow, GlobalShadow};
 use crate::races::unfenced::{Fences, Proxies};
-use crate::warpgroups::Warpgroups;
 use crate::scripts::tree::{Cursor, Scripts};
 use crate::sites::{SiteCache, Sites};
 use crate::unset::shared::SharedUnset;
 use crate::unset::taint::Taint;
+use crate::warpgroups::Warpgroups;
 
 pub struct KernelAnalyses {
     /// `None` unless it is asked for.
@@ -37,21 +40,32 @@ pub struct KernelAnalyses {
     pub(crate) guesses: Mutex<FxHashMap<Box<[Pc]>, bool>>,
     /// Whether it has shuffles, votes or the like.
     pub(crate) exchanges_values: bool,
+    pub(crate) algorithm: Option<Algorithm>,
     /// What each step orders if it is a barrier. Empty if every barrier orders all.
     pub(crate) barrier_orders: Vec<Spaces>,
 }
 
 impl KernelAnalyses {
-    pub fn new(kernel: &Kernel) -> KernelAnalyses {
+    /// For a front end's kernel, which displays as its symbol.
+    pub fn new(kernel: &(impl Deref<Target = Arc<Kernel>> + Display)) -> KernelAnalyses {
         let orders = kernel.code.steps.iter().map(|step| match step.kind {
             Kind::Barrier { orders, .. } => orders,
             _ => Spaces::ALL,
         });
         KernelAnalyses {
             scripts: Mutex::default(),
+            algorithm: Algorithm::of(&kernel.to_string()),
             is_asynchronous: kernel.code.steps.iter().any(|step| matches!(step.kind, ir::Kind::Async(_))),
-            exchanges_values: kernel.code.steps.iter().any(|step| matches!(step.kind, Kind::Collective(_)) && step.out_count > 0),
-            barrier_orders: if orders.clone().all(|it| it == Spaces::ALL) { Vec::new() } else { orders.collect() },
+            exchanges_values: kernel
+                .code
+                .steps
+                .iter()
+                .any(|step| matches!(step.kind, Kind::Collective(_)) && step.out_count > 0),
+            barrier_orders: if orders.clone().all(|it| it == Spaces::ALL) {
+                Vec::new()
+            } else {
+                orders.collect()
+            },
             coverage: kernel.options.checks.coverage.then(|| Coverage::new(&kernel.code)),
             guesses: Mutex::default(),
         }

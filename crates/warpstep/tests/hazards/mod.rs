@@ -180,6 +180,22 @@ fn thrust_and_cub_are_right_and_raise_no_finding() {
 }
 
 #[test]
+fn what_libraries_leave_to_the_hardware_is_no_finding_but_a_callers_bug_is() {
+    let program = nvcc_12("hazards/library_races.cu", &["-std=c++17", "-arch=sm_52"]);
+    assert_eq!(check(&[], &program, &[]).ran.exits(0).stdout, "PASS\n");
+    let strict = check(&["--strict", "--checks", "race"], &program, &[]).ran.stderr;
+    for kernel in ["collectives", "DeviceRleSweepKernel", "_kernel_agent"] {
+        assert!(strict.contains(kernel), "{kernel}: {strict}");
+    }
+    for (bug, race) in
+        [("shuffle", "a write by another lane"), ("overlap", "a write by a thread of another block")]
+    {
+        let stderr = check(&[], &program, &[bug]).ran.stderr;
+        assert!(stderr.contains(&format!("races with {race}")), "{bug}: {stderr}");
+    }
+}
+
+#[test]
 fn cubs_grid_barrier_orders_blocks() {
     for arch in ["-arch=sm_52", "-arch=sm_80"] {
         let program = nvcc_12("hazards/grid_barrier.cu", &["-lineinfo", arch]);

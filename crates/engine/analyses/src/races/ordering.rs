@@ -5,6 +5,8 @@
 //! are answered by two floors: the times of the last block barrier and the last whole-warp barrier.
 //! Everything else (partial barriers, release and acquire patterns) passes `Knowledge` along.
 
+use std::ops::Range;
+
 use ir::geometry::LANES;
 use ir::simd::Row;
 use ir::{Address, LaneMask, Scope, Spaces};
@@ -204,6 +206,8 @@ pub struct BlockOrder {
     /// As in `WarpOrder`.
     fence_times: [u32; 2],
     pub reads_volatile_data: bool,
+    /// Where cooperative groups of several warps pass values, once one has met.
+    pub tile_slots: Range<u64>,
     /// By the threads that hold them.
     pub locks: FxHashMap<usize, Held>,
     /// The fences that came before those barriers, and those that came before arrivals at mbarriers.

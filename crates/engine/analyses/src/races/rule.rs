@@ -1,7 +1,8 @@
 //! Which pairs of accesses are a race (PTX ISA, "Memory Consistency Model: Conflict and Data-races").
 //!
 //! The rule: two accesses to the same byte, one a write, race unless one happens before the other, or both are
-//! strong within each other's scope. Two stores of one value don't, and `harmless` lets some more pass.
+//! strong within each other's scope. Two stores of one value don't, and `harmless` and `libraries` let some
+//! more pass.
 //!
 //! - A volatile access is strong only where it is used as a signal (`Role`). Volatile data bypasses the caches,
 //!   so only its writer needs a fence.
@@ -20,6 +21,7 @@ use machine::runner::Runner;
 use crate::races::cells::Class;
 use crate::races::conflicts::Checked;
 use crate::races::harmless::{Conflict, Racer, Verdict};
+use crate::races::libraries;
 use crate::races::ordering::Event;
 use crate::races::sightings::Sightings;
 use crate::touch::Touch;
@@ -129,13 +131,17 @@ fn breach(
     (other, class, stamp): (Side, Class, u64),
 ) -> Option<Option<RaceCause>> {
     let own = Side { transfer: checked.transfer, ..Side::of(checked.step) };
-    if own.transfer.is_noncoherent {
-        return Some(Some(RaceCause::Noncoherent));
-    }
     let (order, block, thread) =
         (checked.order, runner.block.index, runner.warp.number as usize * LANES + lane);
     let (other_block, other_thread, time) = checked.accessor.layout.who(stamp);
     let event = Event { block: other_block, thread: other_thread, time };
+    let is_silent = || is_silent(runner, checked.step, own.transfer.size, checked.touch, lane);
+    if libraries::accounts_for(runner, checked, address, (other.access, event), is_silent) {
+        return None;
+    }
+    if own.transfer.is_noncoherent {
+        return Some(Some(RaceCause::Noncoherent));
+    }
     let is_past_barrier = other_block == block && time < order.floor;
 
     let scope = own.scope(runner).min(other.scope(runner));
@@ -163,9 +169,7 @@ fn breach(
                     && sightings.precedes((address, stamp), order, block, thread)
             }
         }
-        || class != Class::Read
-            && other.access == Access::Write
-            && is_silent(runner, checked.step, own.transfer.size, checked.touch, lane);
+        || class != Class::Read && other.access == Access::Write && is_silent();
     (!is_allowed).then_some(match () {
         _ if is_past_barrier => Some(RaceCause::BarrierFlags),
         _ if is_too_narrow => Some(RaceCause::NarrowScope),

@@ -13,7 +13,7 @@ use memory::lock;
 
 use crate::races::ordering::{BlockOrder, Seen, reach};
 use crate::races::publications::Published;
-use crate::races::rule;
+use crate::races::{libraries, rule};
 use crate::state::BlockAnalyses;
 use crate::touch::Touch;
 
@@ -134,13 +134,18 @@ pub(crate) fn synchronise(
     touch: &Touch,
 ) {
     let (launched, order, block) = (runner.cx.launched, &mut watch.order, runner.block.index);
-    let transfer = Transfer { scope: launched.launch.narrowed(transfer.scope), ..transfer };
+    let mut transfer = Transfer { scope: launched.launch.narrowed(transfer.scope), ..transfer };
+    let step = &runner.code.steps[runner.path.pc as usize];
+    if let Some(slots) = libraries::tile_slots(runner, step, touch) {
+        // Below sm_70 the last warp to arrive makes no fence afterwards.
+        (order.tile_slots, transfer.acquire) = (slots, true);
+    }
     if transfer.release || order.reads_volatile_data && access != Access::Read {
         order.tick();
     }
     let is_clustered = launched.launch.narrowed(Scope::Cluster) == Scope::Cluster;
     // An atomic with no result tells its thread nothing, so it starts no acquire pattern.
-    let has_result = runner.code.steps[runner.path.pc as usize].out_count > 0;
+    let has_result = step.out_count > 0;
     let learns = has_result || access == Access::Read || transfer.acquire || launched.kernel.is_offloaded;
     let mut own = std::mem::take(&mut order.published);
     let mut global = touch.linear.shared_slot().is_none().then(|| lock(&watch.launch.publications));
