@@ -189,7 +189,10 @@ fn main() -> Result<()> {
             let scales = !wanted(Benchmark::Scaling) || scaling::measure(&toolkit, &warpstep)?;
             let debugs = !wanted(Benchmark::Debugging) || debugging::measure(&toolkit, &warpstep)?;
             let holds = !wanted(Benchmark::Steady) || steady::measure(&toolkit, &warpstep)?;
-            anyhow::ensure!(holds && debugs && starts && runs && is_cheap && spreads && scales, "a target was missed");
+            anyhow::ensure!(
+                holds && debugs && starts && runs && is_cheap && spreads && scales,
+                "a target was missed"
+            );
             Ok(())
         }
     }

@@ -32,7 +32,8 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     let mut rounds = [(); 2].map(|()| vec![Speeds::new(); ROUNDS]);
     for source in sources {
         let name = source.file_stem().unwrap_or_default().to_string_lossy().into_owned();
-        let (program, headers) = (target_folder("bench")?.join(&name), xtask::root().join("crates/warpstep/tests/cases"));
+        let (program, headers) =
+            (target_folder("bench")?.join(&name), xtask::root().join("crates/warpstep/tests/cases"));
         let flags = ["-std=c++17", "-w", "-O2", "-lineinfo", "-arch=sm_80", "-I"];
         xtask::run(toolkit.nvcc().args(flags).arg(headers).arg(&source).arg("-o").arg(&program))?;
         for round in 0..ROUNDS {
@@ -42,12 +43,14 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
         }
     }
     let [run, check] = rounds.map(|rounds| speeds::medians(&rounds));
-    let ratios = speeds::ratios(&check, &run.iter().map(|(name, time)| (name.clone(), time.max(SHORTEST))).collect());
+    let ratios =
+        speeds::ratios(&check, &run.iter().map(|(name, time)| (name.clone(), time.max(SHORTEST))).collect());
     println!("{:16}{:>10}{:>10}{:>12}", "", "run s", "check s", "check/run");
     for (((name, run), (_, check)), (_, ratio)) in run.iter().zip(&check).zip(&ratios) {
         println!("{name:16}{run:10.2}{check:10.2}{ratio:12.1}");
     }
-    let (mean, worst) = (speeds::mean(&ratios), ratios.iter().fold(0.0, |worst, (_, ratio)| ratio.max(worst)));
+    let (mean, worst) =
+        (speeds::mean(&ratios), ratios.iter().fold(0.0, |worst, (_, ratio)| ratio.max(worst)));
     println!("geometric mean {mean:.1}, target at most {MOST_MEAN}: {}", verdict(mean <= MOST_MEAN));
     println!("worst {worst:.1}, target at most {MOST}: {}\n", verdict(worst <= MOST));
     Ok(mean <= MOST_MEAN && worst <= MOST)

@@ -71,5 +71,6 @@ pub fn table<Name: AsRef<str>>(columns: &[(Name, Speeds)]) -> String {
     for (row, (kernel, _)) in columns[0].1.iter().enumerate() {
         text += &line(kernel, &|(_, ratios)| figure(ratios[row].1));
     }
-    text + &line("geometric mean", &|(_, ratios)| figure(mean(ratios))) + &line("worst", &|(_, ratios)| figure(least(ratios)))
+    text + &line("geometric mean", &|(_, ratios)| figure(mean(ratios)))
+        + &line("worst", &|(_, ratios)| figure(least(ratios)))
 }

@@ -48,17 +48,16 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
         command.args([mode, "--"]).arg(program);
         command
     };
-    let [pocl, run, run_opencl, intel, check, check_opencl, oclgrind, oclgrind_all] =
-        speeds::in_turns([
-            on_pocl,
-            ours("run", &cuda),
-            ours("run", &opencl),
-            on_intel,
-            ours("check", &cuda),
-            ours("check", &opencl),
-            on_oclgrind(&[]),
-            on_oclgrind(&["--data-races", "--uninitialized"]),
-        ])?;
+    let [pocl, run, run_opencl, intel, check, check_opencl, oclgrind, oclgrind_all] = speeds::in_turns([
+        on_pocl,
+        ours("run", &cuda),
+        ours("run", &opencl),
+        on_intel,
+        ours("check", &cuda),
+        ours("check", &opencl),
+        on_oclgrind(&[]),
+        on_oclgrind(&["--data-races", "--uninitialized"]),
+    ])?;
 
     let runs = [("run/intel", ratios(&run, &intel)), ("in OpenCL", ratios(&run_opencl, &intel))];
     let checks = [("check/intel", ratios(&check, &intel)), ("in OpenCL", ratios(&check_opencl, &intel))];

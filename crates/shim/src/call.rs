@@ -214,7 +214,8 @@ pub fn ask_until_answered(
         match state.exchange(message, &[])? {
             Reply::WhoCalls => message.site = Some(call_site::capture(function)),
             Reply::Pending(horizon) => {
-                (message.horizon, message.waiter) = (Some(horizon), Some(rustix::thread::gettid().as_raw_pid()));
+                (message.horizon, message.waiter) =
+                    (Some(horizon), Some(rustix::thread::gettid().as_raw_pid()));
                 drop(state);
                 patience.pause();
                 state = state::lock();

@@ -82,7 +82,7 @@ pub fn access(device: &mut Device, caller: Caller, queue: Queue, operands: &[Ope
     }
     let touched = site.map(|site| (site, footprint(read()), targets));
     let races =
-        device.ordering.after_routine(timeline, touched, &before, &device.space.memory, &device.client);
+        device.ordering.after_routine(timeline, touched, before, &device.space.memory, &device.client);
     device.report(races);
     Err(Stop::Answered)
 }

@@ -197,7 +197,13 @@ impl Observer for BlockAnalyses {
     }
 
     #[inline(always)]
-    fn try_access(&mut self, runner: &mut Runner, step: &Step, linear: &Linear, logged: Option<Logged>) -> bool {
+    fn try_access(
+        &mut self,
+        runner: &mut Runner,
+        step: &Step,
+        linear: &Linear,
+        logged: Option<Logged>,
+    ) -> bool {
         self.order.touch(runner.warp.number as usize);
         steps::observe_quietly(runner, self, step, linear, logged)
     }
@@ -261,7 +267,9 @@ impl Observer for BlockAnalyses {
 #[inline(always)]
 fn may_use_shared(step: &Step) -> bool {
     match step.kind {
-        Kind::Load(it) | Kind::Store(it) | Kind::Atomic(it, _) => matches!(it.space, Space::Shared | Space::Generic),
+        Kind::Load(it) | Kind::Store(it) | Kind::Atomic(it, _) => {
+            matches!(it.space, Space::Shared | Space::Generic)
+        }
         kind => matches!(kind, Kind::Service(_)),
     }
 }

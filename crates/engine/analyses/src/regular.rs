@@ -20,7 +20,12 @@ use crate::unset::set_bytes;
 
 /// Tells whether it has done all the work. The access must be to global memory.
 #[inline(always)]
-pub(crate) fn try_global(runner: &mut Runner, watch: &mut BlockAnalyses, step: &Step, linear: &Linear) -> bool {
+pub(crate) fn try_global(
+    runner: &mut Runner,
+    watch: &mut BlockAnalyses,
+    step: &Step,
+    linear: &Linear,
+) -> bool {
     let launched = runner.cx.launched;
     let (transfer, access) = match &step.kind {
         Kind::Load(transfer) => (transfer, Access::Read),
@@ -41,7 +46,8 @@ pub(crate) fn try_global(runner: &mut Runner, watch: &mut BlockAnalyses, step: &
             0,
             #[inline(always)]
             |track, site, thread| {
-                if linear.is_line || !track.try_note_in_bytes(site, (&linear.offsets, linear.position), lanes) {
+                if linear.is_line || !track.try_note_in_bytes(site, (&linear.offsets, linear.position), lanes)
+                {
                     track.note(site, thread, Stretches::of(linear, size, lanes));
                 }
             },
@@ -81,7 +87,13 @@ pub(crate) fn try_global(runner: &mut Runner, watch: &mut BlockAnalyses, step: &
 
 /// The same for an atomic on a shared variable whose result isn't used, which waits for the barrier like a read.
 #[inline(always)]
-pub(crate) fn try_count(runner: &Runner, watch: &mut BlockAnalyses, step: &Step, linear: &Linear, slot: usize) -> bool {
+pub(crate) fn try_count(
+    runner: &Runner,
+    watch: &mut BlockAnalyses,
+    step: &Step,
+    linear: &Linear,
+    slot: usize,
+) -> bool {
     let (launched, order, warp) = (runner.cx.launched, &watch.order, runner.warp.number as usize);
     let (Kind::Atomic(transfer, _), layout) = (&step.kind, watch.launch.races.layout) else { return false };
     let stamp = layout.stamp(runner.block.index, order.time, warp * LANES, runner.path.pc);
@@ -93,7 +105,12 @@ pub(crate) fn try_count(runner: &Runner, watch: &mut BlockAnalyses, step: &Step,
         && !last_word::may_be_widened(runner, step)
         && watch.may_put_off_reads(launched)
         && watch.shared_unset.is_all_set(slot)
-        && watch.races.variable(slot).defer(Class::StrongWrite, linear, (runner.path.lanes, transfer.size), (moment, order.floor_of(true)))
+        && watch.races.variable(slot).defer(
+            Class::StrongWrite,
+            linear,
+            (runner.path.lanes, transfer.size),
+            (moment, order.floor_of(true)),
+        )
 }
 
 #[inline(always)]
@@ -122,7 +139,8 @@ fn try_stamp(
     let object = shadow.objects.find(&mut watch.races.objects, &linear.region);
     let mut page = object.page(start).lock();
     let Some(summaries) = page.summaries(object, start) else { return false };
-    let is_stamped = summaries.try_stamp(&accessor, if is_store { Class::Write } else { Class::Read }, size, stretch);
+    let is_stamped =
+        summaries.try_stamp(&accessor, if is_store { Class::Write } else { Class::Read }, size, stretch);
     // A block on another worker compares its value with memory as soon as it sees this stamp.
     if is_stamped && is_store {
         runner.store_early(step, linear, stretch.lanes());

@@ -41,7 +41,14 @@ pub(crate) fn observe<S: Vectors>(
         {
             Ok(())
         }
-        Kind::Async(ir::asynchrony::AsyncOp::Mbarrier { .. }) | Kind::Branch | Kind::Special(_) | Kind::Point if !runner.warp.observe_computes => Ok(()),
+        Kind::Async(ir::asynchrony::AsyncOp::Mbarrier { .. })
+        | Kind::Branch
+        | Kind::Special(_)
+        | Kind::Point
+            if !runner.warp.observe_computes =>
+        {
+            Ok(())
+        }
         _ => observe_other(runner, watch, step),
     }
 }
@@ -72,7 +79,9 @@ fn observe_other(runner: &mut Runner, watch: &mut BlockAnalyses, step: &Step) ->
             Kind::Async(op) => asynchrony::observe_step(runner, watch, step, op, hazards),
             Kind::Probe(Probe::ProxyFence(fence)) => proxies::fence(runner, watch, step, fence),
             Kind::Probe(Probe::MatrixFence) => accumulators::fence(runner, watch),
-            Kind::Probe(Probe::Registers(index)) => accumulators::use_registers(runner, watch, index, hazards),
+            Kind::Probe(Probe::Registers(index)) => {
+                accumulators::use_registers(runner, watch, index, hazards)
+            }
             Kind::Probe(Probe::Lap) => watch.barriers.laps.repeat(runner),
             Kind::Probe(Probe::Locals) => locals::probe(runner, watch),
             Kind::Probe(Probe::AwaitDependencies) if watch.launch.follows_dependency => {
@@ -185,12 +194,7 @@ pub(crate) fn observe_quietly(
 }
 
 #[inline(always)]
-fn observe_any_quietly(
-    runner: &mut Runner,
-    watch: &mut BlockAnalyses,
-    step: &Step,
-    linear: Linear,
-) -> bool {
+fn observe_any_quietly(runner: &mut Runner, watch: &mut BlockAnalyses, step: &Step, linear: Linear) -> bool {
     let (transfer, access) = match step.kind {
         Kind::Load(transfer) => (transfer, Access::Read),
         Kind::Store(transfer) => (transfer, Access::Write),
@@ -241,7 +245,13 @@ fn only_adds_to_footprint(
 
 /// Whether the access concerns only the race check and the memory's own unset marks.
 #[inline(always)]
-fn is_plain(runner: &Runner, watch: &mut BlockAnalyses, (step, transfer): (&Step, Transfer), access: Access, touch: &Touch) -> bool {
+fn is_plain(
+    runner: &Runner,
+    watch: &mut BlockAnalyses,
+    (step, transfer): (&Step, Transfer),
+    access: Access,
+    touch: &Touch,
+) -> bool {
     let launch = runner.cx.launched;
     launch.takes_shortcuts
         && launch.teams.is_none()
@@ -312,7 +322,8 @@ fn observe_touches(
             widened::check_widened(runner, watch, (step, transfer), hazards);
         } else if runner.cx.launched.checks.races {
             for touch in touches {
-                let is_early = asynchrony::observe_access(runner, watch, (step, transfer), access, touch, hazards);
+                let is_early =
+                    asynchrony::observe_access(runner, watch, (step, transfer), access, touch, hazards);
                 let told = hazards.len();
                 conflicts::check_races(runner, watch, step, transfer, access, touch, hazards);
                 // The copy also counts as its thread's access, and one finding says more than two.

@@ -42,7 +42,8 @@ impl<'a> Stretches<'a> {
     /// The accesses of `size` bytes at `position` plus each offset.
     #[inline(always)]
     pub fn new((offsets, is_line): (&'a Row, bool), position: u64, size: u8, lanes: LaneMask) -> Self {
-        let joined = lanes.0 & lanes.0 << 1 & if is_line { u32::MAX } else { following(offsets, size.into()) };
+        let joined =
+            lanes.0 & lanes.0 << 1 & if is_line { u32::MAX } else { following(offsets, size.into()) };
         Stretches { offsets, position, starts: lanes.0 & !joined, joined }
     }
 
@@ -106,7 +107,10 @@ mod tests {
     fn gaps_and_idle_lanes_part_stretches_and_repeats_are_left_out() {
         assert_eq!(found(|lane| 4 * lane as u32, !0), [(0, 32, 100)]);
         assert_eq!(found(|lane| 4 * lane as u32, 0b1110_1100), [(2, 2, 108), (5, 3, 120)]);
-        assert_eq!(found(|lane| (lane / 16 * 1000 + lane % 16 * 4) as u32, !0), [(0, 16, 100), (16, 16, 1100)]);
+        assert_eq!(
+            found(|lane| (lane / 16 * 1000 + lane % 16 * 4) as u32, !0),
+            [(0, 16, 100), (16, 16, 1100)]
+        );
         assert_eq!(found(|lane| (lane / 16 * 8) as u32, !1), [(1, 1, 100), (16, 1, 108)]);
         assert_eq!(found(|lane| 4 * lane.saturating_sub(1) as u32, 0b1111), [(0, 1, 100), (1, 3, 100)]);
     }

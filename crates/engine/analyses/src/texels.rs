@@ -51,7 +51,8 @@ fn race_texels(
     for run in reads.chunk_by(|a, b| (a.address.high(), a.format) == (b.address.high(), b.format)) {
         match touch_of(runner, run) {
             Some(touch) => {
-                let transfer = Transfer { is_noncoherent: true, ..Transfer::weak(Space::Global, run[0].format.bytes()) };
+                let transfer =
+                    Transfer { is_noncoherent: true, ..Transfer::weak(Space::Global, run[0].format.bytes()) };
                 conflicts::check_races(runner, watch, step, transfer, Access::Read, &touch, hazards);
             }
             None if run.len() > 1 => {

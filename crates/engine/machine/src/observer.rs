@@ -141,7 +141,13 @@ pub trait Observer: Any + Send {
 
     /// Does all that `before_step` would for an access, if there is plainly nothing to report. The
     /// step's address need not be in its rows. `logged` is for an access to shared memory that could be expected.
-    fn try_access(&mut self, runner: &mut Runner, step: &Step, linear: &Linear, logged: Option<Logged>) -> bool {
+    fn try_access(
+        &mut self,
+        runner: &mut Runner,
+        step: &Step,
+        linear: &Linear,
+        logged: Option<Logged>,
+    ) -> bool {
         false
     }
 

@@ -42,7 +42,11 @@ fn kernel() -> Arc<Kernel> {
         op(Kind::Argument(0), &[low], &[]),
         op(Kind::Argument(4), &[high], &[]),
         op(Kind::Compute(Operation::Int(IntOp::MulAdd, Int::U32)), &[at], &[thread, four, low]),
-        op(Kind::Barrier { op: BarrierOp::Sync, aligned: true, orders: ir::Spaces::ALL }, &[], &[zero, zero, zero]),
+        op(
+            Kind::Barrier { op: BarrierOp::Sync, aligned: true, orders: ir::Spaces::ALL },
+            &[],
+            &[zero, zero, zero],
+        ),
         op(Kind::Store(transfer), &[], &[at, high, thread]),
         op(Kind::Exit, &[], &[]),
     ];

@@ -27,6 +27,7 @@ const INSTRUCTIONS: &[(&str, &str)] = &[
     ("(dp4a|dp2a.hi).(s32.u32|u32.s32)", "wwww"), ("div.approx(|.ftz).f32", "fff"), ("(add|mul).(rz|rp).f64", "ggg"), ("fma.rm.f64", "gggg"),
     ("setp.(eq|ne|lt|ge|ltu|neu|nan).f64", "pgg"), ("cvt.rn.f32.(u32|u8|s16)", "fw"), ("cvt.rn.f64.(s32|u32|s16)", "gw"), ("cvt.rn.f64.(s64|u64)", "gd"),
     ("cvt.(rni|rzi|rmi|rpi)(|.ftz).(s32|u32|s8|u16).f32", "wF"), ("cvt.(rni|rzi|rmi).(s32|u32).f64", "wG"),
+    ("(rcp|rsqrt).approx.ftz.f64", "gg"),
     ("(add|sub|mul).f16x2", "hhh"), ("fma.rn.f16x2", "hhhh"), ("set.(lt|neu).u32.f16x2", "whh"), ("cvt.rn.(f16x2|bf16x2).f32", "wFF"),
 ];
 const WORDS: &[u64] = &[

@@ -338,7 +338,17 @@ impl Writer<'_> {
                     self.random.pick(&["add.u32", "add.u32", "xor.b32"])
                 )
             }
-            (true, true, 2) => line!(self, "atom{suffix}.max.u32 {value}, {place}, {index};"),
+            (true, true, 2) => {
+                let op = self.random.pick(&["max.u32", "add.f32", "add.u32", "exch.b32"]);
+                line!(self, "atom{suffix}.{op} {value}, {place}, {index};")
+            }
+            (true, false, 2) if size == 8 && space != "local" => {
+                line!(
+                    self,
+                    "atom{suffix}.add.{} {value}, {place}, {value};",
+                    self.random.pick(&["u64", "f64"])
+                )
+            }
             (_, _, 3) if space != "local" && !self.is_careful => {
                 for element in [0, 2, -1] {
                     let place = format!("[%at+{}]", offset + element * size as i32);

@@ -39,11 +39,33 @@ fn a_block_that_departs_from_the_others_is_checked() {
     let bodies = [
         (format!("{store} @%late st.shared.u32 [%other], %t; bar.sync 0; {load}"), true, 64),
         (format!("{store} bar.sync 0; {load} @%late st.shared.u32 [%own], %t;"), true, 64),
-        (format!("{store} bar.warp.sync -1; @%late {load} @%late st.global.u32 [%out], %v; bar.sync 0; {load}"), true, 64),
+        (
+            format!(
+                "{store} bar.warp.sync -1; @%late {load} @%late st.global.u32 [%out], %v; bar.sync 0; {load}"
+            ),
+            true,
+            64,
+        ),
         (format!("setp.ge.and.u32 %p, %t, 60, %late; @!%p {store} bar.sync 0; bar.sync 0; {load}"), false, 4),
-        (format!("{store} bar.sync 0; ld.shared.u32 %v, [%own]; @%late ld.shared.u32 %v, [%own+4];"), false, 1),
-        (format!("{pick} st.local.u32 [stack], %t; @!%late st.local.u32 [%at], %t; ld.local.u32 %v, [%at];"), false, 48),
-        (format!("{pick} st.local.u32 [%at], %t; @!%late st.local.u32 [stack], %t; ld.local.u32 %v, [stack];"), false, 48),
+        (
+            format!("{store} bar.sync 0; ld.shared.u32 %v, [%own]; @%late ld.shared.u32 %v, [%own+4];"),
+            false,
+            1,
+        ),
+        (
+            format!(
+                "{pick} st.local.u32 [stack], %t; @!%late st.local.u32 [%at], %t; ld.local.u32 %v, [%at];"
+            ),
+            false,
+            48,
+        ),
+        (
+            format!(
+                "{pick} st.local.u32 [%at], %t; @!%late st.local.u32 [stack], %t; ld.local.u32 %v, [stack];"
+            ),
+            false,
+            48,
+        ),
     ];
     for (body, is_race, threads) in bodies {
         for way in others(Mode::Check).into_iter().chain([REFERENCE]) {
@@ -53,7 +75,10 @@ fn a_block_that_departs_from_the_others_is_checked() {
                 FaultKind::Hazard(Hazard::Unset { .. }) => !is_race,
                 _ => false,
             };
-            assert!(faults.iter().all(|it| is_expected(it) && it.thread.block.x == LATE), "{body} {way:?} {faults:?}");
+            assert!(
+                faults.iter().all(|it| is_expected(it) && it.thread.block.x == LATE),
+                "{body} {way:?} {faults:?}"
+            );
             assert_eq!(faults.iter().map(|fault| fault.count).sum::<u64>(), threads, "{body} {way:?}");
         }
     }
@@ -68,16 +93,25 @@ fn a_scattered_footprint_has_just_the_bytes_that_were_read() {
         add.u32 %k, %k, 1; setp.lt.u32 %p, %k, 8; @%p bra again;",
         WORDS - 2
     );
-    let mut firsts: Vec<u64> = (0..8 * 64 * BLOCKS).map(|n| (n.wrapping_mul(40503) & (WORDS - 2)).into()).collect();
+    let mut firsts: Vec<u64> =
+        (0..8 * 64 * BLOCKS).map(|n| (n.wrapping_mul(40503) & (WORDS - 2)).into()).collect();
     firsts.sort_unstable();
     firsts.dedup();
     for way in others(Mode::Check).into_iter().chain([REFERENCE]) {
         let (mut grid, [from, to]) = run(&body, WORDS.into(), way);
         let [read, written] = <[Touched; 2]>::try_from(grid.take_footprint()).unwrap();
         assert!(written.bytes.iter().eq(to.0..to.0 + u64::from(4 * 64 * BLOCKS)), "{way:?}");
-        assert!(read.bytes.iter().eq(firsts.iter().flat_map(|word| from.0 + 4 * word..from.0 + 4 * word + 8)), "{way:?}");
+        assert!(
+            read.bytes.iter().eq(firsts.iter().flat_map(|word| from.0 + 4 * word..from.0 + 4 * word + 8)),
+            "{way:?}"
+        );
         let halves = read.by_instruction();
-        assert!(halves[1].1.iter().eq(firsts.iter().flat_map(|word| from.0 + 4 * word + 4..from.0 + 4 * word + 8)));
+        assert!(
+            halves[1]
+                .1
+                .iter()
+                .eq(firsts.iter().flat_map(|word| from.0 + 4 * word + 4..from.0 + 4 * word + 8))
+        );
         let thread = written.witness(to.offset(4 * (64 * 7 + 5))).unwrap().thread.unwrap();
         assert_eq!((thread.block.x, thread.thread.x), (7, 5));
     }

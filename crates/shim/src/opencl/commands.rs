@@ -123,7 +123,9 @@ impl Mark {
     pub fn wait(&self) -> Status {
         wait_until(|| !self.is_held());
         if self.is_under_way() {
-            self.stage.store(Stage::Over(self.context.ask(Request::Finish(self.work())).err().unwrap_or(CL_COMPLETE)));
+            self.stage.store(Stage::Over(
+                self.context.ask(Request::Finish(self.work())).err().unwrap_or(CL_COMPLETE),
+            ));
         }
         self.known_status()
     }

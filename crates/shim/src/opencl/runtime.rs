@@ -107,7 +107,6 @@ pub fn locked<T: Send>(function: &'static str, body: impl FnOnce() -> T) -> T {
     let result = body();
     let due = std::mem::take(&mut *runtime().due.borrow_mut());
     release();
-    crate::host_accesses::settle();
     due.into_iter().for_each(|callback| callback());
     result
 }
@@ -161,7 +160,8 @@ pub fn ask(context: Handle, request: Request) -> Result<(Locked, Reply), Refusal
         match state.exchange(&message, &[])? {
             Reply::WhoCalls => message.site = Some(current_site()),
             Reply::Pending(horizon) => {
-                (message.horizon, message.waiter) = (Some(horizon), Some(rustix::thread::gettid().as_raw_pid()));
+                (message.horizon, message.waiter) =
+                    (Some(horizon), Some(rustix::thread::gettid().as_raw_pid()));
                 drop(state);
                 patience.pause();
             }

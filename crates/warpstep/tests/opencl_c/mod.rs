@@ -79,8 +79,9 @@ fn printf_takes_vectors() {
 
 #[test]
 fn findings_land_on_the_marked_lines_with_and_without_optimisation() {
-    for (name, option) in
-        ["faults.cl", "hazards.cl", "orders.cl"].into_iter().flat_map(|it| [(it, "-w"), (it, "-cl-opt-disable")])
+    for (name, option) in ["faults.cl", "hazards.cl", "orders.cl"]
+        .into_iter()
+        .flat_map(|it| [(it, "-w"), (it, "-cl-opt-disable")])
     {
         let path = kernel(name);
         let text = fs::read_to_string(&path).unwrap();

@@ -66,7 +66,8 @@ impl Bitmap {
     pub fn insert_each(&mut self, lanes: LaneMask, element: impl Fn(usize) -> u64) -> LaneMask {
         let (mut rest, mut new) = (lanes.0, 0);
         loop {
-            let (directory, words, chunk_words) = (&self.directory[..], &mut self.words[..], self.chunk_words);
+            let (directory, words, chunk_words) =
+                (&self.directory[..], &mut self.words[..], self.chunk_words);
             let chunk = loop {
                 if rest == 0 {
                     return LaneMask(new);
@@ -101,7 +102,8 @@ impl Bitmap {
         let room = size_of_val(&self.words[..]) + size_of_val(&self.directory[..]);
         if self.words.iter().filter(|&&bits| bits != 0).count() * 2 * size_of::<(u64, u64)>() < room {
             let chunks = self.chunks.iter().zip(self.words.chunks(self.chunk_words));
-            let words = chunks.flat_map(|(chunk, words)| ((chunk * CHUNK_WORDS) as u64..).zip(words.iter().copied()));
+            let words =
+                chunks.flat_map(|(chunk, words)| ((chunk * CHUNK_WORDS) as u64..).zip(words.iter().copied()));
             let mut packed: Vec<_> = words.filter(|&(_, bits)| bits != 0).collect();
             packed.sort_unstable();
             *self = Bitmap { packed, ..Bitmap::new(0) };
@@ -110,8 +112,10 @@ impl Bitmap {
 
     pub fn contains(&self, element: u64) -> bool {
         let word = (element / 64) as usize;
-        let packed = || Some(&self.packed[self.packed.binary_search_by_key(&(element / 64), |it| it.0).ok()?].1);
-        let bits = self.chunk(word / CHUNK_WORDS).and_then(|words| words.get(word % CHUNK_WORDS)).or_else(packed);
+        let packed =
+            || Some(&self.packed[self.packed.binary_search_by_key(&(element / 64), |it| it.0).ok()?].1);
+        let bits =
+            self.chunk(word / CHUNK_WORDS).and_then(|words| words.get(word % CHUNK_WORDS)).or_else(packed);
         bits.is_some_and(|bits| bits >> (element % 64) & 1 != 0)
     }
 
@@ -120,7 +124,8 @@ impl Bitmap {
         let (mut chunks, mut open) = (self.chunks.clone(), 0..0);
         chunks.sort_unstable();
         for (chunk, words) in chunks.into_iter().filter_map(|chunk| Some((chunk, self.chunk(chunk)?))) {
-            let (start, len) = (origin + ((64 * CHUNK_WORDS * chunk) << shift) as u64, (64 * words.len()) << shift);
+            let (start, len) =
+                (origin + ((64 * CHUNK_WORDS * chunk) << shift) as u64, (64 * words.len()) << shift);
             let bytes = words.iter().zip(0..).flat_map(|(&bits, word)| {
                 runs(bits).map(move |run| (64 * word + run.start) << shift..(64 * word + run.end) << shift)
             });
@@ -153,7 +158,10 @@ impl Bitmap {
 fn add_range(addresses: &mut Addresses, mut range: Range<u64>) {
     while !range.is_empty() {
         let last = (range.end - 1).min(range.start | u64::from(u32::MAX));
-        addresses.entry((range.start >> 32) as u32).or_default().insert_range(range.start as u32..=last as u32);
+        addresses
+            .entry((range.start >> 32) as u32)
+            .or_default()
+            .insert_range(range.start as u32..=last as u32);
         range.start = last + 1;
     }
 }

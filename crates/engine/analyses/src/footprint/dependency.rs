@@ -20,7 +20,11 @@ impl Dependency {
     pub fn wait(&mut self, runner: &Runner, order: &BlockOrder) {
         let (warp, lanes) = (runner.warp.number as usize, runner.path.lanes);
         if !self.waited[warp].covers(lanes) {
-            self.waits.push(Event { block: runner.block.index, thread: warp * LANES + lanes.first(), time: order.time });
+            self.waits.push(Event {
+                block: runner.block.index,
+                thread: warp * LANES + lanes.first(),
+                time: order.time,
+            });
             self.waited[warp] |= lanes;
         }
     }

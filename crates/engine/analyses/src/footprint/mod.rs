@@ -68,7 +68,13 @@ fn use_of(noted: Noted, flags: u8) -> Use {
 impl Footprint {
     #[cold]
     #[inline(never)]
-    fn find(&mut self, runner: &Runner, launch: &LaunchAnalyses, noted: Noted, (key, flags): (Use, u8)) -> Cursor {
+    fn find(
+        &mut self,
+        runner: &Runner,
+        launch: &LaunchAnalyses,
+        noted: Noted,
+        (key, flags): (Use, u8),
+    ) -> Cursor {
         let Entry::Vacant(entry) = self.cursors.entry(key) else { return self.cursors[&key] };
         let Noted { site, transfer, access, region } = noted;
         let (launched, memory) = (runner.cx.launched, runner.cx.memory);
@@ -76,7 +82,8 @@ impl Footprint {
         if access == Access::Read
             && !transfer.strong
             && launched.may_be_written(memory, region.base)
-            && launch.only_guesses((launched, memory), Racer { block: runner.block.index, thread, site, access })
+            && launch
+                .only_guesses((launched, memory), Racer { block: runner.block.index, thread, site, access })
         {
             return *entry.insert(None);
         }
@@ -91,7 +98,13 @@ impl Footprint {
 
     /// The track and the site's place in it, unless the accesses can add nothing.
     #[inline(always)]
-    fn open_track(&mut self, runner: &Runner, launch: &LaunchAnalyses, noted: Noted, flags: u8) -> Option<(&mut Track, usize)> {
+    fn open_track(
+        &mut self,
+        runner: &Runner,
+        launch: &LaunchAnalyses,
+        noted: Noted,
+        flags: u8,
+    ) -> Option<(&mut Track, usize)> {
         let key = use_of(noted, flags);
         let slot = (noted.site as usize + 5 * usize::from(flags)) % RECENT;
         if self.recent[slot].0 != key {
@@ -129,7 +142,9 @@ impl BlockAnalyses {
             Some(footprint) => footprint,
             none => none.insert(borrow_footprint(&self.launch)),
         };
-        let Some((track, site)) = footprint.open_track(runner, &self.launch, noted, flags) else { return false };
+        let Some((track, site)) = footprint.open_track(runner, &self.launch, noted, flags) else {
+            return false;
+        };
         note(track, site, runner.block.index * self.launch.block_threads + u64::from(warp) * LANES as u64);
         true
     }
@@ -159,7 +174,11 @@ fn note_lanes(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, lanes: L
         flags,
         #[inline(always)]
         |track, site, thread| {
-            track.note(site, thread, Stretches::new(lanes.offsets, lanes.position, noted.transfer.size, lanes.lanes))
+            track.note(
+                site,
+                thread,
+                Stretches::new(lanes.offsets, lanes.position, noted.transfer.size, lanes.lanes),
+            )
         },
     )
 }
@@ -173,7 +192,8 @@ fn note_by_class(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, all: 
     while !rest.is_empty() {
         let (first, mut lanes, mut flags) = (rest.first(), rest, 0);
         for (flag, set) in sets {
-            (lanes, flags) = if set.contains(first) { (lanes & set, flags | flag) } else { (lanes & !set, flags) };
+            (lanes, flags) =
+                if set.contains(first) { (lanes & set, flags | flag) } else { (lanes & !set, flags) };
         }
         note_lanes(runner, watch, noted, Lanes { lanes, ..all }, flags);
         rest &= !lanes;
@@ -212,7 +232,8 @@ pub(crate) fn note_access(
     }
     let compares = launched.launch.compares_stores && access == Access::Write && !launched.checks.strict;
     let silent = if compares { silent_lanes(runner, step, touch, transfer.size) } else { LaneMask::NONE };
-    let noted = Noted { site: sites::site(runner, watch), transfer: &transfer, access, region: &linear.region };
+    let noted =
+        Noted { site: sites::site(runner, watch), transfer: &transfer, access, region: &linear.region };
     let (warp, offsets) = (runner.warp.number, (&linear.offsets, linear.is_line));
     note(runner, watch, noted, Lanes { warp, lanes: touch.lanes, offsets, position: linear.position }, silent)
 }
@@ -220,7 +241,11 @@ pub(crate) fn note_access(
 /// Notes the first of the reads that machine code has logged, for as long as they are of global memory, and gives
 /// the rest. Their objects are wholly set, and the launch doesn't write them.
 #[inline(always)]
-pub(crate) fn note_logged<'r>(runner: &mut Runner, watch: &mut BlockAnalyses, mut reads: &'r [Logged]) -> &'r [Logged] {
+pub(crate) fn note_logged<'r>(
+    runner: &mut Runner,
+    watch: &mut BlockAnalyses,
+    mut reads: &'r [Logged],
+) -> &'r [Logged] {
     let block = runner.block.index * watch.launch.block_threads;
     loop {
         if let (Some(footprint), Some(windows)) = (&mut watch.footprint, &runner.cx.regions.windows) {
@@ -231,19 +256,29 @@ pub(crate) fn note_logged<'r>(runner: &mut Runner, watch: &mut BlockAnalyses, mu
                 if base != windows.at(pattern.window).region.base {
                     break;
                 }
-                let (track, thread) = (&mut footprint.tracks[track as usize].2, block + (read.warp() * LANES) as u64);
+                let (track, thread) =
+                    (&mut footprint.tracks[track as usize].2, block + (read.warp() * LANES) as u64);
                 if track.is_full() {
                     break;
                 } else if pattern.is_line && read.lanes == LaneMask::ALL {
-                    track.note_stretch(site as usize, thread, Stretch { lane: 0, count: LANES as u32, offset: read.place.into() });
+                    track.note_stretch(
+                        site as usize,
+                        thread,
+                        Stretch { lane: 0, count: LANES as u32, offset: read.place.into() },
+                    );
                 } else {
-                    track.note(site as usize, thread, Stretches::of_pattern(pattern, read.place.into(), read.lanes));
+                    track.note(
+                        site as usize,
+                        thread,
+                        Stretches::of_pattern(pattern, read.place.into(), read.lanes),
+                    );
                 }
                 reads = rest;
             }
         }
         // SAFETY: as above.
-        let Some((read, rest)) = reads.split_first().filter(|(read, _)| unsafe { read.pattern() }.is_global) else {
+        let Some((read, rest)) = reads.split_first().filter(|(read, _)| unsafe { read.pattern() }.is_global)
+        else {
             return reads;
         };
         note_unfamiliar(runner, watch, read);
@@ -255,11 +290,20 @@ pub(crate) fn note_logged<'r>(runner: &mut Runner, watch: &mut BlockAnalyses, mu
 fn note_unfamiliar(runner: &mut Runner, watch: &mut BlockAnalyses, read: &Logged) {
     // SAFETY: the kernel is running.
     let pattern = unsafe { read.pattern() };
-    let (step, region) = (&runner.code.steps[pattern.pc as usize], runner.cx.regions.windows(runner.code).at(pattern.window).region);
+    let (step, region) = (
+        &runner.code.steps[pattern.pc as usize],
+        runner.cx.regions.windows(runner.code).at(pattern.window).region,
+    );
     let Kind::Load(transfer) = &step.kind else { unreachable!("only loads are logged") };
     let noted = Noted { site: pattern.pc, transfer, access: Access::Read, region: &region };
     let (warp, offsets) = (read.warp() as u32, (&pattern.offsets, pattern.is_line));
-    if note(runner, watch, noted, Lanes { warp, lanes: read.lanes, offsets, position: read.place.into() }, LaneMask::NONE) {
+    if note(
+        runner,
+        watch,
+        noted,
+        Lanes { warp, lanes: read.lanes, offsets, position: read.place.into() },
+        LaneMask::NONE,
+    ) {
         runner.cx.regions.windows(runner.code).unwatch(step, &region);
     } else if let Some(footprint) = watch.footprint.as_mut().filter(|_| !watch.launch.follows_dependency)
         && let Some(&Some((track, site))) = footprint.cursors.get(&use_of(noted, 0))
@@ -270,7 +314,11 @@ fn note_unfamiliar(runner: &mut Runner, watch: &mut BlockAnalyses, read: &Logged
 }
 
 pub(crate) fn trigger_dependents(runner: &Runner, watch: &mut BlockAnalyses) {
-    if !watch.dependency.early((runner.block.index, runner.warp.number as usize), &watch.order, runner.path.lanes).is_empty() {
+    if !watch
+        .dependency
+        .early((runner.block.index, runner.warp.number as usize), &watch.order, runner.path.lanes)
+        .is_empty()
+    {
         watch.launch.triggers_early.store(true, std::sync::atomic::Ordering::Relaxed);
     }
     watch.dependency.trigger(runner);
@@ -285,7 +333,9 @@ impl LaunchAnalyses {
             all.entry((object, class.key())).or_insert((class, Vec::new())).1.push(track);
         }
         let (stack, launch) = (|site| self.sites.stack(&launched.kernel.code, site), &launched.launch);
-        let touched = |((object, _), (class, tracks))| Touched::new((object, class), tracks, stack, [launch.grid, launch.block]);
+        let touched = |((object, _), (class, tracks))| {
+            Touched::new((object, class), tracks, stack, [launch.grid, launch.block])
+        };
         all.into_iter().map(touched).collect()
     }
 }

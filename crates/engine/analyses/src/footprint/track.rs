@@ -96,7 +96,12 @@ impl Track {
 
     /// Notes the accesses at a position plus each lane's offset, if it has a map of bytes.
     #[inline(always)]
-    pub fn try_note_in_bytes(&mut self, site: usize, (offsets, position): (&Row, u64), lanes: LaneMask) -> bool {
+    pub fn try_note_in_bytes(
+        &mut self,
+        site: usize,
+        (offsets, position): (&Row, u64),
+        lanes: LaneMask,
+    ) -> bool {
         let Some(mark) = u8::try_from(site + 1).ok().filter(|_| !self.bytes.is_empty()) else { return false };
         let (bytes, shift) = (&mut self.bytes[((position + self.skew) >> self.shift) as usize..], self.shift);
         for lane in lanes.lanes() {
@@ -110,7 +115,9 @@ impl Track {
         for (word, marks) in (0..).zip(std::mem::take(&mut self.bytes).as_chunks::<64>().0) {
             let with = |mark: u8| {
                 let eights = marks.as_chunks::<8>().0.iter().map(|&eight| u64::from_le_bytes(eight));
-                eights.rev().fold(0, |all, eight| all << 8 | zero_bytes(eight ^ u64::from_le_bytes([mark; 8])))
+                eights
+                    .rev()
+                    .fold(0, |all, eight| all << 8 | zero_bytes(eight ^ u64::from_le_bytes([mark; 8])))
             };
             let mut rest = !with(0);
             while rest != 0 {
@@ -126,7 +133,8 @@ impl Track {
     pub fn note_stretch(&mut self, site: usize, warp: u64, stretch: Stretch) {
         let element = (stretch.offset + self.skew) >> self.shift;
         let origin = (warp + stretch.lane as u64).wrapping_sub(element);
-        let (mut word, mut bits) = (element / 64, u128::from(u64::MAX >> (64 - stretch.count)) << (element % 64));
+        let (mut word, mut bits) =
+            (element / 64, u128::from(u64::MAX >> (64 - stretch.count)) << (element % 64));
         while bits != 0 {
             self.add(site, word, bits as u64, origin);
             (word, bits) = (word + 1, bits >> 64);
@@ -148,7 +156,9 @@ impl Track {
                 self.bytes = vec![0; self.elements.next_multiple_of(64) as usize];
             }
         } else {
-            new.lanes().for_each(|lane| self.add_run(Run { element: element(lane), thread: warp + lane as u64, count: 1 }));
+            new.lanes().for_each(|lane| {
+                self.add_run(Run { element: element(lane), thread: warp + lane as u64, count: 1 })
+            });
         }
     }
 
@@ -163,7 +173,9 @@ impl Track {
     #[inline(always)]
     fn add_run(&mut self, run: Run) {
         match self.runs.last_mut() {
-            Some(last) if (last.element + last.count, last.thread + last.count) == (run.element, run.thread) => {
+            Some(last)
+                if (last.element + last.count, last.thread + last.count) == (run.element, run.thread) =>
+            {
                 last.count += run.count
             }
             _ => self.runs.push(run),
@@ -186,14 +198,22 @@ impl Track {
         if self.runs.len() < MOST_RUNS {
             for run in runs(new) {
                 let element = 64 * word + run.start;
-                self.add_run(Run { element, thread: origin.wrapping_add(element), count: run.end - run.start });
+                self.add_run(Run {
+                    element,
+                    thread: origin.wrapping_add(element),
+                    count: run.end - run.start,
+                });
             }
         }
     }
 
     /// The launch is over, and the track may be kept for long.
     pub fn shrink(&mut self) {
-        self.sites.iter_mut().filter_map(|site| site.own.as_mut()).chain([&mut self.seen]).for_each(Bitmap::shrink);
+        self.sites
+            .iter_mut()
+            .filter_map(|site| site.own.as_mut())
+            .chain([&mut self.seen])
+            .for_each(Bitmap::shrink);
     }
 
     pub fn sites(&self) -> impl Iterator<Item = u32> {
@@ -218,7 +238,8 @@ impl Track {
 
     /// The site that first accessed a byte, and its thread if that is known.
     pub fn first_at(&self, address: Address) -> Option<(u32, Option<u64>)> {
-        let element = Some(address.0.checked_sub(self.origin)? >> self.shift).filter(|&it| self.seen.contains(it))?;
+        let element =
+            Some(address.0.checked_sub(self.origin)? >> self.shift).filter(|&it| self.seen.contains(it))?;
         let site = self.sites.iter().find(|site| site.own.as_ref().is_some_and(|own| own.contains(element)));
         let run = self.runs.iter().find(|run| element.wrapping_sub(run.element) < run.count);
         Some((site.unwrap_or(&self.sites[0]).number, run.map(|run| run.thread + element - run.element)))

@@ -75,7 +75,8 @@ impl Accessor<'_> {
     /// the next are out of line so that their loops have the registers to themselves.
     #[inline(never)]
     pub fn doubtful(&self, plane: &[u64], (firsts, count): (&Row, usize), lanes: LaneMask) -> LaneMask {
-        let (follows, stamp, step, mut doubtful) = (self.quick_test(), self.stamp, 1 << self.layout.thread, 0);
+        let (follows, stamp, step, mut doubtful) =
+            (self.quick_test(), self.stamp, 1 << self.layout.thread, 0);
         for cell in 0..count {
             let plane = &plane[cell..];
             for lane in lanes.lanes() {
@@ -149,7 +150,8 @@ impl Accessor<'_> {
         let rest = if count == 1 { self.replace_plain(plane, firsts, lanes.0) } else { lanes };
         if class != Class::Write {
             for lane in rest.lanes() {
-                (first(lane)..first(lane) + count).for_each(|index| self.record(cells, class, index, self.stamp(lane)));
+                (first(lane)..first(lane) + count)
+                    .for_each(|index| self.record(cells, class, index, self.stamp(lane)));
             }
             return true;
         }

@@ -38,7 +38,8 @@ pub(super) fn representatives(
         return None;
     }
     let offset = (linear.offset(first) - start) as usize;
-    let (indexes, mut named) = (offset >> cells.shift..=(offset + usize::from(transfer.size) - 1) >> cells.shift, LaneMask::NONE);
+    let (indexes, mut named) =
+        (offset >> cells.shift..=(offset + usize::from(transfer.size) - 1) >> cells.shift, LaneMask::NONE);
     for class in cells.classes.indexes() {
         for &stamp in cells.planes[class].iter().flat_map(|plane| &plane[indexes.clone()]) {
             if accessor.layout.distance(stamp, accessor.stamp) == 0 {

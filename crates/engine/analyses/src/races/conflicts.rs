@@ -8,7 +8,6 @@
 //!   global memory), and a race with a further one is missed.
 //! - A harmless read may take the place of one by another block that is not, and `harmless` looks only so far for it.
 
-
 use std::cell::RefCell;
 
 use ir::code::Step;
@@ -27,10 +26,10 @@ use crate::races::broadcasts::representatives;
 use crate::races::cells::{CLASSES, Cells, Class, Classes, PAGE};
 use crate::races::deferred::Moment;
 use crate::races::lines::lines_of;
-use crate::races::shadow::BlockShadow;
 use crate::races::ordering::BlockOrder;
 use crate::races::repeats::Repeats;
 use crate::races::rule::{self, Outcome, is_uncached_poll};
+use crate::races::shadow::BlockShadow;
 use crate::races::sightings::{Sighting, Sightings, Stamps};
 use crate::races::{locks, scattered, signals};
 use crate::sites;
@@ -106,7 +105,8 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
 ) -> bool {
     let (launched, linear, slot) = (runner.cx.launched, &touch.linear, touch.linear.shared_slot());
     let (layout, traits) = (watch.launch.races.layout, &launched.kernel.traits);
-    let (is_clustered, class) = (launched.is_clustered(), rule::class_of(runner, transfer, access, slot.is_some()));
+    let (is_clustered, class) =
+        (launched.is_clustered(), rule::class_of(runner, transfer, access, slot.is_some()));
     if slot.is_none() {
         footprint::note_access(runner, watch, (step, transfer), access, touch);
         if access == Access::Read && !may_be_written(runner, linear.region.base) {
@@ -135,7 +135,12 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     if (class == Class::Read || only_counts)
         && !is_clustered
         && slot.is_some_and(|slot| {
-            shadow.variable(slot).defer(class, linear, (touch.lanes, transfer.size), (Moment { stamp, time: order.time, warp_floor }, floor))
+            shadow.variable(slot).defer(
+                class,
+                linear,
+                (touch.lanes, transfer.size),
+                (Moment { stamp, time: order.time, warp_floor }, floor),
+            )
         })
     {
         return true;
@@ -212,7 +217,10 @@ pub(crate) fn observe_quiet_read(
                 Class::Read,
                 linear,
                 (runner.path.lanes, transfer.size),
-                (Moment { stamp, time: watch.order.time, warp_floor: watch.order.warp_floor(warp) }, watch.order.floor_for(warp, true)),
+                (
+                    Moment { stamp, time: watch.order.time, warp_floor: watch.order.warp_floor(warp) },
+                    watch.order.floor_for(warp, true),
+                ),
             ))
 }
 
@@ -229,12 +237,19 @@ fn check_pages<const QUIET: bool>(
     hazards: &mut Hazards,
 ) -> bool {
     let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
-    let (object, size) = (checked.launch.races.objects.find(&mut shadow.objects, &linear.region), checked.transfer.size);
+    let (object, size) =
+        (checked.launch.races.objects.find(&mut shadow.objects, &linear.region), checked.transfer.size);
     let is_plain = checked.takes_shortcuts(runner) && matches!(checked.class, Class::Read | Class::Write);
     if is_plain
         && !checked.transfer.is_noncoherent
         && Stretches::of(linear, size, rest).distinct().scattered().is_some()
-        && scattered::try_stamp(runner, (checked.step, size), checked.touch, (&checked.accessor, checked.class), object)
+        && scattered::try_stamp(
+            runner,
+            (checked.step, size),
+            checked.touch,
+            (&checked.accessor, checked.class),
+            object,
+        )
     {
         return true;
     }
@@ -248,7 +263,8 @@ fn check_pages<const QUIET: bool>(
         if let Some(summaries) = summaries.filter(|it| !(checked.transfer.is_noncoherent && it.has_writes)) {
             is_summarised = true;
             for stretch in Stretches::of(linear, size, lanes) {
-                is_summarised = is_summarised && summaries.try_stamp(&checked.accessor, checked.class, size, stretch);
+                is_summarised =
+                    is_summarised && summaries.try_stamp(&checked.accessor, checked.class, size, stretch);
             }
         }
         if !is_summarised {
@@ -292,10 +308,18 @@ fn first_cells(linear: &Linear, start: u64, shift: u32) -> Row {
 /// Does all that `check_cells` would, if there is plainly nothing to report. Otherwise it may have stamped
 /// some lanes, as `check_cells` will again.
 #[inline(always)]
-fn check_quietly(runner: &Runner, checked: &Checked, (cells, start): (&mut Cells, u64), lanes: LaneMask) -> bool {
-    let (Checked { class, accessor, .. }, linear, size) = (checked, &checked.touch.linear, checked.transfer.size);
+fn check_quietly(
+    runner: &Runner,
+    checked: &Checked,
+    (cells, start): (&mut Cells, u64),
+    lanes: LaneMask,
+) -> bool {
+    let (Checked { class, accessor, .. }, linear, size) =
+        (checked, &checked.touch.linear, checked.transfer.size);
     let conflicts = class.conflicting() & checked.recent.unwrap_or(Classes::ALL);
-    if !checked.takes_shortcuts(runner) || checked.transfer.is_noncoherent && conflicts & cells.classes != Classes::NONE {
+    if !checked.takes_shortcuts(runner)
+        || checked.transfer.is_noncoherent && conflicts & cells.classes != Classes::NONE
+    {
         return false;
     }
     if matches!(class, Class::Read | Class::Write)
@@ -320,12 +344,26 @@ fn check_cells(
     observed: &mut Sightings,
     hazards: &mut Hazards,
 ) {
-    let (few, third) = representatives(runner, checked, (cells, start), lanes).filter(|_| observed.is_empty()).unwrap_or((lanes, 0));
+    let (few, third) = representatives(runner, checked, (cells, start), lanes)
+        .filter(|_| observed.is_empty())
+        .unwrap_or((lanes, 0));
     let (told, mut rest, mut repeated) = (hazards.len(), lanes & !few, Repeated::new());
-    if check_lanes(runner, checked, (cells, start), few, observed, (hazards, &mut repeated)).contains(third) && !rest.is_empty() {
-        check_lanes(runner, checked, (cells, start), std::mem::take(&mut rest), observed, (hazards, &mut repeated));
+    if check_lanes(runner, checked, (cells, start), few, observed, (hazards, &mut repeated)).contains(third)
+        && !rest.is_empty()
+    {
+        check_lanes(
+            runner,
+            checked,
+            (cells, start),
+            std::mem::take(&mut rest),
+            observed,
+            (hazards, &mut repeated),
+        );
     }
-    hazards[told..].iter_mut().filter(|(lanes, _)| lanes.contains(third)).for_each(|(lanes, _)| *lanes |= rest);
+    hazards[told..]
+        .iter_mut()
+        .filter(|(lanes, _)| lanes.contains(third))
+        .for_each(|(lanes, _)| *lanes |= rest);
     for (lane, number) in repeated {
         checked.repeats.borrow_mut().count(number, 1 + if lane == third { rest.0.count_ones() } else { 0 });
     }
@@ -355,7 +393,10 @@ fn check_lanes(
     let mut suspect = |lane: usize, cell: usize, class: Class, other: u64, observed: &Sightings| {
         let start = linear.address(lane).0 + ((cell as u64) << shift);
         let race = rule::race(runner, (checked, observed), (lane, start..start + (1 << shift)), class, other);
-        if race.is_none() && !(matches!(class, Write | Silent) && rule::is_silent(runner, checked.step, size, checked.touch, lane)) {
+        if race.is_none()
+            && !(matches!(class, Write | Silent)
+                && rule::is_silent(runner, checked.step, size, checked.touch, lane))
+        {
             pardoned |= LaneMask::only(lane);
         }
         match race {
@@ -369,7 +410,8 @@ fn check_lanes(
     for class in conflicts.indexes() {
         let depth = checked.recent.map_or(usize::MAX, |_| cells.depths[class].max(1).into());
         for plane in cells.planes[class].iter().take(depth) {
-            let doubtful = if is_noncoherent { lanes } else { accessor.doubtful(plane, (&firsts, count), lanes) };
+            let doubtful =
+                if is_noncoherent { lanes } else { accessor.doubtful(plane, (&firsts, count), lanes) };
             for lane in doubtful.lanes() {
                 _ = plane[first(lane)..][..count].iter().enumerate().any(|(cell, &other)| {
                     (is_noncoherent && other != 0 || !accessor.follows(other, accessor.stamp(lane)))
@@ -398,7 +440,8 @@ fn check_lanes(
         stamps.fill(mine);
     }
 
-    let polls = checked.transfer.scope != Scope::Thread || is_uncached_poll(runner, checked.transfer, checked.access);
+    let polls =
+        checked.transfer.scope != Scope::Thread || is_uncached_poll(runner, checked.transfer, checked.access);
     if polls && rule::observes(runner, checked.step, checked.transfer) {
         note_observed(runner, checked, cells, lanes.lanes().map(|lane| (lane, first(lane))), observed);
     }
@@ -423,8 +466,13 @@ fn note_observed(
             None => group.iter().fold(LaneMask::NONE, |all, &(lane, _)| all | LaneMask::only(lane)),
         };
         for cell in 0..count {
-            let stamps = WRITES.iter().flat_map(|&class| &cells.planes[class as usize]).map(|plane| plane[first + cell]);
-            let is_news = |&stamp: &u64| stamp != 0 && (group.len() > 1 || !accessor.follows(stamp, accessor.stamp(lane)));
+            let stamps = WRITES
+                .iter()
+                .flat_map(|&class| &cells.planes[class as usize])
+                .map(|plane| plane[first + cell]);
+            let is_news = |&stamp: &u64| {
+                stamp != 0 && (group.len() > 1 || !accessor.follows(stamp, accessor.stamp(lane)))
+            };
             let writes: Stamps = stamps.filter(is_news).collect();
             if !writes.is_empty() {
                 let address = checked.touch.linear.address(lane).0 + ((cell as u64) << cells.shift);
@@ -439,7 +487,6 @@ impl BlockAnalyses {
     /// `SharedShadow::could_defer` must hold, and the flights must not be concerned.
     #[inline(always)]
     pub(crate) fn may_put_off_reads(&self, launched: &Launched) -> bool {
-        !launched.is_clustered()
-            && self.order.time <= self.launch.races.layout.last_time()
+        !launched.is_clustered() && self.order.time <= self.launch.races.layout.last_time()
     }
 }

@@ -99,11 +99,19 @@ impl SharedShadow {
 
     /// Whether the access could be put off. Its class must not conflict with itself.
     #[inline(always)]
-    pub fn defer(&mut self, class: Class, linear: &Linear, (lanes, size): (LaneMask, u8), (moment, floor): (Moment, u32)) -> bool {
+    pub fn defer(
+        &mut self,
+        class: Class,
+        linear: &Linear,
+        (lanes, size): (LaneMask, u8),
+        (moment, floor): (Moment, u32),
+    ) -> bool {
         let is_quiet = self.could_defer(class, floor)
             || class == Class::Read
                 && self.deferred.len() < MOST_DEFERRED
-                && self.written[self.parts((&linear.offsets, linear.position), lanes, size)].iter().all(|&time| time < floor);
+                && self.written[self.parts((&linear.offsets, linear.position), lanes, size)]
+                    .iter()
+                    .all(|&time| time < floor);
         if is_quiet {
             let (offsets, position) = (linear.offsets, linear.position as u32);
             self.list(Deferred { offsets, position, lanes, is_line: linear.is_line, size, class, moment });
@@ -131,7 +139,8 @@ impl SharedShadow {
         (self.classes, self.latest[class as usize]) = (self.classes | Classes::only(class), time);
         // Any plain write may turn out to be silent.
         if class == Class::Write {
-            (self.classes, self.latest[Class::Silent as usize]) = (self.classes | Classes::only(Class::Silent), time);
+            (self.classes, self.latest[Class::Silent as usize]) =
+                (self.classes | Classes::only(Class::Silent), time);
         }
     }
 
@@ -246,7 +255,12 @@ impl ReadLog {
         for &(end, moment) in &self.stretches {
             for read in &self.reads[std::mem::replace(&mut start, end)..end] {
                 // SAFETY: the log is a block's, and a block doesn't outlive its kernel.
-                variables[read.slot()].list(Deferred::of(read, unsafe { read.pattern() }, Class::Read, moment));
+                variables[read.slot()].list(Deferred::of(
+                    read,
+                    unsafe { read.pattern() },
+                    Class::Read,
+                    moment,
+                ));
             }
         }
         self.clear();

@@ -17,10 +17,15 @@ const MOST_LOGGED: usize = 4096;
 pub(crate) fn quiet_variables(runner: &Runner, watch: &BlockAnalyses) -> u32 {
     let (launched, mut quiet) = (runner.cx.launched, 1);
     let floor = watch.order.floor_for(runner.warp.number as usize, true);
-    if watch.races.shared.len() > 1 && !watch.script.is_following() && watch.may_put_off_reads(launched) && watch.races.log.reads.len() < MOST_LOGGED {
+    if watch.races.shared.len() > 1
+        && !watch.script.is_following()
+        && watch.may_put_off_reads(launched)
+        && watch.races.log.reads.len() < MOST_LOGGED
+    {
         for (slot, variable) in watch.races.shared.iter().enumerate().take(u32::BITS as usize).skip(1) {
             quiet |=
-                u32::from(variable.could_defer(Class::Read, floor) && watch.shared_unset.is_all_set(slot)) << slot;
+                u32::from(variable.could_defer(Class::Read, floor) && watch.shared_unset.is_all_set(slot))
+                    << slot;
         }
     }
     quiet & !watch.flights.watched_reads() | 1

@@ -100,14 +100,16 @@ impl ObjectShadow {
     pub fn page(&self, start: u64) -> &PageLock {
         let (table, place) = (start / PAGE / TABLE, start / PAGE % TABLE);
         let pages = || (self.size.div_ceil(PAGE) - table * TABLE).min(TABLE);
-        &self.tables[table as usize].get_or_init(|| (0..pages()).map(|_| PageLock::default()).collect())[place as usize]
+        &self.tables[table as usize].get_or_init(|| (0..pages()).map(|_| PageLock::default()).collect())
+            [place as usize]
     }
 }
 
 impl Objects {
     #[inline(always)]
     pub fn find<'r>(&self, recent: &'r mut RecentObjects, region: &Region) -> &'r ObjectShadow {
-        let entry = &mut recent.0[((region.base >> 28).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 61) as usize % RECENT];
+        let entry =
+            &mut recent.0[((region.base >> 28).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 61) as usize % RECENT];
         entry.take_if(|(base, _)| *base != region.base);
         &entry.get_or_insert_with(|| (region.base, self.look_up(region))).1
     }

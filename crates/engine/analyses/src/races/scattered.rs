@@ -11,7 +11,13 @@ use crate::touch::Touch;
 
 /// Tells whether it has stamped all the lanes. The general code may stamp again those that it has.
 #[inline(never)]
-pub(super) fn try_stamp(runner: &Runner, (step, size): (&Step, u8), Touch { lanes, linear }: &Touch, (accessor, class): (&Accessor, Class), object: &ObjectShadow) -> bool {
+pub(super) fn try_stamp(
+    runner: &Runner,
+    (step, size): (&Step, u8),
+    Touch { lanes, linear }: &Touch,
+    (accessor, class): (&Accessor, Class),
+    object: &ObjectShadow,
+) -> bool {
     let (mut lanes, conflicts) = (lanes.lanes().peekable(), class.conflicting());
     while let Some(&first) = lanes.peek() {
         let start = linear.offset(first) / PAGE * PAGE;
@@ -19,10 +25,13 @@ pub(super) fn try_stamp(runner: &Runner, (step, size): (&Step, u8), Touch { lane
         let cells = page.cells(object, start, accessor.layout);
         cells.fit(size);
         let mut is_plain = true;
-        while is_plain && let Some(lane) = lanes.next_if(|&lane| linear.offset(lane).wrapping_sub(start) < PAGE) {
+        while is_plain
+            && let Some(lane) = lanes.next_if(|&lane| linear.offset(lane).wrapping_sub(start) < PAGE)
+        {
             let (offset, mine) = ((linear.offset(lane) - start) as usize, accessor.stamp(lane));
             let indexes = offset >> cells.shift..(offset + usize::from(size)) >> cells.shift;
-            let follows = |plane: &[u64]| plane[indexes.clone()].iter().all(|&other| accessor.follows(other, mine));
+            let follows =
+                |plane: &[u64]| plane[indexes.clone()].iter().all(|&other| accessor.follows(other, mine));
             for other in (conflicts & cells.classes).indexes() {
                 is_plain &= cells.planes[other].iter().all(|plane| follows(plane));
             }

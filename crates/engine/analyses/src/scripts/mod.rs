@@ -18,7 +18,9 @@ use machine::launched::Launched;
 use machine::patterns::Logged;
 use memory::lock;
 
-use self::tree::{ALL_SET, BARRIER, Cursor, MOST_ENTRIES, REJOIN, ROOT, START, Scripts, State, WARP_BARRIER, marker};
+use self::tree::{
+    ALL_SET, BARRIER, Cursor, MOST_ENTRIES, REJOIN, ROOT, START, Scripts, State, WARP_BARRIER, marker,
+};
 use crate::races::cells::Class;
 use crate::races::deferred::{Deferred, Moment};
 use crate::state::{BlockAnalyses, KernelAnalyses};
@@ -32,13 +34,18 @@ fn suit(known: &KernelAnalyses, launched: &Launched) -> bool {
     launched.shared.len() > 1
         && checks.races
         && checks.unset
-        && !(kernel.traits.partial_order || known.is_asynchronous || kernel.teams.is_some() || launched.is_clustered())
+        && !(kernel.traits.partial_order
+            || known.is_asynchronous
+            || kernel.teams.is_some()
+            || launched.is_clustered())
         && kernel.options.mode != Mode::Debug
         && kernel.options.native != Native::Never
 }
 
 fn borrow(known: &KernelAnalyses, launched: &Launched) -> Box<Scripts> {
-    let kept = lock(&known.scripts).pop().filter(|it| it.shared == launched.shared && it.entries.len() < MOST_ENTRIES);
+    let kept = lock(&known.scripts)
+        .pop()
+        .filter(|it| it.shared == launched.shared && it.entries.len() < MOST_ENTRIES);
     Box::new(kept.unwrap_or_else(|| Scripts::new(&launched.shared)))
 }
 
@@ -123,7 +130,8 @@ fn pass_new_barrier(watch: &mut BlockAnalyses) {
         let Cursor { scripts: Some(scripts), path, since_barrier, .. } = &*cursor else { return };
         let entries = |stretch: &Range<u32>| &scripts.entries[stretch.start as usize..stretch.end as usize];
         // SAFETY: the scripts are their kernel's, and so are the patterns.
-        let may_set_part = |entry: &Logged| entry.key > BARRIER && unsafe { entry.pattern() }.sets_part_of_word();
+        let may_set_part =
+            |entry: &Logged| entry.key > BARRIER && unsafe { entry.pattern() }.sets_part_of_word();
         let is_same = scripts.entries[root as usize].place == unset
             && !path[*since_barrier..].iter().chain([&open]).flat_map(entries).any(may_set_part);
         cursor.record(marker(BARRIER, 0, 0));

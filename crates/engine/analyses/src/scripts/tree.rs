@@ -70,7 +70,12 @@ pub struct Cursor {
 
 impl Scripts {
     pub(super) fn new(shared: &[(u32, u32)]) -> Scripts {
-        let entries = vec![marker(BARRIER, FRESH, FRESH), marker(BARRIER, ALL_SET, ALL_SET), marker(ROOT, UNKNOWN, 0), marker(ROOT, 0, 0)];
+        let entries = vec![
+            marker(BARRIER, FRESH, FRESH),
+            marker(BARRIER, ALL_SET, ALL_SET),
+            marker(ROOT, UNKNOWN, 0),
+            marker(ROOT, 0, 0),
+        ];
         Scripts { shared: shared.to_vec(), entries, branches: FxHashMap::default() }
     }
 
@@ -184,4 +189,3 @@ impl Cursor {
         self.times.push(time);
     }
 }
-

@@ -20,7 +20,12 @@ pub(crate) fn probe(runner: &Runner, watch: &mut BlockAnalyses) {
 
 /// Follows an access to the lanes' stacks, if it stores whole words or meets only set ones.
 #[inline(always)]
-pub(crate) fn follow_set_locals(runner: &Runner, watch: &mut BlockAnalyses, step: &Step, offsets: &Row) -> bool {
+pub(crate) fn follow_set_locals(
+    runner: &Runner,
+    watch: &mut BlockAnalyses,
+    step: &Step,
+    offsets: &Row,
+) -> bool {
     let (Kind::Load(transfer) | Kind::Store(transfer)) = step.kind else { return false };
     let (taint, lanes) = (&mut watch.taints[runner.warp.number as usize], runner.path.lanes);
     let defines = matches!(step.kind, Kind::Store(_)) && transfer.size >= 4;

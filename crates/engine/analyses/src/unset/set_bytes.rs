@@ -97,7 +97,9 @@ impl BlockAnalyses {
         for stretch in stretches {
             let is_followed = match store {
                 Store::Global(unset) => follow_global(unset, stretch.bytes(size), sets),
-                Store::Shared(slot) => follow_shared(&mut self.shared_unset.0[slot], stretch.bytes(size), sets),
+                Store::Shared(slot) => {
+                    follow_shared(&mut self.shared_unset.0[slot], stretch.bytes(size), sets)
+                }
                 Store::Untracked | Store::Local => false,
             };
             if !is_followed {

@@ -22,7 +22,8 @@ impl SharedUnset {
     pub fn start(&mut self, launched: &Launched) {
         if self.0.is_empty() {
             let marks = |&(_, size): &(u32, u32)| (vec![Mark::default(); size.div_ceil(4) as usize], 0);
-            let reserved = launched.kernel.tables.shared.iter().position(|it| it.key == ir::tables::SharedKey::Reserved);
+            let reserved =
+                launched.kernel.tables.shared.iter().position(|it| it.key == ir::tables::SharedKey::Reserved);
             *self = SharedUnset(launched.shared.iter().map(marks).collect(), reserved.map(|index| index + 1));
         }
         self.reset();

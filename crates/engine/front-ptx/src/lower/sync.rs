@@ -1,7 +1,7 @@
 //! Barriers and warp collectives.
 
 use ir::operation::AtomicOp;
-use ir::{BarrierOp, Collective, Kind, Shuffle, Slots, Special};
+use ir::{BarrierOp, Collective, Kind, Shuffle, Slots, Spaces, Special};
 use ptx::{Literal, Operand, Type};
 
 use super::emit::Lowering;
@@ -9,10 +9,17 @@ use super::opcode::{Opcode, is_signed, wrong_type};
 use super::refusal::{Lowered, refuse};
 
 const WORD: Type = Type::B32;
+/// Not PTX: the built-in library of OpenCL C writes a barrier's flags in this way.
+const ORDERS: &[(&str, Spaces)] = &[
+    ("orders::global", Spaces { global: true, shared: false }),
+    ("orders::shared", Spaces { global: false, shared: true }),
+    ("orders::none", Spaces { global: false, shared: false }),
+];
 
 pub(super) fn barrier(lowering: &mut Lowering, op: &mut Opcode, operands: &[Operand]) -> Lowered {
     op.ignore(&["cta"]);
     let aligned = op.take("aligned") || op.name == "bar";
+    let orders = op.choose(ORDERS).unwrap_or(Spaces::ALL);
     if op.take("warp") && op.take("sync") {
         let members = lowering.sources(operands, &[WORD])?;
         lowering.emit(Kind::Collective(Collective::Sync), &[], &members);
@@ -37,7 +44,7 @@ pub(super) fn barrier(lowering: &mut Lowering, op: &mut Opcode, operands: &[Oper
         _ => return Err(refuse("it has the wrong number of operands")),
     };
     let number = lowering.source(number, WORD)?[0];
-    lowering.emit(Kind::Barrier { op: kind, aligned }, &outs, &[number, count, truth]);
+    lowering.emit(Kind::Barrier { op: kind, aligned, orders }, &outs, &[number, count, truth]);
     Ok(())
 }
 

@@ -225,16 +225,8 @@ fn locate(lowering: &mut Lowering, (site, geometry): (&Site, Geometry), target: 
     let slice = if geometry.layered { site.layer } else { site.position[2] };
     let ins = [&site.handle[..], &site.position[..2], &[slice]].concat();
     let strong = target.access == Access::Atomic;
-    let transfer = Transfer {
-        space: Space::Global,
-        size: target.size,
-        strong,
-        is_uncached: false,
-        scope: if strong { Scope::Device } else { Scope::Thread },
-        acquire: false,
-        release: false,
-        offset: 0,
-    };
+    let scope = if strong { Scope::Device } else { Scope::Thread };
+    let transfer = Transfer { strong, scope, ..Transfer::weak(Space::Global, target.size) };
     (transfer, texturing(lowering, Texturing::Locate(target), 2, &ins))
 }
 

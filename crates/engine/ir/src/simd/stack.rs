@@ -140,20 +140,6 @@ impl Frame<'_> {
         Frame { start: rows.as_mut_ptr(), rows: PhantomData }
     }
 
-    /// # Safety
-    /// `start` must come from `Frame::start` of a frame that is still there.
-    #[cfg(target_arch = "x86_64")]
-    #[inline(always)]
-    pub unsafe fn at<'a>(start: *mut Row) -> Frame<'a> {
-        Frame { start, rows: PhantomData }
-    }
-
-    #[cfg(target_arch = "x86_64")]
-    #[inline(always)]
-    pub fn start(&mut self) -> *mut Row {
-        self.start
-    }
-
     #[inline(always)]
     pub fn reborrow(&mut self) -> Frame<'_> {
         Frame { start: self.start, rows: PhantomData }

@@ -19,4 +19,4 @@ mod transfers;
 mod user_objects;
 
 pub use self::allocations::{capture_allocation, capture_free};
-pub use self::capture::{append_launch, abandon_captures, capture, capture_record, capture_wait};
+pub use self::capture::{abandon_captures, append_launch, capture, capture_record, capture_wait};
