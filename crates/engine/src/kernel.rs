@@ -77,7 +77,7 @@ impl Deref for Kernel {
 
 impl Kernel {
     fn new(program: &Arc<Program>, lowered: front_ptx::Kernel) -> Arc<Kernel> {
-        let (analyses, jit) = (Arc::new(KernelAnalyses::new(&lowered)), Jit::new(&lowered));
+        let (analyses, jit) = (Arc::new(KernelAnalyses::new(&lowered, lowered.symbol())), Jit::new(&lowered));
         Arc::new(Kernel { program: program.clone(), lowered, analyses, jit })
     }
 

@@ -1,8 +1,6 @@
 //! What the analyses know: about a kernel over all its launches, about one launch, and about one block.
 
 use std::cell::RefCell;
-use std::fmt::Display;
-use std::ops::Deref;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
@@ -47,14 +45,14 @@ pub struct KernelAnalyses {
 
 impl KernelAnalyses {
     /// For a front end's kernel, which displays as its symbol.
-    pub fn new(kernel: &(impl Deref<Target = Arc<Kernel>> + Display)) -> KernelAnalyses {
+    pub fn new(kernel: &Kernel, symbol: &str) -> KernelAnalyses {
         let orders = kernel.code.steps.iter().map(|step| match step.kind {
             Kind::Barrier { orders, .. } => orders,
             _ => Spaces::ALL,
         });
         KernelAnalyses {
             scripts: Mutex::default(),
-            algorithm: Algorithm::of(&kernel.to_string()),
+            algorithm: Algorithm::of(symbol),
             is_asynchronous: kernel.code.steps.iter().any(|step| matches!(step.kind, ir::Kind::Async(_))),
             exchanges_values: kernel
                 .code

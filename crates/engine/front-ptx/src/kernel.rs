@@ -31,12 +31,6 @@ pub struct Kernel {
     pub(crate) callers: Mutex<FxHashMap<Item, Arc<ir::Kernel>>>,
 }
 
-impl std::fmt::Display for Kernel {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        formatter.write_str(self.symbol())
-    }
-}
-
 impl Deref for Kernel {
     type Target = Arc<ir::Kernel>;
 

@@ -178,10 +178,12 @@ impl UnsetBytes {
 
     pub fn set_range(&mut self, start: u64, len: u64) {
         // A large object's shadow needs no pages until some of it is unset again.
-        if len == self.size && len >= LARGE && !self.is_all_set() {
-            if let Ok(set) = UnsetBytes::new(len, true) {
-                *self = UnsetBytes { host: self.host.take(), ..set };
-            }
+        if len == self.size
+            && len >= LARGE
+            && !self.is_all_set()
+            && let Ok(set) = UnsetBytes::new(len, true)
+        {
+            *self = UnsetBytes { host: self.host.take(), ..set };
         }
         if self.is_all_set() {
             return;

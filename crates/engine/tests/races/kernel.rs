@@ -118,7 +118,7 @@ pub fn random(seed: u64) -> Vec<Step> {
                 let array = random.below(2 * ARRAYS);
                 let caching = match random.below(8) {
                     // A read of volatile data is allowed more than an earlier plain one that it stands for.
-                    _ if is_one_sided && !write && array % 2 == 0 => Caching::Volatile,
+                    _ if is_one_sided && !write && array.is_multiple_of(2) => Caching::Volatile,
                     _ if is_one_sided || scope != Scope::Plain => Caching::Usual,
                     0 if !write && array < ARRAYS => Caching::Noncoherent,
                     1 | 2 => Caching::Volatile,

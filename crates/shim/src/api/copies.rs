@@ -76,8 +76,8 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
     let is_lent = is_lent && (state.reports_errors() || state.settings().is_recorded);
     // GCC copies back scalars that the program never mapped. That is harmless, as they stay the same.
     let scalar = || {
-        // SAFETY: the caller gave this row to be written.
         (is_lent && extent.width <= LARGEST_SCALAR).then(|| {
+            // SAFETY: the caller gave this row to be written.
             unsafe { std::slice::from_raw_parts(host_memory(to.address), extent.width as usize) }.to_vec()
         })
     };

@@ -145,9 +145,9 @@ fn start(state: &mut State) -> bool {
         return false;
     }
     static HOOKS: Once = Once::new();
-    // SAFETY: the handlers stay valid, as a preloaded library is never unloaded.
     HOOKS.call_once(|| {
-        _ = unsafe { libc::pthread_atfork(None, Some(after_fork_in_parent), Some(after_fork_in_child)) }
+        // SAFETY: the handlers stay valid, as a preloaded library is never unloaded.
+        unsafe { libc::pthread_atfork(None, Some(after_fork_in_parent), Some(after_fork_in_child)) };
     });
     faults::prepare();
     signals::install(on_signal);

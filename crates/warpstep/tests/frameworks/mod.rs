@@ -64,6 +64,6 @@ fn warp_bugs_are_found_at_python_lines_that_may_have_moved() {
 #[ignore = "cargo xtask frameworks"]
 fn what_needs_warps_own_kernels_is_named() {
     let ran = check("warp", "grid").ran.exits(125);
-    let named = format!("reached Warp's `wp_hash_grid_create_device` from {}:", script("warp").display());
-    assert!(ran.stderr.contains(&named), "{ran:#?}");
+    let named = ran.stderr.lines().find(|line| line.contains("reached Warp's `wp_hash_grid_create_device`"));
+    assert!(named.is_some_and(|line| line.contains(&format!("{}:", script("warp").display()))), "{ran:#?}");
 }

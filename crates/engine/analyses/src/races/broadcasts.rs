@@ -9,7 +9,7 @@ use ir::geometry::LANES;
 use machine::runner::Runner;
 
 use crate::races::cells::Cells;
-use crate::races::conflicts::Checked;
+use crate::races::checked::Checked;
 
 /// The lanes to check, and the one among them that stands for the rest. `start` is the offset of the first cell.
 #[inline(always)]

@@ -11,7 +11,7 @@ use ir::operation::AtomicOp;
 use ir::{Access, Kind, LaneMask};
 use machine::runner::Runner;
 
-use crate::races::conflicts::Checked;
+use crate::races::checked::Checked;
 use crate::races::ordering::Event;
 use crate::touch::Touch;
 

@@ -76,7 +76,7 @@ fn check_write(
         && !super::rule::is_silent(runner, step, transfer.size, touch, lane)
     {
         let (access, other) =
-            ((Access::Write, address, transfer.size.into()), (other.block, other.thread, other_site));
+            ((Access::Write, address, transfer.size), (other.block, other.thread, other_site));
         let mut race = flights::race_with(runner, &watch.launch.sites, access, other, Access::Write);
         race.cause = Some(RaceCause::UnfencedLock);
         hazards.push(hazard(LaneMask::only(lane), Hazard::Race(race)));

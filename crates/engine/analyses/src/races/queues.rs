@@ -223,11 +223,13 @@ impl Flights {
     }
 }
 
+type BlocksFlights = SmallVec<[(u64, Flight); 1]>;
+
 /// The flights in global memory that were not over when their cluster signalled others.
 #[derive(Default)]
 pub struct Exposed {
     /// By page and cell, with their issuers' blocks.
-    pub(super) cells: FxHashMap<(u64, usize), SmallVec<[(u64, Flight); 1]>>,
+    pub(super) cells: FxHashMap<(u64, usize), BlocksFlights>,
     /// As of each one's latest signal.
     pub(super) tracks: FxHashMap<(u64, Issuer), Track>,
 }

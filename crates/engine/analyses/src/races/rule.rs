@@ -19,7 +19,7 @@ use machine::hazard::{Hazard, Party, Race, RaceCause};
 use machine::runner::Runner;
 
 use crate::races::cells::Class;
-use crate::races::conflicts::Checked;
+use crate::races::checked::Checked;
 use crate::races::harmless::{Conflict, Racer, Verdict};
 use crate::races::libraries;
 use crate::races::ordering::Event;

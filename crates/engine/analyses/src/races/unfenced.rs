@@ -102,7 +102,7 @@ impl Default for Proxies {
 impl Proxies {
     /// The entry for a write's warp and a reader's, and what it holds if a fence lies between them.
     pub(super) fn memo(&mut self, write: Write, (rank, warp): (usize, u32)) -> (&mut u64, u64) {
-        let writer = u64::from(write.rank) << 8 | u64::from(write.thread) / ir::geometry::LANES as u64;
+        let writer = (u64::from(write.rank) << 8) | (u64::from(write.thread) / ir::geometry::LANES as u64);
         let key = u64::from(write.time) << 32 | writer << 16 | (rank as u64) << 8 | u64::from(warp);
         (&mut self.memos[(key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) as usize % MEMOS], key)
     }

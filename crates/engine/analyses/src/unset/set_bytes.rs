@@ -26,7 +26,7 @@ fn words(range: &Range<u64>) -> Range<usize> {
 
 #[inline(always)]
 fn set_global(unset: &UnsetBytes, range: Range<u64>) -> bool {
-    if (range.start | range.end) % 4 == 0 {
+    if (range.start | range.end).is_multiple_of(4) {
         return unset.set_words(words(&range));
     }
     words(&range).for_each(|word| unset.mark(word as u64, bytes_of(word as u64, &range), 0));
@@ -37,7 +37,7 @@ fn set_global(unset: &UnsetBytes, range: Range<u64>) -> bool {
 #[inline(always)]
 fn follow_shared((marks, count): &mut (Vec<Mark>, usize), range: Range<u64>, sets: bool) -> bool {
     let marks = &mut marks[words(&range)];
-    if (range.start | range.end) % 4 == 0 {
+    if (range.start | range.end).is_multiple_of(4) {
         let unset = marks.iter().fold(0, |count, mark| count + u32::from(mark.bits != 0));
         if sets && unset != 0 {
             marks.fill(Mark::default());
@@ -46,7 +46,7 @@ fn follow_shared((marks, count): &mut (Vec<Mark>, usize), range: Range<u64>, set
         return sets || unset == 0;
     }
     marks.iter_mut().zip(range.start / 4..).all(|(mark, word)| {
-        let field = (u32::from(bytes_of(word, &range)) * 0x20_4081 & 0x0101_0101) * 0xff;
+        let field = ((u32::from(bytes_of(word, &range)) * 0x20_4081) & 0x0101_0101) * 0xff;
         if sets && mark.bits != 0 {
             mark.bits &= !field;
             *count -= usize::from(mark.bits == 0);

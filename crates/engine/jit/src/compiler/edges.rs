@@ -103,7 +103,7 @@ fn banks_for_loop(compiler: &Compiler, head: Pc, values: &Values) -> Option<Bank
             .for_each(|row| _ = rows.entry(row).and_modify(|it| it.1 = Bank { row, is_dirty: true, pair }));
     }
     let others_need = |row| values.waiting.keys().any(|&pc| liveness.at_start(pc).contains(row));
-    let is_vector = |row| !values.known.contains_key(&row) && compiler.fixed.get(&row).is_none();
+    let is_vector = |row| !values.known.contains_key(&row) && !compiler.fixed.contains_key(&row);
     let is_wanted = |bank: &Bank| {
         liveness.at_start(head).contains(bank.row) && is_vector(bank.row)
             || bank.is_dirty && others_need(bank.row)
