@@ -28,7 +28,7 @@ pub(crate) use layouts;
 pub mod headers {
     use std::io::Write;
     use std::ops::RangeBounds;
-    use std::path::Path;
+    use std::path::{Path, PathBuf};
     use std::process::{Command, Stdio};
 
     use xtask::toolkit::{Runtime, Toolkit};
@@ -98,17 +98,23 @@ pub mod headers {
         }
     }
 
-    /// The structures with C's layout, in a folder's files, that their file doesn't list. One that is in no
-    /// header of CUDA's says whose it is, in a comment after its attribute.
+    fn sources(path: &Path) -> Vec<(PathBuf, String)> {
+        if !path.is_dir() {
+            return vec![(path.into(), std::fs::read_to_string(path).unwrap())];
+        }
+        path.read_dir().unwrap().flat_map(|entry| sources(&entry.unwrap().path())).collect()
+    }
+
+    /// The structures with C's layout, in a folder's files, that their file doesn't list. Those of `records` are
+    /// listed beside the calls that take them. One that is in no header of CUDA's says whose it is, in a comment
+    /// after its attribute.
     fn unlisted(folder: &Path) -> Vec<String> {
+        let files = sources(folder);
+        let list_of = |text: &String| text.split_once("layouts! {").map_or("", |(_, list)| list).to_owned();
+        let all: String = files.iter().map(|(_, text)| list_of(text)).collect();
         let mut names = Vec::new();
-        for path in folder.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
-            if path.is_dir() {
-                names.extend(unlisted(&path));
-                continue;
-            }
-            let text = std::fs::read_to_string(&path).unwrap();
-            let list = text.split_once("layouts! {").map_or("", |(_, list)| list);
+        for (path, text) in &files {
+            let list = if path.starts_with(folder.join("records")) { all.clone() } else { list_of(text) };
             for rest in text.split("\n#[repr(C)]\n").skip(1) {
                 let (_, name) = rest.split_once("struct ").unwrap();
                 let name = name.split(|it: char| !it.is_alphanumeric()).next().unwrap();

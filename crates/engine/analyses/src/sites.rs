@@ -8,10 +8,9 @@ use machine::runner::Runner;
 use memory::lock;
 use rustc_hash::FxHashMap;
 
+use crate::races::shadow::CALL_SITES;
 use crate::state::BlockAnalyses;
 
-/// How many numbers there are for sites inside calls. Further ones are known by their instruction alone.
-pub const CALL_SITES: u32 = 1 << 16;
 /// A site has only this many of the innermost frames.
 pub(crate) const DEEPEST_SITE: usize = 16;
 

@@ -21,7 +21,7 @@ const STREAM_SCOPE: u32 = 2;
 
 /// `nvtxMemVirtualRangeDesc_t`
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Span {
     size: u64,
     address: u64,
@@ -29,7 +29,7 @@ struct Span {
 
 /// `nvtxMemHeapDesc_t`
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Heap<'a> {
     header: u64,
     usage: u32,
@@ -43,7 +43,7 @@ struct Heap<'a> {
 
 /// The end of each kind of batch.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Elements<'a> {
     count: usize,
     size: usize,
@@ -64,7 +64,7 @@ impl Elements<'_> {
 
 /// For resizing, unregistering, naming and marking. `kind` is that of the memory or of the references.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Batch<'a> {
     header: u32,
     kind: u32,
@@ -73,7 +73,7 @@ struct Batch<'a> {
 
 /// `nvtxMemPermissionsAssignBatch_t`, and the start of `nvtxMemRegionsRegisterBatch_t`.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct OwnedBatch<'a> {
     header: u32,
     kind: u32,
@@ -82,7 +82,7 @@ struct OwnedBatch<'a> {
 }
 
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Regions<'a> {
     batch: OwnedBatch<'a>,
     handles: Out<'a, u64>,
@@ -90,7 +90,7 @@ struct Regions<'a> {
 
 /// The start of `nvtxMemRegionNameDesc_t`.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Label<'a> {
     reference_kind: u32,
     name_kind: u32,
@@ -100,7 +100,7 @@ struct Label<'a> {
 
 /// `nvtxMemPermissionsAssignRegionDesc_t`
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Permit {
     flags: u32,
     reference_kind: u32,

@@ -16,7 +16,7 @@ const MEMORY_VERSION: u16 = 1;
 
 /// `NvtxExportTableCallbacks`
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Callbacks {
     size: usize,
     module_table: Option<extern "C" fn(u32, Out<Pointer>, Out<u32>) -> i32>,
@@ -24,7 +24,7 @@ struct Callbacks {
 
 /// `nvtxExtModuleSegment_t`
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Segment<'a> {
     id: usize,
     count: usize,
@@ -33,7 +33,7 @@ struct Segment<'a> {
 
 /// The start of `nvtxExtModuleInfo_t`.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // NVTX's.
 struct Extension<'a> {
     version: u16,
     size: u16,

@@ -24,7 +24,7 @@ const RECORD_STREAM: [&[u8]; 2] = [
 
 /// `c10::Stream`, which is all that a `c10::cuda::CUDAStream` holds.
 #[derive(Clone, Copy)]
-#[repr(C)]
+#[repr(C)] // PyTorch's.
 struct Stream {
     device_type: i8,
     device: i8,

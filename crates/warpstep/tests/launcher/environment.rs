@@ -44,7 +44,12 @@ fn stdin_and_arguments_arrive_unchanged() {
 #[test]
 fn the_program_inherits_no_descriptor_or_signal_state_of_ours() {
     let probe = ["sh", "-c", "ls /proc/self/fd; exec grep -E '^Sig(Blk|Ign)' /proc/self/status"];
-    let under_nohup = |prefix: &[&OsStr]| run(Command::new("nohup").args(prefix).args(probe)).exits(0).stdout;
+    // Signals 32 and 33 are the C library's own, and it changes them when a process starts its first thread.
+    let under_nohup = |prefix: &[&OsStr]| {
+        let output = run(Command::new("nohup").args(prefix).args(probe)).exits(0).stdout;
+        let (rest, ignored) = output.trim_end().rsplit_once('\t').unwrap();
+        (rest.to_owned(), u64::from_str_radix(ignored, 16).unwrap() & !(3 << 31))
+    };
     assert_eq!(under_nohup(&[warpstep(&[]).get_program(), "run".as_ref(), "--".as_ref()]), under_nohup(&[]));
 }
 

@@ -351,6 +351,7 @@ void graph() {
   OK(cusparseSetStream(handle, stream) || cusparseSetPointerMode(handle, CUSPARSE_POINTER_MODE_DEVICE));
   OK(cusparseSpMV_bufferSize(handle, PLAIN, factors, sparse, in, factors + 1, out, CUDA_R_32F, CUSPARSE_SPMV_ALG_DEFAULT, &bytes));
   char *work = buffer();
+  OK(cudaDeviceSynchronize());
   auto launch = captured(stream, [&] { OK(cusparseSpMV(handle, PLAIN, factors, sparse, in, factors + 1, out, CUDA_R_32F, CUSPARSE_SPMV_ALG_DEFAULT, work)); });
   for (float alpha : {1, 2}) OK(cudaMemcpyAsync(factors, &alpha, 4, cudaMemcpyHostToDevice, stream) || cudaGraphLaunch(launch, stream) || cudaStreamSynchronize(stream));
   EXPECT(near<float>(y.get(), Z(3) * (a * x)));

@@ -72,6 +72,7 @@ def test_suppressed():
 
 def test_overrun_still_queued():
     out, stream = cp.asarray(np.zeros(31, np.int32)), cp.cuda.Stream(non_blocking=True)
+    cp.cuda.Device().synchronize()
     stream.launch_host_func(time.sleep, 0.3)
     KERNELS.get_function("fill")((1,), (32,), (out,), stream=stream)
 

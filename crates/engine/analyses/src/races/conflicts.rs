@@ -53,6 +53,14 @@ pub(crate) fn check_races_as<const QUIET: bool>(
     touch: &Touch,
     hazards: &mut Hazards,
 ) -> bool {
+    // A shortcut may store for some lanes and then give up, and a second look would take those for silent.
+    if QUIET
+        && access == Access::Write
+        && runner.cx.launched.launch.compares_stores
+        && touch.linear.shared_slot().is_none()
+    {
+        return false;
+    }
     let signals = (transfer.scope != Scope::Thread || is_uncached_poll(runner, transfer, access))
         && runner.cx.launched.kernel.traits.partial_order
         && signals::may_signal(runner, &mut watch.order, (step, transfer), access, touch);

@@ -11,35 +11,10 @@ use ir::operation::AtomicOp;
 use ir::{Access, Kind, LaneMask};
 use machine::runner::Runner;
 
+use crate::races::algorithms::Algorithm;
 use crate::races::checked::Checked;
 use crate::races::ordering::Event;
 use crate::touch::Touch;
-
-/// The kernels of CUB and Thrust that race by design.
-#[derive(Clone, Copy)]
-pub(crate) enum Algorithm {
-    /// Lanes store each item that starts no run to a slot past the end of their warp's exchange, which is never read.
-    RunLengths,
-    /// Compaction, which may be in place. A block loads its tile before it posts its count, and a later block needs
-    /// that count to know where to store.
-    Selection,
-}
-
-impl Algorithm {
-    pub(crate) fn of(symbol: &str) -> Option<Algorithm> {
-        const NAMES: [(&str, &str, Algorithm); 6] = [
-            ("3cub", "20DeviceRleSweepKernel", Algorithm::RunLengths),
-            ("3cub", "23DeviceSelectSweepKernel", Algorithm::Selection),
-            ("3cub", "28DeviceUniqueByKeySweepKernel", Algorithm::Selection),
-            ("6thrust", "9__copy_if11CopyIfAgent", Algorithm::Selection),
-            ("6thrust", "8__unique11UniqueAgent", Algorithm::Selection),
-            ("6thrust", "15__unique_by_key16UniqueByKeyAgent", Algorithm::Selection),
-        ];
-        NAMES.into_iter().find_map(|(library, name, algorithm)| {
-            symbol.split_once(name).filter(|(scopes, _)| scopes.contains(library)).map(|_| algorithm)
-        })
-    }
-}
 
 /// If a warp is arriving at the barrier of a cooperative group of several warps, the addresses of the slots
 /// through which such groups pass values. At that barrier a warp's first lane sets the warp's bit in a shared word.

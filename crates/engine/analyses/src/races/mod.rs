@@ -3,6 +3,7 @@
 
 pub mod accessor;
 pub mod accumulators;
+pub mod algorithms;
 pub mod arrivals;
 pub mod asynchrony;
 mod broadcasts;

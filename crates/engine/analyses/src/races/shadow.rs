@@ -7,7 +7,9 @@ use machine::launched::Launched;
 use crate::races::cells::Layout;
 use crate::races::deferred::SharedShadow;
 use crate::races::pages::{Objects, RecentObjects};
-use crate::sites::CALL_SITES;
+
+/// How many numbers there are for sites inside calls. Further ones are known by their instruction alone.
+pub const CALL_SITES: u32 = 1 << 16;
 
 pub struct GlobalShadow {
     pub layout: Layout,

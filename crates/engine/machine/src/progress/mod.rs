@@ -99,8 +99,8 @@ pub(crate) fn standstill<'b>(
             let global = |words: &FxHashSet<Word>| {
                 words.iter().filter(|(block, _)| block.is_none()).map(|&(_, address)| address).collect()
             };
-            // A loop that looks at nothing is endless, but waits for nothing.
-            return (effects.waits_for_cluster || !effects.polled.is_empty())
+            // A loop that looks only at what the launch keeps changing is endless, but waits for nothing.
+            return (effects.waits_for_cluster || !effects.polled.is_subset(&effects.changed))
                 .then(|| Standstill {
                     polled: Some(global(&effects.polled)),
                     changed: global(&effects.changed),
