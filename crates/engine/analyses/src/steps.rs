@@ -15,7 +15,7 @@ use smallvec::SmallVec;
 use crate::races::{accumulators, asynchrony, conflicts, openmp, phases, proxies, signals, widened};
 use crate::report::with_watch;
 use crate::state::BlockAnalyses;
-use crate::touch::{Touch, Touches};
+use crate::touch::{Attempt, Touch, Touches};
 use crate::unset::{locals, propagate, values};
 use crate::{barriers, footprint, matrix, nan, regular, scripts};
 
@@ -122,23 +122,17 @@ fn observe_access<S: Vectors>(
         }
         Some(linear) => {
             let touch = Touch { lanes: runner.path.lanes, linear };
-            if only_adds_to_footprint(runner, watch, (step, transfer), access, &touch) {
+            let attempt = Attempt { step, transfer, access, touch: &touch };
+            if only_adds_to_footprint(runner, watch, attempt) {
                 Ok(())
-            } else if is_plain(runner, watch, (step, transfer), access, &touch) {
+            } else if is_plain(runner, watch, attempt) {
                 with_watch(
                     runner,
                     watch,
                     #[inline(always)]
                     |runner, watch, hazards| {
                         if runner.cx.launched.checks.races {
-                            conflicts::check_races_as::<false>(
-                                runner,
-                                watch,
-                                (step, transfer),
-                                access,
-                                &touch,
-                                hazards,
-                            );
+                            conflicts::check_races_as::<false>(runner, watch, attempt, hazards);
                         }
                         if !watch.follow_set_bytes(&touch, transfer.size, access) {
                             values::follow_unset(
@@ -202,42 +196,31 @@ fn observe_any_quietly(runner: &mut Runner, watch: &mut BlockAnalyses, step: &St
         _ => return false,
     };
     let touch = Touch { lanes: runner.path.lanes, linear };
+    let attempt = Attempt { step, transfer, access, touch: &touch };
     if access == Access::Read && conflicts::observe_quiet_read(runner, watch, &touch.linear, transfer) {
         return true;
     }
-    if only_adds_to_footprint(runner, watch, (step, transfer), access, &touch) {
+    if only_adds_to_footprint(runner, watch, attempt) {
         return true;
     }
-    is_plain(runner, watch, (step, transfer), access, &touch)
+    is_plain(runner, watch, attempt)
         && watch.follow_set_bytes(&touch, transfer.size, access)
         && (!runner.cx.launched.checks.races
-            || conflicts::check_races_as::<true>(
-                runner,
-                watch,
-                (step, transfer),
-                access,
-                &touch,
-                &mut Vec::new(),
-            ))
+            || conflicts::check_races_as::<true>(runner, watch, attempt, &mut Vec::new()))
 }
 
 /// All the checks' work for a plain read of a global object that is wholly set, and that the launch doesn't write.
 /// Tells whether this is one.
 #[inline(always)]
-fn only_adds_to_footprint(
-    runner: &mut Runner,
-    watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
-) -> bool {
+fn only_adds_to_footprint(runner: &mut Runner, watch: &mut BlockAnalyses, attempt: Attempt) -> bool {
+    let Attempt { step, transfer, touch, .. } = attempt;
     let window = runner.cx.regions.windows.as_ref().and_then(|windows| windows.get(step));
     let is_one = window.is_some_and(|it| it.quiet_bit == 1 && it.region.base == touch.linear.region.base)
         && !transfer.strong
         && !runner.warp.observe_computes
         && runner.cx.launched.takes_shortcuts
         && runner.cx.launched.teams.is_none();
-    if is_one && footprint::note_access(runner, watch, (step, transfer), access, touch) {
+    if is_one && footprint::note_access(runner, watch, attempt) {
         runner.cx.regions.windows(runner.code).unwatch(step, &touch.linear.region);
     }
     is_one
@@ -245,19 +228,13 @@ fn only_adds_to_footprint(
 
 /// Whether the access concerns only the race check and the memory's own unset marks.
 #[inline(always)]
-fn is_plain(
-    runner: &Runner,
-    watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
-) -> bool {
+fn is_plain(runner: &Runner, watch: &mut BlockAnalyses, attempt: Attempt) -> bool {
     let launch = runner.cx.launched;
     launch.takes_shortcuts
         && launch.teams.is_none()
         && !runner.warp.observe_computes
-        && (!transfer.strong || touch.linear.shared_slot().is_some())
-        && asynchrony::is_clear(runner, watch, (step, transfer), access, touch)
+        && (!attempt.transfer.strong || attempt.touch.linear.shared_slot().is_some())
+        && asynchrony::is_clear(runner, watch, attempt)
 }
 
 #[inline(never)]
@@ -322,10 +299,10 @@ fn observe_touches(
             widened::check_widened(runner, watch, (step, transfer), hazards);
         } else if runner.cx.launched.checks.races {
             for touch in touches {
-                let is_early =
-                    asynchrony::observe_access(runner, watch, (step, transfer), access, touch, hazards);
+                let attempt = Attempt { step, transfer, access, touch };
+                let is_early = asynchrony::observe_access(runner, watch, attempt, hazards);
                 let told = hazards.len();
-                conflicts::check_races(runner, watch, step, transfer, access, touch, hazards);
+                conflicts::check_races(runner, watch, attempt, hazards);
                 // The copy also counts as its thread's access, and one finding says more than two.
                 if is_early {
                     hazards.truncate(told);

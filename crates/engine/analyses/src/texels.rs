@@ -15,7 +15,7 @@ use memory::COMPUTED;
 use crate::races::conflicts;
 use crate::report;
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, Touch};
+use crate::touch::{Attempt, Hazards, Touch};
 use crate::unset::taint::Mark;
 use crate::unset::values;
 
@@ -53,7 +53,8 @@ fn race_texels(
             Some(touch) => {
                 let transfer =
                     Transfer { is_noncoherent: true, ..Transfer::weak(Space::Global, run[0].format.bytes()) };
-                conflicts::check_races(runner, watch, step, transfer, Access::Read, &touch, hazards);
+                let attempt = Attempt { step, transfer, access: Access::Read, touch: &touch };
+                conflicts::check_races(runner, watch, attempt, hazards);
             }
             None if run.len() > 1 => {
                 run.chunks(1).for_each(|one| race_texels(runner, watch, step, one, hazards))

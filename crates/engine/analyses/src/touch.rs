@@ -1,6 +1,7 @@
 //! What the checks are shown of an access, and what they give back.
 
-use ir::LaneMask;
+use ir::code::Step;
+use ir::{Access, LaneMask, Transfer};
 use machine::fault::FaultKind;
 use machine::hazard::Hazard;
 use machine::linear::Linear;
@@ -10,6 +11,15 @@ use smallvec::SmallVec;
 pub(super) struct Touch<'m> {
     pub lanes: LaneMask,
     pub linear: Linear<'m>,
+}
+
+/// An access of one instruction to one object, before it is made. `step` has a store's values.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt<'a, 'm> {
+    pub step: &'a Step,
+    pub transfer: Transfer,
+    pub access: Access,
+    pub touch: &'a Touch<'m>,
 }
 
 pub type Touches<'m> = SmallVec<[Touch<'m>; 1]>;

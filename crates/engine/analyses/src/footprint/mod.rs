@@ -28,7 +28,7 @@ use crate::races::harmless::Racer;
 use crate::sites;
 use crate::state::{BlockAnalyses, LaunchAnalyses};
 use crate::stretches::{Stretch, Stretches};
-use crate::touch::Touch;
+use crate::touch::{Attempt, Touch};
 
 const RECENT: usize = 16;
 const SILENT: u8 = 1;
@@ -222,9 +222,7 @@ pub(crate) fn give_back(watch: &mut BlockAnalyses) {
 pub(crate) fn note_access(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    Attempt { step, transfer, access, touch }: Attempt,
 ) -> bool {
     let (launched, linear) = (runner.cx.launched, &touch.linear);
     if !launched.launch.keep_footprint {

@@ -1,17 +1,17 @@
 //! Sends asynchronous steps, and the accesses that may meet them, to the checks on flights, proxies and mbarriers.
 
+use ir::Access;
 use ir::asynchrony::{AsyncOp, Queue};
 use ir::code::Step;
-use ir::{Access, Transfer};
 use machine::hazard::Usage;
 use machine::launched::Launched;
 use machine::runner::Runner;
 
-use crate::races::flights::{self, Attempt};
+use crate::races::flights;
 use crate::races::queues::Objects;
 use crate::races::{phases, proxies, visits};
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, Touch};
+use crate::touch::{Attempt, Hazards};
 use crate::unset::values;
 
 #[inline]
@@ -63,13 +63,11 @@ pub(crate) fn observe_step(
 pub(crate) fn observe_access(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    attempt: Attempt,
     hazards: &mut Hazards,
 ) -> bool {
-    let (attempt, slot, found) =
-        (Attempt { step, transfer, access, touch }, touch.linear.shared_slot(), hazards.len());
+    let Attempt { step, transfer, access, touch } = attempt;
+    let (slot, found) = (touch.linear.shared_slot(), hazards.len());
     if transfer.strong && slot.is_none() && flights::queue_at(runner.code, runner.path.pc).is_none() {
         flights::exchange_flights(runner, watch, attempt);
     }
@@ -94,13 +92,7 @@ pub(crate) fn observe_access(
 
 /// Does what `observe_access` would for an access that is no signal in global memory. Tells whether it found nothing.
 #[inline(always)]
-pub(crate) fn is_clear(
-    runner: &Runner,
-    watch: &mut BlockAnalyses,
-    step: (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
-) -> bool {
-    !watch.flights.concerns(touch.linear.shared_slot(), access)
-        || !observe_access(runner, watch, step, access, touch, &mut Vec::new())
+pub(crate) fn is_clear(runner: &Runner, watch: &mut BlockAnalyses, attempt: Attempt) -> bool {
+    !watch.flights.concerns(attempt.touch.linear.shared_slot(), attempt.access)
+        || !observe_access(runner, watch, attempt, &mut Vec::new())
 }

@@ -8,7 +8,6 @@
 //!   global memory), and a race with a further one is missed.
 //! - A harmless read may take the place of one by another block that is not, and `harmless` looks only so far for it.
 
-use ir::code::Step;
 use ir::geometry::LANES;
 use ir::{Access, Scope, Transfer};
 use machine::fault::FaultKind;
@@ -28,19 +27,16 @@ use crate::races::{locks, scattered, signals};
 use crate::sites;
 use crate::state::BlockAnalyses;
 use crate::stretches::Stretches;
-use crate::touch::{Hazards, Touch};
+use crate::touch::{Attempt, Hazards};
 
 #[inline(never)]
 pub(crate) fn check_races(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    step: &Step,
-    transfer: Transfer,
-    access: Access,
-    touch: &Touch,
+    attempt: Attempt,
     hazards: &mut Hazards,
 ) {
-    check_races_as::<false>(runner, watch, (step, transfer), access, touch, hazards);
+    check_races_as::<false>(runner, watch, attempt, hazards);
 }
 
 /// For a caller that has vector instructions. With `QUIET` it only takes shortcuts, and tells whether they sufficed.
@@ -48,11 +44,10 @@ pub(crate) fn check_races(
 pub(crate) fn check_races_as<const QUIET: bool>(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    attempt: Attempt,
     hazards: &mut Hazards,
 ) -> bool {
+    let Attempt { transfer, access, touch, .. } = attempt;
     // A shortcut may store for some lanes and then give up, and a second look would take those for silent.
     if QUIET
         && access == Access::Write
@@ -63,16 +58,16 @@ pub(crate) fn check_races_as<const QUIET: bool>(
     }
     let signals = (transfer.scope != Scope::Thread || is_uncached_poll(runner, transfer, access))
         && runner.cx.launched.kernel.traits.partial_order
-        && signals::may_signal(runner, &mut watch.order, (step, transfer), access, touch);
+        && signals::may_signal(runner, &mut watch.order, attempt);
     if signals {
         if QUIET {
             return false;
         }
-        locks::follow_locks(runner, watch, (step, transfer), access, touch, hazards);
+        locks::follow_locks(runner, watch, attempt, hazards);
     }
-    let is_done = check_conflicts::<QUIET>(runner, watch, (step, transfer), access, touch, hazards);
+    let is_done = check_conflicts::<QUIET>(runner, watch, attempt, hazards);
     if signals {
-        signals::synchronise(runner, watch, transfer, access, touch);
+        signals::synchronise(runner, watch, attempt);
     }
     is_done
 }
@@ -82,17 +77,16 @@ pub(crate) fn check_races_as<const QUIET: bool>(
 pub(crate) fn check_conflicts<const QUIET: bool>(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    attempt: Attempt,
     hazards: &mut Hazards,
 ) -> bool {
+    let Attempt { step, transfer, access, touch } = attempt;
     let (launched, linear, slot) = (runner.cx.launched, &touch.linear, touch.linear.shared_slot());
     let (layout, traits) = (watch.launch.races.layout, &launched.kernel.traits);
     let (is_clustered, class) =
         (launched.is_clustered(), rule::class_of(runner, transfer, access, slot.is_some()));
     if slot.is_none() {
-        footprint::note_access(runner, watch, (step, transfer), access, touch);
+        footprint::note_access(runner, watch, attempt);
         if access == Access::Read && !may_be_written(runner, linear.region.base) {
             return true;
         }

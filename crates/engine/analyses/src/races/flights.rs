@@ -28,7 +28,7 @@ use crate::races::queues::{Flight, Flights, Issuer, Objects, Place, Track};
 use crate::sites;
 use crate::sites::Sites;
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, Touch, hazard};
+use crate::touch::{Attempt, Hazards, hazard};
 
 pub(super) fn own_rank(runner: &Runner) -> usize {
     runner.block.cluster.as_ref().map_or(0, |cluster| cluster.rank)
@@ -173,15 +173,6 @@ fn has_landed(
         _ if queue == Queue::Transaction || track.ties_of(flight).next().is_some() => Err(Missing::Phase),
         _ => Err(Missing::Commit(queue)),
     }
-}
-
-/// An access, as the flights see it. `step` has a store's values.
-#[derive(Clone, Copy)]
-pub(super) struct Attempt<'a, 'm> {
-    pub step: &'a Step,
-    pub transfer: Transfer,
-    pub access: Access,
-    pub touch: &'a Touch<'m>,
 }
 
 impl Attempt<'_, '_> {

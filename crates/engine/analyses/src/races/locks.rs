@@ -5,10 +5,9 @@
 //! them has made a fence since taking the lock that reaches the other. A holder that has read volatile data
 //! relies on that needing no fence, and is left out.
 
-use ir::code::Step;
 use ir::geometry::LANES;
 use ir::operation::AtomicOp;
-use ir::{Access, Kind, LaneMask, Role, Scope, Transfer};
+use ir::{Access, Kind, LaneMask, Role, Scope};
 use machine::hazard::{Hazard, RaceCause};
 use machine::runner::Runner;
 use memory::lock;
@@ -18,23 +17,22 @@ use crate::races::ordering::Event;
 use crate::races::publications::Held;
 use crate::sites;
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, Touch, hazard};
+use crate::touch::{Attempt, Hazards, hazard};
 
 pub(crate) fn follow_locks(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    attempt: Attempt,
     hazards: &mut Hazards,
 ) {
+    let Attempt { step, transfer, access, touch } = attempt;
     let first = runner.warp.number as usize * LANES;
     for lane in touch.lanes.lanes() {
         let Some(&held) = watch.order.locks.get(&(first + lane)) else { continue };
         if held.lock.0 == touch.linear.address(lane) || transfer.is_volatile && access == Access::Read {
             watch.order.locks.remove(&(first + lane));
         } else if transfer.is_volatile_data() {
-            check_write(runner, watch, (step, transfer, held), (touch, lane), hazards);
+            check_write(runner, watch, attempt, held, lane, hazards);
         }
     }
     let operand = |index: usize, lane: usize| runner.row(step.rows.ins[index]).0[lane];
@@ -57,8 +55,9 @@ pub(crate) fn follow_locks(
 fn check_write(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    (step, transfer, held): (&Step, Transfer, Held),
-    (touch, lane): (&Touch, usize),
+    Attempt { step, transfer, touch, .. }: Attempt,
+    held: Held,
+    lane: usize,
     hazards: &mut Hazards,
 ) {
     let (block, address, site) = (runner.block.index, touch.linear.address(lane), sites::site(runner, watch));

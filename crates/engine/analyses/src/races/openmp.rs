@@ -34,7 +34,7 @@ use crate::races::signals::threads;
 use crate::races::{conflicts, signals};
 use crate::sites;
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, Touch};
+use crate::touch::{Attempt, Hazards, Touch};
 
 fn is_for_runtime(runner: &Runner) -> bool {
     let author = |pc| runner.code.function_at(pc).attributes.author;
@@ -62,7 +62,7 @@ pub(crate) fn observe_openmp(
         }
     } else if is_for_runtime(runner) {
         gather_lanes(runner, watch);
-        pass_on_order(runner, watch, transfer, access, touches);
+        pass_on_order(runner, watch, (step, transfer, access), touches);
     } else if teams::is_one_thread(runner) && dissenter(runner, &step.rows.ins[..2], 4).is_none() {
         if transfer.scope != Scope::Thread {
             gather_lanes(runner, watch);
@@ -77,8 +77,7 @@ pub(crate) fn observe_openmp(
 fn pass_on_order(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    transfer: Transfer,
-    access: Access,
+    (step, transfer, access): (&Step, Transfer, Access),
     touches: &[Touch],
 ) {
     for Touch { lanes, linear } in touches {
@@ -94,7 +93,8 @@ fn pass_on_order(
             }
             access => access,
         };
-        signals::synchronise(runner, watch, transfer, access, &Touch { lanes, linear: *linear });
+        let touch = &Touch { lanes, linear: *linear };
+        signals::synchronise(runner, watch, Attempt { step, transfer, access, touch });
     }
 }
 
@@ -118,7 +118,7 @@ fn check_thread(
 ) {
     let (lane, linear) = (touches[0].lanes.first(), touches[0].linear);
     let touch = Touch { lanes: LaneMask::only(lane), linear };
-    conflicts::check_races(runner, watch, step, transfer, access, &touch, hazards);
+    conflicts::check_races(runner, watch, Attempt { step, transfer, access, touch: &touch }, hazards);
     hazards.retain(|(_, kind)| !matches!(kind, FaultKind::Hazard(Hazard::Race(race)) if race.same_warp));
     if access == Access::Write
         && let Some(other) = dissenter(runner, &step.rows.ins[2..step.in_count.into()], transfer.size)
@@ -155,9 +155,9 @@ fn check_lanes(
         end_chunk(runner, watch);
     }
     watch.chunks[warp].push(site);
-    touches
-        .iter()
-        .for_each(|touch| conflicts::check_races(runner, watch, step, transfer, access, touch, hazards));
+    for touch in touches {
+        conflicts::check_races(runner, watch, Attempt { step, transfer, access, touch }, hazards);
+    }
     hazards.retain(|(lanes, kind)| match kind {
         FaultKind::Hazard(Hazard::Race(race)) if race.same_warp => {
             let is_forward = (race.other.thread.thread.x as usize) < lanes.first();

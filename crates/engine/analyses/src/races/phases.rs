@@ -22,11 +22,11 @@ use machine::runner::{Flow, Runner};
 use machine::warp::Warp;
 
 use crate::races::arrivals::{Barrier, Errand, LastUse, Mbarrier};
-use crate::races::flights::{self, Attempt, own_rank, thread};
+use crate::races::flights::{self, own_rank, thread};
 use crate::races::ordering::{BlockOrder, Event, block_key, mbarrier_key};
 use crate::races::visits;
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, hazard};
+use crate::touch::{Attempt, Hazards, hazard};
 use crate::{report, sites};
 
 const MBARRIER_BYTES: u8 = 8;

@@ -18,14 +18,14 @@ use machine::misuse::Missing;
 use machine::runner::Runner;
 use memory::lock;
 
-use crate::races::flights::{self, Attempt, block_of_rank, own_rank, thread};
+use crate::races::flights::{self, block_of_rank, own_rank, thread};
 use crate::races::last_write::last_plain_write;
 use crate::races::ordering::Event;
 use crate::races::queues::Place;
 use crate::races::unfenced::{Fence, Reach, Write};
 use crate::sites;
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, hazard};
+use crate::touch::{Attempt, Hazards, hazard};
 
 const MAP_BYTES: u8 = 128;
 

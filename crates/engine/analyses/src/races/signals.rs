@@ -4,7 +4,6 @@
 //! It also publishes the fences that other threads made before a barrier that they shared with it. A fence
 //! acquires what its thread has read, and what others had read before a barrier that they shared with it.
 
-use ir::code::Step;
 use ir::geometry::LANES;
 use ir::{Access, Address, Fence, LaneMask, Role, Scope, Transfer};
 use machine::runner::Runner;
@@ -15,7 +14,7 @@ use crate::races::ordering::{BlockOrder, Seen, reach};
 use crate::races::publications::Published;
 use crate::races::{libraries, rule};
 use crate::state::BlockAnalyses;
-use crate::touch::Touch;
+use crate::touch::Attempt;
 
 impl BlockOrder {
     /// A thread's strong read has seen this.
@@ -108,9 +107,7 @@ pub(crate) fn fence(runner: &Runner, watch: &mut BlockAnalyses, fence: Fence) {
 pub(crate) fn may_signal(
     runner: &Runner,
     order: &mut BlockOrder,
-    (step, transfer): (&Step, Transfer),
-    access: Access,
-    touch: &Touch,
+    Attempt { step, transfer, access, touch }: Attempt,
 ) -> bool {
     let (launched, is_data) = (runner.cx.launched, rule::is_data(runner, transfer));
     order.reads_volatile_data |= is_data && access == Access::Read;
@@ -129,13 +126,10 @@ pub(crate) fn may_signal(
 pub(crate) fn synchronise(
     runner: &Runner,
     watch: &mut BlockAnalyses,
-    transfer: Transfer,
-    access: Access,
-    touch: &Touch,
+    Attempt { step, transfer, access, touch }: Attempt,
 ) {
     let (launched, order, block) = (runner.cx.launched, &mut watch.order, runner.block.index);
     let mut transfer = Transfer { scope: launched.launch.narrowed(transfer.scope), ..transfer };
-    let step = &runner.code.steps[runner.path.pc as usize];
     if let Some(slots) = libraries::tile_slots(runner, step, touch) {
         // Below sm_70 the last warp to arrive makes no fence afterwards.
         (order.tile_slots, transfer.acquire) = (slots, true);

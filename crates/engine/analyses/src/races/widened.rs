@@ -12,7 +12,7 @@ use machine::runner::Runner;
 
 use crate::races::{conflicts, signals};
 use crate::state::BlockAnalyses;
-use crate::touch::{Hazards, Touch};
+use crate::touch::{Attempt, Hazards, Touch};
 
 /// The offset and the size of the smallest aligned part of the word that a lane's swap would change.
 fn changed_part(runner: &Runner, step: &Step, lane: usize) -> Option<(u8, u8)> {
@@ -48,25 +48,20 @@ pub(crate) fn check_widened(
     (step, transfer): (&Step, Transfer),
     hazards: &mut Hazards,
 ) {
+    let access = Access::Atomic;
     for lane in runner.path.lanes.lanes() {
         let (word, part) = (runner.address(step, transfer, lane), changed_part(runner, step, lane));
         if let Some((offset, size)) = part
             && let Some(touch) = touch_at(runner, step, lane, word.offset(offset.into()), size)
         {
-            conflicts::check_conflicts::<false>(
-                runner,
-                watch,
-                (step, Transfer { size, ..transfer }),
-                Access::Atomic,
-                &touch,
-                hazards,
-            );
+            let attempt = Attempt { step, transfer: Transfer { size, ..transfer }, access, touch: &touch };
+            conflicts::check_conflicts::<false>(runner, watch, attempt, hazards);
         }
         // Order passes through the whole word, since an ordinary swap may change only one byte too.
         if runner.cx.launched.kernel.traits.partial_order
             && let Some(touch) = touch_at(runner, step, lane, word, 1)
         {
-            signals::synchronise(runner, watch, transfer, Access::Atomic, &touch);
+            signals::synchronise(runner, watch, Attempt { step, transfer, access, touch: &touch });
         }
     }
 }
