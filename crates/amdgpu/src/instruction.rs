@@ -1,5 +1,6 @@
 //! A decoded instruction, in the same terms for every target.
 
+use crate::tables::Row;
 use crate::{Operand, Target};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -26,6 +27,7 @@ pub struct Instruction {
     pub modifiers: Modifiers,
     /// The second half of a `VOPD`. Both read their sources before either writes.
     pub dual: Option<Box<Instruction>>,
+    pub(crate) row: &'static Row,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -75,6 +77,8 @@ pub struct Memory {
     pub lds: bool,
     pub gds: bool,
     pub tfe: bool,
+    /// CDNA's scalar accesses may have no offset, which their listing tells from one of 0.
+    pub(crate) lacks_offset: bool,
     /// Of a typed buffer.
     pub format: u8,
     pub cache: Cache,

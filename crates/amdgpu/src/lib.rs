@@ -2,12 +2,17 @@
 //!
 //! [`decode`] reads one [`Instruction`], whose `Display` is what `llvm-objdump` prints.
 
+mod decode;
 mod instruction;
+mod listing;
 mod operand;
+mod tables;
 mod target;
 
+pub use decode::decode;
 pub use instruction::*;
 pub use operand::*;
+pub use tables::names;
 pub use target::Target;
 
 /// Why some bytes are no instruction.
@@ -19,15 +24,4 @@ pub enum Error {
     Unknown(u32),
     #[error("an operand or a modifier of `{0}` has a reserved value")]
     Reserved(&'static str),
-}
-
-/// The instruction at the start of `bytes`, for a wave of 32 or 64 `lanes`.
-pub fn decode(_bytes: &[u8], _target: Target, _lanes: u32) -> Result<Instruction, Error> {
-    Err(Error::Truncated)
-}
-
-impl std::fmt::Display for Instruction {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(self.mnemonic)
-    }
 }

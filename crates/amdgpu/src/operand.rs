@@ -58,13 +58,17 @@ pub enum Kind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Operand {
     pub value: Value,
+    /// A constant that follows the instruction, and is not inline.
+    pub is_literal: bool,
     /// How many registers it takes.
     pub words: u8,
     pub kind: Kind,
     /// Of each element: 16, 32 or 64.
     pub bits: u8,
+    pub elements: u8,
     /// The part of the register that SDWA, `op_sel` or a name such as `v1.h` picks. Packed instructions have
-    /// [`Packed`](crate::Packed) instead, which also has their signs.
+    /// [`Packed`](crate::Packed) instead, which also has their signs. A 16-bit result whose part is
+    /// `Whole` clears the upper half.
     pub part: Part,
     /// This comes before `neg`.
     pub abs: bool,
@@ -78,4 +82,27 @@ pub enum Part {
     Whole,
     Byte(u8),
     Half(u8),
+}
+
+impl Operand {
+    /// Whether it is one 16-bit value, which may be in either half of a register.
+    pub fn is_half(&self) -> bool {
+        self.bits == 16 && self.elements == 1
+    }
+
+    /// The bits of inline constant `240 + index`: ±0.5, ±1, ±2, ±4 and 1/2π.
+    pub(crate) fn inline_float(&self, index: usize) -> u64 {
+        let (inverse_two_pi, half, fraction_bits, bits) = match (self.bits, self.kind) {
+            (64, _) => (0x3fc4_5f30_6dc9_c882, 0x3fe0 << 48, 52, 64),
+            (16, Kind::Float) => (0x3118, 0x3800, 10, 16),
+            (16, Kind::Brain) => (0x3e22, 0x3f00, 7, 16),
+            _ => (0x3e22_f983, 0x3f00_0000, 23, 32),
+        };
+        let index = index as u64;
+        if index == 8 {
+            inverse_two_pi
+        } else {
+            (half + ((index / 2) << fraction_bits)) | (index % 2) << (bits - 1)
+        }
+    }
 }
