@@ -19,9 +19,14 @@ impl Target {
         ["gfx90a", "gfx942", "gfx1100", "gfx1201"][self as usize]
     }
 
-    /// Features after a colon, as in `gfx942:xnack-`, don't matter.
+    /// Features after a colon, as in `gfx942:xnack-`, don't matter. Some processors share an instruction set.
     pub fn from_name(name: &str) -> Option<Target> {
-        Target::ALL.into_iter().find(|target| name.split(':').next() == Some(target.name()))
+        match name.split(':').next()? {
+            "gfx9-4-generic" => Some(Target::Gfx942),
+            "gfx1101" | "gfx1102" | "gfx11-generic" => Some(Target::Gfx1100),
+            "gfx1200" | "gfx12-generic" => Some(Target::Gfx1201),
+            name => Target::ALL.into_iter().find(|target| name == target.name()),
+        }
     }
 
     /// By `EF_AMDGPU_MACH` in a code object's header.

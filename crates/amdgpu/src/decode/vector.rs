@@ -234,6 +234,9 @@ pub fn packed(r: &mut Reader) -> Result<Instruction, Error> {
         modifiers.clamp = r.flag(15);
     }
     if row.name.contains("_mix") {
+        if let Some(destination) = instruction.destination.as_mut().filter(|operand| operand.is_half()) {
+            destination.part = Part::Half(row.name.contains("mixhi").into());
+        }
         for (source, index) in instruction.sources.iter_mut().zip(0..) {
             set_signs(source, r.flag(61 + index), r.flag(8 + index));
         }

@@ -1,19 +1,29 @@
 //! The names of registers and constants.
 
 use crate::tables::Class;
-use crate::{Instruction, Kind, Operand, Part, Special, Target, Value, scalar};
+use crate::{Encoding, Instruction, Kind, Operand, Part, Special, Target, Value, scalar};
 
 /// The results, then the sources.
 pub fn all(instruction: &Instruction) -> Vec<String> {
+    let is_long = instruction.encoding == Encoding::Vop3p
+        || instruction.target == Target::Gfx1201 && instruction.encoding == Encoding::Vop3;
+    // There the name or `op_sel` alone tells of an upper half.
+    let text = |operand: &Operand| {
+        text(
+            &Operand { part: if is_long { Part::Whole } else { operand.part }, ..*operand },
+            instruction.target,
+        )
+    };
     let results = instruction.destination.iter().chain(&instruction.carry);
     let sources =
         instruction.sources.iter().zip(&instruction.row.sources).map(|(source, typed)| match source.value {
             Value::Constant(bits) if typed.class == Class::Literal && source.kind == Kind::Float => {
                 format!("{bits:#x}")
             }
-            _ => text(source, instruction.target),
+            _ if typed.class == Class::Literal => text(&Operand { is_literal: false, ..*source }),
+            _ => text(source),
         });
-    results.map(|result| text(result, instruction.target)).chain(sources).collect()
+    results.map(text).chain(sources).collect()
 }
 
 pub fn text(operand: &Operand, target: Target) -> String {

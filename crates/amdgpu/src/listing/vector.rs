@@ -57,6 +57,7 @@ fn op_sel(instruction: &Instruction, line: &mut Line) {
         "v_cvt_sr_fp8_f32" | "v_cvt_sr_bf8_f32" | "v_fmac_f16" => bits(line, "op_sel", op_sel, 4, false),
         _ if name.starts_with("v_permlane") => bits(line, "op_sel", op_sel, 2, false),
         "v_cndmask_b16" => {}
+        _ if instruction.destination.is_none() => bits(line, "op_sel", op_sel, count, false),
         _ => bits(line, "op_sel", op_sel & !(8 | 1 << count) | op_sel >> 3 << count, count + 1, false),
     }
 }

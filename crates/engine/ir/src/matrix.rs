@@ -119,15 +119,43 @@ pub enum Variant {
     Quads {
         by_rows: [bool; 2],
     },
+    /// One of AMD's, with no tiles. `depth` counts elements, and sums have 32 or 64 bits.
+    Wave(WaveLayout),
+}
+
+/// Each word of an operand is a row for each half of the wave. A line of a factor is spread over lanes that are
+/// `side * blocks` apart, and a line of the result is in `side` neighbouring lanes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WaveLayout {
+    pub halves: u8,
+    /// The rows and the columns of each result.
+    pub side: u8,
+    /// How many products there are.
+    pub blocks: u8,
+    pub factor_words: u8,
+    /// A lane has one element of each of so many consecutive lines of the result.
+    pub run: u8,
+    /// The second and third quarters of the wave have each other's lines.
+    pub is_crossed: bool,
+    /// As in [`Primitive::FromByte`](crate::operation::Primitive::FromByte).
+    pub one_zero: bool,
+    pub saturates: bool,
 }
 
 impl Product {
     pub const MOST_ROWS: usize = 4;
 
     /// How many words each lane has of A, B, C and D.
+    #[inline(always)]
     pub fn words(&self) -> [usize; 4] {
         let [rows, columns, depth] = [self.rows, self.columns, self.depth].map(usize::from);
         let (along, tiles) = match self.variant {
+            Variant::Wave(WaveLayout { halves, side, blocks, factor_words, .. }) => {
+                let factor = usize::from(factor_words * halves);
+                let sums = usize::from(side).pow(2) * usize::from(blocks) * self.d.factor_words()
+                    / crate::geometry::LANES;
+                return [factor, factor, sums, sums];
+            }
             Variant::Quads { .. } => (2, 4),
             _ => (depth * self.a.factor_words(), rows * columns),
         };

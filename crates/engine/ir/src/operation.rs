@@ -39,6 +39,7 @@ pub enum Operation {
     Video(Video),
     /// Of singles or doubles.
     Elementary(Elementary, Format),
+    Primitive(Primitive, Format),
 }
 
 impl Operation {
@@ -62,6 +63,32 @@ impl Operation {
             _ => return None,
         })
     }
+}
+
+/// What AMD's instructions need besides.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Primitive {
+    /// `ldexp` of a double.
+    Scale,
+    /// `(value, divisor, dividend)`: `v_div_scale`'s result, and then its truth value.
+    ScaleForDivision,
+    ScalesQuotient,
+    /// `v_div_fmas` where that truth holds.
+    UnscaledMulAdd,
+    /// `(estimate, divisor, dividend)`: `v_div_fixup`.
+    FixQuotient,
+    /// `(angle, part)`: `v_trig_preop_f64`.
+    TwoOverPi,
+    /// To a single. With `one_zero` it is CDNA 3's format: the bias is one more, and `0x80` is the only NaN.
+    FromByte {
+        byte: ByteFloat,
+        one_zero: bool,
+    },
+    /// To nearest. What is too large becomes an infinity, or a NaN if there is none.
+    ToByte {
+        byte: ByteFloat,
+        one_zero: bool,
+    },
 }
 
 /// Mostly the functions of C's that have these names.
@@ -396,7 +423,6 @@ pub enum AtomicOp {
     CompareExchange,
     /// On each value of this format that the access holds.
     AddFloat(Format),
-    /// These two are for 16-bit formats only.
     MinFloat(Format),
     MaxFloat(Format),
 }

@@ -12,7 +12,7 @@ const SIGN: u32 = 1 << 31;
 
 /// A finite value of a format with so many bits of exponent and of fraction.
 #[inline(always)]
-fn widened(bits: u32, exponent: u32, fraction: u32) -> f32 {
+pub fn widened(bits: u32, exponent: u32, fraction: u32) -> f32 {
     let (width, least_normal) = (exponent + fraction, (129 - (1 << (exponent - 1))) << 23);
     let size = (bits & ((1 << width) - 1)) << (23 - fraction);
     // A subnormal is the normal number with its fraction, less the implicit one.
@@ -23,7 +23,7 @@ fn widened(bits: u32, exponent: u32, fraction: u32) -> f32 {
 
 /// Rounds to such a format. What is too large becomes `largest`.
 #[inline(always)]
-fn narrowed(value: f32, exponent: u32, fraction: u32, largest: u32) -> u32 {
+pub fn narrowed(value: f32, exponent: u32, fraction: u32, largest: u32) -> u32 {
     let (width, least_normal) = (exponent + fraction, (129 - (1 << (exponent - 1))) << 23);
     let (size, dropped) = (value.to_bits() & !SIGN, 23 - fraction);
     let half_up = (1 << (dropped - 1)) - 1 + (size >> dropped & 1);
