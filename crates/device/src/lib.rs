@@ -19,6 +19,7 @@ mod host_threads;
 mod isolation;
 mod leftovers;
 mod link;
+mod lookahead;
 mod ordering;
 mod programs;
 mod queues;
@@ -30,6 +31,7 @@ mod space;
 mod state;
 mod supervisor;
 mod tasks;
+mod untouched;
 mod usage;
 mod watchdog;
 

@@ -61,6 +61,11 @@ impl Line<'_> {
         self.channel()?.receive()
     }
 
+    /// `None` also if the line is broken.
+    pub fn receive_within(&mut self, patience: Duration) -> Option<Message> {
+        self.has_input(patience).ok().filter(|&has_input| has_input).and_then(|_| self.receive().ok())
+    }
+
     fn send(&mut self, response: Response) -> io::Result<()> {
         match self {
             Line::Live(channel) => channel.send(&response),

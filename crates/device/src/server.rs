@@ -71,7 +71,9 @@ impl<'a> Server<'a> {
     fn serve(&mut self) -> Result<std::convert::Infallible, Stop> {
         loop {
             let is_stalled = self.run_queues()?;
-            if !is_stalled || self.device.link.line.has_input(RETRY_PAUSE)? {
+            if let Some(message) = self.device.lookahead.next() {
+                self.handle(message)?;
+            } else if !is_stalled || self.device.link.line.has_input(RETRY_PAUSE)? {
                 let message = self.device.link.line.receive()?;
                 self.handle(message)?;
             }
@@ -160,6 +162,9 @@ impl<'a> Server<'a> {
 
     /// [`commands::answer`], with a recorder looking on.
     fn answer(&mut self, caller: Caller, is_retry: bool, request: Request) -> Answer {
+        if matches!(request, Request::Copy { .. } | Request::Access { .. }) {
+            commands::host::look_for_touches(&mut self.device, || false);
+        }
         let Device { link, client, space, schedule, .. } = &mut self.device;
         if let Some(recorder) = link.recorder() {
             recorder.before_request((caller, is_retry), &request, &mut schedule.queues, client, space);
@@ -179,6 +184,10 @@ impl<'a> Server<'a> {
     /// [`commands::run_task`], with a recorder looking on.
     fn take_turn(&mut self, timeline: Timeline, request: u64, task: &mut Task) -> Result<bool, Stop> {
         let turn = Turn { timeline, request, gives_up: self.device.watchdog.gives_up };
+        if matches!(task, Task::Launch(_) | Task::Transfer(..)) {
+            let may_wait = || matches!(task, Task::Launch(running) if commands::host::may_poll(running.grid.kernel()));
+            commands::host::look_for_touches(&mut self.device, may_wait);
+        }
         if let Some(recorder) = self.device.link.recorder() {
             recorder.before_turn(turn, task, &self.device.space);
         }

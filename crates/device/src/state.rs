@@ -11,6 +11,7 @@ use crate::failed_calls::FailedCalls;
 use crate::health::Health;
 use crate::isolation::Isolation;
 use crate::link::{Line, Link};
+use crate::lookahead::Lookahead;
 use crate::ordering::Ordering;
 use crate::schedule::Schedule;
 use crate::scrutiny::Scrutiny;
@@ -24,6 +25,7 @@ pub struct Device<'a> {
     pub engine: engine::Options,
     pub supervisor: &'a mut dyn Supervisor,
     pub link: Link<'a>,
+    pub lookahead: Lookahead,
     pub client: Client,
     pub space: AddressSpace,
     pub schedule: Schedule,
@@ -49,15 +51,14 @@ impl<'a> Device<'a> {
         mut client: Client,
     ) -> Self {
         client.sources = config.sources.clone();
-        // A debugger would stop at each of the faults that guards cause.
         let guards_host = (config.engine.checks.races || config.settings.is_recorded)
-            && config.engine.mode != engine::Mode::Debug
             && client.pid.is_some();
         Device {
             config,
             engine: config.engine,
             supervisor,
             link: Link::new(line),
+            lookahead: Lookahead::default(),
             client,
             space: AddressSpace::new(&config.settings, &config.engine, shared),
             schedule: Schedule::default(),

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use analyses::{BlockAnalyses, LaunchAnalyses};
+use jit::Jit;
 use machine::block::Block;
 use machine::runner::Context;
 use machine::turns::{BlockEnd, Debugging};
@@ -18,14 +19,17 @@ pub struct AnalysesAndJit {
 
 impl Plugins for AnalysesAndJit {
     fn observer(&self) -> Option<Box<dyn Observer>> {
-        Some(Box::new(BlockAnalyses::new(self.analyses.as_ref()?)))
+        Some(Box::new(BlockAnalyses::new(self.analyses.as_ref().filter(|it| !it.is_needless())?)))
     }
 
     fn run(&self, block: &mut Block, cx: &mut Context, debugging: Option<&mut Debugging>) -> BlockEnd {
-        let is_debugged = debugging.is_some();
-        let end = block.run_with::<BlockAnalyses>(cx, &self.kernel.jit, debugging);
+        let jit = match &self.analyses {
+            Some(it) if it.is_needless() => self.kernel.unwatched_jit.get_or_init(|| Jit::unwatched(self.kernel.ir())),
+            _ => &self.kernel.jit,
+        };
+        let end = block.run_with::<BlockAnalyses>(cx, jit, debugging);
         // Otherwise the worker uses the observer again for its next block.
-        if is_debugged || !matches!(end, BlockEnd::Finished) {
+        if !matches!(end, BlockEnd::Finished) {
             block.data.observer.get().into_iter().for_each(BlockAnalyses::leave_worker);
         }
         end

@@ -72,10 +72,11 @@ impl Channel {
 
     /// Whether there is anything to move. If not, the peer has gone or the patience ran out.
     fn wait(&mut self, room: fn(&Rings) -> usize, patience: Option<Duration>) -> io::Result<bool> {
-        if room(&self.rings) > 0 || (!self.peer_gone && self.spin(room)) {
+        let spin_time = patience.map_or(SPIN_TIME, |patience| patience.min(SPIN_TIME));
+        if room(&self.rings) > 0 || (!self.peer_gone && self.spin(room, spin_time)) {
             return Ok(true);
         }
-        while !self.peer_gone {
+        while !self.peer_gone && patience != Some(spin_time) {
             // Raising the flag before the last look means that no wake-up is lost.
             self.rings.set_asleep(true);
             if room(&self.rings) == 0 {
@@ -89,9 +90,9 @@ impl Channel {
         Ok(room(&self.rings) > 0)
     }
 
-    fn spin(&self, room: fn(&Rings) -> usize) -> bool {
+    fn spin(&self, room: fn(&Rings) -> usize, time: Duration) -> bool {
         let start = Instant::now();
-        while start.elapsed() < SPIN_TIME {
+        while start.elapsed() < time {
             for _ in 0..SPINS_PER_YIELD {
                 if room(&self.rings) > 0 {
                     return true;

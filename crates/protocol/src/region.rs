@@ -31,6 +31,13 @@ pub struct Region {
 }
 
 impl Region {
+    /// Whether the rows could be in a process's own memory.
+    pub fn may_be_ordinary(self, extent: Extent) -> bool {
+        /// No process has memory below this address.
+        const FIRST_PAGE: u64 = 4096;
+        !self.on_device && self.address >= FIRST_PAGE && self.address.checked_add(self.span(extent)).is_some()
+    }
+
     /// The bytes from the first row's start to the last row's end, saturating.
     pub fn span(self, extent: Extent) -> u64 {
         let slices = extent.depth.saturating_sub(1).saturating_mul(self.slice_pitch);

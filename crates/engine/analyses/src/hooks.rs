@@ -18,8 +18,9 @@ use machine::runner::{Context, Flow, Runner};
 use machine::warp::{Path, Warp};
 use machine::{Interest, Observer, ObserverSlot};
 
-use crate::races::{asynchrony, flights, logged, phases, visits};
+use crate::races::{asynchrony, compaction, flights, logged, phases, visits};
 use crate::state::BlockAnalyses;
+use crate::touch::Touch;
 use crate::unset::{locals, values};
 use crate::{footprint, scripts, steps, texels};
 
@@ -28,19 +29,25 @@ impl Observer for BlockAnalyses {
         let (checks, code) = (&launched.checks, &launched.kernel.code);
         self.order.start(warps.len(), launched.kernel.traits.partial_order || launched.teams.is_some());
         self.order.reads_are_private = launched.teams.is_some();
+        self.order.is_isolated = !self.launch.kernel.orders_blocks && !launched.is_clustered();
         self.races.start(launched);
         if self.launch.follows_dependency {
             self.dependency = Default::default();
         }
+        if let Some(trace) = &self.launch.trace {
+            self.trace = trace.start_block();
+        }
         asynchrony::start(self, launched);
         (self.barriers, self.seen_not_finite) = Default::default();
         self.taints.resize_with(warps.len(), Default::default);
-        if !scripts::start(self, launched) && checks.unset {
+        if self.launch.is_orderly() {
+            self.shared_unset.start_set(launched);
+        } else if !scripts::start(self, launched) && checks.unset {
             self.shared_unset.start(launched);
         }
         for (warp, taint) in warps.iter_mut().zip(&mut self.taints) {
-            taint.clear(launched.kernel.options.mode != ir::Mode::Debug);
-            if checks.unset {
+            taint.clear();
+            if checks.unset && !self.launch.is_orderly() {
                 taint.enter(&code.functions[0], 0, warp.present);
             }
             warp.observe_computes = taint.needs_steps() || checks.nan;
@@ -60,9 +67,15 @@ impl Observer for BlockAnalyses {
     }
 
     fn sees_object(&self, cx: &Context, linear: &Linear, is_write: bool) -> Interest {
-        let may_find = is_write
-            || linear.shared_slot().is_some()
-            || cx.launched.may_be_written(cx.memory, linear.region.base)
+        let (launched, base, is_orderly) = (cx.launched, linear.region.base, self.launch.is_orderly());
+        if linear.shared_slot().is_some() {
+            return if is_orderly { Interest::None } else { Interest::AtOnce };
+        }
+        // Unless the launch is orderly, a store may bring an unset value.
+        let may_find = !is_orderly && (is_write || launched.may_be_written(cx.memory, base))
+            || self.launch.may_race((launched, cx.memory), base, is_write)
+            || self.launch.trace.is_some()
+            || is_write && launched.launch.keep_footprint && launched.launch.compares_stores
             || linear.unset().is_some_and(|bytes| !bytes.has_become_all_set());
         match cx.launched.launch.keep_footprint && cx.launched.checks.races {
             _ if may_find => Interest::AtOnce,
@@ -129,6 +142,7 @@ impl Observer for BlockAnalyses {
     #[inline]
     fn released(&mut self, barrier: usize, warps: u32, whole: bool) {
         self.barriers.released(barrier);
+        self.trace.iter_mut().for_each(|trace| trace.meet());
         self.order.released(barrier, warps, whole);
         if whole {
             flights::passed_barrier(&mut self.flights, &self.order);
@@ -154,10 +168,12 @@ impl Observer for BlockAnalyses {
     }
 
     fn used_mbarrier(&mut self, runner: &mut Runner, used: &Use, op: MbarrierOp, ordered: bool) {
+        self.trace.iter_mut().for_each(|trace| trace.use_mbarrier(runner, op == MbarrierOp::Test));
         phases::order_mbarrier(runner, self, used, op, ordered);
     }
 
     fn arrived_in_cluster(&mut self, runner: &mut Runner, ordered: bool) {
+        self.trace.iter_mut().for_each(|trace| trace.meet_nearby(runner));
         phases::order_cluster_arrival(runner, self, ordered);
     }
 
@@ -166,6 +182,7 @@ impl Observer for BlockAnalyses {
     }
 
     fn waited_for_cluster(&mut self, runner: &mut Runner) {
+        self.trace.iter_mut().for_each(|trace| trace.meet_nearby(runner));
         phases::order_cluster_wait(runner, self);
     }
 
@@ -205,7 +222,15 @@ impl Observer for BlockAnalyses {
         logged: Option<Logged>,
     ) -> bool {
         self.order.touch(runner.warp.number as usize);
-        steps::observe_quietly(runner, self, step, linear, logged)
+        let is_noted = self.launch.looks_back && matches!(step.kind, Kind::Store(it) if !it.strong) && linear.shared_slot().is_none();
+        if is_noted {
+            compaction::note_store(runner, self, step, &Touch { lanes: runner.path.lanes, linear: *linear });
+        }
+        let is_done = steps::observe_quietly(runner, self, step, linear, logged);
+        if is_noted && !is_done {
+            self.heard.get_mut().noted = Some((runner.warp.number, runner.path.pc));
+        }
+        is_done
     }
 
     #[inline(always)]

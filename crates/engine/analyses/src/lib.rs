@@ -6,6 +6,7 @@
 
 mod barrier_sites;
 mod barriers;
+mod copy_alignment;
 mod counted_barriers;
 mod coverage;
 mod footprint;
@@ -13,6 +14,7 @@ mod hooks;
 mod laps;
 mod matrix;
 mod nan;
+mod proof;
 mod races;
 mod regular;
 mod report;
@@ -26,7 +28,8 @@ mod texels;
 mod touch;
 mod unset;
 mod warpgroups;
+mod waves;
 
 pub use coverage::{Coverage, Covered};
-pub use footprint::{TouchClass, Touched, Witness};
+pub use footprint::{Side, TouchClass, Touched, Trace, Witness};
 pub use state::{BlockAnalyses, KernelAnalyses, LaunchAnalyses};

@@ -29,7 +29,7 @@ pub(crate) fn try_global(
     let launched = runner.cx.launched;
     let (transfer, access) = match &step.kind {
         Kind::Load(transfer) => (transfer, Access::Read),
-        Kind::Store(transfer) if !launched.launch.compares_stores => (transfer, Access::Write),
+        Kind::Store(transfer) if !(launched.launch.compares_stores && launched.launch.keep_footprint) => (transfer, Access::Write),
         _ => return false,
     };
     if !watch.launch.is_simple || transfer.strong || transfer.is_uncached || runner.path.depth != 0 {
@@ -39,7 +39,8 @@ pub(crate) fn try_global(
     let noted = Noted { site: runner.path.pc, transfer, access, region: &linear.region };
     let is_written = is_store || launched.may_be_written(runner.cx.memory, linear.region.base);
     let (unset, lanes) = (linear.unset().filter(|unset| !unset.is_all_set()), runner.path.lanes);
-    if !is_written && unset.is_none() {
+    let may_race = is_written && watch.launch.may_race((launched, runner.cx.memory), linear.region.base, is_store);
+    if !may_race && unset.is_none() {
         let is_open = watch.with_track(
             (runner, warp),
             noted,
@@ -52,13 +53,13 @@ pub(crate) fn try_global(
                 }
             },
         );
-        if !is_open {
+        if !is_open && (!is_written || watch.launch.is_orderly()) {
             runner.cx.regions.windows(runner.code).unwatch(step, &linear.region);
         }
         return true;
     }
     let stretches = Stretches::of(linear, size, lanes);
-    if is_written && (transfer.is_noncoherent || stretches.scattered().is_some()) {
+    if may_race && (transfer.is_noncoherent || stretches.scattered().is_some()) {
         return false;
     }
     if let Some(unset) = unset {
@@ -75,7 +76,7 @@ pub(crate) fn try_global(
         #[inline(always)]
         |track, site, thread| track.note(site, thread, stretches),
     );
-    if is_written {
+    if may_race {
         for stretch in stretches {
             if !try_stamp(runner, watch, (step, linear), (is_store, size), stretch) {
                 return false;
@@ -136,7 +137,7 @@ fn try_stamp(
         most_planes: 0,
         takes_shortcuts: true,
     };
-    let object = shadow.objects.find(&mut watch.races.objects, &linear.region);
+    let object = shadow.objects.find(&mut watch.races.objects, runner.cx.memory, &linear.region);
     let mut page = object.page(start).lock();
     let Some(summaries) = page.summaries(object, start) else { return false };
     let is_stamped =

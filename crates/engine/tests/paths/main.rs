@@ -6,6 +6,8 @@ mod edges;
 mod harmless;
 mod kernel;
 mod late;
+mod proofs;
+mod matrices;
 mod ways;
 
 use std::sync::Arc;
@@ -15,6 +17,8 @@ use warpstep_engine::*;
 use ways::{REFERENCE, Way, others, parse};
 
 const BLOCKS: u32 = 3;
+/// So many that a worker takes several at once, and a chain goes on from one to the next.
+const MANY_BLOCKS: u32 = 32;
 const SHAPES: &[[u32; 2]] = &[[32, 1], [64, 1], [128, 1], [16, 4], [8, 8], [32, 3], [4, 16], [40, 1], [7, 5]];
 
 struct Seen {
@@ -26,7 +30,8 @@ struct Seen {
 /// Launches the kernel several times, so that code that was compiled for one launch meets another.
 fn run(module: &Arc<ptx::Module>, seed: u64, setting: (Mode, Checks), way: Way) -> Seen {
     let ((program, mut memory), random) = (way.link(module, setting), &mut Random::new(seed));
-    let sizes = [ARRAY_BYTES, ARRAY_BYTES, BLOCKS as usize * 128 * RESULT_WORDS * 4].map(|size| size as u64);
+    let blocks = if setting.0 == Mode::Run && seed.is_multiple_of(4) { MANY_BLOCKS } else { BLOCKS };
+    let sizes = [ARRAY_BYTES, ARRAY_BYTES, blocks as usize * 128 * RESULT_WORDS * 4].map(|size| size as u64);
     let arrays = sizes.map(|size| memory.allocate(size, Origin::Host(0)).unwrap());
     for array in &arrays[..2] {
         let set = random.pick(&[ARRAY_BYTES, ARRAY_BYTES, ARRAY_BYTES, 256]);
@@ -41,7 +46,7 @@ fn run(module: &Arc<ptx::Module>, seed: u64, setting: (Mode, Checks), way: Way) 
         let mut arguments: Vec<u8> = arrays.iter().flat_map(|array| array.0.to_le_bytes()).collect();
         arguments.extend(random.pick(&[3, 3, 8, 100, !0, 0x7fff_ffe8_u32]).to_le_bytes());
         let mut launch =
-            Launch::new(Dim3 { x: BLOCKS, y: 1, z: 1 }, Dim3 { x: shape[0], y: shape[1], z: 1 }, arguments);
+            Launch::new(Dim3 { x: blocks, y: 1, z: 1 }, Dim3 { x: shape[0], y: shape[1], z: 1 }, arguments);
         launch.keep_footprint = random.below(4) == 0;
         let mut grid = Grid::new(program.kernel("random").unwrap().unwrap(), launch);
         way.finish(&mut grid, &mut memory, setting.0);

@@ -1,12 +1,11 @@
 //! Finds the pairs of accesses within a launch that nothing orders. `rule` tells which of them are races.
 //!
 //! Each byte keeps its last plain write, and of every other class the accesses that are furthest
-//! apart. With whole barriers alone, two of those suffice to find every byte that has a race.
+//! apart. With whole barriers alone, two of those suffice to find every byte that has a race. With fences or partial
+//! barriers, the rest go to its crowd.
 //!
-//! Blind spots:
-//! - With fences or partial barriers, a byte keeps at most 8 unordered accesses of a class (4 in
-//!   global memory), and a race with a further one is missed.
-//! - A harmless read may take the place of one by another block that is not, and `harmless` looks only so far for it.
+//! Blind spot: a harmless read may take the place of one that is not. `harmless` finds that one again only if its address
+//! and its conditions don't depend on what the launch writes.
 
 use ir::geometry::LANES;
 use ir::{Access, Scope, Transfer};
@@ -23,7 +22,7 @@ use crate::races::deferred::Moment;
 use crate::races::lanes::{check_cells, check_quietly};
 use crate::races::rule::{self, is_uncached_poll};
 use crate::races::shadow::BlockShadow;
-use crate::races::{locks, scattered, signals};
+use crate::races::{compaction, flights, locks, scattered, signals};
 use crate::sites;
 use crate::state::BlockAnalyses;
 use crate::stretches::Stretches;
@@ -48,13 +47,11 @@ pub(crate) fn check_races_as<const QUIET: bool>(
     hazards: &mut Hazards,
 ) -> bool {
     let Attempt { transfer, access, touch, .. } = attempt;
-    // A shortcut may store for some lanes and then give up, and a second look would take those for silent.
-    if QUIET
-        && access == Access::Write
-        && runner.cx.launched.launch.compares_stores
-        && touch.linear.shared_slot().is_none()
-    {
-        return false;
+    if let Some(trace) = watch.trace.as_mut().filter(|_| transfer.strong && touch.linear.shared_slot().is_some()) {
+        trace.meet_nearby(runner);
+    }
+    if !QUIET && watch.launch.looks_back {
+        compaction::observe(runner, watch, attempt);
     }
     let signals = (transfer.scope != Scope::Thread || is_uncached_poll(runner, transfer, access))
         && runner.cx.launched.kernel.traits.partial_order
@@ -85,9 +82,12 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     let (layout, traits) = (watch.launch.races.layout, &launched.kernel.traits);
     let (is_clustered, class) =
         (launched.is_clustered(), rule::class_of(runner, transfer, access, slot.is_some()));
+    let this = (runner.warp.number, runner.path.pc);
     if slot.is_none() {
-        footprint::note_access(runner, watch, attempt);
-        if access == Access::Read && !may_be_written(runner, linear.region.base) {
+        if watch.half_done.take() != Some(this) {
+            footprint::note_access(runner, watch, attempt);
+        }
+        if !watch.launch.may_race((launched, runner.cx.memory), linear.region.base, access != Access::Read) {
             return true;
         }
     }
@@ -103,6 +103,15 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     let stamp = layout.stamp(block, order.time, warp * LANES, 0) | u64::from(sites::site(runner, watch));
     if class == Class::Read && watch.launch.harmless.ignores(layout.site(stamp)) {
         return true;
+    }
+    if slot.is_some() && watch.has_disputed && watch.disputes.get_mut().concern(attempt) {
+        if QUIET {
+            return false;
+        }
+        watch.disputes.get_mut().settle(runner, &watch.order, attempt, hazards);
+    }
+    if watch.launch.kernel.is_asynchronous && flights::queue_at(runner.code, runner.path.pc).is_none() {
+        watch.order.note_ordinary(warp);
     }
     let (order, shadow) = (&watch.order, &mut watch.races);
     let (warp_floor, floor) = (order.warp_floor(warp), order.floor_for(warp, slot.is_some()));
@@ -153,6 +162,8 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
         recent: None,
         order,
         repeats: &watch.repeats,
+        disputes: &watch.disputes,
+        heard: &watch.heard,
     };
     match slot {
         Some(slot) => {
@@ -166,10 +177,18 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
             let is_done = check_quietly(runner, &checked, (cells.0, 0), touch.lanes);
             if !is_done && !QUIET {
                 check_cells(runner, &checked, cells, touch.lanes, &mut shadow.observed, hazards);
+                if !watch.disputes.get_mut().is_empty() {
+                    watch.has_disputed = true;
+                    watch.flights.watched.guard(linear.address(touch.lanes.first()), Access::Write);
+                }
             }
             is_done
         }
-        None => check_pages::<QUIET>(runner, &checked, shadow, hazards),
+        None => {
+            let is_done = check_pages::<QUIET>(runner, &checked, shadow, hazards);
+            watch.half_done = (!is_done).then_some(this);
+            is_done
+        }
     }
 }
 
@@ -185,6 +204,9 @@ pub(crate) fn observe_quiet_read(
     let Some(slot) = linear.shared_slot() else { return false };
     let (layout, warp) = (watch.launch.races.layout, runner.warp.number as usize);
     let stamp = layout.stamp(runner.block.index, watch.order.time, warp * LANES, runner.path.pc);
+    if watch.launch.kernel.is_asynchronous && flights::queue_at(runner.code, runner.path.pc).is_none() {
+        watch.order.note_ordinary(warp);
+    }
     let simple = !runner.warp.observe_computes && runner.path.depth == 0 && !transfer.strong;
     simple
         && watch.may_put_off_reads(runner.cx.launched)
@@ -203,11 +225,6 @@ pub(crate) fn observe_quiet_read(
 }
 
 #[inline(always)]
-pub(crate) fn may_be_written(runner: &Runner, base: u64) -> bool {
-    runner.cx.launched.may_be_written(runner.cx.memory, base)
-}
-
-#[inline(always)]
 fn check_pages<const QUIET: bool>(
     runner: &Runner,
     checked: &Checked,
@@ -216,7 +233,7 @@ fn check_pages<const QUIET: bool>(
 ) -> bool {
     let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
     let (object, size) =
-        (checked.launch.races.objects.find(&mut shadow.objects, &linear.region), checked.transfer.size);
+        (checked.launch.races.objects.find(&mut shadow.objects, runner.cx.memory, &linear.region), checked.transfer.size);
     let is_plain = checked.takes_shortcuts(runner) && matches!(checked.class, Class::Read | Class::Write);
     if is_plain
         && !checked.transfer.is_noncoherent

@@ -21,12 +21,20 @@ impl SharedUnset {
 
     pub fn start(&mut self, launched: &Launched) {
         if self.0.is_empty() {
-            let marks = |&(_, size): &(u32, u32)| (vec![Mark::default(); size.div_ceil(4) as usize], 0);
+            self.start_set(launched);
             let reserved =
                 launched.kernel.tables.shared.iter().position(|it| it.key == ir::tables::SharedKey::Reserved);
-            *self = SharedUnset(launched.shared.iter().map(marks).collect(), reserved.map(|index| index + 1));
+            self.1 = reserved.map(|index| index + 1);
         }
         self.reset();
+    }
+
+    /// For a launch that reads nothing unset, and whose stores needn't be seen.
+    pub fn start_set(&mut self, launched: &Launched) {
+        if self.0.is_empty() {
+            let marks = |&(_, size): &(u32, u32)| (vec![Mark::default(); size.div_ceil(4) as usize], 0);
+            self.0 = launched.shared.iter().map(marks).collect();
+        }
     }
 
     /// Only the system's reserved part, whose slot is the second field, starts out set.
