@@ -32,6 +32,7 @@ pub(crate) fn observe<S: Vectors>(
         Kind::Store(transfer) => observe_access(runner, watch, simd, step, transfer, Access::Write),
         Kind::Atomic(transfer, _) => observe_access(runner, watch, simd, step, transfer, Access::Atomic),
         Kind::Jump | Kind::Call(_) | Kind::Return => Ok(()),
+        Kind::Async(_) | Kind::Matrix(_) | Kind::Probe(Probe::Locals) if watch.launch.is_orderly() => Ok(()),
         Kind::Probe(Probe::Locals) if runner.warp.observe_computes => Ok(()),
         Kind::Compute(_) if !propagate::touches_unset(runner, watch, step) => Ok(()),
         Kind::Collective(_)
@@ -82,6 +83,8 @@ fn observe_other(runner: &mut Runner, watch: &mut BlockAnalyses, step: &Step) ->
             Kind::Probe(Probe::Registers(index)) => {
                 accumulators::use_registers(runner, watch, index, hazards)
             }
+            Kind::Probe(Probe::EarlyRegister(load)) => crate::waves::early_register(runner, load, hazards),
+            Kind::Probe(Probe::DeadFrame) => locals::drop_frame(runner, watch, step),
             Kind::Probe(Probe::Lap) => watch.barriers.laps.repeat(runner),
             Kind::Probe(Probe::Locals) => locals::probe(runner, watch),
             Kind::Probe(Probe::AwaitDependencies) if watch.launch.follows_dependency => {

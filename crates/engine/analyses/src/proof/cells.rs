@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use ir::Access;
 
+use super::copies::Flight;
+
 const PAGE: u64 = 64;
 const NOBODY: u16 = u16::MAX;
 const MANY: u16 = u16::MAX - 1;
@@ -19,11 +21,13 @@ pub struct Cell {
     pub is_written: bool,
     /// It has surely been written.
     pub is_set: bool,
+    /// The last copy to it.
+    pub flight: Option<Flight>,
 }
 
 impl Cell {
     const NEW: Cell =
-        Cell { phase: 0, threads: [NOBODY; 3], is_read: false, is_written: false, is_set: false };
+        Cell { phase: 0, threads: [NOBODY; 3], is_read: false, is_written: false, is_set: false, flight: None };
 
     /// Tells whether it races with nothing.
     #[inline]

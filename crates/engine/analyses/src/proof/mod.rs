@@ -6,9 +6,10 @@
 //! grid is cut into boxes that don't. Both sides of a branch on data are taken.
 //!
 //! A proof never yields a finding. Whatever it leaves open is checked as the launch runs, and so is all of a kernel
-//! that signals, copies asynchronously or prints. Bounds are always checked.
+//! that signals, has bulk copies or prints. Bounds are always checked.
 
 mod cells;
+mod copies;
 mod global;
 mod paths;
 mod shared;
@@ -28,8 +29,8 @@ use self::walk::{Scene, Stop, Walk};
 
 /// A walk costs less than checking this many blocks does. Each launch's blocks pay for its kernel's walks.
 const WALK_COST: u64 = 32;
-const FIRST_CREDIT: u64 = 2 * WALK_COST;
-const LEAST_BLOCKS: u64 = 16;
+/// The same where there are asynchronous copies, whose blocks are slow to check.
+const WALK_COST_WITH_COPIES: u64 = 4;
 const MOST_WALKS: u64 = 64;
 /// How many launches' proofs a kernel keeps.
 const KEPT: usize = 16;
@@ -44,6 +45,8 @@ struct Attempt {
     sure: LaneMask,
     warp: u32,
     phase: u32,
+    /// It lasts until its thread has waited for it.
+    is_copy: bool,
 }
 
 impl Attempt {
@@ -90,7 +93,8 @@ struct Premises {
 struct Kept {
     /// The latest comes last.
     proofs: Vec<(Premises, Option<Arc<Proof>>)>,
-    /// In blocks, like the next.
+    /// In blocks, like the rest.
+    walk_cost: u64,
     credit: u64,
     /// What the next attempt should have, since the last one ran out.
     wanted: u64,
@@ -136,9 +140,10 @@ impl Proofs {
             && code.functions.iter().all(|function| !function.attributes.for_debugging)
             && code.functions[1..].iter().all(|function| function.local_words.is_empty())
             && code.steps.iter().zip(0..).all(is_followed);
-        Proofs(
-            suits.then(|| Mutex::new(Kept { proofs: Vec::new(), credit: FIRST_CREDIT, wanted: WALK_COST })),
-        )
+        let has_copies = code.steps.iter().any(|step| matches!(step.kind, Kind::Async(_)));
+        let walk_cost = if has_copies { WALK_COST_WITH_COPIES } else { WALK_COST };
+        let kept = Kept { proofs: Vec::new(), walk_cost, credit: 2 * walk_cost, wanted: walk_cost };
+        Proofs(suits.then(|| Mutex::new(kept)))
     }
 
     /// For a launch that is about to run. If that is complete, what the launch will write has been marked as set.
@@ -163,10 +168,11 @@ impl Proofs {
 
     fn find(&self, launched: &Launched, memory: &Memory) -> Option<Arc<Proof>> {
         let (launch, is_eager) = (&launched.launch, launched.kernel.options.native == Native::Always);
-        if launch.grid.count() < LEAST_BLOCKS && !is_eager || launch.cluster.is_some() || launch.ends_only {
+        let kept = &mut *lock(self.0.as_ref()?);
+        let cost = kept.walk_cost;
+        if launch.grid.count() < cost / 2 && !is_eager || launch.cluster.is_some() || launch.ends_only {
             return None;
         }
-        let kept = &mut *lock(self.0.as_ref()?);
         let premises = Premises {
             extents: [launch.grid, launch.block],
             arguments: launch.arguments.clone(),
@@ -177,23 +183,23 @@ impl Proofs {
         if let Some((_, proof)) = kept.proofs.iter().rfind(|it| it.0 == premises) {
             return proof.clone();
         }
-        let mut walks = if is_eager { MOST_WALKS } else { (kept.credit / WALK_COST).min(MOST_WALKS) };
+        let mut walks = if is_eager { MOST_WALKS } else { (kept.credit / cost).min(MOST_WALKS) };
         if kept.credit < kept.wanted && !is_eager {
             return None;
         }
         let (scene, allowed) = (Scene::new(launched, memory), walks);
         let proof = match attempt(&scene, &mut walks, true) {
             Err(Stop::Cut(_)) if allowed < MOST_WALKS => {
-                (kept.wanted, kept.credit) = (4 * allowed * WALK_COST, 0);
+                (kept.wanted, kept.credit) = (4 * allowed * cost, 0);
                 return attempt(&scene, &mut 1, false).ok();
             }
             Err(Stop::Cut(_)) => attempt(&scene, &mut 1, false).ok(),
             proof => proof.ok(),
         };
-        kept.credit = kept.credit.saturating_sub((allowed - walks) * WALK_COST);
+        kept.credit = kept.credit.saturating_sub((allowed - walks) * cost);
         // A kernel that defies proof is tried ever more rarely.
         kept.wanted =
-            if proof.is_some() { WALK_COST } else { kept.credit.max(kept.wanted).saturating_mul(2) };
+            if proof.is_some() { cost } else { kept.credit.max(kept.wanted).saturating_mul(2) };
         kept.proofs.drain(..kept.proofs.len().saturating_sub(KEPT - 1));
         kept.proofs.push((premises, proof.clone()));
         proof
@@ -204,16 +210,21 @@ impl Proofs {
 fn attempt(scene: &Scene, walks: &mut u64, may_cut: bool) -> Result<Arc<Proof>, Stop> {
     let (grid, code) = (scene.launched.launch.grid, &scene.launched.kernel.code);
     let mut boxes = vec![Blocks { first: [0; 3], extents: [grid.x, grid.y, grid.z] }];
-    let (mut objects, mut is_orderly, mut reads_constants) = (Objects::new(scene.shifts.0), true, false);
+    let (mut objects, mut is_orderly, mut reads_constants) = (Objects::new(scene.global_shift), true, false);
+    let mut shared_shift = 2;
     while let Some(blocks) = boxes.pop() {
         *walks -= 1;
-        match Walk::run(scene, blocks, may_cut) {
+        match Walk::run(scene, (blocks, may_cut), shared_shift) {
             Ok(walk) => {
                 is_orderly &= walk.shared.is_clean && !walk.needs_watching;
                 reads_constants |= walk.reads_constants;
                 objects.add(walk.objects, blocks);
             }
             Err(Stop::Cut(cut)) if *walks >= boxes.len() as u64 + 2 => boxes.extend(blocks.cut(cut)),
+            Err(Stop::Finer(shift)) => {
+                (shared_shift, *walks) = (shift, *walks + 1);
+                boxes.push(blocks);
+            }
             Err(stop) => return Err(stop),
         }
     }
@@ -238,19 +249,13 @@ impl<'l> Scene<'l> {
                 bases
             }
         });
-        let shift = |space: Space| {
-            let transfers = steps.iter().filter_map(transfer_of);
-            let may_use = |it: &Transfer| {
-                it.space == Space::Generic || (it.space == Space::Shared) == (space == Space::Shared)
-            };
-            transfers.filter(may_use).map(|it| it.size.ilog2()).min().unwrap_or(0).min(2)
-        };
-        let shifts = (shift(Space::Global), shift(Space::Shared));
-        let mut scene =
-            Scene { launched, memory, objects: objects.collect(), busy_steps: Vec::new(), shifts };
+        let mut scene = Scene { launched, memory, objects: objects.collect(), busy_steps: Vec::new(), global_shift: 0 };
+        let sizes = steps.iter().filter(|step| !scene.reads_input(step)).filter_map(transfer_of);
+        let sizes = sizes.filter(|it| !matches!(it.space, Space::Shared | Space::Local | Space::Param));
+        scene.global_shift = sizes.map(|it| it.size.ilog2()).fold(2, u32::min);
         let is_busy = |step: &Step| match step.kind {
             Kind::Load(Transfer { space: Space::Constant | Space::Param, .. }) => false,
-            Kind::Barrier { .. } => true,
+            Kind::Barrier { .. } | Kind::Async(_) => true,
             _ => transfer_of(step).is_some() && !scene.reads_input(step),
         };
         let counts = steps

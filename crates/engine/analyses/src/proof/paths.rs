@@ -15,6 +15,8 @@ pub struct Path {
     pub rows: Vec<Value>,
     /// The latest branch whose direction wasn't known, of those that led here.
     pub fork: Option<Pc>,
+    /// It is among the stores of a `cp.async` with a short source, for which the copy as a whole stands.
+    pub is_padding: bool,
 }
 
 impl Path {

@@ -8,14 +8,16 @@ use machine::launched::Launched;
 
 use super::Attempt;
 use super::cells::{Cells, conflict};
+use super::copies::Copies;
 
 const ALL: [Access; 3] = [Access::Read, Access::Write, Access::Atomic];
 
 pub struct Shared<'l> {
     launched: &'l Launched,
     cells: Cells,
+    pub copies: Copies,
     /// A cell has `1 << shift` bytes.
-    shift: u32,
+    pub shift: u32,
     /// How many cells of its variables may be unset.
     unset: u64,
     /// By `Access`: whether there has been one since the barrier, and one whose address isn't known.
@@ -31,8 +33,8 @@ impl<'l> Shared<'l> {
         let variables =
             launched.shared.iter().enumerate().filter(|(slot, _)| reserved != slot.checked_sub(1));
         let unset = variables.map(|(_, &(_, size))| u64::from(size).div_ceil(1 << shift)).sum();
-        let (cells, made, anywhere) = Default::default();
-        Shared { launched, cells, shift, unset, made, anywhere, is_clean: true }
+        let (cells, copies, made, anywhere) = Default::default();
+        Shared { launched, cells, copies, shift, unset, made, anywhere, is_clean: true }
     }
 
     /// `addresses` are known if they are the same in all the blocks.
@@ -41,7 +43,7 @@ impl<'l> Shared<'l> {
         self.made[kind] = true;
         if self.is_clean && addresses.and_then(|addresses| self.access_at(attempt, addresses)).is_none() {
             self.anywhere[kind] = true;
-            self.is_clean &= self.unset == 0;
+            self.is_clean &= self.unset == 0 && !self.copies.is_in_use() && !attempt.is_copy;
         }
         let is_met =
             |access: Access| ALL.iter().any(|&other| self.made[other as usize] && conflict(access, other));
@@ -65,6 +67,10 @@ impl<'l> Shared<'l> {
             for number in first >> self.shift..(first + size) >> self.shift {
                 let cell = self.cells.get(number);
                 self.is_clean &= cell.access(attempt.phase, attempt.thread(lane), attempt.access);
+                self.is_clean &= cell.flight.is_none_or(|it| self.copies.has_landed(it, attempt.thread(lane)));
+                if attempt.is_copy {
+                    cell.flight = Some(self.copies.start(attempt.warp, lane));
+                }
                 if attempt.access != Access::Write {
                     self.is_clean &= cell.is_set;
                 } else if attempt.sure.contains(lane) && !std::mem::replace(&mut cell.is_set, true) {
@@ -77,5 +83,6 @@ impl<'l> Shared<'l> {
 
     pub fn pass_barrier(&mut self) {
         (self.made, self.anywhere) = Default::default();
+        self.copies.pass_barrier();
     }
 }

@@ -78,6 +78,12 @@ impl Value {
         self.affine().and_then(|it| if it.varies() { Err(None) } else { Ok(&it.row) })
     }
 
+    /// Each lane takes the word of another.
+    pub fn permuted(&self, source: impl Fn(usize) -> usize) -> Value {
+        let Value::Known(it) = self else { return UNKNOWN };
+        Value::Known(Rc::new(Affine { row: Row::from_fn(|lane| it.row.0[source(lane)]), ..**it }))
+    }
+
     /// Takes in what the other lanes, which may be some of the same, have. Tells whether it has changed.
     pub fn join(&mut self, own: LaneMask, other: &Value, others: LaneMask) -> bool {
         let joined = match (&*self, other) {

@@ -1,6 +1,10 @@
 //! Runs a box of blocks as one, with the launch's arguments, and with all that memory holds left unknown.
 
 use ir::address::{LocalAddress, offset_within};
+use ir::asynchrony::{AsyncOp, Queue};
+use ir::matrix::{MatrixOp, Movement};
+use ir::Collective;
+use machine::instructions::collective::shuffle_source;
 use ir::code::{Code, Pc, Step, VARIES};
 use ir::simd::{Row, RowId};
 use ir::{Access, Address, Dim3, Kind, LaneMask, Service, Space, Spaces, Special, Transfer, WARP_SIZE};
@@ -12,7 +16,7 @@ use super::Attempt;
 use super::global::Objects;
 use super::paths::{Path, Paths};
 use super::shared::Shared;
-use super::values::{Blocks, Computation, Cut, UNKNOWN, Value};
+use super::values::{Affine, Blocks, Computation, Cut, UNKNOWN, Value};
 
 /// About a tenth of a second's worth.
 const MOST_STEPS: u32 = 1 << 21;
@@ -21,6 +25,8 @@ const RECENT: usize = 8;
 pub enum Stop {
     /// The blocks do different things.
     Cut(Cut),
+    /// Shared memory needs cells of only `1 << shift` bytes.
+    Finer(u32),
     /// Nothing can be proved.
     Unprovable,
 }
@@ -33,8 +39,8 @@ pub struct Scene<'l> {
     pub objects: Vec<SmallVec<[u64; 2]>>,
     /// For each step, how many before it access memory that the launch may write, or wait at a barrier.
     pub busy_steps: Vec<u32>,
-    /// A cell has `1 << shift` bytes, in global and in shared memory.
-    pub shifts: (u32, u32),
+    /// A cell of global memory has `1 << shift` bytes.
+    pub global_shift: u32,
 }
 
 impl Scene<'_> {
@@ -81,7 +87,7 @@ impl Running {
 }
 
 impl<'s> Walk<'s> {
-    pub fn run(scene: &'s Scene<'s>, blocks: Blocks, may_cut: bool) -> Result<Walk<'s>, Stop> {
+    pub fn run(scene: &'s Scene<'s>, (blocks, may_cut): (Blocks, bool), shared_shift: u32) -> Result<Walk<'s>, Stop> {
         let mut walk = Walk {
             scene,
             code: &scene.launched.kernel.code,
@@ -91,8 +97,8 @@ impl<'s> Walk<'s> {
             phase: 0,
             region: Region::EMPTY,
             recent: Vec::new(),
-            shared: Shared::new(scene.launched, scene.shifts.1),
-            objects: Objects::new(scene.shifts.0),
+            shared: Shared::new(scene.launched, shared_shift),
+            objects: Objects::new(scene.global_shift),
             needs_watching: false,
             reads_constants: false,
         };
@@ -122,7 +128,7 @@ impl<'s> Walk<'s> {
         function.local_words.iter().cloned().flatten().for_each(|word| rows[word as usize] = Value::Unset);
         let lanes = LaneMask::lowest((threads - warp * WARP_SIZE).min(WARP_SIZE));
         let mut running =
-            Running { path: Path { pc: function.entry, lanes, rows, fork: None }, warp, sure: lanes };
+            Running { path: Path { pc: function.entry, lanes, rows, fork: None, is_padding: false }, warp, sure: lanes };
         for pc in function.setup.clone() {
             self.execute(&mut running, &self.code.steps[pc as usize])?;
         }
@@ -250,10 +256,20 @@ impl<'s> Walk<'s> {
             }
             Kind::Store(transfer) => self.access(running, step, transfer, Access::Write)?,
             Kind::Atomic(transfer, _) => self.access(running, step, transfer, Access::Atomic)?,
-            Kind::Collective(_) => {
+            Kind::Collective(collective) => {
                 let is_full = running.get(step.rows.ins[0]).invariant() == Ok(&Row::splat(u32::MAX));
                 self.needs_watching |= !is_full || running.sure != LaneMask::ALL;
+                let [value, b, c] = [1, 2, 3].map(|operand| running.get(step.rows.ins[operand]));
+                if let (Collective::Shuffle(mode), Ok(b), Ok(c)) = (collective, b.invariant(), c.invariant())
+                    && is_full
+                    && running.sure == LaneMask::ALL
+                {
+                    let source = |lane: usize| shuffle_source(mode, lane as i32, b.0[lane] as i32, c.0[lane] as i32);
+                    results[0] = value.permuted(|lane| source(lane).unwrap_or(lane));
+                }
             }
+            Kind::Matrix(op) => return self.matrix(running, step, op),
+            Kind::Async(op) => self.copy(running, step, op)?,
             // `Proofs::new` has seen that a callee keeps to its own stack, and `ir::Probe`s need no more than that.
             Kind::Call(_)
             | Kind::Special(_)
@@ -270,6 +286,44 @@ impl<'s> Walk<'s> {
         Ok(())
     }
 
+    fn matrix(&mut self, running: &mut Running, step: &Step, op: MatrixOp) -> Result<(), Stop> {
+        let operands: SmallVec<[_; 4]> = match op {
+            _ if running.sure != LaneMask::ALL => return Err(Stop::Unprovable),
+            MatrixOp::Locate(_) => return Err(Stop::Unprovable),
+            MatrixOp::Move(Movement::Spread(shift)) => {
+                self.code.operands(step).map(|row| running.get(row).permuted(|lane| lane >> shift)).collect()
+            }
+            MatrixOp::RequireAligned { is_uniform: true, .. } => {
+                let is_uniform = |it: &Affine| it.choices == 1 && it.row == Row::splat(it.row.0[0]);
+                self.needs_watching |= !self.code.operands(step).all(|row| running.get(row).affine().is_ok_and(is_uniform));
+                SmallVec::new()
+            }
+            MatrixOp::Multiply(_) | MatrixOp::Move(_) | MatrixOp::RequireAligned { .. } => SmallVec::new(),
+        };
+        self.forget_results(running, step);
+        self.code.results(step).zip(operands).for_each(|(row, value)| self.set(running, row, value));
+        Ok(())
+    }
+
+    /// Follows `cp.async` from objects that the launch doesn't write.
+    fn copy(&mut self, running: &mut Running, step: &Step, op: AsyncOp) -> Result<(), Stop> {
+        let (warp, lanes, before) = (running.warp, running.path.lanes, (running.path.pc as usize).saturating_sub(1));
+        match op {
+            AsyncOp::CheckSourceSize(_) => running.path.is_padding = true,
+            AsyncOp::InFlight { queue: Queue::Copy, access: Access::Read, .. }
+                if self.scene.reads_input(&self.code.steps[before]) => {}
+            AsyncOp::InFlight { queue: Queue::Copy, access: Access::Write, size } => {
+                running.path.is_padding = false;
+                self.access(running, step, Transfer::weak(Space::Shared, size), Access::Write)?
+            }
+            _ if running.sure != lanes => return Err(Stop::Unprovable),
+            AsyncOp::Commit(Queue::Copy) => self.shared.copies.commit(warp, lanes),
+            AsyncOp::Wait { queue: Queue::Copy, left, .. } => self.shared.copies.wait(warp, lanes, left),
+            _ => return Err(Stop::Unprovable),
+        }
+        Ok(())
+    }
+
     fn access(
         &mut self,
         running: &mut Running,
@@ -277,16 +331,18 @@ impl<'s> Walk<'s> {
         transfer: Transfer,
         access: Access,
     ) -> Result<(), Stop> {
-        if self.scene.reads_input(step) || transfer.space == Space::Param {
+        let is_copy = matches!(step.kind, Kind::Async(_));
+        let is_padding = running.path.is_padding && transfer.space == Space::Shared;
+        if self.scene.reads_input(step) || transfer.space == Space::Param || is_padding {
             return Ok(());
         }
         let (low, high) = (running.get(step.rows.ins[0]).clone(), running.get(step.rows.ins[1]).invariant());
         let (lanes, choices) = (running.path.lanes, low.affine().map_or(1, |it| it.choices));
         let sure = if choices == 1 { running.sure } else { LaneMask::NONE };
-        let attempt = Attempt { transfer, access, lanes, sure, warp: running.warp, phase: self.phase };
+        let attempt = Attempt { transfer, access, lanes, sure, warp: running.warp, phase: self.phase, is_copy };
         let high = high.ok().filter(|row| lanes.lanes().all(|lane| row.0[lane] == row.0[lanes.first()]));
         let high = high.map(|row| row.0[lanes.first()]);
-        let has_pointer = !self.scene.objects[step.window()].is_empty();
+        let has_pointer = !is_copy && !self.scene.objects[step.window()].is_empty();
         let space = match (transfer.space, high) {
             (Space::Generic, Some(high)) => Address::join(0, high).space(),
             (Space::Generic, None) if has_pointer => Space::Global,
@@ -305,6 +361,7 @@ impl<'s> Walk<'s> {
         match space {
             Space::Generic => return Err(Stop::Unprovable),
             Space::Param => {}
+            Space::Shared if transfer.size.ilog2() < self.shared.shift => return Err(Stop::Finer(transfer.size.ilog2())),
             Space::Shared => match self.known(low.affine())?.filter(|it| it.block_strides() == [0; 3]) {
                 Some(low) => low.rows().for_each(|row| self.shared.access(attempt, Some(&row))),
                 None => self.shared.access(attempt, None),
