@@ -99,6 +99,13 @@ impl Breakpoint {
         Ok(())
     }
 
+    /// Convenience variables look the same.
+    fn names_registers(&self) -> bool {
+        let message = self.message.as_ref().map(|message| &message.written);
+        let texts = self.condition.iter().chain(message).chain(self.watch.as_ref().map(|_| &self.written));
+        texts.flat_map(|text| text.split('$').skip(1)).any(|name| name.starts_with(char::is_alphabetic))
+    }
+
     pub(crate) fn place(&self) -> &LocationSpec {
         &self.place
     }
@@ -176,6 +183,7 @@ impl Breakpoints {
         let modules = modules_of(program);
         let mut armed = Armed::default();
         armed.logpoints.printer.clone_from(&self.printer);
+        armed.names_registers = self.iter().any(|it| it.is_enabled && it.names_registers());
         for breakpoint in self.by_number.values_mut().filter(|it| it.is_enabled && it.watch.is_none()) {
             let sites = match breakpoint.sites.entry(program.id()) {
                 std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
@@ -207,6 +215,8 @@ impl Breakpoints {
 pub(crate) struct Armed {
     pub triggers: Triggers,
     pub logpoints: Logpoints,
+    /// Whether a condition or a message may read a register that holds no variable.
+    pub names_registers: bool,
 }
 
 /// The breakpoints that stop. Any thread may test them.

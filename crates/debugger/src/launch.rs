@@ -67,6 +67,8 @@ pub(crate) struct Runner<'a> {
     pub workers: &'a Workers,
     pub watchers: Watchers,
     pub locking: SchedulerLocking,
+    /// How many have run since the last stop, in earlier launches too.
+    pub instructions: &'a mut u64,
 }
 
 /// Bad accesses that would certainly fold into an earlier finding. This spares describing each.
@@ -150,6 +152,9 @@ impl Runner<'_> {
             lanes
         };
         let helpers = is_quiet.then_some(Helpers { workers: self.workers, test: &test });
+        if !armed.names_registers {
+ self.loan.grid.hurry(&traps, *self.instructions);
+}
         loop {
             let outcome = self.debug_with(Reach::Grid, &traps, helpers, test);
             let mut hits = std::mem::take(&mut *found.lock().unwrap_or_else(PoisonError::into_inner));
@@ -157,6 +162,7 @@ impl Runner<'_> {
             hits.retain(|hit| self.loan.grid.block_state(hit.block) != BlockState::NotStarted);
             halt.add(hits);
             if self.settle(outcome, &mut halt, &mut known) {
+                *self.instructions += self.loan.grid.slow_down();
                 return halt;
             }
         }

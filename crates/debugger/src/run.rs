@@ -38,6 +38,8 @@ pub(crate) struct Run {
     pub postponed: VecDeque<(Option<Thread>, Finding)>,
     pub hits: Vec<Hit>,
     pub events: VecDeque<Event>,
+    /// About how many have run since the last stop.
+    pub instructions: u64,
 }
 
 impl Run {
@@ -58,6 +60,7 @@ impl Run {
             findings: VecDeque::new(),
             hits: Vec::new(),
             events: VecDeque::new(),
+            instructions: 0,
         }
     }
 
@@ -86,7 +89,7 @@ impl Run {
 
     pub fn stop(&mut self, thread: Option<Thread>, level: Option<usize>, reason: Reason) {
         self.focus_on(thread, level);
-        self.plan = None;
+        (self.plan, self.instructions) = (None, 0);
         self.events.push_back(Event::Stopped(reason));
     }
 

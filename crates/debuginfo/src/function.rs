@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use crate::dwarf::Dwarf;
 use crate::flow::Flow;
-use crate::module::{Body, Instruction, Line, Module, Name, Position, Statement};
+use crate::module::{Action, Body, Instruction, Line, Module, Name, Position, Statement};
 use crate::scopes::{self, Scope};
-use crate::{Error, Location, Type, TypeKind, Variable, type_entries};
+use crate::{Error, LineTable, Location, Type, TypeKind, Variable, type_entries};
 
 const NOWHERE: Position = Position { file: 0, line: 0, column: 0 };
 
@@ -72,6 +72,10 @@ impl Function {
             declared_at: None,
             prologue_end: None,
         };
+        if let Some(table) = module.line_table() {
+            function.read_line_table(body, table);
+            return function;
+        }
         function.read_lines(body);
         function.place_scopes(body);
         function.prologue_end = function.find_prologue_end(body);
@@ -107,6 +111,37 @@ impl Function {
             row.is_instruction = matches!(statement, Statement::Instruction(_));
             self.rows.push(row);
             row.starts_line &= !row.is_instruction;
+        }
+    }
+
+    fn read_line_table(&mut self, body: Body, table: &LineTable) {
+        let addresses: Vec<u64> =
+            (0..body.len).map_while(|it| Some(body.instruction(it)?.line.into())).collect();
+        let Some(&start) = addresses.first() else { return };
+        self.declared_at = table.first_row_at(start).and_then(|row| row.position);
+        for (index, &address) in addresses.iter().enumerate() {
+            let row = table.row_at(address);
+            let position = row.and_then(|row| row.position).unwrap_or(NOWHERE);
+            let own = row.filter(|row| row.address == address && position.line != 0);
+            if own.is_some_and(|row| row.ends_prologue) {
+                self.prologue_end.get_or_insert(index);
+            }
+            let (innermost, starts_line) =
+                (Level { instance: Instance(0), position }, own.is_some_and(|row| row.is_statement));
+            self.rows.push(Row { innermost, starts_line, is_instruction: true, scope: 0 });
+        }
+        self.prologue_end.get_or_insert(0);
+        for call in table.calls_in(start) {
+            let caller = Instance(call.caller.map_or(0, |caller| caller + 1));
+            for range in &call.addresses {
+                let [first, end] =
+                    [range.start, range.end].map(|edge| addresses.partition_point(|&it| it < edge));
+                for row in self.rows.get_mut(first..end).unwrap_or_default() {
+                    row.innermost.instance = Instance(self.instances.len());
+                }
+            }
+            let called_from = Some(Level { instance: caller, position: call.at });
+            self.instances.push(InstanceData { symbol: call.symbol.clone(), called_from });
         }
     }
 
@@ -321,6 +356,28 @@ impl Function {
         let (flow, depot) = (Flow::new(self.body()), self.depot());
         let wanted = self.all_variables().filter(|variable| is_wanted(variable));
         wanted.map(|variable| (variable, variable.all_locations(&flow, depot).unwrap_or_default())).collect()
+    }
+
+    /// Every register that [`Function::location`] may name: those that DWARF does, and their copies.
+    pub fn variable_registers(&self) -> HashSet<Name> {
+        let (locations, mut registers) = (self.all_locations(|_| true), HashSet::new());
+        let mut pending =
+            Vec::from_iter(locations.iter().flat_map(|(_, all)| all).flat_map(Location::registers));
+        let mut copies = HashMap::<_, Vec<_>>::new();
+        for statement in self.instructions().filter(|_| !locations.is_empty()) {
+            match self.instruction(statement).map(|instruction| instruction.action) {
+                Some(Action::Move(to, from)) => copies.entry(from).or_default().push(to),
+                Some(Action::LoadParameter) => {
+                    pending.extend(self.module.destinations(self.index, statement))
+                }
+                _ => {}
+            }
+        }
+        while let Some(register) = pending.pop() {
+            registers.insert(register.clone());
+            pending.extend(copies.remove(register).into_iter().flatten());
+        }
+        registers
     }
 
     pub fn all_variables(&self) -> impl Iterator<Item = &Variable> {

@@ -133,6 +133,13 @@ impl Location {
         }
     }
 
+    pub(crate) fn registers(&self) -> impl Iterator<Item = &Name> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::InRegister(name) | Step::PushRegister(name) => Some(name),
+            _ => None,
+        })
+    }
+
     /// The PTX variable and the offset in it, if that is all there is to the location.
     pub fn as_symbol(&self) -> Option<(&Name, u64)> {
         match self.steps.split_first()? {

@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use analyses::{LaunchAnalyses, Touched};
+use analyses::{LaunchAnalyses, Touched, Trace};
 use ir::{Address, CodeAddress, LaneMask, ThreadId, Traps};
 use machine::debug::view;
 use machine::grid::{self, Diverged, Outcome, Scope, Workers};
@@ -41,7 +41,8 @@ impl DerefMut for Grid {
 
 impl Grid {
     /// The caller has checked the extents: none is 0, and a block has at most 1024 threads.
-    pub fn new(kernel: Arc<Kernel>, launch: Launch) -> Grid {
+    pub fn new(kernel: Arc<Kernel>, mut launch: Launch) -> Grid {
+        let kernel = kernel.prepare(&mut launch);
         let analyses = LaunchAnalyses::new(&kernel.analyses, &kernel, &launch);
         let plugins = Box::new(AnalysesAndJit { kernel: kernel.clone(), analyses: analyses.clone() });
         let grid = grid::Grid::new(kernel.ir().clone(), launch, plugins, kernel.clone());
@@ -53,6 +54,7 @@ impl Grid {
     }
 
     pub fn run(&mut self, memory: &mut Memory, workers: &Workers, interrupt: &AtomicBool) -> Outcome {
+        self.analyses.iter().for_each(|analyses| analyses.prove(self.grid.launched(), memory));
         let outcome = self.grid.run(memory, workers, interrupt);
         self.retire_if_over();
         outcome
@@ -77,6 +79,13 @@ impl Grid {
         outcome
     }
 
+    /// Lets [`Grid::debug`] run machine code, with no other traps than these, until [`grid::Grid::slow_down`].
+    /// Meanwhile `stop` can read only the registers of variables, and those that the code has yet to read.
+    pub fn hurry(&mut self, traps: &Traps, so_far: u64) {
+        self.kernel.jit.set_traps(traps);
+        self.grid.hurry(so_far);
+    }
+
     /// See [`grid::Grid::rewind`].
     pub fn rewind(
         &mut self,
@@ -97,9 +106,19 @@ impl Grid {
         }
     }
 
+    /// Whether it was shown, before it ran, that only its bounds needed checking.
+    pub fn is_proved(&self) -> bool {
+        self.analyses.as_ref().is_some_and(|it| it.is_needless())
+    }
+
     /// With `Launch::keep_footprint`, what the launch did to global memory, once it is over.
     pub fn take_footprint(&mut self) -> Vec<Touched> {
         std::mem::take(&mut self.footprint)
+    }
+
+    /// With `Launch::may_meet_others`, the order of those accesses, if the kernel signals and the launch is not huge.
+    pub fn take_trace(&mut self) -> Option<Trace> {
+        self.analyses.as_ref()?.take_trace(self.grid.launched())
     }
 
     /// Whether a thread has let dependent launches start before it waited for its own launch's dependencies.

@@ -9,7 +9,8 @@ use ir::geometry::LANES;
 use machine::debug::invoke::{Call, CallError, Returned};
 use machine::debug::view;
 
-use crate::kernel::{Kernel, Program};
+use crate::kernel::Kernel;
+use crate::program::Program;
 
 /// One thread. Frame 0 is the innermost; frames are real calls, not inlined ones.
 #[derive(Clone, Copy)]
@@ -43,28 +44,32 @@ impl ThreadView<'_> {
     }
 
     /// The register's bits, zero-extended; a predicate is 0 or 1. Only `Mode::Debug` keeps names.
+    /// `None` too if machine code has not kept its value.
     pub fn register(&self, frame: usize, name: &str) -> Option<u64> {
         let frame = self.frames().nth(frame)?;
-        Some(self.register_in(frame, &self.kernel.register(frame.pc, name)?))
+        let register = self.kernel.register(frame.pc, name)?;
+        let is_stale = self.block.has_stale_rows && !self.kernel.jit.keeps(&self.kernel.code, frame.pc, &register);
+        (!is_stale).then(|| self.register_in(frame, &register))
     }
 
     /// The generic address of a PTX variable as that frame sees it.
     pub fn address_of(&self, frame: usize, symbol: &str) -> Option<Address> {
         let frame = self.frames().nth(frame)?;
-        self.kernel.address_of(frame.pc, frame.base, symbol)
+        self.kernel.ptx()?.address_of(frame.pc, frame.base, symbol)
     }
 
     /// The address of a frame's local variable as the program's own pointers to it have it, with its
     /// object inside. Any other address is unchanged.
     pub fn as_pointer(&self, frame: usize, address: Address) -> Address {
         let frame = self.frames().nth(frame);
-        frame.and_then(|frame| self.kernel.local_pointer(frame.pc, frame.base, address)).unwrap_or(address)
+        frame.and_then(|frame| self.kernel.ptx()?.local_pointer(frame.pc, frame.base, address)).unwrap_or(address)
     }
 
     /// Runs a function for this thread. Nothing has changed afterwards, until the caller makes the writes.
     pub fn call(&self, call: &Call) -> Result<Returned, CallError> {
         let callee = Item { module: call.module, index: call.function };
-        let caller = self.kernel.caller_of(callee).map_err(|error| CallError::Refused(error.to_string()))?;
+        let kernel = self.kernel.ptx().ok_or_else(|| CallError::Refused("AMD's machine code can't be called".into()))?;
+        let caller = kernel.caller_of(callee).map_err(|error| CallError::Refused(error.to_string()))?;
         let parameters = &self.program().modules()[call.module].functions[call.function].params;
         self.invoke(caller, &parameters.iter().map(ptx::Variable::size).collect::<Vec<_>>(), call)
     }

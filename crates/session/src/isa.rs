@@ -35,9 +35,8 @@ fn native() -> Result<Native> {
     }
 }
 
-/// With the choices that the environment makes. A debugger's engine only interprets.
+/// With the choices that the environment makes.
 pub fn engine_options(mode: engine::Mode, checks: engine::Checks) -> Result<engine::Options> {
-    let isa = chosen()?;
-    let native = if mode == engine::Mode::Debug { Native::Never } else { native()? };
+    let (isa, native) = (chosen()?, native()?);
     Ok(engine::Options { revision: engine::Revision::Current, mode, isa, native, checks })
 }

@@ -139,6 +139,7 @@ impl Debugger {
                     workers: &self.workers,
                     watchers,
                     locking: self.locking,
+                    instructions: &mut run.instructions,
                 };
                 in_block(runner, &watch, &value, is_argument)?
             }

@@ -213,6 +213,7 @@ impl Debugger {
             workers: &self.workers,
             watchers,
             locking,
+            instructions: &mut run.instructions,
         };
         loop {
             if has_stop || !looks {

@@ -174,8 +174,9 @@ impl Debugger {
         let plan = run.plan.as_mut().filter(|(launch, ..)| *launch == loan.key()).map(|(.., plan)| plan);
         let (history, seen, interrupt) = (&self.history, &mut run.seen, &self.interrupt);
         let (watchers, locking) = (self.breakpoints.watchers(loan), self.locking);
+        let (workers, instructions) = (&self.workers, &mut run.instructions);
         Ok(action(
-            &mut Runner { loan, armed, history, seen, interrupt, workers: &self.workers, watchers, locking },
+            &mut Runner { loan, armed, history, seen, interrupt, workers, watchers, locking, instructions },
             plan,
         ))
     }

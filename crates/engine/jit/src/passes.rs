@@ -40,6 +40,7 @@ pub fn run_passes(
 ) -> (usize, Option<Box<Pause>>) {
     let (code, count, path) = (&cx.launched.kernel.code, block.warps.len(), whole_path(cx));
     let (is_observed, mut parked) = (session.observer.is_active(), 0u32);
+    let is_debugged = session.compiled.is_debugged;
     let end = loop {
         // The warps that have reached the barrier are put past it, in the hope that all will.
         let (mut next, mut arrived, mut exited, mut pause) = (first, 0u32, 0u32, None);
@@ -86,6 +87,9 @@ pub fn run_passes(
                     break;
                 }
             }
+            if is_debugged {
+                block.data.trace.end_turn(next, false);
+            }
             next += 1;
         }
         block.barriers.exit_quietly(exited);
@@ -94,7 +98,7 @@ pub fn run_passes(
         }
         // A whole pass has ended where the next begins. A chain may take over there.
         if arrived.count_ones() as usize != count
-            || session.observer.allows_chain()
+            || if is_debugged { !block.data.trace.allows_executor() } else { session.observer.allows_chain() }
             || cx.schedule.should_suspend()
         {
             break (next, pause);

@@ -87,10 +87,10 @@ impl Block {
             seed = seed.map(crate::grid::mix);
             let mut next = 0;
             while next < scope.len() {
-                let (place, pause) = if seed.is_none() && debugging.is_none() {
-                    executor.run_warps(self, cx, observer, next)
-                } else {
-                    (next, None)
+                let (place, pause) = match &debugging {
+                    _ if seed.is_some() || scope.len() < count => (next, None),
+                    Some(_) => self.debug_warps(cx, (observer, executor), next),
+                    None => executor.run_warps(self, cx, observer, next),
                 };
                 if place > next {
                     if !ran && pause.is_none() && cx.schedule.should_suspend() {
@@ -107,10 +107,10 @@ impl Block {
                 if self.warps[index].status != Status::Ready {
                     continue;
                 }
-                let pause = pause.unwrap_or_else(|| match &mut debugging {
-                    Some(debugging) => self.debug_warp(cx, (observer, executor), index, debugging),
-                    None => self.runner(cx, index, &[]).run(observer, executor),
-                });
+                let pause = match &mut debugging {
+                    Some(debugging) => self.debug_warp(cx, (observer, executor), (index, pause), debugging),
+                    None => pause.unwrap_or_else(|| self.runner(cx, index, &[]).run(observer, executor)),
+                };
                 moved |= !matches!(pause, Pause::Spinning { .. });
                 self.settle(code, observer, index, pause);
                 match pause {

@@ -75,7 +75,9 @@ pub fn debug(args: DebugArgs) -> Result<u8> {
     options.source_map.into_iter().for_each(|rule| session.debugger.sources().add_substitution(rule));
     session.debugger.set_host_debugger(options.host_debugger);
     session.device = DeviceOptions::parse(options.device)?.choice();
-    (session.checks, session.arguments) = (options.checks.checks(), Arguments::Words(options.arguments));
+    let checks = options.checks.checks();
+    session.checks = if options.has_no_checks { checks.none() } else { checks };
+    session.arguments = Arguments::Words(options.arguments);
     let state = &mut State::new(session, output, options.is_batch)?;
     let prompt = &mut Prompt { session, state };
     let mut succeeded = true;

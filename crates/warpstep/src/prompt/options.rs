@@ -29,6 +29,7 @@ Options:
                 The sources that the build saw in OLD are now in NEW
   --arch sm_NN, --devices N, --memory SIZE, --strict, --check-nan, --seed N
                 As for `warpstep check`
+  --no-checks   Stop only at faults, as `warpstep run` does; it is faster
   -h, --help    Print help
 
 OpenCL:
@@ -48,6 +49,7 @@ pub struct Options {
     /// For [`DeviceOptions::parse`].
     pub device: Vec<OsString>,
     pub checks: crate::options::CheckOptions,
+    pub has_no_checks: bool,
 }
 
 pub enum Action {
@@ -86,6 +88,7 @@ impl Options {
                 "d" | "directory" => options.early_commands.push(format!("directory {}", command(value()?))),
                 "strict" => options.checks.strict = true,
                 "check-nan" => options.checks.check_nan = true,
+                "no-checks" => options.has_no_checks = true,
                 "seed" => {
                     options.checks.seed = Some(command(value()?).parse().context("`--seed` needs a number")?)
                 }
@@ -100,6 +103,9 @@ impl Options {
                 }
                 _ => bail!("`{text}` is not an option of `warpstep debug`; see `warpstep debug --help`"),
             }
+        }
+        if options.has_no_checks && (options.checks.strict || options.checks.check_nan) {
+            bail!("`--no-checks` can't go with `--strict` or `--check-nan`");
         }
         Ok(options)
     }

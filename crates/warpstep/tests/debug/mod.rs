@@ -1,6 +1,7 @@
 //! `warpstep debug` on real programs. Each `.gdb` script has its reviewed transcript beside it.
 
 mod calling;
+mod compiled;
 mod invocation;
 mod past;
 mod random_flow;

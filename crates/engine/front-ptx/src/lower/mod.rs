@@ -4,6 +4,7 @@
 //! An instruction that can't be lowered becomes a `Refuse`, so it stops only the launches that reach it.
 
 mod access;
+mod alignment;
 mod accumulators;
 mod bulk;
 mod cluster;
@@ -92,6 +93,9 @@ pub(crate) fn function(
         registers: Vec::new(),
     };
     lowering.declare_parameters()?;
+    if program.options.mode != ir::Mode::Run && alignment::may_copy_in_bulk(&program.modules()[item.module]) {
+        alignment::note_rounding(&mut lowering, statements);
+    }
     // Jumps that the source doesn't spell out belong to the instruction after them.
     let is_instruction = |statement: &Statement| matches!(statement, Statement::Instruction(_));
     let mut next_instruction = 0;
@@ -105,6 +109,9 @@ pub(crate) fn function(
     }
     lowering.end_block(Ending::plain(control::return_kind(&lowering)));
     accumulators::watch_registers(&mut lowering);
+    if lowering.debugging() {
+        lowering.function.anonymous = lowering.names.anonymous(program.debug_info(item.module), item.index);
+    }
     Ok((lowering.function, lowering.names))
 }
 

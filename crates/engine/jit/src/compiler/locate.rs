@@ -14,7 +14,7 @@ use super::formula::{Formula, splat};
 use super::state::Compiler;
 use crate::masm::Register::{A, B, C, D, Shared, Windows};
 use crate::masm::{Address, Condition, Label, ScalarOp, Width};
-use crate::region::WatchedAccess;
+use crate::region::{Guess, Reason, WatchedAccess};
 use crate::scratch::{LOG, in_scratch, in_warp};
 use crate::shape::{line, span};
 
@@ -42,6 +42,28 @@ fn test_high(compiler: &mut Compiler, step: &Step, transfer: Transfer, miss: Lab
     }
 }
 
+/// The space that a generic access has been going to, and must go to for the code to go on. Unoptimised code has no
+/// other accesses, and the checks' shortcuts depend on the space.
+pub fn space_of(compiler: &mut Compiler, step: &Step, transfer: Transfer) -> Space {
+    let is_generic = transfer.space == Space::Generic && !transfer.strong && compiler.job.watched;
+    let may_guess = is_generic && compiler.is_uniform(step.rows.ins[1]) && compiler.may_guess(Guess::SameSpace);
+    let Some(window) = compiler.job.arrival.windows.filter(|_| may_guess).and_then(|it| it.get(step)) else {
+        return transfer.space;
+    };
+    let (wrong, is_shared) = (compiler.side_exit(Reason::WrongGuess(Guess::SameSpace)), in_window!(step, shared));
+    compiler.masm.load(Width::Byte, A, is_shared.into());
+    if !window.shared {
+        compiler.masm.jump_if((Condition::Unequal, Width::Word, A.into(), 0.into()), wrong);
+        return Space::Global;
+    }
+    // Each launch starts with no windows.
+    let cold = compiler.side_exit(Reason::Step);
+    compiler.masm.jump_if((Condition::Equal, Width::Word, A.into(), 0.into()), cold);
+    compiler.load_scalar(A, step.rows.ins[1]);
+    compiler.masm.jump_if((Condition::Unequal, Width::Word, A.into(), in_window!(step, high).into()), wrong);
+    Space::Shared
+}
+
 /// Adds the address of the object's first byte to `A`.
 fn add_host(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
     let masm = &mut compiler.masm;
@@ -63,10 +85,10 @@ fn positions(
     (first, span): (i32, u32),
     miss: Label,
 ) {
-    test_high(compiler, step, transfer, miss);
     compiler.load_scalar(A, step.rows.ins[0]);
+    compiler.masm.operate(ScalarOp::Sub, Width::Word, A.into(), in_window!(step, lowest).into());
+    test_high(compiler, step, transfer, miss);
     let masm = &mut compiler.masm;
-    masm.operate(ScalarOp::Sub, Width::Word, A.into(), in_window!(step, lowest).into());
     if first != 0 {
         masm.operate(ScalarOp::Add, Width::Word, A.into(), first.cast_unsigned().into());
     }
@@ -93,7 +115,10 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
     let [unseen, departed, observed, located] = [(); 4].map(|()| compiler.masm.label());
     let access = describe(compiler, step, transfer, Some(offsets));
     // In a call, a read's site depends on the callers.
-    let logs = matches!((step.kind, transfer.space), (Kind::Load(_), Space::Shared | Space::Global))
+    let logs = matches!(
+        (step.kind, transfer.space),
+        (Kind::Load(_), Space::Shared | Space::Global) | (Kind::Store(_), Space::Global)
+    )
         && compiler.job.is_in_kernel();
     let is_scripted = is_scripted(compiler, transfer);
     positions(compiler, step, transfer, (0, span(offsets)), miss.label);
@@ -129,6 +154,20 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
     compiler.masm.bind(unseen);
     add_host(compiler, step, transfer);
     compiler.masm.bind(located);
+}
+
+/// Under a debugger, every write to global memory must come through here once it is located. `A` is kept.
+pub fn journal(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets: Option<&Row>, miss: Miss) {
+    if !compiler.job.is_debugged || matches!(step.kind, Kind::Load(_)) || transfer.space == Space::Shared {
+        return;
+    }
+    let (done, access) = (compiler.masm.label(), describe(compiler, step, transfer, offsets));
+    compiler.masm.load(Width::Byte, B, in_window!(step, shared).into());
+    compiler.masm.jump_if((Condition::Unequal, Width::Word, B.into(), 0.into()), done);
+    compiler.masm.load(Width::Wide, C, A.into());
+    compiler.masm.load(Width::Wide, B, access.into());
+    compiler.call_observer(in_scratch!(call_backs.journal), miss);
+    compiler.masm.bind(done);
 }
 
 fn is_scripted(compiler: &Compiler, transfer: Transfer) -> bool {

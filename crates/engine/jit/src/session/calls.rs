@@ -7,6 +7,7 @@ use ir::Address;
 use ir::code::Pc;
 use ir::simd::Vectors;
 use machine::Observer;
+use machine::debug::tracing::journal_store;
 use machine::linear::Linear;
 use machine::patterns::Logged;
 use machine::runner::Runner;
@@ -138,4 +139,30 @@ pub(super) unsafe extern "C" fn observe_local<O: Observer>(
         )
     };
     is_plain.unwrap_or(false).into()
+}
+
+/// Has a debugger's journal note a store at `host` plus its offsets, or those in the scratch. Gives `host` back, or
+/// null if the interpreter must do the step.
+///
+/// # Safety
+/// As for `called_back`. The store must be in its window, which must be a global object's.
+pub(super) unsafe extern "C" fn journal<O: Observer>(
+    session: *mut (),
+    access: &WatchedAccess,
+    host: *mut u8,
+    warp: *const WarpContext,
+) -> *mut u8 {
+    let pattern = &access.pattern;
+    // SAFETY: by this function's contract. After a panic the interpreter meets the same one.
+    let noted = unsafe {
+        called_back::<O, _>((session, warp), |session, runner, scratch| {
+            (runner.path.lanes, runner.path.pc) = (scratch.active, pattern.pc);
+            let region = runner.cx.regions.windows.as_ref()?.at(pattern.window).region;
+            let first = Address(region.base + (host.addr() - region.host.addr()) as u64);
+            let offsets = if access.span.is_some() { &pattern.offsets } else { &scratch.offsets };
+            session.was_turned_down = !journal_store(runner, first, offsets, pattern.size);
+            (!session.was_turned_down).then_some(host)
+        })
+    };
+    noted.ok().flatten().unwrap_or(null_mut())
 }

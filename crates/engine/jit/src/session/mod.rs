@@ -14,7 +14,7 @@ use machine::runner::{Flow, Runner};
 use machine::warp::{Path, Warp};
 use machine::{Interpreter, Observer};
 
-use self::calls::{observe, observe_local, run_step};
+use self::calls::{journal, observe, observe_local, run_step};
 use crate::back_end::Simd;
 use crate::compiled::Compiled;
 use crate::compiler::Arrival;
@@ -92,6 +92,13 @@ fn adopt_waiting(runner: &mut Runner, site: &Site, scratch: &mut Scratch) {
             (runner.meeting, scratch.meeting) = (runner.meeting.min(pc), scratch.meeting.min(pc));
         }
     }
+}
+
+/// Adds the instructions up to the site to a debugger's count. If the region goes on, it counts the site's again.
+#[inline(always)]
+fn count_instructions(runner: &mut Runner, site: &Site, scratch: &mut Scratch) {
+    let counted = std::mem::replace(&mut scratch.instructions, site.instructions.wrapping_neg());
+    runner.block.trace.now.tick += u64::from(counted.wrapping_add(site.instructions));
 }
 
 /// Brings the runner's rows up to date.
@@ -172,6 +179,7 @@ impl<'c, O: Observer> Session<'c, O> {
                 lanes: path.lanes,
                 warp: number,
                 verdicts,
+                windows: runner.cx.regions.windows.as_ref(),
                 // SAFETY: the session has the block's warps, and nothing writes them while a region is compiled.
                 others: &|row| warps.map(|warps| unsafe { rows_of_others(warps, number, row) }),
             };
@@ -199,6 +207,7 @@ impl<'c, O: Observer> Session<'c, O> {
         let has_rival = path.lanes != LaneMask::ALL && runner.warp.has_rival(&path);
         scratch.meeting = if has_rival { 0 } else { runner.meeting };
         (scratch.active, scratch.entered, scratch.is_chained) = (path.lanes, path.lanes, 0);
+        scratch.instructions = 0;
         self.ask_for_exemptions(runner, scratch);
         // SAFETY: that describes the path, and a warp is sent only to a region that suits it.
         let site = unsafe { self.enter(runner, number) };
@@ -233,6 +242,9 @@ impl<'c, O: Observer> Session<'c, O> {
         let region = self.region_of(&scratch.warps[runner.warp.number as usize]);
         let site = &region.sites[site as usize];
         catch_up(runner, self.observer, scratch);
+        if self.compiled.is_debugged {
+            count_instructions(runner, site, scratch);
+        }
         adopt_waiting(runner, site, scratch);
         let is_parked = site.reason == Reason::Parked;
         if !is_parked && site.banked.len() + site.pending.len() != 0 {
@@ -285,6 +297,9 @@ impl<'c, O: Observer> Session<'c, O> {
         let site = &region.sites[site as usize];
         let step = &runner.code.steps[site.pc as usize];
         catch_up(runner, self.observer, scratch);
+        if self.compiled.is_debugged {
+            count_instructions(runner, site, scratch);
+        }
         runner.path.pc = site.pc;
         let end = if site.reason == Reason::CallBack {
             if matches!(step.kind, Kind::Collective(_) | Kind::Matrix(_) | Kind::Async(_)) {
@@ -301,7 +316,11 @@ impl<'c, O: Observer> Session<'c, O> {
                 || self.serve_miss(runner, scratch, region, site),
             )?
         };
+        // A path that a debugger holds must stay the warp's last, and will meet the waiting lanes.
+        let held = runner.warp.interrupted.and_then(|_| runner.warp.paths.pop());
         adopt_waiting(runner, site, scratch);
+        runner.warp.paths.extend(held);
+        runner.warp.interrupted.iter_mut().for_each(|held| held.meeting = runner.meeting);
         Some(end)
     }
 
@@ -311,6 +330,9 @@ impl<'c, O: Observer> Session<'c, O> {
         match interpret(runner, observer, simd, step) {
             // From here on the checks must see each computation.
             Flow::Next if observer.is_active() && runner.warp.observe_computes => Some(Err(Flow::Next)),
+            Flow::Next if self.compiled.is_debugged && !runner.block.trace.allows_executor() => {
+                Some(Err(Flow::Next))
+            }
             Flow::Next => None,
             flow => Some(Err(flow)),
         }
@@ -369,12 +391,13 @@ impl<'c, O: Observer> Session<'c, O> {
         let lease = regions.scratch.get_or_insert_with(|| Box::new(Lease::new()));
         let scratch: &mut Scratch = lease.downcast_mut::<Lease>().expect("a launch has one executor");
         (scratch.windows, scratch.shared) = (windows, runner.block.shared.as_mut_ptr());
-        scratch.position = &raw const runner.block.position;
+        scratch.position = runner.block.position;
         scratch.exempt(Exemptions::NONE);
         scratch.call_backs = CallBacks {
             run_step: run_step::<O> as *const (),
             observe: observe::<O> as *const (),
             observe_local: observe_local::<O> as *const (),
+            journal: journal::<O> as *const (),
         };
         self.scratch = scratch;
     }

@@ -8,14 +8,15 @@ use memory::journal::{Closed, Journal};
 use memory::ledger::{Author, KernelToken, LaunchRecord};
 
 use crate::block::Block;
-use crate::debug::replay::Turn;
-use crate::debug::trace::{Moment, Trace, Watches};
+use crate::debug::trace::{Moment, Trace, Turn, Watches};
 use crate::launched::Launched;
 use crate::runner::Context;
 
 /// Beyond this the oldest stretches are forgotten.
 const MOST_BYTES: usize = 512 << 20;
 const MOST_BYTES_APART: usize = 32 << 20;
+/// Machine code and the other workers start once this many instructions have run with no stop.
+pub(crate) const WORTH_HURRYING: u64 = 1 << 16;
 
 pub(crate) struct Stretch {
     /// `None` for an assignment by the debugger.
@@ -57,9 +58,14 @@ pub(crate) struct History {
     pub(crate) author: Option<Author>,
     /// For the author, once there is one.
     token: Option<KernelToken>,
-    /// The stretch being recorded: the block as it was unless it is new, and the turns so far.
+    /// Whether an executor may run the stretches from now on.
+    pub(crate) is_hurried: bool,
+    /// Whether it may from the first instruction.
+    pub(crate) is_eager: bool,
+    /// How many instructions have run since the last stop.
+    pub(crate) ticks: u64,
+    /// The block as it was before the stretch that is being recorded, unless it is new.
     snapshot: Option<Box<Block>>,
-    turns: Vec<Turn>,
 }
 
 impl History {
@@ -68,24 +74,24 @@ impl History {
     }
 
     /// For one block that runs beside others. Its stretches are added to the launch's history afterwards.
-    pub fn apart() -> History {
-        History { is_apart: true, ..History::default() }
+    pub fn apart(is_hurried: bool) -> History {
+        History { is_apart: true, is_hurried, ..History::default() }
     }
 
     pub fn begin_stretch(&mut self, block: &mut Block, is_new: bool) {
         self.snapshot = (!is_new).then(|| Box::new(block.clone()));
         let now = Moment { stretch: self.forgotten + self.stretches.len() as u64, tick: 0 };
         *block.trace() = Trace::new(now, self.watches.clone(), Journal::default());
-    }
-
-    pub fn note_turn(&mut self, turn: Turn) {
-        self.turns.push(turn);
+        let is_long = self.is_apart || self.ticks >= WORTH_HURRYING || self.is_eager;
+        let is_hurried = self.is_hurried && is_long && self.watches.as_ref().is_none_or(|it| it.are_of_stores());
+        block.trace().is_hurried = is_hurried;
+        block.data.has_stale_rows = is_hurried || block.data.has_stale_rows && !is_new;
     }
 
     pub fn end_stretch(&mut self, block: &mut Block, cx: &Context) {
         let trace = std::mem::take(block.trace());
-        let (other_side, turns) = (self.snapshot.take(), self.turns.to_vec());
-        self.turns.clear();
+        let (other_side, turns) = (self.snapshot.take(), trace.turns);
+        self.ticks += trace.now.tick;
         if !turns.is_empty() || other_side.is_none() {
             let stretch = Stretch {
                 block: Some(block.index()),

@@ -6,25 +6,13 @@
 use ir::LaneMask;
 
 use crate::block::Block;
-use crate::debug::trace::Trace;
+use crate::debug::trace::{LONGEST_STRETCH, Trace, Turn};
 use crate::debug::view::{ThreadView, WarpView};
 use crate::executor::{Executor, Interpreter};
 use crate::observer::{Observer, Unobserved};
 use crate::runner::{Context, Pause};
 use crate::turns::Debugging;
 use crate::warp::{Held, Path};
-
-/// Instructions between snapshots of a block that runs on and on. A reverse step repeats about that many.
-const LONGEST_STRETCH: u64 = 1 << 19;
-
-/// One warp ran until the stretch had had `end` instructions.
-#[derive(Debug, Clone, Copy)]
-pub struct Turn {
-    pub warp: u8,
-    /// Whether it was stopped before an instruction, and did not give way of its own accord.
-    was_cut: bool,
-    end: u32,
-}
 
 /// How far a replay goes, and what it asks on the way.
 pub struct Replay<'r, 'd> {
@@ -85,21 +73,38 @@ impl Block {
         lanes
     }
 
-    /// Runs a warp through the traps at which no lane wants to stop.
+    /// Lets the executor give warps their turns, as [`Executor::run_warps`] does, if the debugger allows.
+    pub(crate) fn debug_warps(
+        &mut self,
+        cx: &mut Context,
+        (observer, executor): (&mut impl Observer, &impl Executor),
+        first: usize,
+    ) -> (usize, Option<Pause>) {
+        self.data.trace.alarm = LONGEST_STRETCH;
+        let are_at_rest = self.warps[first..].iter().all(|warp| warp.interrupted.is_none());
+        match self.data.trace.allows_executor() && self.data.trace.touches.is_empty() && are_at_rest {
+            true => executor.run_warps(self, cx, observer, first),
+            false => (first, None),
+        }
+    }
+
+    /// Runs a warp through the traps at which no lane wants to stop. It may have run until the pause `begun` already.
     pub(crate) fn debug_warp(
         &mut self,
         cx: &mut Context,
         (observer, executor): (&mut impl Observer, &impl Executor),
-        index: usize,
+        (index, mut begun): (usize, Option<Pause>),
         debugging: &mut Debugging,
     ) -> Pause {
         let alarm = if self.data.trace.follows(self.data.index, index) { 0 } else { LONGEST_STRETCH };
-        let mut start = self.data.trace.now.tick;
+        let mut start = self.data.trace.turns.last().map_or(0, |turn| turn.end.into());
         loop {
-            let trace = &mut self.data.trace;
-            trace.now.tick += u64::from(self.warps[index].interrupted.is_some());
-            trace.alarm = if trace.sees_writes { alarm } else { u64::MAX };
-            let pause = self.runner(cx, index, debugging.traps).run(observer, executor);
+            let pause = begun.take().unwrap_or_else(|| {
+                let trace = &mut self.data.trace;
+                trace.now.tick += u64::from(self.warps[index].interrupted.is_some());
+                trace.alarm = if !trace.sees_writes { u64::MAX } else if trace.touches.is_empty() { alarm } else { 0 };
+                self.runner(cx, index, debugging.traps).run(observer, executor)
+            });
             let Pause::Trapped(path) = pause else {
                 let was_cut = self.warps[index].interrupted.is_some();
                 let trace = &mut self.data.trace;
@@ -107,18 +112,18 @@ impl Block {
                     trace.take_back();
                     trace.now.tick = trace.now.tick.saturating_sub(1).max(start);
                 }
-                self.note_turn(debugging, index, was_cut);
+                trace.end_turn(index, was_cut);
                 return pause;
             };
             self.warps[index].trapped = Some(path);
             let lanes = self.ask(cx, index, path, debugging);
             if !lanes.is_empty() {
                 self.warps[index].held = Some(Held { warp: index as u32, lanes, fault: None });
-                self.note_turn(debugging, index, true);
+                self.data.trace.end_turn(index, true);
                 return pause;
             }
             if self.data.trace.now.tick >= LONGEST_STRETCH {
-                self.note_turn(debugging, index, true);
+                self.data.trace.end_turn(index, true);
                 if let Some(history) = &mut debugging.history {
                     history.end_stretch(self, cx);
                     history.begin_stretch(self, false);
@@ -127,12 +132,6 @@ impl Block {
                 }
             }
             self.warps[index].release();
-        }
-    }
-
-    fn note_turn(&self, debugging: &mut Debugging, index: usize, was_cut: bool) {
-        if let Some(history) = &mut debugging.history {
-            history.note_turn(Turn { warp: index as u8, was_cut, end: self.data.trace.now.tick as u32 });
         }
     }
 

@@ -4,7 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use ir::{Access, Address, CodeAddress};
+use ir::{Access, Address, CodeAddress, Space};
 use memory::journal::Journal;
 
 /// What [`crate::grid::Grid::debug`] asks about, besides its traps.
@@ -13,6 +13,14 @@ pub struct Watches {
     pub memory: Vec<Watched>,
     /// Warps, each with its block, that trap at every instruction.
     pub followed: Vec<(u64, u32)>,
+}
+
+impl Watches {
+    /// Whether they need to hear only of stores to global memory.
+    pub(crate) fn are_of_stores(&self) -> bool {
+        let is_global = |watched: &Watched| !matches!(watched.address.space(), Space::Shared | Space::Local);
+        self.followed.is_empty() && self.memory.iter().all(|watched| is_global(watched) && !watched.reads)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -44,6 +52,18 @@ pub struct Touch {
     pub before: Vec<u8>,
 }
 
+/// Instructions between snapshots of a block that runs on and on. A reverse step repeats about that many.
+pub(crate) const LONGEST_STRETCH: u64 = 1 << 19;
+
+/// One warp ran until the stretch had had `end` instructions.
+#[derive(Debug, Clone, Copy)]
+pub struct Turn {
+    pub warp: u8,
+    /// Whether it was stopped before an instruction, and did not give way of its own accord.
+    pub(crate) was_cut: bool,
+    pub(crate) end: u32,
+}
+
 pub struct Trace {
     /// `tick` counts the instructions begun in this stretch. Every one from `alarm` on traps.
     pub now: Moment,
@@ -53,6 +73,9 @@ pub struct Trace {
     pub watches: Option<Arc<Watches>>,
     pub touches: Vec<Touch>,
     pub journal: Journal,
+    pub(crate) turns: Vec<Turn>,
+    /// Whether the debugger wants nothing that an executor can't give.
+    pub(crate) is_hurried: bool,
     /// The tick of the last write, and how many stores the journal had before it.
     pub(crate) last_write: (u64, usize),
 }
@@ -67,6 +90,8 @@ impl Default for Trace {
             watches: None,
             touches: Vec::new(),
             journal: Journal::default(),
+            turns: Vec::new(),
+            is_hurried: false,
             last_write: (0, 0),
         }
     }
@@ -91,6 +116,20 @@ impl Trace {
     pub fn new(now: Moment, watches: Option<Arc<Watches>>, journal: Journal) -> Trace {
         let sees_reads = watches.iter().flat_map(|watches| &watches.memory).any(|watched| watched.reads);
         Trace { now, sees_writes: true, sees_reads, watches, journal, ..Trace::default() }
+    }
+
+    /// Whether an executor may run the block now. It must count instructions, have [`journal_store`] see each store
+    /// to global memory, leave traps to the interpreter, and ask again after each step that the interpreter has run.
+    ///
+    /// [`journal_store`]: crate::debug::tracing::journal_store
+    #[inline]
+    pub fn allows_executor(&self) -> bool {
+        self.is_hurried && self.now.tick < self.alarm
+    }
+
+    #[inline]
+    pub fn end_turn(&mut self, warp: usize, was_cut: bool) {
+        self.turns.push(Turn { warp: warp as u8, was_cut, end: self.now.tick as u32 });
     }
 
     pub fn journal(&mut self) -> Option<&mut Journal> {

@@ -2,10 +2,11 @@
 
 use ir::address::LocalAddress;
 use ir::code::{Pc, Step};
+use ir::simd::Row;
 use ir::{Access, Address, Space, Transfer, WARP_SIZE};
 use memory::journal::Store;
 
-use crate::debug::trace::{Moment, Touch};
+use crate::debug::trace::{Moment, Touch, Watched};
 use crate::debug::view::ThreadView;
 use crate::runner::Runner;
 
@@ -26,8 +27,25 @@ pub(crate) fn trace_access(runner: &mut Runner, step: &Step, transfer: Transfer,
     });
     trace_touches(runner, |lane| addresses[lane], transfer.size, access);
     if access != Access::Read && !matches!(transfer.space, Space::Shared | Space::Local) {
+        let trace = &mut runner.block.trace;
+        trace.last_write = (trace.now.tick, trace.journal.stores.len());
         trace_stores(runner, &addresses, transfer.size.into());
     }
+}
+
+/// For an executor's store to one global object, at these offsets from `first`. Tells whether it may be made, which
+/// it may not if a watchpoint could care. The runner's path must be at the step.
+pub fn journal_store(runner: &mut Runner, first: Address, offsets: &Row, size: u8) -> bool {
+    let addresses = offsets.0.map(|offset| first.offset(offset.into()));
+    let is_touched = |watched: &Watched| {
+        let meets = |start: u64| start < watched.address.0 + watched.len && watched.address.0 < start + u64::from(size);
+        runner.path.lanes.lanes().any(|lane| meets(addresses[lane].0))
+    };
+    let is_watched = runner.block.trace.watches.iter().flat_map(|watches| &watches.memory).any(is_touched);
+    if !is_watched {
+        trace_stores(runner, &addresses, size.into());
+    }
+    !is_watched
 }
 
 /// An access to the frame's own memory, which lowering has made a copy between rows.
@@ -38,7 +56,6 @@ pub(crate) fn trace_frame_access(runner: &mut Runner, offset: u32, size: u8, acc
 
 fn trace_stores(runner: &mut Runner, addresses: &[Address], size: u64) {
     let trace = &mut runner.block.trace;
-    trace.last_write = (trace.now.tick, trace.journal.stores.len());
     let first_thread = runner.block.index.wrapping_mul(runner.cx.launched.launch.block.count())
         + u64::from(runner.warp.number * WARP_SIZE);
     let (mut next, mut stack) = (0, [Pc::MAX; _]);

@@ -23,12 +23,10 @@ use crate::runner::{Context, Schedule};
 use crate::turns::{BlockEnd, Debugging};
 
 /// Their histories are held apart until all have ended.
-const BATCH: u64 = 256;
+const BATCH: u64 = 1024;
 const MOST_BYTES: usize = 64 << 20;
 /// A later block holds a stop up for only so long. Then it is left where it is.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
-/// Sharing starts once this many instructions have run with no stop.
-pub(super) const WORTH_SHARING: u64 = 1 << 16;
 
 #[derive(Clone, Copy)]
 pub struct Helpers<'a> {
@@ -44,6 +42,7 @@ struct Batch<'a> {
     traps: &'a [bool],
     test: &'a (dyn Fn(&WarpView<'_>) -> LaneMask + Sync),
     interrupt: &'a AtomicBool,
+    is_hurried: bool,
     blocks: Vec<u64>,
     claimed: AtomicUsize,
     /// Of the journals so far.
@@ -123,7 +122,7 @@ impl Batch<'_> {
     }
 
     fn run(&self, block: &mut Block, cx: &mut Context, place: usize) -> Ran {
-        let (mut history, has_overrun) = (History::apart(), Cell::new(false));
+        let (mut history, has_overrun) = (History::apart(self.is_hurried), Cell::new(false));
         let may_stop = || {
             has_overrun.set(!self.is_first(place));
             !has_overrun.get()
@@ -208,6 +207,7 @@ pub(super) fn run_batch(
         traps,
         test,
         interrupt,
+        is_hurried: history.is_hurried,
         claimed: AtomicUsize::new(0),
         weight: AtomicUsize::new(0),
         first_stop: AtomicUsize::new(usize::MAX),

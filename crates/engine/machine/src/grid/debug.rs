@@ -3,12 +3,13 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
 
-use ir::{LaneMask, Traps};
+use ir::{LaneMask, Native, Traps};
 use memory::Memory;
 
-use super::ahead::{self, Helpers, WORTH_SHARING};
+use super::ahead::{self, Helpers};
 use super::{Grid, Outcome};
 use crate::block::Block;
+use crate::debug::history::WORTH_HURRYING;
 use crate::debug::view::{ThreadView, WarpView};
 use crate::launched::RegionCache;
 use crate::runner::{Alone, Context};
@@ -36,15 +37,14 @@ pub enum BlockState {
 
 struct Stepper<'a> {
     memory: &'a mut Memory,
-    regions: RegionCache,
+    /// For the blocks that have an observer, and for those that have none: an executor trusts their windows.
+    regions: [RegionCache; 2],
     interrupt: &'a AtomicBool,
     debugging: Debugging<'a>,
     spare: Option<Box<Block>>,
     /// `None` once it is known that they can't help.
     helpers: Option<Helpers<'a>>,
     is_sharing: bool,
-    /// How many instructions have run.
-    ticks: u64,
 }
 
 impl Stepper<'_> {
@@ -59,8 +59,10 @@ impl Stepper<'_> {
             grid.note_started(leader);
         }
         let (launched, plugins, schedule) = (&grid.launched, &*grid.plugins, &Alone(self.interrupt));
-        let cx = &mut Context { launched, memory: self.memory, regions: &mut self.regions, schedule };
         let checked = grid.checked.remove(&index);
+        let is_bare = checked.is_some() || grid.resident.get(&leader).is_some_and(|it| it.data.observer.0.is_none());
+        let regions = &mut self.regions[usize::from(is_bare)];
+        let cx = &mut Context { launched, memory: self.memory, regions, schedule };
         let mut block = grid.resident.remove(&leader).unwrap_or_else(|| {
             if launched.kernel.keeps_time() {
                 launched
@@ -80,7 +82,6 @@ impl Stepper<'_> {
         }
         self.debugging.history.iter_mut().for_each(|history| history.begin_stretch(&mut block, is_new));
         let end = block.run(cx, plugins, Some(&mut self.debugging));
-        self.ticks += block.trace().now.tick;
         self.debugging.history.iter_mut().for_each(|history| history.end_stretch(&mut block, cx));
         grid.log.absorb(block.log());
         checked.into_iter().flatten().for_each(|fault| grid.log.record(fault));
@@ -98,7 +99,7 @@ impl Stepper<'_> {
         let (Some(helpers), Some(history)) = (self.helpers, &mut self.debugging.history) else {
             return Ok(false);
         };
-        if self.ticks < WORTH_SHARING
+        if history.ticks < WORTH_HURRYING
             || !grid.resident.is_empty()
             || grid.checked.contains_key(&grid.shuffled(grid.next))
         {
@@ -107,7 +108,7 @@ impl Stepper<'_> {
         self.is_sharing = self.is_sharing || helpers.workers.jobs() > 1 && ahead::can_share(grid, history);
         let has_run = self.is_sharing;
         // It refers to the memory's objects.
-        self.regions = RegionCache::new();
+        self.regions = Default::default();
         if !(has_run
             && ahead::run_batch(grid, (self.memory, history), self.debugging.traps, helpers, self.interrupt)?)
         {
@@ -190,13 +191,12 @@ impl Grid {
         let debugging = Debugging { history: Some(&mut history), ..Debugging::new(&traps.0, stop, warp) };
         let mut stepper = Stepper {
             memory,
-            regions: RegionCache::new(),
+            regions: Default::default(),
             interrupt,
             debugging,
             spare: None,
             helpers,
             is_sharing: false,
-            ticks: 0,
         };
         let outcome = self.in_rounds(interrupt, |grid| {
             let Some(index) = block else { return stepper.round(grid) };
@@ -207,6 +207,19 @@ impl Grid {
         self.history = history;
 
         outcome
+    }
+
+    /// Lets [`Grid::debug`] use the executor, which must know the traps. `so_far` instructions have run with no stop.
+    pub fn hurry(&mut self, so_far: u64) {
+        let (history, native) = (&mut self.history, self.launched.kernel.options.native);
+        history.is_hurried = native != Native::Never && !self.launched.kernel.needs_cluster;
+        (history.is_eager, history.ticks) = (native == Native::Always || so_far >= WORTH_HURRYING, 0);
+    }
+
+    /// Ends that, and tells about how many instructions have run meanwhile.
+    pub fn slow_down(&mut self) -> u64 {
+        self.history.is_hurried = false;
+        std::mem::take(&mut self.history.ticks)
     }
 
     /// The block's held warps, in order.
