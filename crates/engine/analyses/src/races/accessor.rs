@@ -57,6 +57,14 @@ impl Accessor<'_> {
             || self.order.is_some_and(|order| order.knows(self.layout.who(mine).1, who))
     }
 
+    /// Whether all its lanes come after all that the stamp's warp did at that time.
+    pub fn follows_warp(&self, other: u64) -> bool {
+        let (who, own) = (self.layout.who(other), self.layout.who(self.stamp).1 / LANES);
+        self.is_settled(other)
+            || who.2 < self.warp_floor && self.layout.distance(other, self.stamp) == 0
+            || self.order.is_some_and(|order| order.warp_knows_warp(own, who))
+    }
+
     /// Tells whether a lane plainly comes after a stamp. It branches, since most lanes go the same way.
     #[inline(always)]
     fn quick_test(&self) -> impl Fn(u64, u64) -> bool {
@@ -71,25 +79,37 @@ impl Accessor<'_> {
         }
     }
 
-    /// The lanes that have, among the `count` stamps from their first, one that doesn't plainly precede. This and
-    /// the next are out of line so that their loops have the registers to themselves.
-    #[inline(never)]
+    /// The lanes that have, among the `count` stamps from their first, one that doesn't plainly precede. Which test
+    /// passes may differ from lane to lane, so many lanes go without branches.
+    #[inline(always)]
     pub fn doubtful(&self, plane: &[u64], (firsts, count): (&Row, usize), lanes: LaneMask) -> LaneMask {
-        let (follows, stamp, step, mut doubtful) =
-            (self.quick_test(), self.stamp, 1 << self.layout.thread, 0);
+        if lanes.0.count_ones() <= CHUNK as u32 {
+            let follows = self.quick_test();
+            return lanes.filter(|lane| {
+                !plane[firsts.0[lane] as usize..][..count]
+                    .iter()
+                    .all(|&other| follows(other, self.stamp(lane)))
+            });
+        }
+        let (step, last, mut doubtful) = (1 << self.layout.thread, plane.len() - 1, 0);
+        let warp = self.identity & !((LANES as u64 - 1) << self.layout.thread);
+        let warp_floor = self.layout.stamp(self.stamp >> self.layout.block, self.warp_floor, 0, 0);
         for cell in 0..count {
-            let plane = &plane[cell..];
-            for lane in lanes.lanes() {
-                if !follows(plane[firsts.0[lane % LANES] as usize], stamp + lane as u64 * step) {
-                    std::hint::cold_path();
-                    doubtful |= 1 << lane;
-                }
+            let mut others = [0; LANES];
+            for (other, &first) in others.iter_mut().zip(&firsts.0) {
+                *other = plane[(first as usize + cell).min(last)];
+            }
+            for (lane, other) in (0..).zip(others) {
+                let mine = self.stamp + lane * step;
+                let is_own_warp_s = ((other ^ mine) & warp == 0) & (other < warp_floor);
+                doubtful |= u64::from(!(self.plainly_follows(other, mine) | is_own_warp_s)) << lane;
             }
         }
-        LaneMask(doubtful)
+        LaneMask(doubtful as u32) & lanes
     }
 
     /// Gives each lane's one cell its stamp, for as long as the one there plainly precedes. Gives the other lanes.
+    /// It is out of line so that its loop has the registers to itself.
     #[inline(never)]
     fn replace_plain(&self, plane: &mut [u64], firsts: &Row, mut lanes: u32) -> LaneMask {
         let (follows, stamp, step) = (self.quick_test(), self.stamp, 1 << self.layout.thread);
@@ -114,7 +134,18 @@ impl Accessor<'_> {
         if number == self.most_planes {
             number -= 1;
             let distance = |stamp| self.layout.distance(planes[0][index], stamp);
-            if distance(mine) <= distance(planes[number][index]) {
+            let (own, kept) = (distance(mine), distance(planes[number][index]));
+            // Two blocks that nothing can order are enough to race with any later access.
+            if self.most_planes > 2 && (kept < 2 || !self.order.is_some_and(|order| order.is_isolated)) {
+                let spare =
+                    if own > kept { std::mem::replace(&mut planes[number][index], mine) } else { mine };
+                cells.depths[class as usize] = self.most_planes as u8;
+                return cells
+                    .add_to_crowd(self.layout, class, (index, spare), |other| self.follows_warp(other));
+            } else if own <= kept {
+                if class == Class::Read && own == 2 && cells.last_forgotten != mine >> self.layout.block {
+                    cells.forget_reader(mine >> self.layout.block);
+                }
                 return;
             }
         }

@@ -5,7 +5,10 @@ use std::sync::Mutex;
 use ir::WARP_SIZE;
 use machine::launch::Launch;
 use memory::lock;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
+
+use crate::races::crowds::Crowd;
 
 /// Global memory is shadowed in pages of this many bytes.
 pub const PAGE: u64 = 4096;
@@ -30,6 +33,8 @@ pub struct Layout {
     pub thread: u32,
     pub time: u32,
     pub block: u32,
+    /// How many bits a block's index needs.
+    pub grid_bits: u32,
 }
 
 impl Layout {
@@ -37,7 +42,8 @@ impl Layout {
         let bits = |count: u64| u64::BITS - (count - 1).leading_zeros();
         let thread = bits(sites.max(2).into());
         let time = thread + bits(launch.block.count().max(WARP_SIZE.into()));
-        Layout { thread, time, block: (63 - bits(launch.grid.count()).min(63)).clamp(time, time + 31) }
+        let grid_bits = bits(launch.grid.count());
+        Layout { thread, time, block: (63 - grid_bits.min(63)).clamp(time, time + 31), grid_bits }
     }
 
     /// The latest time that a stamp can hold.
@@ -176,6 +182,20 @@ pub struct Cells {
     pub classes: Classes,
     /// For each class, how many of its first planes `Accessor::record` has stamped since this was cleared.
     pub depths: [u8; CLASSES.len()],
+    /// Those that have a crowd.
+    pub crowded: Classes,
+    /// The last block that was added to the `forgotten_readers`.
+    pub last_forgotten: u64,
+    pub overflow: Option<Box<Overflow>>,
+}
+
+/// What the planes have had no room for.
+#[derive(Clone, Default)]
+pub struct Overflow {
+    pub crowds: [Option<Box<Crowd>>; CLASSES.len()],
+    pub serial: u32,
+    /// The blocks that have made a read which is in neither.
+    pub forgotten_readers: FxHashSet<u64>,
 }
 
 impl Cells {
@@ -187,7 +207,46 @@ impl Cells {
             planes: Default::default(),
             classes: Classes::NONE,
             depths: Default::default(),
+            crowded: Classes::NONE,
+            last_forgotten: u64::MAX,
+            overflow: None,
         }
+    }
+
+    /// By the number of its class, ready to be looked at.
+    pub fn crowd(&mut self, class: usize) -> Option<&mut Crowd> {
+        let crowd = self.overflow.as_mut()?.crowds[class].as_deref_mut()?;
+        crowd.close();
+        Some(crowd)
+    }
+
+    /// `is_followed` is as for `Crowd::add`.
+    #[inline(never)]
+    pub fn add_to_crowd(
+        &mut self,
+        layout: Layout,
+        class: Class,
+        (index, stamp): (usize, u64),
+        is_followed: impl Fn(u64) -> bool,
+    ) {
+        let lane_bits = u64::from(WARP_SIZE - 1) << layout.thread;
+        let (cells, Overflow { crowds, serial, .. }) =
+            (self.bytes.div_ceil(1 << self.shift), &mut **self.overflow.get_or_insert_default());
+        let crowd = crowds[class as usize]
+            .get_or_insert_with(|| Crowd::new(cells, 2 - self.shift, layout.identity() & !lane_bits).into());
+        crowd.add(
+            index,
+            (stamp & !lane_bits, ((stamp & lane_bits) >> layout.thread) as usize, layout.site(stamp)),
+            serial,
+            is_followed,
+        );
+        self.crowded = self.crowded | Classes::only(class);
+    }
+
+    #[cold]
+    pub fn forget_reader(&mut self, block: u64) {
+        self.last_forgotten = block;
+        self.overflow.get_or_insert_default().forgotten_readers.insert(block);
     }
 
     #[inline(always)]
@@ -202,6 +261,9 @@ impl Cells {
         let (finer, len) = (self.shift - shift, self.bytes.div_ceil(1 << shift));
         for plane in self.planes.iter_mut().flatten() {
             *plane = (0..len).map(|index| plane[index >> finer]).collect();
+        }
+        for crowd in self.overflow.iter_mut().flat_map(|it| it.crowds.iter_mut().flatten()) {
+            crowd.refine(finer, len);
         }
         self.shift = shift;
     }

@@ -20,9 +20,10 @@ use crate::races::cells::{Class, PAGE};
 use crate::races::checked::Checked;
 use crate::races::deferred::Moment;
 use crate::races::lanes::{check_cells, check_quietly};
+use crate::races::pages::Page;
 use crate::races::rule::{self, is_uncached_poll};
 use crate::races::shadow::BlockShadow;
-use crate::races::{compaction, flights, locks, scattered, signals};
+use crate::races::{aliases, compaction, flights, locks, scattered, signals};
 use crate::sites;
 use crate::state::BlockAnalyses;
 use crate::stretches::Stretches;
@@ -47,8 +48,13 @@ pub(crate) fn check_races_as<const QUIET: bool>(
     hazards: &mut Hazards,
 ) -> bool {
     let Attempt { transfer, access, touch, .. } = attempt;
-    if let Some(trace) = watch.trace.as_mut().filter(|_| transfer.strong && touch.linear.shared_slot().is_some()) {
+    if let Some(trace) =
+        watch.trace.as_mut().filter(|_| transfer.strong && touch.linear.shared_slot().is_some())
+    {
         trace.meet_nearby(runner);
+    }
+    if !QUIET && runner.cx.memory.has_alias(touch.linear.region.base) {
+        aliases::check(runner, watch, attempt, hazards);
     }
     if !QUIET && watch.launch.looks_back {
         compaction::observe(runner, watch, attempt);
@@ -116,18 +122,13 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
     let (order, shadow) = (&watch.order, &mut watch.races);
     let (warp_floor, floor) = (order.warp_floor(warp), order.floor_for(warp, slot.is_some()));
     let takes_shortcuts = launched.takes_shortcuts;
-    // A counter that nothing reads tells no thread anything.
     let only_counts =
-        class == Class::StrongWrite && step.out_count == 0 && !traits.partial_order && takes_shortcuts;
+        class == Class::StrongWrite && takes_shortcuts && !rule::observes(runner, step, transfer);
+    let moment = Moment { stamp, time: order.time, warp_floor };
     if (class == Class::Read || only_counts)
         && !is_clustered
         && slot.is_some_and(|slot| {
-            shadow.variable(slot).defer(
-                class,
-                linear,
-                (touch.lanes, transfer.size),
-                (Moment { stamp, time: order.time, warp_floor }, floor),
-            )
+            shadow.variable(slot).defer(class, linear, (touch.lanes, transfer.size), (moment, floor))
         })
     {
         return true;
@@ -169,6 +170,12 @@ pub(crate) fn check_conflicts<const QUIET: bool>(
         Some(slot) => {
             shadow.catch_up();
             let variable = &mut shadow.shared[slot];
+            if only_counts
+                && !is_clustered
+                && variable.defer_count(&checked.accessor, (touch, transfer.size), (moment, floor))
+            {
+                return true;
+            }
             // Other blocks of a cluster leave stamps that this block's barriers don't settle.
             let present = variable.prepare(&checked.accessor, class, (touch, transfer.size), (floor, order));
             let checked =
@@ -232,8 +239,10 @@ fn check_pages<const QUIET: bool>(
     hazards: &mut Hazards,
 ) -> bool {
     let (linear, mut rest) = (&checked.touch.linear, checked.touch.lanes);
-    let (object, size) =
-        (checked.launch.races.objects.find(&mut shadow.objects, runner.cx.memory, &linear.region), checked.transfer.size);
+    let (object, size) = (
+        checked.launch.races.objects.find(&mut shadow.objects, runner.cx.memory, &linear.region),
+        checked.transfer.size,
+    );
     let is_plain = checked.takes_shortcuts(runner) && matches!(checked.class, Class::Read | Class::Write);
     if is_plain
         && !checked.transfer.is_noncoherent
@@ -253,6 +262,14 @@ fn check_pages<const QUIET: bool>(
         let lanes = rest & linear.lanes_in(start, PAGE);
         rest &= !lanes;
         let mut page = object.page(start).lock();
+        if matches!(*page, Page::Owned { .. }) && is_plain && !checked.transfer.is_noncoherent {
+            drop(page);
+            let who = (&checked.accessor, checked.class);
+            if scattered::claim_words(runner, (checked.step, size), (lanes, linear), who, object).is_empty() {
+                continue;
+            }
+            page = object.page(start).lock();
+        }
         let summaries = if is_plain { page.summaries(object, start) } else { None };
         let mut is_summarised = false;
         if let Some(summaries) = summaries.filter(|it| !(checked.transfer.is_noncoherent && it.has_writes)) {

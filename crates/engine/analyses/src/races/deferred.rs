@@ -47,6 +47,8 @@ pub struct SharedShadow {
     classes: Classes,
     latest: [u32; CLASSES.len()],
     deferred: Vec<Deferred>,
+    /// They are all atomics.
+    has_only_counts: bool,
     /// A pipeline writes some stages of one variable while it reads others. So for each part of `1 << shift`
     /// bytes, these have the time of the latest write, and of the latest among the first `mapped` listed accesses.
     shift: u32,
@@ -62,6 +64,7 @@ impl SharedShadow {
             classes: Classes::NONE,
             latest: Default::default(),
             deferred: Vec::new(),
+            has_only_counts: true,
             shift: bytes.div_ceil(PARTS).next_power_of_two().ilog2(),
             written: [0; PARTS],
             listed: [0; PARTS],
@@ -80,6 +83,7 @@ impl SharedShadow {
     #[inline(always)]
     fn clear_list(&mut self) {
         self.deferred.clear();
+        self.has_only_counts = true;
         if std::mem::take(&mut self.mapped) != 0 {
             self.listed = [0; PARTS];
         }
@@ -119,6 +123,30 @@ impl SharedShadow {
         is_quiet
     }
 
+    /// The same for an atomic that follows other kinds of access since the barrier, as when a warp has just cleared
+    /// its own counters. They must have been stamped, and must plainly precede it.
+    #[inline(always)]
+    pub fn defer_count(
+        &mut self,
+        accessor: &Accessor,
+        (Touch { lanes, linear }, size): (&Touch, u8),
+        (moment, floor): (Moment, u32),
+    ) -> bool {
+        let (class, cells) = (Class::StrongWrite, &self.cells);
+        let (conflicts, count) = (self.since(floor, class.conflicting()) & cells.classes, usize::from(size) >> cells.shift);
+        if !self.has_only_counts || count == 0 || conflicts & cells.crowded != Classes::NONE || self.deferred.len() >= MOST_DEFERRED {
+            return false;
+        }
+        let (offsets, position, lanes) = (linear.offsets, linear.position as u32, *lanes);
+        let firsts = Row::from_fn(|lane| position.wrapping_add(offsets.0[lane]) >> cells.shift);
+        let mut planes = conflicts.indexes().flat_map(|other| cells.planes[other].iter().take(cells.depths[other].max(1).into()));
+        let is_quiet = planes.all(|plane| accessor.doubtful(plane, (&firsts, count), lanes).is_empty());
+        if is_quiet {
+            self.list(Deferred { offsets, position, lanes, is_line: linear.is_line, size, class, moment });
+        }
+        is_quiet
+    }
+
     /// Those of the classes that have come since the floor.
     #[inline(always)]
     fn since(&self, floor: u32, classes: Classes) -> Classes {
@@ -150,6 +178,7 @@ impl SharedShadow {
             self.written = [access.moment.time; PARTS];
         }
         self.note(access.class, access.moment.time);
+        self.has_only_counts &= access.class == Class::StrongWrite;
         self.deferred.push(access);
     }
 

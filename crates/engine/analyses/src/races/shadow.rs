@@ -20,7 +20,7 @@ impl GlobalShadow {
     pub fn new(kernel: &Kernel, launch: &Launch) -> GlobalShadow {
         let sites =
             kernel.code.steps.len() as u32 + if kernel.code.functions.len() > 1 { CALL_SITES } else { 0 };
-        GlobalShadow { layout: Layout::new(launch, sites), objects: Objects::default() }
+        GlobalShadow { layout: Layout::new(launch, sites), objects: Objects::new(kernel.options.native) }
     }
 }
 
