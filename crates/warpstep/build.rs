@@ -2,7 +2,7 @@
 //! The OMPD library is built and embedded too, for debuggers to load, and so are the libraries' stand-ins.
 //!
 //! The loader satisfies `DT_NEEDED` and `dlopen` with any loaded library of that soname. So the shim is
-//! named as the driver, and empty libraries that depend on it take the other names of CUDA and OpenCL.
+//! named as the driver, and empty libraries that depend on it take the other names of CUDA, HIP and OpenCL.
 
 mod link_stubs;
 
@@ -18,7 +18,7 @@ const OMPD_NAME: &str = "libompd.so";
 const STAND_INS_NAME: &str = "libwarpstep_libraries.so";
 /// Programs linked with the shared runtime also ask for a symbol version of this name.
 const RUNTIME_NAME: &str = "libcudart.so.13";
-const OTHER_NAMES: [&str; 7] = [
+const OTHER_NAMES: [&str; 10] = [
     RUNTIME_NAME,
     "libcudart.so",
     "libcuda.so",
@@ -26,9 +26,14 @@ const OTHER_NAMES: [&str; 7] = [
     "libOpenCL.so",
     "libnvidia-ml.so.1",
     "libnvidia-ml.so",
+    "libamdhip64.so.6",
+    "libamdhip64.so.7",
+    "libamdhip64.so",
 ];
 /// The symbol versions of OpenCL's loader.
 const OPENCL_VERSIONS: [&str; 7] = ["1.0", "1.1", "1.2", "2.0", "2.1", "2.2", "3.0"];
+/// Those of HIP's runtime are its releases.
+const HIP_RELEASES: [(u32, u32); 4] = [(4, 5), (5, 7), (6, 5), (7, 15)];
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -38,6 +43,7 @@ fn main() -> Result<()> {
         "build.rs",
         "link_stubs.rs",
         "../clc",
+        "../codeobject",
         "../debugfile",
         "../factorisations",
         "../libraries",
@@ -60,8 +66,11 @@ fn main() -> Result<()> {
     link_stubs::build(&out, &shim)?;
     let versions = out.join("versions");
     let opencl = OPENCL_VERSIONS.map(|version| format!("OPENCL_{version} {{ }};\n")).concat();
-    fs::write(&versions, format!("{RUNTIME_NAME} {{ }};\n{opencl}"))?;
+    let release = |(major, last)| (0..=last).map(move |minor| format!("hip_{major}.{minor} {{ }};\n"));
+    let hip: String = HIP_RELEASES.into_iter().flat_map(release).collect();
+    let others = format!("{RUNTIME_NAME} {{ }};\n{opencl}");
     for name in OTHER_NAMES {
+        fs::write(&versions, if name.contains("hip") { &hip } else { &others })?;
         let mut link = Command::new(env::var_os("RUSTC_LINKER").unwrap_or_else(|| OsString::from("cc")));
         link.args(["-shared", "-nostdlib", "-s", "-Wl,--no-as-needed,-z,noexecstack"]).arg(&shim);
         link.arg(format!("-Wl,-soname,{name}"))

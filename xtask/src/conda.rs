@@ -11,12 +11,21 @@ const CLIENT: &str = "py-rattler==0.30.0";
 
 /// An environment in the cache, with these packages and what they depend on.
 pub fn environment(name: &str, specs: &[&str]) -> Result<PathBuf> {
+    install(name, &[], specs)
+}
+
+/// The same with these packages alone, for their headers and data.
+pub fn without_dependencies(name: &str, specs: &[&str]) -> Result<PathBuf> {
+    install(name, &["--alone"], specs)
+}
+
+fn install(name: &str, options: &[&str], specs: &[&str]) -> Result<PathBuf> {
     installed(name, |prefix| {
         let client = installed(&CLIENT.replace("==", "-"), |folder| pip_install(folder, &[CLIENT]))?;
         eprintln!("Installing {} from conda-forge into {}.", specs.join(", "), prefix.display());
         let mut python = Command::new("python3");
         python.env("PYTHONPATH", client).arg(crate::root().join("xtask/conda_install.py"));
-        crate::run(python.arg(prefix).args(specs)).context("cannot install from conda-forge")
+        crate::run(python.arg(prefix).args(options).args(specs)).context("cannot install from conda-forge")
     })
 }
 

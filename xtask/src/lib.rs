@@ -3,7 +3,9 @@
 pub mod conda;
 pub mod dist;
 pub mod downloads;
+pub mod hip;
 pub mod libraries;
+pub mod listing;
 pub mod npm;
 pub mod packages;
 pub mod python;

@@ -27,7 +27,6 @@ use outputs::target_folder;
 
 /// What the tests need besides nvcc.
 const TEST_PACKAGES: &[Package] = &[
-    Package { name: "clang-22", probe: &["clang-22", "--version"] },
     Package {
         name: "gcc-12-offload-nvptx",
         probe: &["x86_64-linux-gnu-accel-nvptx-none-gcc-12", "--version"],
@@ -73,6 +72,8 @@ enum Task {
     },
     /// Install JAX and Warp, and run the tests that need them
     Frameworks,
+    /// Compare the listing of the AMD code objects in a folder with llvm-objdump's
+    Listing { folder: PathBuf },
     /// Check the Python sources with ruff and mypy
     Lint,
     /// Build a wheel, a Debian package and a tarball, in target/dist
@@ -146,6 +147,7 @@ fn main() -> Result<()> {
                 ["test", "--package", "warpstep", "--test", "main", "--", "--ignored", "frameworks::"];
             xtask::run(cargo().args(tests))
         }
+        Task::Listing { folder } => xtask::listing::compare_folder(&folder),
         Task::Lint => xtask::python::lint(),
         Task::Vsix => extension::package(),
         Task::Demo { warpstep } => {
@@ -154,7 +156,7 @@ fn main() -> Result<()> {
         }
         Task::Test { args } => {
             Toolkit::find_or_install()?;
-            packages::require(&[TEST_PACKAGES, xtask::dist::PACKAGES].concat())?;
+            packages::require(&[TEST_PACKAGES, xtask::dist::PACKAGES, xtask::hip::PACKAGES, xtask::listing::PACKAGES].concat())?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/dap"))?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/reports"))?;
             packages::require(xtask::python::PACKAGES)?;
@@ -164,6 +166,7 @@ fn main() -> Result<()> {
                     .and(xtask::libraries::install())
                     .and(Runtime::install_all())
                     .and(Toolkit::cuda_12())
+                    .and(xtask::hip::Hip::install())
             });
             let tested = xtask::run(cargo().args(["test", "--workspace", "--no-fail-fast"]).args(args));
             downloads.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).and(tested)

@@ -5,7 +5,7 @@ use engine::{Address, Awaited, CodeAddress, Fault, FaultKind, Hazard, Kernel, Mi
 
 use crate::bugs::asynchrony::{
     AbsentBlock, CopyOutlivesBlock, MisalignedCopy, OperandsDiffer, RegisterRace, StuckPhase, Unawaited,
-    UnsetMbarrier,
+    UnderalignedCopy, UnsetMbarrier,
 };
 use crate::bugs::control::{BadJump, FailedAssertion, StackOverflow, Timeout, Trap};
 use crate::bugs::memory::{BadAccess, BadFree, Stray};
@@ -24,7 +24,8 @@ impl Finding {
         let scene = Scene { fault, kernel, host };
         let bug = scene.bug()?;
         let (model, range) = (kernel.model(), host.nd_range());
-        let mut finding = bugs::describe(&*bug, Vocabulary::of_launch(model, range.is_some()), host);
+        let words = Vocabulary::of_launch(model, range.is_some()).unless_hip(kernel.wave_size.is_some());
+        let mut finding = bugs::describe(&*bug, words, host);
 
         let own = scene.own_stack();
         let launch = location::of_launch(&own, host);
@@ -92,6 +93,7 @@ impl<'a> Scene<'a> {
 
     fn hazard(&self, hazard: &'a Hazard) -> Box<dyn Bug + 'a> {
         match *hazard {
+            Hazard::Earlier(_) => unreachable!("the engine logs the earlier fault itself"),
             Hazard::Race(ref race) => Box::new(self.race(race)),
             Hazard::Unawaited(ref race, missing) => {
                 Box::new(Unawaited { conflict: self.conflict(race), other: &race.other, missing })
@@ -106,6 +108,7 @@ impl<'a> Scene<'a> {
                 Box::new(WrongArrival { arrival, other: other.as_ref() })
             }
             Hazard::EarlyResult(ref other) => Box::new(RegisterRace::EarlyResult(other)),
+            Hazard::EarlyRegister(ref other) => Box::new(RegisterRace::EarlyLoad(other)),
             Hazard::UnfencedProduct(ref other) => Box::new(RegisterRace::Unfenced(other.as_ref())),
             Hazard::OperandsDiffer { ref other, is_descriptor } => {
                 Box::new(OperandsDiffer { other, is_descriptor })
@@ -125,6 +128,9 @@ impl<'a> Scene<'a> {
             Misuse::Operand(operand) => Box::new(BadOperand(operand)),
             Misuse::Misaligned { ref target, alignment } => {
                 Box::new(MisalignedCopy { target: self.target(target), alignment })
+            }
+            Misuse::Underaligned { ref target, alignment, declared } => {
+                Box::new(UnderalignedCopy { target: self.target(target), alignment, declared })
             }
             Misuse::UnsetMbarrier(ref target) => Box::new(UnsetMbarrier(self.target(target))),
             Misuse::OutlivesBlock { ref target, access } => Box::new(CopyOutlivesBlock {
@@ -191,7 +197,7 @@ impl<'a> Scene<'a> {
         {
             // An assertion carries its own position, so it needs no line information.
             (first.file, first.line, first.function) = (file.clone(), *line, function.clone());
-            first.ptx = None;
+            (first.ptx, first.is_machine_code) = (None, false);
         }
         stack
     }

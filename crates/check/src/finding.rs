@@ -79,6 +79,7 @@ impl Finding {
     pub fn vocabulary(&self) -> &'static Vocabulary {
         let model = self.thread.and_then(|thread| thread.in_team).map(|position| position.model);
         Vocabulary::of_launch(model, self.thread.is_some_and(|thread| thread.global_id.is_some()))
+            .unless_hip(self.locations.iter().any(|place| place.is_machine_code))
     }
 }
 

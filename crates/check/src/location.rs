@@ -47,6 +47,9 @@ pub struct Location {
     /// The text of the instruction, only where `file` and `line` are those of the PTX.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ptx: Option<String>,
+    /// Whether that instruction is AMD's. Then `line` is its address in the code object.
+    #[serde(default, rename = "machine_code", skip_serializing_if = "std::ops::Not::not")]
+    pub is_machine_code: bool,
 }
 
 impl Location {
@@ -61,7 +64,7 @@ impl Location {
 
     pub(crate) fn of(source: SourceFrame, role: Role) -> Location {
         let SourceFrame { function, file, line, column } = source;
-        Location { file, line, column, function, role, frame: 0, ptx: None }
+        Location { file, line, column, function, role, frame: 0, ptx: None, is_machine_code: false }
     }
 }
 
@@ -70,6 +73,9 @@ impl fmt::Display for Location {
         match (self.line, &self.ptx) {
             (0, _) => f.write_str(&self.file),
             (line, None) => write!(f, "{}:{line}", self.file),
+            (address, _) if self.is_machine_code => {
+                write!(f, "address {address:#x} of the code object in {}", self.file)
+            }
             (line, Some(_)) => write!(f, "PTX line {line} of {}", self.file),
         }
     }
@@ -153,6 +159,7 @@ fn at_instruction(program: &Program, point: CodeAddress, role: Role) -> Vec<Loca
         role,
         frame: 0,
         ptx: Some(module.line(instruction.line).unwrap_or_default()),
+        is_machine_code: module.line_table().is_some(),
     }]
 }
 
@@ -170,7 +177,9 @@ fn arrange(stack: impl Iterator<Item = Location>) -> Vec<Location> {
     let shown = frames.iter().position(Location::is_users);
     let shown = shown.or_else(|| frames.iter().position(Location::has_source));
     // With no lines at all, at least skip the runtime's C++ wrappers, such as `cudaMalloc<T>`.
-    let is_wrapper = |frame: &Location| frame.line == 0 && frame.function.starts_with("cuda");
+    let is_wrapper = |frame: &Location| {
+        frame.line == 0 && ["cuda", "hipError_t hip"].iter().any(|it| frame.function.starts_with(it))
+    };
     if let Some(shown) = shown.or_else(|| frames.iter().position(|frame| !is_wrapper(frame))) {
         frames[..=shown].rotate_right(1);
     }

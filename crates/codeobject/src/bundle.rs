@@ -99,7 +99,7 @@ impl Row<'_> {
     /// An ID is a kind, a triple and a target, as in `hipv4-amdgcn-amd-amdhsa--gfx942:xnack-`.
     fn processor(&self) -> Option<String> {
         let id = String::from_utf8_lossy(self.id);
-        let target = id.split_once("-amdhsa-")?.1.trim_start_matches("unknown").trim_start_matches('-');
+        let target = &id[id.find("gfx").or_else(|| id.find("amdgcnspirv"))?..];
         Some(target.split(':').next()?.to_owned())
     }
 }

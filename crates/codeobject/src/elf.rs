@@ -85,8 +85,6 @@ pub struct CodeObject {
     pub symbols: Vec<Symbol>,
     pub relocations: Vec<Relocation>,
     pub kernels: Vec<Kernel>,
-    /// Format strings as `ID:COUNT:SIZES…:TEXT`, for code that prints into a buffer.
-    pub formats: Vec<String>,
     /// For each section: its address, which is 0 unless it is loaded, and where it is in the file.
     sections: HashMap<String, (u64, Range<usize>)>,
     symbols_by_name: HashMap<String, usize>,
@@ -126,19 +124,18 @@ fn open(bytes: &[u8]) -> Result<(Elf<'_>, u8), Error> {
 
 /// The processor, and all notes as one. A link of several objects keeps the note of each.
 fn notes(file: &Elf) -> Result<(String, Note), Error> {
-    let mut all = Note { kernels: Vec::new(), target: None, formats: Vec::new() };
+    let mut all = Note { kernels: Vec::new(), target: None };
     for header in file.elf_program_headers() {
         for note in header.notes(LittleEndian, file.data()).map_err(damaged)?.into_iter().flatten() {
             let note = note.map_err(damaged)?;
             if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
-                let Note { kernels, target, formats } = Note::parse(note.desc())?;
+                let Note { kernels, target } = Note::parse(note.desc())?;
                 all.kernels.extend(kernels);
-                all.formats.extend(formats);
                 all.target = all.target.or(target);
             }
         }
     }
-    let target = all.target.as_deref().and_then(|target| target.split_once("--")?.1.split(':').next());
+    let target = all.target.as_deref().and_then(|target| target[target.find("gfx")?..].split(':').next());
     Ok((target.ok_or_else(|| damaged("it has no metadata that names its target"))?.to_owned(), all))
 }
 
@@ -239,7 +236,6 @@ impl CodeObject {
             relocations,
             kernels: Vec::new(),
             kernels_by_name: note.kernels.iter().map(|kernel| kernel.name.clone()).zip(0..).collect(),
-            formats: note.formats,
             sections: sections.collect(),
             bytes,
         };

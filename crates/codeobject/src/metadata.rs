@@ -15,9 +15,6 @@ pub(crate) struct Note {
     /// Version 3 has none.
     #[serde(rename = "amdhsa.target")]
     pub target: Option<String>,
-    /// Format strings as `ID:COUNT:SIZES…:TEXT`, for code that prints into a buffer.
-    #[serde(rename = "amdhsa.printf", default)]
-    pub formats: Vec<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -40,8 +37,6 @@ pub struct Metadata {
     pub scalar_registers: u32,
     #[serde(rename = ".vgpr_count", default)]
     pub vector_registers: u32,
-    #[serde(rename = ".agpr_count", default)]
-    pub accumulation_registers: u32,
     /// `init` or `fini` for a kernel that runs the constructors or destructors of variables.
     #[serde(rename = ".kind")]
     pub kind: Option<String>,

@@ -24,7 +24,19 @@ impl<'a> Flow<'a> {
 
     /// The statement that defines the label, nearest to `from`.
     pub fn label(&self, name: &str, from: usize) -> Option<usize> {
+        if let Some(address) = name.strip_prefix("0x") {
+            return self.at_address(u64::from_str_radix(address, 16).ok()?);
+        }
         self.labels.get(name)?.iter().copied().min_by_key(|index| index.abs_diff(from))
+    }
+
+    /// The instruction of machine code that starts there.
+    fn at_address(&self, address: u64) -> Option<usize> {
+        let address_of = |statement: &Statement| match statement {
+            Statement::Instruction(instruction) => u64::from(instruction.line),
+            _ => 0,
+        };
+        self.statements.binary_search_by_key(&address, address_of).ok()
     }
 
     pub fn instruction(&self, index: usize) -> Option<Instruction<'a>> {

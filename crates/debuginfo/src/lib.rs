@@ -9,6 +9,7 @@ mod function;
 mod globals;
 pub mod host_version;
 mod identifiers;
+mod line_table;
 mod location;
 mod module;
 mod names;
@@ -26,6 +27,7 @@ pub use error::Error;
 pub use function::{Function, Instance, Level};
 pub use globals::{Global, Globals};
 pub use identifiers::{is_word, unescaped};
+pub use line_table::LineTable;
 pub use location::{AddressSpace, Location, Storage, Target};
 use module::Body;
 pub use module::{

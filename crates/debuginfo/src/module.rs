@@ -4,7 +4,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::Error;
+use crate::{Error, LineTable};
 
 /// A register's, a label's or a symbol's. Short ones need no allocation.
 pub type Name = smol_str::SmolStr;
@@ -15,6 +15,12 @@ pub trait Module: Send + Sync {
 
     /// The paths of its sources, by the numbers that positions have.
     fn files(&self) -> &BTreeMap<u32, String>;
+
+    /// Only for machine code, whose statements are all instructions, and whose "lines" are their addresses.
+    /// A jump's label is then its target's address, as `0x1f00`.
+    fn line_table(&self) -> Option<&LineTable> {
+        None
+    }
 
     fn functions(&self) -> &[FunctionSymbol];
 

@@ -44,7 +44,8 @@ impl FailedCalls {
             return None;
         }
         // After a kernel's fault every call fails, but not for want of memory.
-        let is_its_own = !health.has_failed_context() || error.starts_with("cudaErrorMemoryAllocation");
+        let is_its_own = !health.has_failed_context()
+            || ["cudaErrorMemoryAllocation", "hipErrorOutOfMemory"].iter().any(|it| error.starts_with(it));
         let is_finding = !self.explained.remove(&site) && is_its_own;
         is_finding.then(|| Finding::from_api_error(client.call(site), error, arguments, client))
     }

@@ -9,6 +9,9 @@ use protocol::{ContextId, Extent, Order, QueueId, Region, Request, Transfer, Wor
 
 use crate::schedule::Schedule;
 
+const FEW_THREADS: u64 = 1 << 14;
+const FIRST_TRACED: u8 = 2;
+
 pub struct Ordering {
     /// Queries need its order in any mode. It hears of accesses only while races are checked.
     pub streams: Streams,
@@ -18,6 +21,10 @@ pub struct Ordering {
     dependents: HashMap<QueueId, bool>,
     /// How far graphs had come when their host nodes started.
     heard: Vec<Moment>,
+    /// Whether a launch has been in any but a legacy default stream.
+    has_streams: bool,
+    /// How many launches of each kernel have had a trace on the chance.
+    traced: HashMap<protocol::KernelId, u8>,
 }
 
 /// A transfer that is about to run. An end in the client's ordinary memory is `None`.
@@ -43,6 +50,8 @@ impl Ordering {
             is_strict: checks.strict,
             dependents: HashMap::new(),
             heard: Vec::new(),
+            has_streams: false,
+            traced: HashMap::new(),
         }
     }
 
@@ -59,6 +68,19 @@ impl Ordering {
         self.dependents.remove(&queue)
     }
 
+    /// Whether a launch is to pay for a trace. Most kernels signal only to their own blocks. So until the program has
+    /// shown otherwise, only each kernel's first launches do, and of those the large ones only if they may be heard.
+    pub fn traces(&mut self, launch: &protocol::Launch, threads: u64, points_at_host: bool) -> bool {
+        self.has_streams |= launch.queue.order != Order::Exclusive;
+        if !self.checks_races || self.streams.has_signalled {
+            return self.checks_races;
+        }
+        let may_be_heard = self.has_streams || points_at_host || threads <= FEW_THREADS;
+        let traced = self.traced.entry(launch.kernel).or_default();
+        *traced = traced.saturating_add(may_be_heard.into());
+        may_be_heard && *traced <= FIRST_TRACED
+    }
+
     /// A word that the queue waited for has come. Anything that has run may have led to that.
     pub fn signalled(&mut self, timeline: Timeline) {
         let timelines = &mut self.streams.timelines;
@@ -70,7 +92,7 @@ impl Ordering {
         match work {
             Work::Context => self.streams.timelines.end_of_context(context),
             Work::Queue(queue) => self.streams.timelines.end_of_queue(Timeline { context, queue }),
-            Work::Event(event) => schedule.reached(event).map(|it| it.moment.clone()).unwrap_or_default(),
+            Work::Event(event) => schedule.fired(event).unwrap_or_default(),
         }
     }
 
@@ -124,6 +146,7 @@ impl Ordering {
 
     /// What the program asks for now comes after all that host nodes have told it.
     pub fn before_command(&mut self) {
+        self.streams.trust_unwatched_flags();
         self.heard.drain(..).for_each(|moment| self.streams.host_waits(&moment));
     }
 
@@ -165,8 +188,9 @@ impl Ordering {
             old.is_none() || old != memory.bytes(Address(bytes.start), len).ok()
         };
         // The host may poll for the word that `cuStreamWriteValue32` and its kin write.
-        let tells_host = host.call_name(site).starts_with("cuStream")
-            && written.iter().any(|row| Address(row.start).is_host_visible());
+        let tells_host =
+            ["cuStream", "hipStream"].iter().any(|start| host.call_name(site).starts_with(start))
+                && written.iter().any(|row| Address(row.start).is_host_visible());
         let is_staged = is_staged && host.call_name(site).contains("Memcpy");
         let moved = Moved { site, read, written, is_staged, has_changed: &has_changed };
         let findings = self.streams.moved(timeline, moved, memory, host);

@@ -24,7 +24,9 @@ pub struct Programs {
 
 impl Programs {
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.loaded.values().filter_map(|loaded| Some(&*loaded.program.modules().first()?.name))
+        self.loaded
+            .values()
+            .filter_map(|loaded| Some(loaded.program.all_debug_info().first()?.module().name()))
     }
 
     pub fn with_engine_id(&self, id: u64) -> Option<Arc<Program>> {

@@ -1,15 +1,17 @@
-//! Puts the simulated GPU together: the PTX front end, the machine, its analyses and its JIT.
+//! Puts the simulated GPU together: the front ends, the machine, its analyses and its JIT.
 //! It does no I/O and knows no host API.
 //!
 //! The parts are the crates in this folder. This one chooses a launch's observer and executor, gives the
-//! machine's threads their PTX names, and has the one list of what other crates may use.
+//! machine's threads their registers' names, and has the one list of what other crates may use.
 
 mod grid;
 mod kernel;
 mod plugins;
+mod program;
 mod views;
 
-pub use analyses::{Covered, TouchClass, Touched, Witness};
+pub use analyses::{Covered, Side, TouchClass, Touched, Trace, Witness};
+pub use front_amd::{debug_info as code_object_debug_info, unsupported as unsupported_in};
 pub use front_ptx::{LinkError, Parameter, debug_info, debug_info_in, has_constructs, unsupported};
 pub use grid::{Grid, Helpers, ThreadEdit, Writer};
 pub use ir::Service;
@@ -22,7 +24,7 @@ pub use ir::{
     ThreadId, Traps, WARP_SIZE,
 };
 pub use ir::{Role as SignalRole, Scope as MemoryScope};
-pub use kernel::{Kernel, Program};
+pub use kernel::Kernel;
 pub use machine::Standstill;
 pub use machine::debug::invoke::{Call, CallError, Returned};
 pub use machine::debug::trace::{Moment, Touch, Watched, Watches};
@@ -39,4 +41,5 @@ pub use memory::{
     Pools, Problem, Restriction, Restrictions, Rule, SharedPages, TextureFault, TextureProblem, UnsetKind,
     UnsetSource, Viewer, WHOLE_PROCESS,
 };
+pub use program::Program;
 pub use views::{ThreadView, WarpView};

@@ -5,6 +5,7 @@
 //! [`Reply::Pending`] and is sent again, so one waiting thread holds up no other. Bulk data follows its
 //! message as raw bytes. Nothing here names a type of CUDA's or OpenCL's.
 
+mod amd;
 mod architecture;
 mod channel;
 mod construct;
@@ -24,15 +25,16 @@ mod ring;
 mod settings;
 mod written;
 
+pub use amd::AmdGpu;
 pub use architecture::Architecture;
 pub use channel::Channel;
 pub use construct::{Construct, ItemAddress, MappedItem};
 pub use declaration::{Allowed, Declaration};
-pub use guard::{Guard, Guards};
+pub use guard::{Guard, Guards, OPEN_MPI_VARIABLES};
 pub use handshake::{Greeting, accept, connect};
 pub use inventory::Inventory;
 pub use maps::{Mapping, mappings};
-pub use notice::{DEBUG_INFO_VARIABLE, NOTICE_VARIABLE, Notice};
+pub use notice::{CHECKS_VARIABLE, DEBUG_INFO_VARIABLE, NOTICE_VARIABLE, Notice};
 pub use operand::{Axis, Operand, Use};
 pub use placement::*;
 pub use range::*;

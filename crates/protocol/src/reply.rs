@@ -109,6 +109,15 @@ pub struct KernelInfo {
     /// Whether it may call `printf`, and `malloc` or `free`.
     pub prints: bool,
     pub uses_heap: bool,
+    /// Only for AMD's code.
+    pub wave: Option<Wave>,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Wave {
+    pub lanes: u32,
+    /// The vector registers of each lane.
+    pub registers: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,8 @@ pub struct Settings {
     pub architecture: crate::Architecture,
     /// Whether a client may raise it to what its code needs, as it may if the user has named none.
     pub chooses_architecture: bool,
+    /// What the device is to HIP, if the user has said.
+    pub amd_gpu: Option<crate::AmdGpu>,
     /// How many devices there are, if the user has said.
     pub devices: Option<u8>,
     /// Added to the options of every compilation.
@@ -28,6 +30,7 @@ impl Default for Settings {
         Settings {
             architecture: crate::Architecture::DEFAULT,
             chooses_architecture: false,
+            amd_gpu: None,
             devices: None,
             build_options: Vec::new(),
             debug: false,

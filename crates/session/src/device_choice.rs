@@ -3,13 +3,14 @@
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 
-use protocol::{Architecture, Settings};
+use protocol::{AmdGpu, Architecture, Settings};
 
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Default)]
 pub struct DeviceChoice {
     pub architecture: Option<Architecture>,
+    pub amd_gpu: Option<AmdGpu>,
     pub count: Option<u8>,
     pub memory_bytes: Option<u64>,
     pub opencl: OpenClChoice,
@@ -31,6 +32,7 @@ impl DeviceChoice {
         Settings {
             architecture: self.architecture.unwrap_or(Architecture::DEFAULT),
             chooses_architecture: self.architecture.is_none(),
+            amd_gpu: self.amd_gpu,
             devices: self.count,
             memory_bytes: self.memory_bytes.or(opencl.global_bytes).unwrap_or(usual.memory_bytes),
             build_options: opencl.build_options.join(" ".as_ref()).as_bytes().to_vec(),
@@ -44,6 +46,7 @@ impl DeviceChoice {
     pub fn adopt(&self, recorded: &Settings) -> Result<Settings> {
         let changes = [
             ("--arch", self.architecture.is_some_and(|chosen| chosen != recorded.architecture)),
+            ("--arch", self.amd_gpu.is_some()),
             ("--devices", self.count.is_some_and(|count| count != recorded.devices.unwrap_or(1))),
             ("--build-options", !self.opencl.build_options.is_empty()),
             ("--max-wgsize", self.opencl.max_work_items.is_some()),

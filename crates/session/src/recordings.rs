@@ -46,15 +46,19 @@ pub(crate) fn device_for(recording: &Recording, config: device::Config) -> devic
 }
 
 /// The PTX that its processes loaded. An image that was refused then is left out.
-pub fn device_code(recording: &Recording) -> Result<Vec<ptx::Source>> {
+pub fn device_code(recording: &Recording) -> Result<(Vec<ptx::Source>, Vec<(String, Vec<u8>)>)> {
     let capability = ptx::Capability(recording.newest_ptx());
-    let (mut all, mut room) = (Vec::new(), ptx::MAX_TEXT_BYTES);
+    let (mut all, mut code_objects, mut room) = (Vec::new(), Vec::new(), ptx::MAX_TEXT_BYTES);
     for (name, bytes) in device::recorded_images(recording).map_err(Error::device_code)? {
+        if codeobject::is_code_object(&bytes) {
+            code_objects.push((name, bytes));
+            continue;
+        }
         for source in ptx::load(&name, &bytes, capability).unwrap_or_default() {
             let too_large = || Error::DeviceCode(format!("{name}: {}", ptx::LoadProblem::TooLarge));
             room = room.checked_sub(source.text.len()).ok_or_else(too_large)?;
             all.push(source);
         }
     }
-    Ok(all)
+    Ok((all, code_objects))
 }

@@ -31,7 +31,9 @@ pub fn is_cuda_answer(function: &str, error: Error) -> bool {
             "cudaHostGetFlags",
             "cuDeviceGetAttribute",
             "cudaDeviceGetAttribute",
+            "hipDeviceGetAttribute",
             "cuGetError",
+            "hipDrvGetError",
             "cuGetProcAddress",
             "cudaGetDriverEntryPointByVersion",
             // Parameters are counted by asking for one more.

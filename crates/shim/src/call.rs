@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use protocol::{ContextId, FailureId, Message, Reply, Request};
 
-use crate::errors::{self, Error, Result};
+use crate::errors::{self, Api, Error, Result};
 use crate::ffi::{Handle, Show};
 use crate::runtimes::{LastError, Runtime, Version};
 use crate::state::{self, Locked, PRIMARY};
@@ -25,6 +25,8 @@ impl Patience {
 #[derive(Clone, Copy)]
 pub struct Call {
     symbol: &'static str,
+    /// The same, unless the program has called one of HIP's aliases.
+    called: &'static str,
     /// Whether the null stream is the thread's own.
     pub per_thread: bool,
     pub runtime: Runtime,
@@ -32,7 +34,8 @@ pub struct Call {
 
 impl Call {
     pub fn new(symbol: &'static str, per_thread: bool) -> Call {
-        Call { symbol, per_thread, runtime: Runtime::of_call(symbol) }
+        let (runtime, called) = Runtime::of_call(symbol);
+        Call { symbol, called, per_thread, runtime }
     }
 
     /// Whether it is the call of a runtime that is older than this. A driver's function never changes.
@@ -50,8 +53,12 @@ impl Call {
 
     /// The name as the user wrote it.
     pub fn name(self) -> &'static str {
-        let name = self.symbol.trim_start_matches('_');
-        name.split_once('_').map_or(name, |(name, _suffix)| name)
+        stem(self.called)
+    }
+
+    /// The name of our definition, which for most of HIP's functions is CUDA's.
+    pub fn own_name(self) -> &'static str {
+        stem(self.symbol)
     }
 
     /// 2 for a name with `_v2`, and so on.
@@ -59,12 +66,28 @@ impl Call {
         self.symbol.rsplit_once("_v").and_then(|(_, number)| number.parse().ok()).unwrap_or(1)
     }
 
+    /// Whether it has the structures and errors of the runtime, and not the driver's.
     pub fn is_runtime(self) -> bool {
-        self.name().starts_with("cuda")
+        ["cuda", "hip"].iter().any(|start| self.own_name().starts_with(start))
+    }
+
+    pub fn is_hip(self) -> bool {
+        self.runtime == Runtime::HIP
+    }
+
+    /// All of HIP's functions start the driver, use the primary context and keep a last error, as a runtime does.
+    pub fn api(self) -> Api {
+        match self.is_runtime() {
+            _ if self.is_hip() => Api::Hip,
+            true => Api::Runtime,
+            false => Api::Driver,
+        }
     }
 
     pub fn is_async(self) -> bool {
-        self.name().ends_with("Async") || self.name().starts_with("cuStream")
+        self.name().ends_with("Async")
+            || self.own_name().starts_with("cuStream")
+            || self.name().starts_with("hipStream")
     }
 
     /// For the few errors that the two APIs name differently.
@@ -89,13 +112,13 @@ impl Call {
         let Some(error) = result.err().filter(|&error| error != Error::NotReady) else { return code };
         let earlier = self.runtime.last_error().filter(|earlier| earlier.error == error);
         let mut last = earlier.unwrap_or(LastError { error, unread: None });
-        if state::lock().reports_errors() && !answers::is_cuda_answer(self.name(), error) {
+        if state::lock().reports_errors() && !answers::is_cuda_answer(self.own_name(), error) {
             let [name, text] = [errors::name, errors::text]
-                .map(|words| words(code, self.is_runtime()).unwrap_or_default().to_string_lossy());
+                .map(|words| words(code, self.api()).unwrap_or_default().to_string_lossy());
             let (text, arguments, mut state) =
                 (format!("{name} ({text})"), list(arguments, false), state::lock());
             // The program may yet ask for the last error. But a debugger can stop in this call only now.
-            if error == Error::OutOfMemory && self.is_runtime() && !crate::debugged::is_on() {
+            if error == Error::OutOfMemory && self.api() != Api::Driver && !crate::debugged::is_on() {
                 let id = *last.unread.get_or_insert_with(|| FailureId(state.new_handle().0));
                 let request = Request::FailedUnlessRead { id, error: text, arguments };
                 state.post_from(Some(call_site::capture(self.name())), PRIMARY, request);
@@ -103,7 +126,7 @@ impl Call {
                 state.report_error(self.name(), text, arguments);
             }
         }
-        if self.is_runtime() {
+        if self.api() != Api::Driver {
             self.runtime.set_last_error(Some(last));
         }
         code
@@ -111,11 +134,11 @@ impl Call {
 
     /// Returns the status code.
     pub fn log(self, result: Result, arguments: &[(&str, &dyn Show)]) -> u32 {
-        let code = result.map_or_else(|error| error as u32, |()| 0);
+        let code = result.map_or_else(|error| error.code(self.api()), |()| 0);
         let mut state = state::lock();
         if state.logs_calls() {
             let line = format!("{}({}", self.name(), list(arguments, result.is_ok()));
-            let status = errors::name(code, self.is_runtime()).unwrap_or_default().to_string_lossy();
+            let status = errors::name(code, self.api()).unwrap_or_default().to_string_lossy();
             state.post(PRIMARY, Request::Log(format!("{line}) = {status}")));
         }
         code
@@ -124,7 +147,8 @@ impl Call {
     /// The state, for a call that needs no context. The runtime starts the driver itself.
     pub fn state(self) -> Result<Locked> {
         let mut state = state::lock();
-        if self.is_runtime() {
+        if self.api() != Api::Driver {
+            state.uses_hip |= self.is_hip();
             state.initialize()?;
         }
         if state.is_initialized { Ok(state) } else { Err(Error::NotInitialized) }
@@ -133,7 +157,7 @@ impl Call {
     /// The current context, even if it has failed. For the runtime that is the primary one by default.
     pub fn any_context(self) -> Result<(Locked, Handle)> {
         let mut state = self.state()?;
-        if self.is_runtime()
+        if self.api() != Api::Driver
             && let Some(ordinal) = current_context().map_or(Some(0), crate::records::contexts::primary_of)
         {
             state.device(ordinal).runtime_uses_primary = true;
@@ -201,6 +225,11 @@ impl Call {
         state::lock().refuse(format!("{}{detail} is not supported", self.name()));
         Err(Error::NotSupported)
     }
+}
+
+fn stem(symbol: &str) -> &str {
+    let name = symbol.trim_start_matches('_');
+    name.split_once('_').map_or(name, |(name, _suffix)| name)
 }
 
 /// Lets go of the state while it waits. If the device asks who calls, the message gets the site of `function`.

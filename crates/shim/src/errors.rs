@@ -1,4 +1,4 @@
-//! CUDA's error codes. The runtime and the driver number these alike.
+//! CUDA's error codes. The runtime and the driver number these alike, and so does HIP those that it has.
 
 use std::collections::BTreeMap;
 use std::ffi::{CStr, CString};
@@ -9,6 +9,14 @@ use protocol::{Failure, ImageProblem, Refusal};
 use crate::error_names;
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
+
+/// Whose names and numbers an error has.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Api {
+    Runtime,
+    Driver,
+    Hip,
+}
 
 macro_rules! errors {
     ($($name:ident = $code:literal: $text:literal,)*) => {
@@ -81,6 +89,20 @@ errors! {
     InvalidClusterSize = 912: c"a kernel launch error has occurred due to cluster misconfiguration",
 }
 
+impl Error {
+    pub fn code(self, api: Api) -> u32 {
+        let known = match self {
+            _ if api != Api::Hip => self,
+            Error::Misaligned | Error::InvalidPc => Error::LaunchFailure,
+            Error::NotPermitted => Error::IllegalState,
+            Error::InvalidClusterSize => Error::InvalidConfiguration,
+            _ if error_names::hip(self as u32).is_none() => Error::InvalidValue,
+            _ => self,
+        };
+        known as u32
+    }
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Error {
         match failure {
@@ -115,28 +137,33 @@ pub fn require(condition: bool) -> Result {
     if condition { Ok(()) } else { Err(Error::InvalidValue) }
 }
 
-pub fn name(code: u32, is_runtime: bool) -> Option<&'static CStr> {
-    let name = match (code, is_runtime) {
-        (0, true) => "cudaSuccess\0",
-        (0, false) => "CUDA_SUCCESS\0",
-        (_, true) => error_names::runtime(code)?,
-        (_, false) => error_names::driver(code)?,
+pub fn name(code: u32, api: Api) -> Option<&'static CStr> {
+    let name = match (code, api) {
+        (0, Api::Runtime) => "cudaSuccess\0",
+        (0, Api::Driver) => "CUDA_SUCCESS\0",
+        (0, Api::Hip) => "hipSuccess\0",
+        (_, Api::Runtime) => error_names::runtime(code)?,
+        (_, Api::Driver) => error_names::driver(code)?,
+        (_, Api::Hip) => error_names::hip(code)?,
     };
     CStr::from_bytes_with_nul(name.as_bytes()).ok()
 }
 
 /// An error that we never return is described by the words of its name.
-pub fn text(code: u32, is_runtime: bool) -> Option<&'static CStr> {
+pub fn text(code: u32, api: Api) -> Option<&'static CStr> {
     static SPELLED: Mutex<BTreeMap<&CStr, &CStr>> = Mutex::new(BTreeMap::new());
-    let name = name(code, is_runtime)?;
-    customary_text(code).or_else(|| {
+    let name = name(code, api)?;
+    let is_cudas =
+        [Error::NoDevice, Error::InvalidPtx, Error::InvalidClusterSize].map(|it| it as u32).contains(&code);
+    customary_text(code).filter(|_| api != Api::Hip || !is_cudas).or_else(|| {
         let mut spelled = SPELLED.lock().unwrap_or_else(PoisonError::into_inner);
         Some(spelled.entry(name).or_insert_with(|| Box::leak(words(name.to_bytes()).into_boxed_c_str())))
     })
 }
 
 fn words(name: &[u8]) -> CString {
-    let name = name.strip_prefix(b"cudaError").or(name.strip_prefix(b"CUDA_ERROR_")).unwrap_or(name);
+    let prefixes = ["cudaError", "CUDA_ERROR_", "hipError"];
+    let name = prefixes.iter().find_map(|prefix| name.strip_prefix(prefix.as_bytes())).unwrap_or(name);
     let mut text = Vec::new();
     for (index, &letter) in name.iter().enumerate() {
         if letter.is_ascii_uppercase() && index > 0 && name[index - 1].is_ascii_lowercase() {

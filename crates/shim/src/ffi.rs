@@ -269,9 +269,14 @@ impl<T: Copy + Show> Show for Out<'_, T> {
 crate::layouts::layouts! {
     [Dim3] == "dim3" in .. => { 0: "x", 1: "y", 2: "z" }
     [Extent3] == "cudaExtent" in .. => { width: "width", height: "height", depth: "depth" }
+    [Extent3] == "hipExtent" in .. => { width: "width", height: "height", depth: "depth" }
     [PitchedPointer] == "cudaPitchedPtr" in .. => {
         pointer: "ptr", pitch: "pitch", width: "xsize", height: "ysize",
     }
+    [PitchedPointer] == "hipPitchedPtr" in .. => {
+        pointer: "ptr", pitch: "pitch", width: "xsize", height: "ysize",
+    }
     [Location] == "cudaMemLocation" in .. => { kind: "type", id: "id" }
+    [Location] == "hipMemLocation" in .. => { kind: "type", id: "id" }
     [Location] == "CUmemLocation" in .. => { kind: "type", id: "id" }
 }

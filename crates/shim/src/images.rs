@@ -1,5 +1,6 @@
 //! Finding the bytes of device code, given only a pointer to its start.
 
+use codeobject::Extent;
 use object::Endianness;
 use object::elf::FileHeader64;
 
@@ -7,6 +8,9 @@ use crate::errors::{Error, Result};
 use crate::ffi::In;
 
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+const HIP_WRAPPER_MAGIC: u32 = 0x4849_5046;
+/// How an offload bundle starts, and a compressed one.
+const OFFLOAD_MAGICS: [u32; 2] = [u32::from_le_bytes(*b"__CL"), u32::from_le_bytes(*b"CCOB")];
 const FATBIN_MAGIC: u32 = 0xba55_ed50;
 const ELF_MAGIC: u32 = u32::from_le_bytes(*b"\x7fELF");
 /// What `cuLinkComplete` makes: its inputs, kept apart until they are loaded.
@@ -41,10 +45,12 @@ fn magic(image: In<u8>) -> Result<u32> {
     Ok(u32::from_le_bytes(bytes))
 }
 
-/// The bytes of a fatbin, a wrapper's fatbins, a cubin, a bundle or PTX text.
+/// The bytes of a fatbin, a wrapper's fatbins, a cubin, a bundle, PTX text, an offload bundle or a code object.
 pub fn at(image: In<'_, u8>) -> Result<Vec<&[u8]>> {
     let size = match magic(image)? {
         WRAPPER_MAGIC => return unwrap(image.cast().get()?),
+        HIP_WRAPPER_MAGIC => return at(image.cast::<Wrapper>().get()?.fatbin),
+        magic if OFFLOAD_MAGICS.contains(&magic) => offload_bundle_size(image)?,
         FATBIN_MAGIC => image.cast::<u64>().at(1)?.saturating_add(image.cast::<u16>().at(3)?.into()),
         BUNDLE_MAGIC => image.cast::<u64>().at(1)?,
         ELF_MAGIC => elf_end(image.cast().get()?),
@@ -58,6 +64,16 @@ pub fn linked(wrapper: In<'_, u8>) -> Result<&[u8]> {
     let fatbin =
         if magic(wrapper)? == WRAPPER_MAGIC { wrapper.cast::<Wrapper>().get()?.fatbin } else { wrapper };
     at(fatbin)?.pop().ok_or(Error::InvalidImage)
+}
+
+fn offload_bundle_size(image: In<u8>) -> Result<u64> {
+    let mut known = 0;
+    loop {
+        match codeobject::extent(image.bytes(known)?).ok_or(Error::InvalidImage)? {
+            Extent::Exactly(size) => return Ok(size as u64),
+            Extent::AtLeast(size) => known = size,
+        }
+    }
 }
 
 fn elf_end(header: FileHeader64<Endianness>) -> u64 {

@@ -24,8 +24,18 @@ macro_rules! layouts {
 }
 pub(crate) use layouts;
 
+/// Each entry is `"THEIRS" => OURS`. Only HIP's are checked: CUDA's come and go with its releases.
+macro_rules! enumerators {
+    ($($theirs:expr => $ours:expr,)*) => {
+        #[cfg(test)]
+        inventory::submit!($crate::layouts::headers::Enumerators(&[$(($theirs, $ours)),*]));
+    };
+}
+pub(crate) use enumerators;
+
 #[cfg(test)]
 pub mod headers {
+    use std::ffi::OsStr;
     use std::io::Write;
     use std::ops::RangeBounds;
     use std::path::{Path, PathBuf};
@@ -38,6 +48,25 @@ pub mod headers {
 
     pub struct Listed(pub fn() -> Layout);
     inventory::collect!(Listed);
+
+    pub struct Enumerators(pub &'static [(&'static str, u32)]);
+    inventory::collect!(Enumerators);
+
+    fn is_hips(name: &str) -> bool {
+        name.to_lowercase().starts_with("hip")
+    }
+
+    fn assert_compiles(source: &str, options: &[&OsStr]) {
+        let mut compiler = Command::new("g++");
+        compiler.args(["-std=c++17", "-w", "-fsyntax-only", "-xc++", "-"]).args(options);
+        let mut compiler = compiler.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
+        let compiled = compiler.wait_with_output().unwrap();
+        let errors = String::from_utf8_lossy(&compiled.stderr);
+        let failed =
+            (1..).zip(source.lines()).filter(|(line, _)| errors.contains(&format!("<stdin>:{line}:")));
+        assert!(compiled.status.success(), "{options:?}: {:#?}\n{errors}", Vec::from_iter(failed));
+    }
 
     pub struct Layout {
         theirs: &'static str,
@@ -82,20 +111,28 @@ pub mod headers {
         let layouts: Vec<Layout> = inventory::iter::<Listed>().map(|listed| listed.0()).collect();
         assert!(layouts.len() > 50 && layouts.iter().all(|layout| !layout.releases.is_empty()));
         for Runtime { version, include, .. } in Runtime::install_all().unwrap() {
-            let current = layouts.iter().filter(|layout| layout.releases.contains(&version));
+            let current = layouts.iter().filter(|it| !is_hips(it.theirs) && it.releases.contains(&version));
             let assertions: String = current.map(|layout| layout.assertions.as_str()).collect();
-            let mut compiler = Command::new("g++");
-            compiler.args(["-std=c++17", "-w", "-fsyntax-only", "-xc++", "-", "-I"]).arg(include);
-            compiler.arg("-idirafter").arg(toolkit.root.join("include"));
-            let mut compiler = compiler.stdin(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
             let source = format!("{INCLUDES}static_assert(CUDART_VERSION == {version});\n{assertions}");
-            compiler.stdin.take().unwrap().write_all(source.as_bytes()).unwrap();
-            let compiled = compiler.wait_with_output().unwrap();
-            let errors = String::from_utf8_lossy(&compiled.stderr);
-            let failed =
-                (1..).zip(source.lines()).filter(|(line, _)| errors.contains(&format!("<stdin>:{line}:")));
-            assert!(compiled.status.success(), "{version}: {:#?}\n{errors}", Vec::from_iter(failed));
+            let others = toolkit.root.join("include");
+            assert_compiles(
+                &source,
+                &["-I".as_ref(), include.as_ref(), "-idirafter".as_ref(), others.as_ref()],
+            );
         }
+    }
+
+    #[test]
+    fn layouts_and_enumerators_are_those_of_hips_headers() {
+        let layouts = inventory::iter::<Listed>().map(|listed| listed.0()).filter(|it| is_hips(it.theirs));
+        let names =
+            inventory::iter::<Enumerators>().flat_map(|list| list.0).filter(|(name, _)| is_hips(name));
+        let numbers = names.map(|(name, number)| format!("static_assert({name} == {number});\n"));
+        let assertions: String = layouts.map(|layout| layout.assertions).chain(numbers).collect();
+        assert!(assertions.lines().count() > 200);
+        let source = format!("#include <cstddef>\n#include <hip/hip_runtime_api.h>\n{assertions}");
+        let include = xtask::hip::Hip::install().unwrap().include;
+        assert_compiles(&source, &["-D__HIP_PLATFORM_AMD__".as_ref(), "-I".as_ref(), include.as_ref()]);
     }
 
     fn sources(path: &Path) -> Vec<(PathBuf, String)> {

@@ -4,6 +4,7 @@
 //! It runs no kernels. A panic ends the process, so nothing unwinds into C. A process that calls no CUDA
 //! function never connects to the device.
 
+mod amd_gpu;
 mod answers;
 mod api;
 mod architecture;
@@ -16,6 +17,7 @@ mod error_names;
 mod errors;
 mod ffi;
 mod freeze;
+mod hip;
 #[cfg_attr(not(target_arch = "x86_64"), path = "host_accesses/unwatched.rs")]
 mod host_accesses;
 mod host_buffers;

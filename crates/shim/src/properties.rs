@@ -1,14 +1,17 @@
 //! What the device says of itself: an A100 with the limits of the chosen architecture, less the features
-//! that we lack, which read as 0.
+//! that we lack, which read as 0. To HIP it is the same, but for what makes it the chosen AMD GPU.
 
 use Fields::*;
-use protocol::{Architecture, Inventory};
+use protocol::{AmdGpu, Architecture, Inventory};
 
 use crate::runtimes::Version;
 
 pub const NAME: &str = Inventory::NAME;
+
 /// Lower is more urgent. Priorities are hints, so they change nothing.
-pub const PRIORITIES: std::ops::RangeInclusive<i32> = -5..=0;
+pub fn priorities(is_hip: bool) -> std::ops::RangeInclusive<i32> {
+    if is_hip { -1..=1 } else { -5..=0 }
+}
 
 const LAST_ATTRIBUTE: u32 = 161;
 
@@ -16,11 +19,19 @@ const LAST_ATTRIBUTE: u32 = 161;
 #[derive(Clone, Copy)]
 pub struct Identity {
     pub architecture: Architecture,
+    /// Only to HIP.
+    pub amd: Option<AmdGpu>,
     /// Its place among all the devices, hidden ones too.
     pub slot: u8,
 }
 
 impl Identity {
+    /// The major and minor numbers.
+    pub fn capability(self) -> (u32, u32) {
+        let capability = self.architecture.capability;
+        self.amd.map_or((capability / 10, capability % 10), AmdGpu::generation)
+    }
+
     pub fn bus(self) -> u32 {
         Inventory::bus(self.slot)
     }
@@ -33,8 +44,11 @@ macro_rules! attributes {
 
         pub fn attribute(number: u32, identity: Identity) -> Option<u32> {
             match number {
+                _ if let Some(value) = identity.amd.and_then(|gpu| amd_attribute(number, gpu)) => Some(value),
                 $($number => Some($name),)*
                 33 => Some(identity.bus()),
+                75 => Some(identity.capability().0),
+                76 => Some(identity.capability().1),
                 number => varying_attribute(number, identity.architecture),
             }
         }
@@ -131,8 +145,6 @@ attributes! {
 fn varying_attribute(number: u32, architecture: Architecture) -> Option<u32> {
     Some(match number {
         39 => architecture.processor_threads,
-        75 => architecture.capability / 10,
-        76 => architecture.capability % 10,
         81 => architecture.processor_shared_bytes,
         97 => architecture.block_shared_bytes(),
         106 => architecture.processor_blocks,
@@ -140,6 +152,22 @@ fn varying_attribute(number: u32, architecture: Architecture) -> Option<u32> {
         // Cluster launches, and tensor maps.
         120 | 127 => architecture.has_clusters().into(),
         1..=LAST_ATTRIBUTE => 0,
+        _ => return None,
+    })
+}
+
+fn amd_attribute(number: u32, gpu: AmdGpu) -> Option<u32> {
+    Some(match number {
+        4 => MAX_BLOCK_THREADS,
+        6 | 7 => 1 << 16,
+        8 | 81 | 97 => AmdGpu::SHARED_BYTES,
+        9 => i32::MAX as u32,
+        10 => gpu.wave_size(),
+        16 => gpu.processors(),
+        39 => AmdGpu::PROCESSOR_THREADS,
+        106 => AmdGpu::PROCESSOR_THREADS / gpu.wave_size(),
+        // Reserved shared memory, clusters and tensor maps.
+        111 | 120 | 127 => 0,
         _ => return None,
     })
 }

@@ -6,6 +6,7 @@
 
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
+use std::sync::atomic::AtomicU64;
 
 use protocol::FailureId;
 
@@ -48,8 +49,16 @@ pub struct LastError {
 pub struct Entry {
     pub runtime: Runtime,
     pub symbol: &'static str,
-    /// The address of our function.
-    pub target: u64,
+    /// HIP's name, if that is what the program has called.
+    pub alias: Option<&'static str>,
+    /// The address of our function, or 0 until it is known.
+    pub target: AtomicU64,
+}
+
+impl Entry {
+    pub const fn of_hip(name: &'static str, symbol: &'static str) -> Entry {
+        Entry { runtime: Runtime::HIP, symbol, alias: Some(name), target: AtomicU64::new(0) }
+    }
 }
 
 thread_local! {
@@ -59,10 +68,9 @@ thread_local! {
         const { ManuallyDrop::new(RefCell::new(Vec::new())) };
 }
 
-/// A thunk calls this on its way, and jumps to the result.
-pub extern "C" fn enter(entry: &'static Entry) -> u64 {
+/// A thunk calls this on its way.
+pub fn note_entry(entry: &'static Entry) {
     ENTERED.set(Some(entry));
-    entry.target
 }
 
 /// The thunk that this thread came through last, unless that has been asked for already.
@@ -76,10 +84,17 @@ pub fn forget_last_errors() {
 
 impl Runtime {
     pub const OWN: Runtime = Runtime { number: 0, version: Version::OWN };
+    /// Where HIP has CUDA's functions, they have the signatures of this release.
+    pub const HIP: Runtime = Runtime { number: u32::MAX, version: Version::CUDA_12 };
 
-    /// The runtime of the call that is starting. A function that never asks leaves its entry behind.
-    pub fn of_call(symbol: &str) -> Runtime {
-        take_entry().filter(|entry| entry.symbol.starts_with(symbol)).map_or(Runtime::OWN, |it| it.runtime)
+    /// The runtime of the call that is starting, and the name that it was called by. A function that never
+    /// asks leaves its entry behind.
+    pub fn of_call(symbol: &'static str) -> (Runtime, &'static str) {
+        match take_entry().filter(|entry| entry.symbol.starts_with(symbol)) {
+            Some(entry) => (entry.runtime, entry.alias.unwrap_or(symbol)),
+            None if symbol.trim_start_matches('_').starts_with("hip") => (Runtime::HIP, symbol),
+            None => (Runtime::OWN, symbol),
+        }
     }
 
     /// This thread's.

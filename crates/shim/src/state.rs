@@ -40,6 +40,7 @@ pub struct State {
     pub settings: Option<protocol::Settings>,
     pub choice: Choice,
     pub is_initialized: bool,
+    pub uses_hip: bool,
     pub contexts: BTreeMap<Handle, Context>,
     /// `None` until the first call looks at the environment.
     pub devices: Option<Vec<Device>>,

@@ -22,6 +22,10 @@ const LIBRARY_FOLDERS: &[&str] = &[
     "/include/cuda/std/",
     "/include/cooperative_groups",
     "/include/crt/",
+    "/include/hip/",
+    "/include/hipcub/",
+    "/include/rocprim/",
+    "/include/rocwmma/",
     "/lib/clang/",
     // GCC's libraries for the device, by their folders in its sources.
     "/src-nvptx/",

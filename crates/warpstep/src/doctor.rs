@@ -46,6 +46,13 @@ const TOOLCHAINS: &[Toolchain] = &[
         how_to_get: "apt-get install clang-22, or your system's equivalent",
     },
     Toolchain {
+        name: "hipcc",
+        purpose: "optional: builds HIP programs, given an `--offload-arch`",
+        programs: &["hipcc", "/opt/rocm/bin/hipcc"],
+        version_line: "HIP version",
+        how_to_get: "ROCm 6 or later, whose `hip-dev` package needs no GPU or driver",
+    },
+    Toolchain {
         name: "gdb",
         purpose: "optional: lets the debugger stop in host code, as LLDB does too",
         programs: &["gdb"],
@@ -75,7 +82,7 @@ pub fn doctor() -> Result<u8> {
     ];
     let launched = try_launcher();
     lines.push(match &launched {
-        Ok(()) => "ok       launcher: programs start with the CUDA libraries preloaded".to_owned(),
+        Ok(()) => "ok       launcher: programs start with the CUDA and HIP libraries preloaded".to_owned(),
         Err(error) => format!("broken   launcher: {error:#}"),
     });
     lines.push(match crate::tools::folder() {

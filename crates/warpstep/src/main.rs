@@ -31,7 +31,7 @@ Examples:
   warpstep debug -ex run ./app
   warpstep check -- pytest";
 
-/// A debugger and correctness checker for CUDA, OpenCL and OpenMP-offload programs that needs no GPU
+/// A debugger and correctness checker for CUDA, HIP, OpenCL and OpenMP-offload programs that needs no GPU
 #[derive(Parser)]
 #[command(name = "warpstep", version, after_help = EXAMPLES)]
 enum Command {

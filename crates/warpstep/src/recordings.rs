@@ -42,11 +42,12 @@ fn count(number: u64, noun: &str) -> String {
 }
 
 /// With every source that it holds, so that a user can see what they are about to hand on.
-pub fn summary(recording: &Recording) -> String {
+pub fn summary(recording: &Recording, amd_gpu: Option<&str>) -> String {
     let recording::Start { warpstep, program, .. } = &recording.start;
     let capability = protocol::Architecture::at_least(recording.newest_ptx()).capability;
+    let gpu = amd_gpu.map_or_else(|| format!("sm_{capability}"), str::to_owned);
     let mut lines = vec![format!(
-        "a recording of `{program}`, in format {} from warpstep {warpstep}: {} by {} on sm_{capability}",
+        "a recording of `{program}`, in format {} from warpstep {warpstep}: {} by {} on {gpu}",
         recording.version,
         count(recording.launches(), "launch"),
         count(recording.processes.len() as u64, "process"),

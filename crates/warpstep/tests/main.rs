@@ -1,5 +1,6 @@
 //! The end-to-end tests, as one binary so that they link once.
 
+mod amd;
 mod api;
 mod architectures;
 mod asynchrony;
@@ -15,6 +16,7 @@ mod findings;
 mod frameworks;
 mod graphs;
 mod hazards;
+mod hip;
 mod host;
 mod host_races;
 mod inspect;

@@ -50,6 +50,8 @@ pub enum Reason {
     DeviceScope,
     /// The access is a dependent launch's.
     BeforeWait,
+    /// One command waits for the other's flag, but that doesn't cover these accesses.
+    Unsignalled,
     /// The other access is to a freed tensor, whose memory may have been reused.
     Recycled,
 }
@@ -59,8 +61,8 @@ fn place(target: &Target, words: &Vocabulary) -> String {
 }
 
 impl CommandRace {
-    fn special_help(&self) -> Option<&'static str> {
-        Some(match (self.reason, self.own.action, self.other.action) {
+    fn special_help(&self, words: &Vocabulary) -> Option<String> {
+        let help = match (self.reason, self.own.action, self.other.action) {
             (Some(Reason::BlockScope), ..) => "give both atomics a scope that covers the device",
             (Some(Reason::DeviceScope), ..) => {
                 "an atomic of device scope is not atomic for another device: give both system scope, as \
@@ -70,20 +72,26 @@ impl CommandRace {
                 "a programmatic dependent launch may start early: call cudaGridDependencySynchronize \
                  (griddepcontrol.wait) before this access"
             }
+            (Some(Reason::Unsignalled), ..) => {
+                "a flag orders only what comes before its store with what comes after the wait for it: move \
+                 the access, or add the barrier or the wait for a copy that puts it there"
+            }
             (Some(Reason::Recycled), ..) => {
                 "PyTorch reuses a freed tensor's memory in the stream that allocated it: call \
                  `record_stream` with the other stream, or wait for that stream before dropping the tensor"
             }
             (_, Action::FreeAtOnce, _) => {
-                "freeing stream-ordered memory waits for nothing: synchronise first, or free it in the \
-                 stream with cudaFreeAsync"
+                let (why, function) =
+                    ("freeing stream-ordered memory waits for nothing", words.calls.free_in_stream);
+                return Some(format!("{why}: synchronise first, or free it in the stream with {function}"));
             }
             (_, _, Action::StagedCopy) => {
                 "a copy from pageable memory may return before its bytes arrive: synchronise its stream \
                  afterwards, or copy in the stream that uses them"
             }
             _ => return None,
-        })
+        };
+        Some(help.to_owned())
     }
 }
 
@@ -122,8 +130,8 @@ impl Bug for CommandRace {
     }
 
     fn help(&self, words: &Vocabulary) -> Option<String> {
-        if let Some(help) = self.special_help() {
-            return Some(help.to_owned());
+        if let Some(help) = self.special_help(words) {
+            return Some(help);
         }
         let Ordering::Streams { record_event, wait_event, add_dependencies } = words.ordering else {
             let help = "put the event of one command in the wait list of the other, or put both in one \

@@ -2,7 +2,8 @@
 //!
 //! The rule: a load or store of the host's races with a command that has run and has accessed the same byte,
 //! if one of the two writes it, and none of the host's threads has learnt that the command is over. They learn
-//! that by a wait, from a host function that starts after it, or by polling a word that it has written.
+//! that by a wait, from a host function that starts after it, by polling a word that it has written, or by reading
+//! its flag.
 //!
 //! A run that is recorded keeps no accesses. It guards what its commands are likely to use, and a replay decides.
 
@@ -37,12 +38,38 @@ pub struct HostAccess<'a> {
     pub is_wide: bool,
     /// Whether it is a loop's that waits for a value.
     pub is_polled: bool,
+    /// Whether it is a store that was found only at the next call.
+    pub is_past: bool,
 }
 
 impl Streams {
     /// A graph's host node has started. The host knows that this is over, though commands may not count on it.
     pub fn host_hears(&mut self, moment: &Moment) {
         self.heard.join(&moment.clock);
+    }
+
+    /// Whether the client sees its loads of flags from now on. If not, it may have read any.
+    pub fn host_watches_flags(&mut self, watches: bool) {
+        let Some(all) = [self.flags.offered.take(), self.flags.watched.take()].into_iter().flatten().reduce(
+            |mut all, other| {
+                all.join(&other);
+                all
+            },
+        ) else {
+            return;
+        };
+        if watches {
+            self.flags.watched = Some(all);
+        } else {
+            self.host_waits(&Moment::after(all));
+        }
+    }
+
+    /// The client has gone on without saying that it watches the latest launch's flags.
+    pub fn trust_unwatched_flags(&mut self) {
+        if let Some(end) = self.flags.offered.take() {
+            self.host_waits(&Moment::after(end));
+        }
     }
 
     fn known(&self) -> Clock {
@@ -70,8 +97,8 @@ impl Streams {
         }
     }
 
-    /// The same, for a launch with these arguments.
-    pub fn guess_launch(&mut self, timeline: Timeline, arguments: &[u8]) {
+    /// The same, for a launch with these arguments, which `may_flag` for the host during its call.
+    pub fn guess_launch(&mut self, timeline: Timeline, arguments: &[u8], may_flag: bool) {
         let end = self.timelines.clock_of(timeline.queue.id);
         for (object, bytes) in self.guards.within_reach(arguments) {
             self.guards.guess(
@@ -80,6 +107,7 @@ impl Streams {
                 (timeline.queue.id, &end),
             );
         }
+        self.guards.has_flags = may_flag && !self.guards.is_empty() && !self.guards.is_full();
     }
 
     /// The queue's last copy has these rows of the client's ordinary memory in use.
@@ -95,7 +123,7 @@ impl Streams {
             actor: Actor::Call { action: Action::Transfer, site },
             accesses: vec![(Class::plain(access), part, None)],
             start: self.timelines.reach(timeline, None).clock.clone(),
-            triggers_early: None,
+            launch: None,
             // The bytes aren't ours to compare.
             has_changed: &|_| false,
         };
@@ -104,6 +132,30 @@ impl Streams {
 
     /// Only the host's first race with a command in an object is a finding.
     pub fn host_accessed(&mut self, own: HostAccess, memory: &Memory, host: &dyn Host) -> Option<Finding> {
+        self.trust_unwatched_flags();
+        let (known, parts) = (self.known(), Vec::from_iter(self.guards.objects_in(&own.bytes)));
+        let meets = |is_wanted: fn(Class) -> bool| {
+            let mut parts = parts.iter().map(|(object, bytes)| Part {
+                object: *object,
+                bytes: Bytes::Dense(bytes.clone()),
+                shift: 0,
+            });
+            parts.any(|part| self.accesses.meeting(&part, is_wanted, [&known, &known]).next().is_some())
+        };
+        // The client lifts a guard that it has run into, and that may have covered a flag too.
+        let (is_flag, is_guarded) =
+            (meets(|class| class.tells_host), meets(|class| class.access != Access::Read));
+        if is_flag {
+            self.host_watches_flags(false);
+        }
+        let finding = self.host_race(own, memory, host);
+        if is_guarded {
+            self.host_watches_flags(false);
+        }
+        finding
+    }
+
+    fn host_race(&mut self, own: HostAccess, memory: &Memory, host: &dyn Host) -> Option<Finding> {
         let (known, mut parts) = (self.known(), Vec::from_iter(self.guards.objects_in(&own.bytes)));
         parts.push((ORDINARY, own.bytes.clone()));
         let conflicts =
@@ -139,12 +191,12 @@ impl Streams {
             return None;
         }
         self.reported.retain(|&(_, stamp)| !known.has(stamp));
-        if self.reported.contains(&(object, touch.command.stamp)) {
+        if self.reported.contains(&(object, touch.command.body())) {
             return None;
         } else if self.reported.len() == MOST_REPORTED {
             self.reported.remove(0);
         }
-        self.reported.push((object, touch.command.stamp));
+        self.reported.push((object, touch.command.body()));
 
         let (other, address) = (Party::at(touch, bytes.start), Address(bytes.start));
         let found = (object != ORDINARY).then(|| memory.object_near(address)).flatten();
@@ -156,10 +208,12 @@ impl Streams {
                 target: Target::at(address, found.as_ref()),
             },
             call: Some(own.call.function).filter(|name| !name.is_empty()),
+            is_past: own.is_past,
             other: other.command(host),
         };
-        let mut finding =
-            bugs::describe(&bug, Vocabulary::of_context(self.is_opencl(touch.command.context)), host);
+        let words =
+            Vocabulary::of_context(self.is_opencl(touch.command.context)).unless_hip(other.is_hips(host));
+        let mut finding = bugs::describe(&bug, words, host);
         let stacks =
             [location::on_host(host, own.call.site, Role::Fault), other.locations(Role::Other, host)];
         finding.locations.splice(0..0, stacks.concat());

@@ -56,6 +56,13 @@ impl<'a> Party<'a> {
         Some(kernel.symbol().to_owned())
     }
 
+    pub fn is_hips(&self, host: &dyn Host) -> bool {
+        match self.actor() {
+            Actor::Launch { kernel, .. } => kernel.wave_size.is_some(),
+            Actor::Call { site, .. } => host.call_name(*site).starts_with("hip"),
+        }
+    }
+
     pub fn model(&self) -> Option<Model> {
         if let Actor::Launch { kernel, .. } = self.actor() { kernel.model() } else { None }
     }
@@ -124,7 +131,8 @@ impl<'a> Race<'a> {
             reason,
         };
         let model = later.model().or(earlier.model());
-        let mut finding = bugs::describe(&bug, Vocabulary::of_launch(model, is_opencl), host);
+        let words = Vocabulary::of_launch(model, is_opencl).unless_hip(later.is_hips(host) || earlier.is_hips(host));
+        let mut finding = bugs::describe(&bug, words, host);
         let stacks = [later.locations(Role::Fault, host), earlier.locations(Role::Other, host)];
         finding.locations.splice(0..0, stacks.concat());
         finding.locations.extend([later, earlier].into_iter().flat_map(|party| party.node(host)));

@@ -22,6 +22,7 @@ pub const CUDA: Vocabulary = Vocabulary {
     calls: Calls {
         free: "cudaFree",
         free_pinned: "cudaFreeHost or cudaHostUnregister",
+        free_in_stream: "cudaFreeAsync",
         map: "cuMemMap",
         unmap: "cuMemUnmap",
         grant_mapping: "cuMemSetAccess",

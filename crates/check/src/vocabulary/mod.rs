@@ -3,6 +3,7 @@
 //! To add an API, write its table as a change to the nearest one, and choose it in the `of_` functions.
 
 mod cuda;
+mod hip;
 mod offload;
 mod opencl;
 
@@ -50,6 +51,7 @@ pub(crate) struct Objects {
 pub(crate) struct Calls {
     pub free: &'static str,
     pub free_pinned: &'static str,
+    pub free_in_stream: &'static str,
     pub map: &'static str,
     pub unmap: &'static str,
     pub grant_mapping: &'static str,
@@ -107,9 +109,12 @@ impl Vocabulary {
 
     /// `clCreateBuffer` is OpenCL's, and an operator called `clone` is not.
     pub(crate) fn of_call(function: &str) -> &'static Vocabulary {
-        Vocabulary::of_context(
-            function.strip_prefix("cl").is_some_and(|it| it.starts_with(char::is_uppercase)),
-        )
+        let has = |prefix| function.strip_prefix(prefix).is_some_and(|it| it.starts_with(char::is_uppercase));
+        Vocabulary::of_context(has("cl")).unless_hip(has("hip"))
+    }
+
+    pub(crate) fn unless_hip(&'static self, is_hip: bool) -> &'static Vocabulary {
+        if is_hip { &hip::HIP } else { self }
     }
 
     /// Such as "the 64-byte shared variable `tile`".

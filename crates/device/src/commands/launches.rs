@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use check::{Finding, Timeline};
+use check::{Finding, Start, Timeline};
 use engine::{Address, Dim3, Fault, FaultKind, Grid, Origin, Outcome, Problem};
 use protocol::{ContextId, Failure, Launch, Refusal, Reply};
 
 use super::{programs, ranges};
 use crate::answer::{Answer, Caller, Stop};
+use crate::lookahead::{self, Known};
 use crate::scrutiny::Shape;
 use crate::state::Device;
 use crate::tasks::{Running, Task};
@@ -43,19 +44,26 @@ pub fn launch(device: &mut Device, caller: Caller, launch: Launch) -> Answer {
     }
     let cooperative =
         launch.cooperative.then(|| device.space.memory.allocate(GRID_BARRIER_BYTES, Origin::Declared));
+    if let Some(Ok(barrier)) = cooperative.filter(|_| kernel.wave_size.is_some()) {
+        describe_grid(&mut device.space.memory, barrier, grid.count(), threads);
+    }
     device.launches += 1;
     let dependent = device.ordering.take_dependent(launch.queue.id);
     let timeline = Timeline { context: caller.context, queue: launch.queue };
     let is_alone = dependent.is_none()
         && device.schedule.queues.is_empty()
         && device.ordering.streams.timelines.follows_everything(timeline);
+    let is_awaited = is_alone && is_awaited(device, timeline, &kernel, grid.count().saturating_mul(threads));
+    let all_threads = grid.count().saturating_mul(threads);
+    let may_meet_others = device.ordering.traces(&launch, all_threads, points_at_host(&launch.arguments));
     let mut settings = engine::Launch {
+        may_meet_others,
         dynamic_shared: launch.dynamic_shared,
         cluster,
         cooperative: cooperative.transpose()?,
         id: device.launches,
         device: device.client.viewer(caller.context).device,
-        keep_footprint: device.ordering.checks_races(),
+        keep_footprint: device.ordering.checks_races() && !is_awaited,
         compares_stores: !is_alone,
         is_dependent: dependent.is_some(),
         is_muted: device.is_muted,
@@ -83,16 +91,37 @@ pub fn launch(device: &mut Device, caller: Caller, launch: Launch) -> Answer {
         site: caller.site,
         range,
         overlaps_previous: dependent == Some(true),
+        is_prompt: device.schedule.queues.is_empty(),
     });
     device.schedule.queues.push(caller.context, launch.queue, Task::Launch(running));
     Ok(Reply::Done)
 }
 
+/// Whether the host waits for a launch that comes after all earlier work, before it asks for any that doesn't follow.
+fn is_awaited(device: &mut Device, timeline: Timeline, kernel: &engine::Kernel, threads: u64) -> bool {
+    let has_implied_waits = !device.ordering.streams.is_opencl(timeline.context);
+    let known = Known { programs: &device.client.programs, space: &device.space, has_implied_waits };
+    device.ordering.checks_races()
+        && device.engine.mode == engine::Mode::Check
+        && !lookahead::may_stall(kernel)
+        && device.lookahead.sees_wait(&mut device.link.line, known, timeline, threads)
+}
+
+/// AMD's device library reads the counts of grids, threads and blocks from beside the grid's barrier.
+fn describe_grid(memory: &mut engine::Memory, barrier: Address, blocks: u64, block_threads: u64) {
+    let words = [0, 1 << 32, 0, blocks.saturating_mul(block_threads), 0, blocks].map(u64::to_le_bytes);
+    let bytes = memory.bytes_mut(barrier, size_of_val(&words) as u64).expect("it has just been allocated");
+    bytes.copy_from_slice(words.as_flattened());
+}
+
 /// Whether it may wait for another queue's flag, or set one for that or for the host.
 fn may_signal(kernel: &engine::Kernel, launch: &engine::Launch, is_alone: bool) -> bool {
-    let mut words = launch.arguments.as_chunks().0.iter().map(|&bytes| Address(u64::from_le_bytes(bytes)));
-    (kernel.order_matters || kernel.traits.has_fences)
-        && (!is_alone || words.any(|word| word.high() > 0 && word.is_host_visible()))
+    (kernel.order_matters || kernel.traits.has_fences) && (!is_alone || points_at_host(&launch.arguments))
+}
+
+fn points_at_host(arguments: &[u8]) -> bool {
+    let mut words = arguments.as_chunks().0.iter().map(|&bytes| Address(u64::from_le_bytes(bytes)));
+    words.any(|word| word.high() > 0 && word.is_host_visible())
 }
 
 /// Whether the launch is over. In a context that has failed it is dropped.
@@ -126,11 +155,18 @@ pub fn run_launch(device: &mut Device, timeline: Timeline, running: &mut Running
         match outcome {
             Outcome::Finished => {
                 let (streams, memory) = (&mut device.ordering.streams, &device.space.memory);
-                let races =
-                    streams.launched(timeline, grid, running.overlaps_previous, memory, &device.client);
+                let (overlaps_previous, is_prompt) = (running.overlaps_previous, running.is_prompt);
+                let races = streams.launched(
+                    timeline,
+                    grid,
+                    Start { overlaps_previous, is_prompt },
+                    memory,
+                    &device.client,
+                );
                 device.report(races);
                 if device.config.settings.is_recorded && !device.ordering.checks_races() {
-                    device.ordering.streams.guess_launch(timeline, &running.grid.launch().arguments);
+                    let may_flag = is_prompt && grid.kernel().traits.stores_strongly;
+                    device.ordering.streams.guess_launch(timeline, &grid.launch().arguments, may_flag);
                 }
             }
             Outcome::Failed(fault) => fail_context(device, context, &fault),

@@ -1,7 +1,7 @@
 //! What each request and each queued task does, in terms of the device's parts.
 
 pub mod frees;
-mod host;
+pub mod host;
 mod launches;
 mod placement;
 mod programs;
@@ -49,7 +49,7 @@ pub fn answer(device: &mut Device, caller: Caller, request: Request) -> Answer {
         }
         Settings => return Ok(Reply::Settings(device.config.settings.clone())),
         TakePtxUpTo(capability) => device.client.programs.newest_ptx = Some(capability),
-        Validate(image) => drop(programs::receive_modules(device, &[image], true)?),
+        Validate(image) => drop(programs::receive_code(device, &[image], true)?),
         Load { program, images, eager } => return programs::load(device, caller, program, &images, eager),
         LoadInstance { program, of } => return programs::load_instance(device, caller, program, of),
         PlaceMemory(placement) => return placement::place_memory(device, caller, placement),
@@ -106,8 +106,13 @@ pub fn answer(device: &mut Device, caller: Caller, request: Request) -> Answer {
             device,
             caller,
             address..address.saturating_add(size),
-            [writes, is_wide, is_polled],
+            [writes, is_wide, is_polled, false],
         ),
+        HostStored { address, size } => {
+            host::accessed(device, caller, address..address.saturating_add(size), [true, false, false, true])
+        }
+        WatchesFlags(watches) => device.ordering.streams.host_watches_flags(watches),
+        FiresEarly { event, is_at_start } => device.schedule.fire_early(event, is_at_start),
         HostRows { queue, rows, extent, writes } => {
             return host::lend(device, caller, queue, (rows, extent), writes);
         }
@@ -166,8 +171,13 @@ fn answer_if_healthy(device: &mut Device, caller: Caller, request: Request) -> A
             device.schedule.await_event(caller.context, queue, event, Until::End);
             Ok(Reply::Done)
         }
-        AwaitTrigger { queue, event, is_prerequisite } => {
-            device.schedule.await_event(caller.context, queue, event, Until::Trigger { is_prerequisite });
+        AwaitTrigger { queue, event, is_prerequisite, is_at_start } => {
+            device.schedule.await_event(
+                caller.context,
+                queue,
+                event,
+                Until::Trigger { is_prerequisite, is_at_start },
+            );
             if is_prerequisite {
                 device.ordering.note_dependent(queue.id, false);
             }
@@ -201,7 +211,9 @@ pub fn run_task(device: &mut Device, timeline: check::Timeline, task: &mut Task)
             let timelines = &mut device.ordering.streams.timelines;
             match *until {
                 Until::End => _ = timelines.reach(timeline, Some(moment)),
-                Until::Trigger { is_prerequisite } => timelines.depend(timeline, moment, is_prerequisite),
+                Until::Trigger { is_prerequisite, is_at_start } => {
+                    timelines.depend(timeline, moment, is_prerequisite, is_at_start)
+                }
             }
         }
         Task::AwaitWord(expectation, site) => {

@@ -15,7 +15,7 @@ use memory::{Miss, Problem};
 
 use crate::debug::tracing;
 use crate::fault::access_fault;
-use crate::instructions::remote;
+use crate::instructions::{hostcall, remote};
 use crate::last_word;
 use crate::launched::Location;
 use crate::linear::{Addresses, Linear};
@@ -367,6 +367,11 @@ impl<'a> Runner<'_, 'a> {
     ) -> Flow {
         if self.block.cluster.is_some()
             && let Some(flow) = remote::reach_peers(self, observer, step, transfer)
+        {
+            return flow;
+        }
+        if self.cx.launched.kernel.wave_size.is_some()
+            && let Some(flow) = hostcall::access(self, step, transfer, access)
         {
             return flow;
         }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use ir::code::Pc;
-use ir::{Dim3, LaneMask, WARP_SIZE};
+use ir::Dim3;
 
 use crate::barrier::Barriers;
 use crate::debug::trace::Trace;
@@ -11,6 +11,7 @@ use crate::fault::{Fault, Log};
 use crate::launched::Launched;
 use crate::observer::{Observer, ObserverSlot};
 use crate::runner::{Context, Runner};
+use crate::shared_bytes::SharedBytes;
 use crate::warp::{Held, Path, Status, Warp};
 
 /// What the block's warps share.
@@ -18,7 +19,7 @@ use crate::warp::{Held, Path, Status, Warp};
 pub struct BlockData {
     pub index: u64,
     pub position: Dim3,
-    pub shared: Box<[u8]>,
+    pub shared: SharedBytes,
     pub clock: u64,
     /// Empty while the block runs, since the interpreter has it.
     pub observer: ObserverSlot,
@@ -28,11 +29,36 @@ pub struct BlockData {
     /// The first fault that fails the launch.
     pub failure: Option<Box<Fault>>,
     pub trace: Trace,
+    /// An executor may have run it under a debugger, and left out values that nothing reads any more.
+    pub has_stale_rows: bool,
     /// `None` unless the kernel needs one, and this block is in front.
     pub cluster: Option<Box<crate::cluster::Cluster>>,
     pub polled_outside: bool,
+    pub mailboxes: crate::instructions::hostcall::Mailboxes,
     /// The executor's. They outlast a block, as the rows of the kernel's setup do.
     pub verdicts: Vec<Verdicts>,
+}
+
+impl BlockData {
+    /// Makes it that of the block with this index, at its start. Gives its position.
+    #[inline(always)]
+    pub fn start(&mut self, launched: &Launched, index: u64) -> Dim3 {
+        // Dividing takes longer than a small block does.
+        let position = if index == self.index + 1 && self.position.x + 1 < launched.launch.grid.x {
+            Dim3 { x: self.position.x + 1, ..self.position }
+        } else {
+            launched.launch.grid.point_at(index)
+        };
+        (self.index, self.position) = (index, position);
+        self.clock = if launched.kernel.keeps_time() { launched.starts.of(index) } else { 0 };
+        if launched.shared_bytes != 0 {
+            self.shared.fill(launched.launch.unset_byte);
+        }
+        if !launched.reserved_shared.is_empty() {
+            self.shared[launched.reserved_shared.clone()].fill(0);
+        }
+        position
+    }
 }
 
 /// How many rounds of spinning a block sits through before it gives way, at first and at most.
@@ -53,17 +79,17 @@ impl Block {
     pub fn new(cx: &mut Context, observer: Option<Box<dyn Observer>>) -> Block {
         let (launched, threads) = (cx.launched, cx.launched.launch.block.count() as u32);
         let warp = |number: u32| {
-            let lanes = (threads - number * WARP_SIZE).min(WARP_SIZE);
-            Warp::new(&launched.kernel.code, number, LaneMask::lowest(lanes))
+            Warp::new(&launched.kernel.code, number, launched.kernel.present_lanes(threads, number))
         };
         let (position, shared) = (
             Dim3 { x: 0, y: 0, z: 0 },
-            vec![0; launched.shared_bytes + crate::linear::SLACK as usize].into(),
+            SharedBytes::new(launched.shared_bytes + crate::linear::SLACK as usize),
         );
         let mut block = Block {
             data: BlockData {
                 observer: ObserverSlot(observer),
                 stirred: false,
+                mailboxes: Default::default(),
                 index: 0,
                 position,
                 shared,
@@ -71,11 +97,12 @@ impl Block {
                 log: Log::default(),
                 failure: None,
                 trace: Trace::default(),
+                has_stale_rows: false,
                 cluster: None,
                 polled_outside: false,
                 verdicts: Vec::new(),
             },
-            warps: (0..threads.div_ceil(WARP_SIZE)).map(warp).collect(),
+            warps: (0..launched.kernel.warps(threads)).map(warp).collect(),
             barriers: Barriers::default(),
             patience: 0,
             last_reads: None,
@@ -85,18 +112,8 @@ impl Block {
     }
 
     pub(crate) fn start_alone(&mut self, launched: &Launched, index: u64) {
-        let (grid, data) = (launched.launch.grid, &mut self.data);
-        // Dividing takes longer than a small block does.
-        if index == data.index + 1 && data.position.x + 1 < grid.x {
-            data.position.x += 1;
-        } else {
-            data.position = grid.point_at(index);
-        }
-        data.index = index;
-        self.data.clock = if launched.kernel.keeps_time() { launched.starts.of(index) } else { 0 };
+        self.data.start(launched, index);
         let unset = launched.launch.unset_byte;
-        self.data.shared.fill(unset);
-        self.data.shared[launched.reserved_shared.clone()].fill(0);
         self.warps.iter_mut().for_each(|warp| warp.restart(&launched.kernel.code.functions[0], unset));
         self.barriers.reset(self.warps.len());
         if let Some(observer) = &mut self.data.observer.0 {
@@ -161,7 +178,7 @@ impl Block {
     /// Feeds in all that decides what the block does next, and tells whether it has `stirred`.
     pub fn digest(&mut self, hasher: &mut impl std::hash::Hasher) -> bool {
         use std::hash::Hash;
-        (self.data.index, &self.data.shared, self.data.clock).hash(hasher);
+        (self.data.index, &*self.data.shared, self.data.clock).hash(hasher);
         for warp in &self.warps {
             warp.paths.iter().for_each(|path| (path.lanes, path.pc, path.depth).hash(hasher));
             warp.stack.rows().iter().for_each(|row| row.0.hash(hasher));

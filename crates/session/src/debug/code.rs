@@ -41,7 +41,7 @@ pub(super) fn of_program(
 
 /// The device code of all that a recording loaded.
 pub(super) fn of_recording(recording: &recording::Recording) -> Result<Vec<ptx::Module>> {
-    let sources = recordings::device_code(recording)?;
+    let (sources, _) = recordings::device_code(recording)?;
     let mut modules: Vec<_> = sources.into_iter().filter_map(|source| source.parse().ok()).collect();
     for process in &recording.processes {
         process.complete_paths(modules.iter_mut().flat_map(|module| module.files.values_mut()));

@@ -126,10 +126,11 @@ fn why_not(path: &Path, error: &io::Error) -> String {
         path.extension().filter(|_| path.is_file()).and_then(|it| it.to_str()).unwrap_or_default();
     match error.kind() {
         _ if extension == "cu" => "it is source code; build it with nvcc and give the program".to_owned(),
+        _ if extension == "hip" => "it is source code; build it with hipcc and give the program".to_owned(),
         _ if ["c", "cc", "cpp", "f90", "F90"].contains(&extension) => {
             "it is source code; build it and give the program".to_owned()
         }
-        _ if ["cl", "ptx"].contains(&extension) => {
+        _ if ["cl", "ptx", "co", "hsaco"].contains(&extension) => {
             "it has only kernels; give the program that loads it".to_owned()
         }
         kind if extension == "py" && (searched || kind == ErrorKind::PermissionDenied) => {

@@ -1,4 +1,8 @@
-"""Has Triton load its PTX rather than its machine code, with or without PyTorch."""
+"""Has Triton load its PTX rather than its machine code, with or without PyTorch.
+
+If the user has named an AMD GPU, Triton's AMD back end builds the kernels. HIP and CUDA are one device
+here, so those kernels take the same tensors and streams.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +17,8 @@ from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from . import cache
+
+HIP = "libamdhip64.so"
 
 
 def configure(_: ModuleType) -> None:
@@ -65,6 +71,12 @@ def has_cuda_torch() -> bool:
     return torch is not None and torch.version.cuda is not None
 
 
+def is_amd() -> bool:
+    ask = ctypes.CDLL("libcuda.so.1").warpstep_is_amd
+    ask.restype = ctypes.c_bool
+    return bool(ask())
+
+
 def synchronize() -> None:
     ctypes.CDLL("libcuda.so.1").cuCtxSynchronize()
 
@@ -92,6 +104,8 @@ def adapt_driver(module: ModuleType) -> None:
     driver.get_empty_cache_for_benchmark = driver.clear_cache = lambda *_: None
     if not hasattr(driver, "_get_current_stream"):
         # Older versions can't do without PyTorch.
+        is_active = driver.is_active
+        driver.is_active = staticmethod(lambda: not is_amd() and is_active())
         return
     initialize, device_interface = driver.__init__, driver.get_device_interface
 
@@ -109,8 +123,34 @@ def adapt_driver(module: ModuleType) -> None:
 
     events = SimpleNamespace(Event=Event, synchronize=synchronize)
     driver.__init__ = initialize_without_torch
-    driver.is_active = staticmethod(nvidia._cuda_driver_is_active)
+    driver.is_active = staticmethod(lambda: not is_amd() and nvidia._cuda_driver_is_active())
     driver.get_device_interface = lambda self: device_interface(self) if has_cuda_torch() else events
+
+
+def current_device() -> int:
+    ordinal = ctypes.c_int()
+    ctypes.CDLL(HIP).hipGetDevice(ctypes.byref(ordinal))
+    return ordinal.value
+
+
+def adapt_amd_driver(module: ModuleType) -> None:
+    amd: Any = module
+    amd._get_path_to_hip_runtime_dylib = lambda: HIP
+    driver = amd.HIPDriver
+    initialize, device_interface = driver.__init__, driver.get_device_interface
+
+    def initialize_without_torch(self: Any) -> None:  # noqa: ANN401
+        if has_cuda_torch():
+            initialize(self)
+            return
+        self.get_current_device, self.set_current_device = current_device, ctypes.CDLL(HIP).hipSetDevice
+        self.get_current_stream = lambda _: 0
+        self.utils, self.launcher_cls = amd.HIPUtils(), amd.HIPLauncher
+
+    events = SimpleNamespace(Event=Event, synchronize=synchronize)
+    driver.__init__, driver.is_active = initialize_without_torch, staticmethod(is_amd)
+    driver.get_device_interface = lambda self: device_interface(self) if has_cuda_torch() else events
+    driver.get_empty_cache_for_benchmark = driver.clear_cache = lambda *_: None
 
 
 def adapt_autotuner(module: ModuleType) -> None:

@@ -12,6 +12,9 @@ use crate::records::advice::{Hint, Topic};
 use crate::records::pools::ON_DEVICE;
 
 const ATTACH_SINGLE: u32 = 4;
+/// HIP's advice on coherence.
+const COARSE_GRAIN: u32 = 100;
+const FINE_GRAIN: u32 = 101;
 const CPU_DEVICE: i32 = -1;
 const HOST: Location = Location { kind: 2, id: CPU_DEVICE };
 
@@ -66,6 +69,7 @@ fn advise(call: Call, pointer: Pointer, size: u64, advice: u32, location: Locati
     let topic = match advice {
         1 | 2 => Topic::ReadMostly,
         3 | 4 => Topic::Preferred,
+        COARSE_GRAIN | FINE_GRAIN if call.is_hip() => return managed_range(call, pointer, size).map(drop),
         5 | 6 => Topic::AccessedBy(ordinal_of((location.kind, location.id))),
         _ => return Err(Error::InvalidValue),
     };
@@ -94,6 +98,7 @@ fn read_back(
                 (0..devices).chain([CPU_DEVICE]).filter(|&it| common(Topic::AccessedBy(it)).is_some());
             (0..bytes / 4).try_for_each(|index| result.set_at(index, users.next().unwrap_or(NO_DEVICE)))
         }
+        100 if call.is_hip() => call.unsupported(" of the coherency mode"),
         5 | 7 => result.set(location.map_or(0, |(kind, _)| kind.cast_signed())),
         6 | 8 => result.set(location.map_or(NO_DEVICE, |(_, id)| id)),
         _ => Err(Error::InvalidValue),

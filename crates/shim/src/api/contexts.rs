@@ -7,7 +7,7 @@ use super::graphs::abandon_captures;
 use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Handle, In, Out, Pointer};
-use crate::properties::PRIORITIES;
+use crate::properties::priorities;
 use crate::records::contexts::{Context, DEFAULT_LIMITS, primary, primary_of};
 use crate::state::{Locked, State, expect_reply};
 use crate::thread::{THREAD, current_context, set_current_context};
@@ -192,7 +192,7 @@ api! {
     /// Detaching from a context that nothing else is attached to destroys it.
     fn cuCtxDestroy | cuCtxDestroy_v2 | cuCtxDetach(call, context: Handle) {
         require(context != Handle::NULL)?;
-        if call.name() == "cuCtxDetach"
+        if call.own_name() == "cuCtxDetach"
             && let Context { attachments: count @ 1.., .. } = named(call, context)?.0.context(context)?
         {
             *count -= 1;
@@ -257,8 +257,9 @@ api! {
     fn cudaDeviceSetLimit | cudaThreadSetLimit | cuCtxSetLimit(call, limit: u32, value: u64) {
         let (mut state, context) = call.context()?;
         let Context { has_printed, has_used_heap, .. } = *state.context(context)?;
-        require(!(has_printed && limit as usize == PRINTF_LIMIT || has_used_heap && limit as usize == HEAP_LIMIT))?;
-        if limit as usize == HEAP_LIMIT {
+        let is_late = has_printed && limit as usize == PRINTF_LIMIT || has_used_heap && limit as usize == HEAP_LIMIT;
+        require(call.is_hip() || !is_late)?;
+        if limit as usize == HEAP_LIMIT && !call.is_hip() {
             state.request(context, Request::SetHeapLimit(value))?;
         }
         *limit_of(&mut state, context, limit)? = value;
@@ -290,8 +291,8 @@ api! {
         call, least: Out<i32>, greatest: Out<i32>,
     ) {
         call.context()?;
-        least.offer(*PRIORITIES.end());
-        greatest.offer(*PRIORITIES.start());
+        least.offer(*priorities(call.is_hip()).end());
+        greatest.offer(*priorities(call.is_hip()).start());
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 
 use protocol::MemoryKind::{Pinned, Registered};
-use protocol::{Extent, Order, Refusal, Region, Reply, Request, Transfer};
+use protocol::{Extent, Order, Refusal, Region, Reply, Request, Transfer, Work};
 
 use super::devices::device;
 use super::graphs;
@@ -24,6 +24,9 @@ const HOST_MEMORY: u32 = 1;
 const DEVICE_MEMORY: u32 = 2;
 const ARRAY_MEMORY: u32 = 3;
 const UNIFIED_MEMORY: u32 = 4;
+// HIP's numbers for the same, and for a copy on the device that no kernel makes.
+const HIP_UNIFIED_MEMORY: u32 = 11;
+const HIP_WITHOUT_KERNEL: u32 = 1024;
 const LARGEST_SCALAR: u64 = 16;
 
 pub fn region(Handle(address): Pointer, row_pitch: u64, rows: u64) -> Region {
@@ -52,6 +55,18 @@ fn is_between_host_buffers(state: &mut State, to: Region, from: Region) -> bool 
     matches!(kind(to), Some(Pinned | Registered)) && matches!(kind(from), None | Some(Pinned | Registered))
 }
 
+/// HIP's reference says of `hipMemcpyAsync` that such a copy is synchronous.
+fn has_pageable_end(state: &mut State, ends: [Region; 2]) -> bool {
+    let mut is_known = |address| {
+        matches!(state.request(PRIMARY, Request::Describe { address }), Ok(Reply::Described(Some(_))))
+    };
+    ends.iter().any(|end| !end.on_device && !is_known(end.address))
+}
+
+fn direction(call: Call, kind: u32) -> u32 {
+    if call.is_hip() && kind == HIP_WITHOUT_KERNEL { ON_DEVICE } else { kind }
+}
+
 fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) -> Result {
     let (mut state, context, queue) = call.capturable(stream)?;
     if extent.is_empty() {
@@ -69,7 +84,9 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
             Operation::Copy { to, from, extent, given: None },
         );
     }
-    let blocking = !call.is_async() || is_between_host_buffers(&mut state, to, from);
+    let blocking = !call.is_async()
+        || is_between_host_buffers(&mut state, to, from)
+        || call.is_hip() && has_pageable_end(&mut state, [to, from]);
     let transfer = Transfer { queue, to, extent, blocking };
     let (mut state, reply) = call.ask(state, context, Request::Copy { transfer, from })?;
     let is_lent = queue.order == Order::Activity && matches!(reply, Reply::TakeRows);
@@ -82,7 +99,12 @@ fn copy(call: Call, to: Region, from: Region, extent: Extent, stream: Handle) ->
         })
     };
     let before = scalar();
+    let is_staged = matches!(reply, Reply::SendRows);
     exchange_rows(&mut state, context, reply, (to, from), extent)?;
+    // CUDA's copy may return before the bytes arrive, and HIP's may not.
+    if is_staged && call.is_hip() {
+        return call.ask(state, context, Request::Finish(Work::Queue(queue))).map(drop);
+    }
     // The bytes have arrived, but OpenACC lets the program count on that only once it has waited.
     if is_lent && (before.is_none() || before != scalar()) {
         call.ask(state, context, Request::HostRows { queue, rows: to, extent, writes: true })?;
@@ -126,6 +148,7 @@ pub fn exchange_rows(
 }
 
 pub fn directed(call: Call, to: Region, from: Region, extent: Extent, kind: u32, stream: Handle) -> Result {
+    let kind = direction(call, kind);
     if kind > INFERRED {
         return Err(Error::InvalidDirection);
     }
@@ -139,9 +162,9 @@ pub fn linear(call: Call, to: Pointer, from: Pointer, size: u64, kind: u32, stre
 }
 
 /// Some way into a variable, for a copy in a direction that `kinds` allows.
-pub fn in_symbol(call: Call, symbol: Pointer, offset: u64, kind: u32, direction: u32) -> Result<Pointer> {
+pub fn in_symbol(call: Call, symbol: Pointer, offset: u64, kind: u32, usual: u32) -> Result<Pointer> {
     let (address, size) = call.symbol(symbol)?;
-    if ![direction, ON_DEVICE, INFERRED].contains(&kind) {
+    if ![usual, ON_DEVICE, INFERRED].contains(&direction(call, kind)) {
         return Err(Error::InvalidDirection);
     }
     // A small overrun is left to the device, to be a finding. A huge one could reach another object.
@@ -249,6 +272,7 @@ fn driver_region(
     let pointer = match memory.kind {
         HOST_MEMORY => memory.host,
         DEVICE_MEMORY | UNIFIED_MEMORY => memory.device,
+        HIP_UNIFIED_MEMORY if call.is_hip() => memory.device,
         ARRAY_MEMORY => return array_region(call, memory.array, position, extent),
         _ => return Err(Error::InvalidValue),
     };
@@ -405,19 +429,44 @@ api! {
     }
 }
 
+crate::layouts::enumerators! {
+    "hipMemcpyHostToDevice" => TO_DEVICE,
+    "hipMemcpyDeviceToHost" => TO_HOST,
+    "hipMemcpyDeviceToDevice" => ON_DEVICE,
+    "hipMemcpyDefault" => INFERRED,
+    "hipMemcpyDeviceToDeviceNoCU" => HIP_WITHOUT_KERNEL,
+    "hipMemoryTypeHost" => HOST_MEMORY,
+    "hipMemoryTypeDevice" => DEVICE_MEMORY,
+    "hipMemoryTypeUnified" => HIP_UNIFIED_MEMORY,
+}
+
 crate::layouts::layouts! {
     [RuntimeEnd] <= "cudaMemcpy3DParms" in .. => { array: "srcArray", position: "srcPos", memory: "srcPtr" }
     [RuntimeCopy3D] == "cudaMemcpy3DParms" in .. => {
         from.array: "srcArray", from.position: "srcPos", from.memory: "srcPtr", to.array: "dstArray",
         to.position: "dstPos", to.memory: "dstPtr", extent: "extent", kind: "kind",
     }
+    [RuntimeCopy3D] == "hipMemcpy3DParms" in .. => {
+        from.array: "srcArray", from.position: "srcPos", from.memory: "srcPtr", to.array: "dstArray",
+        to.position: "dstPos", to.memory: "dstPtr", extent: "extent", kind: "kind",
+    }
     [PeerCopy3D] == "cudaMemcpy3DPeerParms" in .. => {
+        0.array: "srcArray", 1: "srcDevice", 2.array: "dstArray", 3: "dstDevice", 4: "extent",
+    }
+    [PeerCopy3D] == "hipMemcpy3DPeerParms" in .. => {
         0.array: "srcArray", 1: "srcDevice", 2.array: "dstArray", 3: "dstDevice", 4: "extent",
     }
     [DriverMemory] <= "CUDA_MEMCPY2D" @ 16; in .. => { kind: "srcMemoryType", array: "srcArray" }
     [DriverEnd2D] <= "CUDA_MEMCPY2D" in .. => { pitch: "srcPitch" }
     [DriverEnd3D] <= "CUDA_MEMCPY3D" in .. => { rows: "srcHeight" }
     [DriverCopy<DriverEnd2D, 2>] == "CUDA_MEMCPY2D" in .. => {
+        from.memory.kind: "srcMemoryType", from.memory.host: "srcHost", from.memory.device: "srcDevice",
+        from.memory.array: "srcArray", from.pitch: "srcPitch", from.position[0]: "srcXInBytes",
+        from.position[1]: "srcY", to.memory.kind: "dstMemoryType", to.memory.host: "dstHost",
+        to.memory.device: "dstDevice", to.memory.array: "dstArray", to.pitch: "dstPitch",
+        to.position[0]: "dstXInBytes", to.position[1]: "dstY", extent[0]: "WidthInBytes", extent[1]: "Height",
+    }
+    [DriverCopy<DriverEnd2D, 2>] == "hip_Memcpy2D" in .. => {
         from.memory.kind: "srcMemoryType", from.memory.host: "srcHost", from.memory.device: "srcDevice",
         from.memory.array: "srcArray", from.pitch: "srcPitch", from.position[0]: "srcXInBytes",
         from.position[1]: "srcY", to.memory.kind: "dstMemoryType", to.memory.host: "dstHost",

@@ -36,9 +36,10 @@ pub fn on_device(call: Call, ordinal: i32, body: impl FnOnce() -> Result) -> Res
     result
 }
 
-fn identity(call: Call, ordinal: i32) -> Result<Identity> {
+pub fn identity(call: Call, ordinal: i32) -> Result<Identity> {
     let mut state = device(call, ordinal)?;
-    Ok(Identity { architecture: state.architecture(), slot: state.device(ordinal as u8).slot })
+    let amd = call.is_hip().then(|| crate::amd_gpu::told(&mut state));
+    Ok(Identity { architecture: state.architecture(), amd, slot: state.device(ordinal as u8).slot })
 }
 
 api! {
@@ -101,8 +102,8 @@ api! {
     }
 
     fn cuDeviceComputeCapability(call, major: Out<u32>, minor: Out<u32>, ordinal: i32) {
-        let capability = device(call, ordinal)?.architecture().capability;
-        major.set(capability / 10).and(minor.set(capability % 10))
+        let capability = identity(call, ordinal)?.capability();
+        major.set(capability.0).and(minor.set(capability.1))
     }
 
     /// `CUdevprop` is these attributes.

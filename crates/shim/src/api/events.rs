@@ -15,6 +15,8 @@ pub const DISABLE_TIMING: u32 = 2;
 pub const INTERPROCESS: u32 = 4;
 /// In a capture, a record or a wait with this flag becomes a node.
 const EXTERNAL: u32 = 1;
+/// HIP's flags that say which caches a record flushes.
+const RELEASE_SCOPES: u32 = 7 << 29;
 
 fn find(state: &mut State, event: Handle) -> Result<&mut Event> {
     state.events.get_mut(&event).ok_or(Error::InvalidHandle)
@@ -30,6 +32,7 @@ pub fn note_recorded(state: &mut State, event: Handle) {
 
 fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
     let (mut state, context) = call.context()?;
+    let flags = if call.is_hip() { flags & !RELEASE_SCOPES } else { flags };
     require(flags < 8 && flags & (INTERPROCESS | DISABLE_TIMING) != INTERPROCESS)?;
     let event = state.new_handle();
     result.set(event)?;
@@ -37,7 +40,7 @@ fn create(call: Call, result: Out<Handle>, flags: u32) -> Result {
     Ok(())
 }
 
-fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result {
+pub fn record(call: Call, event: Handle, stream: Handle, flags: u32) -> Result {
     let (mut state, context, queue) = call.capturable(stream)?;
     find(&mut state, event).ok().filter(|event| event.context == context).ok_or(Error::InvalidHandle)?;
     require(flags <= EXTERNAL)?;
@@ -126,7 +129,7 @@ api! {
         // Both are asked about, so that the next try succeeds.
         let [first, second] = [start, end].map(|event| query(&mut state, context, Work::Event(EventId(event.0))));
         if first.and(second) == Err(Error::NotReady) && state.reports_errors() && result_use::of_this_call() == Use::Dropped {
-            let name = errors::name(Error::NotReady as u32, call.is_runtime()).unwrap_or_default().to_string_lossy();
+            let name = errors::name(Error::NotReady as u32, call.api()).unwrap_or_default().to_string_lossy();
             let error = format!("{name} (nothing has waited for the events, so it gives no time)");
             state.report_error(call.name(), error, list(&[("start", &start), ("end", &end)], false));
         }

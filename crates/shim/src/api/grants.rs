@@ -39,5 +39,6 @@ pub fn amended(state: &mut State, mut grants: Grants, list: In<Access>, count: u
 
 crate::layouts::layouts! {
     [Access] == "cudaMemAccessDesc" in .. => { location: "location", flags: "flags" }
+    [Access] == "hipMemAccessDesc" in .. => { location: "location", flags: "flags" }
     [Access] == "CUmemAccessDesc" in .. => { location: "location", flags: "flags" }
 }

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use protocol::{AmdGpu, Architecture};
+
 use super::clusters::{MUST_BE_SET, NON_PORTABLE, POLICY};
 use super::devices::on_device;
 use crate::call::{Call, api};
@@ -38,7 +40,23 @@ struct Attributes {
 
 impl ReadyKernel {
     pub fn max_threads(&self) -> u32 {
-        self.declared_threads().min(self.most_warps() * WARP_SIZE)
+        self.declared_threads().min(self.most_warps() * self.warp_size())
+    }
+
+    pub fn processors(&self) -> u32 {
+        self.amd.map_or(MULTIPROCESSORS, AmdGpu::processors)
+    }
+
+    /// What a multiprocessor has room for.
+    fn limits(&self) -> Architecture {
+        let amd = Architecture {
+            processor_threads: AmdGpu::PROCESSOR_THREADS,
+            processor_blocks: AmdGpu::PROCESSOR_THREADS / self.warp_size(),
+            processor_shared_bytes: AmdGpu::SHARED_BYTES,
+            reserved_shared_bytes: 0,
+            ..self.architecture
+        };
+        if self.amd.is_some() { amd } else { self.architecture }
     }
 
     /// What its launch bounds allow.
@@ -56,6 +74,7 @@ impl ReadyKernel {
             3 => self.info.local as i32,
             4 => self.registers() as i32,
             5 => self.info.target as i32,
+            6 if self.amd.is_some() => self.info.target as i32,
             6 => self.architecture.capability as i32,
             MAX_DYNAMIC_SHARED => self.max_dynamic_shared as i32,
             CARVEOUT => self.carveout,
@@ -69,12 +88,12 @@ impl ReadyKernel {
         if threads == 0 || threads > self.max_threads() || dynamic_shared > self.max_dynamic_shared.into() {
             return 0;
         }
-        let limits = self.architecture;
+        let limits = self.limits();
         let shared = dynamic_shared + u64::from(self.info.static_shared + limits.reserved_shared_bytes);
         let by_shared =
             u64::from(limits.processor_shared_bytes) / shared.max(1).next_multiple_of(SHARED_GRANULE);
-        let by_threads = limits.processor_threads / threads.next_multiple_of(WARP_SIZE);
-        let by_registers = self.most_warps() / threads.div_ceil(WARP_SIZE);
+        let by_threads = limits.processor_threads / threads.next_multiple_of(self.warp_size());
+        let by_registers = self.most_warps() / threads.div_ceil(self.warp_size());
         by_threads.min(by_registers).min(by_shared as u32).min(limits.processor_blocks)
     }
 }
@@ -99,8 +118,10 @@ fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Resu
         return call.unsupported(&format!(" of attribute {number}"));
     }
     with_kernel(call, function, |kernel| {
-        let room = kernel.architecture.block_shared_bytes().saturating_sub(kernel.info.static_shared) as i32;
+        let room = kernel.limits().block_shared_bytes().saturating_sub(kernel.info.static_shared) as i32;
         match number {
+            // An AMD kernel needs no leave, and so can't give it up.
+            MAX_DYNAMIC_SHARED if kernel.amd.is_some() => require((0..=room).contains(&value))?,
             MAX_DYNAMIC_SHARED if (0..=room).contains(&value) => kernel.max_dynamic_shared = value as u32,
             CARVEOUT if (-1..=100).contains(&value) => kernel.carveout = value,
             MUST_BE_SET..=POLICY => kernel.set_cluster_attribute(number, value)?,
@@ -108,6 +129,30 @@ fn set_attribute(call: Call, function: Pointer, number: u32, value: i32) -> Resu
         }
         Ok(())
     })
+}
+
+/// The largest block of those that keep the most threads resident, and how many fill the device.
+pub fn best_block(
+    call: Call,
+    [grid, block]: [Out<u32>; 2],
+    function: Pointer,
+    shared_for: impl Fn(u32) -> u64,
+    limit: i32,
+) -> Result {
+    require(limit >= 0)?;
+    let (most, warp, processors) = with_kernel(call, function, |kernel| {
+        Ok((kernel.max_threads(), kernel.warp_size(), kernel.processors()))
+    })?;
+    let most = if limit == 0 { most } else { most.min(limit as u32) };
+    let mut best = (0, 0);
+    for threads in (1..=most.div_ceil(warp)).rev().map(|warps| (warps * warp).min(most)) {
+        let shared = shared_for(threads);
+        let blocks = with_kernel(call, function, |kernel| Ok(kernel.occupancy(threads, shared)))?;
+        if blocks * threads > best.0 * best.1 {
+            best = (blocks, threads);
+        }
+    }
+    grid.set(best.0 * processors).and(block.set(best.1))
 }
 
 /// Gives the dynamic shared memory that a block of some size needs.
@@ -221,7 +266,7 @@ api! {
     ) {
         with_kernel(call, function, |kernel| {
             require(blocks > 0 && threads > 0 && kernel.occupancy(threads as u32, 0) >= blocks as u32)?;
-            let limits = kernel.architecture;
+            let limits = kernel.limits();
             let share =
                 u64::from(limits.processor_shared_bytes / blocks as u32) / SHARED_GRANULE * SHARED_GRANULE;
             let fixed = u64::from(kernel.info.static_shared + limits.reserved_shared_bytes);
@@ -229,23 +274,12 @@ api! {
         })
     }
 
-    /// The largest block of those that keep the most threads resident.
     fn cuOccupancyMaxPotentialBlockSize | cuOccupancyMaxPotentialBlockSizeWithFlags(
         call, grid: Out<u32>, block: Out<u32>, function: Pointer,
         shared_for: SharedFunction, dynamic_shared: u64, limit: i32,
     ) {
-        require(limit >= 0)?;
-        let most = with_kernel(call, function, |kernel| Ok(kernel.max_threads()))?;
-        let most = if limit == 0 { most } else { most.min(limit as u32) };
-        let mut best = (0, 0);
-        for threads in (1..=most.div_ceil(WARP_SIZE)).rev().map(|warps| (warps * WARP_SIZE).min(most)) {
-            let shared = shared_for.map_or(dynamic_shared, |shared_for| shared_for(threads as i32));
-            let blocks = with_kernel(call, function, |kernel| Ok(kernel.occupancy(threads, shared)))?;
-            if blocks * threads > best.0 * best.1 {
-                best = (blocks, threads);
-            }
-        }
-        grid.set(best.0 * MULTIPROCESSORS).and(block.set(best.1))
+        let shared = |threads| shared_for.map_or(dynamic_shared, |shared_for| shared_for(threads as i32));
+        best_block(call, [grid, block], function, shared, limit)
     }
 }
 

@@ -4,7 +4,7 @@ use protocol::{Launch, Request};
 
 use super::dependents::Overlap;
 use crate::call::{Call, api};
-use crate::errors::{Error, Result, require};
+use crate::errors::{Api, Error, Result, require};
 use crate::ffi::{Dim3, Handle, In, Out, Pointer};
 use crate::properties::*;
 use crate::records::code::{ClusterRequest, ReadyKernel};
@@ -15,6 +15,7 @@ use crate::thread::THREAD;
 const EXTRA_END: u64 = 0;
 const EXTRA_BUFFER: u64 = 1;
 const EXTRA_SIZE: u64 = 2;
+const HIP_EXTRA_END: u64 = 3;
 // `cudaLaunchAttributeID`
 pub const COOPERATIVE: u32 = 2;
 pub const CLUSTER_DIMENSION: u32 = 4;
@@ -34,6 +35,13 @@ pub struct Shape {
     pub cooperative: bool,
     pub cluster: ClusterRequest,
     pub overlap: Overlap,
+}
+
+impl Shape {
+    pub fn plain(grid: Dim3, block: Dim3, dynamic_shared: u64, stream: Handle) -> Shape {
+        let (cluster, overlap) = Default::default();
+        Shape { grid, block, dynamic_shared, stream, cooperative: false, cluster, overlap }
+    }
 }
 
 /// `cudaLaunchAttribute` and `CUlaunchAttribute`.
@@ -95,13 +103,21 @@ fn check(call: Call, kernel: &ReadyKernel, shape: Shape) -> Result {
     let (grid, block) = (extents(shape.grid), extents(shape.block));
     let within =
         |extents: [u32; 3], most: [u32; 3]| extents.iter().zip(most).all(|(n, most)| (1..=most).contains(n));
-    if !within(grid, [MAX_GRID_X, MAX_GRID_Y, MAX_GRID_Z])
-        || !within(block, [MAX_BLOCK_X, MAX_BLOCK_Y, MAX_BLOCK_Z])
+    let (largest_grid, largest_block) = match kernel.amd {
+        // A dispatch counts its work-items along each axis in 32 bits.
+        Some(_) => (block.map(|size| u32::MAX / size.max(1)), [MAX_BLOCK_THREADS; 3]),
+        None => ([MAX_GRID_X, MAX_GRID_Y, MAX_GRID_Z], [MAX_BLOCK_X, MAX_BLOCK_Y, MAX_BLOCK_Z]),
+    };
+    if !within(grid, largest_grid)
+        || !within(block, largest_block)
         || block.iter().product::<u32>() > MAX_BLOCK_THREADS
     {
         return Err(call.either(Error::InvalidConfiguration, Error::InvalidValue));
     }
     let threads = block.iter().product();
+    if kernel.amd.is_some() && threads > kernel.declared_threads() {
+        return Err(Error::LaunchFailure);
+    }
     require(
         threads <= kernel.declared_threads()
             && kernel.info.required_threads.is_none_or(|required| required == block),
@@ -110,9 +126,9 @@ fn check(call: Call, kernel: &ReadyKernel, shape: Shape) -> Result {
         return Err(Error::LaunchOutOfResources);
     }
     require(shape.dynamic_shared <= kernel.max_dynamic_shared.into())?;
-    let blocks: u64 = grid.into_iter().map(u64::from).product();
+    let blocks: u64 = grid.into_iter().map(u64::from).fold(1, u64::saturating_mul);
     if shape.cooperative
-        && blocks > (kernel.occupancy(threads, shape.dynamic_shared) * MULTIPROCESSORS).into()
+        && blocks > (kernel.occupancy(threads, shape.dynamic_shared) * kernel.processors()).into()
     {
         return Err(Error::CooperativeTooLarge);
     }
@@ -124,7 +140,7 @@ fn packed(extra: In<In<u8>>) -> Result<Vec<u8>> {
     let (mut buffer, mut size) = (None, None);
     for index in (0..).step_by(2) {
         match extra.at(index)?.address() {
-            EXTRA_END => break,
+            EXTRA_END | HIP_EXTRA_END => break,
             EXTRA_BUFFER => buffer = Some(extra.at(index + 1)?),
             EXTRA_SIZE => size = Some(extra.at(index + 1)?.cast::<usize>().get()?),
             _ => return Err(Error::InvalidValue),
@@ -154,7 +170,7 @@ pub fn launch(call: Call, function: Pointer, shape: Shape, arguments: Arguments,
     let (mut state, context, queue) = call.capturable(shape.stream)?;
     let (is_captured, is_draft) = (state.graphs.captures.takes(queue), state.graphs.captures.is_draft(queue));
     // CUDA programming guide, "Stream and Event Behavior".
-    if call.is_runtime() && !is_draft && state.device_of(context) != state.current_device() {
+    if call.api() == Api::Runtime && !is_draft && state.device_of(context) != state.current_device() {
         return Err(Error::InvalidHandle);
     }
     let overlap = shape.overlap.checked(&mut state, context)?;
@@ -226,8 +242,8 @@ api! {
         call, function: Pointer, grid: Dim3, block: Dim3, arguments: Arguments,
         dynamic_shared: u64, stream: Handle,
     ) {
-        let cooperative = call.name() == "cudaLaunchCooperativeKernel";
-        let shape = Shape { grid, block, dynamic_shared, stream, cooperative, cluster: Default::default(), overlap: Overlap::default() };
+        let cooperative = call.own_name() == "cudaLaunchCooperativeKernel";
+        let shape = Shape { cooperative, ..Shape::plain(grid, block, dynamic_shared, stream) };
         launch(call, function, shape, arguments, In::NULL)
     }
 
@@ -247,7 +263,7 @@ api! {
         dynamic_shared: u32, stream: Handle, arguments: Arguments, extra: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
-        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: false, cluster: Default::default(), overlap: Overlap::default() };
+        let shape = Shape::plain(grid, block, dynamic_shared.into(), stream);
         launch(call, function, shape, arguments, extra)
     }
 
@@ -257,13 +273,22 @@ api! {
         dynamic_shared: u32, stream: Handle, arguments: Arguments,
     ) {
         let (grid, block) = (Dim3(grid_x, grid_y, grid_z), Dim3(block_x, block_y, block_z));
-        let shape = Shape { grid, block, dynamic_shared: dynamic_shared.into(), stream, cooperative: true, cluster: Default::default(), overlap: Overlap::default() };
+        let shape = Shape { cooperative: true, ..Shape::plain(grid, block, dynamic_shared.into(), stream) };
         launch(call, function, shape, arguments, In::NULL)
     }
 }
 
 crate::layouts::layouts! {
     [Attribute] == "cudaLaunchAttribute" in .. => { id: "id", value: "val" }
+    [Attribute] == "hipLaunchAttribute" in .. => { id: "id", value: "val" }
+    [Config<u64>] == "hipLaunchConfig_t" in .. => {
+        grid: "gridDim", block: "blockDim", dynamic_shared: "dynamicSmemBytes", stream: "stream",
+        attributes: "attrs", count: "numAttrs",
+    }
+    [Config<u32>] == "HIP_LAUNCH_CONFIG" in .. => {
+        grid.0: "gridDimX", block.0: "blockDimX", dynamic_shared: "sharedMemBytes", stream: "hStream",
+        attributes: "attrs", count: "numAttrs",
+    }
     [Attribute] == "CUlaunchAttribute" in .. => { id: "id", value: "value" }
     [Config<u64>] == "cudaLaunchConfig_t" in .. => {
         grid: "gridDim", block: "blockDim", dynamic_shared: "dynamicSmemBytes", stream: "stream",

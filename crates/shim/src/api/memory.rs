@@ -13,7 +13,7 @@ const PITCH_ALIGNMENT: u64 = 512;
 const REGISTER_READ_ONLY: u32 = 8;
 
 /// The runtime answers a request for no bytes with a null pointer, unless they are to be managed.
-fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: u32) -> Result {
+pub fn allocate(call: Call, result: Out<Pointer>, kind: MemoryKind, size: u64, tag: u32) -> Result {
     let (mut state, context) = call.context()?;
     result.set(Pointer::NULL)?;
     state.graphs.captures.refuse_unsafe()?;
@@ -115,6 +115,8 @@ api! {
         call, pointer: Pointer, size: u64, flags: u32,
     ) {
         require(size != 0 && flags < 16)?;
+        // In HIP that bit also asks for coarse-grained coherence.
+        let flags = if call.is_hip() { flags & !REGISTER_READ_ONLY } else { flags };
         // The device's attributes say that it can't.
         if flags & REGISTER_READ_ONLY != 0 {
             return Err(Error::NotSupported);

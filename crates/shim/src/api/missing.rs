@@ -4,7 +4,7 @@ use crate::call::Call;
 use crate::runtimes;
 
 #[inline(never)]
-fn lack(symbol: &'static str, detail: &str) -> u32 {
+pub fn lack(symbol: &'static str, detail: &str) -> u32 {
     let call = Call::new(symbol, false);
     call.finish(call.unsupported(detail), &[])
 }
@@ -21,10 +21,11 @@ macro_rules! missing {
     ($detail:literal: $($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> u32 {
-            lack(stringify!($name), $detail)
+            $crate::api::missing::lack(stringify!($name), $detail)
         }
     )*};
 }
+pub(crate) use missing;
 
 // The runtime.
 missing! { "":

@@ -6,6 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use protocol::{Reply, Request};
 
 use super::linker::validate;
+use crate::amd_gpu;
 use crate::call::{Call, api};
 use crate::compilers::ptx_behind;
 use crate::errors::{Error, Result};
@@ -55,6 +56,9 @@ fn load_library(call: Call, result: Out<Handle>, (name, bytes): Contents, option
     let ptx = ptx_behind(&bytes);
     let images = images::unbundle(&name, ptx.as_deref().unwrap_or(&bytes))?;
     for image in &images {
+        let object = amd_gpu::code_object(&mut state, &image.0, image.1);
+        let object = options.report(&mut state, object)?;
+        let image = &(image.0.clone(), object.as_deref().unwrap_or(image.1));
         let checked = validate(&mut state, image);
         options.report(&mut state, checked)?;
     }
@@ -64,7 +68,10 @@ fn load_library(call: Call, result: Out<Handle>, (name, bytes): Contents, option
 
 /// A library belongs to no context, so with none current its kernels are looked up in the primary one.
 pub fn lookup_context(call: Call) -> Result<(Locked, Handle)> {
-    if current_context().is_some() || !(call.name().contains("Library") || call.name().contains("cuKernel")) {
+    if current_context().is_some()
+        || call.is_hip()
+        || !(call.name().contains("Library") || call.name().contains("cuKernel"))
+    {
         return call.context();
     }
     let mut state = call.state()?;

@@ -41,7 +41,8 @@ api! {
         call, value: Out<i32>, attribute: u32, from: i32, to: i32,
     ) {
         device(call, from)?.ordinal(to)?;
-        match attribute {
+        // HIP counts them from 0.
+        match attribute.saturating_add(call.is_hip().into()) {
             _ if from == to => Err(Error::InvalidDevice),
             1 | 5 => value.set(0),
             2..=4 => value.set(1),

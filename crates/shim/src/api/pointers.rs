@@ -40,7 +40,7 @@ pub fn describe(call: Call, Handle(address): Pointer) -> Result<Option<Allocatio
     Ok(expect_reply!(reply, Reply::Described(found) => found))
 }
 
-fn memory_type(allocation: Allocation) -> u32 {
+pub fn memory_type(allocation: Allocation) -> u32 {
     match allocation.kind {
         MemoryKind::Pinned | MemoryKind::Registered => HOST,
         MemoryKind::Device | MemoryKind::Internal => DEVICE,
@@ -65,6 +65,7 @@ fn attribute(
     let flag = |value: &dyn Fn(Allocation) -> bool| result.set(found.is_some_and(value).into());
     match number {
         1 => wide(&|found| found.context.map_or(contexts::primary(found.device).0, |context| context.0)),
+        2 if call.is_hip() => narrow(&memory_type),
         2 => narrow(&|found| memory_type(found).min(DEVICE)),
         3 => wide(&|_| pointer.0),
         4 => wide(&|found| if memory_type(found) == DEVICE { 0 } else { pointer.0 }),

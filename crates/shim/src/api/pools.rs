@@ -269,6 +269,7 @@ crate::layouts::layouts! {
         security: "win32SecurityAttributes",
     }
     [Properties] == "cudaMemPoolProps" in 12020.. => { max_size: "maxSize" }
+    [Properties] == "hipMemPoolProps" in .. => { max_size: "maxSize" }
     [Properties] == "CUmemPoolProps" in .. => {
         allocation_type: "allocType", shareable_as: "handleTypes", location: "location",
         security: "win32SecurityAttributes",

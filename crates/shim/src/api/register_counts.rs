@@ -27,7 +27,14 @@ impl ReadyKernel {
 
     /// How many of its warps a multiprocessor has the registers for.
     pub fn most_warps(&self) -> u32 {
-        most_warps(self.registers())
+        match self.amd {
+            Some(gpu) => gpu.resident_waves(self.warp_size(), self.registers()),
+            None => most_warps(self.registers()),
+        }
+    }
+
+    pub fn warp_size(&self) -> u32 {
+        self.info.wave.map_or(WARP_SIZE, |wave| wave.lanes)
     }
 
     /// Whether a block of this size fits, whatever the count. ptxas keeps to the bounds that a kernel declares.

@@ -6,8 +6,9 @@
 use std::collections::BTreeMap;
 use std::ffi::CStr;
 
-use protocol::{ContextId, KernelId, Message, ProgramId, Refusal, Reply, Request};
+use protocol::{AmdGpu, ContextId, KernelId, Message, ProgramId, Refusal, Reply, Request};
 
+use crate::amd_gpu;
 use crate::call::Call;
 use crate::errors::{Error, Result};
 use crate::ffi::{Handle, Pointer};
@@ -51,12 +52,19 @@ impl State {
         images: &[Image],
         eager: bool,
     ) -> std::result::Result<ProgramId, Refusal> {
+        let objects = images.iter().map(|(name, bytes)| amd_gpu::code_object(self, name, bytes));
+        let objects = objects.collect::<std::result::Result<Vec<_>, _>>()?;
         images.iter().for_each(|(name, bytes)| self.suit_image(name, bytes));
         let program = ProgramId(self.new_handle().0);
-        let payload: Vec<&[u8]> = images.iter().map(|(_, bytes)| *bytes).collect();
+        let payload: Vec<&[u8]> = images
+            .iter()
+            .zip(&objects)
+            .map(|((_, bytes), object)| object.as_deref().unwrap_or(bytes))
+            .collect();
         let images = images
             .iter()
-            .map(|(name, bytes)| protocol::Image { name: name.clone(), size: bytes.len() as u64 });
+            .zip(&payload)
+            .map(|((name, _), bytes)| protocol::Image { name: name.clone(), size: bytes.len() as u64 });
         let request = Request::Load { program, images: images.collect(), eager };
         let reply = self.exchange(&Message::new(ContextId(context.0), request), &payload)?;
         expect_reply!(reply, Reply::Loaded(managed) => managed)
@@ -159,7 +167,15 @@ impl State {
                 }
                 Err(refusal) => return Err(self.refuse_code(library, refusal)),
             };
-            let max_dynamic_shared = SHARED_PER_BLOCK.saturating_sub(info.static_shared);
+            let amd = info.wave.map(|_| amd_gpu::told(self));
+            let shared = if amd.is_some() { AmdGpu::SHARED_BYTES } else { SHARED_PER_BLOCK };
+            let max_dynamic_shared = shared.saturating_sub(info.static_shared);
+            // AMD's heap grows until the memory is full.
+            if amd.is_some() && info.uses_heap {
+                let limit = self.settings().memory_bytes;
+                self.request(context, Request::SetHeapLimit(limit))?;
+            }
+            let counted_registers = info.wave.map(|wave| wave.registers);
             let architecture = self.settings().architecture;
             self.context(context)?.kernels.insert(
                 handle,
@@ -168,9 +184,10 @@ impl State {
                     info,
                     max_dynamic_shared,
                     carveout: -1,
-                    counted_registers: None,
+                    counted_registers,
                     clusters: Default::default(),
                     architecture,
+                    amd,
                 },
             );
         }

@@ -5,14 +5,14 @@ use std::ffi::{CStr, c_char};
 use protocol::Request;
 
 use crate::call::{Call, api};
-use crate::errors::{self, Error, Result};
+use crate::errors::{self, Api, Error, Result};
 use crate::ffi::{Buffer, Handle, Out, Pointer};
 use crate::runtimes::{LastError, Version};
 use crate::state::{self, PRIMARY};
 use crate::thread::current_context;
 
 /// A sticky error stays, however often it is read.
-fn last_error(name: &'static str, clear: bool) -> u32 {
+pub fn last_error(name: &'static str, clear: bool) -> u32 {
     let call = Call::new(name, false);
     let last = call.runtime.last_error();
     if let Some(id) = last.and_then(|last| last.unread) {
@@ -33,30 +33,30 @@ extern "C" fn cudaPeekAtLastError() -> u32 {
     last_error("cudaPeekAtLastError", false)
 }
 
-const UNKNOWN: &CStr = c"unrecognized error code";
+pub const UNKNOWN: &CStr = c"unrecognized error code";
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorName(code: u32) -> *const c_char {
-    errors::name(code, true).unwrap_or(UNKNOWN).as_ptr()
+    errors::name(code, Api::Runtime).unwrap_or(UNKNOWN).as_ptr()
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cudaGetErrorString(code: u32) -> *const c_char {
-    errors::text(code, true).unwrap_or(UNKNOWN).as_ptr()
+    errors::text(code, Api::Runtime).unwrap_or(UNKNOWN).as_ptr()
 }
 
-fn give(text: Option<&'static CStr>, Buffer(out): Buffer<*const c_char>) -> Result {
+pub fn give(text: Option<&'static CStr>, Buffer(out): Buffer<*const c_char>) -> Result {
     out.set(text.map_or(std::ptr::null(), CStr::as_ptr))?;
     text.map(drop).ok_or(Error::InvalidValue)
 }
 
 api! {
     fn cuGetErrorName(_, code: u32, name: Buffer<*const c_char>) {
-        give(errors::name(code, false), name)
+        give(errors::name(code, Api::Driver), name)
     }
 
     fn cuGetErrorString(_, code: u32, text: Buffer<*const c_char>) {
-        give(errors::text(code, false), text)
+        give(errors::text(code, Api::Driver), text)
     }
 
     fn cudaRuntimeGetVersion(call, version: Out<i32>) {

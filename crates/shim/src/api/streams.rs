@@ -6,7 +6,7 @@ use super::graphs::abandon_captures;
 use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{Buffer, Handle, In, Out};
-use crate::properties::PRIORITIES;
+use crate::properties::priorities;
 use crate::records::streams::{NON_BLOCKING, Stream};
 use crate::state::{Locked, State};
 use crate::thread::THREAD;
@@ -84,13 +84,18 @@ pub fn query(state: &mut State, context: Handle, work: Work) -> Result {
     }
 }
 
+fn allowed_priority(call: Call, priority: i32) -> i32 {
+    let allowed = priorities(call.is_hip());
+    priority.clamp(*allowed.start(), *allowed.end())
+}
+
 fn create(call: Call, result: Out<Handle>, flags: u32, priority: i32) -> Result {
     let is_activity = crate::offload::is_plugin_calling();
     let (mut state, context) = call.context()?;
     require(flags <= NON_BLOCKING)?;
     let stream = state.new_handle();
     result.set(stream)?;
-    let priority = priority.clamp(*PRIORITIES.start(), *PRIORITIES.end());
+    let priority = allowed_priority(call, priority);
     state.streams.insert(stream, Stream { context, flags, priority, is_activity });
     Ok(())
 }
@@ -117,7 +122,7 @@ fn set_attribute(call: Call, stream: Handle, id: u32, value: [u32; 16]) -> Resul
     require(HINTS.contains(&id))?;
     state.stream_attributes.insert((queue.id.0, id), value);
     if let Some(stream) = state.streams.get_mut(&stream).filter(|_| id == PRIORITY) {
-        stream.priority = value[0].cast_signed().clamp(*PRIORITIES.start(), *PRIORITIES.end());
+        stream.priority = allowed_priority(call, value[0].cast_signed());
     }
     Ok(())
 }
@@ -208,5 +213,6 @@ api! {
 
 crate::layouts::layouts! {
     [[u32; 16]] == "cudaStreamAttrValue" in .. => {}
+    [[u32; 16]] == "hipLaunchAttributeValue" in .. => {}
     [[u32; 16]] == "CUstreamAttrValue" in .. => {}
 }

@@ -143,4 +143,7 @@ crate::layouts::layouts! {
     [Properties] == "CUmemAllocationProp" in .. => {
         allocation_type: "type", shareable_as: "requestedHandleTypes", location: "location",
     }
+    [Properties] == "hipMemAllocationProp" in .. => {
+        allocation_type: "type", shareable_as: "requestedHandleTypes", location: "location",
+    }
 }

@@ -36,7 +36,9 @@ impl State {
     /// Machines with no GPU often set the variable to nothing, so it counts only along with `--devices`.
     pub fn devices(&mut self) -> &mut [Device] {
         if self.devices.is_none() {
-            let slots = match (self.settings().devices, std::env::var_os("CUDA_VISIBLE_DEVICES")) {
+            let hips = ["HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"].into_iter().filter(|_| self.uses_hip);
+            let list = hips.chain(["CUDA_VISIBLE_DEVICES"]).find_map(std::env::var_os);
+            let slots = match (self.settings().devices, list) {
                 (Some(count), Some(list)) => chosen(count, &list),
                 (count, _) => (0..count.unwrap_or(1)).collect(),
             };

@@ -30,7 +30,7 @@ fn refuse_capture(call: Call, stream: Handle) -> Result {
     if is_captured { call.unsupported(" in a capture") } else { Ok(()) }
 }
 
-fn wait(
+pub fn wait(
     call: Call,
     stream: Handle,
     Handle(address): Pointer,

@@ -62,7 +62,7 @@ fn entry(runtime: Runtime, name: &[u8], target: u64) -> Entry {
         Some((objects::export(&CString::new(symbol.as_str()).ok()?)?, symbol))
     });
     let (target, symbol) = older.unwrap_or((target, name.into_owned()));
-    Entry { runtime, symbol: symbol.leak(), target }
+    Entry { runtime, symbol: symbol.leak(), alias: None, target: target.into() }
 }
 
 /// Thunks for a copy, given our function for each of its names. One that is loaded again gets the same.

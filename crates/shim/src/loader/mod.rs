@@ -10,7 +10,7 @@ pub mod jump;
 pub mod objects;
 pub mod redirect;
 pub mod stand_ins;
-mod thunks;
+pub mod thunks;
 
 use std::ffi::CString;
 use std::path::{Path, PathBuf};

@@ -64,7 +64,8 @@ pub fn take_over(prefix: &str, file: &[u8], bias: u64) -> Result<(), String> {
     let entry = |export: &&Export| Entry {
         runtime: Runtime::OWN,
         symbol: String::from_utf8_lossy(export.name).into_owned().leak(),
-        target: refuse as *const () as u64,
+        alias: None,
+        target: (refuse as *const () as u64).into(),
     };
     if !lacking.is_empty() {
         let refusals = thunks::make(lacking.iter().map(entry).collect::<Vec<_>>().leak());

@@ -81,6 +81,8 @@ pub struct ReadyKernel {
     pub counted_registers: Option<u32>,
     pub clusters: ClusterSettings,
     pub architecture: protocol::Architecture,
+    /// Only for AMD's code.
+    pub amd: Option<protocol::AmdGpu>,
 }
 
 impl Registry {
@@ -115,6 +117,8 @@ pub struct Choice {
     /// The newest PTX that the device takes, once that is above the default. It may be above any device's.
     pub raised: Option<u32>,
     pub is_told: bool,
+    /// What the device is to HIP, once the program or its code has settled that.
+    pub amd: Option<protocol::AmdGpu>,
 }
 
 #[derive(Clone, Copy)]

@@ -70,7 +70,7 @@ impl Configuration {
         }
         if let Some(name) = &self.arch {
             let parsed = parse_architecture(name);
-            session.device.architecture = Some(parsed.map_err(|why| anyhow!("arch {name:?}: {why}."))?);
+            parsed.map_err(|why| anyhow!("arch {name:?}: {why}."))?.choose(&mut session.device);
         }
         session.arguments = Arguments::Words(self.args.iter().map(Into::into).collect());
         recordings::load(session, &self.program, find_program(&self.program)?)?;

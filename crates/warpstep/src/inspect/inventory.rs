@@ -29,9 +29,15 @@ impl Inventory {
 pub struct ModuleEntry {
     pub number: usize,
     pub name: String,
-    pub ptx_version: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ptx_version: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub code_object_version: Option<u8>,
     pub target: String,
     pub target_options: Vec<String>,
+    /// What else an offload bundle has code for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub other_targets: Vec<String>,
     pub address_size: u32,
     pub kernels: Vec<KernelEntry>,
     pub functions: Vec<FunctionEntry>,
@@ -54,6 +60,18 @@ pub struct KernelEntry {
     pub parameters: Vec<ParameterEntry>,
     pub max_threads: Option<[u32; 3]>,
     pub required_threads: Option<[u32; 3]>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resources: Option<Resources>,
+}
+
+/// What a kernel of AMD's takes. The last two are in bytes, for each block and each thread.
+#[derive(Serialize)]
+pub struct Resources {
+    pub wave_size: u32,
+    pub scalar_registers: u32,
+    pub vector_registers: u32,
+    pub shared: u32,
+    pub scratch: u32,
 }
 
 #[derive(Serialize)]
@@ -62,7 +80,7 @@ pub struct ParameterEntry {
     pub r#type: String,
     pub offset: u64,
     pub size: u64,
-    pub align: u32,
+    pub align: Option<u32>,
 }
 
 #[derive(Serialize)]
@@ -76,9 +94,9 @@ pub struct FunctionEntry {
 pub struct VariableEntry {
     #[serde(flatten)]
     pub symbol: Symbol,
-    pub r#type: String,
+    pub r#type: Option<String>,
     pub size: u64,
-    pub align: u32,
+    pub align: Option<u32>,
     pub external: bool,
     pub managed: bool,
     /// The function that declares it.
@@ -130,9 +148,11 @@ impl ModuleEntry {
         Ok(ModuleEntry {
             number,
             name: module.name.clone(),
-            ptx_version: format!("{}.{}", module.version.0, module.version.1),
+            ptx_version: Some(format!("{}.{}", module.version.0, module.version.1)),
+            code_object_version: None,
             target: targets.join(", "),
             target_options: options,
+            other_targets: Vec::new(),
             address_size: module.address_size,
             kernels: kernels.into_iter().map(KernelEntry::new).collect(),
             functions: functions.into_iter().map(function_entry).collect(),
@@ -144,7 +164,7 @@ impl ModuleEntry {
 }
 
 impl Symbol {
-    fn new(name: &str) -> Symbol {
+    pub fn new(name: &str) -> Symbol {
         Symbol { name: name.to_owned(), demangled: demangle(name) }
     }
 }
@@ -161,7 +181,7 @@ impl KernelEntry {
                 r#type: type_of(parameter),
                 offset,
                 size,
-                align,
+                align: Some(align),
             }
         });
         KernelEntry {
@@ -169,6 +189,7 @@ impl KernelEntry {
             parameters: parameters.collect(),
             max_threads: kernel.max_threads,
             required_threads: kernel.required_threads,
+            resources: None,
         }
     }
 }
@@ -202,9 +223,9 @@ fn variables(module: &Module) -> Result<BTreeMap<&'static str, Vec<VariableEntry
     }
     let entry = |&(variable, function): &(&Variable, Option<&Function>)| VariableEntry {
         symbol: Symbol::new(&variable.name),
-        r#type: type_of(variable),
+        r#type: Some(type_of(variable)),
         size: variable.size(),
-        align: variable.alignment(),
+        align: Some(variable.alignment()),
         external: variable.linkage == Linkage::Extern,
         managed: variable.managed,
         function: function.map(|function| function.name.to_string()),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use debuginfo::demangle;
 
-use super::inventory::{Inventory, KernelEntry, ModuleEntry, UnsupportedEntry, VariableEntry};
+use super::inventory::{Inventory, KernelEntry, ModuleEntry, Resources, UnsupportedEntry, VariableEntry};
 use crate::report::printable;
 
 pub fn write(inventory: &Inventory, out: &mut impl Write) -> io::Result<()> {
@@ -20,13 +20,19 @@ pub fn write(inventory: &Inventory, out: &mut impl Write) -> io::Result<()> {
 
 fn module_lines(module: &ModuleEntry) -> Vec<String> {
     let options: String = module.target_options.iter().map(|option| format!(", {option}")).collect();
+    let (target, is_ptx) = (&module.target, module.ptx_version.is_some());
     let mut lines = vec![
         format!("module {}: {}", module.number, module.name),
-        format!(
-            "  PTX {}, target {}{options}, {}-bit",
-            module.ptx_version, module.target, module.address_size
-        ),
+        match (&module.ptx_version, module.code_object_version.unwrap_or_default()) {
+            (Some(version), _) => {
+                format!("  PTX {version}, target {target}{options}, {}-bit", module.address_size)
+            }
+            (None, version) => format!("  code object version {version}, target {target}"),
+        },
     ];
+    if !module.other_targets.is_empty() {
+        lines.push(format!("  also built for {}", module.other_targets.join(", ")));
+    }
     let (external, defined): (Vec<_>, Vec<_>) =
         module.functions.iter().partition(|function| function.external);
     section(&mut lines, "kernels", module.kernels.iter().flat_map(kernel_lines));
@@ -43,9 +49,14 @@ fn module_lines(module: &ModuleEntry) -> Vec<String> {
     }
     section(&mut lines, "source files", module.source_files.iter().cloned());
     if module.source_files.is_empty() {
-        lines.push("  source files: none (the PTX has no line information)".to_owned());
+        let code = if is_ptx { "PTX" } else { "code object" };
+        lines.push(format!("  source files: none (the {code} has no line information)"));
     }
-    section(&mut lines, "instructions that warpstep can't run", unsupported_lines(&module.unsupported));
+    section(
+        &mut lines,
+        "instructions that warpstep can't run",
+        unsupported_lines(&module.unsupported, is_ptx),
+    );
     lines
 }
 
@@ -66,7 +77,8 @@ fn kernel_lines(kernel: &KernelEntry) -> Vec<String> {
     }
     for (index, parameter) in kernel.parameters.iter().enumerate() {
         // A compiler's names only repeat the kernel's, which can be thousands of characters long.
-        let is_generated = parameter.name == format!("{}_param_{index}", kernel.symbol.name);
+        let is_generated =
+            parameter.name.is_empty() || parameter.name == format!("{}_param_{index}", kernel.symbol.name);
         let name = if is_generated { String::new() } else { format!(" {}", parameter.name) };
         let (ty, size, offset) = (&parameter.r#type, bytes(parameter.size), parameter.offset);
         lines.push(format!("  parameter {index}{name}: {ty}, {size} at offset {offset}"));
@@ -78,14 +90,21 @@ fn kernel_lines(kernel: &KernelEntry) -> Vec<String> {
     if let Some([x, y, z]) = kernel.required_threads {
         lines.push(format!("  blocks of exactly ({x},{y},{z}) threads"));
     }
+    if let Some(Resources { wave_size, scalar_registers, vector_registers, shared, scratch }) =
+        kernel.resources
+    {
+        lines.push(format!(
+            "  waves of {wave_size} lanes, {scalar_registers} SGPRs, {vector_registers} VGPRs, {} of LDS, {} of scratch",
+            bytes(shared.into()),
+            bytes(scratch.into())
+        ));
+    }
     lines
 }
 
 fn variable_line(variable: &VariableEntry) -> String {
-    let mut line = format!("{}: {}", variable.symbol.demangled, variable.r#type);
-    if variable.size > 0 {
-        line += &format!(", {}", bytes(variable.size));
-    }
+    let facts = variable.r#type.clone().into_iter().chain((variable.size > 0).then(|| bytes(variable.size)));
+    let mut line = format!("{}: {}", variable.symbol.demangled, Vec::from_iter(facts).join(", "));
     for (holds, note) in [(variable.external, ", external"), (variable.managed, ", managed")] {
         if holds {
             line += note;
@@ -101,19 +120,21 @@ fn variable_line(variable: &VariableEntry) -> String {
 }
 
 /// Equal instructions are folded, and the first stands for all.
-fn unsupported_lines(unsupported: &[UnsupportedEntry]) -> impl Iterator<Item = String> {
+fn unsupported_lines(unsupported: &[UnsupportedEntry], is_ptx: bool) -> impl Iterator<Item = String> {
     let mut folded = BTreeMap::new();
     for entry in unsupported {
         folded.entry((&entry.opcode, &entry.reason)).or_insert((entry, 0)).1 += 1;
     }
-    folded.into_values().flat_map(|(first, count)| {
+    folded.into_values().flat_map(move |(first, count)| {
         let times = if count == 1 { String::new() } else { format!("{count} times, first ") };
         // The outermost place is the one in the user's own file.
         let source =
             first.locations.last().map(|at| format!("{}:{}, ", at.file, at.line)).unwrap_or_default();
+        let line = first.ptx_line;
+        let place = if is_ptx { format!("PTX line {line}") } else { format!("address {line:#x}") };
         [
             format!("{}: {}", first.opcode, first.reason),
-            format!("  {times}at {source}PTX line {}, in {}", first.ptx_line, demangle(&first.function)),
+            format!("  {times}at {source}{place}, in {}", demangle(&first.function)),
         ]
     })
 }

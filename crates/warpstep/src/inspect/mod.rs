@@ -1,5 +1,6 @@
 //! `warpstep inspect`: what device code a file holds.
 
+mod code_objects;
 mod inventory;
 mod listing;
 
@@ -14,11 +15,12 @@ use ptx::{Capability, LoadError, LoadProblem, Source};
 
 use crate::recordings;
 use crate::report::say;
+use code_objects::Unit;
 use inventory::{Inventory, ModuleEntry};
 
 #[derive(clap::Args)]
 pub struct InspectArgs {
-    /// An executable, library, object, archive, fatbin, cubin, PTX file or recording
+    /// An executable, library, object, archive, fatbin, cubin, PTX file, offload bundle, code object or recording
     file: PathBuf,
     /// Write the listing as JSON
     #[arg(long)]
@@ -36,6 +38,15 @@ pub struct InspectArgs {
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Format {
     Ptx,
+    /// AMD's machine code, as text
+    Asm,
+    /// AMD's machine code, as an ELF file
+    CodeObject,
+}
+
+enum Code {
+    Ptx(Source),
+    Amd(Unit),
 }
 
 pub fn inspect(args: InspectArgs) -> Result<u8> {
@@ -45,20 +56,32 @@ pub fn inspect(args: InspectArgs) -> Result<u8> {
         if matches!(**bytes, [0xff, 0xfe, ..] | [0xfe, 0xff, ..]) {
             bail!("{name}: it is UTF-16, in which no driver takes PTX; save it as UTF-8");
         }
-        let (sources, warnings) = sources(&name, &bytes, args.arch.choice().capability_for(&bytes))?;
-        return list(&args, sources, warnings).map(|()| 0);
+        let units = code_objects::units(&name, &bytes, args.arch.choice().amd_gpu)?;
+        let (sources, warnings) = match sources(&name, &bytes, args.arch.choice().capability_for(&bytes)) {
+            Err(_) if !units.is_empty() => Default::default(),
+            found => found?,
+        };
+        return list(&args, (sources, units), warnings).map(|()| 0);
     };
     let recording = recordings::open(&args.file, file)?;
-    say(&recordings::summary(&recording));
+    let (sources, objects) = session::recordings::device_code(&recording)?;
+    let units = objects.iter().map(|(name, bytes)| code_objects::units(name, bytes, None));
+    let units: Vec<Unit> = units.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect();
+    say(&recordings::summary(&recording, units.first().map(|unit| unit.object.processor.as_str())));
     let cut = recordings::cut(&args.file, &recording).inspect(|cut| say(&format!("error: {cut}")));
-    list(&args, session::recordings::device_code(&recording)?, Vec::new())?;
+    list(&args, (sources, units), Vec::new())?;
     Ok(if cut.is_some() { crate::failure::STATUS } else { 0 })
 }
 
-fn list(args: &InspectArgs, sources: Vec<Source>, mut warnings: Vec<String>) -> Result<()> {
+fn list(
+    args: &InspectArgs,
+    (sources, units): (Vec<Source>, Vec<Unit>),
+    mut warnings: Vec<String>,
+) -> Result<()> {
     let name = args.file.to_string_lossy();
-    let count = sources.len();
-    let mut chosen: Vec<(usize, Source)> = (1..).zip(sources).collect();
+    let all = sources.into_iter().map(Code::Ptx).chain(units.into_iter().map(Code::Amd));
+    let mut chosen: Vec<(usize, Code)> = (1..).zip(all).collect();
+    let count = chosen.len();
     if let Some(wanted) = args.module {
         chosen.retain(|(number, _)| *number == wanted.get());
         if chosen.is_empty() {
@@ -67,11 +90,14 @@ fn list(args: &InspectArgs, sources: Vec<Source>, mut warnings: Vec<String>) -> 
     }
     let warn = |warnings: &[String]| warnings.iter().for_each(|warning| say(&format!("warning: {warning}")));
 
-    if let Some(Format::Ptx) = args.emit {
+    if let Some(format) = args.emit {
         warn(&warnings);
-        return emit(chosen.into_iter().map(|(_, source)| source).collect());
+        return emit(&name, format, chosen.into_iter().map(|(_, code)| code));
     }
-    let modules = chosen.into_iter().map(|(number, source)| ModuleEntry::new(number, source, &mut warnings));
+    let modules = chosen.into_iter().map(|(number, code)| match code {
+        Code::Ptx(source) => ModuleEntry::new(number, source, &mut warnings),
+        Code::Amd(unit) => Ok(unit.entry(number, &mut warnings)),
+    });
     let modules = modules.collect::<Result<_>>()?;
     warn(&warnings);
     let inventory = Inventory::new(&name, modules, warnings);
@@ -121,7 +147,27 @@ fn sources(name: &str, bytes: &[u8], device: Capability) -> Result<(Vec<Source>,
     Ok((sources, warnings.collect()))
 }
 
-fn emit(sources: Vec<Source>) -> Result<()> {
+fn emit(name: &str, format: Format, chosen: impl Iterator<Item = Code>) -> Result<()> {
+    let (mut sources, mut units) = (Vec::new(), Vec::new());
+    chosen.for_each(|code| match code {
+        Code::Ptx(source) => sources.push(source),
+        Code::Amd(unit) => units.push(unit),
+    });
+    match (format, &units[..]) {
+        (Format::Ptx, [_, ..]) if sources.is_empty() => {
+            bail!("{name}: it has AMD's machine code and no PTX; use `--emit asm` or `--emit code-object`")
+        }
+        (Format::Ptx, _) => emit_ptx(sources),
+        (_, []) => bail!("{name}: it has none of AMD's machine code; use `--emit ptx`"),
+        (Format::Asm, _) => to_stdout(|out| units.iter().try_for_each(|unit| unit.disassemble(out))),
+        (Format::CodeObject, [unit]) => to_stdout(|out| out.write_all(unit.object.bytes())),
+        (Format::CodeObject, _) => {
+            bail!("{name}: it has {} code objects; choose one with `--module N`", units.len())
+        }
+    }
+}
+
+fn emit_ptx(sources: Vec<Source>) -> Result<()> {
     let texts: Vec<&[u8]> = sources.iter().map(|source| source.text.as_slice()).collect();
     if texts.len() > 1 {
         let count = texts.len();

@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use protocol::Architecture;
+use protocol::{AmdGpu, Architecture};
 use session::DeviceChoice;
 
 use super::opencl::OpenClOptions;
@@ -23,14 +23,37 @@ pub struct DeviceOptions {
 
 #[derive(clap::Args, Default, Clone, Copy)]
 pub struct ArchOption {
-    /// The device's compute capability, from sm_70 to sm_90a [default: sm_80, or what the program's PTX needs]
-    #[arg(long, value_name = "sm_NN", value_parser = parse_architecture, help_heading = None)]
-    arch: Option<Architecture>,
+    /// The GPU: sm_70 to sm_90a, or AMD's gfx90a, gfx942, gfx1100 or gfx1201 [default: sm_80, or what the program's code needs]
+    #[arg(long, value_name = "GPU", value_parser = parse_architecture, help_heading = None)]
+    arch: Option<Gpu>,
+}
+
+/// The other vendor's is still chosen from the program.
+#[derive(Clone, Copy)]
+pub enum Gpu {
+    Nvidia(Architecture),
+    Amd(AmdGpu),
+}
+
+impl Gpu {
+    pub fn choose(self, choice: &mut DeviceChoice) {
+        match self {
+            Gpu::Nvidia(architecture) => choice.architecture = Some(architecture),
+            Gpu::Amd(gpu) => choice.amd_gpu = Some(gpu),
+        }
+    }
+
+    fn name(self) -> String {
+        match self {
+            Gpu::Nvidia(architecture) => format!("sm_{}", architecture.capability),
+            Gpu::Amd(gpu) => gpu.name().to_owned(),
+        }
+    }
 }
 
 #[derive(clap::Args, Default, Clone, Copy)]
 pub struct CountOption {
-    /// How many CUDA devices there are; CUDA_VISIBLE_DEVICES then picks among them [default: 1]
+    /// How many devices there are; CUDA_VISIBLE_DEVICES or HIP_VISIBLE_DEVICES then picks among them [default: 1]
     #[arg(long, value_name = "N", value_parser = parse_count, help_heading = None)]
     pub devices: Option<u8>,
 }
@@ -56,16 +79,20 @@ pub fn parse_count(text: &str) -> Result<u8, String> {
 }
 
 /// A device of compute capability 9.0 has the features of `sm_90a` too, so both name it.
-pub fn parse_architecture(text: &str) -> Result<Architecture, String> {
-    let name = |architecture: &Architecture| format!("sm_{}", architecture.capability);
+pub fn parse_architecture(text: &str) -> Result<Gpu, String> {
+    let nvidia = Architecture::ALL.map(Gpu::Nvidia);
     let text = if text == "sm_90a" { "sm_90" } else { text };
-    let found = Architecture::ALL.into_iter().find(|architecture| name(architecture) == text);
-    found.ok_or_else(|| format!("give {} or sm_90a", Architecture::ALL.each_ref().map(name).join(", ")))
+    let found = nvidia.into_iter().find(|gpu| gpu.name() == text).or(AmdGpu::named(text).map(Gpu::Amd));
+    found.ok_or_else(|| {
+        format!("give {} or sm_90a; or for AMD, {}", nvidia.map(Gpu::name).join(", "), AmdGpu::names())
+    })
 }
 
 impl ArchOption {
     pub fn choice(self) -> DeviceChoice {
-        DeviceChoice { architecture: self.arch, ..DeviceChoice::default() }
+        let mut choice = DeviceChoice::default();
+        self.arch.inspect(|gpu| gpu.choose(&mut choice));
+        choice
     }
 }
 
@@ -89,8 +116,8 @@ impl DeviceOptions {
     /// The words that give another command the same device.
     pub fn words(&self) -> Vec<OsString> {
         let mut words = Vec::new();
-        if let Some(architecture) = self.arch.arch {
-            words.extend(["--arch".into(), format!("sm_{}", architecture.capability).into()]);
+        if let Some(gpu) = self.arch.arch {
+            words.extend(["--arch".into(), gpu.name().into()]);
         }
         if let Some(count) = self.count.devices {
             words.extend(["--devices".into(), count.to_string().into()]);
@@ -102,10 +129,10 @@ impl DeviceOptions {
 
     pub fn choice(&self) -> DeviceChoice {
         DeviceChoice {
-            architecture: self.arch.arch,
             count: self.count.devices,
             memory_bytes: self.memory,
             opencl: self.opencl.choice(),
+            ..self.arch.choice()
         }
     }
 }

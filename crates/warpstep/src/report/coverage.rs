@@ -77,10 +77,14 @@ impl Coverage {
         let mut coverage = Coverage::default();
         let code = program.debug_info(module).module();
         // The optimiser gives line 0 to code that it merged, which says nothing about any one line.
-        let mut has_line = false;
+        let (mut has_line, is_machine_code) = (false, code.line_table().is_some());
+        let lines = program.debug_info(module).function(function).ok().flatten().filter(|_| is_machine_code);
         // It also moves arithmetic ahead of its condition, so a line with effects is judged by those alone.
         let mut best: HashMap<(String, u32), (bool, u64)> = HashMap::new();
         for (statement, text) in (0..).map_while(|index| code.statement(function, index)).enumerate() {
+            if let Some(lines) = lines {
+                has_line = lines.levels_outwards(statement).next().is_some_and(|it| it.position.line != 0);
+            }
             let instruction = match text {
                 Statement::Instruction(instruction) if has_line => instruction,
                 Statement::Line(loc) => {
@@ -91,7 +95,9 @@ impl Coverage {
             };
             let (runs, ways) =
                 counts.get(&CodeAddress { module, function, statement }).copied().unwrap_or_default();
-            let is_branch = instruction.is_guarded && matches!(instruction.action, Action::Jump(_));
+            // A wave's jumps don't tell which way each of its lanes went.
+            let is_branch =
+                !is_machine_code && instruction.is_guarded && matches!(instruction.action, Action::Jump(_));
             let has_effect = is_branch
                 || matches!(
                     instruction.action,

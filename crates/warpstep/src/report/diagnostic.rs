@@ -153,7 +153,9 @@ pub fn hints(finding: &Finding) -> Vec<String> {
     let mut hints = Vec::new();
     if shown.clone().any(|place| place.ptx.is_some()) {
         let flags = finding.vocabulary().line_flags;
-        hints.push(format!("this is a line of PTX; for source lines, build with {flags}"));
+        let what =
+            if shown.clone().any(|place| place.is_machine_code) { "an instruction" } else { "a line of PTX" };
+        hints.push(format!("this is {what}; for source lines, build with {flags}"));
     }
     if shown.clone().any(|place| place.line == 0) {
         hints.push("for the source lines of host calls, build with `-g`, and don't strip".to_owned());

@@ -74,6 +74,9 @@ impl Texts<'_> {
     pub fn around(&mut self, place: &Location) -> Lines {
         let near = place.line.saturating_sub(CONTEXT).max(1)..=place.line.saturating_add(CONTEXT);
         let lines: Lines = match (&place.ptx, self.sources.quoted(&place.file, near.clone())) {
+            (Some(instruction), _) if place.is_machine_code => {
+                [(place.line, format!("{:#x}  {instruction}", place.line))].into()
+            }
             (Some(instruction), _) => [(place.line, instruction.clone())].into(),
             _ if place.line == 0 => Lines::new(),
             (None, Some(lines)) => lines,

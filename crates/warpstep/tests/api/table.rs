@@ -8,11 +8,11 @@ use crate::support::{fixture, run, warpstep};
 const HEAD: &str = "\
 # API functions
 
-This page is generated from warpstep's library by the test `api::table`. A name covers its `_v2`, `_ptsz` and
-`_ptds` forms, except the driver's 32-bit forms from before CUDA 3.2.
+This page is generated from warpstep's library by the test `api::table`. A name covers its `_v2`, `_ptsz`,
+`_ptds` and `_spt` forms, except the driver's 32-bit forms from before CUDA 3.2.
 
 A CUDA function that is not supported returns `cudaErrorNotSupported` or `CUDA_ERROR_NOT_SUPPORTED`, and its name
-is printed once. An OpenCL one gives the error that the standard sets for a device without that feature.
+is printed once. A HIP one returns `hipErrorNotSupported` likewise. An OpenCL one gives the error that the standard sets for a device without that feature.
 [Known gaps](../known-gaps.md) has the limits of the supported ones.
 ";
 
@@ -28,24 +28,25 @@ const AREAS: [(&str, &str); 14] = [
     ("Arrays, images and textures", "Array Tex Surf Channel Image Sampler cpyAto toA"),
     ("Copies and fills", "Memcpy Memset Copy Fill EnqueueRead EnqueueWrite"),
     ("Pools", "Pool MallocAsync AllocAsync FreeAsync"),
-    ("Memory", "Mem Malloc Free cudaHost Pointer Buffer SVM Pipe TensorMap"),
+    ("Memory", "Mem Malloc Free cudaHost hipHost Pointer Buffer SVM Pipe TensorMap"),
     ("Streams, queues and events", "Stream Event Queue Barrier Marker Flush Finish"),
     ("Kernels and launches", "Launch Kernel Func Occupancy Param Task"),
     ("Code", "Module Library Link Program Symbol Compiler"),
     ("Devices and contexts", "Device Ctx Context Platform Thread"),
     ("Tools", "Profiler Logs Coredump Checkpoint"),
-    ("Other", "c"),
+    ("Other", "c h"),
 ];
 
 /// Each exported function without its suffixes, and whether any form of it is supported.
 fn functions() -> BTreeMap<String, bool> {
-    let lists = ["api", "opencl"].map(|api| fixture(format!("../../shim/src/{api}/missing.rs")));
+    let lists = ["api", "hip", "opencl"].map(|api| fixture(format!("../../shim/src/{api}/missing.rs")));
     let lists = lists.map(|path| fs::read_to_string(path).unwrap()).concat();
     let lacking: BTreeSet<&str> = lists.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     let listing = r#"nm -D --defined-only --format=just-symbols "$OCL_ICD_FILENAMES""#;
     let mut functions = BTreeMap::new();
     for symbol in run(&mut warpstep(&["run", "sh", "-c", listing])).exits(0).stdout.lines() {
-        let name = symbol.split('_').next().unwrap();
+        // HIP's headers add a release's number to two names.
+        let name = symbol.split('_').next().unwrap().trim_end_matches("R0000").trim_end_matches("R0600");
         // The one for private tables only finds out whom to name in its refusal.
         let is_refused = lacking.contains(symbol) || name.ends_with("GetExportTable");
         *functions.entry(name.to_owned()).or_default() |= !is_refused;
@@ -75,7 +76,7 @@ fn section(title: &str, prefix: &str, functions: &BTreeMap<String, bool>) -> Str
 #[test]
 fn the_manual_lists_the_functions_that_the_library_has() {
     let (functions, page) = (functions(), fixture("../../../docs/reference/api-functions.md"));
-    let apis = [("CUDA runtime", "cuda"), ("CUDA driver", "cu"), ("OpenCL", "cl")];
+    let apis = [("CUDA runtime", "cuda"), ("CUDA driver", "cu"), ("HIP", "hip"), ("OpenCL", "cl")];
     let text = HEAD.to_owned() + &apis.map(|(title, prefix)| section(title, prefix, &functions)).concat();
     if std::env::var_os("INSTA_UPDATE").is_some_and(|value| value == "always") {
         fs::write(&page, &text).unwrap();

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
+use xtask::hip::Hip;
 use xtask::toolkit::Toolkit;
 
 pub fn toolkit() -> &'static Toolkit {
@@ -31,6 +32,17 @@ pub fn nvcc(source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
 /// The same with CUDA 12.4's nvcc, whose default target is sm_52.
 pub fn nvcc_12(source: impl AsRef<Path>, flags: &[&str]) -> PathBuf {
     build_with(toolkit_12(), fixture(source), flags)
+}
+
+pub fn hip() -> &'static Hip {
+    static HIP: LazyLock<Hip> = LazyLock::new(|| Hip::install().unwrap());
+    &HIP
+}
+
+/// Builds a [`fixture`] as HIP, for a target such as `gfx942`. AMD's runtime is not on the program's path.
+pub fn hipcc(source: impl AsRef<Path>, target: &str, flags: &[&str]) -> PathBuf {
+    let source = fixture(source);
+    compile(source.file_stem().unwrap().to_str().unwrap(), hip().hipcc(target).arg(&source).args(flags))
 }
 
 fn build_with(toolkit: &Toolkit, source: PathBuf, flags: &[&str]) -> PathBuf {

@@ -7,7 +7,7 @@ mod process;
 mod python;
 mod terminal;
 
-pub use build::{compile, fixture, generated, nvcc, nvcc_12, toolkit, toolkit_12};
+pub use build::{compile, fixture, generated, hip, hipcc, nvcc, nvcc_12, toolkit, toolkit_12};
 pub use checked::{Checked, check};
 pub use offload::offloaded;
 pub use process::{DEADLINE, Ran, Running, run, warpstep};

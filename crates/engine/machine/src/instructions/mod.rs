@@ -5,6 +5,7 @@ pub mod bulk;
 pub mod calls;
 pub mod cluster_barrier;
 pub mod collective;
+pub mod hostcall;
 pub mod matrix;
 pub mod mbarrier;
 pub mod printf;

@@ -19,6 +19,14 @@ pub trait Arguments {
     fn next(&mut self, size: u8) -> u64;
     /// The bytes at `address`, up to a zero or the limit.
     fn string(&mut self, address: u64, limit: usize) -> Vec<u8>;
+
+    /// The same of the next argument.
+    fn next_string(&mut self, limit: usize) -> Vec<u8> {
+        match self.next(8) {
+            0 => b"(null)".to_vec(),
+            address => self.string(address, limit),
+        }
+    }
 }
 
 struct Parser<'f, 'a> {
@@ -123,12 +131,8 @@ impl<'f> Parser<'f, '_> {
             b'c' => render!(b"", self.argument(4) as c_int),
             b'p' => render!(b"", std::ptr::without_provenance::<u8>(self.argument(8) as usize)),
             b's' => {
-                let mut text = match self.argument(8) {
-                    0 => b"(null)".to_vec(),
-                    address => {
-                        self.arguments.string(address, usize::try_from(precision).unwrap_or(usize::MAX))
-                    }
-                };
+                self.used += 1;
+                let mut text = self.arguments.next_string(usize::try_from(precision).unwrap_or(usize::MAX));
                 text.push(0);
                 render!(b"", text.as_ptr())
             }

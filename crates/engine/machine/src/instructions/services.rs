@@ -11,6 +11,7 @@ use crate::instructions::printf::{Arguments, Dialect};
 use crate::instructions::{calls, printf, textures};
 use crate::observer::Observer;
 use crate::runner::{Flow, Pause, Runner};
+use crate::warp::Path;
 
 /// One thread's view of memory. It reads zeros from the first bad address on.
 struct Reader<'x, 'r, 'a> {
@@ -129,7 +130,7 @@ fn assertion_failed(
         let [expression, file, function] =
             pointers.map(|address| Reader::new(runner, observer, lane, 0).text(address));
         let line = runner.row(call.arguments[4]).0[lane];
-        let id = runner.block.thread_id(runner.cx.launched, runner.warp, lane);
+        let id = runner.block.party(runner.cx.launched, runner.warp, Path { lanes: LaneMask::only(lane), ..runner.path }).thread;
         let [block, thread] = [id.block, id.thread].map(|at| format!("[{},{},{}]", at.x, at.y, at.z));
         // The CUDA Programming Guide gives this wording, and scripts look for it.
         writeln!(
@@ -145,7 +146,7 @@ fn assertion_failed(
     Ok(calls::exit(runner, observer))
 }
 
-fn origin(runner: &Runner) -> Origin {
+pub(super) fn origin(runner: &Runner) -> Origin {
     Origin::Device { program: runner.cx.launched.kernel.program_id, at: runner.code.point(runner.path.pc) }
 }
 

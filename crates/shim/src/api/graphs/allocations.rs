@@ -149,6 +149,10 @@ crate::layouts::layouts! {
         properties: "poolProps", access: "accessDescs", access_count: "accessDescCount", size: "bytesize",
         address: "dptr",
     }
+    [Parameters<Pointer>] == "hipMemAllocNodeParams" in .. => {
+        properties: "poolProps", access: "accessDescs", access_count: "accessDescCount", size: "bytesize",
+        address: "dptr",
+    }
     [Parameters<Pointer>] == "CUDA_MEM_ALLOC_NODE_PARAMS" in .. => {
         properties: "poolProps", access: "accessDescs", access_count: "accessDescCount", size: "bytesize",
         address: "dptr",

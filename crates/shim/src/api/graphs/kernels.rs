@@ -31,6 +31,18 @@ pub type Given<'a> = Parameters<Arguments<'a>>;
 #[repr(C)]
 struct Longer<List>(Parameters<List>, Handle, Handle);
 
+/// `hipKernelNodeParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct InHip<List> {
+    block: Dim3,
+    extra: List,
+    function: Pointer,
+    grid: Dim3,
+    arguments: List,
+    dynamic_shared: u32,
+}
+
 impl KernelNode {
     pub fn new(function: Pointer, launch: Launch, parameters: &[(u32, u32)]) -> KernelNode {
         let mut attributes = Attributes::new();
@@ -97,6 +109,10 @@ fn context_of_module(call: Call, function: Pointer) -> Result<Option<Handle>> {
 /// A node that is changed keeps its attributes, and its context unless another is named.
 pub(super) fn read(call: Call, given: In<Given>, is_longer: bool, old: Option<Task>) -> Result<Task> {
     let (mut parameters, mut named) = (given.get()?, None);
+    if call.is_hip() {
+        let InHip { block, extra, function, grid, arguments, dynamic_shared } = given.cast().get()?;
+        parameters = Parameters { function, grid, block, dynamic_shared, arguments, extra };
+    }
     if is_longer && parameters.function == Pointer::NULL {
         let Longer::<Pointer>(_, kernel, context) = given.cast().get()?;
         (parameters.function, named) = (kernel, Some(context).filter(|&context| context != Handle::NULL));
@@ -117,7 +133,10 @@ pub(super) fn write(call: Call, node: Handle, result: Out<Parameters<Pointer>>, 
     if !call.is_runtime() {
         parameters.function = state.registry.kernel(call, parameters.function)?.0;
     }
-    if is_longer {
+    if call.is_hip() {
+        let Parameters { function, grid, block, dynamic_shared, arguments, extra } = parameters;
+        result.cast().set(InHip { block, extra, function, grid, arguments, dynamic_shared })
+    } else if is_longer {
         result.cast().set(Longer(parameters, parameters.function, context))
     } else {
         result.set(parameters)
@@ -169,6 +188,10 @@ api! {
 }
 
 crate::layouts::layouts! {
+    [InHip<Pointer>] == "hipKernelNodeParams" in .. => {
+        function: "func", grid: "gridDim", block: "blockDim", dynamic_shared: "sharedMemBytes",
+        arguments: "kernelParams", extra: "extra",
+    }
     [Parameters<Pointer>] == "cudaKernelNodeParams" in .. => {
         function: "func", grid: "gridDim", block: "blockDim", dynamic_shared: "sharedMemBytes",
         arguments: "kernelParams", extra: "extra",

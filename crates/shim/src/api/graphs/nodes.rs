@@ -356,8 +356,10 @@ api! {
 
 crate::layouts::layouts! {
     [Host] == "cudaHostNodeParams" in .. => { 0: "fn", 1: "userData" }
+    [Host] == "hipHostNodeParams" in .. => { 0: "fn", 1: "userData" }
     [Host] == "CUDA_HOST_NODE_PARAMS" in .. => { 0: "fn", 1: "userData" }
     [[u64; WORDS]] == "cudaGraphNodeParams" in 12020.. => {}
+    [[u64; WORDS]] == "hipGraphNodeParams" in .. => {}
     [[u64; WORDS]] == "CUgraphNodeParams" in 12020.. => {}
     [Host] <= "cudaGraphNodeParams" @ 8 * TAG_WORDS; in 12020.. => { 0: "host.fn", 1: "host.userData" }
     [Host] <= "CUgraphNodeParams" @ 8 * TAG_WORDS; in 12020.. => { 0: "host.fn", 1: "host.userData" }

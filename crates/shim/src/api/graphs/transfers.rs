@@ -23,6 +23,34 @@ pub struct Fill {
     height: u64,
 }
 
+/// `hipMemsetParams`
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct HipFill {
+    to: Pointer,
+    element_size: u32,
+    height: u64,
+    pitch: u64,
+    value: u32,
+    width: u64,
+}
+
+impl Fill {
+    fn get(call: Call, given: In<Fill>) -> Result<Fill> {
+        if !call.is_hip() {
+            return given.get();
+        }
+        let HipFill { to, element_size, height, pitch, value, width } = given.cast().get()?;
+        Ok(Fill { to, pitch, value, element_size, width, height })
+    }
+
+    fn give(self, call: Call, result: Out<Fill>) -> Result {
+        let Fill { to, pitch, value, element_size, width, height } = self;
+        let in_hip = HipFill { to, element_size, height, pitch, value, width };
+        if call.is_hip() { result.cast().set(in_hip) } else { result.set(self) }
+    }
+}
+
 pub(super) fn read_copy(call: Call, parameters: In<u8>, context: Handle) -> Result<Task> {
     let (mut task, kept) = if call.is_runtime() {
         let task = draft(call, context, |stream| copies::runtime_3d(call, parameters.cast().get()?, stream))?;
@@ -42,7 +70,7 @@ pub(super) fn linear(call: Call, to: Pointer, from: Pointer, size: u64, kind: u3
 }
 
 pub(super) fn read_fill(call: Call, parameters: In<Fill>, context: Handle) -> Result<Task> {
-    let Fill { to, pitch, value, element_size, width, height } = parameters.get()?;
+    let Fill { to, pitch, value, element_size, width, height } = Fill::get(call, parameters)?;
     require(matches!(element_size, 1 | 2 | 4))?;
     // The pitch means nothing for one row.
     let (to, extent) =
@@ -101,14 +129,15 @@ pub(super) fn write_fill(call: Call, node: Handle, result: Out<Fill>) -> Result 
     let Operation::Fill { to, extent, pattern } = &state.graphs.node(node)?.task.operation else {
         return Err(Error::InvalidValue);
     };
-    result.set(Fill {
+    let fill = Fill {
         to: Handle(to.address),
         pitch: to.row_pitch,
         value: pattern.iter().rev().fold(0, |value, &byte| value << 8 | u32::from(byte)),
         element_size: pattern.len() as u32,
         width: extent.width / pattern.len() as u64,
         height: extent.height * extent.depth,
-    })
+    };
+    fill.give(call, result)
 }
 
 api! {
@@ -122,6 +151,9 @@ api! {
 }
 
 crate::layouts::layouts! {
+    [HipFill] == "hipMemsetParams" in .. => {
+        to: "dst", pitch: "pitch", value: "value", element_size: "elementSize", width: "width", height: "height",
+    }
     [Fill] == "cudaMemsetParams" in .. => {
         to: "dst", pitch: "pitch", value: "value", element_size: "elementSize", width: "width",
         height: "height",
@@ -139,5 +171,6 @@ crate::layouts::layouts! {
         height: "height",
     }
     [crate::records::operations::RuntimeCopy] == "cudaMemcpy3DParms" in .. => {}
+    [crate::records::operations::RuntimeCopy] == "hipMemcpy3DParms" in .. => {}
     [crate::records::operations::DriverCopy] == "CUDA_MEMCPY3D" in .. => {}
 }

@@ -82,5 +82,8 @@ crate::layouts::layouts! {
     [ChannelFormat] == "cudaChannelFormatDesc" in .. => {
         bits[0]: "x", bits[1]: "y", bits[2]: "z", bits[3]: "w", kind: "f",
     }
+    [ChannelFormat] == "hipChannelFormatDesc" in .. => {
+        bits[0]: "x", bits[1]: "y", bits[2]: "z", bits[3]: "w", kind: "f",
+    }
     [DriverFormat] == "CUDA_ARRAY_DESCRIPTOR" @ 16; in .. => { code: "Format", channels: "NumChannels" }
 }

@@ -1,0 +1,52 @@
+//! The public functions of HIP that we lack. Each says so, and returns "not supported".
+
+use crate::api::missing::missing;
+
+missing! { "":
+    hipArray3DCreate hipArray3DGetDescriptor hipArrayCreate hipArrayDestroy hipArrayGetDescriptor
+    hipArrayGetInfo hipBindTexture hipBindTexture2D hipBindTextureToArray hipBindTextureToMipmappedArray
+    hipConfigureCall hipCreateSurfaceObject hipCreateTextureObject hipDestroyExternalMemory
+    hipDestroyExternalSemaphore hipDestroySurfaceObject hipDestroyTextureObject
+    hipDeviceGetTexture1DLinearMaxWidth hipDrvGraphAddMemcpyNode hipDrvGraphAddMemsetNode
+    hipDrvGraphExecMemcpyNodeSetParams hipDrvGraphExecMemsetNodeSetParams hipDrvGraphMemcpyNodeGetParams
+    hipDrvGraphMemcpyNodeSetParams hipDrvMemcpy3D hipDrvMemcpy3DAsync hipExtLaunchMultiKernelMultiDevice
+    hipExtStreamCreateWithCUMask hipExtStreamGetCUMask hipExternalMemoryGetMappedBuffer
+    hipExternalMemoryGetMappedMipmappedArray hipFreeArray hipFreeMipmappedArray hipGLGetDevices
+    hipGetChannelDesc hipGetDriverEntryPoint hipGetDriverEntryPoint_spt hipGetMipmappedArrayLevel
+    hipGetTextureAlignmentOffset hipGetTextureObjectResourceDesc hipGetTextureObjectResourceViewDesc
+    hipGetTextureObjectTextureDesc hipGetTextureReference hipGraphAddBatchMemOpNode
+    hipGraphAddExternalSemaphoresSignalNode hipGraphAddExternalSemaphoresWaitNode
+    hipGraphBatchMemOpNodeGetParams hipGraphBatchMemOpNodeSetParams hipGraphExecBatchMemOpNodeSetParams
+    hipGraphExecExternalSemaphoresSignalNodeSetParams hipGraphExecExternalSemaphoresWaitNodeSetParams
+    hipGraphExternalSemaphoresSignalNodeGetParams hipGraphExternalSemaphoresSignalNodeSetParams
+    hipGraphExternalSemaphoresWaitNodeGetParams hipGraphExternalSemaphoresWaitNodeSetParams
+    hipGraphInstantiateWithParams hipGraphKernelNodeGetAttribute hipGraphKernelNodeSetAttribute
+    hipGraphicsGLRegisterBuffer hipGraphicsGLRegisterImage hipGraphicsMapResources
+    hipGraphicsResourceGetMappedPointer hipGraphicsSubResourceGetMappedArray hipGraphicsUnmapResources
+    hipGraphicsUnregisterResource hipImportExternalMemory hipImportExternalSemaphore hipIpcCloseMemHandle
+    hipIpcGetEventHandle hipIpcGetMemHandle hipIpcOpenEventHandle hipIpcOpenMemHandle hipLaunchByPtr
+    hipLaunchCooperativeKernelMultiDevice hipLinkAddData hipLinkAddFile hipLinkComplete hipLinkCreate
+    hipLinkDestroy hipMalloc3DArray hipMallocArray hipMallocMipmappedArray hipMemExportToShareableHandle
+    hipMemGetHandleForAddressRange hipMemImportFromShareableHandle hipMemMapArrayAsync
+    hipMemPoolExportPointer hipMemPoolExportToShareableHandle hipMemPoolImportFromShareableHandle
+    hipMemPoolImportPointer hipMemcpy2DArrayToArray hipMemcpy2DFromArray hipMemcpy2DFromArrayAsync
+    hipMemcpy2DFromArrayAsync_spt hipMemcpy2DFromArray_spt hipMemcpy2DToArray hipMemcpy2DToArrayAsync
+    hipMemcpy2DToArrayAsync_spt hipMemcpy2DToArray_spt hipMemcpy3DBatchAsync hipMemcpyAtoA hipMemcpyAtoD
+    hipMemcpyAtoH hipMemcpyAtoHAsync hipMemcpyBatchAsync hipMemcpyDtoA hipMemcpyFromArray
+    hipMemcpyFromArray_spt hipMemcpyHtoA hipMemcpyHtoAAsync hipMemcpyToArray hipMipmappedArrayCreate
+    hipMipmappedArrayDestroy hipMipmappedArrayGetLevel hipModuleGetTexRef
+    hipModuleLaunchCooperativeKernelMultiDevice hipPointerSetAttribute hipSetupArgument
+    hipSignalExternalSemaphoresAsync hipStreamBatchMemOp hipTexObjectCreate hipTexObjectDestroy
+    hipTexObjectGetResourceDesc hipTexObjectGetResourceViewDesc hipTexObjectGetTextureDesc
+    hipTexRefGetAddress hipTexRefGetAddressMode hipTexRefGetArray hipTexRefGetBorderColor
+    hipTexRefGetFilterMode hipTexRefGetFlags hipTexRefGetFormat hipTexRefGetMaxAnisotropy
+    hipTexRefGetMipMappedArray hipTexRefGetMipmapFilterMode hipTexRefGetMipmapLevelBias
+    hipTexRefGetMipmapLevelClamp hipTexRefSetAddress hipTexRefSetAddress2D hipTexRefSetAddressMode
+    hipTexRefSetArray hipTexRefSetBorderColor hipTexRefSetFilterMode hipTexRefSetFlags hipTexRefSetFormat
+    hipTexRefSetMaxAnisotropy hipTexRefSetMipmapFilterMode hipTexRefSetMipmapLevelBias
+    hipTexRefSetMipmapLevelClamp hipTexRefSetMipmappedArray hipUnbindTexture hipWaitExternalSemaphoresAsync
+}
+
+missing! { " with the structure of HIP 5":
+    hipGetDeviceProperties hipGetDevicePropertiesR0000
+}
