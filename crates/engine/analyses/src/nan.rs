@@ -1,7 +1,7 @@
 //! The first instruction that makes a NaN or an infinity from finite operands.
 
 use ir::code::Step;
-use ir::operation::{Format, Number, Operation};
+use ir::operation::{Format, Number, Operation, Primitive};
 use ir::semantics::to_double;
 use ir::simd::Row;
 use machine::hazard::Hazard;
@@ -26,7 +26,7 @@ pub(crate) fn check_finite(
     hazards: &mut Hazards,
 ) {
     let (to, from) = match operation {
-        Operation::Float(_, format, _) => (format, Number::Float(format)),
+        Operation::Float(_, format, _) | Operation::Primitive(Primitive::Log2 | Primitive::Scale, format) => (format, Number::Float(format)),
         Operation::Convert { to: Number::Float(to), from, .. } => (to, from),
         _ => return,
     };

@@ -68,8 +68,10 @@ impl Operation {
 /// What AMD's instructions need besides.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Primitive {
-    /// `ldexp` of a double.
+    /// `ldexp` of a single or a double.
     Scale,
+    /// Of a single, within 1.1 units in the last place. A subnormal counts as zero.
+    Log2,
     /// `(value, divisor, dividend)`: `v_div_scale`'s result, and then its truth value.
     ScaleForDivision,
     ScalesQuotient,

@@ -8,7 +8,7 @@ mod snippets;
 
 use amdgpu::Target;
 
-use crate::support::{check, hipcc, warpstep};
+use crate::support::{check, hipcc, run, warpstep};
 
 #[test]
 fn compiled_code_is_listed_as_llvm_does_and_computes_what_the_host_does() {
@@ -18,6 +18,15 @@ fn compiled_code_is_listed_as_llvm_does_and_computes_what_the_host_does() {
     for target in Target::ALL {
         let ran = check(&["--arch", target.name()], &program, &[]).ran.exits(0);
         assert_eq!(ran.stdout, "0 of 120 differ\n", "{target}");
+
+        // Its launches are too short to be compiled unasked. The two back ends take turns.
+        let mut compiled = warpstep(&["run", "--arch", target.name(), "--"]);
+        compiled.envs(matches!(target, Target::Gfx90a | Target::Gfx1100).then_some(("WARPSTEP_ISA", "avx2")));
+        assert_eq!(
+            run(compiled.arg(&program).env("WARPSTEP_NATIVE", "always")).exits(0).stdout,
+            ran.stdout,
+            "{target}"
+        );
 
         let object = folder.path().join(target.name());
         let mut inspect = warpstep(&["inspect", "--emit", "code-object", "--arch", target.name()]);

@@ -112,7 +112,15 @@ fn samples(target: Target) -> BTreeMap<&'static str, String> {
 /// Names those that are refused, with a star for what follows the shortest start that no other has.
 fn row(target: Target) -> String {
     // Whether these run depends on their operands.
-    const VARYING: [&str; 3] = ["s_getreg_b32", "s_setreg_b32", "s_setreg_imm32_b32"];
+    const VARYING: [&str; 7] = [
+        "s_getreg_b32",
+        "s_setreg_b32",
+        "s_setreg_imm32_b32",
+        "s_sendmsg",
+        "s_sendmsg_rtn_b32",
+        "s_sendmsg_rtn_b64",
+        "s_setpc_b64",
+    ];
     let samples = samples(target);
     let object = Machine::of(target).code_object(&samples.values().cloned().collect::<Vec<_>>());
     let listing: Value =

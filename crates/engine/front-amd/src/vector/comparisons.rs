@@ -12,7 +12,7 @@ pub(super) fn truth<'s>(site: &'s Site, call: &Call<'s>) -> Option<Word<'s>> {
         (call.stem.split_once('_')?.1, &site.instruction.sources[0], call.sources);
     // The relation, whether its operands are swapped, and whether it holds of a NaN.
     let (relation, swapped, unordered) = match condition {
-        "class" => return Some(b.low().has_bit(class(a.float(format(operand))))),
+        "class" => return Some(is_in_class(a.float(format(operand)), b.low())),
         "f" => return Some(site.number(0)),
         "t" | "tru" => return Some(site.number(u32::MAX)),
         "eq" => (Relation::Equal, false, false),
@@ -50,12 +50,27 @@ pub(super) fn size(value: Float) -> Word {
     if value.format == Format::Double { top | value.word().equals(0).select(0, 1) } else { top }
 }
 
-/// 0 and 1 for signalling and quiet NaNs, then 2 to 9 from -∞ to ∞: normal, subnormal and zero on each side.
-fn class(value: Float) -> Word {
+/// The mask has bits for signalling and quiet NaNs, then from -∞ to ∞: normal, subnormal and zero on each side.
+/// As the size grows, the answer flips wherever two classes' bits differ. So a constant mask leaves only a few tests.
+fn is_in_class<'s>(value: Float<'s>, mask: Word<'s>) -> Word<'s> {
     let (size, infinity) = (size(value), value.infinity());
     let least_normal = infinity & infinity.wrapping_neg();
-    // A truth value is -1.
-    let positive = size.below(1) + size.below(least_normal) + size.below(infinity) + 9;
-    let number = (value.top() & value.sign_bit()).equals(0).select(positive, positive.of(11) - positive);
-    size.below(infinity + 1).select(number, size.below(infinity + least_normal / 2) + 1)
+    let is_positive = (value.top() & value.sign_bit()).equals(0);
+    // For each class by size: where it starts, and its bit if it is positive and if it is negative.
+    let classes = [
+        (0, 6, 5),
+        (1, 7, 4),
+        (least_normal, 8, 3),
+        (infinity, 9, 2),
+        (infinity + 1, 0, 0),
+        (infinity + least_normal / 2, 1, 1),
+    ];
+    let bit = |number| mask.field(number, 1, true);
+    let flips = classes.windows(2).map(|pair| {
+        let ((_, positive, negative), (start, next_positive, next_negative)) = (pair[0], pair[1]);
+        let differs =
+            is_positive.select(bit(positive) ^ bit(next_positive), bit(negative) ^ bit(next_negative));
+        size.below(start) & differs
+    });
+    flips.fold(bit(1), |answer, flip| answer ^ flip)
 }

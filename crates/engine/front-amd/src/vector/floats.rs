@@ -1,7 +1,7 @@
 //! Arithmetic on halves, singles and doubles. What hardware approximates is rounded correctly here, or nearly.
 
 use amdgpu::scalar;
-use ir::operation::{Elementary, FloatOp, Format, IntOp, Operation, Primitive, Relation, Rounding};
+use ir::operation::{Elementary, FloatOp, Format, Operation, Primitive, Relation, Rounding};
 
 use super::Call;
 use super::operands::{Site, format};
@@ -66,7 +66,7 @@ pub(super) fn result<'s>(site: &'s Site, call: &Call<'s>) -> Option<Float<'s>> {
         "rsq" => approximate(FloatOp::ReciprocalSqrt),
         "sqrt" => approximate(FloatOp::Sqrt),
         "exp" | "exp_legacy" => approximate(FloatOp::Exp2),
-        "log" | "log_legacy" => approximate(FloatOp::Log2),
+        "log" | "log_legacy" => a.to(Format::Single).primitive(Primitive::Log2, &[]).to(a.format),
         "sin" | "cos" => {
             let turns = a.to(Format::Single).flushing(false);
             let rest = turns - turns.whole(Rounding::TowardZero);
@@ -112,23 +112,18 @@ pub(super) fn finished<'s>(site: &Site, call: &Call<'s>, result: Wide<'s>) -> Wi
     if call.clamp { result.max(result.constant(0.0)).min(result.constant(1.0)) } else { result }.bits
 }
 
-/// A narrow value is scaled exactly in the next wider format, and then rounded.
 fn scaled<'s>(value: Float<'s>, exponent: Word<'s>) -> Float<'s> {
-    let (wider, bits, bias, fraction) = match value.format {
-        Format::Double => {
-            return value.flushed().primitive(Primitive::Scale, &[exponent.float(Format::Single)]).flushed();
-        }
-        Format::Single => (Format::Double, 10, 1023, 20),
-        _ => (Format::Single, 7, 127, 23),
+    let is_whole = value.format == Format::Double
+        || value.format == Format::Single && value.rounding == Rounding::NearestEven;
+    let scale = |value: Float<'s>, exponent: Word<'s>| {
+        value.primitive(Primitive::Scale, &[exponent.float(Format::Single)])
     };
-    // A power of two of the value's own format will do, if the exponent is known to be small.
-    if let Some(known) = exponent.known().map(u32::cast_signed).filter(|known| (-14..=15).contains(known)) {
-        return value * value.constant(2f64.powi(known));
+    if is_whole {
+        return scale(value.flushed(), exponent).flushed();
     }
-    let exponent =
-        exponent.int(IntOp::Max, true, u32::MAX << (bits - 1)).int(IntOp::Min, true, 1 << (bits - 1));
-    let wide = value.to(wider);
-    (wide * wide.constant(0.0).with_top((exponent + bias) << fraction))
+    // The result is exact as a double, and is rounded only from that.
+    let exponent = exponent.saturated(10, true);
+    scale(value.to(Format::Double), exponent)
         .rounded_to(value.format, value.rounding)
         .flushing(value.flush)
         .flushed()

@@ -21,18 +21,20 @@ mod elementary;
 pub mod float;
 mod integer;
 mod narrow;
+pub mod primitive;
 mod product;
 mod rounding;
 mod series;
 mod tiles;
 mod video;
+mod waves;
 mod word;
 
 use crate::operation::Operation;
 use crate::simd::{Isa, Routine};
 
 pub use narrow::from_half;
-pub use product::{Fragment, Unpacked, multiply};
+pub use product::{Fragment, Unpacked, factors, multiply};
 pub use rounding::{from_double, to_double};
 pub use tiles::{Descriptor, moved};
 
@@ -53,6 +55,7 @@ pub fn routine(operation: Operation, isa: Isa) -> Routine {
         Operation::ByteToHalf { format, positive } => narrow::byte_to_half(format, positive, isa),
         Operation::RoundToWhole(format, modes) => convert::round_to_whole(format, modes, isa),
         Operation::Elementary(function, format) => elementary::routine(function, format, isa),
+        Operation::Primitive(primitive, format) => primitive::routine(primitive, format, isa),
         Operation::Video(op) => scalar!(|a: u32, b: u32, c: u32| video::apply(&op, a, b, c)),
     }
 }

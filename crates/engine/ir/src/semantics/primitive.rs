@@ -47,6 +47,10 @@ pub fn routine(primitive: Primitive, format: Format, isa: Isa) -> Routine {
         };
     }
     match primitive {
+        Primitive::Log2 => vector!(isa, |a: u32| log2(a)),
+        Primitive::Scale if format == Format::Single => {
+            vector!(isa, |a: f32, exponent: i32| scaled_single(a, exponent))
+        }
         Primitive::Scale => vector!(isa, |a: f64, exponent: i32| scaled(a, exponent)),
         Primitive::ScaleForDivision => in_format!(|format, operands| for_division(format, operands).0),
         Primitive::ScalesQuotient if format == Format::Double => {
@@ -75,6 +79,46 @@ fn scaled(value: f64, exponent: i32) -> f64 {
     let last = exponent.clamp(-1022, 1023);
     let second = (exponent - last).clamp(-1022, 1023);
     value * power_of_two(exponent - last - second) * power_of_two(second) * power_of_two(last)
+}
+
+#[inline(always)]
+fn scaled_single(value: f32, exponent: i32) -> f32 {
+    let power = |exponent: i32| f32::from_bits(((exponent + 127) as u32) << 23);
+    let exponent = exponent.clamp(-300, 300);
+    let last = exponent.clamp(-126, 127);
+    let second = (exponent - last).clamp(-126, 127);
+    value * power(exponent - last - second) * power(second) * power(last)
+}
+
+/// The bits of √½. A mantissa is brought between that and √2.
+pub const LEAST_MANTISSA: u32 = 0x3f35_04f3;
+/// A minimax fit there of `log2(1 + f) / f - LOG2_E`, from the highest power down.
+pub const LOG2_SERIES: [f32; 10] = [
+    -0.112_957_82,
+    0.187_817_84,
+    -0.190_615_4,
+    0.204_297_66,
+    -0.239_636_44,
+    0.288_585_2,
+    -0.360_696_43,
+    0.480_897_9,
+    -0.721_347_33,
+    2.021_528_2e-8,
+];
+
+#[inline(always)]
+fn log2(bits: u32) -> u32 {
+    let exponent = bits.wrapping_sub(LEAST_MANTISSA).cast_signed() >> 23;
+    let rest = f32::from_bits(bits.wrapping_sub((exponent << 23).cast_unsigned())) - 1.0;
+    let mut sum = LOG2_SERIES[0];
+    for &term in &LOG2_SERIES[1..] {
+        sum = sum.mul_add(rest, term);
+    }
+    let result = rest.mul_add(std::f32::consts::LOG2_E, rest * sum) + exponent as f32;
+    let infinity = f32::INFINITY.to_bits();
+    let special = if bits == infinity { infinity } else { Format::Single.nan() as u32 };
+    let result = if bits < infinity { result.to_bits() } else { special };
+    if bits & infinity == 0 { f32::NEG_INFINITY.to_bits() } else { result }
 }
 
 /// The bias of a single's or a double's exponent, and the power of two by which a division is scaled.
