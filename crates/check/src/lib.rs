@@ -26,6 +26,6 @@ pub use host::{Host, HostCall};
 pub use kind::{Analysis, Group, Kind, Traits};
 pub use location::{Location, Role};
 pub use object::{AccessKind, MemoryAccess, MemoryObject, ObjectClass};
-pub use streams::{Bytes, HostAccess, Moment, Moved, Streams, Timeline, Timelines};
+pub use streams::{Bytes, HostAccess, Moment, Moved, Start, Streams, Timeline, Timelines};
 pub use thread::{NdRange, Thread};
 pub use vocabulary::Vocabulary;

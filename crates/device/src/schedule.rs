@@ -14,6 +14,8 @@ use crate::tasks::{Holder, Reached, Stamp, Task, Until};
 struct Mark {
     position: Position,
     stamp: Stamp,
+    /// If it fires before the end of the launch that it follows: whether as that starts.
+    early: Option<bool>,
 }
 
 #[derive(Default)]
@@ -47,7 +49,7 @@ impl Schedule {
     pub fn record(&mut self, context: ContextId, queue: Queue, event: EventId) {
         let stamp = Stamp::default();
         let position = self.queues.push(context, queue, Task::Record(Rc::clone(&stamp)));
-        self.events.insert(event, Mark { position, stamp });
+        self.events.insert(event, Mark { position, stamp, early: None });
     }
 
     /// An event that was never recorded holds nothing up.
@@ -55,6 +57,16 @@ impl Schedule {
         if let Some(mark) = self.events.get(&event) {
             self.queues.push(context, queue, Task::Await(Rc::clone(&mark.stamp), until));
         }
+    }
+
+    pub fn fire_early(&mut self, event: EventId, is_at_start: bool) {
+        self.events.entry(event).and_modify(|mark| mark.early = Some(is_at_start));
+    }
+
+    /// What is over for a host that has waited for the event.
+    pub fn fired(&self, event: EventId) -> Option<check::Moment> {
+        let (Mark { early, .. }, Reached { moment, .. }) = (self.events.get(&event)?, self.reached(event)?);
+        Some(early.map_or_else(|| moment.clone(), |is_at_start| moment.fired(is_at_start)))
     }
 
     pub fn forget_event(&mut self, event: EventId) {

@@ -4,7 +4,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use check::Timeline;
-use protocol::{Message, Refusal, Reply, Request, Tick};
+use protocol::{Message, QueueId, Refusal, Reply, Request, Tick};
 
 use crate::answer::{Answer, Caller, Stop};
 use crate::commands::{self, frees, waits};
@@ -84,26 +84,15 @@ impl<'a> Server<'a> {
     /// A task waits only for earlier ones, so one pass finds all that can run.
     fn run_queues(&mut self) -> Result<bool, Stop> {
         let (mut since, mut is_stalled) = (self.device.schedule.untried, false);
-        let mut look = self.device.watchdog.look(self.device.client.pid);
+        let (mut look, mut held_up) = (self.device.watchdog.look(self.device.client.pid), Vec::new());
         while let Some((position, timeline, mut task)) = self.device.schedule.queues.take_next(since) {
             since = Tick(position.tick.0 + 1);
             self.device.enter(timeline.context);
             let is_over = self.take_turn(timeline, position.request, &mut task)?;
-            match &mut task {
-                Task::Launch(running) => {
-                    is_stalled |= !is_over;
-                    if let Some(look) = look.as_mut().filter(|_| !is_over) {
-                        look.add(|| running.grid.standstill(&self.device.space.memory));
-                    }
-                }
-                Task::AwaitWord(expectation, _) => {
-                    look.iter_mut().for_each(|look| look.add(|| Some(waits::standstill(*expectation))));
-                    // Once the client has gone, nothing is left to write the word.
-                    is_stalled |= !is_over && self.is_served;
-                }
-                Task::Gate(..) => look.iter_mut().for_each(|look| look.add(|| None)),
-                _ => {}
-            }
+            // Once the client has gone, nothing is left to write a word.
+            is_stalled |= !is_over
+                && (matches!(task, Task::Launch(_)) || matches!(task, Task::AwaitWord(..)) && self.is_served);
+            held_up.extend(look.as_ref().filter(|_| !is_over).map(|_| timeline.queue.id));
             if is_over {
                 self.device.schedule.last_work = Some(Instant::now());
                 (self.device.watchdog, look) = Default::default();
@@ -112,12 +101,28 @@ impl<'a> Server<'a> {
         }
         self.device.schedule.untried =
             if is_stalled { Tick::default() } else { self.device.schedule.queues.now() };
+        // Only now, as a later task may have written what an earlier one waits for.
+        look.iter_mut()
+            .for_each(|look| held_up.iter().for_each(|&queue| look.add(|| self.standstill(queue))));
         let verdict = look.map(|look| self.device.watchdog.judge(look));
         self.device.watchdog.gives_up = is_stalled && verdict == Some(Verdict::Deadlock);
         if verdict == Some(Verdict::NeedsHost) {
             self.device.supervisor.note(NEEDS_HOST);
         }
         Ok(is_stalled)
+    }
+
+    /// `None` if the task that holds the queue up may go on by itself.
+    fn standstill(&mut self, queue: QueueId) -> Option<engine::Standstill> {
+        let (position, timeline, mut task) = self.device.schedule.queues.take_first(queue)?;
+        self.device.enter(timeline.context);
+        let standstill = match &mut task {
+            Task::Launch(running) => running.grid.standstill(&self.device.space.memory),
+            Task::AwaitWord(expectation, _) => waits::standstill(&self.device, *expectation),
+            _ => None,
+        };
+        self.device.schedule.queues.settle(position, Some(task));
+        standstill
     }
 
     pub fn handle(&mut self, message: Message) -> Result<(), Stop> {
@@ -185,7 +190,8 @@ impl<'a> Server<'a> {
     fn take_turn(&mut self, timeline: Timeline, request: u64, task: &mut Task) -> Result<bool, Stop> {
         let turn = Turn { timeline, request, gives_up: self.device.watchdog.gives_up };
         if matches!(task, Task::Launch(_) | Task::Transfer(..)) {
-            let may_wait = || matches!(task, Task::Launch(running) if commands::host::may_poll(running.grid.kernel()));
+            let may_wait =
+                || matches!(task, Task::Launch(running) if commands::host::may_poll(running.grid.kernel()));
             commands::host::look_for_touches(&mut self.device, may_wait);
         }
         if let Some(recorder) = self.device.link.recorder() {

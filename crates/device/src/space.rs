@@ -14,6 +14,7 @@ use crate::arena::Arena;
 use crate::client::Client;
 use crate::constructs::Constructs;
 use crate::declared::Declared;
+use crate::untouched::Untouched;
 
 /// Each takes one of a process's mappings, of which Linux allows 65,530.
 const MAX_INSPECTABLE: usize = 16_384;
@@ -44,6 +45,7 @@ pub struct AddressSpace {
     pub memory: Memory,
     pub arena: Arena,
     pub declared: Declared,
+    pub untouched: Untouched,
     /// The sites that are known to have copied unset bytes to the host.
     pub unset_copies: HashSet<u64>,
     records: BTreeMap<u64, Record>,
@@ -70,6 +72,7 @@ impl AddressSpace {
             memory,
             arena: Arena::new(shared),
             declared: Declared::default(),
+            untouched: Untouched::default(),
             unset_copies: HashSet::new(),
             records: BTreeMap::new(),
             constructs: Constructs::default(),
@@ -212,6 +215,7 @@ impl AddressSpace {
     pub fn release(&mut self, address: u64, origin: Origin) -> Option<Freed> {
         let record = self.records.remove(&address)?;
         self.pooled.remove(&address);
+        self.untouched.remove(address);
         if let Some(bytes) = self.constructs.release(address, &mut self.memory, &origin) {
             return Some(Freed { bytes, pages: None });
         }

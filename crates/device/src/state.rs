@@ -51,8 +51,7 @@ impl<'a> Device<'a> {
         mut client: Client,
     ) -> Self {
         client.sources = config.sources.clone();
-        let guards_host = (config.engine.checks.races || config.settings.is_recorded)
-            && client.pid.is_some();
+        let guards_host = (config.engine.checks.races || config.settings.is_recorded) && client.pid.is_some();
         Device {
             config,
             engine: config.engine,

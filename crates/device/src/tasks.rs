@@ -37,6 +37,7 @@ pub enum Until {
     /// As [`protocol::Request::AwaitTrigger`] says.
     Trigger {
         is_prerequisite: bool,
+        is_at_start: bool,
     },
 }
 
@@ -58,6 +59,8 @@ pub struct Running {
     pub range: Option<Rc<check::NdRange>>,
     /// Whether it was free to start during the launch before it in its queue.
     pub overlaps_previous: bool,
+    /// Whether it had nothing to wait for, and so has its first turn during its call.
+    pub is_prompt: bool,
 }
 
 /// What a queued transfer writes.

@@ -9,13 +9,14 @@ use ir::{Address, CodeAddress, LaneMask, ThreadId, Traps};
 use machine::debug::view;
 use machine::grid::{self, Diverged, Outcome, Scope, Workers};
 use machine::launch::Launch;
-use memory::{Memory, ledger};
+use memory::{Memory, Miss, ledger};
 
 use crate::kernel::Kernel;
+use crate::lanes::Lanes;
 use crate::plugins::AnalysesAndJit;
-use crate::views::{ThreadView, WarpView};
+use crate::views::{ThreadView, WarpView, is_vector, split_lane};
 
-type Stop<'a> = &'a mut dyn FnMut(&WarpView<'_>) -> LaneMask;
+type Stop<'a> = &'a mut dyn FnMut(&WarpView<'_>) -> Lanes;
 
 pub struct Grid {
     grid: grid::Grid,
@@ -69,9 +70,14 @@ impl Grid {
         (stop, helpers): (Stop, Option<Helpers>),
         interrupt: &AtomicBool,
     ) -> Outcome {
-        let stop = &mut |&warp: &view::WarpView| stop(&WarpView { warp, kernel: &self.kernel });
+        // A wave stops as a whole.
+        let held = |lanes: Lanes| match self.kernel.wave_size {
+            Some(_) if !lanes.is_empty() => LaneMask::ALL,
+            _ => lanes.half(0),
+        };
+        let stop = &mut |&warp: &view::WarpView| held(stop(&WarpView { warp, kernel: &self.kernel }));
         let test = |&warp: &view::WarpView| {
-            helpers.map_or(LaneMask::NONE, |it| (it.test)(&WarpView { warp, kernel: &self.kernel }))
+            helpers.map_or(LaneMask::NONE, |it| held((it.test)(&WarpView { warp, kernel: &self.kernel })))
         };
         let helpers = helpers.map(|Helpers { workers, .. }| grid::Helpers { workers, test: &test });
         let outcome = self.grid.debug(memory, scope, traps, (stop, helpers), interrupt);
@@ -156,7 +162,7 @@ impl Grid {
 #[derive(Clone, Copy)]
 pub struct Helpers<'a> {
     pub workers: &'a Workers,
-    pub test: &'a (dyn Fn(&WarpView<'_>) -> LaneMask + Sync),
+    pub test: &'a (dyn Fn(&WarpView<'_>) -> Lanes + Sync),
 }
 
 #[derive(Clone)]
@@ -198,6 +204,18 @@ impl<'a> DerefMut for ThreadEdit<'a> {
 impl ThreadEdit<'_> {
     /// Does nothing to a register that no instruction uses.
     pub fn set_register(&mut self, frame: usize, name: &str, bits: u64) {
-        self.edit.write_register(frame, |pc| self.kernel.register(pc, name), bits);
+        let (name, (half, lane)) = split_lane(name, self.seat());
+        let is_scalar = self.kernel.amd().is_some() && !is_vector(name);
+        let lanes = if is_scalar { LaneMask::ALL } else { LaneMask::only(lane) };
+        self.edit.write_register((frame, lanes), |pc| self.kernel.register(pc, name, half), bits);
+    }
+
+    /// Whether [`ThreadEdit::write`] would succeed.
+    pub fn check(&self, address: Address, len: usize) -> Result<(), Miss> {
+        self.edit.check(self.kernel.resolve(self.seat().0, address), len)
+    }
+
+    pub fn write(&mut self, address: Address, bytes: &[u8]) -> Result<(), Miss> {
+        self.edit.write(self.kernel.resolve(self.edit.seat().0, address), bytes)
     }
 }

@@ -6,13 +6,14 @@
 
 mod grid;
 mod kernel;
+mod lanes;
 mod plugins;
 mod program;
 mod views;
 
 pub use analyses::{Covered, Side, TouchClass, Touched, Trace, Witness};
 pub use front_amd::{debug_info as code_object_debug_info, unsupported as unsupported_in};
-pub use front_ptx::{LinkError, Parameter, debug_info, debug_info_in, has_constructs, unsupported};
+pub use front_ptx::{LinkError, Parameter, debug_info, has_constructs, unsupported};
 pub use grid::{Grid, Helpers, ThreadEdit, Writer};
 pub use ir::Service;
 pub use ir::address::GRANULE;
@@ -25,6 +26,7 @@ pub use ir::{
 };
 pub use ir::{Role as SignalRole, Scope as MemoryScope};
 pub use kernel::Kernel;
+pub use lanes::Lanes;
 pub use machine::Standstill;
 pub use machine::debug::invoke::{Call, CallError, Returned};
 pub use machine::debug::trace::{Moment, Touch, Watched, Watches};
@@ -42,4 +44,13 @@ pub use memory::{
     UnsetSource, Viewer, WHOLE_PROCESS,
 };
 pub use program::Program;
-pub use views::{ThreadView, WarpView};
+pub use views::{ThreadView, WarpView, is_vector};
+
+/// The device code in a host's file, for whichever target it has.
+pub fn debug_info_in(file: &[u8]) -> Vec<debuginfo::DebugInfo> {
+    let bundles = codeobject::bundles(file).unwrap_or_default();
+    let objects = bundles.iter().filter_map(|bundle| {
+        codeobject::CodeObject::parse(String::new(), bundle.contents(bundle.entries.first()?).to_vec()).ok()
+    });
+    objects.map(|object| code_object_debug_info(object.into())).chain(front_ptx::debug_info_in(file)).collect()
+}

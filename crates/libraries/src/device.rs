@@ -2,6 +2,9 @@
 //!
 //! A method takes one array or several, whose elements then lie end to end on the host.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
 use bytemuck::Pod;
 
 use crate::arrays::{Array, Scalar};
@@ -42,6 +45,19 @@ impl Device {
 
     pub fn will_read(&self, arrays: impl AsRef<[Array]>) -> Result {
         shim::access(&places(arrays.as_ref()), Buffer::None { writes: false }).map(drop)
+    }
+
+    /// Writes a small workspace, as NVIDIA's library would, and leaves it unset. No two calls write the same.
+    pub fn scribble(&self, workspaces: impl AsRef<[Array]>) -> Result {
+        static CALLS: AtomicU64 = AtomicU64::new(1);
+        let len = workspaces.as_ref().iter().map(|it| it.len() * it.kind.size()).sum();
+        let bytes = CALLS.fetch_add(1, Relaxed).to_le_bytes().into_iter().cycle().take(len).collect();
+        self.discard(workspaces, bytes)
+    }
+
+    /// Writes bytes that the program may not use.
+    pub fn discard(&self, arrays: impl AsRef<[Array]>, bytes: Vec<u8>) -> Result {
+        self.put(arrays, &Carried { unset: Some(vec![1; bytes.len()]), bytes })
     }
 
     fn room<T: Pod>(&self, arrays: &[Array]) -> Result<Vec<T>> {

@@ -9,12 +9,17 @@ pub const NOTICE_VARIABLE: &str = "WARPSTEP_DEBUGGER";
 /// Set under the debugger: kernels that the program compiles should describe their variables.
 pub const DEBUG_INFO_VARIABLE: &str = "WARPSTEP_DEBUG_INFO";
 
+/// Set if those kernels are checked, now or in a replay: to `usual` or `strict`.
+pub const CHECKS_VARIABLE: &str = "WARPSTEP_CHECKS";
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Notice {
     /// The process has mapped code that has yet to run.
     Loaded,
     /// A signal is about to end it.
     Crashing { uses_device: bool },
+    /// Whether a `SIGSEGV` should be passed on without a stop, as it may be from a guard. Any other comes again.
+    Guarding(bool),
 }
 
 impl Notice {
@@ -22,10 +27,15 @@ impl Notice {
         match self {
             Notice::Loaded => 0,
             Notice::Crashing { uses_device } => 1 + u8::from(uses_device),
+            Notice::Guarding(is_guarding) => 3 + u8::from(is_guarding),
         }
     }
 
     pub fn from_byte(byte: u8) -> Notice {
-        if byte == 0 { Notice::Loaded } else { Notice::Crashing { uses_device: byte == 2 } }
+        match byte {
+            0 => Notice::Loaded,
+            3 | 4 => Notice::Guarding(byte == 4),
+            _ => Notice::Crashing { uses_device: byte == 2 },
+        }
     }
 }

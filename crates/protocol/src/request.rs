@@ -263,6 +263,13 @@ pub enum Request {
         queue: Queue,
         event: EventId,
         is_prerequisite: bool,
+        /// That is as soon as its blocks have started.
+        is_at_start: bool,
+    },
+    /// The host's wait for the event's latest recording lasts only as long as such a queue's.
+    FiresEarly {
+        event: EventId,
+        is_at_start: bool,
     },
     /// The queue's next launch depends in that way on the one before it.
     OverlapLaunches(QueueId),
@@ -371,6 +378,13 @@ pub enum Request {
         is_wide: bool,
         is_polled: bool,
     },
+    /// The client has changed these guarded bytes since its last call, on a page that it couldn't protect.
+    HostStored {
+        address: u64,
+        size: u64,
+    },
+    /// Whether the client sees each of its loads of guarded bytes from now on. If not, it may have missed some.
+    WatchesFlags(bool),
     /// The queue's last copy has these rows of the client's ordinary memory in use, until it is waited for.
     HostRows {
         queue: Queue,
@@ -409,6 +423,9 @@ impl Request {
                 | FailedUnlessRead { .. }
                 | FailureRead(_)
                 | HostAccess { .. }
+                | HostStored { .. }
+                | WatchesFlags(_)
+                | FiresEarly { .. }
                 | HostFreed
                 | UsesFreed { .. }
                 | MoreQueues

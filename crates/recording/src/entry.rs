@@ -85,6 +85,12 @@ pub enum Entry {
         size: u64,
         digest: u32,
     },
+    /// From version 4. Of the large managed or pinned object at `address`, only these bytes are in pages that
+    /// nothing has touched. They count from its start.
+    Untouched {
+        address: u64,
+        holes: Vec<std::ops::Range<u64>>,
+    },
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -20,7 +20,7 @@ pub use request::Request;
 pub use writer::{Archive, Stream};
 
 /// What this release writes. It reads every earlier version too.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 
 /// The longest entry, without its attached bytes.
 const MAX_LINE_BYTES: u64 = 16 << 20;

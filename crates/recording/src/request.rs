@@ -84,10 +84,23 @@ stored! {
         /// From version 3, as are the next five. A query that found its work over.
         Query(Work),
         AllocatedInOrder { queue: Queue, address: u64 },
-        AwaitTrigger { queue: Queue, event: u64, is_prerequisite: bool },
+        AwaitTrigger {
+            queue: Queue,
+            event: u64,
+            is_prerequisite: bool,
+            /// From version 4.
+            #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+            is_at_start: bool,
+        },
         OverlapLaunches(u64),
         Cached { address: u64, queue: u64, recorded: Vec<u64> },
         TakenFromCache { address: u64, queue: u64 },
+        /// These three are from version 4. The host's wait for the event ends at its launch's trigger.
+        FiresEarly { event: u64, is_at_start: bool },
+        /// The host has changed these bytes at some time before the site's call.
+        HostStored { address: u64, size: u64 },
+        /// Whether a `HostAccess` will tell of the host's first read of a launch's flag.
+        WatchesFlags(bool),
         Drain,
         Reset,
     }

@@ -9,6 +9,7 @@
 pub mod batch;
 pub mod debug;
 mod device_choice;
+mod environment;
 mod error;
 mod installation;
 pub mod isa;

@@ -36,6 +36,18 @@ pub fn loaded() {
     tell(Notice::Loaded);
 }
 
+/// Tells the debugger whether `SIGSEGV` comes to our guards first, if that has changed. Async-signal-safe.
+pub fn guards_pages(is_guarding: bool) {
+    /// The process that has said so.
+    static GUARDING: AtomicI32 = AtomicI32::new(0);
+    if is_on() {
+        let process = if is_guarding { getpid().as_raw_pid() } else { 0 };
+        if GUARDING.swap(process, Relaxed) != process {
+            tell(Notice::Guarding(is_guarding));
+        }
+    }
+}
+
 /// Async-signal-safe. If warpstep has gone, the process just goes on.
 fn tell(notice: Notice) -> Option<()> {
     let address = DEBUGGER.get()?.as_ref()?;

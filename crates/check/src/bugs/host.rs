@@ -11,6 +11,8 @@ pub struct HostRace<'a> {
     pub conflict: Conflict,
     /// The system call that makes the host's access, if one does.
     pub call: Option<&'a str>,
+    /// The host's store was found only at its next call.
+    pub is_past: bool,
     pub other: Command,
 }
 
@@ -20,9 +22,13 @@ impl Bug for HostRace<'_> {
     }
 
     fn message(&self, words: &Vocabulary) -> String {
-        let HostRace { conflict, call, other } = self;
+        let HostRace { conflict, call, is_past, other } = self;
         let (own, access) = (conflict.own_side(words), conflict.other_access.with_article());
-        let call = call.map(|name| format!(", by `{name}`,")).unwrap_or_default();
+        let call = match call {
+            _ if *is_past => ", at some time before this call,".to_owned(),
+            Some(name) => format!(", by `{name}`,"),
+            None => String::new(),
+        };
         let that = match other.action {
             Action::Launch => format!("{access} by the {} `{}`", words.kernel, abbreviate(&other.name)),
             Action::Allocation => format!("its allocation by {}", other.name),

@@ -122,10 +122,15 @@ impl Accesses {
         });
         let histories = &mut classes[index];
         histories.all.iter_mut().for_each(|all| all.add(&bytes));
-        histories.by_chain.entry(touch.command.stamp.chain).or_default().add(touch, bytes);
+        histories.by_chain.entry(touch.stamp.chain).or_default().add(touch, bytes);
         if histories.all.is_none() {
             histories.gather();
         }
+    }
+
+    /// Whether some memory has two addresses.
+    pub fn has_aliases(&self) -> bool {
+        self.mappings.len() > self.mapped_at.len()
     }
 
     pub fn map(&mut self, base: u64, pages: u64) {

@@ -21,6 +21,10 @@ pub(crate) struct Class {
     pub early: bool,
     /// It may come after the start of the launches that depend on its own.
     pub late: bool,
+    /// It comes before none of its launch's signals. The class without this has its bytes too.
+    pub trailing: bool,
+    /// A flag that the host may poll.
+    pub tells_host: bool,
 }
 
 impl Class {
@@ -37,6 +41,8 @@ impl Class {
             waits: false,
             early: false,
             late: false,
+            trailing: false,
+            tells_host: false,
         }
     }
 

@@ -12,6 +12,18 @@ pub(super) struct Stamp {
     pub time: u64,
 }
 
+impl Stamp {
+    /// A launch takes four places in a row: for its reads and then its writes before its trigger, for the rest of
+    /// its body, which precedes its signals, and for what follows those.
+    pub const TRIGGER: u64 = 1;
+    pub const BODY: u64 = 2;
+    pub const REST: u64 = 3;
+
+    pub fn plus(self, places: u64) -> Stamp {
+        Stamp { time: self.time + places, ..self }
+    }
+}
+
 /// A set of commands, with all that happen before them: for each chain, the time of its latest.
 #[derive(Debug, Clone, Default)]
 pub(super) struct Clock(Option<Rc<Node>>);
@@ -36,11 +48,10 @@ impl Clock {
         self.time_of(stamp.chain) >= stamp.time
     }
 
-    /// It is later than any of its chain that is here.
     pub fn add(&mut self, Stamp { chain, time }: Stamp) {
         let node = Rc::make_mut(self.0.get_or_insert_default());
         if chain < WIDTH {
-            node.times[chain] = time;
+            node.times[chain] = time.max(node.times[chain]);
         } else {
             node.rest[chain % WIDTH].add(Stamp { chain: chain / WIDTH - 1, time });
         }

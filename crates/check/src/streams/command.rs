@@ -21,7 +21,11 @@ pub(super) struct Command {
     pub actor: Actor,
     pub context: ContextId,
     pub order: Order,
+    /// Its first place.
     pub stamp: Stamp,
+    /// Whether it is a launch with a trace, and with accesses that its signals don't cover.
+    pub is_traced: bool,
+    pub has_trailing: bool,
     /// What happens before it.
     pub before: Clock,
 }
@@ -34,10 +38,20 @@ impl Command {
         }
     }
 
-    /// It, and what happens before it.
+    /// The place of all that its signals cover.
+    pub fn body(&self) -> Stamp {
+        match self.actor {
+            Actor::Launch { .. } => {
+                self.stamp.plus(if self.has_trailing { Stamp::BODY } else { Stamp::REST })
+            }
+            Actor::Call { .. } => self.stamp,
+        }
+    }
+
+    /// That, and what happens before it.
     pub fn end(&self) -> Clock {
         let mut end = self.before.clone();
-        end.add(self.stamp);
+        end.add(self.body());
         end
     }
 }
@@ -45,6 +59,8 @@ impl Command {
 /// One command's accesses of one class to one object.
 pub(super) struct Touch {
     pub command: Rc<Command>,
+    /// One of the command's places.
+    pub stamp: Stamp,
     pub class: Class,
     /// Only of a launch.
     pub witnesses: Option<Witnesses>,

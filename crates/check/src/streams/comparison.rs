@@ -6,12 +6,11 @@ use engine::Access;
 
 use super::accesses::{Accesses, Part};
 use super::bytes::Bytes;
-use super::class::Class;
-use super::clock::Clock;
+use super::clock::{Clock, Stamp};
 use super::command::Touch;
 use super::race::{Party, Race};
 use super::recycling::Uses;
-use super::rule::{self, Relation, Signal};
+use super::rule::{self, Relation};
 use crate::bugs::commands::{Action, Reason};
 
 /// With how many others one access is reported. More would only make a count grow with the square of the work.
@@ -23,23 +22,13 @@ pub(super) struct Comparison<'a> {
     pub settled: &'a Clock,
     /// What is over when the command starts. For a dependent launch that is less than what comes before it.
     pub start: &'a Clock,
+    /// The launches that had only to start before it could.
+    pub outrun: &'a Clock,
+    /// Of a launch that gave way to other work: the place that those which received its signals come after.
+    pub passed_on: Option<Stamp>,
 }
 
 impl<'a> Comparison<'a> {
-    /// What an access of this class comes after, by what it has read.
-    pub fn senders(&self, class: Class, part: &Part, senders: &mut Clock) {
-        if !rule::may_receive(class) {
-            return;
-        }
-        let is_sender = |other| rule::signal(other, class).is_some();
-        for (sender, _) in self.accesses.meeting(part, is_sender, [self.start, self.settled]) {
-            match rule::signal(sender.class, class) {
-                Some(Signal::End) => senders.join(&sender.command.end()),
-                _ => senders.join(&sender.command.before),
-            }
-        }
-    }
-
     /// `has_changed` says whether the command has changed any of some bytes.
     pub fn races(
         &self,
@@ -50,10 +39,13 @@ impl<'a> Comparison<'a> {
         let (class, before) = (later.class, &later.command.before);
         let may_race = move |other| !matches!(rule::relation(other, class), Relation::Harmless);
         let over = if class.early { self.start } else { before };
+        let (outrun, passed_on) = (self.outrun, self.passed_on);
         let race = move |earlier: &Touch, bytes: &Bytes| {
-            let is_overtaken = before.has(earlier.command.stamp);
+            let is_overtaken = before.has(earlier.stamp);
+            let has_received = passed_on.is_some_and(|body| earlier.command.before.has(body));
             let actions = [earlier, later].map(|it| it.command.action());
-            if is_overtaken && !rule::can_be_overtaken(earlier.class)
+            if is_overtaken && !rule::can_be_overtaken(earlier.class) && !outrun.has(earlier.stamp)
+                || has_received && !class.trailing
                 // Memory that was never used can be freed at any time.
                 || actions == [Action::Allocation, Action::FreeAtOnce]
             {
@@ -70,6 +62,8 @@ impl<'a> Comparison<'a> {
                 Relation::Race(reason) => (bytes.ranges().next()?, reason),
                 _ => (bytes.ranges().next()?, None),
             };
+            let is_signalled = has_received || before.has(earlier.command.body());
+            let reason = reason.or(is_signalled.then_some(Reason::Unsignalled));
             Some((bytes, is_overtaken.then_some(Reason::BeforeWait).or(reason)))
         };
         let meeting = self.accesses.meeting(part, may_race, [over, self.settled]);
@@ -84,9 +78,8 @@ impl<'a> Comparison<'a> {
 
     /// The race of a block's first write with the accesses that it has inherited.
     pub fn race_in_block(&self, later: &'a Touch, part: &Part, uses: &'a Uses) -> Option<Race<'a>> {
-        let is_over = |touch: &Touch| {
-            [&later.command.before, self.settled].iter().any(|it| it.has(touch.command.stamp))
-        };
+        let is_over =
+            |touch: &Touch| [&later.command.before, self.settled].iter().any(|it| it.has(touch.stamp));
         let (earlier, address) = uses.iter().find(|(touch, _)| !is_over(touch))?;
         let bytes = part.bytes.ranges().next().filter(|_| later.class.access != Access::Read)?;
         let (earlier, later) = (Party::at(earlier, *address), Party::at(later, bytes.start));

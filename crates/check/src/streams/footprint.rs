@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use engine::{Access, Address, Grid, MemoryScope, SignalRole, TouchClass, Touched, Witness};
+use engine::{Access, Address, MemoryScope, SignalRole, TouchClass, Touched, Witness};
 
 use super::bytes::Bytes;
 use super::class::Class;
@@ -37,12 +37,10 @@ fn class_of(touch: TouchClass, device: u8) -> Class {
 }
 
 /// For each object and class: the object's base, and the bytes.
-pub(super) fn take(grid: &mut Grid) -> Vec<(u64, Class, Bytes, Witnesses)> {
-    let device = grid.launch().device;
-    let convert = |mut touched: Touched| {
+pub(super) fn convert(all: Vec<Touched>, device: u8) -> impl Iterator<Item = (u64, Class, Bytes, Witnesses)> {
+    all.into_iter().filter(|touched| !touched.bytes.is_empty()).map(move |mut touched| {
         let (object, class, bytes) =
             (touched.object.0, class_of(touched.class, device), std::mem::take(&mut touched.bytes).into());
         (object, class, bytes, Witnesses { touched, by_instruction: OnceCell::new() })
-    };
-    grid.take_footprint().into_iter().filter(|touched| !touched.bytes.is_empty()).map(convert).collect()
+    })
 }

@@ -27,6 +27,11 @@ pub(super) fn may_race(class: Class) -> bool {
     class.scope != MemoryScope::System && !class.waits
 }
 
+/// A load of a flag is no race, but the device must hear of it.
+fn is_guarded(class: Class) -> bool {
+    may_race(class) || class.tells_host
+}
+
 /// One chain's windows that have yet to be waited for, with their commands' times. The oldest is first.
 #[derive(Default)]
 struct Open {
@@ -39,6 +44,8 @@ struct Open {
 pub struct Guards {
     /// Whether there is a client to tell.
     pub is_on: bool,
+    /// As [`protocol::Guards::has_flags`].
+    pub has_flags: bool,
     /// By the base of each object that the host maps: its end, and that of the pages which hold nothing else.
     objects: BTreeMap<u64, (u64, u64)>,
     open: BTreeMap<usize, Open>,
@@ -81,14 +88,16 @@ impl Guards {
     /// A command has run.
     pub(super) fn add(&mut self, stamp: Stamp, class: Class, part: &Part) {
         if !self.is_on
-            || !may_race(class)
+            || !is_guarded(class)
             || part.object != ORDINARY && !self.objects.contains_key(&part.object)
         {
             return;
         }
         let (Range { start, end }, open) = (part.bytes.hull(), self.open.entry(stamp.chain).or_default());
         self.changed.insert((part.object, start, end));
-        open.windows.push_back((stamp.time, (part.object, start, end)));
+        // A launch has several times.
+        let place = open.windows.partition_point(|&(time, _)| time <= stamp.time);
+        open.windows.insert(place, (stamp.time, (part.object, start, end)));
         // In a program that never waits.
         if open.windows.len() > MOST_PIECES.max(2 * open.distinct) {
             let latest: BTreeMap<Window, u64> =
@@ -109,6 +118,11 @@ impl Guards {
             self.changed.insert(key.0);
             self.guesses.insert(key, (end.clone(), guard));
         }
+    }
+
+    /// Whether a guess may have been left out.
+    pub(super) fn is_full(&self) -> bool {
+        self.guesses.len() >= MOST_GUESSES
     }
 
     pub fn is_empty(&self) -> bool {
@@ -150,7 +164,7 @@ impl Guards {
     ) -> (Range<u64>, Vec<Guard>) {
         let (part, mut guards) = (Part { object, bytes: Bytes::Dense(window.clone()), shift: 0 }, Vec::new());
         for is_written in [false, true] {
-            let is_wanted = |class: Class| may_race(class) && (class.access != Access::Read) == is_written;
+            let is_wanted = |class: Class| is_guarded(class) && (class.access != Access::Read) == is_written;
             let mut bytes = Bytes::default();
             accesses.meeting(&part, is_wanted, [known, known]).for_each(|(_, more)| bytes.add(&more));
             let pieces: Vec<_> = bytes.ranges().take(MOST_PIECES + 1).collect();

@@ -67,14 +67,14 @@ impl History {
 
     /// Drops the commands up to this time.
     pub fn forget_until(&mut self, time: u64) {
-        if self.entries.first().is_some_and(|first| first.touch.command.stamp.time <= time) {
+        if self.entries.first().is_some_and(|first| first.touch.stamp.time <= time) {
             self.compact(time);
         }
     }
 
     fn compact(&mut self, since: u64) {
         let (mut kept, mut all) = (Vec::new(), Bytes::default());
-        let newest_first = self.entries.drain(..).rev().take_while(|it| it.touch.command.stamp.time > since);
+        let newest_first = self.entries.drain(..).rev().take_while(|it| it.touch.stamp.time > since);
         for Entry { touch, mut bytes, .. } in newest_first {
             bytes.remove(&all);
             if !bytes.is_empty() {
@@ -89,12 +89,12 @@ impl History {
     /// The accesses after this time, the newest first.
     pub fn since(&self, time: u64) -> impl Iterator<Item = (&Rc<Touch>, &Bytes)> {
         let newest_first = self.entries.iter().rev().map(|entry| (&entry.touch, &entry.bytes));
-        newest_first.take_while(move |(touch, _)| touch.command.stamp.time > time)
+        newest_first.take_while(move |(touch, _)| touch.stamp.time > time)
     }
 
     /// Of those, the latest to each of these bytes, with the ones that it has.
     pub fn meeting(&self, bytes: &Bytes, time: u64) -> Vec<(&Touch, Bytes)> {
-        let is_after = |place: usize| place > 0 && self.entries[place - 1].touch.command.stamp.time > time;
+        let is_after = |place: usize| place > 0 && self.entries[place - 1].touch.stamp.time > time;
         let (mut found, mut place) = (Vec::new(), self.entries.len());
         let mut rest = if is_after(place) { bytes.common(&self.all) } else { Bytes::default() };
         while !rest.is_empty() && is_after(place) {

@@ -7,11 +7,7 @@
 //! nor do two stores of one value. A dependent launch comes after the one before it only from
 //! `griddepcontrol.wait` on.
 //!
-//! Kernels also order each other through memory. A footprint doesn't say which accesses came before a
-//! signal, so these rules err on the quiet side:
-//! - A command that acquires or waits for what another released comes after all of that one.
-//! - A launch that had to wait for something outside it comes after all that has run meanwhile.
-//! - A launch that writes a flag where the host can poll it counts as waited for by the host.
+//! Kernels also order each other through memory, as `signals` says, and tell the host that they are over by `flags`.
 //!
 //! The host's threads order each other unseen. So what one has waited for counts for all, and so does a callback.
 
@@ -21,6 +17,7 @@ mod class;
 mod clock;
 mod command;
 mod comparison;
+mod flags;
 mod footprint;
 mod guards;
 mod history;
@@ -29,6 +26,7 @@ mod order;
 mod race;
 mod recycling;
 mod rule;
+mod signals;
 #[cfg(test)]
 mod tests;
 
@@ -36,7 +34,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
-use engine::{Access, Address, Grid, Memory, ObjectKind};
+use engine::{Access, Grid, Memory, Trace};
 use protocol::{ContextId, Order, QueueId};
 
 use self::accesses::{Accesses, Part};
@@ -45,12 +43,15 @@ use self::class::Class;
 use self::clock::{Clock, Stamp};
 use self::command::{Actor, Command, Touch};
 use self::comparison::Comparison;
+use self::flags::{Flags, MOST_FLAGS};
 use self::footprint::Witnesses;
 use self::guards::Guards;
 pub use self::host::HostAccess;
+use self::order::Stages;
 pub use self::order::{Moment, Timeline, Timelines};
 use self::race::Race;
 use self::recycling::Recycling;
+use self::signals::{Traced, Traces};
 use crate::bugs::commands::Action;
 use crate::{Finding, Host};
 
@@ -74,9 +75,27 @@ struct Newcomer<'a> {
     accesses: Vec<(Class, Part, Option<Witnesses>)>,
     /// What is over when it starts.
     start: Clock,
-    /// Only of a launch: whether its dependents may start as early as it has.
-    triggers_early: Option<bool>,
+    launch: Option<NewLaunch>,
     has_changed: &'a dyn Fn(Range<u64>) -> bool,
+}
+
+/// What only a launch has.
+struct NewLaunch {
+    /// Whether its kernel lets dependents start before its end, and whether as early as it has started itself.
+    has_trigger: bool,
+    triggers_early: bool,
+    outrun: Clock,
+    /// With its device.
+    trace: Option<(Trace, u8)>,
+}
+
+/// How a launch came to start.
+#[derive(Clone, Copy)]
+pub struct Start {
+    /// It was free to start during the one before in its queue.
+    pub overlaps_previous: bool,
+    /// It had its first turn during its call.
+    pub is_prompt: bool,
 }
 
 /// The order of one process's commands, and their races. It hears of each command once that has run.
@@ -86,8 +105,12 @@ pub struct Streams {
     accesses: Accesses,
     recycling: Recycling,
     opencl: BTreeSet<ContextId>,
-    /// The queues whose launches have given way to other work.
-    stalled: BTreeMap<QueueId, Timeline>,
+    /// The queues whose launches have given way to other work, with the first places of those.
+    stalled: BTreeMap<QueueId, (Timeline, Stamp)>,
+    /// Whether a command has heard from another through memory, or may have told the host.
+    pub has_signalled: bool,
+    traces: Traces,
+    flags: Flags,
     /// How much more work pays for a sweep of what is kept.
     until_sweep: usize,
     pub guards: Guards,
@@ -129,47 +152,67 @@ impl Streams {
 
     /// A launch has given way to other work, which may see its flags before it ends.
     pub fn stalled(&mut self, timeline: Timeline) {
-        self.stalled.insert(timeline.queue.id, timeline);
+        self.stalled.entry(timeline.queue.id).or_insert_with(|| (timeline, self.timelines.reserve(timeline)));
     }
 
     /// It has finished, failed or been dropped.
     pub fn ended(&mut self, timeline: Timeline) {
-        self.stalled.remove(&timeline.queue.id);
+        if self.stalled.remove(&timeline.queue.id).is_some() && self.timelines.is_reserved(timeline.queue.id)
+        {
+            self.timelines.pass(timeline);
+        }
     }
 
-    /// A launch has finished. If it `overlaps_previous`, it was free to start during the one before in its queue.
+    /// A launch has finished.
     pub fn launched(
         &mut self,
         timeline: Timeline,
         grid: &mut Grid,
-        overlaps_previous: bool,
+        Start { overlaps_previous, is_prompt }: Start,
         memory: &Memory,
         host: &dyn Host,
     ) -> Vec<Finding> {
-        let footprint = footprint::take(grid);
-        let has_stalled = self.stalled.contains_key(&timeline.queue.id);
-        if has_stalled && footprint.iter().any(|it| it.1.is_strong() && it.1.access != Access::Write) {
-            self.timelines.reach(timeline, Some(&self.timelines.end()));
-        } else if footprint.iter().any(|it| it.1.waits) {
-            // The flag may be from a launch that has no footprint yet.
-            for &other in self.stalled.values() {
-                self.timelines.reach(timeline, Some(&self.timelines.end_of_queue(other)));
-            }
+        let (device, has_trigger) = (grid.launch().device, grid.kernel().traits.triggers_dependents);
+        let mut footprint: Vec<_> = footprint::convert(grid.take_footprint(), device).collect();
+        footprint.iter_mut().for_each(|it| it.1.tells_host = flags::is_flag_for_host(it.0, it.1, memory));
+        let flags = || footprint.iter().filter(|it| it.1.tells_host);
+        let (tells_host, has_stalled) =
+            (flags().next().is_some(), self.stalled.contains_key(&timeline.queue.id));
+        // A run that is only recorded guards no more than that.
+        let is_within_reach =
+            |object| self.guards.within_reach(&grid.launch().arguments).iter().any(|it| it.0 == object);
+        let can_be_watched = is_prompt
+            && !has_stalled
+            && flags().flat_map(|it| it.2.ranges()).nth(MOST_FLAGS).is_none()
+            && flags().all(|it| is_within_reach(it.0));
+
+        let trace = grid.take_trace();
+        if let Some(trace) = &trace {
+            let trailing = footprint::convert(trace.trailing(), device);
+            footprint.extend(trailing.map(|it| (it.0, Class { trailing: true, ..it.1 }, it.2, it.3)));
+            footprint.extend(footprint::convert(
+                if has_trigger { trace.stragglers() } else { Vec::new() },
+                device,
+            ));
         }
-        let tells_host = footprint.iter().any(|&(object, class, ..)| is_flag_for_host(object, class, memory));
         let part =
             |(object, class, bytes, witnesses)| (class, self.accesses.part(object, bytes), Some(witnesses));
-        let range = host.nd_range().cloned().map(Rc::new);
+        let (range, [start, outrun]) =
+            (host.nd_range().cloned().map(Rc::new), self.timelines.start_launch(timeline, overlaps_previous));
+        let (triggers_early, trace) = (grid.triggers_early(), trace.map(|trace| (trace, device)));
         let newcomer = Newcomer {
             actor: Actor::Launch { kernel: grid.kernel().clone(), site: host.launch_site(), range },
             accesses: footprint.into_iter().map(part).collect(),
-            start: self.timelines.start_launch(timeline, overlaps_previous),
-            triggers_early: Some(grid.triggers_early()),
+            start,
+            launch: Some(NewLaunch { has_trigger, triggers_early, outrun, trace }),
             has_changed: &|_| true,
         };
-        let findings = self.add(timeline, newcomer, memory, host);
-        if tells_host {
-            self.host_waits(&self.timelines.end_of_queue(timeline));
+        let (command, findings) = self.add_command(timeline, newcomer, memory, host);
+        if tells_host && can_be_watched {
+            self.trust_unwatched_flags();
+            (self.flags.offered, self.guards.has_flags) = (Some(command.end()), true);
+        } else if tells_host {
+            self.host_waits(&Moment::after(command.end()));
         }
         findings
     }
@@ -193,12 +236,7 @@ impl Streams {
         let actor =
             Actor::Call { action: if is_staged { Action::StagedCopy } else { Action::Transfer }, site };
         let start = self.timelines.reach(timeline, None).clock.clone();
-        self.add(
-            timeline,
-            Newcomer { actor, accesses, start, triggers_early: None, has_changed },
-            memory,
-            host,
-        )
+        self.add(timeline, Newcomer { actor, accesses, start, launch: None, has_changed }, memory, host)
     }
 
     /// A queue has allocated the object with these bytes. Whatever uses it must come after.
@@ -234,11 +272,18 @@ impl Streams {
         // It is in no queue and no chain, and nothing is compared with it later.
         let (order, stamp, before) = (Order::Independent, Stamp { chain: 0, time: 0 }, Clock::default());
         let actor = Actor::Call { action: Action::FreeAtOnce, site };
-        let command = Rc::new(Command { actor, context, order, stamp, before });
-        let touch = Touch { command, class: Class::plain(Access::Write), witnesses: None, shift: 0 };
+        let command =
+            Rc::new(Command { actor, context, order, stamp, is_traced: false, has_trailing: false, before });
+        let touch = Touch { command, stamp, class: Class::plain(Access::Write), witnesses: None, shift: 0 };
         let (part, settled) =
             (self.accesses.part(bytes.start, Bytes::Dense(bytes)), self.timelines.settled());
-        let comparison = Comparison { accesses: &self.accesses, settled, start: settled };
+        let comparison = Comparison {
+            accesses: &self.accesses,
+            settled,
+            start: settled,
+            outrun: settled,
+            passed_on: None,
+        };
         self.describe(comparison.races(&touch, &part, &|_| true), context, memory, host)
     }
 
@@ -281,11 +326,10 @@ impl Streams {
         let part = self.accesses.part(bytes.start, Bytes::Dense(bytes));
         let accesses = vec![(Class::plain(Access::Write), part, None)];
         let start = self.timelines.reach(timeline, None).clock.clone();
-        let newcomer = Newcomer { actor, accesses, start, triggers_early: None, has_changed: &|_| true };
+        let newcomer = Newcomer { actor, accesses, start, launch: None, has_changed: &|_| true };
         self.add(timeline, newcomer, memory, host)
     }
 
-    /// Finds the races of the command that the queue has reached, and keeps its accesses.
     fn add(
         &mut self,
         timeline: Timeline,
@@ -293,32 +337,99 @@ impl Streams {
         memory: &Memory,
         host: &dyn Host,
     ) -> Vec<Finding> {
-        let Newcomer { actor, accesses, mut start, triggers_early, has_changed } = newcomer;
-        let mut senders = Clock::default();
-        let comparison =
-            Comparison { accesses: &self.accesses, settled: self.timelines.settled(), start: &start };
-        accesses.iter().for_each(|(class, part, _)| comparison.senders(*class, part, &mut senders));
+        self.add_command(timeline, newcomer, memory, host).1
+    }
+
+    /// The launches in other queues that have given way, each with what its signals come after.
+    fn others_stalled(&self, queue: QueueId) -> Vec<(Stamp, Clock)> {
+        let signalled = |&(timeline, stamp): &(Timeline, Stamp)| {
+            let mut clock = self.timelines.end_of_queue(timeline).clock;
+            clock.add(stamp.plus(Stamp::BODY));
+            (stamp, clock)
+        };
+        self.stalled.values().filter(|it| it.0.queue.id != queue).map(signalled).collect()
+    }
+
+    /// Finds the races of the command that the queue has reached, and keeps its accesses.
+    fn add_command(
+        &mut self,
+        timeline: Timeline,
+        Newcomer { actor, accesses, mut start, launch, has_changed }: Newcomer,
+        memory: &Memory,
+        host: &dyn Host,
+    ) -> (Rc<Command>, Vec<Finding>) {
+        let (Timeline { context, queue }, mut senders) = (timeline, Clock::default());
+        let outrun = &launch.as_ref().map(|it| it.outrun.clone()).unwrap_or_default();
+        let passed_on = self.stalled.get(&queue.id).map(|(_, stamp)| stamp.plus(Stamp::BODY));
+        let (stalled, settled) = (self.others_stalled(queue.id), &self.timelines.settled().clone());
+        let comparison = Comparison { accesses: &self.accesses, settled, start: &start, outrun, passed_on };
+        let receipts =
+            accesses.iter().map(|it| comparison.receipts((it.0, &it.1), (&self.timelines, &stalled), memory));
+        let receipts: Vec<_> = receipts.flatten().collect();
+        receipts.iter().for_each(|receipt| senders.join(&receipt.clock));
+        self.has_signalled |= !receipts.is_empty() || accesses.iter().any(|it| it.0.tells_host);
+
+        let (queued_after, unsignalled_start) =
+            (self.timelines.reach(timeline, None).clock.clone(), start.clone());
         start.join(&senders);
         let before = self.timelines.reach(timeline, Some(&Moment::after(senders))).clock.clone();
-        let trigger = triggers_early.map(|is_early| if is_early { start.clone() } else { before.clone() });
-        let (stamp, Timeline { context, queue }) = (self.timelines.add(timeline, trigger), timeline);
-        let command = Rc::new(Command { actor, context, order: queue.order, stamp, before });
+        let stages = launch.as_ref().map(|it| {
+            Stages::new(
+                unsignalled_start,
+                if it.triggers_early { &start } else { &before }.clone(),
+                it.has_trigger,
+            )
+        });
+        let (stamp, has_trigger) =
+            (self.timelines.add(timeline, stages), launch.as_ref().is_some_and(|it| it.has_trigger));
+        let is_traced = launch.as_ref().is_some_and(|it| it.trace.is_some());
+        let has_trailing = accesses.iter().any(|it| it.0.trailing);
+        let command =
+            Rc::new(Command { actor, context, order: queue.order, stamp, is_traced, has_trailing, before });
         let touch = |(class, part, witnesses): (Class, Part, _)| {
             let uses =
                 if class.access == Access::Read { Vec::new() } else { self.recycling.take(part.object) };
-            (Touch { command: Rc::clone(&command), class, witnesses, shift: part.shift }, part, uses)
+            let stamp = stamp.plus(match class {
+                Class { trailing: true, late, .. } if late || !has_trigger => Stamp::REST,
+                Class { late: true, .. } => Stamp::BODY,
+                Class { access: Access::Write | Access::Atomic, .. } if launch.is_some() => Stamp::TRIGGER,
+                _ => 0,
+            });
+            (Touch { command: Rc::clone(&command), stamp, class, witnesses, shift: part.shift }, part, uses)
         };
         let touches: Vec<_> = accesses.into_iter().map(touch).collect();
-        let comparison =
-            Comparison { accesses: &self.accesses, settled: self.timelines.settled(), start: &start };
+
+        let comparison = Comparison { accesses: &self.accesses, settled, start: &start, outrun, passed_on };
+        let trace = launch.and_then(|it| it.trace).filter(|_| !self.accesses.has_aliases());
+        let traced = trace.map(|(trace, device)| Traced {
+            trace,
+            command: Rc::clone(&command),
+            device,
+            queued_after,
+            receipts,
+        });
+        let is_signalled = |it: &&Traced| !it.receipts.is_empty() || passed_on.is_some();
+        let unsignalled = traced.iter().filter(is_signalled).flat_map(|traced| {
+            let body = touches.iter().filter(|it| !it.0.class.trailing);
+            comparison.unsignalled(traced, body.map(|(touch, part, _)| (touch.class, part)), &self.traces)
+        });
+        let unsignalled: Vec<_> = unsignalled.collect();
         let races = touches.iter().flat_map(|(touch, part, uses)| {
             comparison.races(touch, part, has_changed).chain(comparison.race_in_block(touch, part, uses))
         });
-        let findings = self.describe(races, context, memory, host);
+        let findings =
+            self.describe(races.chain(unsignalled.iter().flat_map(|it| it.races())), context, memory, host);
+        drop(unsignalled);
+
+        if let Some(traced) =
+            traced.filter(|_| !self.stalled.is_empty() || touches.iter().any(|it| it.0.class.releases))
+        {
+            self.traces.keep(traced, settled);
+        }
         self.until_sweep = self.until_sweep.saturating_sub(touches.len());
-        touches.iter().for_each(|(touch, part, _)| self.guards.add(stamp, touch.class, part));
+        touches.iter().for_each(|(touch, part, _)| self.guards.add(touch.stamp, touch.class, part));
         touches.into_iter().for_each(|(touch, part, _)| self.accesses.add(Rc::new(touch), part));
-        findings
+        (command, findings)
     }
 
     /// The first race between each pair of instructions or calls.
@@ -336,16 +447,5 @@ impl Streams {
             }
         }
         distinct.iter().map(|race| race.describe(self.is_opencl(context), memory, host)).collect()
-    }
-}
-
-/// Atomics in managed memory are mostly sums, so there only a store or a release counts.
-fn is_flag_for_host(object: u64, class: Class, memory: &Memory) -> bool {
-    let kind = || memory.object_near(Address(object)).map(|object| object.kind);
-    match class.access {
-        _ if !class.is_strong() => false,
-        Access::Read => false,
-        Access::Atomic if !class.releases => kind() == Some(ObjectKind::Pinned),
-        _ => matches!(kind(), Some(ObjectKind::Pinned | ObjectKind::Managed)),
     }
 }

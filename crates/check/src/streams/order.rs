@@ -14,7 +14,7 @@ use super::clock::{Clock, Stamp};
 const CHAINS_TRIED: usize = 32;
 
 /// A queue of the device, in its context.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Timeline {
     pub context: ContextId,
     pub queue: Queue,
@@ -24,13 +24,42 @@ pub struct Timeline {
 #[derive(Debug, Clone, Default)]
 pub struct Moment {
     pub(super) clock: Clock,
-    /// If the last of them is a launch: those that are over by the time it lets its dependents start.
-    trigger: Option<Clock>,
+    /// If the last of them is a launch.
+    launch: Option<Stages>,
+}
+
+/// What is over by the time a launch starts, and by the time it lets its dependents start.
+#[derive(Debug, Clone)]
+pub(super) struct Stages {
+    pub start: Clock,
+    pub trigger: Clock,
+    /// Whether its kernel can do that before its end.
+    pub has_trigger: bool,
+    stamp: Option<Stamp>,
+}
+
+impl Stages {
+    pub fn new(start: Clock, trigger: Clock, has_trigger: bool) -> Stages {
+        Stages { start, trigger, has_trigger, stamp: None }
+    }
 }
 
 impl Moment {
     pub(super) fn after(clock: Clock) -> Moment {
-        Moment { clock, trigger: None }
+        Moment { clock, launch: None }
+    }
+
+    /// What is over when an event fires that the last launch triggers, or its start.
+    pub fn fired(&self, is_at_start: bool) -> Moment {
+        Moment::after(match &self.launch {
+            Some(launch) if is_at_start => launch.start.clone(),
+            Some(Stages { trigger, has_trigger: true, stamp: Some(stamp), .. }) => {
+                let mut clock = trigger.clone();
+                clock.add(stamp.plus(Stamp::TRIGGER));
+                clock
+            }
+            _ => self.clock.clone(),
+        })
     }
 }
 
@@ -41,6 +70,10 @@ struct Progress {
     chain: Option<usize>,
     /// What the next launch comes after only once it has run `griddepcontrol.wait`.
     prerequisites: Clock,
+    /// Those of them that have only to start first.
+    outrun: Clock,
+    /// The first place of a launch that has given way to other work.
+    reserved: Option<Stamp>,
 }
 
 /// All that has been in a context's queues, and in those that wait for each other.
@@ -81,6 +114,8 @@ pub struct Timelines {
     everything: Clock,
     chains: usize,
     last_tried: usize,
+    /// The chains of such launches, which nothing may continue yet.
+    held: Vec<usize>,
     /// What any thread of the host has waited for.
     host: Clock,
     /// That, and what it has been told is not ready.
@@ -94,7 +129,10 @@ impl Timelines {
         let context = self.contexts.entry(context).or_default();
         for other in awaited.map(|it| &it.clock).into_iter().chain(context.implied(queue.order)) {
             now.clock.join(other);
-            now.trigger.iter_mut().for_each(|trigger| trigger.join(other));
+            if let Some(Stages { start, trigger, .. }) = &mut now.launch {
+                start.join(other);
+                trigger.join(other);
+            }
         }
         context.note(queue.order, &now.clock);
         now
@@ -102,39 +140,70 @@ impl Timelines {
 
     /// The queue goes on once the launch just before `launch` lets it. If `is_prerequisite`, its next launch
     /// can wait for the end of that one.
-    pub fn depend(&mut self, timeline: Timeline, launch: &Moment, is_prerequisite: bool) {
-        self.reach(timeline, Some(&Moment::after(launch.trigger.as_ref().unwrap_or(&launch.clock).clone())));
+    pub fn depend(&mut self, timeline: Timeline, launch: &Moment, is_prerequisite: bool, is_at_start: bool) {
+        let stage = launch.launch.as_ref().map(|it| if is_at_start { &it.start } else { &it.trigger });
+        self.reach(timeline, Some(&Moment::after(stage.unwrap_or(&launch.clock).clone())));
         if is_prerequisite {
-            self.queues.entry(timeline.queue.id).or_default().prerequisites.join(&launch.clock);
+            let progress = self.queues.entry(timeline.queue.id).or_default();
+            progress.prerequisites.join(&launch.clock);
+            if is_at_start {
+                progress.outrun.join(&launch.clock);
+            }
         }
     }
 
-    /// The queue has come to a launch. Gives what is over when that starts, and takes the queue on to where
-    /// `griddepcontrol.wait` returns.
-    pub(super) fn start_launch(&mut self, timeline: Timeline, overlaps_previous: bool) -> Clock {
-        let Moment { clock, trigger } = self.reach(timeline, None);
-        let start = trigger.as_ref().filter(|_| overlaps_previous).unwrap_or(clock).clone();
+    /// The queue has come to a launch. Gives what is over when that starts, and what has only to have started.
+    /// Takes the queue on to where `griddepcontrol.wait` returns.
+    pub(super) fn start_launch(&mut self, timeline: Timeline, overlaps_previous: bool) -> [Clock; 2] {
+        let Moment { clock, launch } = self.reach(timeline, None);
+        let start = launch.as_ref().filter(|_| overlaps_previous).map_or(clock, |it| &it.trigger).clone();
         let progress = self.queues.entry(timeline.queue.id).or_default();
         progress.now.clock.join(&std::mem::take(&mut progress.prerequisites));
-        start
+        [start, std::mem::take(&mut progress.outrun)]
     }
 
-    /// Adds the command that the queue has reached. A launch has a `trigger`, as [`Moment`] says.
-    pub(super) fn add(&mut self, timeline: Timeline, trigger: Option<Clock>) -> Stamp {
-        let Timelines { queues, everything, host, chains, last_tried, .. } = self;
-        let Progress { now, chain, .. } = queues.entry(timeline.queue.id).or_default();
+    /// The next place in a chain for the command that the queue has reached.
+    fn choose(&mut self, queue: QueueId) -> Stamp {
+        let Timelines { queues, everything, host, chains, last_tried, held, .. } = self;
+        let Progress { now, chain, .. } = queues.entry(queue).or_default();
         let before = &now.clock;
         let others = (0..CHAINS_TRIED.min(*chains)).map(|_| {
             *last_tried = (*last_tried + 1) % *chains;
             *last_tried
         });
-        let is_over =
-            |&chain: &usize| before.time_of(chain).max(host.time_of(chain)) == everything.time_of(chain);
+        let is_over = |&chain: &usize| {
+            before.time_of(chain).max(host.time_of(chain)) == everything.time_of(chain)
+                && !held.contains(&chain)
+        };
         let chosen = chain.iter().copied().chain(others).find(is_over).unwrap_or(*chains);
-        let stamp = Stamp { chain: chosen, time: everything.time_of(chosen) + 1 };
-        (*chains, *chain, now.trigger) = ((*chains).max(chosen + 1), Some(chosen), trigger);
-        everything.add(stamp);
-        now.clock.add(stamp);
+        (*chains, *chain) = ((*chains).max(chosen + 1), Some(chosen));
+        Stamp { chain: chosen, time: everything.time_of(chosen) + 1 }
+    }
+
+    /// The queue's launch has given way to other work, which may come after its signals before it ends.
+    pub(super) fn reserve(&mut self, timeline: Timeline) -> Stamp {
+        self.reach(timeline, None);
+        let stamp = self.choose(timeline.queue.id);
+        self.queues.entry(timeline.queue.id).or_default().reserved = Some(stamp);
+        self.held.push(stamp.chain);
+        self.everything.add(stamp.plus(Stamp::BODY));
+        stamp
+    }
+
+    pub(super) fn is_reserved(&self, queue: QueueId) -> bool {
+        self.queues.get(&queue).is_some_and(|progress| progress.reserved.is_some())
+    }
+
+    /// Adds the command that the queue has reached, and gives its first place. Only a launch has `stages`.
+    pub(super) fn add(&mut self, timeline: Timeline, stages: Option<Stages>) -> Stamp {
+        let reserved = self.queues.get_mut(&timeline.queue.id).and_then(|progress| progress.reserved.take());
+        let stamp = reserved.unwrap_or_else(|| self.choose(timeline.queue.id));
+        self.held.retain(|&chain| chain != stamp.chain);
+        let last = if stages.is_some() || reserved.is_some() { stamp.plus(Stamp::REST) } else { stamp };
+        let now = &mut self.queues.entry(timeline.queue.id).or_default().now;
+        now.launch = stages.map(|stages| Stages { stamp: Some(stamp), ..stages });
+        self.everything.add(last);
+        now.clock.add(last);
         self.contexts.entry(timeline.context).or_default().note(timeline.queue.order, &now.clock);
         stamp
     }
@@ -209,7 +278,9 @@ impl Timelines {
 
     /// Forgets the queues that the host has waited for.
     pub(super) fn sweep(&mut self) {
-        self.queues.retain(|_, it| !self.host.covers(&it.now.clock) || !self.host.covers(&it.prerequisites));
+        self.queues.retain(|_, it| {
+            it.reserved.is_some() || !self.host.covers(&it.now.clock) || !self.host.covers(&it.prerequisites)
+        });
     }
 
     #[cfg(test)]

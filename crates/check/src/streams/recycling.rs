@@ -29,7 +29,7 @@ pub(super) struct Recycling {
 }
 
 fn is_in_use(uses: &Uses, over: &Clock) -> bool {
-    uses.iter().any(|(touch, _)| !over.has(touch.command.stamp))
+    uses.iter().any(|(touch, _)| !over.has(touch.stamp))
 }
 
 impl Recycling {

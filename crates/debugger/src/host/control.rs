@@ -77,6 +77,8 @@ impl HostControl<'_> {
                 let laid = self.lay_traps(Some(process));
                 self.guard(laid);
             }
+            (Notice::Guarding(true), _) => _ = run.guarding.insert(process),
+            (Notice::Guarding(false), _) => _ = run.guarding.remove(&process),
             (Notice::Crashing { .. }, Some(session)) if session.process == process => {
                 (session.is_dying, run.plan) = (true, None);
             }
@@ -236,7 +238,10 @@ impl HostControl<'_> {
 
     /// The reason to give for a stop, unless the program is to go on.
     fn judge(&mut self, stop: Stop) -> Result<Option<Reason>> {
+        let run = self.host.run()?;
+        let is_guarding = run.session.as_ref().is_some_and(|session| run.guarding.contains(&session.process));
         match stop.cause {
+            Cause::Signal(name) if is_guarding && name == "SIGSEGV" => {}
             Cause::Exited => {
                 let run = self.host.run()?;
                 (run.session, run.plan) = (None, None);
@@ -250,7 +255,7 @@ impl HostControl<'_> {
                 }
                 let breakpoint = self.breakpoints.count_hit(&numbers).map(Box::new);
                 if let Some(breakpoint) = breakpoint {
-                    return Ok(Some(Reason::Breakpoint { breakpoint, error }));
+                    return Ok(Some(Reason::Breakpoint { breakpoint, error, lanes: engine::Lanes::NONE }));
                 }
                 // One that is ignored may be just where a step has ended.
                 self.end_pace(stop.thread, false)?;

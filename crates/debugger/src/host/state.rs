@@ -39,6 +39,8 @@ pub(super) struct HostRun {
     pub link: Link,
     /// Those that have sent a notice, the program's own first.
     pub processes: Vec<i32>,
+    /// Those of them that protect pages, to find their races with commands.
+    pub guarding: HashSet<i32>,
     /// The files in which pending breakpoints have been looked for.
     pub searched: HashSet<PathBuf>,
     pub session: Option<Session>,
@@ -127,6 +129,7 @@ impl Host {
                 listener,
                 link: link.clone(),
                 processes: Vec::new(),
+                guarding: HashSet::new(),
                 searched: HashSet::new(),
                 session: None,
                 refusal: None,

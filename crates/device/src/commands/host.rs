@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use check::{Finding, HostAccess, Timeline};
-use engine::{Access, Address};
+use engine::{Access, Address, Kernel};
 use protocol::{Extent, Guards, MemoryKind, Pages, Queue, Refusal, Region, Reply};
 
 use crate::answer::{Answer, Caller, Stop};
@@ -21,13 +21,25 @@ fn access(writes: bool) -> Access {
 /// An allocation. What the host maps too starts unset.
 pub fn allocate(device: &mut Device, caller: Caller, kind: MemoryKind, size: u64, tag: u32) -> Answer {
     let reply = device.space.allocate(caller, kind, size, tag)?;
-    if let Reply::Allocated { address, pages: pages @ Some(_) } = reply {
+    if let Reply::Allocated { address, pages: pages @ Some(Pages { offset, .. }) } = reply {
         let is_checked = device.space.memory.tracks_unset() || device.config.settings.is_recorded;
         let is_live = device.client.recorded.is_none();
-        device.space.memory.follow_host_stores(Address(address), is_checked && is_live);
+        let unpoisoned = device.space.memory.follow_host_stores(Address(address), is_checked && is_live);
+        if is_checked && is_live && !unpoisoned.is_empty() {
+            device.space.untouched.add(address, offset, unpoisoned);
+        }
         watch(device, address, pages);
     }
     Ok(reply)
+}
+
+/// A command is about to run. One that `may_wait` may hear from the host of stores that have yet to be made.
+pub fn look_for_touches(device: &mut Device, may_wait: impl FnOnce() -> bool) {
+    let space = &mut device.space;
+    for (base, holes) in space.untouched.changes(&space.arena, may_wait) {
+        device.link.recorder().into_iter().for_each(|recorder| recorder.add_untouched(base, holes.clone()));
+        space.memory.set_untouched(Address(base), holes);
+    }
 }
 
 pub fn register(device: &mut Device, caller: Caller, address: u64, size: u64, tag: u32) -> Answer {
@@ -56,6 +68,8 @@ pub fn guards(device: &mut Device, queue: Option<Queue>) -> Answer {
         changes,
         is_active: !streams.guards.is_empty() || !queues.is_empty(),
         is_held_up,
+        is_busy: !queues.is_empty(),
+        has_flags: std::mem::take(&mut streams.guards.has_flags),
     }))
 }
 
@@ -63,7 +77,7 @@ pub fn accessed(
     device: &mut Device,
     caller: Caller,
     bytes: Range<u64>,
-    [writes, is_wide, is_polled]: [bool; 3],
+    [writes, is_wide, is_polled, is_past]: [bool; 4],
 ) {
     let own = HostAccess {
         call: device.client.call(caller.site_or_unknown()),
@@ -71,6 +85,7 @@ pub fn accessed(
         bytes,
         is_wide,
         is_polled,
+        is_past,
     };
     let finding = device.ordering.streams.host_accessed(own, &device.space.memory, &device.client);
     device.report(Vec::from_iter(finding));
@@ -113,4 +128,9 @@ pub fn uses_freed(device: &mut Device, caller: Caller, bytes: Range<u64>, writes
     let (freed, call) = (device.client.freeing_site.take(), device.client.call(caller.site_or_unknown()));
     let finding = Finding::from_dead_buffer(call, (access(writes), bytes), is_local, freed, &device.client);
     device.report(vec![finding]);
+}
+
+/// Whether a kernel may wait for a flag of the host's.
+pub fn may_poll(kernel: &Kernel) -> bool {
+    kernel.traits.has_fences || kernel.traits.has_acquires || kernel.traits.loads_strongly
 }

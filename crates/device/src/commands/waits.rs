@@ -62,20 +62,25 @@ pub fn try_word(device: &mut Device, timeline: Timeline, expectation: Expectatio
         device.report(vec![check::Finding::from_endless_wait(device.client.call(site), &device.client)]);
         device.health.fail(timeline.context, protocol::Failure::Other);
     }
-    let bytes = device.space.memory.bytes(Address(expectation.address), expectation.size.into());
-    let word = bytes.map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
-    let is_met = word.ok().is_none_or(|word| expectation.is_met_by(word))
-        || device.health.check(timeline.context).is_err();
+    let is_met = has_come(device, expectation) || device.health.check(timeline.context).is_err();
     if is_met {
         device.ordering.signalled(timeline);
     }
     is_met
 }
 
-/// What a queue that waits for a word polls.
-pub fn standstill(Expectation { address, size, .. }: Expectation) -> engine::Standstill {
+fn has_come(device: &Device, expectation: Expectation) -> bool {
+    let bytes = device.space.memory.bytes(Address(expectation.address), expectation.size.into());
+    let word = bytes.map(|bytes| bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)));
+    word.ok().is_none_or(|word| expectation.is_met_by(word))
+}
+
+/// What a queue that waits for a word polls, unless that has come.
+pub fn standstill(device: &Device, expectation: Expectation) -> Option<engine::Standstill> {
+    let Expectation { address, size, .. } = expectation;
     let words = (address..address.saturating_add(size.into())).step_by(4).map(|word| Address(word & !3));
-    engine::Standstill { polled: Some(words.collect()), ..Default::default() }
+    (!has_come(device, expectation))
+        .then(|| engine::Standstill { polled: Some(words.collect()), ..Default::default() })
 }
 
 pub fn elapsed(device: &mut Device, caller: Caller, from: EventId, to: EventId) -> Answer {

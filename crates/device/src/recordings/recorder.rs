@@ -217,6 +217,10 @@ impl<'a> Recorder<'a> {
         completed.into_iter().for_each(|(partial, whole)| self.stream.write(&Entry::Path { partial, whole }));
     }
 
+    pub(crate) fn add_untouched(&mut self, address: u64, holes: Vec<Range<u64>>) {
+        self.stream.write(&Entry::Untouched { address, holes });
+    }
+
     /// A task is about to be tried.
     pub(crate) fn before_turn(&mut self, turn: Turn, task: &Task, space: &AddressSpace) {
         let Task::Launch(_) = task else { return self.before_read(read_by(task), space) };

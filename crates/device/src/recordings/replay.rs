@@ -175,6 +175,9 @@ impl<'a> Replay<'a> {
                 }
                 Some(Entry::Ran(recorded)) => self.ran(recorded)?,
                 Some(Entry::Wrote { address, size }) => self.write(address, size)?,
+                Some(Entry::Untouched { address, holes }) => {
+                    self.server.device.space.memory.set_untouched(Address(address), holes)
+                }
                 Some(Entry::Holds { address, size, digest: recorded }) => {
                     let held = self.server.device.space.memory.bytes(Address(address), size).map(digest);
                     // A launch that has more turns to come may have come further, or less far.
@@ -393,7 +396,7 @@ impl<'a> Replay<'a> {
         };
         let grid = &running.grid;
         self.server.device.is_muted = grid.launch().is_muted;
-        self.kernel = Some((grid.launch().id, grid.kernel().declaration().name.clone()));
+        self.kernel = Some((grid.launch().id, grid.kernel().symbol().into()));
         self.turn = Some(queue);
         let started = self.started.entry(queue).or_insert(Started { turns: 0, progress: Progress::Stalled });
         if started.progress == Progress::Stalled {

@@ -106,10 +106,11 @@ requests! {
         Launch(launch), Record { queue, event }, AwaitEvent { queue, event }, AwaitWord { queue, expectation },
         ForgetEvent(event), Elapsed { from, to }, Gate { queue, gate }, NextGate, OpenGate(gate),
         Hold { queue, gate }, Access { queue, operands },
-        Query(work), AllocatedInOrder { queue, address }, AwaitTrigger { queue, event, is_prerequisite },
+        Query(work), AllocatedInOrder { queue, address }, AwaitTrigger { queue, event, is_prerequisite, is_at_start },
         OverlapLaunches(queue), Cached { address, queue, recorded }, TakenFromCache { address, queue },
         MoreQueues, WaitsAreExplicit, SetDevice as Seat { device, peers }, IsolateTests, Recover, Exiting,
         HostAccess { address, size, writes, is_wide, is_polled }, HostRows { queue, rows, extent, writes },
+        FiresEarly { event, is_at_start }, HostStored { address, size }, WatchesFlags(watches),
         HostFreed, UsesFreed { address, size, writes, is_local },
         Finish(work), Drain, Reset;
     left_out:

@@ -222,7 +222,12 @@ impl Observer for BlockAnalyses {
         logged: Option<Logged>,
     ) -> bool {
         self.order.touch(runner.warp.number as usize);
-        let is_noted = self.launch.looks_back && matches!(step.kind, Kind::Store(it) if !it.strong) && linear.shared_slot().is_none();
+        if runner.cx.memory.has_alias(linear.region.base) {
+            return false;
+        }
+        let is_noted = self.launch.looks_back
+            && matches!(step.kind, Kind::Store(it) if !it.strong)
+            && linear.shared_slot().is_none();
         if is_noted {
             compaction::note_store(runner, self, step, &Touch { lanes: runner.path.lanes, linear: *linear });
         }

@@ -16,13 +16,14 @@ use crate::coverage::Coverage;
 use crate::footprint::Footprint;
 use crate::footprint::dependency::Dependency;
 use crate::footprint::trace::{self, BlockTrace, LaunchTrace};
+use crate::proof::{Proofs, Proved};
+use crate::races::aliases::Aliases;
+use crate::races::arrivals::Phases;
 use crate::races::compaction;
 use crate::races::disputes::Disputes;
-use crate::races::postings::{Heard, Postings};
-use crate::proof::{Proofs, Proved};
-use crate::races::arrivals::Phases;
 use crate::races::harmless::Harmless;
 use crate::races::ordering::BlockOrder;
+use crate::races::postings::{Heard, Postings};
 use crate::races::publications::{GlobalPublications, GuardedWrites};
 use crate::races::queues::{Exposed, Flights};
 use crate::races::repeats::Repeats;
@@ -116,6 +117,7 @@ pub struct LaunchAnalyses {
     /// Whether the rules of `compaction` apply.
     pub(crate) looks_back: bool,
     pub(crate) postings: Postings,
+    pub(crate) aliases: Mutex<Aliases>,
     /// The end of some copy has left out its thread's ordinary accesses.
     pub(crate) has_withheld: AtomicBool,
     pub(crate) exposed: Mutex<Exposed>,
@@ -146,7 +148,12 @@ impl LaunchAnalyses {
 
     /// Whether the launch may have a race on the object that starts here.
     #[inline(always)]
-    pub(crate) fn may_race(&self, (launched, memory): (&Launched, &Memory), base: u64, is_write: bool) -> bool {
+    pub(crate) fn may_race(
+        &self,
+        (launched, memory): (&Launched, &Memory),
+        base: u64,
+        is_write: bool,
+    ) -> bool {
         (is_write || launched.may_be_written(memory, base))
             && !self.proved.get().is_some_and(|it| it.is_race_free(base))
     }
@@ -176,6 +183,7 @@ impl LaunchAnalyses {
             publications: Default::default(),
             looks_back: known.may_look_back && checks.races && !checks.strict && kernel.teams.is_none(),
             postings: Postings::default(),
+            aliases: Mutex::default(),
             has_withheld: AtomicBool::new(false),
             exposed: Mutex::default(),
             has_exposed: AtomicBool::new(false),

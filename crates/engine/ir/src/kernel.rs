@@ -1,10 +1,12 @@
 //! A kernel with everything that it can call, ready to run.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use crate::asynchrony::{AsyncOp, Queue};
-use crate::code::{Attributes, Code, FrameTooLarge};
+use crate::code::{Attributes, Code, FrameTooLarge, Pc};
+use crate::geometry::{LaneMask, WARP_SIZE};
 use crate::operation::{AtomicOp, Operation, WordOp};
 use crate::tables::{Tables, Unsupported};
 use crate::teams::{Model, TeamLayout};
@@ -20,6 +22,12 @@ pub trait Source: Send + Sync {
 
     /// Whether one of its own variables starts here.
     fn has_variable_at(&self, address: Address) -> bool;
+}
+
+/// Unique in this process, whatever the front end.
+pub fn new_program_id() -> u64 {
+    static NEXT: AtomicU64 = AtomicU64::new(0);
+    NEXT.fetch_add(1, Ordering::Relaxed)
 }
 
 pub struct Kernel {
@@ -44,9 +52,33 @@ pub struct Kernel {
     /// `None` unless it was made from a construct.
     pub model: Option<Model>,
     pub teams: Option<TeamLayout>,
+    /// 32 or 64, if its warps are AMD's waves. All their lanes are always there and in step, the code masks them
+    /// itself, and accesses needn't be aligned. With 64, each lane runs two threads, one step after the other.
+    pub wave_size: Option<u32>,
+    /// Its instruction set writes an atomic store just like a plain one.
+    pub hides_atomic_stores: bool,
 }
 
 impl Kernel {
+    /// How many warps a block of this many threads has.
+    pub fn warps(&self, threads: u32) -> u32 {
+        threads.div_ceil(self.wave_size.unwrap_or(WARP_SIZE))
+    }
+
+    /// The lanes that one of those starts with.
+    pub fn present_lanes(&self, threads: u32, warp: u32) -> LaneMask {
+        match self.wave_size {
+            Some(_) => LaneMask::ALL,
+            None => LaneMask::lowest((threads - warp * WARP_SIZE).min(WARP_SIZE)),
+        }
+    }
+
+    /// The index in its block of the thread that a lane runs at this step. Lanes count through the block's warps.
+    pub fn thread_at(&self, lane: u32, pc: Pc) -> u32 {
+        let first = lane / WARP_SIZE * self.wave_size.unwrap_or(WARP_SIZE);
+        first + self.code.half(pc) * WARP_SIZE + lane % WARP_SIZE
+    }
+
     /// Whether it stands in for one that took too long to lower.
     pub fn is_overdue(&self) -> bool {
         self.overdue.is_some()
@@ -117,12 +149,14 @@ impl KernelBuilder {
             let is_entry =
                 self.code.functions.first().is_none_or(|entry| entry.attributes.item == attributes.item);
             passes::simplify(&mut function, is_entry, self.options.checks.unset && attributes.for_debugging);
+        } else if self.code.functions.is_empty() {
+            passes::hoist_sources(&mut function);
         }
         adapt(&mut function);
         if self.options.checks.sync && attributes.for_debugging {
             passes::count_laps(&mut function);
         }
-        if self.options.checks.unset && self.options.mode != Mode::Debug {
+        if self.options.checks.unset {
             passes::add_probes(&mut function);
         }
         self.code.append(&function, attributes)?;
@@ -169,6 +203,8 @@ impl KernelBuilder {
             is_offloaded: false,
             model: None,
             teams: None,
+            wave_size: None,
+            hides_atomic_stores: false,
         }
     }
 }
@@ -184,8 +220,14 @@ pub struct Traits {
     /// It has bulk copies or `wgmma`.
     pub uses_async_proxy: bool,
     pub has_fences: bool,
+    /// It uses the result of a volatile or atomic read, outside shared memory.
+    pub may_poll: bool,
     pub has_acquires: bool,
     pub has_atomics: bool,
+    /// It has a volatile or atomic load, or an atomic of system scope, that may be of global memory.
+    pub loads_strongly: bool,
+    /// The same for a store or any atomic.
+    pub stores_strongly: bool,
     /// A compare-and-swap of a word, or an atomic load of a half.
     has_wider_atomics: bool,
     /// A mask that parts an address into its word or half and the offset in that.
@@ -214,8 +256,19 @@ impl Traits {
                 op.kind,
                 Kind::Async(AsyncOp::Plan(_) | AsyncOp::InFlight { queue: Queue::Matrix, .. })
             );
+            self.may_poll |= matches!(op.kind, Kind::Load(it) | Kind::Atomic(it, _)
+                if (it.strong || it.is_uncached) && it.space != Space::Shared && !op.outs.is_empty());
             self.has_fences |= matches!(op.kind, Kind::Fence(_));
             self.has_acquires |= matches!(op.kind, Kind::Load(it) | Kind::Atomic(it, _) if it.acquire);
+            if let Kind::Load(it) | Kind::Store(it) | Kind::Atomic(it, _) = op.kind
+                && it.strong
+                && it.space != crate::Space::Shared
+            {
+                let is_load = matches!(op.kind, Kind::Load(_));
+                let is_far = it.scope == crate::Scope::System && matches!(op.kind, Kind::Atomic(..));
+                self.loads_strongly |= is_load || is_far;
+                self.stores_strongly |= !is_load;
+            }
             self.has_atomics |= matches!(op.kind, Kind::Atomic(..));
             self.has_wider_atomics |= matches!(
                 op.kind,

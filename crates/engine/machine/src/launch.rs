@@ -24,6 +24,8 @@ pub struct Launch {
     pub keep_footprint: bool,
     /// Whether its footprint tells which stores left their bytes as they were, which costs time.
     pub compares_stores: bool,
+    /// Whether its signals may be for another launch or the host, so that the order of its accesses matters.
+    pub may_meet_others: bool,
     /// It may start before the launch before it has ended, and waits for that itself.
     pub is_dependent: bool,
     /// Nobody wants what its observers find, so they do only what later launches depend on.
@@ -56,6 +58,7 @@ impl Launch {
             device: 0,
             keep_footprint: false,
             compares_stores: true,
+            may_meet_others: false,
             is_dependent: false,
             is_muted: false,
             exits_hold_barriers: false,

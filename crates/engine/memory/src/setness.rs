@@ -118,10 +118,19 @@ impl Memory {
     }
 
     /// For new managed or pinned memory. `poisons` is false in a replay, which has the poison as the host's store.
-    pub fn follow_host_stores(&mut self, base: Address, poisons: bool) {
+    /// Gives the bytes that are left without poison, which count as set unless they are [`Memory::set_untouched`].
+    pub fn follow_host_stores(&mut self, base: Address, poisons: bool) -> Range<u64> {
         let tracks_unset = self.tracks_unset();
-        if let Some(backing) = self.table.backing_mut(base) {
-            host_stores::follow(backing, poisons, tracks_unset);
+        self.table
+            .backing_mut(base)
+            .map_or(0..0, |backing| host_stores::follow(backing, poisons, tracks_unset))
+    }
+
+    /// Of those bytes, the host has yet to touch only these. They count from the object's start, in order.
+    pub fn set_untouched(&mut self, base: Address, untouched: Vec<Range<u64>>) {
+        let unset = self.table.backing_mut(base).and_then(|backing| backing.unset.as_mut());
+        if let Some(host) = unset.and_then(|unset| unset.host.as_mut()) {
+            host.untouched = untouched;
         }
     }
 

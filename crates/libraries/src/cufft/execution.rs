@@ -81,7 +81,12 @@ fn run(device: &Device, transform: &Transform, [input, output]: &[Array; 2], is_
         let whole = device.carry(by_address(input))?;
         let parts: Vec<_> = significant(input, &transform.shape.sizes).iter().map(by_address).collect();
         device.read::<u8>(parts)?;
-        input.kind.decode(&whole.bytes)
+        let values = input.kind.decode(&whole.bytes);
+        // cuFFT, "Data Layout": out of place, this transform always overwrites its input.
+        if input.address != output.address {
+            device.discard(by_address(input), whole.bytes)?;
+        }
+        values
     };
     if let Some(places) = places(input) {
         places.into_iter().zip(values.clone()).for_each(|(place, value)| values[place] = value);
@@ -103,7 +108,10 @@ fn execute(call: Call, handle: i32, idata: Pointer, odata: Pointer, direction: i
     require(is_aligned, "idata and odata must be aligned as complex numbers, even if they are real")?;
     let sides =
         [shape.array(INPUT, c"idata", idata, is_in_place), shape.array(OUTPUT, c"odata", odata, is_in_place)];
-    call.enqueue(plan.stream.unwrap_or_default(), move |device| run(device, &transform, &sides, is_inverse))
+    let work = plan.work_area()?;
+    call.enqueue(plan.stream.unwrap_or_default(), move |device| {
+        device.scribble(&work).and_then(|()| run(device, &transform, &sides, is_inverse))
+    })
 }
 
 api! { CUFFT:

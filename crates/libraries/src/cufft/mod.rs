@@ -13,6 +13,7 @@ const INVALID_TYPE: Status = (3, "CUFFT_INVALID_TYPE");
 const INVALID_VALUE: Status = (4, "CUFFT_INVALID_VALUE");
 const INVALID_SIZE: Status = (8, "CUFFT_INVALID_SIZE");
 const INVALID_DEVICE: Status = (11, "CUFFT_INVALID_DEVICE");
+const NO_WORKSPACE: Status = (13, "CUFFT_NO_WORKSPACE");
 const NOT_SUPPORTED: Status = (16, "CUFFT_NOT_SUPPORTED");
 
 pub static CUFFT: Library = Library {

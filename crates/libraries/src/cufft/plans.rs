@@ -1,4 +1,4 @@
-//! Plans and their settings. Ours need no work area, so each size is 0.
+//! Plans and their settings. Each has a small work area, which a transform writes as NVIDIA's would.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicI32;
@@ -7,13 +7,17 @@ use std::sync::{Arc, Mutex};
 
 use super::fourier::Transform;
 use super::shapes::{Shape, kinds_of, mixed_kinds};
-use super::{CUFFT, INVALID_DEVICE, INVALID_PLAN, NOT_SUPPORTED, demand, spread};
+use super::{CUFFT, INVALID_DEVICE, INVALID_PLAN, NO_WORKSPACE, NOT_SUPPORTED, demand, spread};
+use crate::arrays::Array;
 use crate::call::{Call, api};
 use crate::errors::{Error, Result, require};
 use crate::ffi::{In, Out, Pointer, Stream};
 use crate::handles::locked;
+use crate::numbers::DataType;
 use crate::runtime;
 
+/// Programs share one area between plans, so all ask for the same.
+const WORK_BYTES: usize = 128;
 /// `cufftProperty`. None changes a result of ours.
 const PROPERTIES: std::ops::RangeInclusive<u32> = 1..=4;
 
@@ -24,6 +28,11 @@ pub struct Plan {
     /// Those of `cufftXtSetGPUs`.
     pub devices: Vec<i32>,
     properties: BTreeMap<u32, i64>,
+    /// After `cufftSetAutoAllocation(plan, 0)`.
+    is_given_work: bool,
+    work: Option<Pointer>,
+    /// Whether the plan has allocated that itself.
+    owns_work: bool,
 }
 
 static PLANS: Mutex<BTreeMap<i32, Plan>> = Mutex::new(BTreeMap::new());
@@ -39,6 +48,31 @@ impl Plan {
         let unmade = || Error::Other(INVALID_PLAN, "no cufftMakePlan function has made the plan".to_owned());
         plan.transform.clone().map(|transform| (plan, transform)).ok_or_else(unmade)
     }
+
+    pub fn work_area(&self) -> Result<Array> {
+        let why = "the plan doesn't allocate its work area, and cufftSetWorkArea has given it none";
+        let work = self.work.ok_or_else(|| Error::Other(NO_WORKSPACE, why.to_owned()))?;
+        Ok(Array::dense(c"workArea", work, DataType::U8, WORK_BYTES))
+    }
+
+    fn free_work(&self) -> Result {
+        // A reset of the device may have taken it.
+        self.work.filter(|&work| self.owns_work && runtime::room_at(work) > 0).map_or(Ok(()), runtime::free)
+    }
+}
+
+fn replace_work(handle: i32, work: Option<Pointer>, owns_work: bool) -> Result {
+    let old = with(handle, |plan| {
+        let old = plan.clone();
+        (plan.work, plan.owns_work) = (work, owns_work);
+        old
+    })?;
+    old.free_work()
+}
+
+/// What a plan for several GPUs uses is not followed.
+fn work_sizes(devices: usize) -> Vec<usize> {
+    if devices > 1 { vec![0; devices] } else { vec![WORK_BYTES] }
 }
 
 fn create(handle: Out<i32>, shape: Option<Shape>) -> Result {
@@ -46,7 +80,8 @@ fn create(handle: Out<i32>, shape: Option<Shape>) -> Result {
     require(!handle.is_null(), "the place for the plan is null")?;
     runtime::current_device()?;
     let (new, transform) = (NEXT.fetch_add(1, Relaxed), shape.map(Transform::new).map(Arc::new));
-    locked(&PLANS).insert(new, Plan { transform, ..Plan::default() });
+    let work = transform.as_ref().map(|_| runtime::allocate(WORK_BYTES)).transpose()?;
+    locked(&PLANS).insert(new, Plan { transform, work, owns_work: true, ..Plan::default() });
     handle.set(new)
 }
 
@@ -58,11 +93,14 @@ fn make(call: Call, handle: i32, shape: Result<Shape>, work_size: Out<usize>) ->
     }
     if call.name().contains("MakePlan") {
         with(handle, |plan| plan.transform = Some(Arc::new(Transform::new(shape))))?;
+        if with(handle, |plan| devices <= 1 && !plan.is_given_work && plan.work.is_none())? {
+            replace_work(handle, Some(runtime::allocate(WORK_BYTES)?), true)?;
+        }
         if work_size.is_null() {
             return Ok(());
         }
     }
-    work_size.set_all(&vec![0; devices.max(1)])
+    work_size.set_all(&work_sizes(devices))
 }
 
 fn with_property<R>(
@@ -81,7 +119,8 @@ api! { CUFFT:
     }
 
     fn cufftDestroy(_, plan: i32) {
-        locked(&PLANS).remove(&plan).map(drop).ok_or(Error::BadHandle)
+        let plan = locked(&PLANS).remove(&plan).ok_or(Error::BadHandle)?;
+        plan.free_work()
     }
 
     fn cufftPlan1d(_, plan: Out<i32>, nx: i32, kind: u32, batch: i32) {
@@ -151,15 +190,15 @@ api! { CUFFT:
     }
 
     fn cufftEstimate1d(_, nx: i32, kind: u32, batch: i32, work_size: Out<usize>) {
-        Shape::basic(&[nx], kinds_of(kind)?, batch).and_then(|_| work_size.set(0))
+        Shape::basic(&[nx], kinds_of(kind)?, batch).and_then(|_| work_size.set(WORK_BYTES))
     }
 
     fn cufftEstimate2d(_, nx: i32, ny: i32, kind: u32, work_size: Out<usize>) {
-        Shape::basic(&[nx, ny], kinds_of(kind)?, 1).and_then(|_| work_size.set(0))
+        Shape::basic(&[nx, ny], kinds_of(kind)?, 1).and_then(|_| work_size.set(WORK_BYTES))
     }
 
     fn cufftEstimate3d(_, nx: i32, ny: i32, nz: i32, kind: u32, work_size: Out<usize>) {
-        Shape::basic(&[nx, ny, nz], kinds_of(kind)?, 1).and_then(|_| work_size.set(0))
+        Shape::basic(&[nx, ny, nz], kinds_of(kind)?, 1).and_then(|_| work_size.set(WORK_BYTES))
     }
 
     fn cufftEstimateMany(
@@ -167,19 +206,26 @@ api! { CUFFT:
         odist: i32, kind: u32, batch: i32, work_size: Out<usize>,
     ) {
         let sides = [(inembed, istride, idist), (onembed, ostride, odist)];
-        Shape::many(rank, n, sides, kinds_of(kind)?, batch).and_then(|_| work_size.set(0))
+        Shape::many(rank, n, sides, kinds_of(kind)?, batch).and_then(|_| work_size.set(WORK_BYTES))
     }
 
     fn cufftGetSize(_, plan: i32, work_size: Out<usize>) {
-        work_size.set_all(&vec![0; with(plan, |plan| plan.devices.len().max(1))?])
+        work_size.set_all(&work_sizes(with(plan, |plan| plan.devices.len())?))
     }
 
-    fn cufftSetWorkArea | cufftXtSetWorkArea(_, plan: i32, _work_area: Pointer) {
-        with(plan, |_| ())
+    fn cufftSetWorkArea(_, plan: i32, work_area: Pointer) {
+        replace_work(plan, Some(work_area).filter(|it| !it.is_null()), false)
     }
 
-    fn cufftSetAutoAllocation(_, plan: i32, _auto_allocate: i32) {
-        with(plan, |_| ())
+    fn cufftXtSetWorkArea(_, plan: i32, work_areas: In<Pointer>) {
+        if with(plan, |plan| plan.devices.len() > 1)? {
+            return Ok(());
+        }
+        replace_work(plan, Some(work_areas.to_vec(1)?[0]).filter(|it| !it.is_null()), false)
+    }
+
+    fn cufftSetAutoAllocation(_, plan: i32, auto_allocate: i32) {
+        with(plan, |plan| plan.is_given_work = auto_allocate == 0)
     }
 
     fn cufftXtSetWorkAreaPolicy(_, plan: i32, _policy: u32, _work_size: Pointer) {

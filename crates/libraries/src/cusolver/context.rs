@@ -14,7 +14,7 @@ use crate::handles::{Handles, locked};
 use crate::numbers::DataType;
 use crate::shim;
 
-/// The elements that we ask for, and never use. Programs share one buffer between calls, so all ask for the same.
+/// The elements that we ask for. Programs share one buffer between calls, so all ask for the same.
 const WORK: usize = 16;
 /// The same, for functions that count bytes.
 pub const WORK_BYTES: usize = 128;
@@ -119,7 +119,7 @@ impl Job {
     }
 
     fn check_work(&self, device: &Device) -> Result {
-        device.will_write(self.work.as_slice())
+        device.scribble(self.work.as_slice())
     }
 
     /// The routine's result is `devInfo`.

@@ -85,7 +85,7 @@ impl Combination {
     fn count(self, call: Call, handle: Handle, [c, descriptor]: [Handle; 2], buffers: Vec<Array>) -> Result {
         DESCRIPTORS.get(descriptor)?;
         let nnz = call.compute(Sparse::of(handle)?.stream, move |device| {
-            let keys = device.will_write(&buffers).and_then(|()| self.pattern(device))?;
+            let keys = device.scribble(&buffers).and_then(|()| self.pattern(device))?;
             if !self.is_product && !self.c.parts[0].address.is_null() {
                 self.c.store_offsets(device, &keys)?;
             }
@@ -146,7 +146,7 @@ impl Combination {
         }
         let products = call.compute(Sparse::of(handle)?.stream, move |device| {
             let [a, b] =
-                device.will_write(workspace(buffer)).and_then(|()| self.operands::<f64>(device, false))?;
+                device.scribble(workspace(buffer)).and_then(|()| self.operands::<f64>(device, false))?;
             Ok(a.iter().flatten().map(|item| b[item.0].len()).sum())
         })?;
         DESCRIPTORS.with(descriptor, |progress| progress.products = Some(products))
@@ -319,7 +319,7 @@ api! { CUSPARSE:
         let (a, b) = ((a, nnz_a, [none, offsets_a, indices_a]), (b, nnz_b, [none, offsets_b, indices_b]));
         let sum = sum_of(DataType::F32, m, n, [a, b, (c, 0, [none, offsets_c, none])])?;
         Sparse::of(handle)?.give_count(call, total, move |device| {
-            let keys = device.will_write(workspace(buffer)).and_then(|()| sum.pattern(device))?;
+            let keys = device.scribble(workspace(buffer)).and_then(|()| sum.pattern(device))?;
             sum.c.store_offsets(device, &keys).map(|()| keys.len())
         })
     }

@@ -12,7 +12,7 @@ use crate::handles::Handles;
 use crate::numbers::{C64, DataType};
 use crate::shim;
 
-/// The bytes that we ask for, and never use. Programs share one buffer between calls, so all ask for the same.
+/// The bytes that we ask for. Programs share one buffer between calls, so all ask for the same.
 pub const WORKSPACE: usize = 128;
 
 #[derive(Clone, Copy, Default)]
@@ -53,14 +53,14 @@ impl Sparse {
         Ok([self.scalar(c"alpha", alpha, kind)?, self.scalar(c"beta", beta, kind)?])
     }
 
-    /// Enqueues a routine, after a check of its workspace.
+    /// Enqueues a routine, which uses its workspace.
     pub fn enqueue(
         self,
         call: Call,
         workspace: Array,
         routine: impl Fn(&Device) -> Result + Send + Sync + 'static,
     ) -> Result {
-        call.enqueue(self.stream, move |device| device.will_write(&workspace).and_then(|()| routine(device)))
+        call.enqueue(self.stream, move |device| device.scribble(&workspace).and_then(|()| routine(device)))
     }
 
     /// Runs a routine whose result is one number, and puts that where the pointer mode says, if anywhere.

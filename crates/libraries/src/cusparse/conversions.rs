@@ -153,7 +153,7 @@ api! { CUSPARSE:
     ) {
         let (target, dense) = dense_and_sparse(a, b)?;
         let nnz = call.compute(Sparse::of(handle)?.stream, move |device| {
-            device.will_write(optional_workspace(buffer))?;
+            device.scribble(optional_workspace(buffer))?;
             if let Format::BlockedEll { .. } = target.format {
                 return Ok(target.nnz);
             }

@@ -36,7 +36,7 @@ fn analysis(descriptor: Handle) -> Result<Analysis> {
 
 impl Triangle {
     fn analyse(device: &Device, matrix: Matrix, unknowns: &Dense, buffer: Pointer) -> Result<Triangle> {
-        device.will_write(workspace(buffer))?;
+        device.scribble(workspace(buffer))?;
         let reach = |row, column| device.will_read([unknowns.row(row), unknowns.row(column)]);
         let entries =
             matrix.entries(device, if unknowns.first.address.is_null() { NOWHERE } else { &reach })?;
@@ -77,7 +77,7 @@ impl Triangle {
 
     fn solve<N: Number>(&self, device: &Device, alpha: &Scalar, given: &Dense, unknowns: &Dense) -> Result {
         require_equal("the analysed matrix's rows and the result's", self.diagonal.len(), unknowns.rows)?;
-        device.will_read(workspace(self.buffer))?;
+        device.carry(workspace(self.buffer))?;
         let (alpha, width, size): (N, _, _) = (device.scalar(alpha)?, given.columns, given.rows);
         let mut x: Vec<N> = given.load(device)?.into_iter().map(|value: N| alpha * value).collect();
         for row in (0..size).map(|step| if self.is_upper() { size - 1 - step } else { step }) {

@@ -199,7 +199,7 @@ api! { CUSPARSE:
         let (pair, operation) = (Pair::new(x, y)?, Operation::of(op)?);
         let kind = compute_type(compute, &[pair.y.kind()], DataType::of(compute)?)?;
         Sparse::of(handle)?.give(call, (c"result", result, kind), move |device| {
-            device.will_write(optional_workspace(buffer))?;
+            device.scribble(optional_workspace(buffer))?;
             in_double!(kind, N => pair.dot::<N>(device, operation.conjugates))
         })
     }

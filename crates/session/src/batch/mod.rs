@@ -63,7 +63,7 @@ impl Session {
         if self.device.settings.debug {
             command.env(protocol::DEBUG_INFO_VARIABLE, "1");
         }
-        command.env(protocol::Inventory::VARIABLE, protocol::Inventory::encode(&self.device.settings));
+        crate::environment::describe(&self.device, &mut command);
         let held = self.relays_signals.then(|| signals::Held::new(&mut command));
         let (session, shared) = (self.clone(), monitor.clone());
         let tree = ProcessTree::start(self.installation, command, move |it| session.serve(it, &*shared))?;

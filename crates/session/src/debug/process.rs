@@ -77,7 +77,7 @@ impl Process {
     ) -> Result<Process> {
         shield(&mut command);
         link.prepare(&mut command);
-        command.env(protocol::Inventory::VARIABLE, protocol::Inventory::encode(&config.settings));
+        crate::environment::describe(&config, &mut command);
         let devices = link.clone();
         let clients = Arc::<Mutex<Vec<_>>>::default();
         let known = clients.clone();

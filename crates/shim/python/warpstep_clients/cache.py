@@ -48,6 +48,11 @@ def is_debugging() -> bool:
     return "WARPSTEP_DEBUG_INFO" in os.environ
 
 
+def checks() -> str:
+    """Empty unless kernels are checked, now or in a replay. Then it is "usual" or "strict"."""
+    return os.environ.get("WARPSTEP_CHECKS", "")
+
+
 def for_kernels(client: str) -> str:
     """Under the debugger kernels are compiled in a way that the client's keys know nothing of."""
     return folder(f"{client}-debug" if is_debugging() else client)

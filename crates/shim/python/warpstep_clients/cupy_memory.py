@@ -4,47 +4,15 @@ from __future__ import annotations
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from .frees import Returns, shim
+
 OUT_OF_MEMORY = 2
 RELAXED_CAPTURE = 2
-
-shim = ctypes.CDLL("libcuda.so.1")
-shim.warpstep_release.argtypes = [ctypes.c_uint64]
-shim.warpstep_release.restype = shim.warpstep_is_capturing.restype = ctypes.c_bool
-
-
-class Returns:
-    """Takes back what Python drops. That may be in any thread, a stream's callback, or the last moments."""
-
-    def __init__(self) -> None:
-        self.process, self.release, self.is_capturing = (
-            os.getpid,
-            shim.warpstep_release,
-            shim.warpstep_is_capturing,
-        )
-        # Addresses that queued work may still use, each with the process that owns it.
-        self.waiting: list[tuple[int, int]] = []
-        # A graph goes on using what was dropped during its capture, as a pool allows.
-        self.captured: list[object] = []
-
-    def take(self, address: int, process: int, lender: object = None) -> None:
-        """Unlike `cudaFree` this does not synchronise, which would hide races between streams."""
-        if self.is_capturing():
-            self.captured.append(lender)
-        elif lender is None:
-            self.waiting.append((address, process))
-        while self.waiting:
-            try:
-                address, process = self.waiting.pop()
-            except IndexError:
-                return
-            # A forked child has none of its parent's memory.
-            if process == self.process() and not self.release(address):
-                self.waiting.append((address, process))
-                return
 
 
 def allocate(function: Callable[[], int]) -> int:
@@ -57,6 +25,21 @@ def allocate(function: Callable[[], int]) -> int:
         return function()
     finally:
         shim.cuThreadExchangeStreamCaptureMode(ctypes.byref(mode))
+
+
+def replace_for_python(module: ModuleType, pool: type) -> None:
+    """CuPy's compiled modules need the original class as they are imported, which has no frame of its own."""
+    name = pool.__name__
+
+    def choose(self: ModuleType) -> object:
+        caller = sys._getframe().f_back
+        is_compiled = caller is None or caller.f_code.co_name == "_call_with_frames_removed"
+        return vars(self)[name] if is_compiled or vars(self)[name] is not pool.__base__ else pool
+
+    def assign(self: ModuleType, value: object) -> None:
+        vars(self)[name] = value
+
+    module.__class__ = type("module", (ModuleType,), {name: property(choose, assign)})
 
 
 def replace_pools(module: ModuleType) -> None:
@@ -124,5 +107,6 @@ def replace_pools(module: ModuleType) -> None:
         def malloc(self, size: int) -> object:
             return self.allocator(size) if size else super().malloc(0)
 
-    # CuPy's compiled modules need the originals under their private names.
     cuda.MemoryPool, cuda.PinnedMemoryPool = MemoryPool, PinnedMemoryPool
+    replace_for_python(cuda.memory, MemoryPool)
+    replace_for_python(cuda.pinned_memory, PinnedMemoryPool)

@@ -74,6 +74,7 @@ def adapt_codegen(module: ModuleType) -> None:
     codegen: Any = module
     magic_tuple, rebuild = codegen.JITCUDACodegen.magic_tuple, codegen.CUDACodeLibrary._rebuild
     mark = "warpstep debug" if cache.is_debugging() else "warpstep"
+    mark = f"{mark} {cache.checks()}".strip()
 
     def rebuild_unlinked(_: type, /, **states: object) -> object:
         # The PTX behind a cubin is in another cache, which may have been emptied since.
@@ -122,8 +123,9 @@ def own_local_variable(context: Any, builder: Any, ty: Any, symbol: str, alignme
     with builder.goto_entry_block():
         address = builder.asm(ir.FunctionType(ir.IntType(64), []), text, "=l", [], side_effect=True)
         pointer = builder.addrspacecast(builder.inttoptr(address, ty.as_pointer(LOCAL)), ty.as_pointer())
-        # Numba starts every local array as zeros.
-        builder.store(ty(None), pointer)
+        # Numba starts every local array as zeros, though it doesn't promise to.
+        if cache.checks() != "strict":
+            builder.store(ty(None), pointer)
     return pointer
 
 

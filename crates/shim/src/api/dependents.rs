@@ -66,7 +66,11 @@ impl Overlap {
         for (event, trigger) in self.events.into_iter().flatten() {
             note_recorded(state, event);
             state.events.entry(event).and_modify(|event| event.trigger = trigger);
-            state.post(context, Request::Record { queue, event: EventId(event.0) });
+            let (event, is_at_start) = (EventId(event.0), trigger.is_at_start());
+            state.post(context, Request::Record { queue, event });
+            if trigger.is_early() {
+                state.post(context, Request::FiresEarly { event, is_at_start });
+            }
         }
     }
 

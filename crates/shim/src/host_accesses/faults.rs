@@ -1,7 +1,7 @@
 //! A load or a store on a protected page. It is noted if it may race, and then goes ahead.
 //!
 //! For any other, the page opens for one instruction. That costs two signals, so there is a budget: once it is
-//! spent, the page stays open until the next API call.
+//! spent, the page stays open until the next API call, which compares it with a copy.
 
 use std::ops::Range;
 use std::sync::OnceLock;
@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use super::addresses::{page_size, pages_of};
 use super::notes::Access;
 use super::processor::{self, Context, Shape};
-use super::table::Table;
+use super::table::{MAY_MISS_LOADS, Table};
 use super::threads::Ranges;
 use super::{lock, notes, signals};
 use crate::ffi::host_memory;
@@ -59,6 +59,10 @@ pub fn is_in_c_library(address: u64) -> bool {
 
 /// An API call has ended. Each that has raised a guard earns one step.
 pub fn renew_budget(has_guarded: bool) {
+    // A host debugger would take a step's trap for its own.
+    if crate::debugged::is_on() {
+        return;
+    }
     let all =
         (STEPS_SAVED.load(Relaxed) + STEPS_READY.load(Relaxed) + u32::from(has_guarded)).min(FIRST_STEPS);
     STEPS_READY.store(all.min(STEPS_AT_ONCE), Relaxed);
@@ -110,7 +114,8 @@ pub fn take_conflict(table: &mut Table, bytes: &Range<u64>, writes: bool) -> Opt
     let first = table.conflicts(bytes, writes).next()?.0.start;
     let may_go_on = table.conflicts(bytes, writes).any(|(_, it)| !it.is_whole) && spend(STEPS_TO_ASK);
     let done = |table: &Table| table.conflicts(bytes, writes).find(|(_, it)| it.is_whole || !may_go_on);
-    while let Some((guarded, _)) = done(table) {
+    while let Some((guarded, guarding)) = done(table) {
+        MAY_MISS_LOADS.fetch_or(!guarding.is_whole, Relaxed);
         table.lift(guarded);
     }
     Some(first.max(bytes.start)..bytes.end)
@@ -129,6 +134,7 @@ fn judge(address: u64, context: &mut Context) {
     let (at, (shape, accesses)) = (context.instruction(), context.accesses(address));
     let is_in_library = shape == Shape::VectorLoad && is_in_c_library(at);
     let is_copy = is_in_library && C_LIBRARY.get().is_some_and(|&(_, copy)| function_at(at) == copy);
+    let mut is_repeating = false;
     let found = lock::in_handler(|table, thread| {
         let is_meant = |table: &Table, bytes: &Range<u64>| match shape {
             _ if is_ours => false,
@@ -143,21 +149,34 @@ fn judge(address: u64, context: &mut Context) {
             _ => true,
         };
         let found = accesses.into_iter().find_map(|(bytes, writes)| {
-            Some((is_meant(table, &bytes).then(|| take_conflict(table, &bytes, writes))??, writes))
+            if is_meant(table, &bytes) {
+                return Some((take_conflict(table, &bytes, writes)?, writes));
+            }
+            MAY_MISS_LOADS.fetch_or(table.conflicts(&bytes, false).next().is_some(), Relaxed);
+            None
         });
         table.apply();
         if table.protection(address).is_none() {
             return found;
         }
-        if shape != Shape::Repeated && spend(1) {
+        if spend(1) {
             table.threads.of(thread).stepped.add(pages_of(&byte));
             table.revise(&byte);
-            context.set_stepping(true);
+            is_repeating = shape == Shape::Repeated;
+            context.set_stepping(!is_repeating);
         } else {
             table.open(&byte);
+            table.apply();
+            table.copies.keep(address);
         }
         found
     });
+    if is_repeating {
+        if !context.repeat_in_page(address) {
+            lock::in_handler(|table, _| table.open(&byte));
+        }
+        end_step(context);
+    }
     if let Some((bytes, writes)) = found {
         notes::add(
             Access { bytes, writes, is_wide: shape == Shape::VectorLoad && !is_in_library, call: None },

@@ -5,10 +5,13 @@
 //!
 //! A command counts once it has run. An access before then may be ordered by whatever holds the command up.
 //! So a launch returns only once its kernel has ended or has to wait, and the result doesn't depend on timing.
+//!
+//! A host debugger would stop at every system call and step. So under one only whole pages are protected.
 
 mod addresses;
 mod buffers;
 mod calls;
+mod copies;
 mod faults;
 pub mod lock;
 mod notes;
@@ -17,6 +20,7 @@ mod runs;
 mod signals;
 mod table;
 mod threads;
+mod unseen;
 
 use std::ffi::c_int;
 use std::sync::Once;
@@ -30,6 +34,7 @@ use self::lock::IS_IN_USE;
 use self::processor::Context;
 use self::table::{Guarding, HAS_OPENED};
 use self::threads::{NEAR_STACK, Ranges};
+use crate::debugged;
 use crate::loader::objects;
 use crate::records::host_watch::IS_UNSETTLED;
 use crate::state::{self, PRIMARY, State};
@@ -55,6 +60,19 @@ extern "C" fn on_signal(signal: c_int, info: &mut libc::siginfo_t, context: &mut
         (libc::SIGTRAP, libc::TRAP_TRACE) if signals::exchange(signal, None).is_ok_and(|it| it[0] == 0) => {
             context.set_stepping(false)
         }
+        // The debugger has let this one pass, so it must come again.
+        (libc::SIGSEGV, _) if debugged::is_on() => {
+            lock::in_handler(|table, _| {
+                table.refuse();
+                table.lift(EVERYWHERE)
+            });
+            IS_IN_USE.store(false, Relaxed);
+            signals::uninstall();
+            debugged::guards_pages(false);
+            if info.si_code <= 0 {
+                signals::send_again(signal, info);
+            }
+        }
         _ => {
             faults::end_step(context);
             signals::pass_on(signal, info, context)
@@ -65,6 +83,7 @@ extern "C" fn on_signal(signal: c_int, info: &mut libc::siginfo_t, context: &mut
 /// Call this as an API call starts.
 pub fn enter() {
     notes::send_waiting();
+    unseen::tell();
 }
 
 /// Call this before the program's code runs again, without the state's lock.
@@ -85,12 +104,19 @@ pub fn settle() {
         state = state::lock();
         state.host_watch.is_stale = true;
     }
+    if std::mem::take(&mut state.host_watch.has_flags) {
+        lock::in_call(|table, _| table.close());
+        if !unseen::offer_to_watch_flags(&mut state) {
+            refresh(&mut state, None);
+        }
+    }
     IS_UNSETTLED.store(state.host_watch.queue.is_some(), Relaxed);
     faults::renew_budget(false);
     faults::IS_RETURNING.store(true, SeqCst);
     if HAS_OPENED.load(SeqCst) {
         lock::in_call(|table, _| table.close());
     }
+    unseen::copy_open_pages(&state);
     drop(state);
     faults::IS_RETURNING.store(false, SeqCst);
 }
@@ -100,18 +126,20 @@ fn refresh(state: &mut State, queue: Option<Queue>) -> bool {
     if !std::mem::take(&mut state.host_watch.is_stale) && queue.is_none() || state.host_watch.is_off {
         return false;
     }
-    let Ok(Reply::Guards(Guards { changes, is_active, is_held_up })) =
+    let Ok(Reply::Guards(Guards { changes, is_active, is_held_up, is_busy, has_flags })) =
         state.request(PRIMARY, Request::Guards(queue))
     else {
         state.host_watch.is_off = true;
         return false;
     };
-    state.host_watch.is_active = is_active;
+    let watch = &mut state.host_watch;
+    (watch.is_active, watch.is_busy, watch.has_flags) = (is_active, is_busy, has_flags);
     let guards = || changes.iter().flat_map(|(_, guards)| guards);
     if changes.is_empty() || !IS_IN_USE.load(Relaxed) && (guards().next().is_none() || !start(state)) {
         return is_held_up;
     }
     let (stack, may_guard) = ((&raw const queue).addr() as u64, signals::is_installed(on_signal));
+    debugged::guards_pages(may_guard);
     faults::renew_budget(guards().next().is_some());
     let near = around(stack, NEAR_STACK);
     let is_near = guards().any(|guard| guard.bytes.start < near.end && near.start < guard.bytes.end);
@@ -123,6 +151,9 @@ fn refresh(state: &mut State, queue: Option<Queue>) -> bool {
         if !thread.is_busy {
             (thread.stack, thread.control_block, thread.in_call) = (stack, control_block, Ranges::NONE);
             thread.has_signal_stack = if is_near { has_signal_stack } else { thread.has_signal_stack };
+        }
+        if !may_guard {
+            table.refuse();
         }
         for (bytes, guards) in &changes {
             table.lift(bytes.clone());
@@ -137,7 +168,8 @@ fn refresh(state: &mut State, queue: Option<Queue>) -> bool {
 /// Says whether pages can be guarded.
 fn start(state: &mut State) -> bool {
     let status = std::fs::read_to_string("/proc/thread-self/status").unwrap_or_default();
-    if status.lines().any(|line| line.strip_prefix("TracerPid:").is_some_and(|it| it.trim() != "0")) {
+    let is_traced = |line: &str| line.strip_prefix("TracerPid:").is_some_and(|it| it.trim() != "0");
+    if !debugged::is_on() && status.lines().any(is_traced) {
         state.host_watch.is_off = true;
         state.note_once(
             "the program is being traced, so its loads and stores are not checked for races".to_owned(),
@@ -152,6 +184,9 @@ fn start(state: &mut State) -> bool {
     faults::prepare();
     signals::install(on_signal);
     IS_IN_USE.store(true, Relaxed);
+    if debugged::is_on() {
+        return true;
+    }
     let sees_calls = calls::intercept();
     if !sees_calls {
         state.note_once(
@@ -160,10 +195,29 @@ fn start(state: &mut State) -> bool {
                 .to_owned(),
         );
     }
-    // Other ranks read and write a message's pages directly.
-    let has_peers = objects::first_definition(c"MPI_Init").is_some();
+    let has_peers = has_peers();
     lock::in_call(|table, _| table.set_sees_calls(sees_calls && !has_peers));
     true
+}
+
+/// Whether other ranks of MPI may read and write a message's pages directly, which fails on a protected one.
+/// The launcher tells Open MPI's own transport not to, but others may be in use.
+fn has_peers() -> bool {
+    let Some(is_initialised) = objects::first_definition(c"MPI_Initialized") else { return false };
+    let (mut has_started, mut has_other) = (0, false);
+    // SAFETY: that is its signature in MPI, and it may be called at any time.
+    unsafe {
+        std::mem::transmute::<usize, extern "C" fn(&mut c_int) -> c_int>(is_initialised as usize)(
+            &mut has_started,
+        )
+    };
+    let others = [&b"libucp"[..], b"libfabric", b"libpsm", b"libxpmem"];
+    objects::for_each(|object| has_other |= others.iter().any(|name| object.soname().starts_with(name)));
+    let is_told = |(name, value): (&str, &str)| std::env::var(name).is_ok_and(|it| it == value);
+    has_started == 0
+        || has_other
+        || objects::first_definition(c"ompi_mpi_comm_world").is_none()
+        || !protocol::OPEN_MPI_VARIABLES.into_iter().all(is_told)
 }
 
 extern "C" fn after_fork_in_parent() {
@@ -179,8 +233,10 @@ extern "C" fn after_fork_in_child() {
         lock::in_call(|table, _| {
             table.lift(EVERYWHERE);
             table.threads.clear();
+            table.copies.clear();
         });
         signals::uninstall();
         notes::forget();
+        unseen::forget();
     }
 }

@@ -7,7 +7,8 @@ use std::sync::{Mutex, PoisonError};
 
 use protocol::Request;
 
-use super::{faults, processor};
+use super::table::MAY_MISS_LOADS;
+use super::{faults, processor, unseen};
 use crate::call_site::{self, Stack};
 use crate::loader::objects;
 use crate::python::frames;
@@ -37,13 +38,16 @@ pub fn add(access: Access, instruction: u64) {
     if note.access.call.is_some() || !faults::is_in_c_library(instruction) || frames::interpreter().is_some()
     {
         return keeping_errno(|| {
+            // One of those may be the read of a flag.
+            send_waiting();
             send(&mut state::lock(), note, frames::capture());
             super::settle();
         });
     }
     let mut waiting = WAITING.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(slot) = waiting.iter_mut().find(|slot| slot.is_none()) {
-        *slot = Some(note);
+    match waiting.iter_mut().find(|slot| slot.is_none()) {
+        Some(slot) => *slot = Some(note),
+        None => MAY_MISS_LOADS.store(true, Relaxed),
     }
     ARE_WAITING.store(true, Relaxed);
 }
@@ -87,6 +91,7 @@ fn send(state: &mut State, note: Note, script: Vec<protocol::ScriptFrame>) {
     let size = bytes.end - bytes.start;
     let is_polled = !writes && call.is_none() && size <= 8 && processor::is_polling(instruction);
     let site = call_site::of(call.unwrap_or_default(), addresses, script);
+    unseen::admit_missed_flags(state);
     state.post_from(
         Some(site),
         PRIMARY,

@@ -129,6 +129,16 @@ pub fn with_room(work: &mut dyn FnMut()) {
     })
 }
 
+/// It strikes once our handler has returned, so that a core dump or a debugger shows where it came from.
+pub fn send_again(signal: c_int, info: &mut siginfo_t) {
+    set_mask(u64::MAX);
+    // SAFETY: neither call writes to memory.
+    unsafe {
+        let (process, thread) = (syscall(libc::SYS_getpid, []) as u64, lock::this_thread() as u64);
+        syscall(libc::SYS_rt_tgsigqueueinfo, [process, thread, signal as u64, address_of(info)]);
+    }
+}
+
 /// Does what the kernel would have done with a signal that is not for us.
 pub fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut Context) {
     let ([handler, flags, _, mask], is_sent) =
@@ -141,14 +151,7 @@ pub fn pass_on(signal: c_int, info: &mut siginfo_t, context: &mut Context) {
         !is_sent && lock::in_handler(|table, thread| table.threads.of(thread).blocked & bit(signal) != 0);
     if handler <= SIG_IGN as u64 || is_blocked {
         let _ = exchange_real(signal, Some([SIG_DFL as u64, 0, 0, 0]));
-        // It strikes once we have returned, so that a core dump shows where it came from.
-        set_mask(u64::MAX);
-        // SAFETY: neither call writes to memory.
-        unsafe {
-            let (process, thread) = (syscall(libc::SYS_getpid, []) as u64, lock::this_thread() as u64);
-            syscall(libc::SYS_rt_tgsigqueueinfo, [process, thread, signal as u64, address_of(info)]);
-        }
-        return;
+        return send_again(signal, info);
     }
     if has(SA_RESETHAND) {
         let _ = exchange(signal, Some([SIG_DFL as u64, 0, 0, 0]));

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use libc::{PROT_NONE, PROT_READ, PROT_WRITE};
 
 use super::addresses::{EVERYWHERE, page_size, pages_of};
+use super::copies::{Copies, MOST_COPIES};
 use super::processor::syscall;
 use super::runs::Runs;
 use super::threads::Threads;
@@ -29,6 +30,11 @@ pub struct Guarding {
 
 /// Whether [`Table::close`] has anything to do.
 pub static HAS_OPENED: AtomicBool = AtomicBool::new(false);
+
+/// Whether a page has been open on which a load may race.
+pub static MAY_MISS_LOADS: AtomicBool = AtomicBool::new(false);
+/// Whether every system call that could touch a partial page comes to us first.
+pub static SEES_CALLS: AtomicBool = AtomicBool::new(false);
 
 const BLANK: Guarding = Guarding { stops_loads: false, is_whole: false };
 
@@ -55,8 +61,9 @@ pub struct Table {
     wanted: Runs<Guarding, MOST_PROTECTED>,
     /// Pages that stay open until [`Table::close`].
     opened: Runs<(), 1024>,
-    /// Whether every system call that could touch a partial page comes to us first.
-    sees_calls: bool,
+    pub copies: Copies,
+    /// Whether a guard has been left out.
+    has_refused: bool,
     pub threads: Threads,
     /// The pages whose protection may be out of date.
     changed: Range<u64>,
@@ -71,7 +78,8 @@ impl Table {
             protected: Runs::new(BLANK),
             wanted: Runs::new(BLANK),
             opened: Runs::new(()),
-            sees_calls: false,
+            copies: Copies::new(),
+            has_refused: false,
             threads: Threads::new(),
             changed: 0..0,
             version: 0,
@@ -114,12 +122,57 @@ impl Table {
         {
             self.guards.set(bytes.clone(), Some(guarding));
             self.revise(&bytes);
+        } else if !bytes.is_empty() {
+            self.refuse();
         }
+    }
+
+    pub fn refuse(&mut self) {
+        self.has_refused = true;
+        MAY_MISS_LOADS.store(true, Relaxed);
+    }
+
+    /// Has [`Table::apply`] say anew whether it [`MAY_MISS_LOADS`].
+    pub fn look_for_open_pages(&mut self) {
+        MAY_MISS_LOADS.store(self.has_refused, Relaxed);
+        self.revise(&self.guards.hull());
+    }
+
+    /// Replaces the copies with those of the partial pages that are open.
+    pub fn copy_partial_pages(&mut self) {
+        self.copies.clear();
+        let ends = self.guards.meeting(&EVERYWHERE).flat_map(|(bytes, _)| [bytes.start, bytes.end - 1]);
+        ends.filter(|&end| self.protected.at(end).is_none())
+            .take(4 * MOST_COPIES)
+            .for_each(|end| self.copies.keep(end));
+    }
+
+    /// Guarded bytes that differ from the copies, which are then dropped.
+    pub fn take_stored(&mut self) -> [Option<Range<u64>>; MOST_COPIES] {
+        let mut stored = [const { None }; _];
+        // The host may have waited by polling a word there. A guard at an object's end runs on to that of its page.
+        let may_be_polled = |page: Range<u64>| {
+            self.conflicts(&page, false).any(|(bytes, guarding)| {
+                bytes.end - bytes.start <= 8
+                    || !guarding.is_whole
+                    || bytes.start > page.start && bytes.end == page.end
+            })
+        };
+        if !self.copies.pages().any(may_be_polled) {
+            for (number, page) in
+                self.copies.pages().enumerate().filter(|it| self.protection(it.1.start).is_none())
+            {
+                stored[number] = self.copies.first_change(number, self.guards.meeting(&page).map(|it| it.0));
+            }
+        }
+        self.copies.clear();
+        stored
     }
 
     pub fn lift(&mut self, bytes: Range<u64>) {
         self.revise(&bytes);
         if !self.guards.set(bytes, None) {
+            self.refuse();
             self.lift(EVERYWHERE);
         }
     }
@@ -140,7 +193,7 @@ impl Table {
     }
 
     pub fn set_sees_calls(&mut self, sees_calls: bool) {
-        self.sees_calls = sees_calls;
+        SEES_CALLS.store(sees_calls, Relaxed);
         self.revise(&EVERYWHERE);
     }
 
@@ -154,6 +207,7 @@ impl Table {
         let mut rest = std::mem::take(&mut self.changed);
         if !self.find_wanted(&rest) || self.protected.len() + self.wanted.len() + 2 > MOST_PROTECTED {
             self.wanted.clear();
+            MAY_MISS_LOADS.store(true, Relaxed);
         }
         while !rest.is_empty() {
             let ((old, old_end), (new, new_end)) =
@@ -182,10 +236,10 @@ impl Table {
             }
             fits &= wanted.set(inner, Some(guarding));
         }
-        for pages in opened.meeting(window).map(|(pages, ())| pages).chain(threads.stepped()) {
+        for (pages, ()) in opened.meeting(window) {
             fits &= wanted.set(pages, None);
         }
-        let all = (!self.sees_calls).then_some(EVERYWHERE);
+        let all = (!SEES_CALLS.load(Relaxed)).then_some(EVERYWHERE);
         for mut rest in all.into_iter().chain(threads.needed()).map(|bytes| pages_of(&bytes)) {
             while !rest.is_empty() {
                 let (guarding, end) = wanted.first_part(&rest);
@@ -195,6 +249,13 @@ impl Table {
                 rest.start = end;
             }
         }
-        fits
+        for (bytes, _) in guards.meeting(window).filter(|(_, guarding)| guarding.stops_loads) {
+            let mut rest = pages_of(&bytes);
+            while let (false, (Some(_), end)) = (rest.is_empty(), wanted.first_part(&rest)) {
+                rest.start = end;
+            }
+            MAY_MISS_LOADS.fetch_or(!rest.is_empty(), Relaxed);
+        }
+        threads.stepped().fold(fits, |fits, pages| wanted.set(pages, None) && fits)
     }
 }

@@ -4,16 +4,19 @@ use std::ffi::{CStr, CString, c_void};
 use std::os::unix::ffi::OsStringExt;
 use std::sync::OnceLock;
 
+use protocol::CallSite;
+
 use super::clauses::{Dialect, Item};
-use super::{enter, fallback};
+use super::{enter, enter_at, fallback};
 use crate::loader::objects;
-use crate::{state, stdio};
+use crate::{call_site, state, stdio};
 
 /// The device, or for OpenACC the flags, of a construct whose `if` clause is false.
 const HOST: i32 = -2;
 const NVPTX: i32 = 5;
 const NO_WAIT: u32 = 1;
 const EXIT_DATA: u32 = 2;
+const ENTER_DATA: &str = "target enter data";
 
 /// The compiler's arrays. They last as long as the call that they came with, and libgomp may change them.
 #[derive(Clone, Copy)]
@@ -67,6 +70,7 @@ macro_rules! libgomp {
 }
 
 type DataStart = unsafe extern "C" fn(i32, usize, *mut u64, *mut u64, *mut u16);
+type EnterExit = unsafe extern "C" fn(i32, usize, *mut u64, *mut u64, *mut u16, u32, u64);
 
 /// Where libgomp has mapped a host address. None of its locks may be held.
 pub fn device_address(dialect: Dialect, device: i32, host: u64) -> Option<u64> {
@@ -144,7 +148,6 @@ extern "C" fn GOMP_target_enter_exit_data(
     flags: u32,
     depend: u64,
 ) {
-    type EnterExit = unsafe extern "C" fn(i32, usize, *mut u64, *mut u64, *mut u16, u32, u64);
     let call = |kinds| {
         libgomp!(
             c"GOMP_target_enter_exit_data" as EnterExit,
@@ -157,11 +160,64 @@ extern "C" fn GOMP_target_enter_exit_data(
             depend
         )
     };
-    // With `nowait` and `depend` the mapping may be a task, which another thread runs later.
-    if flags & EXIT_DATA != 0 || flags & NO_WAIT != 0 && depend != 0 {
-        return call(kinds);
+    let clauses = Clauses { count, hosts, sizes, kinds };
+    if flags & EXIT_DATA != 0 {
+        call(kinds)
+    } else if flags & NO_WAIT == 0 || depend == 0 {
+        enter(ENTER_DATA, Dialect::OpenMp, device, clauses, call);
+    } else if fallback::has_code() && state::lock().reports_errors() {
+        Deferred { site: call_site::capture(ENTER_DATA), device, items: clauses.items() }.start(depend)
+    } else {
+        call(kinds)
     }
-    enter("target enter data", Dialect::OpenMp, device, Clauses { count, hosts, sizes, kinds }, call);
+}
+
+/// A `target enter data` with `nowait` and `depend`. libgomp would map its data in a task, unseen, so this is
+/// a task of our own with the same dependences.
+struct Deferred {
+    site: CallSite,
+    device: i32,
+    items: Vec<Item>,
+}
+
+impl Deferred {
+    fn start(self, depend: u64) {
+        const HAS_DEPENDENCES: u32 = 8;
+        type Body = extern "C" fn(&*mut Deferred);
+        type Task = unsafe extern "C" fn(Body, &*mut Deferred, u64, i64, i64, bool, u32, u64, i32, u64);
+        let (own, size) = (Box::into_raw(Box::new(self)), size_of::<usize>() as i64);
+        libgomp!(
+            c"GOMP_task" as Task,
+            Deferred::run,
+            &own,
+            0,
+            size,
+            size,
+            true,
+            HAS_DEPENDENCES,
+            depend,
+            0,
+            0
+        );
+    }
+
+    extern "C" fn run(own: &*mut Deferred) {
+        // SAFETY: it is the box that `start` gave up, and libgomp runs a task at most once.
+        let Deferred { site, device, items } = *unsafe { Box::from_raw(*own) };
+        let (mut hosts, mut sizes, mut kinds): (Vec<_>, Vec<_>, Vec<_>) =
+            items.iter().map(|item| (item.host, item.size, item.kind)).collect();
+        let (count, hosts, sizes, kinds) =
+            (items.len(), hosts.as_mut_ptr(), sizes.as_mut_ptr(), kinds.as_mut_ptr());
+        enter_at(site, Dialect::OpenMp, device, Clauses { count, hosts, sizes, kinds }, |kinds| {
+            libgomp!(c"GOMP_target_enter_exit_data" as EnterExit, device, count, hosts, sizes, kinds, 0, 0)
+        });
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn GOACC_declare(flags: i32, count: usize, hosts: *mut u64, sizes: *mut u64, kinds: *mut u16) {
+    let call = |kinds| libgomp!(c"GOACC_declare" as DataStart, flags, count, hosts, sizes, kinds);
+    enter("acc declare", Dialect::OpenAcc, flags, Clauses { count, hosts, sizes, kinds }, call);
 }
 
 #[unsafe(no_mangle)]

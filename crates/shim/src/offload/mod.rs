@@ -38,22 +38,26 @@ fn innermost<T>(look: impl FnOnce(&mut Entered) -> T) -> Option<T> {
 }
 
 /// Has `call` pass a construct on to libgomp with the kinds that it is given. Tells whether it launched.
-fn enter(
-    name: &str,
+fn enter(name: &str, dialect: Dialect, device: i32, clauses: Clauses, call: impl FnOnce(*mut u16)) -> bool {
+    if !fallback::has_code() {
+        call(clauses.kinds);
+        return false;
+    }
+    enter_at(crate::call_site::capture(name), dialect, device, clauses, call)
+}
+
+fn enter_at(
+    site: CallSite,
     dialect: Dialect,
     device: i32,
     mut clauses: Clauses,
     call: impl FnOnce(*mut u16),
 ) -> bool {
-    if !fallback::has_code() {
-        call(clauses.kinds);
-        return false;
-    }
     let is_checked = state::lock().reports_errors();
     let mut spaced = is_checked.then(|| clauses::spaced(&clauses.items(), dialect)).flatten();
     clauses.kinds = spaced.as_mut().map_or(clauses.kinds, Vec::as_mut_ptr);
     let entered = Entered {
-        site: crate::call_site::capture(name),
+        site,
         dialect,
         device,
         clauses,

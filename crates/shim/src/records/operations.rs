@@ -114,6 +114,10 @@ impl Trigger {
         self.0 as u8 != 0
     }
 
+    pub fn is_at_start(self) -> bool {
+        self.0 as u8 == Trigger::LAUNCH_COMPLETION.0 as u8
+    }
+
     /// Whether the dependent's `griddepcontrol.wait` waits for the kernel.
     pub fn is_prerequisite(self) -> bool {
         self.0 & Trigger::IS_PROGRAMMATIC != 0
@@ -127,7 +131,8 @@ impl Trigger {
     /// Has the queue wait for an event that was recorded just after the kernel.
     pub fn wait(self, queue: protocol::Queue, event: protocol::EventId) -> protocol::Request {
         if self.is_early() {
-            protocol::Request::AwaitTrigger { queue, event, is_prerequisite: self.is_prerequisite() }
+            let (is_prerequisite, is_at_start) = (self.is_prerequisite(), self.is_at_start());
+            protocol::Request::AwaitTrigger { queue, event, is_prerequisite, is_at_start }
         } else {
             protocol::Request::AwaitEvent { queue, event }
         }

@@ -110,7 +110,7 @@ def bugs():
     shift((1,), (7,), (x, to, np.int32(1)))
 
     module = cp.RawModule(code=FILL.format(offset=1), name_expressions=["fill<float>"])
-    with cp.cuda.using_allocator(cp.cuda.MemoryPool(cp.cuda.malloc_managed).malloc):
+    with cp.cuda.using_allocator(cp.cuda.memory.MemoryPool(cp.cuda.malloc_managed).malloc):
         module.get_function("fill<float>")((1,), (7,), (cp.empty(7, cp.float32), np.float32(1)))
 
     following = cp.ElementwiseKernel(

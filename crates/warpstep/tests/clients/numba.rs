@@ -33,6 +33,16 @@ fn bugs_are_found_at_their_python_lines() {
 }
 
 #[test]
+fn numbas_own_ways_with_memory_hide_no_bug() {
+    let checked = NUMBA.check(&["--strict"], "hidden");
+    let found = NUMBA.findings(&checked);
+    let expected =
+        ["out-of-bounds, allocated", "uninitialized, zeros", "use-after-free, axis, freed", "assert, axis"];
+    assert_eq!(found, expected, "{}", checked.ran.stderr);
+    assert_eq!(checked.findings()[3]["count"], 1);
+}
+
+#[test]
 fn workers_share_one_report() {
     let script = NUMBA.0.to_str().unwrap();
     let under_pytest = check_python(&[], &["-m", "pytest", "-n", "2", "-p", "no:cacheprovider", script]);

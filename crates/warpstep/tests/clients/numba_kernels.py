@@ -147,6 +147,42 @@ def bugs():
     cuda.synchronize()
 
 
+@cuda.jit
+def allocate(out, n):
+    own = np.empty(4, np.int32)
+    for k in range(n):
+        own[k] = k  # allocated
+    out[0] = own[n % 4]
+
+
+@cuda.jit
+def count(out, n):
+    own = cuda.local.array(4, int32)
+    own[n % 4] += 1
+    if own[n % 3]:  # zeros
+        out[0] = 1
+
+
+@cuda.jit
+def corner(out, row, column):
+    out[row, column] = 1  # axis
+
+
+def hidden():
+    cuda.config.CUDA_ENABLE_NRT = True
+    out, matrix = cuda.device_array(1), cuda.device_array((3, 4))
+    allocate[1, 1](out, 4)
+    allocate[1, 1](out, 5)
+    count[1, 1](out, 1)
+    gone = cuda.to_device(np.zeros((1, 1)))
+    view = cuda.from_cuda_array_interface(gone.__cuda_array_interface__)
+    del gone  # freed
+    corner[1, 1](view, 0, 0)
+    corner[1, 1](matrix, -1, -4)
+    corner[1, 1](cuda.device_array((4, 3), order="F"), 3, 2)
+    corner[1, 1](matrix, 1, 4)
+
+
 @cuda.jit(cache=True)
 def fill(out):
     out[cuda.grid(1)] = 1  # cached

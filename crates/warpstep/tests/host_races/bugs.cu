@@ -253,3 +253,74 @@ SCENARIO(unset_staging) {
   choose<<<1, N>>>(out, in);
   OK(cudaDeviceSynchronize());
 }
+
+// A run of `char`s that ends inside a word.
+__global__ void choose_char(int *out, const char *in) { if (in[threadIdx.x] > 0) out[threadIdx.x] = 1; }  // @choose_char
+SCENARIO(unset_char) {
+  char *text;
+  OK(cudaMallocManaged(&text, 2 * N));
+  memset(text, 'a', FIXED ? N : N - 2);
+  choose_char<<<1, N>>>(on_device(), text);
+  OK(cudaDeviceSynchronize());
+}
+
+// The host stores zeros, which is also what its untouched pages hold.
+SCENARIO(unset_in_vast) {
+  int *data, *out = on_device();
+  OK(cudaMallocManaged(&data, size_t(2) << 30));
+  int *first = data + (100 << 20), *second = data + (300 << 20);
+  memset(first, 0, BYTES);
+  choose<<<1, N>>>(out, first);
+  OK(cudaDeviceSynchronize());
+  if (FIXED) memset(second, 0, BYTES);
+  choose<<<1, N>>>(out, second);
+  OK(cudaDeviceSynchronize());
+}
+
+__global__ void put_and_flag(int *out, volatile int *flag, bool goes_on) {
+  out[threadIdx.x] = 1;  // @put_and_flag
+  __threadfence_system();
+  __syncthreads();
+  if (threadIdx.x == 0) *flag = 1;
+  if (goes_on) out[N + threadIdx.x] = 1;  // @go_on
+}
+
+SCENARIO(flag_ignored) {
+  int *out = pinned();
+  volatile int *flag = pinned(1);
+  put_and_flag<<<1, N>>>(out, flag, false);
+  if (FIXED) while (!*flag) {}
+  EXPECT(out[3] == 1);  // @flag_ignored
+}
+
+SCENARIO(after_flag) {
+  int *out = pinned(1024);
+  volatile int *flag = out + 1000;
+  put_and_flag<<<1, N>>>(out, flag, true);
+  while (!*flag) {}
+  EXPECT(out[FIXED ? 3 : N + 3] == 1);  // @after_flag
+}
+
+// The C library makes long copies and fills with one instruction.
+SCENARIO(after_long_copies) {
+  static int other[4096];
+  int *both = pinned(4096);
+  volatile size_t size = (4096 - N) * sizeof(int);
+  put<<<1, N>>>(both);
+  memset(both + N, 1, size);
+  memcpy(other, both + N, size);
+  EXPECT(other[0] == 0x01010101 && other[4095 - N] == 0x01010101);
+  for (int i = 0; i < 4096; i++) other[i] = i;
+  memcpy(both + N, other, size);
+  EXPECT(both[N + 1] == 1 && both[1024] == 1024 - N && both[4095] == 4095 - N);
+  wait_if_fixed();
+  EXPECT(both[N - 1] == N);  // @after_long_copies
+}
+
+SCENARIO(busy_page) {
+  volatile int *both = pinned(1024);
+  upload((int *)both);
+  for (int i = 0; i < 5000; i++) both[N + i % N] = i;
+  both[FIXED ? N : 3] = 7;
+  OK(cudaDeviceSynchronize());  // @busy_page
+}

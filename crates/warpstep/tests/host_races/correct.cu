@@ -236,6 +236,45 @@ SCENARIO(polled_flags) {
   EXPECT(data[2] == 3);
 }
 
+// The read of a flag can't be seen in these.
+SCENARIO(flags_read_unseen) {
+  int *data = pinned();
+  auto *flags = pinned<cuda::atomic<int>>(1024);
+  put<<<1, N>>>(data), release<<<1, 1>>>(flags);
+  for (int i = 0; i < 5000; i++) flags[1 + i % N] = 0;
+  while (!flags[0]) {}
+  EXPECT(data[1] == 2);
+
+  std::thread poller([=] {
+    while (!flags[1]) {}
+    usleep(20000);
+    EXPECT(data[2] == 3);
+  });
+  put<<<1, N>>>(data), release<<<1, 1>>>(flags + 1);
+  poller.join();
+}
+
+SCENARIO(neighbouring_flags) {
+  int *first = pinned(), *second = pinned();
+  auto *flags = pinned<cuda::atomic<int>>(2);
+  cudaStream_t a = new_stream(), b = new_stream();
+  put<<<1, N, 0, a>>>(first), release<<<1, 1, 0, a>>>(flags);
+  put<<<1, N, 0, b>>>(second), release<<<1, 1, 0, b>>>(flags + 1);
+  while (!flags[0] || !flags[1]) {}
+  EXPECT(first[1] + second[2] == 5);
+}
+
+// Stored bytes may equal the poison's, which are a7 fd f5 7f.
+__global__ void count_odd(int *total, const unsigned char *bytes) { if (bytes[threadIdx.x] & 1) atomicAdd(total, 1); }
+SCENARIO(bytes_like_poison) {
+  for (std::string text : {"abcd\xa7", "a\xfd", "ab\xf5", "abc\x7f", "\xff\xff\xff\x7f"}) {
+    unsigned char *bytes;
+    OK(cudaMallocManaged(&bytes, N));
+    text.copy((char *)bytes, N);
+    count_odd<<<1, text.size()>>>(on_device(), bytes);
+  }
+}
+
 SCENARIO(host_functions) {
   static int *data = managed(), *out = managed();
   static std::promise<void> filled;

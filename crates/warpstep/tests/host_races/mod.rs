@@ -66,6 +66,9 @@ fn a_race_shows_the_hosts_line_and_the_kernels() {
             ("after_sleep", "put"),
             ("in_thread", "put"),
             ("behind_host_function", "put"),
+            ("flag_ignored", "put_and_flag"),
+            ("after_flag", "go_on"),
+            ("after_long_copies", "put"),
         ],
     );
 }
@@ -84,6 +87,7 @@ fn a_race_shows_the_hosts_line_and_the_copys() {
             ("read_in", "upload"),
             ("in_host_function", "download"),
             ("graph_input", "upload"),
+            ("busy_page", "upload"),
         ],
     );
 }
@@ -115,6 +119,35 @@ fn a_graph_needs_its_host_memory_at_each_launch() {
 fn what_the_host_never_stored_is_unset() {
     bug(BUGS, "unset_managed", "uninitialized", &[("fault", "bump")]);
     bug(BUGS, "unset_staging", "uninitialized", &[("fault", "choose")]);
+    bug(BUGS, "unset_char", "uninitialized", &[("fault", "choose_char")]);
+    bug(BUGS, "unset_in_vast", "uninitialized", &[("fault", "choose")]);
+}
+
+#[test]
+fn the_debugger_stops_at_a_race_and_at_a_crash_but_not_at_a_guard() {
+    let debug = |source, commands: &[&str], arguments: &[&str]| {
+        let mut command = warpstep(&["debug", "-batch"]);
+        command.args(commands.iter().flat_map(|&it| ["-ex", it]));
+        run(command.arg("--args").arg(program(source)).args(arguments))
+    };
+    // The first breakpoint has the host debugger attach before there are guards.
+    let attached = ["break main", "run", "continue", "backtrace", "continue"];
+    for commands in [&attached[..], &["run", "backtrace", "continue"]] {
+        let ran = debug(BUGS, commands, &["result"]);
+        let is_shown = ran.stdout.contains("result_scenario") && ran.stdout.contains("exited normally");
+        assert!(is_shown && ran.stderr.matches("error[race]").count() == 1, "{ran:#?}");
+        assert!(!ran.stdout.contains("SIGSEGV"), "{ran:#?}");
+    }
+    let ran = debug(BUGS, &attached[..3], &["flag_ignored", "fixed"]);
+    assert!(ran.stdout.contains("exited normally") && !ran.stderr.contains("error["), "{ran:#?}");
+    for commands in [&attached[..4], &["run", "backtrace"]] {
+        let ran = debug(CORRECT, commands, &["crash"]);
+        let top = ran.stdout.lines().find(|line| line.starts_with("#0"));
+        assert!(
+            ran.stdout.contains("SIGSEGV") && top.is_some_and(|it| it.contains("crash_scenario")),
+            "{ran:#?}"
+        );
+    }
 }
 
 #[test]
@@ -143,6 +176,10 @@ fn a_replay_finds_what_the_host_did() {
         (BUGS, "managed_variable"),
         (BUGS, "freed_source"),
         (BUGS, "unset_managed"),
+        (BUGS, "unset_in_vast"),
+        (BUGS, "flag_ignored"),
+        (BUGS, "after_flag"),
+        (BUGS, "busy_page"),
         (OPENCL, "heap"),
     ] {
         for arguments in [&[scenario][..], &[scenario, "fixed"]] {

@@ -274,7 +274,44 @@ void race() {
   download(data, 8);
 }
 
+// Two streams, with one plan, or with two that have one work area.
+void in_two_streams(int plans, int areas) {
+  cufftHandle plan[2];
+  size_t size;
+  char *work = nullptr;
+  for (int at : {0, 1}) {
+    auto data = (cufftComplex *)upload(std::vector<float>(16, 1));
+    if (at < plans) OK(cufftCreate(&plan[at]) || cufftSetAutoAllocation(plan[at], !areas) || cufftMakePlan1d(plan[at], 8, CUFFT_C2C, 1, &size));
+    if (at < areas) work = unset<char>(size);
+    if (areas) OK(cufftSetWorkArea(plan[at], work));
+    OK(cufftSetStream(plan[at % plans], new_stream()));
+    cufftExecC2C(plan[at % plans], data, data, CUFFT_FORWARD);  // BUG: work
+  }
+  for (int at = 0; at < plans; at++) OK(cufftDestroy(plan[at]));
+}
+
+void no_work_area() {
+  auto data = (cufftComplex *)upload(std::vector<float>(16, 1));
+  cufftHandle plan;
+  size_t size;
+  OK(cufftCreate(&plan) || cufftSetAutoAllocation(plan, 0) || cufftMakePlan1d(plan, 8, CUFFT_C2C, 1, &size));
+  cufftExecC2C(plan, data, data, CUFFT_FORWARD);  // BUG: no-work-area
+}
+
+void twice_to_real(bool restores) {
+  float *kept = upload(std::vector<float>(10, 1)), *spectrum = unset<float>(10), *signal = unset<float>(8);
+  cufftHandle plan;
+  OK(cufftPlan1d(&plan, 8, CUFFT_C2R, 1));
+  for (int round : {0, 1}) {
+    if (restores || !round) OK(cudaMemcpy(spectrum, kept, 40, cudaMemcpyDeviceToDevice));
+    cufftExecC2R(plan, (cufftComplex *)spectrum, signal);  // BUG: spent-input
+  }
+}
+
 int main(int argc, char **argv) {
   return run_mode(argc, argv, {{"right", right}, {"spread", spread}, {"errors", errors}, {"no-padding", no_padding}, {"vast", vast}, {"race", race},
+                               {"one-plan", [] { in_two_streams(1, 0); }}, {"one-area", [] { in_two_streams(2, 1); }},
+                               {"no-work-area", no_work_area}, {"spent-input", [] { twice_to_real(false); }},
+                               {"own-work", [] { in_two_streams(2, 0), in_two_streams(2, 2), twice_to_real(true); }},
                                {"ignored-parts", [] { ignored_parts(2); }}, {"unset", [] { ignored_parts(3); }}});
 }

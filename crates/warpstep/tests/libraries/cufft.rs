@@ -22,10 +22,21 @@ fn a_bad_operand_is_one_finding_and_is_replayed() {
         ("vast", ("out-of-bounds", "cufftExecC2C")),
         ("race", ("race", "cufftExecC2C")),
         ("unset", ("uninitialized", "`idata`, first at offset 8")),
+        ("no-work-area", ("api-error", "CUFFT_NO_WORKSPACE")),
+        ("spent-input", ("uninitialized", "`idata`")),
     ] {
         CUFFT.finds(1, mode, finding, mode);
         assert!(replays_alike_with(&CUFFT.program(), &[mode]), "{mode}");
     }
+}
+
+#[test]
+fn two_streams_need_two_work_areas() {
+    CUFFT.passes(1, "own-work");
+    for mode in ["one-plan", "one-area"] {
+        CUFFT.finds(1, mode, ("race", "cufftExecC2C"), "work");
+    }
+    assert!(replays_alike_with(&CUFFT.program(), &["one-plan"]));
 }
 
 #[test]

@@ -348,6 +348,17 @@ void race() {
   factorise(a, LOWER), a.get();
 }
 
+void in_two_streams(bool shares) {
+  OnDevice<double> a[] = {positive<double>(4), positive<double>(4)};
+  OK(cudaDeviceSynchronize() || cusolverDnDpotrf_bufferSize(handle, LOWER, 4, a[0], a[0].ld, &lwork));
+  double *work[] = {unset<double>(lwork), unset<double>(lwork)};
+  for (int at : {0, 1}) {
+    OK(cusolverDnSetStream(handle, new_stream()));
+    cusolverDnDpotrf(handle, LOWER, 4, a[at], a[at].ld, work[shares ? 0 : at], lwork, info + at);  // BUG: shared
+  }
+  OK(cudaDeviceSynchronize());
+}
+
 // LAPACK counts pivots from 1.
 void pivot() {
   OnDevice<double> a(identity(2)), b(Matrix(2, 1));
@@ -375,6 +386,7 @@ int main(int argc, char **argv) {
   info = unset<int>(2);
   return run_mode(argc, argv, {
     {"right", right}, {"errors", errors}, {"race", race}, {"pivot", pivot},
+    {"shared-work", [] { in_two_streams(true); }}, {"own-work", [] { in_two_streams(false); }},
     {"other-triangle", [] { factorise(triangle<double>(identity(4), false), UPPER); }},
     {"vast", [] { factorise(identity(4), LOWER, 1 << 30); }},
     {"small-work", [] { factorise(identity(4), LOWER, 4, true); }},

@@ -22,6 +22,12 @@ fn a_bad_operand_is_one_finding_at_the_call() {
 }
 
 #[test]
+fn two_streams_need_two_workspaces() {
+    CUSOLVER.passes(1, "own-work");
+    CUSOLVER.finds(1, "shared-work", ("race", "cusolverDnDpotrf"), "shared");
+}
+
+#[test]
 fn bad_arguments_get_their_statuses() {
     CUSOLVER.refuses(&[3, 3, 3, 3, 3, 3, 3, 3, 3, 1]);
 }

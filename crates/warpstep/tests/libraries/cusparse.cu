@@ -394,6 +394,19 @@ void carried() {
   multiply(describe(Csr<float>(identity(1))), x, y);
 }
 
+void in_two_streams(bool shares) {
+  Csr<float> csr(identity(3));
+  OnDevice<float> x(random<float>(3, 1)), y[] = {3, 3};
+  float one = 1, zero = 0;
+  char *work[] = {unset<char>(1 << 20), unset<char>(1 << 20)};
+  OK(cudaDeviceSynchronize());
+  for (int at : {0, 1}) {
+    OK(cusparseSetStream(handle, new_stream()));
+    cusparseSpMV(handle, PLAIN, &one, describe(csr), vector(x), &zero, vector(y[at]), CUDA_R_32F, CUSPARSE_SPMV_ALG_DEFAULT, work[shares ? 0 : at]);  // BUG: shared
+  }
+  OK(cudaDeviceSynchronize());
+}
+
 void errors() {
   Csr<float> csr(identity(3));
   OnDevice<float> x(random<float>(3, 1)), y(3), longer(4);
@@ -424,6 +437,7 @@ int main(int argc, char **argv) {
     {"unused", [] { with_column(3); }}, {"unset", [] { with_column(1); }}, {"race", [] { with_column(2); }},
     {"column", [] { with_column(4); }}, {"negative", [] { with_column(-1); }}, {"spare-room", [] { with_column(3, 3); }},
     {"offset", [] { with_column(3, 4, 3); }}, {"vast", [] { with_column(3, 1 << 30); }},
+    {"shared-buffer", [] { in_two_streams(true); }}, {"own-buffers", [] { in_two_streams(false); }},
     {"small-buffer", [] { spoil_buffer(1); }}, {"freed-buffer", [] { spoil_buffer(0); }},
   });
 }

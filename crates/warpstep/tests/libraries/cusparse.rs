@@ -37,6 +37,12 @@ fn a_buffer_must_have_its_size_and_outlive_the_solves() {
 }
 
 #[test]
+fn two_streams_need_two_buffers() {
+    CUSPARSE.passes(1, "own-buffers");
+    CUSPARSE.finds(1, "shared-buffer", ("race", "cusparseSpMV"), "shared");
+}
+
+#[test]
 fn bad_arguments_get_their_statuses() {
     CUSPARSE.refuses(&[3, 3, 3, 3, 3, 10, 3, 3, 1, 3, 3]);
 }

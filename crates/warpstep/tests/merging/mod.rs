@@ -68,6 +68,14 @@ fn the_ranks_of_an_mpi_job_merge_into_one_report() {
 }
 
 #[test]
+fn a_rank_races_on_a_page_that_it_also_sends_from() {
+    let folder = Folder::new();
+    let ran = mpirun(&folder, "--error-exitcode 0 --json r.RANK.json", &["share", "pages"]).exits(0);
+    assert_eq!(ran.stdout, "sum 103\n");
+    assert_eq!(kinds_and_counts(&folder.json("r.1.json")), [("race", 1)], "{}", ran.stderr);
+}
+
+#[test]
 fn merging_one_report_changes_nothing_though_the_sources_are_gone() {
     let openmp = offloaded("gcc-12", xtask::root().join("examples/smooth.c"), &[]);
     let bugs = program("-lineinfo");

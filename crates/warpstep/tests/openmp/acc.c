@@ -150,3 +150,11 @@ SCENARIO(result_before_wait) {
 #pragma acc wait
   EXPECT(fifth == 5);
 }
+
+SCENARIO(past_a_declared_array) {
+  int a[N] = {0}, b[N] = {0}, last;
+#pragma acc declare copy(a, b)
+#pragma acc serial copyout(last)
+  last = a[n - EITHER(0, 1)] + b[0];  // past_a_declared_array: out-of-bounds
+  EXPECT(last == 0);
+}

@@ -172,6 +172,21 @@ SCENARIO(short_when_entered) {
   EXPECT(last == N - 1);
 }
 
+SCENARIO(short_when_entered_in_a_task) {
+  int *a = counting(), *b = counting(), last;
+#pragma omp parallel num_threads(2)
+#pragma omp single
+  {
+#pragma omp task depend(out: a[0])
+    a[N - 1] = 7;
+#pragma omp target enter data map(to: a[0:n - EITHER(1, 0)], b[0:n]) nowait depend(inout: a[0])
+#pragma omp target map(from: last) nowait depend(in: a[0])
+    last = a[n - 1] + b[1];  // short_when_entered_in_a_task: out-of-bounds
+  }
+#pragma omp target exit data map(release: a[0:1], b[0:1])
+  EXPECT(last == 8);
+}
+
 SCENARIO(before_the_section) {
   int a[N] = {0}, b[N] = {0};
 #pragma omp target map(to: a[EITHER(10, 9):21]) map(b[10:20])

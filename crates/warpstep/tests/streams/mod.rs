@@ -2,6 +2,7 @@
 
 mod order;
 mod probing;
+mod signals;
 
 use std::fs;
 use std::path::PathBuf;
@@ -18,6 +19,7 @@ fn program(source: &str) -> PathBuf {
     match source {
         CUDA => nvcc(CUDA, &["-g", "-lineinfo"]),
         order::SOURCE => order::program(),
+        signals::SOURCE => signals::program(),
         _ => compile("queues", Command::new("g++").arg("-g").arg(fixture(source)).arg("-lOpenCL")),
     }
 }

@@ -219,6 +219,24 @@ DEPENDENT(by_event,
   launch(attribute, t.a, put<TRIGGER>, t.data);
   OK(cudaStreamWaitEvent(t.b, attribute.val.programmaticEvent.event));
   (FIXED ? get<WAIT> : get<NOTHING, WAIT>)<<<1, N, 0, t.b>>>(t.data, t.out))
+static cudaLaunchAttribute fires(bool at_start) {
+  cudaLaunchAttribute attribute{cudaLaunchAttributeProgrammaticEvent};
+  attribute.val.programmaticEvent = {event(), 0, at_start};
+  return attribute;
+}
+DEPENDENT(writes_at_start,
+  cudaLaunchAttribute attribute = fires(!FIXED);
+  launch(attribute, t.a, get<NOTHING, TRIGGER>, t.data, t.out);
+  OK(cudaStreamWaitEvent(t.b, attribute.val.programmaticEvent.event));
+  put<NOTHING, WAIT><<<1, N, 0, t.b>>>(t.data))
+static void host_waits_for(cudaLaunchAttribute attribute, void (*kernel)(int *)) {
+  Two t;
+  launch(attribute, t.a, kernel, t.data);
+  OK(cudaEventSynchronize(attribute.val.programmaticEvent.event));
+  get<<<1, N, 0, t.b>>>(t.data, t.out);
+}
+SCENARIO(host_waits_for_trigger) { host_waits_for(fires(false), FIXED ? put<NOTHING, TRIGGER> : put<TRIGGER>); }
+SCENARIO(host_waits_for_start) { host_waits_for(fires(!FIXED), put<>); }
 DEPENDENT(by_completion_event,
   cudaLaunchAttribute attribute{cudaLaunchAttributeLaunchCompletionEvent};
   attribute.val.launchCompletionEvent.event = event();

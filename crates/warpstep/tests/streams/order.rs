@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::{assert_clean, only_finding};
+use crate::recordings::replays_alike_with;
 use crate::support::{nvcc, run, warpstep};
 
 pub const SOURCE: &str = "streams/order.cu";
@@ -64,7 +65,17 @@ fn a_dependent_launch_is_ordered_only_by_its_wait() {
             assert_races(&[], &[(&format!("{name}_in_{way}"), &["get", "put"], "griddepcontrol.wait")]);
         }
         assert_races(&[], &[(&format!("writes_early_in_{way}"), &["put", "get"], "griddepcontrol.wait")]);
+        assert_races(&[], &[(&format!("writes_at_start_in_{way}"), &["put", "get"], "griddepcontrol.wait")]);
         assert_races(&[], &[(&format!("by_completion_event_in_{way}"), &["get", "put"], "")]);
+    }
+    assert!(replays_alike_with(&program(), &["writes_at_start_in_streams"]));
+}
+
+#[test]
+fn a_wait_for_a_programmatic_event_is_for_what_precedes_its_trigger() {
+    for scenario in ["host_waits_for_trigger", "host_waits_for_start"] {
+        assert_races(&[], &[(scenario, &["get", "put"], "")]);
+        assert!(replays_alike_with(&program(), &[scenario]), "{scenario}");
     }
 }
 

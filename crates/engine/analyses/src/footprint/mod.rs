@@ -6,7 +6,9 @@
 
 mod bitmap;
 pub mod dependency;
+mod signalled;
 mod touched;
+pub mod trace;
 pub mod track;
 
 use std::collections::BTreeMap;
@@ -22,7 +24,10 @@ use machine::runner::Runner;
 use memory::{Region, lock};
 use rustc_hash::FxHashMap;
 
+pub(crate) use self::bitmap::runs;
+pub use self::signalled::{Side, Trace};
 pub use self::touched::{TouchClass, Touched, Witness};
+use self::trace::{Accessed, Event};
 use self::track::Track;
 use crate::races::harmless::Racer;
 use crate::sites;
@@ -65,6 +70,11 @@ fn use_of(noted: Noted, flags: u8) -> Use {
     (noted.region.base, u64::from(noted.site) << 16 | u64::from(noted.transfer.size) << 8 | u64::from(flags))
 }
 
+fn class_of(Noted { transfer, access, .. }: Noted, flags: u8) -> TouchClass {
+    let [silent, early, late] = [SILENT, EARLY, LATE].map(|flag| flags & flag != 0);
+    TouchClass { silent, early, late, ..TouchClass::of(*transfer, access) }
+}
+
 impl Footprint {
     #[cold]
     #[inline(never)]
@@ -87,8 +97,7 @@ impl Footprint {
         {
             return *entry.insert(None);
         }
-        let [silent, early, late] = [SILENT, EARLY, LATE].map(|flag| flags & flag != 0);
-        let class = TouchClass { silent, early, late, ..TouchClass::of(*transfer, access) };
+        let class = class_of(noted, flags);
         let track = *self.by_class.entry((region.base, transfer.size, class.key())).or_insert_with(|| {
             self.tracks.push((Address(region.base), class, Track::new(region, transfer.size)));
             self.tracks.len() as u32 - 1
@@ -118,7 +127,12 @@ impl Footprint {
 
 /// The lanes that store what is there already.
 #[inline(always)]
-fn silent_lanes(runner: &Runner, step: &Step, Touch { lanes, linear }: &Touch, size: u8) -> LaneMask {
+pub(crate) fn silent_lanes(
+    runner: &Runner,
+    step: &Step,
+    Touch { lanes, linear }: &Touch,
+    size: u8,
+) -> LaneMask {
     let mut changing = 0;
     for (word, &row) in step.rows.ins[2..][..linear.words()].iter().enumerate() {
         for (lane, new) in runner.row(row).0.iter().enumerate() {
@@ -140,6 +154,7 @@ impl BlockAnalyses {
     ) -> bool {
         let footprint = match &mut self.footprint {
             Some(footprint) => footprint,
+            None if !runner.cx.launched.launch.keep_footprint => return false,
             none => none.insert(borrow_footprint(&self.launch)),
         };
         let Some((track, site)) = footprint.open_track(runner, &self.launch, noted, flags) else {
@@ -196,6 +211,16 @@ fn note_by_class(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, all: 
                 if set.contains(first) { (lanes & set, flags | flag) } else { (lanes & !set, flags) };
         }
         note_lanes(runner, watch, noted, Lanes { lanes, ..all }, flags);
+        if let Some(trace) = &mut watch.trace {
+            let (Noted { site, transfer, region, .. }, class) = (noted, class_of(noted, flags));
+            let (object, size, (address, thread, count, end, straggles)) =
+                (region.base, transfer.size, Default::default());
+            let like = Accessed { object, address, class, site, thread, size, count, end, straggles };
+            // Before sm_70 CUB signals with uncached accesses.
+            let is_strong =
+                transfer.strong || transfer.is_uncached && runner.cx.launched.kernel.traits.has_fences;
+            trace.access(runner, like, is_strong, Stretches::new(all.offsets, all.position, size, lanes));
+        }
         rest &= !lanes;
     }
 }
@@ -203,7 +228,7 @@ fn note_by_class(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, all: 
 /// Tells whether no further access like it can add anything.
 #[inline(always)]
 fn note(runner: &Runner, watch: &mut BlockAnalyses, noted: Noted, lanes: Lanes, silent: LaneMask) -> bool {
-    if !silent.is_empty() || watch.launch.follows_dependency {
+    if !silent.is_empty() || watch.launch.follows_dependency || watch.trace.is_some() {
         note_by_class(runner, watch, noted, lanes, silent);
         return false;
     }
@@ -236,8 +261,8 @@ pub(crate) fn note_access(
     note(runner, watch, noted, Lanes { warp, lanes: touch.lanes, offsets, position: linear.position }, silent)
 }
 
-/// Notes the first of the reads that machine code has logged, for as long as they are of global memory, and gives
-/// the rest. Their objects are wholly set, and the launch doesn't write them.
+/// Notes the first of the accesses that machine code has logged, for as long as they are to global memory, and gives
+/// the rest. Their objects are wholly set, and can have no race.
 #[inline(always)]
 pub(crate) fn note_logged<'r>(
     runner: &mut Runner,
@@ -292,8 +317,11 @@ fn note_unfamiliar(runner: &mut Runner, watch: &mut BlockAnalyses, read: &Logged
         &runner.code.steps[pattern.pc as usize],
         runner.cx.regions.windows(runner.code).at(pattern.window).region,
     );
-    let Kind::Load(transfer) = &step.kind else { unreachable!("only loads are logged") };
-    let noted = Noted { site: pattern.pc, transfer, access: Access::Read, region: &region };
+    let (Kind::Load(transfer) | Kind::Store(transfer)) = &step.kind else {
+        unreachable!("no atomic is logged")
+    };
+    let access = if pattern.is_store { Access::Write } else { Access::Read };
+    let noted = Noted { site: pattern.pc, transfer, access, region: &region };
     let (warp, offsets) = (read.warp() as u32, (&pattern.offsets, pattern.is_line));
     if note(
         runner,
@@ -320,9 +348,24 @@ pub(crate) fn trigger_dependents(runner: &Runner, watch: &mut BlockAnalyses) {
         watch.launch.triggers_early.store(true, std::sync::atomic::Ordering::Relaxed);
     }
     watch.dependency.trigger(runner);
+    watch.trace.iter_mut().for_each(|trace| trace.trigger(runner));
 }
 
 impl LaunchAnalyses {
+    /// Of a launch that is over.
+    pub fn take_trace(&self, launched: &Launched) -> Option<Trace> {
+        let (blocks, code, mut sites) =
+            (self.trace.as_ref()?.take()?, &launched.kernel.code, FxHashMap::default());
+        let half =
+            |site| (launched.kernel.wave_size == Some(64)).then(|| code.half(self.sites.pc(code, site)));
+        for event in blocks.iter().flat_map(|block| &block.events) {
+            if let Event::Plain(Accessed { site, .. }) | Event::Strong(Accessed { site, .. }, _) = *event {
+                sites.entry(site).or_insert_with(|| (self.sites.stack(code, site), half(site)));
+            }
+        }
+        Some(Trace { blocks, sites, extents: [launched.launch.grid, launched.launch.block] })
+    }
+
     /// Empties the shadows of a launch that is over. Gives its footprint, in order of object.
     pub fn retire(&self, launched: &Launched) -> Vec<Touched> {
         self.races.objects.clear();
@@ -331,8 +374,10 @@ impl LaunchAnalyses {
             all.entry((object, class.key())).or_insert((class, Vec::new())).1.push(track);
         }
         let (stack, launch) = (|site| self.sites.stack(&launched.kernel.code, site), &launched.launch);
+        let (code, is_wide) = (&launched.kernel.code, launched.kernel.wave_size == Some(64));
+        let half = |site| is_wide.then(|| code.half(self.sites.pc(code, site)));
         let touched = |((object, _), (class, tracks))| {
-            Touched::new((object, class), tracks, stack, [launch.grid, launch.block])
+            Touched::new((object, class), tracks, stack, half, [launch.grid, launch.block])
         };
         all.into_iter().map(touched).collect()
     }

@@ -16,6 +16,13 @@ use crate::unset::values;
 
 #[inline]
 pub(crate) fn start(watch: &mut BlockAnalyses, launched: &Launched) {
+    if std::mem::take(&mut watch.has_disputed) {
+        watch.disputes.get_mut().clear();
+        watch.flights.watched = Objects::default();
+    }
+    if watch.launch.looks_back {
+        watch.heard.take();
+    }
     if launched.kernel.needs_cluster || !watch.flights.tracks.is_empty() {
         (watch.flights, watch.phases) = Default::default();
         watch.flights.is_clustered = launched.is_clustered();
@@ -34,6 +41,7 @@ pub(crate) fn observe_step(
     hazards: &mut Hazards,
 ) {
     let ins = &step.rows.ins[..step.in_count.into()];
+    watch.trace.iter_mut().for_each(|trace| trace.observe_async(runner, op));
     match op {
         AsyncOp::InFlight { queue, access, size } => {
             let lanes = flights::add_flights(runner, watch, step, (queue, access, size));
@@ -52,6 +60,7 @@ pub(crate) fn observe_step(
         }
         AsyncOp::Plan(bulk) => {
             values::use_rows(runner, watch, ins, Usage::Address, hazards);
+            crate::copy_alignment::check_plan(runner, step, bulk, hazards);
             proxies::check_plan(runner, watch, step, bulk, hazards);
         }
         _ => values::use_rows(runner, watch, ins, Usage::Address, hazards),

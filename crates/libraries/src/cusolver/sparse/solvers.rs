@@ -58,7 +58,7 @@ fn analysed(side: Side, info: Handle, shape: [i32; 2], buffer: Option<Pointer>) 
     )?;
     if let Some(buffer) = buffer.filter(|_| !side.is_host()) {
         side.call.enqueue(side.stream, move |device| {
-            device.will_write(Array::dense(c"buffer", buffer, DataType::U8, WORK_BYTES))
+            device.scribble(Array::dense(c"buffer", buffer, DataType::U8, WORK_BYTES))
         })?;
     }
     Ok(info)

@@ -5,7 +5,7 @@ use std::ops::Range;
 use iced_x86::{Decoder, FlowControl, Instruction, Mnemonic, OpKind, Register};
 use libc::*;
 
-use super::{Context, Shape, read};
+use super::{Context, Shape, copy, read};
 use crate::host_accesses::addresses::{page_size, span};
 use crate::loader::objects;
 
@@ -69,6 +69,33 @@ impl Context {
         let bytes = bytes.filter(|bytes| bytes.contains(&address)).unwrap_or(address..address + 1);
         let shape = if !writes && size >= 16 { Shape::VectorLoad } else { Shape::Exact };
         (shape, [(bytes, writes), (0..0, false)])
+    }
+
+    /// Does the part of a [`Shape::Repeated`] instruction that lies in the page where it has faulted, which must be
+    /// open by now. Says whether it has.
+    pub fn repeat_in_page(&mut self, address: u64) -> bool {
+        let instruction = decode_here(self.instruction());
+        let (size, is_copy) = (
+            instruction.memory_size().size() as u64,
+            operand_of(&instruction, OpKind::MemorySegRSI).is_some(),
+        );
+        let [count, to, from] = [REG_RCX, REG_RDI, REG_RSI].map(|register| self.get(register));
+        let elements = count.min((page_size() - address % page_size()).div_ceil(size));
+        let (bytes, value) = (elements * size, self.get(REG_RAX).to_le_bytes());
+        let is_done = match instruction.mnemonic() {
+            _ if is_copy => to.abs_diff(from) >= bytes && copy(to, from, bytes),
+            Mnemonic::Stosb | Mnemonic::Stosw | Mnemonic::Stosd | Mnemonic::Stosq => {
+                // A copy goes upwards byte by byte, and so repeats the first element.
+                copy(to, value.as_ptr().expose_provenance() as u64, size) && copy(to + size, to, bytes - size)
+            }
+            _ => false,
+        };
+        if is_done {
+            self.set(REG_RCX, count - elements);
+            self.set(REG_RDI, to + bytes);
+            self.set(REG_RSI, if is_copy { from + bytes } else { from });
+        }
+        is_done
     }
 }
 

@@ -170,6 +170,12 @@ pub fn write<T: Pod>(address: u64, mut value: T) -> bool {
     unsafe { warpstep_copy(address, address_of(&mut value), size_of::<T>()) }
 }
 
+/// Makes a part of the program's own copy, one byte after another. Says whether the addresses were good.
+fn copy(to: u64, from: u64, size: u64) -> bool {
+    // SAFETY: the program was about to store these bytes, and our handler ends a copy that faults.
+    unsafe { warpstep_copy(to, from, size as usize) }
+}
+
 /// A stop makes `epoll_wait` and a few others fail with `EINTR`. This has the stopped thread call again instead.
 pub fn restart_interrupted(thread: i32) {
     /// The kernel's own code for a call that goes on unless a handler runs.
