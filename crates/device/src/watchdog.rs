@@ -83,11 +83,6 @@ pub enum Verdict {
     Deadlock,
 }
 
-fn may_help(helper: &Standstill, waiter: &Standstill) -> bool {
-    !helper.changed.is_empty()
-        && waiter.polled.as_ref().is_none_or(|words| !words.is_disjoint(&helper.changed))
-}
-
 impl Watchdog {
     pub fn note(&mut self, attempt: Attempt, is_put_off: bool) {
         match attempt {
@@ -120,7 +115,7 @@ impl Watchdog {
         self.next_look = Some(Instant::now() + pause);
         let Some(all) = look.standstills.filter(|all| !all.is_empty()) else { return Verdict::MayGoOn };
         let is_helped = |waiter: &Standstill| {
-            all.iter().any(|other| !std::ptr::eq(other, waiter) && may_help(other, waiter))
+            all.iter().any(|other| !std::ptr::eq(other, waiter) && other.may_help(waiter))
         };
         let is_out_of_reach = |waiter: &Standstill| match &waiter.polled {
             Some(words) if words.is_empty() => true,

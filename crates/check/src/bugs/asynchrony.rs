@@ -60,6 +60,7 @@ impl Bug for Unawaited<'_> {
             Missing::ProxyFence => "an ordinary write that no proxy fence follows".to_owned(),
             Missing::MapRelease => "a change of the tensor map that no proxy fence releases".to_owned(),
             Missing::MapAcquire => "a change of the tensor map that no proxy fence acquires".to_owned(),
+            Missing::AliasFence => "an access through another mapping that no proxy fence follows".to_owned(),
         };
         format!("{} races with {other}", self.conflict.own_side(words))
     }
@@ -86,6 +87,7 @@ impl Bug for Unawaited<'_> {
                 "follow the change with fence.proxy.tensormap::generic.release, or use tensormap.cp_fenceproxy".into()
             }
             Missing::MapAcquire => "put fence.proxy.tensormap::generic.acquire on the map before this copy".into(),
+            Missing::AliasFence => "put fence.proxy.alias between the two, or use one mapping for both".into(),
         })
     }
 
@@ -94,9 +96,10 @@ impl Bug for Unawaited<'_> {
     }
 }
 
-/// A `wgmma`'s registers are used with nothing to order that with the product.
+/// A `wgmma`'s registers, or a load's, are used with nothing to order that with the instruction.
 pub enum RegisterRace<'a> {
     EarlyResult(&'a Party),
+    EarlyLoad(&'a Party),
     Unfenced(Option<&'a Party>),
 }
 
@@ -108,6 +111,9 @@ impl Bug for RegisterRace<'_> {
     fn message(&self, _: &Vocabulary) -> String {
         match self {
             Self::EarlyResult(_) => "read of an accumulator races with a wgmma that has not been waited for",
+            Self::EarlyLoad(_) => {
+                "read of a register races with the load that fills it, which has not been waited for"
+            }
             Self::Unfenced(Some(_)) => {
                 "this wgmma races with a write of its registers that no wgmma.fence follows"
             }
@@ -121,6 +127,7 @@ impl Bug for RegisterRace<'_> {
             Self::EarlyResult(_) => {
                 "first use wgmma.commit_group, and a wgmma.wait_group that covers it".to_owned()
             }
+            Self::EarlyLoad(_) => "put an s_waitcnt that covers the load before this instruction".to_owned(),
             Self::Unfenced(_) => {
                 "put wgmma.fence between the last write of its registers and the wgmma".to_owned()
             }
@@ -129,7 +136,7 @@ impl Bug for RegisterRace<'_> {
 
     fn evidence(&self) -> Evidence<'_> {
         let other = match *self {
-            Self::EarlyResult(other) => Some(other),
+            Self::EarlyResult(other) | Self::EarlyLoad(other) => Some(other),
             Self::Unfenced(other) => other,
         };
         Evidence { others: other.map_or(&[], slice::from_ref), ..Evidence::default() }
@@ -204,6 +211,36 @@ impl Bug for MisalignedCopy {
     fn message(&self, words: &Vocabulary) -> String {
         let (alignment, position) = (self.alignment, self.target.position(words));
         format!("this copy needs an address that is aligned to {alignment} bytes, not {position}")
+    }
+
+    fn evidence(&self) -> Evidence<'_> {
+        Evidence::of(&self.target)
+    }
+}
+
+pub struct UnderalignedCopy {
+    pub target: Target,
+    pub alignment: u32,
+    pub declared: u32,
+}
+
+impl Bug for UnderalignedCopy {
+    fn kind(&self) -> Kind {
+        Kind::Misaligned
+    }
+
+    fn message(&self, words: &Vocabulary) -> String {
+        let (alignment, declared, position) = (self.alignment, self.declared, self.target.position(words));
+        format!(
+            "this copy needs an address that is aligned to {alignment} bytes, but {position} is declared with only {declared}"
+        )
+    }
+
+    fn help(&self, _: &Vocabulary) -> Option<String> {
+        Some(format!(
+            "other variables may come before it and displace it: declare it with `alignas({})`",
+            self.alignment
+        ))
     }
 
     fn evidence(&self) -> Evidence<'_> {

@@ -105,6 +105,10 @@ impl Bug for ThreadRace<'_> {
                 let flag = if is_local { "CLK_LOCAL_MEM_FENCE" } else { "CLK_GLOBAL_MEM_FENCE" };
                 format!("the barrier between the two doesn't order this memory: add {flag} to its flags")
             }
+            Some(Reason::Cause(RaceCause::BeforeCopy)) => {
+                "waiting for a copy orders only the copy's own accesses: make the other thread arrive at the mbarrier \
+                 after its access".into()
+            }
             Some(Reason::Cause(RaceCause::UnfencedLock)) => {
                 "both hold one lock, but only one makes a fence after taking it that reaches the other: give both that fence".into()
             }

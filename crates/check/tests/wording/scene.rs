@@ -138,9 +138,11 @@ impl Scene {
         for missing in [[commit, wait, barrier], of_mbarriers, of_proxies].concat() {
             hazards.push(Hazard::Unawaited(race(object.clone(), other.clone()), missing));
         }
+        hazards.push(Hazard::Unawaited(race(object.clone(), other.clone()), Missing::AliasFence));
         faults.extend(hazards.into_iter().map(FaultKind::Hazard));
         let mut misuses = vec![
             Misuse::Misaligned { target: target.clone(), alignment: 16 },
+            Misuse::Underaligned { target: target.clone(), alignment: 128, declared: 4 },
             Misuse::UnsetMbarrier(target.clone()),
             Misuse::OutlivesBlock { target: target.clone(), access: Access::Read },
         ];

@@ -102,6 +102,8 @@ pub enum ProxyFence {
     /// A changed tensor map needs both of these.
     MapRelease,
     MapAcquire,
+    /// Other mappings of the same memory.
+    Alias,
 }
 
 /// By the numbers of the registers that an asynchronous product has, or that are copied to or from those.

@@ -28,6 +28,8 @@ pub struct Tables {
     pub matrix_registers: u32,
     /// Matrix descriptors may name shared memory, so its variables get a `skew`.
     pub is_described: bool,
+    /// The code may test or round the addresses of its shared variables, and so not rely on their alignment.
+    pub aligns_addresses: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -37,6 +39,8 @@ pub enum SharedKey {
     Inner(Item, u32),
     /// All unsized arrays are the same memory.
     Dynamic,
+    /// All the variables and the dynamic memory after them, where the code doesn't show which is which.
+    Whole,
     /// What the driver sets aside in every block.
     Reserved,
 }
@@ -48,6 +52,8 @@ pub struct SharedVariable {
     /// Where it is in a block's bytes. Dynamic memory follows all the others, whatever this says.
     pub offset: u32,
     pub size: u32,
+    /// As it is declared.
+    pub align: u32,
     /// How far it lies above its slot's middle. A matrix descriptor has only the low 18 bits of an
     /// address, so in those no two variables may overlap.
     pub skew: u32,
@@ -102,6 +108,8 @@ impl Tables {
     pub fn place(&mut self, key: SharedKey, name: &str, size: u64, align: u32) -> Result<u32, String> {
         const LARGEST: u64 = 1 << (SHARED_SLOT_BITS - 1);
         if let Some(address) = self.shared_address(key) {
+            // Dynamic memory may be declared several times.
+            self.shared.iter_mut().filter(|it| it.key == key).for_each(|it| it.align = it.align.max(align));
             return Ok(address);
         }
         if self.shared.len() + 1 == SHARED_SLOTS || size > LARGEST {
@@ -117,7 +125,7 @@ impl Tables {
         }
         let is_skewed = self.is_described && key != SharedKey::Dynamic;
         let skew = if is_skewed { self.next_skew(size, align) } else { 0 };
-        self.shared.push(SharedVariable { key, name: name.into(), offset, size, skew });
+        self.shared.push(SharedVariable { key, name: name.into(), offset, size, align, skew });
         Ok(shared_base(self.shared.len()) + skew)
     }
 

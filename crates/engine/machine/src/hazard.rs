@@ -15,6 +15,8 @@ pub struct Party {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Hazard {
     Race(Box<Race>),
+    /// An earlier step's fault, which could change nothing until this one. It is logged in this one's place.
+    Earlier(Box<crate::fault::Fault>),
     /// The other access is asynchronous, and may still be in flight.
     Unawaited(Box<Race>, crate::misuse::Missing),
     Unset {
@@ -30,6 +32,8 @@ pub enum Hazard {
     BadArrival(BadArrival, Option<Party>),
     /// The step reads a register of the `wgmma` that the other has started, which may not be over.
     EarlyResult(Party),
+    /// The step reads a register that the other has started to load, with no wait for that between them.
+    EarlyRegister(Party),
     /// A `wgmma` has no `wgmma.fence` before it, or none since the other wrote one of its registers.
     UnfencedProduct(Option<Party>),
     /// The other thread passes another address, stride or descriptor to an operation on matrices.
@@ -100,6 +104,8 @@ pub enum RaceCause {
     BarrierFlags,
     /// Both hold one lock, but the other made no fence wide enough when it took it.
     UnfencedLock,
+    /// Only the end of a copy that the other's thread started afterwards comes between them.
+    BeforeCopy,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]

@@ -23,6 +23,12 @@ pub enum Misuse {
         target: Target,
         alignment: u32,
     },
+    /// A copy's address is aligned only because of where its variable lies, which has the `declared` alignment.
+    Underaligned {
+        target: Target,
+        alignment: u32,
+        declared: u32,
+    },
     UnsetMbarrier(Target),
     /// A copy may still be reading or writing this shared memory when its block exits.
     OutlivesBlock {
@@ -111,6 +117,8 @@ pub enum Missing {
     ProxyFence,
     MapRelease,
     MapAcquire,
+    /// The other access went through another mapping of the same memory.
+    AliasFence,
 }
 
 /// What the first thread of a deadlock waits for.

@@ -6,6 +6,7 @@ use memory::{PADDING, Problem};
 
 use crate::block::BlockData;
 use crate::fault::{Fault, FaultKind};
+use crate::hazard::Hazard;
 use crate::launched::{Launched, Location};
 use crate::misuse::Target;
 use crate::runner::{Flow, Pause, Runner};
@@ -34,7 +35,8 @@ impl BlockData {
         kind: FaultKind,
         lanes: LaneMask,
     ) -> Fault {
-        let thread = self.thread_id(launched, warp, lanes.first());
+        let index = launched.kernel.thread_at(warp.number * WARP_SIZE + lanes.first() as u32, path.pc);
+        let thread = ThreadId { block: self.position, thread: launched.launch.block.point_at(index.into()) };
         Fault {
             kind,
             thread,
@@ -60,7 +62,10 @@ impl Runner<'_, '_> {
         teams::once_for_thread(self, &mut faults);
         let mut first = None;
         for (lanes, kind) in faults {
-            let fault = self.block.fault(self.cx.launched, self.warp, self.path, kind, lanes);
+            let fault = match kind {
+                FaultKind::Hazard(Hazard::Earlier(fault)) => *fault,
+                kind => self.block.fault(self.cx.launched, self.warp, self.path, kind, lanes),
+            };
             first.get_or_insert_with(|| fault.clone());
             if !self.path.excused {
                 self.block.log.record(fault);

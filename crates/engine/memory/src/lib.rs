@@ -245,6 +245,15 @@ impl Memory {
         self.table.bytes(address, len)
     }
 
+    /// Up to 16 bytes of any live object, the heap's too.
+    pub fn peek(&self, address: Address, len: u8) -> Option<[u8; 16]> {
+        self.with_table(address, |table| {
+            let mut bytes = [0; 16];
+            bytes.get_mut(..len.into())?.copy_from_slice(table.bytes(address, len.into()).ok()?);
+            Some(bytes)
+        })
+    }
+
     pub fn bytes_mut(&mut self, address: Address, len: u64) -> Result<&mut [u8], Miss> {
         self.table.bytes_mut(address, len)
     }

@@ -1,7 +1,7 @@
 //! Addresses that are reserved before any memory is behind them, and memory that has no address of its own.
 //!
-//! Each mapping is an object. Two mappings of the same pages share their bytes and know which are set, but
-//! the checks for races go by address, and so take them for different memory.
+//! Each mapping is an object. Two mappings of the same pages are aliases: they share their bytes and know which
+//! are set.
 
 use ir::Address;
 use ir::address::{GRANULE, RESERVATIONS, in_reservations};
@@ -79,7 +79,7 @@ impl Memory {
         self.release_pages(id);
         let (backing, owner) = (self.fresh(size)?, self.table.viewer.device);
         let object = Object { allocated, ..Object::declared(ObjectKind::Device, Address(id), size, None) };
-        self.table.pages.insert(id, Pages { object, owner, backing });
+        self.table.pages.insert(id, Pages { object, owner, backing, mappings: Vec::new() });
         Ok(())
     }
 
@@ -115,6 +115,30 @@ impl Memory {
         let object = Object { allocated, ..Object::declared(ObjectKind::Mapping, base, size, None) };
         self.table.insert_mapping(object, id, rights);
         Ok(())
+    }
+
+    /// The address of the same byte in the largest mapping of its pages, or the first of those. Aliases agree on it.
+    #[inline(always)]
+    pub fn first_alias(&self, address: Address) -> Address {
+        if self.table.has_aliases && in_reservations(address) {
+            self.table.first_alias(address)
+        } else {
+            address
+        }
+    }
+
+    /// Whether the object that starts here shows pages that another shows too.
+    #[inline(always)]
+    pub fn has_alias(&self, base: u64) -> bool {
+        self.table.has_aliases
+            && in_reservations(Address(base))
+            && self.table.aliases(Address(base)).nth(1).is_some()
+    }
+
+    /// The start and the size of the mapping that `first_alias` goes to, if that is not the one that starts here.
+    pub fn first_mapping(&self, base: Address) -> Option<(Address, u64)> {
+        let first = self.first_alias(base);
+        self.table.locate(first, 1).filter(|_| first != base).map(|(object, ..)| (first, object.size))
     }
 
     /// Whether a copy may use the range, which may run through several mappings. The error has the

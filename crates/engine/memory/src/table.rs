@@ -41,6 +41,8 @@ pub(super) struct Table {
     pub viewer: Viewer,
     pub reserved: BTreeMap<Address, Object>,
     pub pages: BTreeMap<u64, Pages>,
+    /// Whether any pages have been mapped more than once.
+    pub has_aliases: bool,
 }
 
 impl Table {
@@ -73,8 +75,36 @@ impl Table {
         {
             self.take(base);
         }
+        if let Some(mut starts) = self.pages.get_mut(&pages).map(|it| std::mem::take(&mut it.mappings)) {
+            starts.retain(|&start| self.mapping_of(pages, start).is_some());
+            self.has_aliases |= !starts.is_empty();
+            starts.push(object.base);
+            self.pages.entry(pages).and_modify(|it| it.mappings = starts);
+        }
         let backing = Backing::new(0).ok();
         self.put(object.base, Entry { object, backing, pages: Some(pages), rights });
+    }
+
+    fn mapping_of(&self, pages: u64, start: Address) -> Option<&Object> {
+        let entry = self.entries.get(&start).filter(|it| it.backing.is_some() && it.pages == Some(pages))?;
+        Some(&entry.object)
+    }
+
+    /// The mappings of the pages at this address, each with the address's offset.
+    pub fn aliases(&self, address: Address) -> impl Iterator<Item = (&Object, usize)> {
+        let found = self.find(address, 1).and_then(|(entry, _, offset)| Some((entry.pages?, offset)));
+        found.into_iter().flat_map(move |(id, offset)| {
+            self.pages[&id]
+                .mappings
+                .iter()
+                .filter_map(move |&start| Some((self.mapping_of(id, start)?, offset)))
+        })
+    }
+
+    #[cold]
+    pub fn first_alias(&self, address: Address) -> Address {
+        let largest = self.aliases(address).min_by_key(|(mapping, _)| std::cmp::Reverse(mapping.size));
+        largest.map_or(address, |(mapping, offset)| mapping.base.offset(offset as i64))
     }
 
     pub fn reservation(&self, address: Address) -> Option<&Object> {
@@ -268,4 +298,6 @@ pub(super) struct Pages {
     pub(crate) object: Object,
     pub(crate) owner: u8,
     pub backing: Backing,
+    /// Where those start, and perhaps some that have ended.
+    pub(crate) mappings: Vec<Address>,
 }

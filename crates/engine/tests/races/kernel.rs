@@ -131,9 +131,37 @@ pub fn random(seed: u64) -> Vec<Step> {
     (0..12 + random.below(18)).map(|_| step(random)).collect()
 }
 
+/// Many threads read one word, or add to it. Two others then use it, after a signal from all of those or all but one.
+pub fn gathering(seed: u64) -> Vec<Step> {
+    let random = &mut Random(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    let (array, adds) = (random.pick(&[0, ARRAYS]), random.below(2) == 0);
+    let threads = if array == 0 && random.below(2) == 0 { THREADS } else { BLOCK };
+    let access = |thread, (write, scope), size| {
+        Step::Access(Access {
+            thread: Some(thread),
+            array,
+            offset: 0,
+            size,
+            write,
+            scope,
+            caching: Caching::Usual,
+        })
+    };
+    let actors: Vec<usize> = (0..12 + random.below(18)).map(|_| 2 + random.below(threads - 2)).collect();
+    let first = if adds { (true, Scope::Device) } else { (false, Scope::Plain) };
+    let mut steps: Vec<Step> = actors.iter().map(|&thread| access(thread, first, 4)).collect();
+    for to in 0..1 + usize::from(adds) {
+        let left_out = (random.below(2 + usize::from(adds)) == 0).then(|| random.pick(&actors));
+        let signal = |&from| Step::Flag { from, to, fences: true, scope: Scope::Device };
+        steps.extend(actors.iter().filter(|&&from| Some(from) != left_out).map(signal));
+        steps.push(access(to, (!adds, Scope::Plain), random.pick(&[1, 4])));
+    }
+    steps
+}
+
 pub fn ptx(steps: &[Step]) -> String {
     let mut text = format!(
-        ".version 8.0\n.target sm_80\n.address_size 64\n.global .u32 flags[64];
+        ".version 8.0\n.target sm_80\n.address_size 64\n.global .u32 flags[128];
         .shared .align 8 .b8 near[{}];
         .entry random(.param .u64 far) {{
         .reg .b32 me, warp, lane, r; .reg .b64 base<2>, own<2>, value, loaded; .reg .pred p;

@@ -1,5 +1,6 @@
 //! The race check against a slow, plain one, on small random kernels.
 
+mod aliases;
 mod kernel;
 mod model;
 mod pointers;
@@ -70,6 +71,18 @@ fn random_kernels_get_the_plain_checker_s_answers() {
         ordered += model::racy_arrays(&accesses).len() - wanted.len();
     }
     assert!(racy > 1000 && ordered > 1000, "{racy} arrays race, and synchronisation saves {ordered}");
+}
+
+#[test]
+fn a_race_with_one_of_many_accesses_is_found() {
+    let mut racy = 0;
+    for number in 0..400 {
+        let steps = kernel::gathering(number);
+        let wanted = model::racy_arrays(&steps);
+        assert_eq!(racy_arrays(&steps, 2, Some(number)), wanted, "kernel {number}: {steps:?}");
+        racy += wanted.len();
+    }
+    assert!((100..300).contains(&racy), "{racy} race");
 }
 
 #[test]

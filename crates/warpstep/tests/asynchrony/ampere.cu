@@ -129,6 +129,39 @@ SCENARIO(copy_arrives) {
     __syncthreads();
   }
 }
+// The end of a copy says nothing of what its thread did before, but for what the copy has overwritten.
+SCENARIO(stored_before_the_copy) {
+  __shared__ int tile[32], notes[32];
+  __shared__ uint64_t full;
+  if (T == 0) init(&full, 32);
+  if (T < 32) tile[T] = 1;
+  __syncthreads();
+  if (T < 32) {
+    notes[T] = tile[T] + T;  // stored_before_the_copy: race
+    __pipeline_memcpy_async(&tile[T], &in[T], 4);
+    if (bad) PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0]", "r"(at(&full)));
+    else PTX("cp.async.mbarrier.arrive.shared.b64 [%0]", "r"(at(&full)));
+    if (!bad) arrive(&full);
+  } else {
+    wait(&full, 0);
+    expect(notes[T - 32] == tile[T - 32]);  // stored_before_the_copy: race
+  }
+}
+SCENARIO(read_before_the_copy) {
+  __shared__ int tile[THREADS];
+  __shared__ uint64_t full;
+  if (T == 0) init(&full, 32);
+  tile[T] = 1;
+  __syncthreads();
+  if (T < 32) {
+    expect(tile[T + 32 * bad] == 1);  // read_before_the_copy: race
+    __pipeline_memcpy_async(&tile[T], &in[T], 4);
+    PTX("cp.async.mbarrier.arrive.noinc.shared.b64 [%0]", "r"(at(&full)));
+  } else {
+    wait(&full, 0);
+    for (int i = 0; i < 2; i++) ((volatile int *)tile)[bad ? T : T - 32] += 2;  // read_before_the_copy: race
+  }
+}
 // One warp fills a ring and the other empties it.
 SCENARIO(slot_freed_early) {
   __shared__ int ring[2][32];

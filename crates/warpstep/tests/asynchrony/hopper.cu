@@ -374,4 +374,41 @@ SCENARIO(arrival_too_narrow, PAIRS) {
   sync();
 }
 
+SCENARIO(stored_after_the_arrival) {
+  __shared__ alignas(16) int tile[THREADS], rows;
+  __shared__ uint64_t full;
+  if (T == 0) init(&full, 1);
+  __syncthreads();
+  if (T == 0) {
+    if (bad) expect_bytes(&full, sizeof tile);
+    rows = B;  // stored_after_the_arrival: race
+    if (!bad) expect_bytes(&full, sizeof tile);
+    load(tile, in, sizeof tile, &full);
+  }
+  wait(&full, 0);
+  expect(rows == B && tile[T] == T + 1);  // stored_after_the_arrival: race
+}
+SCENARIO(lacks_alignas) {
+  __shared__ int loose[THREADS];
+  __shared__ alignas(16) int aligned[THREADS];
+  __shared__ uint64_t full;
+  int *tile = bad ? loose : aligned;
+  if (T == 0) init(&full, 1), expect_bytes(&full, 256), load(tile, in, 256, &full);  // lacks_alignas: misaligned declared with only 4
+  if (T == 0) wait(&full, 0), expect(tile[1] == 2);
+}
+SCENARIO(aligned_by_hand) {
+  __shared__ char room[256 + 16];
+  __shared__ uint64_t full;
+  int *tile = (int *)((uintptr_t(room) + 15) & ~uintptr_t(15));
+  if (T == 0) init(&full, 1), expect_bytes(&full, 256), load(tile, in, 256, &full), wait(&full, 0), expect(tile[1] == 2);
+}
+SCENARIO(nothing_displaces_it) {
+  __shared__ int tile[THREADS];
+  if (T > 0) return;
+  for (int i = 0; i < THREADS; i++) tile[i] = i;
+  store(out + B * THREADS, tile, sizeof tile);
+  PTX("cp.async.bulk.wait_group 0");
+  expect(out[B * THREADS + 1] == 1);
+}
+
 int main(int, char **argv) { return run_scenario(argv); }

@@ -126,6 +126,31 @@ SCENARIO(polls_several_flags) {
   _Pragma("unroll 1") do for (int i = sum = 0; i < count; i++) sum += flags[i]; while (tries++, T == 0 && sum != 14);  // polls_several_flags: deadlock
   out[B * THREADS + T] = tries, expect(true);
 }
+SCENARIO(polls_many_flags) {
+  int tries = 0, sum = 0, count = in[999];
+  auto *flags = flag(in, bad);
+  _Pragma("unroll 1") do for (int i = sum = 0; i < count && B + T == 0; i++) sum += flags[i]; while (tries++, B + T == 0 && sum != 500499);  // polls_many_flags: deadlock
+  out[B * THREADS + T] = tries, expect(true);
+}
+SCENARIO(logs_its_tries) {
+  __shared__ int recent[8];
+  int tries = 0, own[8] = {};
+  for (auto *wanted = flag(in, bad); B + T == 0 && *wanted; tries++) out[tries % COUNT] = recent[tries % 8] = own[tries % 8] = tries;  // logs_its_tries: deadlock
+  expect(own[in[2]] >= 0 && (tries < 4 || recent[in[2]] >= 0));
+}
+SCENARIO(allocates_as_it_waits) {
+  int tries = 0;
+  for (auto *wanted = flag(in, bad); B + T == 0 && *wanted; tries++) if (auto *block = (volatile int *)malloc(4)) *block = tries, free((void *)block);  // allocates_as_it_waits: deadlock
+  out[B * THREADS + T] = tries, expect(true);
+}
+__device__ int next(int tries) { return tries + 1; }
+__device__ int next_but_one(int tries) { return tries + 2; }
+__device__ int (*steps[2])(int) = {next, next_but_one};
+SCENARIO(calls_through_a_pointer) {
+  int tries = 0;
+  for (auto *wanted = flag(in, bad); B + T == 0 && *wanted;) tries = steps[tries / 8 % 2](tries);  // calls_through_a_pointer: deadlock
+  out[B * THREADS + T] = tries, expect(true);
+}
 SCENARIO(phase_and_count) {
   __shared__ uint64_t barrier;
   if (T == 0) init(&barrier, THREADS + bad);
@@ -156,6 +181,15 @@ SCENARIO(waits_for_a_counter) {
   while (T == 0 && B == 0 && *(volatile int *)in) atomicAdd(in + 1, 1);
   while (T == 0 && B == 1 && *(volatile int *)(in + 1) < 100000) {}
   if (T == 0 && B == 1) atomicExch(in, 0);
+  expect(true);
+}
+SCENARIO(its_log_reaches_the_flag) {
+  for (int tries = 0; B + T == 0 && *(volatile int *)in; tries++) in[COUNT - 1 - tries / 50] = 0;
+  expect(true);
+}
+SCENARIO(its_pointer_changes_objects) {
+  int *to = out;
+  for (int tries = 0; B + T == 0 && *(volatile int *)in; tries++) *to = 0, to = tries == 200000 ? in : to;
   expect(true);
 }
 SCENARIO(timeout_by_the_clock) {

@@ -193,7 +193,7 @@ SCENARIO(atomic_half_at_the_end) {
 // With "streams", the scenario runs in two at once.
 int main(int count, char **argv) {
   Scenario scenario(argv);
-  if (!strcmp(argv[1], "hidden_by_harmless_reads")) scenario.blocks = 5;
+  if (!strcmp(argv[1], "hidden_by_harmless_reads")) scenario.blocks = 4000;
   cudaStream_t streams[2] = {};
   for (int i = 0; i < 2 && count > 3; i++) cudaStreamCreate(streams + i);
   scenario.launch(streams[0]);

@@ -90,6 +90,11 @@ fn volatile_is_a_signal_only_where_it_is_used_as_one() {
 }
 
 #[test]
+fn no_race_hides_among_many_accesses_or_in_a_compaction() {
+    assert_bugs_are_found_and_fixes_are_clean("many.cu");
+}
+
+#[test]
 fn strict_reports_harmless_races() {
     for name in ["clamped_in_the_last_round", "two_swap_loops", "one_sum_rounded_two_ways"] {
         let checked = check(&["--strict"], build("harmless.cu", "-lineinfo"), &[name, "good"]);

@@ -33,6 +33,8 @@ pub(super) struct Mbarrier {
     pub(super) warp_times: [u32; LANES],
     /// The same for the whole block.
     pub(super) floor: u32,
+    /// For each warp of its block, the lanes and the time of its latest arrival that released anything.
+    pub(super) released: [(LaneMask, u32); LANES],
     /// Knowledge of this key counts its phases once a copy `is_tied` to one, whatever it was initialised to in between.
     pub(super) key: u64,
     pub(super) is_tied: bool,

@@ -7,7 +7,9 @@ use ir::{Access, Transfer};
 
 use crate::races::accessor::Accessor;
 use crate::races::cells::{Class, Classes};
+use crate::races::disputes::Disputes;
 use crate::races::ordering::BlockOrder;
+use crate::races::postings::Heard;
 use crate::races::repeats::Repeats;
 use crate::state::LaunchAnalyses;
 use crate::touch::Touch;
@@ -25,4 +27,6 @@ pub(crate) struct Checked<'a, 'm> {
     pub recent: Option<Classes>,
     pub order: &'a BlockOrder,
     pub repeats: &'a RefCell<Repeats>,
+    pub disputes: &'a RefCell<Disputes>,
+    pub heard: &'a RefCell<Heard>,
 }

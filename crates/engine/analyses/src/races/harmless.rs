@@ -17,13 +17,12 @@ use machine::launched::Launched;
 use memory::{Memory, lock};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use crate::races::cells::PAGE;
 use crate::slicing::{Fate, Query, Slice, Subject};
 use crate::state::LaunchAnalyses;
 
 /// The slices that are kept took at most this many steps to make.
 const KEPT_STEPS: usize = 3 << 20;
-/// A launch spends at most this many on blocks that the shadow doesn't name.
-const SEARCH_STEPS: usize = 1 << 19;
 
 /// By block and warp.
 type Slices = FxHashMap<(u64, u32), Arc<Slice>>;
@@ -37,8 +36,16 @@ pub struct Harmless {
     overview: OnceLock<Overview>,
     /// By the address of their first byte, the cells whose readers have been looked up.
     searched: Mutex<FxHashMap<u64, Searched>>,
-    /// How many steps have gone into slicing blocks that the shadow doesn't name.
-    spent: Mutex<usize>,
+    /// By the address of their page.
+    forgotten: Mutex<FxHashMap<u64, Forgotten>>,
+}
+
+/// What the blocks use whose reads of a page the shadow has had no room for.
+#[derive(Default)]
+struct Forgotten {
+    asked: FxHashSet<u64>,
+    /// By the number of a word in memory, the blocks that use it.
+    users: FxHashMap<u64, Vec<u64>>,
 }
 
 #[derive(Default)]
@@ -84,12 +91,15 @@ pub struct Racer {
 }
 
 /// Two unordered accesses to some bytes of one word.
-pub struct Conflict {
+pub struct Conflict<'a> {
     pub earlier: Racer,
     pub later: Racer,
     pub bytes: Range<u64>,
     /// How many barriers the later one's block has passed.
     pub barriers: u32,
+    /// The address of the shadow's page, and the blocks that have made reads there which it lacks.
+    pub page: u64,
+    pub forgotten_readers: &'a FxHashSet<u64>,
 }
 
 pub enum Verdict {
@@ -153,6 +163,24 @@ impl LaunchAnalyses {
         })
     }
 
+    /// Whether what the launch writes decides where a thread stores at a site, and whether it decides if it does.
+    pub(crate) fn follows_data(&self, (launched, memory): (&Launched, &Memory), store: Racer) -> [bool; 2] {
+        let stack = self.sites.frames(&launched.kernel.code, store.site);
+        *lock(&self.kernel.steered).entry(stack).or_insert_with_key(|stack| {
+            self.slice((launched, memory), store.block, store.thread).unknowns(stack)
+        })
+    }
+
+    /// Whether the later one's block is sure to use the bytes, before its next barrier but one.
+    pub(crate) fn is_read_soon(&self, (launched, memory): (&Launched, &Memory), conflict: &Conflict) -> bool {
+        (0..launched.launch.block.count() as usize).step_by(LANES).any(|thread| {
+            let slice = self.slice((launched, memory), conflict.later.block, thread);
+            (0..2).any(|more| {
+                slice.users(conflict.bytes.clone(), Some(conflict.barriers + more)).next().is_some()
+            })
+        })
+    }
+
     pub(crate) fn judge(&self, (launched, memory): (&Launched, &Memory), conflict: &Conflict) -> Verdict {
         let (harmful, sites) = (&self.harmless.harmful, [conflict.earlier.site, conflict.later.site]);
         // To OpenMP any race is an error.
@@ -194,8 +222,8 @@ impl LaunchAnalyses {
         if is_harmless { Verdict::Harmless } else { Verdict::Race }
     }
 
-    /// The shadow keeps only some of the reads of a byte, so the rest are looked up. If any other block than the
-    /// writer's has read the byte, it keeps such a read, and then all earlier blocks are asked.
+    /// The shadow keeps only some of the reads of a byte, so the rest are looked up. They are by the
+    /// block of one that it has kept, or by one that it has noted for the page.
     fn hidden_reader(
         &self,
         (launched, memory): (&Launched, &Memory),
@@ -219,22 +247,38 @@ impl LaunchAnalyses {
             if !has_users {
                 searched.blocks.insert(0, asked);
             }
-            // Slices don't show what orders one block after another.
-            earlier.block != later.block
-                && address.space() == Space::Global
-                && !launched.kernel.traits.partial_order
-                && !std::mem::replace(&mut searched.has_asked_all, true)
+            !conflict.forgotten_readers.is_empty() && !std::mem::replace(&mut searched.has_asked_all, true)
         };
-        let others = (0..later.block).rev().filter(|&block| block != earlier.block);
-        let others = others.take_while(|_| needs_search && *lock(&self.harmless.spent) < SEARCH_STEPS);
-        let mut others = others.filter_map(|block| {
-            let threads = (0..launched.launch.block.count() as usize).step_by(LANES);
-            let costs = threads.map(|thread| self.slice((launched, memory), block, thread).cost + 64);
-            let cost: usize = costs.sum();
-            *lock(&self.harmless.spent) += cost;
-            self.user_in((launched, memory), conflict, (block, None)).0
-        });
-        verdict.or_else(|| others.next()).unwrap_or(Verdict::Harmless)
+        let search = || {
+            let others = self.forgotten_users((launched, memory), conflict).into_iter();
+            let mut others = others.map(|block| (block, (block == later.block).then_some(conflict.barriers)));
+            others.find_map(|asked| self.user_in((launched, memory), conflict, asked).0)
+        };
+        verdict.or_else(|| needs_search.then(search)?).unwrap_or(Verdict::Harmless)
+    }
+
+    /// Those of the `forgotten_readers` that use the word. Each block is looked up once for a page.
+    fn forgotten_users(&self, (launched, memory): (&Launched, &Memory), conflict: &Conflict) -> Vec<u64> {
+        let mut pages = lock(&self.harmless.forgotten);
+        let Forgotten { asked, users } = pages.entry(conflict.page).or_default();
+        let unasked = conflict
+            .forgotten_readers
+            .iter()
+            .take(if asked.len() < conflict.forgotten_readers.len() { usize::MAX } else { 0 });
+        for &block in unasked.filter(|&&block| asked.insert(block)) {
+            for thread in (0..launched.launch.block.count() as usize).step_by(LANES) {
+                for word in self
+                    .slice((launched, memory), block, thread)
+                    .used_words(conflict.page..conflict.page + PAGE)
+                {
+                    let blocks = users.entry(word).or_default();
+                    blocks.extend((blocks.last() != Some(&block)).then_some(block));
+                }
+            }
+        }
+        let mut blocks = users.get(&(conflict.bytes.start / 4)).cloned().unwrap_or_default();
+        blocks.sort_unstable();
+        blocks
     }
 
     /// A thread of this block that uses the bytes and races with the write, and whether any thread uses them.
@@ -252,7 +296,10 @@ impl LaunchAnalyses {
             let is_readers_warp = first / LANES == earlier.thread / LANES;
             // Only whole barriers show in a slice. Where there is more, the same read is taken to be as unordered.
             let is_unordered = |stack: &[Pc]| match code.steps[stack[0] as usize].kind {
-                _ if traits.partial_order || is_writers_warp && traits.syncs_warps => {
+                _ if traits.partial_order
+                    && (block == later.block || self.kernel.orders_blocks || launched.is_clustered())
+                    || is_writers_warp && traits.syncs_warps =>
+                {
                     is_readers_warp && *stack == *known
                 }
                 kind => matches!(kind, ir::Kind::Load(it) if !it.strong),

@@ -121,7 +121,7 @@ impl Knowledge {
 
     /// Whether it knows all that the other does.
     #[inline(always)]
-    fn covers(&self, other: &Knowledge) -> bool {
+    pub fn covers(&self, other: &Knowledge) -> bool {
         other.is_empty() || self.is(other) || self.covers_another(other)
     }
 

@@ -1,15 +1,20 @@
 //! Compares an access with the stamps in its cells, lane by lane, and stamps them.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use ir::geometry::LANES;
 use ir::simd::Row;
-use ir::{LaneMask, Scope};
+use ir::{Address, LaneMask, Scope};
 use machine::linear::Linear;
 use machine::runner::Runner;
+use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use crate::races::broadcasts::representatives;
 use crate::races::cells::{CLASSES, Cells, Class, Classes};
 use crate::races::checked::Checked;
+use crate::races::completions;
+use crate::races::crowded::{self, Ruling};
 use crate::races::lines::lines_of;
 use crate::races::rule::{self, Outcome, is_uncached_poll};
 use crate::races::sightings::{Sighting, Sightings, Stamps};
@@ -54,6 +59,13 @@ pub(super) fn check_quietly(
         || checked.transfer.is_noncoherent && conflicts & cells.classes != Classes::NONE
     {
         return false;
+    }
+    if conflicts & cells.crowded != Classes::NONE {
+        cells.fit(size);
+        let (firsts, count) = (first_cells(linear, start, cells.shift), usize::from(size) >> cells.shift);
+        if !crowded::make_way(checked, cells, conflicts & cells.crowded, (&firsts, count), lanes) {
+            return false;
+        }
     }
     if matches!(class, Class::Read | Class::Write)
         && accessor.stamp_lines((cells, start), *class, conflicts, lines_of(linear, size, lanes)) == lanes
@@ -121,38 +133,78 @@ fn check_lanes(
     let (shift, count) = (cells.shift, usize::from(size) >> cells.shift);
     let firsts = first_cells(linear, start, shift);
     let first = |lane: usize| firsts.0[lane % LANES] as usize;
-    let mut pardoned = LaneMask::NONE;
-    // Tells whether it has found a race with the stamp in this one of the lane's cells.
-    let mut suspect = |lane: usize, cell: usize, class: Class, other: u64, observed: &Sightings| {
-        let start = linear.address(lane).0 + ((cell as u64) << shift);
-        let race = rule::race(runner, (checked, observed), (lane, start..start + (1 << shift)), class, other);
-        if race.is_none()
-            && !(matches!(class, Write | Silent)
-                && rule::is_silent(runner, checked.step, size, checked.touch, lane))
-        {
-            pardoned |= LaneMask::only(lane);
+    if checked.launch.has_withheld.load(Relaxed) {
+        completions::forget_superseded(runner, checked, cells, lanes, |lane| {
+            first(lane)..first(lane) + count
+        });
+    }
+    let (mut pardoned, mut overflow) = (LaneMask::NONE, cells.overflow.take());
+    let (nobody, mut no_crowds) = (FxHashSet::default(), Default::default());
+    let (crowds, forgotten) = match &mut overflow {
+        Some(overflow) => (&mut overflow.crowds, &overflow.forgotten_readers),
+        None => (&mut no_crowds, &nobody),
+    };
+    let address = |lane: usize, cell: usize| linear.address(lane).0 + ((cell as u64) << shift);
+    // For a stamp in this one of the lane's cells.
+    let mut suspect = |lane: usize, cell: usize, class: Class, other: u64, forgotten: &FxHashSet<u64>| {
+        let bytes = address(lane, cell)..address(lane, cell) + (1 << shift);
+        match rule::race(runner, (checked, observed), (lane, bytes), (class, other), forgotten) {
+            Outcome::New(race) => hazards.push(hazard(LaneMask::only(lane), race)),
+            Outcome::Again(number) => repeated.push((lane, number)),
+            Outcome::Disputed => {}
+            outcome => {
+                if !(matches!(class, Write | Silent)
+                    && rule::is_silent(runner, checked.step, size, checked.touch, lane))
+                {
+                    pardoned |= LaneMask::only(lane);
+                }
+                return if matches!(outcome, Outcome::Harmless) { Ruling::Harmless } else { Ruling::Allowed };
+            }
         }
-        match race {
-            Some(Outcome::New(race)) => hazards.push(hazard(LaneMask::only(lane), race)),
-            Some(Outcome::Again(number)) => repeated.push((lane, number)),
-            None => return false,
-        }
-        true
+        Ruling::Race
     };
     let is_noncoherent = checked.transfer.is_noncoherent;
     for class in conflicts.indexes() {
-        let depth = checked.recent.map_or(usize::MAX, |_| cells.depths[class].max(1).into());
+        let (depth, mut raced) =
+            (checked.recent.map_or(usize::MAX, |_| cells.depths[class].max(1).into()), LaneMask::NONE);
         for plane in cells.planes[class].iter().take(depth) {
             let doubtful =
                 if is_noncoherent { lanes } else { accessor.doubtful(plane, (&firsts, count), lanes) };
             for lane in doubtful.lanes() {
-                _ = plane[first(lane)..][..count].iter().enumerate().any(|(cell, &other)| {
+                if plane[first(lane)..][..count].iter().enumerate().any(|(cell, &other)| {
                     (is_noncoherent && other != 0 || !accessor.follows(other, accessor.stamp(lane)))
-                        && suspect(lane, cell, CLASSES[class], other, observed)
-                });
+                        && suspect(lane, cell, CLASSES[class], other, forgotten) == Ruling::Race
+                }) {
+                    raced |= LaneMask::only(lane);
+                }
             }
         }
+        let Some(crowd) = crowds[class].as_deref_mut() else { continue };
+        crowd.close();
+        for lane in crowded::concerned(runner, checked, crowd, lanes & !raced).lanes() {
+            let reader = (runner.block.index, runner.warp.number as usize * LANES + lane);
+            _ = (0..count).any(|cell| {
+                let alias = || runner.cx.memory.first_alias(Address(address(lane, cell))).0;
+                let sighted = || {
+                    if WRITES.contains(&CLASSES[class]) {
+                        observed.serial(alias(), checked.order, reader)
+                    } else {
+                        0
+                    }
+                };
+                let rule_on = |other| suspect(lane, cell, CLASSES[class], other, forgotten);
+                crowd.head(first(lane) + cell) != 0
+                    && crowded::check(
+                        runner,
+                        checked,
+                        (crowd, first(lane) + cell),
+                        (lane, sighted()),
+                        rule_on,
+                    )
+            });
+        }
     }
+    cells.overflow = overflow;
 
     if checked.class == Write && cells.planes[Write as usize].is_empty() {
         cells.add_plane(Write);
@@ -169,8 +221,15 @@ fn check_lanes(
             (first..first + count).for_each(|index| accessor.record(cells, Silent, index, mine));
             continue;
         }
-        other.inspect(|&(cell, other)| _ = suspect(lane, cell, Write, other, observed));
+        other.inspect(|&(cell, other)| _ = suspect(lane, cell, Write, other, &nobody));
         stamps.fill(mine);
+        // Whatever would race with the crowds now races with this.
+        for class in cells.crowded.indexes() {
+            cells
+                .crowd(class)
+                .into_iter()
+                .for_each(|crowd| (first..first + count).for_each(|index| crowd.clear(index)));
+        }
     }
 
     let polls =
@@ -185,7 +244,7 @@ fn check_lanes(
 fn note_observed(
     runner: &Runner,
     checked: &Checked,
-    cells: &Cells,
+    cells: &mut Cells,
     lanes: impl Iterator<Item = (usize, usize)>,
     observed: &mut Sightings,
 ) {
@@ -199,6 +258,9 @@ fn note_observed(
             None => group.iter().fold(LaneMask::NONE, |all, &(lane, _)| all | LaneMask::only(lane)),
         };
         for cell in 0..count {
+            let crowds = WRITES
+                .map(|class| cells.crowd(class as usize).map_or(0, |it| it.serial(it.head(first + cell))));
+            let serial = crowds.into_iter().max().unwrap_or(0);
             let stamps = WRITES
                 .iter()
                 .flat_map(|&class| &cells.planes[class as usize])
@@ -207,9 +269,10 @@ fn note_observed(
                 stamp != 0 && (group.len() > 1 || !accessor.follows(stamp, accessor.stamp(lane)))
             };
             let writes: Stamps = stamps.filter(is_news).collect();
-            if !writes.is_empty() {
-                let address = checked.touch.linear.address(lane).0 + ((cell as u64) << cells.shift);
-                observed.add(address, Sighting { block, warp, lanes: readers, time, writes });
+            if !writes.is_empty() || serial > 0 {
+                let address = runner.cx.memory.first_alias(checked.touch.linear.address(lane)).0
+                    + ((cell as u64) << cells.shift);
+                observed.add(address, Sighting { block, warp, lanes: readers, time, writes, serial });
             }
         }
     }

@@ -16,7 +16,8 @@ pub(super) fn last_plain_write(
 ) -> Option<(Event, u32)> {
     let (region, shadow) = (runner.cx.regions.find(runner.cx.memory, address), &watch.launch.races);
     let offset = address.0.checked_sub(region.base).filter(|&offset| offset < region.size)?;
-    let (object, start) = (shadow.objects.find(&mut watch.races.objects, &region), offset / PAGE * PAGE);
+    let (object, start) =
+        (shadow.objects.find(&mut watch.races.objects, runner.cx.memory, &region), offset / PAGE * PAGE);
     let mut page = object.page(start).lock();
     let cells = match &*page {
         Page::Untouched => return None,

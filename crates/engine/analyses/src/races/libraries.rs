@@ -1,17 +1,16 @@
-//! What NVIDIA's header libraries leave to the hardware. `Checks::strict` reports these races all the same.
+//! What cooperative groups leave to the hardware. `Checks::strict` reports these races all the same.
 //!
-//! A release build has no function names, so the code is known by what it does, or by its kernel's symbol. Each rule
-//! covers only the accesses that the library's algorithm accounts for, and a caller's own mistakes are still found.
+//! A release build has no function names, so the code is known by what it does. The rule covers only the accesses
+//! that the library's algorithm accounts for, and a caller's own mistakes are still found.
 
 use std::ops::Range;
 
 use ir::code::Step;
 use ir::geometry::LANES;
 use ir::operation::AtomicOp;
-use ir::{Access, Kind, LaneMask};
+use ir::{Kind, LaneMask};
 use machine::runner::Runner;
 
-use crate::races::algorithms::Algorithm;
 use crate::races::checked::Checked;
 use crate::races::ordering::Event;
 use crate::touch::Touch;
@@ -36,35 +35,19 @@ pub(crate) fn tile_slots(runner: &Runner, step: &Step, touch: &Touch) -> Option<
     })
 }
 
-/// Whether the library accounts for a lane's access, and an unordered earlier one. `is_silent` tells whether the lane
-/// stores what is there already.
-pub(crate) fn accounts_for(
-    runner: &Runner,
-    checked: &Checked,
-    address: u64,
-    (access, earlier): (Access, Event),
-    is_silent: impl Fn() -> bool,
-) -> bool {
-    let (block, warp, linear) = (runner.block.index, runner.warp.number as usize, &checked.touch.linear);
-    let is_same_warp = (earlier.block, earlier.thread / LANES) == (block, warp);
+/// Whether a wave is at the grid's barrier. AMD's device library makes its fences before that, and none after.
+pub(crate) fn is_at_grid_barrier(runner: &Runner, touch: &Touch) -> bool {
+    let launched = runner.cx.launched;
+    launched.kernel.wave_size.is_some()
+        && launched.launch.cooperative.is_some_and(|barrier| barrier.0 == touch.linear.region.base)
+}
+
+/// Whether the library accounts for an access to this address, and an unordered earlier one.
+pub(crate) fn accounts_for(runner: &Runner, checked: &Checked, address: u64, earlier: Event) -> bool {
+    let (block, warp) = (runner.block.index, runner.warp.number as usize);
     // To its slots a warp is one thread: shuffles keep its lanes in step, and the first arrives for them all.
-    if checked.launch.kernel.exchanges_values && checked.order.tile_slots.contains(&address) {
-        return is_same_warp || checked.order.precedes(earlier, block, warp * LANES);
-    }
-    let algorithm = checked.launch.kernel.algorithm.filter(|_| !runner.cx.launched.checks.strict);
-    // A block also reads the item before its tile. The block before stores there only if no item has moved.
-    let reads_one_item = || {
-        let lanes = checked.touch.lanes;
-        lanes.lanes().all(|lane| linear.offset(lane) == linear.offset(lanes.first()))
-    };
-    match (algorithm, linear.shared_slot(), access, checked.access) {
-        (Some(Algorithm::RunLengths), Some(_), Access::Write, Access::Write) => is_same_warp,
-        (Some(Algorithm::Selection), None, Access::Read, Access::Write) => {
-            earlier.block < block || earlier.block == block + 1 && is_silent()
-        }
-        (Some(Algorithm::Selection), None, Access::Write, Access::Read) => {
-            earlier.block + 1 == block && reads_one_item()
-        }
-        _ => false,
-    }
+    checked.launch.kernel.exchanges_values
+        && checked.order.tile_slots.contains(&address)
+        && ((earlier.block, earlier.thread / LANES) == (block, warp)
+            || checked.order.precedes(earlier, block, warp * LANES))
 }

@@ -48,6 +48,7 @@ pub(crate) fn keep_reads(runner: &mut Runner, watch: &mut BlockAnalyses, mut rea
         log.reads.push(*read);
         if std::mem::replace(&mut last, warp) != warp {
             order.touch(warp);
+            order.note_ordinary(warp);
             let stamp = watch.launch.races.layout.stamp(runner.block.index, order.time, warp * LANES, 0);
             log.stretches.push((0, Moment { stamp, time: order.time, warp_floor: order.warp_floor(warp) }));
         }

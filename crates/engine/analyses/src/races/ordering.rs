@@ -18,7 +18,7 @@ use crate::races::knowledge::Knowledge;
 use crate::races::publications::{Held, Publications};
 
 pub fn block_key(block: u64) -> u64 {
-    block << 11
+    block << 12
 }
 
 fn warp_key(block: u64, warp: usize) -> u64 {
@@ -27,6 +27,11 @@ fn warp_key(block: u64, warp: usize) -> u64 {
 
 fn thread_key(block: u64, thread: usize) -> u64 {
     block_key(block) + 1024 + thread as u64
+}
+
+/// For a thread's asynchronous accesses alone.
+fn copies_key(block: u64, thread: usize) -> u64 {
+    block_key(block) + 2048 + thread as u64
 }
 
 /// The keys between a block's warps' and its threads' count phases. If they run out, some are shared.
@@ -194,6 +199,10 @@ pub struct BlockOrder {
     pub floors: Floors,
     /// Whether a thread's fence acquires only what it has read itself, as in OpenMP.
     pub reads_are_private: bool,
+    /// Nothing can order its accesses with another block's.
+    pub is_isolated: bool,
+    /// For each warp of a kernel with asynchronous copies, the time of its latest other access.
+    ordinary_times: [u32; LANES],
     /// How many barriers of the whole block it has passed.
     pub barriers: u32,
     knows: Knowledge,
@@ -321,6 +330,50 @@ impl BlockOrder {
         event.is_in(&self.knows)
             || event.is_in(&warp.knows)
             || warp.threads.get(thread % LANES).is_some_and(|own| event.is_in(&own.knows))
+    }
+
+    /// The same for all the lanes of both warps.
+    pub fn warp_knows_warp(&self, warp: usize, (block, thread, time): (u64, usize, u32)) -> bool {
+        let clocks = [&self.knows, &self.warps[warp].knows];
+        clocks
+            .into_iter()
+            .any(|clock| !clock.is_empty() && Event { block, thread, time }.is_with_warp_in(clock))
+    }
+
+    /// All that comes before the thread, or would after a fence.
+    pub fn known_or_seen(&self, thread: usize) -> Knowledge {
+        let (mut all, seen) = (
+            Knowledge::default(),
+            self.seen_by(thread).flat_map(|seen| seen.clocks().into_iter().take(Seen::READS)),
+        );
+        self.clocks(thread).chain(seen).for_each(|clock| all.join(clock));
+        all
+    }
+
+    /// Whether the thread comes after the end of a copy that the event's thread started no earlier than that.
+    pub fn follows_copies(&self, thread: usize, event: Event) -> bool {
+        let (key, seen) = (
+            copies_key(event.block, event.thread),
+            self.seen_by(thread).flat_map(|seen| seen.clocks().into_iter().take(Seen::READS)),
+        );
+        self.clocks(thread).chain(seen).any(|clock| clock.get(key) > event.time)
+    }
+
+    #[inline(always)]
+    pub fn note_ordinary(&mut self, warp: usize) {
+        self.ordinary_times[warp % LANES] = self.time;
+    }
+
+    /// Whether the warp has made an ordinary access since this time, and since the block's last barrier.
+    pub fn has_ordinary_since(&self, warp: usize, time: u32) -> bool {
+        self.ordinary_times[warp] >= time.max(self.floor)
+    }
+
+    /// Adds to a barrier's clock these lanes' copies, their last fences, and what they know of others.
+    pub fn release_copies(&mut self, (block, warp): (u64, &Warp), lanes: LaneMask, clock: &mut Knowledge) {
+        self.arrive((block, warp), lanes, false, clock);
+        let Arrival { time, warp, .. } = self.bring((block, warp), lanes, clock);
+        lanes.lanes().for_each(|lane| clock.learn(copies_key(block, warp * LANES + lane), time));
     }
 
     fn clocks(&self, thread: usize) -> impl Iterator<Item = &Knowledge> {

@@ -6,10 +6,9 @@
 //!
 //! Libraries hand a buffer back to another block with the default scope, which is their own block's. So that scope
 //! is too narrow only for a block that has stored to the other one.
-//!
-//! Blind spot: a copy's completion releases all that its thread did before it.
 
 use std::mem::take;
+use std::sync::atomic::Ordering::Relaxed;
 
 use ir::asynchrony::{MbarrierOp, Queue};
 use ir::geometry::LANES;
@@ -24,7 +23,7 @@ use machine::warp::Warp;
 use crate::races::arrivals::{Barrier, Errand, LastUse, Mbarrier};
 use crate::races::flights::{self, own_rank, thread};
 use crate::races::ordering::{BlockOrder, Event, block_key, mbarrier_key};
-use crate::races::visits;
+use crate::races::{completions, visits};
 use crate::state::BlockAnalyses;
 use crate::touch::{Attempt, Hazards, hazard};
 use crate::{report, sites};
@@ -156,7 +155,7 @@ pub(crate) fn order_mbarrier(
         visits::note_visit(runner, watch, (used.rank, used.address), used.lanes, Errand::Signal);
     }
     let ordered = ordered && (is_own || is_wide_enough(runner, watch, used, op));
-    let BlockAnalyses { order, phases, flights, .. } = watch;
+    let BlockAnalyses { order, phases, flights, launch, .. } = watch;
     let key = mbarrier_key(flights::block_of_rank(runner, 0), phases.mbarriers.len());
     let mbarrier = phases.mbarriers.entry((used.rank, used.address)).or_insert_with(|| {
         let span = phases.spans.entry(used.address.shared_slot()).or_insert((used.address, used.address));
@@ -187,6 +186,9 @@ pub(crate) fn order_mbarrier(
         }
         MbarrierOp::Arrive { .. } if ordered => {
             mbarrier.note_use(last_use);
+            if is_own {
+                mbarrier.released[warp] = (used.lanes, order.time + 1);
+            }
             None
         }
         MbarrierOp::Track { .. } => Some(Queue::Copy),
@@ -194,6 +196,10 @@ pub(crate) fn order_mbarrier(
         _ => None,
     };
     mbarrier.is_tied |= queue.is_some();
+    let released = Some(mbarrier.released[warp]).filter(|(lanes, _)| is_own && lanes.covers(used.lanes));
+    let withholds = queue.is_some()
+        && order.has_ordinary_since(warp, released.map_or(0, |(_, time)| time))
+        && completions::ends_copy(runner, op);
     // The lanes of one instruction may end several phases.
     let mut rest = used.lanes;
     while !rest.is_empty() {
@@ -203,9 +209,15 @@ pub(crate) fn order_mbarrier(
         for (lane, queue) in lanes.lanes().zip(queue.into_iter().cycle()) {
             flights.tie(flights::issuer(runner, lane, queue), mbarrier.key, mbarrier.phases + 1);
         }
-        match order.arrive((block, runner.warp), lanes, ordered, &mut mbarrier.barrier.gathered) {
-            Some(arrival) if is_own => mbarrier.arrivals.push(arrival),
-            arrival => arrival.iter().for_each(|arrival| arrival.add_to(&mut mbarrier.barrier.gathered)),
+        let (issuer, gathered) = ((block, &*runner.warp), &mut mbarrier.barrier.gathered);
+        if withholds {
+            launch.has_withheld.store(true, Relaxed);
+            order.release_copies(issuer, lanes, gathered);
+        } else {
+            match order.arrive(issuer, lanes, ordered, gathered) {
+                Some(arrival) if is_own => mbarrier.arrivals.push(arrival),
+                arrival => arrival.iter().for_each(|arrival| arrival.add_to(gathered)),
+            }
         }
         if last.is_some() {
             mbarrier.end_phase(is_own.then_some((block, order)));

@@ -18,6 +18,7 @@ use machine::misuse::Missing;
 use machine::runner::Runner;
 use memory::lock;
 
+use crate::races::aliases;
 use crate::races::flights::{self, block_of_rank, own_rank, thread};
 use crate::races::last_write::last_plain_write;
 use crate::races::ordering::Event;
@@ -35,6 +36,9 @@ fn words(place: Place) -> impl Iterator<Item = usize> {
 }
 
 pub(crate) fn fence(runner: &Runner, watch: &mut BlockAnalyses, step: &Step, fence: ProxyFence) {
+    if fence == ProxyFence::Alias {
+        return aliases::fence(runner, watch);
+    }
     let Some(proxies) = &mut watch.proxies else { return };
     let (warp, lanes, time) =
         ((runner.block.index, runner.warp.number as usize), runner.path.lanes, watch.order.time);
@@ -52,6 +56,7 @@ pub(crate) fn fence(runner: &Runner, watch: &mut BlockAnalyses, step: &Step, fen
             let reaches = [(spaces.shared, Reach::Shared), (spaces.global, Reach::Global)];
             reaches.into_iter().filter(|(is_named, _)| *is_named).for_each(|(_, reach)| add(reach, lanes));
         }
+        ProxyFence::Alias => {}
         ProxyFence::MapRelease => add(Reach::MapRelease, lanes),
         ProxyFence::MapAcquire => {
             let (map, mut rest) = (|lane| Address(runner.wide(&step.rows.ins, lane)), lanes);

@@ -1,8 +1,8 @@
 //! Which pairs of accesses are a race (PTX ISA, "Memory Consistency Model: Conflict and Data-races").
 //!
 //! The rule: two accesses to the same byte, one a write, race unless one happens before the other, or both are
-//! strong within each other's scope. Two stores of one value don't, and `harmless` and `libraries` let some
-//! more pass.
+//! strong within each other's scope. Two stores of one value don't, and `harmless`, `disputes`, `compaction` and
+//! `libraries` let some more pass.
 //!
 //! - A volatile access is strong only where it is used as a signal (`Role`). Volatile data bypasses the caches,
 //!   so only its writer needs a fence.
@@ -17,14 +17,17 @@ use ir::operation::AtomicOp;
 use ir::{Access, Kind, Role, Scope, Space, ThreadId, Transfer};
 use machine::hazard::{Hazard, Party, Race, RaceCause};
 use machine::runner::Runner;
+use rustc_hash::FxHashSet;
 
-use crate::races::cells::Class;
+use crate::races::cells::{Class, PAGE};
 use crate::races::checked::Checked;
+use crate::races::disputes::Clash;
 use crate::races::harmless::{Conflict, Racer, Verdict};
-use crate::races::libraries;
 use crate::races::ordering::Event;
 use crate::races::sightings::Sightings;
+use crate::races::{compaction, completions, libraries};
 use crate::touch::Touch;
+use crate::waves;
 
 #[inline(always)]
 pub(crate) fn class_of(runner: &Runner, transfer: Transfer, access: Access, is_shared: bool) -> Class {
@@ -123,6 +126,18 @@ impl Side {
     }
 }
 
+/// Whether the access races with none that is made at this site, in any thread. That may hold only if it `is_silent`.
+pub(crate) fn never_races(runner: &Runner, checked: &Checked, site: u32, is_silent: bool) -> bool {
+    let own = Side { transfer: checked.transfer, ..Side::of(checked.step) };
+    let other = Side::of(&runner.code.steps[checked.launch.sites.pc(runner.code, site) as usize]);
+    let is_local = checked.touch.linear.shared_slot().is_some() && !runner.cx.launched.is_clustered();
+    let is_strong =
+        own.scope(runner).min(other.scope(runner)) >= if is_local { Scope::Block } else { Scope::Device };
+    is_strong && !own.is_data_for(runner, other) && !other.is_data_for(runner, own)
+        || is_silent && other.access == Access::Write
+        || checked.launch.harmless.ignores(site)
+}
+
 /// Whether a lane's access and an earlier one that no clock orders before it are a race, and any cause.
 fn breach(
     runner: &Runner,
@@ -136,8 +151,42 @@ fn breach(
     let (other_block, other_thread, time) = checked.accessor.layout.who(stamp);
     let event = Event { block: other_block, thread: other_thread, time };
     let is_silent = || is_silent(runner, checked.step, own.transfer.size, checked.touch, lane);
-    if libraries::accounts_for(runner, checked, address, (other.access, event), is_silent) {
+    if libraries::accounts_for(runner, checked, address, event) {
         return None;
+    }
+    let follows_copies = checked.launch.kernel.is_asynchronous && order.follows_copies(thread, event);
+    if follows_copies && !own.transfer.is_noncoherent && completions::is_copy(runner, checked, stamp) {
+        return None;
+    }
+    let kernel = &runner.cx.launched.kernel;
+    if kernel.wave_size.is_some() {
+        let is_same_step =
+            checked.accessor.layout.site(stamp) == checked.accessor.layout.site(checked.accessor.stamp);
+        let is_atomic_load =
+            |it: Side| it.access == Access::Read && it.transfer.strong && !it.transfer.is_volatile;
+        if other_block == block
+            && waves::is_in_step(runner, checked.touch, lane, (other_thread, is_same_step))
+            || kernel.hides_atomic_stores && (is_atomic_load(own) || is_atomic_load(other))
+            || waves::may_be_guess(runner, [own, other].map(|it| (it.access, it.accumulates)))
+        {
+            return None;
+        }
+    }
+    if checked.launch.looks_back
+        && other_block != block
+        && checked.touch.linear.shared_slot().is_none()
+        && !(own.transfer.strong || other.transfer.strong)
+        && own.access != other.access
+    {
+        let earlier = Racer {
+            block: other_block,
+            thread: other_thread,
+            site: checked.accessor.layout.site(stamp),
+            access: other.access,
+        };
+        if compaction::allows(runner, checked, lane, (earlier, event)) {
+            return None;
+        }
     }
     if own.transfer.is_noncoherent {
         return Some(Some(RaceCause::Noncoherent));
@@ -166,18 +215,28 @@ fn breach(
             _ => {
                 other.transfer.scope != Scope::Thread
                     && !is_too_narrow
-                    && sightings.precedes((address, stamp), order, block, thread)
+                    && sightings.precedes(
+                        (runner.cx.memory.first_alias(ir::Address(address)).0, stamp),
+                        order,
+                        block,
+                        thread,
+                    )
             }
         }
         || class != Class::Read && other.access == Access::Write && is_silent();
     (!is_allowed).then_some(match () {
         _ if is_past_barrier => Some(RaceCause::BarrierFlags),
+        _ if follows_copies => Some(RaceCause::BeforeCopy),
         _ if is_too_narrow => Some(RaceCause::NarrowScope),
         _ => is_strong.then_some(RaceCause::VolatileData),
     })
 }
 
 pub(crate) enum Outcome {
+    Allowed,
+    Harmless,
+    /// It is among the `Disputes`.
+    Disputed,
     New(Hazard),
     /// Its number among the `Repeats`.
     Again(usize),
@@ -189,13 +248,15 @@ pub(crate) fn race(
     runner: &Runner,
     (checked, sightings): (&Checked, &Sightings),
     (lane, bytes): (usize, Range<u64>),
-    class: Class,
-    stamp: u64,
-) -> Option<Outcome> {
+    (class, stamp): (Class, u64),
+    forgotten_readers: &FxHashSet<u64>,
+) -> Outcome {
     let (launched, layout, sites) = (runner.cx.launched, checked.accessor.layout, &checked.launch.sites);
-    let ((block, thread, _), site) = (layout.who(stamp), layout.site(stamp));
+    let ((block, thread, time), site) = (layout.who(stamp), layout.site(stamp));
     let other = Side::of(&runner.code.steps[sites.pc(runner.code, site) as usize]);
-    let cause = breach(runner, (checked, sightings), (lane, bytes.start), (other, class, stamp))?;
+    let Some(cause) = breach(runner, (checked, sightings), (lane, bytes.start), (other, class, stamp)) else {
+        return Outcome::Allowed;
+    };
     let later = Racer {
         block: runner.block.index,
         thread: runner.warp.number as usize * LANES + lane,
@@ -204,11 +265,38 @@ pub(crate) fn race(
     };
     let pair = (later.site, site, checked.touch.linear.region.base);
     if let Some(number) = checked.repeats.borrow().find(pair) {
-        return Some(Outcome::Again(number));
+        return Outcome::Again(number);
+    }
+    let (linear, own) =
+        (&checked.touch.linear, Event { block: later.block, thread: later.thread, time: checked.order.time });
+    let may_wait = (later.access, other.access, cause) == (Access::Write, Access::Write, None)
+        && linear.shared_slot().is_some()
+        && !(launched.checks.strict
+            || launched.is_clustered()
+            || launched.teams.is_some()
+            || checked.launch.kernel.is_asynchronous
+                && (completions::is_copy(runner, checked, stamp)
+                    || completions::is_copy(runner, checked, checked.accessor.stamp)));
+    let (sites_of_both, writers) = ((later.site, site), [Event { block, thread, time }, own]);
+    let mut clash = may_wait.then(|| Clash {
+        bytes: (linear.address(lane), checked.transfer.size),
+        sites: sites_of_both,
+        writers,
+    });
+    if clash.is_some_and(|clash| checked.disputes.borrow_mut().join(clash)) {
+        return Outcome::Disputed;
     }
     let earlier = Racer { block, thread, site, access: other.access };
-    let conflict = Conflict { earlier, later, bytes, barriers: checked.order.barriers };
+    let page = linear.region.base + (bytes.start - linear.region.base) / PAGE * PAGE;
+    let conflict =
+        Conflict { earlier, later, bytes, barriers: checked.order.barriers, page, forgotten_readers };
     let verdict = checked.launch.judge((launched, runner.cx.memory), &conflict);
+    // A debugger stops at the store, if it can tell that a read will come.
+    clash.take_if(|_| {
+        launched.kernel.options.mode == ir::Mode::Debug
+            && matches!(verdict, Verdict::Race)
+            && checked.launch.is_read_soon((launched, runner.cx.memory), &conflict)
+    });
     // A debugger stops at each, and the checks of OpenMP and of copies in flight take some back.
     let is_counted = matches!(verdict, Verdict::Race)
         && launched.takes_shortcuts
@@ -216,9 +304,14 @@ pub(crate) fn race(
         && launched.teams.is_none()
         && !checked.launch.kernel.is_asynchronous;
     let (block, thread, stack) = match verdict {
-        Verdict::Harmless => return None,
-        Verdict::Race => (block, thread, sites.stack(runner.code, site)),
+        Verdict::Harmless => return Outcome::Harmless,
+        Verdict::Race => {
+            let thread = launched.kernel.thread_at(thread as u32, sites.pc(runner.code, site));
+            (block, thread as usize, sites.stack(runner.code, site))
+        }
         Verdict::RaceWith { block, thread, stack } => {
+            let thread =
+                stack.first().map_or(thread, |&pc| launched.kernel.thread_at(thread as u32, pc) as usize);
             (block, thread, stack.iter().map(|&pc| runner.code.point(pc)).collect())
         }
     };
@@ -231,15 +324,23 @@ pub(crate) fn race(
         object: launched.object_at(runner.cx.memory, address),
         other: Party { thread: id, stack },
         other_access: other.access,
-        same_warp: (block, thread / LANES) == (later.block, later.thread / LANES),
+        same_warp: (block, thread / launched.kernel.wave_size.map_or(LANES, |size| size as usize))
+            == (later.block, later.thread / LANES),
         cause,
     }));
-    if is_counted {
+    if let Some(clash) = clash {
+        let (kind, lanes) = (machine::fault::FaultKind::Hazard(race), ir::LaneMask::only(lane));
+        checked
+            .disputes
+            .borrow_mut()
+            .open(clash, runner.block.fault(launched, runner.warp, runner.path, kind, lanes));
+        return Outcome::Disputed;
+    } else if is_counted {
         let (kind, lanes) = (machine::fault::FaultKind::Hazard(race.clone()), ir::LaneMask::only(lane));
         checked
             .repeats
             .borrow_mut()
             .add(pair, runner.block.fault(launched, runner.warp, runner.path, kind, lanes));
     }
-    Some(Outcome::New(race))
+    Outcome::New(race)
 }

@@ -21,6 +21,8 @@ pub struct Sighting {
     pub lanes: LaneMask,
     pub time: u32,
     pub writes: Stamps,
+    /// And those in its crowds up to this one.
+    pub serial: u32,
 }
 
 /// By the address of the cell.
@@ -41,7 +43,7 @@ impl Sightings {
         let own: SmallVec<[usize; MOST_FOR_WARP]> =
             (0..all.len()).filter(|&it| (all[it].block, all[it].warp) == (new.block, new.warp)).collect();
         if let Some(last) = own.last().map(|&last| &mut all[last])
-            && last.writes == new.writes
+            && (&last.writes, last.serial) == (&new.writes, new.serial)
             && (last.time == new.time || last.lanes.covers(new.lanes))
         {
             return last.lanes |= new.lanes;
@@ -62,10 +64,25 @@ impl Sightings {
         block: u64,
         thread: usize,
     ) -> bool {
+        self.before(address, order, (block, thread), |it| it.writes.contains(&write)).next().is_some()
+    }
+
+    /// The latest serial in the crowds of this address's word that such a read has seen.
+    pub fn serial(&self, address: u64, order: &BlockOrder, reader: (u64, usize)) -> u32 {
+        self.before(address, order, reader, |it| it.serial > 0).map(|it| it.serial).max().unwrap_or(0)
+    }
+
+    fn before(
+        &self,
+        address: u64,
+        order: &BlockOrder,
+        (block, thread): (u64, usize),
+        is_wanted: impl Fn(&Sighting) -> bool,
+    ) -> impl Iterator<Item = &Sighting> {
         let near = (address & !3..=address | 3).filter_map(|cell| self.0.get(&cell)).flatten();
-        near.filter(|it| it.writes.contains(&write)).any(|it| {
+        near.filter(move |it| {
             let read = |lane| Event { block: it.block, thread: it.warp * LANES + lane, time: it.time };
-            it.lanes.lanes().any(|lane| order.precedes(read(lane), block, thread))
+            is_wanted(it) && it.lanes.lanes().any(|lane| order.precedes(read(lane), block, thread))
         })
     }
 }

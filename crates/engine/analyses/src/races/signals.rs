@@ -134,6 +134,7 @@ pub(crate) fn synchronise(
         // Below sm_70 the last warp to arrive makes no fence afterwards.
         (order.tile_slots, transfer.acquire) = (slots, true);
     }
+    transfer.acquire |= libraries::is_at_grid_barrier(runner, touch);
     if transfer.release || order.reads_volatile_data && access != Access::Read {
         order.tick();
     }
@@ -146,6 +147,7 @@ pub(crate) fn synchronise(
     let published = global.as_deref_mut().unwrap_or(&mut own);
     for lane in touch.lanes.lanes() {
         let (thread, address) = (runner.warp.number as usize * LANES + lane, touch.linear.address(lane));
+        let address = runner.cx.memory.first_alias(address);
         // A read-modify-write carries on what earlier writes released, and a store starts afresh.
         let mut clocks = Seen::default();
         if access != Access::Write {

@@ -88,6 +88,12 @@ impl Summaries {
         true
     }
 
+    pub fn has_reads(&self) -> bool {
+        self.lines
+            .iter()
+            .any(|line| (0..SLOTS).any(|slot| line.words[slot] != 0 && line.kinds[slot] & WRITTEN == 0))
+    }
+
     /// The cells must be new.
     pub fn expand(&self, layout: Layout, cells: &mut Cells) {
         cells.fit(1 << self.sizes.trailing_zeros().min(2));

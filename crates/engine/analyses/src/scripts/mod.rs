@@ -12,8 +12,8 @@ pub mod tree;
 
 use std::ops::Range;
 
+use ir::Native;
 use ir::geometry::LANES;
-use ir::{Mode, Native};
 use machine::launched::Launched;
 use machine::patterns::Logged;
 use memory::lock;
@@ -38,7 +38,6 @@ fn suit(known: &KernelAnalyses, launched: &Launched) -> bool {
             || known.is_asynchronous
             || kernel.teams.is_some()
             || launched.is_clustered())
-        && kernel.options.mode != Mode::Debug
         && kernel.options.native != Native::Never
 }
 
@@ -147,7 +146,8 @@ fn pass_new_barrier(watch: &mut BlockAnalyses) {
             return cursor.begin(barrier, watch.order.time);
         }
     }
-    if unset == 0 {
+    // A script would hide the read that an open dispute waits for.
+    if unset == 0 && watch.disputes.get_mut().is_empty() {
         cursor.path.clear();
         cursor.begin(REJOIN, watch.order.time);
     }

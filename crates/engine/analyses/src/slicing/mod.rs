@@ -180,6 +180,32 @@ impl Slice {
         })
     }
 
+    /// The numbers of the words near these bytes that some lane may use, and whose addresses are known.
+    pub fn used_words(&self, bytes: Range<u64>) -> Vec<u64> {
+        let near = (bytes.start / LINE..bytes.end.div_ceil(LINE)).filter_map(|line| self.by_line.get(&line));
+        let mut used = Vec::new();
+        for read in near.flatten().map(|&index| &self.accesses[index as usize]) {
+            for (lane, address) in
+                read.lanes.lanes().filter_map(|lane| Some((lane, read.addresses.known(lane)?)))
+            {
+                let words = (0..read.size.div_ceil(4).into())
+                    .filter(|&word| self.fate_of(read, lane, word, 0xf) == Some(Fate::Used));
+                used.extend(words.map(|word| address.0 / 4 + word));
+            }
+        }
+        used
+    }
+
+    /// Whether the address of some access by the instruction is unknown, and whether it is unknown if one is made.
+    pub fn unknowns(&self, stack: &[Pc]) -> [bool; 2] {
+        self.sites.get(stack).map_or([true; 2], |site| {
+            [
+                self.unplaced.contains_key(site),
+                self.accesses.iter().any(|it| it.site == *site && !it.is_certain),
+            ]
+        })
+    }
+
     /// A fingerprint of what is stored, if that is a rounded sum. Two are equal if the values would be in
     /// exact arithmetic.
     pub fn rounded_sum(&self, query: &Query) -> Option<u32> {

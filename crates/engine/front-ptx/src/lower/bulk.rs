@@ -200,6 +200,8 @@ pub(super) fn proxy_fence(lowering: &mut Lowering, op: &Opcode, operands: &[Oper
         copies::probe(lowering, Probe::ProxyFence(ProxyFence::MapAcquire), &map);
     } else if op.has("tensormap::generic") {
         copies::probe(lowering, Probe::ProxyFence(ProxyFence::MapRelease), &[]);
+    } else if op.has("alias") {
+        copies::probe(lowering, Probe::ProxyFence(ProxyFence::Alias), &[]);
     } else if has_any(&["async", "async::generic"]) {
         let global = !has_any(&["shared::cta", "shared::cluster", "async::generic"]);
         copies::probe(

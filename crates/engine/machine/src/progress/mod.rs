@@ -4,10 +4,14 @@
 //! becomes unknown, and a branch on it goes both ways. Memory keeps its values, but for the words that some
 //! thread may change. If no thread can reach an exit that way, none can in truth.
 
+mod loops;
 mod place;
+mod pointers;
 mod steps;
 mod values;
 mod walk;
+
+use std::ops::Range;
 
 use ir::geometry::LANES;
 use ir::{Address, LaneMask};
@@ -16,10 +20,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::block::Block;
 use crate::launched::{Launched, RegionCache};
+use loops::{Loops, Unrolling};
 use walk::Walk;
 
-/// How many turns of each loop are kept apart, in a second try. That follows a loop over a few flags.
-const UNROLLED: u8 = 40;
 const MOST_ROUNDS: usize = 32;
 
 /// What a launch that can't end by itself does to global memory, in aligned words.
@@ -28,6 +31,20 @@ pub struct Standstill {
     /// It stays stuck while these keep their values. `None` for any words of the device's own memory.
     pub polled: Option<FxHashSet<Address>>,
     pub changed: FxHashSet<Address>,
+    /// The objects of which it may change any word.
+    pub changed_objects: Vec<Range<Address>>,
+}
+
+impl Standstill {
+    /// Whether it may end the other's wait.
+    pub fn may_help(&self, waiter: &Standstill) -> bool {
+        let may_change =
+            |word| self.changed.contains(word) || self.changed_objects.iter().any(|it| it.contains(word));
+        match &waiter.polled {
+            Some(words) => words.iter().any(may_change),
+            None => !self.changed.is_empty() || !self.changed_objects.is_empty(),
+        }
+    }
 }
 
 /// There is no proof: a thread may get out, or does something that isn't followed.
@@ -51,18 +68,25 @@ struct Effects {
     polled: FxHashSet<Word>,
     waits_for_cluster: bool,
     changed: FxHashSet<Word>,
+    /// The words of the objects in which stores may go anywhere.
+    changed_objects: FxHashSet<Range<Word>>,
     /// By block and number.
     barriers: FxHashMap<(u64, usize), Visitors>,
 }
 
 impl Effects {
+    fn may_change(&self, word: &Word) -> bool {
+        self.changed.contains(word) || self.changed_objects.iter().any(|object| object.contains(word))
+    }
+
     /// Tells whether other threads may now get further.
     fn add(&mut self, more: Effects) -> bool {
-        let before = self.changed.len();
+        let before = self.changed.len() + self.changed_objects.len();
         self.polled.extend(more.polled);
         self.waits_for_cluster |= more.waits_for_cluster;
         self.changed.extend(more.changed);
-        let mut has_grown = self.changed.len() > before;
+        self.changed_objects.extend(more.changed_objects);
+        let mut has_grown = self.changed.len() + self.changed_objects.len() > before;
         for (barrier, new) in more.barriers {
             let all = self.barriers.entry(barrier).or_default();
             let before = all.clone();
@@ -82,16 +106,18 @@ pub(crate) fn standstill<'b>(
     clusters: impl Iterator<Item = &'b Block> + Clone,
 ) -> Result<Standstill, Doubt> {
     let (mut effects, regions) = (Effects::default(), &mut RegionCache::new());
+    let (loops, mut ways) = (&Loops::of(&launched.kernel.code), Unrolling::ALL);
     for _ in 0..MOST_ROUNDS {
         let mut has_grown = false;
         for (front, block) in clusters.clone().flat_map(|it| it.live_members().map(move |block| (it, block)))
         {
             for warp in block.warps.iter().filter(|warp| !warp.paths.is_empty()) {
-                let mut walk = |unrolled| {
-                    let surroundings = walk::Surroundings { launched, memory, front, block, warp };
-                    Walk::new(surroundings, regions, &effects, unrolled).finish()
-                };
-                let own = walk(0).or_else(|_| walk(UNROLLED))?;
+                let surroundings = walk::Surroundings { launched, loops, memory, front, block, warp };
+                let walks = ways.iter().map(|&way| Walk::new(surroundings, regions, &effects, way).finish());
+                let (way, own) =
+                    walks.enumerate().find_map(|(way, own)| Some((way, own.ok()?))).ok_or(Doubt)?;
+                // Most warps wait alike.
+                ways[..=way].rotate_right(1);
                 has_grown |= effects.add(own);
             }
         }
@@ -100,12 +126,16 @@ pub(crate) fn standstill<'b>(
                 words.iter().filter(|(block, _)| block.is_none()).map(|&(_, address)| address).collect()
             };
             // A loop that looks only at what the launch keeps changing is endless, but waits for nothing.
-            return (effects.waits_for_cluster || !effects.polled.is_subset(&effects.changed))
-                .then(|| Standstill {
-                    polled: Some(global(&effects.polled)),
-                    changed: global(&effects.changed),
-                })
-                .ok_or(Doubt);
+            return (effects.waits_for_cluster
+                || !effects.polled.iter().all(|word| effects.may_change(word)))
+            .then(|| Standstill {
+                polled: Some(global(&effects.polled)),
+                changed: global(&effects.changed),
+                changed_objects: (effects.changed_objects.iter().filter(|it| it.start.0.is_none()))
+                    .map(|it| it.start.1..it.end.1)
+                    .collect(),
+            })
+            .ok_or(Doubt);
         }
     }
     Err(Doubt)

@@ -13,7 +13,7 @@ pub(super) struct Frame {
     pub base: u32,
     pub top: u32,
     /// The first and last steps of the loops around it that have been repeated, and how often.
-    laps: SmallVec<[(Pc, Pc, u8); 2]>,
+    laps: SmallVec<[(Pc, Pc, u32); 2]>,
 }
 
 impl Frame {
@@ -22,13 +22,13 @@ impl Frame {
     }
 
     /// Counts at most `unrolled` turns of a loop.
-    pub fn go_to(&mut self, target: Pc, unrolled: u8) {
+    pub fn go_to(&mut self, target: Pc, unrolled: u32) {
         let (from, is_in) = (self.pc, |steps: RangeInclusive<Pc>| steps.contains(&target));
         self.pc = target;
         self.laps.retain(|&mut (first, last, _)| is_in(first..=last) && (target > from || last >= from));
         if target <= from && unrolled > 0 {
             match self.laps.last_mut().filter(|(_, last, _)| *last == from) {
-                Some((.., count)) => *count = unrolled.min(*count + 1),
+                Some((.., count)) => *count = unrolled.min(*count + 1).max(*count),
                 None => self.laps.push((target, from, 1)),
             }
         }

@@ -1,17 +1,18 @@
 //! What the steps that concern no other lanes do in a walk.
 
-use ir::address::LocalAddress;
+use ir::address::{LocalAddress, STACK_BYTES, in_reservations};
 use ir::asynchrony::{AsyncOp, MbarrierOp};
 use ir::code::Step;
 use ir::operation::{Operation, WordOp};
 use ir::semantics::atomic;
 use ir::simd::{Row, RowId};
-use ir::{Address, Kind, LaneMask, Service, Special, Transfer};
+use ir::{Address, Kind, LaneMask, Service, Space, Special, Transfer};
 
+use super::pointers::{self, FRESH};
 use super::values::Value;
 use super::walk::{Lanes, Walk};
 use super::{Doubt, Word};
-use crate::launched::Location;
+use crate::launched::{Launched, Location};
 use crate::mbarrier::State;
 
 /// Some bytes, and their value now.
@@ -50,9 +51,41 @@ impl Lanes {
     fn address(&self, step: &Step, transfer: Transfer, lane: usize) -> Option<Address> {
         let upper = self.get(step.rows.ins[1]).word(lane);
         // A shared address has only one word.
-        let upper = upper.or((transfer.space == ir::Space::Shared).then_some(0))?;
+        let upper = upper.or((transfer.space == Space::Shared).then_some(0))?;
         let address = Address::join(self.get(step.rows.ins[0]).word(lane)?, upper);
         Some(address.offset(transfer.offset.into()).generic(transfer.space))
+    }
+
+    /// The lowest and the highest of the pointers from which an unknown address may come.
+    fn bases(&self, step: &Step, space: Space, lane: usize) -> Option<[Address; 2]> {
+        let [low, high] = [0, 1].map(|word| self.get(step.rows.ins[word]));
+        let ends = [(low.row, high.row), (low.highest, high.highest)];
+        (low.ranged.contains(lane) && (space == Space::Shared || high.ranged.contains(lane)))
+            .then(|| ends.map(|(low, high)| Address::join(low.0[lane], high.0[lane]).generic(space)))
+    }
+
+    /// Does what `instructions::calls` does to the top of the stack, and gives the step's result.
+    fn move_top(&mut self, launched: &Launched, step: &Step) -> Result<Address, Doubt> {
+        let operands = self.values.lanes.lanes().map(|lane| self.number(&step.rows.ins[..2], lane));
+        let most = operands.collect::<Option<Vec<_>>>().and_then(|all| all.into_iter().max()).ok_or(Doubt);
+        let frame = self.place.frame();
+        let start = match step.kind {
+            Kind::GrowStack { align } => {
+                let start = frame.top.next_multiple_of(align.max(16) / 4);
+                let top = u32::try_from(u128::from(start) + most?.div_ceil(4)).ok();
+                frame.top = top.filter(|&top| top <= STACK_BYTES / 4).ok_or(Doubt)?;
+                start
+            }
+            Kind::RestoreStack => {
+                let saved = LocalAddress::decode(Address(most? as u64)).offset.max(0).cast_unsigned() / 4;
+                frame.top =
+                    saved.min(frame.top).max(frame.base + launched.kernel.code.function_at(frame.pc).rows);
+                frame.top
+            }
+            _ => frame.top,
+        };
+        self.values.rows.resize(frame.top as usize, None);
+        Ok(LocalAddress { object: 0, frame: frame.base * 4, offset: (start * 4).cast_signed() }.encode())
     }
 }
 
@@ -64,7 +97,12 @@ impl Walk<'_> {
             _ if let Some(routine) = &step.routine => {
                 let operands = ins.map(|row| lanes.get(row));
                 let known = known_results(step, &operands);
-                routine.evaluate(operands.map(|value| value.row)).map(|row| Value { row, known })
+                let mut results =
+                    routine.evaluate(operands.map(|value| value.row)).map(|row| Value::partly(row, known));
+                if !known.covers(lanes.values.lanes) {
+                    pointers::pass_on(launched, step, &operands, &mut results);
+                }
+                results
             }
             Kind::Special(Special::Clock | Special::ActiveLanes) => [Value::UNKNOWN; 2],
             Kind::Special(special) => {
@@ -79,7 +117,7 @@ impl Walk<'_> {
                 let [low, high] = [0, 1].map(|index| lanes.get(ins[index]));
                 let holds = |lane: usize| Address::join(low.row.0[lane], high.row.0[lane]).is_in(space);
                 let row = Row::from_fn(|lane| u32::from(holds(lane)).wrapping_neg());
-                [Value { row, known: low.known & high.known }; 2]
+                [Value::partly(row, low.known & high.known); 2]
             }
             Kind::Load(transfer) | Kind::Store(transfer) | Kind::Atomic(transfer, _) => {
                 return lanes
@@ -106,11 +144,14 @@ impl Walk<'_> {
             | Kind::Trap
             | Kind::Refuse(_)
             | Kind::Service(Service::AssertFailed)
-            | Kind::Async(AsyncOp::Mbarrier { .. } | AsyncOp::ClusterArrive { .. })
-            | Kind::CallIndirect
-            | Kind::GrowStack { .. }
-            | Kind::RestoreStack
-            | Kind::Service(Service::Allocate | Service::Free) => return Err(Doubt),
+            | Kind::Async(AsyncOp::Mbarrier { .. } | AsyncOp::ClusterArrive { .. }) => return Err(Doubt),
+            // It may also fail, so no lane is known.
+            Kind::Service(Service::Allocate) => {
+                split(FRESH.0).map(|word| Value { known: LaneMask::NONE, ..word })
+            }
+            Kind::GrowStack { .. } | Kind::SaveStack | Kind::RestoreStack => {
+                split(lanes.move_top(launched, step)?.0)
+            }
             // The rest change nothing but their results.
             _ => [Value::UNKNOWN; 2],
         };
@@ -130,8 +171,8 @@ impl Walk<'_> {
             Location::Local(offset) => Bytes::Local(offset),
             Location::Argument(offset) => Bytes::Fixed(value(&at.launched.launch.arguments[offset..])),
             Location::Global(_) => {
-                let bytes = at.memory.bytes(address, size.into()).map_err(|_| Doubt)?;
-                Bytes::Public((None, address), value(bytes))
+                let bytes = at.memory.peek(address, size).ok_or(Doubt)?;
+                Bytes::Public((None, at.memory.first_alias(address)), value(&bytes))
             }
             Location::Shared(offset) => {
                 let index = rank
@@ -151,7 +192,7 @@ impl Walk<'_> {
                 let words: Vec<_> = rows.map(|row| lanes.values.get(row).word(lane)).collect();
                 Some(low_bytes(number(words.into_iter())? >> (offset % 4 * 8), size))
             }
-            Bytes::Public(first, _) if words(first, size).any(|it| self.known.changed.contains(&it)) => None,
+            Bytes::Public(first, _) if words(first, size).any(|it| self.known.may_change(&it)) => None,
             Bytes::Public(first, value) => {
                 self.own.polled.extend(words(first, size));
                 Some(value)
@@ -169,9 +210,24 @@ impl Walk<'_> {
         let (size, outs) = (transfer.size, &step.rows.outs[..step.out_count.into()]);
         let Some(address) = lanes.address(step, transfer, lane) else {
             lanes.set_number(outs, lane, None);
-            return if matches!(step.kind, Kind::Load(_)) { Ok(()) } else { Err(Doubt) };
+            return if matches!(step.kind, Kind::Load(_)) {
+                Ok(())
+            } else {
+                self.store_anywhere(lanes, step, transfer, lane)
+            };
         };
         let (bytes, count) = (self.locate(lanes, address, size)?, usize::from(size.div_ceil(4)));
+        // Without optimisation, pointers are kept on the stack.
+        if let (Bytes::Local(offset), 4.., Kind::Load(_) | Kind::Store(_)) = (&bytes, size, step.kind) {
+            for (word, stack) in (0..count).zip(*offset as u32 / 4..) {
+                let (from, to) = match outs.get(word) {
+                    Some(out) => (stack, lanes.base() + out.index()),
+                    None => (lanes.base() + step.rows.ins[2 + word].index(), stack),
+                };
+                lanes.values.set_lanes(to, &lanes.values.get(from), LaneMask::only(lane));
+            }
+            return Ok(());
+        }
         let old =
             if matches!(step.kind, Kind::Store(_)) { None } else { self.read(lanes, &bytes, size, lane) };
         let operands = &step.rows.ins[2..step.in_count.into()];
@@ -204,6 +260,39 @@ impl Walk<'_> {
             Bytes::Public(..) => {}
             Bytes::Local(offset) => store_local(lanes, (offset, size), lane, new),
         }
+        Ok(())
+    }
+
+    /// A store or an atomic whose address is unknown.
+    fn store_anywhere(
+        &mut self,
+        lanes: &mut Lanes,
+        step: &Step,
+        transfer: Transfer,
+        lane: usize,
+    ) -> Result<(), Doubt> {
+        let (at, bases) = (self.at, lanes.bases(step, transfer.space, lane).ok_or(Doubt)?);
+        if bases == [FRESH; 2] {
+            return Ok(());
+        }
+        let [lowest, highest] = bases.map(|base| at.launched.object_at(at.memory, base));
+        // A pointer into one mapping leads into the next.
+        let object =
+            lowest.filter(|it| Some(it) == highest.as_ref() && !in_reservations(it.base)).ok_or(Doubt)?;
+        let block = match object.base.space() {
+            Space::Global => None,
+            Space::Shared => Some(at.block.index()),
+            Space::Local => {
+                let start = LocalAddress::decode(object.base).offset.cast_unsigned();
+                let rows = start / 4..(start + object.size as u32).div_ceil(4);
+                rows.for_each(|row| lanes.values.set_word(row, lane, None));
+                return Ok(());
+            }
+            _ => return Err(Doubt),
+        };
+        let words =
+            (block, Address(object.base.0 & !3))..(block, object.base.offset(object.size.cast_signed()));
+        self.own.changed_objects.insert(words);
         Ok(())
     }
 

@@ -8,6 +8,7 @@ use ir::simd::{Row, RowId};
 use ir::{BarrierOp, Collective, Kind, LaneMask};
 use memory::Memory;
 
+use super::loops::{Loops, Unrolling};
 use super::place::{Frame, Place};
 use super::values::{Value, Values};
 use super::{Doubt, Effects};
@@ -19,11 +20,14 @@ use crate::warp::Warp;
 /// In rows copied. Running a step costs as much as this many.
 const BUDGET: usize = 1 << 22;
 const STEP_COST: usize = 16;
+/// Each word that is polled adds this much, so that a scan may be as long as it is.
+const WORD_BUDGET: usize = 1 << 13;
 const DEEPEST_CALL: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Surroundings<'a> {
     pub launched: &'a Launched,
+    pub loops: &'a Loops,
     pub memory: &'a Memory,
     /// The block that has the cluster.
     pub front: &'a Block,
@@ -37,8 +41,10 @@ pub(super) struct Walk<'a> {
     /// Of all warps, so far.
     pub known: &'a Effects,
     pub own: Effects,
-    unrolled: u8,
-    budget: usize,
+    unrolling: Unrolling,
+    /// The first steps of the loops whose end depends on something unknown.
+    uncounted: BTreeSet<Pc>,
+    spent: usize,
     reached: BTreeMap<Place, Values>,
     pending: BTreeSet<Place>,
 }
@@ -70,9 +76,14 @@ impl Lanes {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(at: Surroundings<'a>, regions: &'a mut RegionCache, known: &'a Effects, unrolled: u8) -> Self {
-        let (own, reached, pending) = Default::default();
-        Walk { at, regions, known, own, unrolled, budget: BUDGET, reached, pending }
+    pub fn new(
+        at: Surroundings<'a>,
+        regions: &'a mut RegionCache,
+        known: &'a Effects,
+        unrolling: Unrolling,
+    ) -> Self {
+        let (own, uncounted, reached, pending) = Default::default();
+        Walk { at, regions, known, own, unrolling, uncounted, spent: 0, reached, pending }
     }
 
     pub fn finish(mut self) -> Result<Effects, Doubt> {
@@ -96,8 +107,43 @@ impl<'a> Walk<'a> {
     }
 
     fn spend(&mut self, amount: usize) -> Result<(), Doubt> {
-        self.budget = self.budget.checked_sub(amount).ok_or(Doubt)?;
-        Ok(())
+        self.spent = self.spent.saturating_add(amount);
+        if self.spent > BUDGET + WORD_BUDGET * self.own.polled.len() { Err(Doubt) } else { Ok(()) }
+    }
+
+    /// How many turns to keep apart, if going to the target repeats a loop.
+    fn unrolled(&self, place: &Place, target: Pc) -> u32 {
+        let (own, callers) = place.0.split_last().expect("the kernel's frame never returns");
+        match self.unrolling {
+            _ if target > own.pc => 0,
+            Unrolling::Never => 0,
+            Unrolling::Few => Unrolling::FEW,
+            Unrolling::Inside(depth) => {
+                let outer = self.at.loops.around(own.pc).filter(|it| *it.start() < target);
+                let outer = outer.chain(callers.iter().flat_map(|caller| self.at.loops.around(caller.pc)));
+                if outer.count() < depth || self.uncounted.contains(&target) { 1 } else { u32::MAX }
+            }
+        }
+    }
+
+    /// Takes the ways from a branch or a switch. Gives the lanes back if they need not be merged with others.
+    fn jump(&mut self, mut lanes: Lanes, step: &Step) -> Result<Option<Lanes>, Doubt> {
+        let (pc, ways) = (lanes.place.frame().pc, self.targets(&lanes, step));
+        if let [(target, _)] = ways[..]
+            && let unrolled = self.unrolled(&lanes.place, target)
+            && (target > pc || unrolled == u32::MAX)
+            && self.pending.is_empty()
+        {
+            lanes.place.frame().go_to(target, unrolled);
+            return Ok(Some(lanes));
+        }
+        if let [(a, a_lanes), (b, b_lanes)] = ways[..]
+            && !(a_lanes & b_lanes).is_empty()
+        {
+            let inner = self.at.loops.around(pc).next().filter(|it| it.contains(&a) != it.contains(&b));
+            self.uncounted.extend(inner.map(|it| *it.start()));
+        }
+        ways.into_iter().try_for_each(|way| self.branch(&lanes, way)).map(|()| None)
     }
 
     fn reach(&mut self, place: Place, values: Values) -> Result<(), Doubt> {
@@ -119,16 +165,15 @@ impl<'a> Walk<'a> {
             let pc = lanes.place.frame().pc;
             let step = &code.steps[pc as usize];
             match step.kind {
-                Kind::Jump | Kind::Branch | Kind::Switch => match self.targets(&lanes, step)[..] {
-                    [(target, _)] if target > pc && self.pending.is_empty() => {
-                        lanes.place.frame().go_to(target, self.unrolled)
-                    }
-                    ref targets => return targets.iter().try_for_each(|&way| self.branch(&lanes, way)),
+                Kind::Jump | Kind::Branch | Kind::Switch => match self.jump(lanes, step)? {
+                    Some(moved) => lanes = moved,
+                    None => return Ok(()),
                 },
                 Kind::Call(callee) if code.functions[callee as usize].attributes.only_sleeps => {
                     lanes.place.frame().pc += 1
                 }
                 Kind::Call(callee) => self.call(&mut lanes, step, callee)?,
+                Kind::CallIndirect => return self.call_indirect(&lanes, step),
                 Kind::Return => self.return_to_caller(&mut lanes),
                 Kind::Collective(_) | Kind::Matrix(_) if !is_merged => {
                     return self.reach(lanes.place, lanes.values);
@@ -164,7 +209,7 @@ impl<'a> Walk<'a> {
 
     fn branch(&mut self, lanes: &Lanes, (target, taking): (Pc, LaneMask)) -> Result<(), Doubt> {
         let mut place = lanes.place.clone();
-        place.frame().go_to(target, self.unrolled);
+        place.frame().go_to(target, self.unrolled(&lanes.place, target));
         self.reach(place, Values { lanes: taking, rows: lanes.values.rows.clone() })
     }
 
@@ -188,6 +233,28 @@ impl<'a> Walk<'a> {
         lanes.place.0.push(Frame::new(callee.entry, base, base + callee.rows));
         callee.constants.iter().for_each(|&(row, word)| lanes.set(row, Value::of(Row::splat(word))));
         Ok(())
+    }
+
+    fn call_indirect(&mut self, lanes: &Lanes, step: &Step) -> Result<(), Doubt> {
+        let (code, here) = (&self.at.launched.kernel.code, lanes.values.lanes);
+        let (call, [low, high]) =
+            (&code.calls[step.targets[0] as usize], [0, 1].map(|word| lanes.get(step.rows.ins[word])));
+        let (unknown, mut lost) = (here & !(low.known & high.known), here);
+        for (address, &index) in code.by_address.iter().filter(|(_, index)| **index != 0) {
+            let callee = &code.functions[index as usize];
+            let callers = unknown | here & low.lanes_with(address.low()) & high.lanes_with(address.high());
+            if !callers.is_empty()
+                && call.arguments.len() == callee.parameter_words as usize
+                && call.results.len() <= callee.result_words as usize
+            {
+                let values = Values { lanes: callers, rows: lanes.values.rows.clone() };
+                let mut inside = Lanes { place: lanes.place.clone(), values };
+                self.call(&mut inside, step, index)?;
+                self.reach(inside.place, inside.values)?;
+                lost &= !callers;
+            }
+        }
+        if lost.is_empty() { Ok(()) } else { Err(Doubt) }
     }
 
     fn return_to_caller(&self, lanes: &mut Lanes) {
@@ -216,7 +283,7 @@ impl<'a> Walk<'a> {
         });
         let results = exchange(collective, here, &ins.map(|value| value.row));
         for (&result, row) in step.rows.outs[..step.out_count.into()].iter().zip(results) {
-            lanes.set(result, Value { row, known });
+            lanes.set(result, Value::partly(row, known));
         }
         lanes.values.lanes &= !self.held_up(&ins[0], here);
     }
@@ -237,7 +304,7 @@ impl<'a> Walk<'a> {
             place.0.last().is_some_and(is_matrix) && values.lanes != self.at.warp.live
         });
         // Lanes in different turns of a loop are kept apart here, but do meet.
-        if self.unrolled > 0 && at_matrices.count() > 0 {
+        if self.unrolling != Unrolling::Never && at_matrices.count() > 0 {
             return true;
         }
         collectives().any(|(kind, masks, here)| {
