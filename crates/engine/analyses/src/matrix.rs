@@ -10,14 +10,13 @@
 //! Blind spot: where a factor has unset values from several sources, its first is named for all.
 
 use ir::code::{CallRows, Step};
-use ir::matrix::{Element, MatrixOp, Product, Variant};
+use ir::matrix::{Element, MatrixOp, Product, Variant, WaveLayout};
 use ir::operation::{ByteFloat, Format};
-use ir::semantics::Fragment;
+use ir::semantics::{Fragment, factors};
 use ir::simd::{Row, RowId};
 use ir::{LaneMask, ThreadId, WARP_SIZE};
 use machine::hazard::{Hazard, Party, Usage};
 use machine::instructions::matrix;
-use machine::instructions::matrix::factors;
 use machine::runner::Runner;
 use memory::COMPUTED;
 
@@ -225,15 +224,32 @@ fn spoilt_sums(runner: &Runner, product: Product, rows: &CallRows, marks: &Marks
         Element::Int { bits, .. } => Element::Int { bits, signed: false },
         _ => element,
     };
-    let variant =
-        if matches!(product.variant, Variant::Quads { .. }) { product.variant } else { Variant::Plain };
+    let variant = match product.variant {
+        Variant::Quads { .. } => product.variant,
+        Variant::Wave(layout) => Variant::Wave(WaveLayout { one_zero: false, saturates: false, ..layout }),
+        _ => Variant::Plain,
+    };
     let probe = Product { a: unsigned(product.a), b: unsigned(product.b), variant, gated: false, ..product };
+    // A wave's halves come between the two words of a double.
+    let fill = |rows: &mut [Row], element| match (product.variant, element) {
+        (Variant::Wave(layout), Element::Double) => {
+            for rows in rows.chunks_mut(2 * usize::from(layout.halves)) {
+                let (low, high) = rows.split_at_mut(layout.halves.into());
+                for (low, high) in low.iter_mut().zip(high) {
+                    let mut pair = [*low, *high];
+                    fill_elements(&mut pair, element);
+                    [*low, *high] = pair;
+                }
+            }
+        }
+        _ => fill_elements(rows, element),
+    };
     let mut spoilt = Marks::none(d);
     for (index, element) in [product.a, product.b, product.c].into_iter().enumerate() {
         let Some(source) = marks.first_source(parts[index].clone()) else { continue };
         let mut operands = vec![Row::ZERO; a + b + c];
         operands[parts[index].clone()].copy_from_slice(&marks.bits[parts[index].clone()]);
-        fill_elements(&mut operands[parts[index].clone()], element);
+        fill(&mut operands[parts[index].clone()], element);
         if index < 2 && element.is_int() {
             let never_cancels = u32::from(product.variant == Variant::Differences).wrapping_neg();
             for (word, place) in parts[1 - index].clone().enumerate() {
@@ -242,7 +258,7 @@ fn spoilt_sums(runner: &Runner, product: Product, rows: &CallRows, marks: &Marks
             }
         }
         let mut results = preview_rows(runner, MatrixOp::Multiply(probe), &operands, d);
-        fill_elements(&mut results, product.d);
+        fill(&mut results, product.d);
         for ((result, bits), sources) in results.iter().zip(&mut spoilt.bits).zip(&mut spoilt.sources) {
             *sources =
                 Row::from_fn(|lane| if bits.0[lane] != 0 { sources.0[lane] } else { source | COMPUTED });

@@ -69,14 +69,23 @@ pub(crate) fn lower_all(
         all_names.push(Names::default());
         builder.add_stub(stub, attributes(program, entry, &all_names[0])).map_err(|_| too_large(entry))?;
     }
-    while let Some(&item) = tables.functions.get(builder.count()) {
+    let (first, mut functions) = (builder.count(), Vec::new());
+    while let Some(&item) = tables.functions.get(all_names.len()) {
         let (function, names) = lower::function(program, item, &mut tables)?;
         if function.ops().any(|op| op.kind == Kind::CallIndirect) {
             let defined = program.address_taken()?.iter().filter(|&&item| program.function(item).is_defined);
             defined.for_each(|&item| _ = tables.callee(item));
         }
-        builder.add(function, attributes(program, item, &names), adapt).map_err(|_| too_large(item))?;
+        functions.push(function);
         all_names.push(names);
+    }
+    if stub.is_none() && program.options.mode != ir::Mode::Debug && !program.options.checks.any() {
+        ir::passes::inline_leaves(&mut functions);
+    }
+    for (function, (&item, names)) in
+        functions.into_iter().zip(tables.functions.iter().zip(&all_names).skip(first))
+    {
+        builder.add(function, attributes(program, item, names), adapt).map_err(|_| too_large(item))?;
     }
     let (model, is_offloaded) = (offload::model(program, entry), program.offloaded.is_some());
     let teams = offload::team_layout(&tables).filter(|_| model == Some(Model::OpenMp));

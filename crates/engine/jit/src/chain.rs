@@ -2,6 +2,7 @@
 //!
 //! Each has its turn in order, as in `Block::run_with`. While they are chained, the warps' paths are empty and their
 //! contexts say where they are. An observer hears of their barriers and exits once each has had its turn.
+//! With no observer, the worker's next block takes over the chain when the last warp has exited.
 
 use std::ptr::null;
 use std::sync::atomic::Ordering::Relaxed;
@@ -17,7 +18,7 @@ use machine::{Observer, Verdicts};
 use crate::compiled::Compiled;
 use crate::passes::{hand_back, mark_exited, members, whole_path};
 use crate::region::{Ending, Region};
-use crate::scratch::{EXITED, PASSED, UNPARKED, WarpContext};
+use crate::scratch::{EXITED, PASSED, Scratch, UNPARKED, WarpContext};
 use crate::session::{Halt, Session, Stop, describe, send_to, tell_of_accesses};
 
 /// How many passes there are between two questions to the schedule.
@@ -59,6 +60,10 @@ pub fn run_chain(
     }
     let first = members(live).next().filter(|_| block.barriers.is_clear())?;
     let compiled = Some(session.compiled).filter(|it| it.has_regions_at(block.warps[first].paths[0].pc))?;
+    let (kernel, all) = (&code.functions[0], u32::MAX >> (32 - count));
+    let may_go_on = !session.observer.is_active()
+        && live == all
+        && block.warps.iter().all(|warp| warp.paths[0].pc == kernel.entry);
 
     let (warps, stubs) = (*session.warps.insert(&raw mut block.warps[..]), session.compiled.stubs);
     // SAFETY: the warps are used only through this pointer until the runner's last use, and one at a time.
@@ -120,11 +125,20 @@ pub fn run_chain(
         let mut exited = 0;
         for (index, context) in scratch.warps[..place].iter().enumerate() {
             if context.site == EXITED && (done & !refused) >> index & 1 != 0 {
-                mark_exited(warp(index));
                 exited |= 1 << index;
             }
         }
         live &= !exited;
+        if may_go_on && live == 0 && start_next_block(runner, scratch) {
+            let unset = runner.cx.launched.launch.unset_byte;
+            for (index, context) in scratch.warps[..count].iter_mut().enumerate() {
+                warp(index).revive(kernel, unset);
+                send(compiled, (index, context), kernel.entry, &runner.block.verdicts);
+            }
+            (live, place, scratch.passes_left) = (all, 0, PASSES);
+            continue;
+        }
+        members(exited).for_each(|index| mark_exited(warp(index)));
         // Under an observer each pass ends here, so the schedule is asked only now and then.
         passes += 1;
         let asks = !is_observed || passes.is_multiple_of(PASSES);
@@ -154,6 +168,15 @@ pub fn run_chain(
         block.barriers.arrive_ahead(code, session.observer, &mut block.warps, 0, arrived);
     }
     Some((members(refused).next().filter(|_| pause.is_none()).unwrap_or(place), pause))
+}
+
+/// Tells whether the schedule has had one for the finished block's data.
+#[inline(always)]
+fn start_next_block(runner: &mut Runner, scratch: &mut Scratch) -> bool {
+    let is_clean = runner.block.log.is_empty() && runner.block.failure.is_none();
+    let Some(index) = is_clean.then(|| runner.cx.schedule.next_block()).flatten() else { return false };
+    scratch.position = runner.block.start(runner.cx.launched, index);
+    true
 }
 
 /// Tells the observer where these warps have ended their turns. Gives those from the first that it turns down.

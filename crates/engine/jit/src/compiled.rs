@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, OnceLock};
 
 use ir::code::{Code, Pc};
-use ir::simd::Isa;
-use ir::{LaneMask, Mode, Native, Options};
+use ir::simd::{Isa, RowId};
+use ir::{Kernel, LaneMask, Mode, Native, Options};
 use machine::Verdicts;
 
 use crate::back_end;
@@ -27,13 +27,18 @@ const MOST_VERSIONS: usize = 24;
 pub struct Compiled {
     isa: Isa,
     eager: bool,
+    /// How often a step runs before a region starts there.
+    hot: u32,
     watched: bool,
+    pub is_debugged: bool,
     pub stubs: &'static Stubs,
     /// For each step: with some lanes, and with all.
     entries: Box<[[Entry; 2]]>,
     /// For each step, the `Guess`es that have failed there.
     wrong_guesses: Box<[AtomicU8]>,
     liveness: Box<[OnceLock<[Liveness; 2]>]>,
+    /// The offset in its frame and the size of each local object.
+    locals: Box<[(u32, u32)]>,
     compiled_steps: AtomicUsize,
     /// How many regions there are. It is locked while one is compiled.
     regions: Mutex<usize>,
@@ -52,15 +57,11 @@ fn versions(first: &OnceLock<Box<Region>>) -> impl Iterator<Item = &Region> {
 
 impl Compiled {
     /// `None` if there is no back end, or the options need the interpreter to see every step.
-    pub fn new(code: &Code, &Options { mode, isa, native, checks, .. }: &Options) -> Option<Compiled> {
-        if native == Native::Never
-            || !back_end::can_compile(isa)
-            || mode == Mode::Debug
-            || checks.coverage
-            || checks.nan
-        {
+    pub fn new(kernel: &Kernel, &Options { mode, isa, native, checks, .. }: &Options) -> Option<Compiled> {
+        if native == Native::Never || !back_end::can_compile(isa) || checks.coverage || checks.nan {
             return None;
         }
+        let code = &kernel.code;
         let entry = |step| Entry {
             heat: AtomicU32::new(if compiler::may_start_region(step) { 0 } else { NEVER }),
             first: OnceLock::new(),
@@ -68,11 +69,19 @@ impl Compiled {
         Some(Compiled {
             isa,
             eager: native == Native::Always,
-            watched: checks.any(),
+            // AMD's unoptimised code is all calls, spills and masks, which are slow to compile.
+            hot: if kernel.wave_size.is_some() && code.functions[0].attributes.for_debugging {
+                32 * HOT
+            } else {
+                HOT
+            },
+            watched: checks.any() || mode == Mode::Debug,
+            is_debugged: mode == Mode::Debug,
             stubs: Stubs::get(isa)?,
             entries: code.steps.iter().map(|step| [entry(step), entry(step)]).collect(),
             wrong_guesses: code.steps.iter().map(|_| AtomicU8::new(0)).collect(),
             liveness: code.functions.iter().map(|_| OnceLock::new()).collect(),
+            locals: kernel.tables.locals.iter().map(|object| (object.offset, object.size)).collect(),
             compiled_steps: AtomicUsize::new(0),
             regions: Mutex::new(0),
         })
@@ -134,6 +143,24 @@ impl Compiled {
         }
     }
 
+    /// Regions will end before these steps from now on. None may be running.
+    pub fn end_regions_at(&self, traps: impl Iterator<Item = usize>) {
+        let is_new = |&pc: &usize| {
+            self.wrong_guesses[pc].fetch_or(Guess::NoTrap as u8, Relaxed) & Guess::NoTrap as u8 == 0
+        };
+        if traps.filter(is_new).count() > 0 {
+            let regions = self.entries.iter().flatten().flat_map(|entry| versions(&entry.first));
+            regions.for_each(|region| region.retired.store(true, Relaxed));
+        }
+    }
+
+    /// Whether the row is sure to be up to date when the interpreter is about to run the step.
+    pub fn keeps(&self, code: &Code, pc: Pc, row: RowId) -> bool {
+        self.liveness[code.function_index(pc)]
+            .get()
+            .is_none_or(|[liveness, _]| liveness.is_live(code, pc, row))
+    }
+
     #[inline(never)]
     fn warm<'c>(
         &self,
@@ -147,7 +174,7 @@ impl Compiled {
         let heat = entry.heat.load(Relaxed).saturating_add(1);
         entry.heat.store(heat, Relaxed);
         // Until a hot step has a version for each warp, all the steps after it warm up in vain.
-        let enough = if entry.first.get().is_some() && !was_refused { HOT / 16 } else { HOT };
+        let enough = if entry.first.get().is_some() && !was_refused { self.hot / 16 } else { self.hot };
         if heat == NEVER || !self.eager && heat < enough.saturating_mul(1 + copies as u32) {
             return None;
         }
@@ -188,12 +215,14 @@ impl Compiled {
             function: &code.functions[function],
             liveness,
             nan_bits,
+            locals: &self.locals,
             arrival,
             previous,
             modest: count >= FRESH_VERSIONS,
             cautious: count + 1 == MOST_VERSIONS,
             wrong_guesses: &self.wrong_guesses,
             watched: self.watched,
+            is_debugged: self.is_debugged,
             eager: self.eager,
             number,
         })

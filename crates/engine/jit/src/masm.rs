@@ -152,6 +152,21 @@ pub enum Condition {
     Disjoint,
 }
 
+impl Condition {
+    pub fn opposite(self) -> Condition {
+        match self {
+            Condition::Equal => Condition::Unequal,
+            Condition::Unequal => Condition::Equal,
+            Condition::Less { signed } => Condition::AtLeast { signed },
+            Condition::AtMost { signed } => Condition::Greater { signed },
+            Condition::Greater { signed } => Condition::AtMost { signed },
+            Condition::AtLeast { signed } => Condition::Less { signed },
+            Condition::Overlap => Condition::Disjoint,
+            Condition::Disjoint => Condition::Overlap,
+        }
+    }
+}
+
 /// `(condition, width, first operand, second operand)`
 pub type Comparison = (Condition, Width, Scalar, Scalar);
 
@@ -273,6 +288,33 @@ pub enum Arithmetic {
     Scale,
 }
 
+/// On 64-bit integers, which take two lanes each.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum WideOp {
+    Add,
+    Sub,
+    Mul,
+    /// A distance may exceed the width.
+    ShiftLeft,
+    ShiftRight {
+        signed: bool,
+    },
+    Min {
+        signed: bool,
+    },
+    Max {
+        signed: bool,
+    },
+    Abs,
+    ToDouble {
+        signed: bool,
+    },
+    /// Toward zero. What is out of range gives the least integer if it is signed, and else the greatest.
+    FromDouble {
+        signed: bool,
+    },
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum VectorOp {
     Move,
@@ -323,6 +365,11 @@ pub enum VectorOp {
         upper: bool,
     },
     DoublesToSingle,
+    /// These two only if the back end `has_wides`.
+    Wide(WideOp),
+    WidesToSingle {
+        signed: bool,
+    },
     /// `(a, b, if_true, if_false)`
     Choose(Test),
     /// `(inside, outside)`
@@ -347,6 +394,7 @@ pub struct VectorFile {
     /// Whether sets of lanes are as cheap as vectors, in any instruction.
     pub has_masks: bool,
     pub can_scale: bool,
+    pub has_wides: bool,
 }
 
 /// Where a back end finds the active lanes, and a row that is its own.

@@ -4,7 +4,8 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use ir::code::{Pc, Step};
-use ir::simd::{Active, Frame, Row, RowId};
+use ir::matrix::Product;
+use ir::simd::{Active, Frame, Isa, Row, RowId};
 use ir::{BarrierOp, Kind, LaneMask};
 use machine::Verdicts;
 use machine::patterns::Patterned;
@@ -33,6 +34,7 @@ pub enum Pending {
     Constant(u32),
     Stepping(Home, Pattern),
     Lanes(Home),
+    Invariant(RowId),
 }
 
 /// What machine code assumes at a step until it has often been wrong.
@@ -47,6 +49,12 @@ pub enum Guess {
     /// Even the inactive lanes' addresses are in bounds.
     AllLanes = 8,
     NotLocal = 16,
+    /// A pointer keeps the upper word of the argument that it came from.
+    Near = 32,
+    /// A generic address stays in the space that it was in.
+    SameSpace = 64,
+    /// No debugger wants to stop at the instruction.
+    NoTrap = 128,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -104,6 +112,8 @@ pub struct Site {
     /// The steps at which lanes may be waiting, with their slots.
     pub waiting: Box<[(Pc, u8)]>,
     pub failures: AtomicU32,
+    /// How many instructions have begun that `Scratch::instructions` lacks.
+    pub instructions: u32,
 }
 
 /// An access that the checks see without the interpreter.
@@ -113,6 +123,15 @@ pub struct WatchedAccess {
     pub span: Option<u32>,
     /// The observer may expect it.
     pub is_scripted: bool,
+}
+
+/// A matrix product that machine code calls for.
+pub struct Multiplication {
+    pub isa: Isa,
+    pub product: Product,
+    pub operands: Box<[RowId]>,
+    pub results: usize,
+    pub frame_rows: usize,
 }
 
 pub struct Region {
@@ -126,6 +145,8 @@ pub struct Region {
     pub text: Text,
     #[expect(clippy::vec_box, reason = "the text has their addresses")]
     pub _accesses: Vec<Box<WatchedAccess>>,
+    #[expect(clippy::vec_box, reason = "the text has their addresses")]
+    pub _multiplications: Vec<Box<Multiplication>>,
     pub retired: AtomicBool,
     pub next: OnceLock<Box<Region>>,
 }
@@ -170,6 +191,7 @@ impl Region {
         let scalar = |home: Home| homes[usize::from(home) % HOMES];
         for &(row, value) in &site.pending {
             let value = match value {
+                Pending::Invariant(source) => *frame.get(source),
                 Pending::Constant(word) => Row::splat(word),
                 Pending::Stepping(home, pattern) => {
                     let (scalar, pattern) = (scalar(home), &self.patterns[usize::from(pattern)]);

@@ -6,6 +6,7 @@ use std::ops::{Deref, DerefMut};
 
 use ir::code::Pc;
 use ir::geometry::LANES;
+use ir::semantics::Unpacked;
 use ir::simd::Row;
 use ir::{Dim3, LaneMask};
 use machine::patterns::{Exemptions, Logged};
@@ -23,6 +24,8 @@ pub const LOG: usize = 256;
 pub const LOCAL_WINDOWS: usize = 64;
 /// The most words in one lane's access.
 pub const MOST_WORDS: usize = 4;
+/// The most rows in a matrix product.
+pub const MOST_SUMS: usize = 128;
 const MOST_WARPS: usize = 1024 / LANES;
 
 /// What machine code gives in place of a site: a call back has stopped it, or it has come to a warp that
@@ -74,6 +77,7 @@ pub struct CallBacks {
     pub run_step: *const (),
     pub observe: *const (),
     pub observe_local: *const (),
+    pub journal: *const (),
 }
 
 /// Each worker has one.
@@ -93,6 +97,8 @@ pub struct Scratch {
     /// The variables whose reads need only be logged.
     pub quiet: u32,
     pub logged_bytes: u32,
+    /// Under a debugger, how many have begun that the block's trace lacks.
+    pub instructions: u32,
     /// The next access that the observer expects, and the first that it hasn't been told of.
     pub expected: *const Logged,
     pub first_expected: *const Logged,
@@ -100,7 +106,7 @@ pub struct Scratch {
     pub call_backs: CallBacks,
     pub windows: *const Window,
     pub shared: *mut u8,
-    pub position: *const Dim3,
+    pub position: Dim3,
     /// The warp at which machine code has stopped.
     pub current: *mut WarpContext,
     /// Where it goes on after a miss, and its pointers meanwhile.
@@ -124,6 +130,9 @@ pub struct Scratch {
     pub log: [Logged; LOG],
     /// The one after a block's last warp ends a pass.
     pub warps: [WarpContext; MOST_WARPS + 1],
+    /// A matrix product's result and its factors.
+    pub sums: [Row; MOST_SUMS],
+    pub unpacked: Unpacked,
 }
 
 impl Scratch {

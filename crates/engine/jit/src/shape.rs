@@ -18,6 +18,8 @@ const WIDEST: i64 = 1 << 29;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Shape {
     Constant(u32),
+    /// The value of a uniform row that the kernel's setup wrote.
+    Invariant(RowId),
     /// In each active lane, a scalar plus the lane's offset, modulo 2^32.
     Stepping(Pattern),
     /// Truth values, as the set of lanes in which they are true.
@@ -29,10 +31,15 @@ pub enum Shape {
 impl Shape {
     pub fn pattern(self) -> Option<Pattern> {
         match self {
-            Shape::Constant(_) | Shape::Truth => Some(UNIFORM),
+            Shape::Constant(_) | Shape::Invariant(_) | Shape::Truth => Some(UNIFORM),
             Shape::Stepping(pattern) => Some(pattern),
             Shape::Lanes => None,
         }
+    }
+
+    /// Whether its scalar is in the row's home.
+    pub fn is_at_home(self) -> bool {
+        !matches!(self, Shape::Constant(_) | Shape::Invariant(_))
     }
 
     /// Whether its scalar is a set of lanes.

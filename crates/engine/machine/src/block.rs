@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-use ir::code::Pc;
 use ir::Dim3;
+use ir::code::Pc;
 
 use crate::barrier::Barriers;
 use crate::debug::trace::Trace;

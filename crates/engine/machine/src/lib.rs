@@ -35,9 +35,11 @@ mod regular;
 mod reporting;
 mod restricted;
 pub mod runner;
+mod shared_bytes;
 pub mod spin;
 pub mod teams;
 pub mod turns;
+mod unaligned;
 pub mod warp;
 pub mod window;
 

@@ -123,6 +123,11 @@ pub trait Schedule {
     fn take_turn(&self) -> bool;
     /// Asked each time that a warp pauses.
     fn should_suspend(&self) -> bool;
+    /// The running block has finished with nothing to report. Gives a new one to run in its place, if the
+    /// grid would start that next.
+    fn next_block(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Has no other block to wait for.

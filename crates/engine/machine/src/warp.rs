@@ -115,13 +115,19 @@ impl Warp {
     /// Puts the warp at the kernel's start. What the kernel's setup computed stays.
     #[inline(always)]
     pub fn restart(&mut self, kernel: &FunctionCode, unset: u8) {
-        (self.live, self.status, self.spin) = (self.present, Status::Ready, SpinDetector::default());
         self.paths.clear();
         self.paths.push(Path { lanes: self.present, pc: kernel.entry, top: kernel.rows, ..Path::default() });
         if !self.calls.is_empty() {
             self.calls.clear();
             self.free_calls.clear();
         }
+        self.revive(kernel, unset);
+    }
+
+    /// The same for a warp that is in no call, but it gets no path.
+    #[inline(always)]
+    pub fn revive(&mut self, kernel: &FunctionCode, unset: u8) {
+        (self.live, self.status, self.spin) = (self.present, Status::Ready, SpinDetector::default());
         let rows = self.stack.rows_mut();
         if kernel.memory_words != 0 {
             rows[..kernel.memory_words as usize].fill(Row::splat(u32::from_ne_bytes([unset; 4])));

@@ -27,7 +27,9 @@ const INSTRUCTIONS: &[(&str, &str)] = &[
     ("(dp4a|dp2a.hi).(s32.u32|u32.s32)", "wwww"), ("div.approx(|.ftz).f32", "fff"), ("(add|mul).(rz|rp).f64", "ggg"), ("fma.rm.f64", "gggg"),
     ("setp.(eq|ne|lt|ge|ltu|neu|nan).f64", "pgg"), ("cvt.rn.f32.(u32|u8|s16)", "fw"), ("cvt.rn.f64.(s32|u32|s16)", "gw"), ("cvt.rn.f64.(s64|u64)", "gd"),
     ("cvt.(rni|rzi|rmi|rpi)(|.ftz).(s32|u32|s8|u16).f32", "wF"), ("cvt.(rni|rzi|rmi).(s32|u32).f64", "wG"),
-    ("(rcp|rsqrt).approx.ftz.f64", "gg"),
+    ("(rcp|rsqrt).approx.ftz.f64", "gg"), ("(div|rem|mul.hi).(s64|u64)", "ddd"), ("(abs.s64|brev.b64)", "dd"),
+    ("(clz.b32|brev.b32|bfind.s32|bfind.shiftamt.u32)", "ww"), ("(clz.b64|bfind.u64|bfind.shiftamt.s64)", "wd"),
+    ("cvt.rn.f32.(s64|u64)", "fd"), ("cvt.(rni|rzi|rmi.ftz).(s64|u64).f32", "dF"), ("cvt.(rni|rzi|rpi).(s64|u64).f64", "dG"),
     ("(add|sub|mul).f16x2", "hhh"), ("fma.rn.f16x2", "hhhh"), ("set.(lt|neu).u32.f16x2", "whh"), ("cvt.rn.(f16x2|bf16x2).f32", "wFF"),
 ];
 const WORDS: &[u64] = &[
@@ -48,12 +50,37 @@ const WORDS: &[u64] = &[
     0xffff_ffff,
     0x1234_8765,
 ];
-const WIDES: &[u64] =
-    &[0, 1, 0xffff_ffff, 1 << 32, 1 << 31, u64::MAX >> 1, 1 << 63, u64::MAX, !0 << 32, 0x0123_4567_89ab_cdef];
+const WIDES: &[u64] = &[
+    0,
+    1,
+    3,
+    0xffff_ffff,
+    1 << 32,
+    1 << 31,
+    u64::MAX >> 1,
+    1 << 63,
+    u64::MAX,
+    !0 << 32,
+    0x0123_4567_89ab_cdef,
+];
 
 /// Ties, and the ends of integers' and halves' ranges.
-const LIMITS: &[f64] =
-    &[-0.5, 1.5, 2.5, 127.5, -128.5, 65519.0, 65535.5, 2147483647.5, -2147483648.5, 3e9, 4294967296.0, 3e-8];
+const LIMITS: &[f64] = &[
+    -0.5,
+    1.5,
+    2.5,
+    127.5,
+    -128.5,
+    65519.0,
+    65535.5,
+    2147483647.5,
+    -2147483648.5,
+    3e9,
+    4294967296.0,
+    3e-8,
+    9223372036854775808.0,
+    18446744073709551616.0,
+];
 
 /// Zeros, subnormals, the least and the largest normals, neighbours of 1, infinities, and NaNs of both kinds whose
 /// payloads have no bit in common.

@@ -24,7 +24,7 @@ const INTEGER: &[(&str, &str)] = &[
     ("setp.lt.s32|setp.le.s32|setp.gt.u32|setp.ge.u32|setp.eq.s32|setp.ne.s32", "Prs"),
     ("setp.lt.s64|setp.le.s64|setp.lt.u64|setp.ge.u64|setp.eq.s64|setp.ne.s64", "Pdd"),
     ("and.pred|or.pred|xor.pred", "Ppp"), ("not.pred|mov.pred", "Pp"), ("xor.b32|div.u32|rem.s32", "Rrs"), ("selp.b64", "Dddp"),
-    ("lop3.b32", "Rrrrt"),
+    ("lop3.b32", "Rrrrt"), ("mul.lo.s64|mul.hi.u64|div.u64|rem.s64|xor.b64|max.u64", "Ddd"), ("not.b64|abs.s64", "Dd"),
 ];
 #[rustfmt::skip]
 const FLOAT: &[(&str, &str)] = &[
@@ -335,7 +335,7 @@ impl Writer<'_> {
                 line!(
                     self,
                     "red{suffix}.{} {place}, {value};",
-                    self.random.pick(&["add.u32", "add.u32", "xor.b32"])
+                    self.random.pick(&["add.u32", "add.u32", "xor.b32", "max.s32", "min.u32", "and.b32"])
                 )
             }
             (true, true, 2) => {

@@ -12,6 +12,7 @@ pub fn simplify(function: &mut Function, is_kernel: bool, keep_unset: bool) {
     skip_empty_blocks(function);
     let unset = if keep_unset { super::allocate_rows(function).unset } else { Vec::new() };
     forward_copies(function, &unset);
+    fuse_widening(function, &unset);
     fuse_indexing(function);
     remove_unused(function);
     loosen_nans(function);
@@ -70,6 +71,51 @@ fn forward_copies(function: &mut Function, unset: &[Slot]) {
                     always[copy.index()] = Some(source);
                 } else if !matches!(slots[source.index()], Storage::Memory(_)) {
                     lately.insert(copy, (source, writes[source.index()]));
+                }
+            }
+        }
+    }
+}
+
+/// Finds the 64-bit shifts and sums whose operand is only a word with its sign, or with zeros.
+fn fuse_widening(function: &mut Function, unset: &[Slot]) {
+    const SIGN: Kind = Kind::Compute(Operation::Word(WordOp::Extract { at: 31, bits: 1, signed: true }));
+    let definitions = definition_counts(function, unset);
+    let Function { blocks, slots, .. } = function;
+    let is_temporary = |slot: Slot| slots[slot.index()] == Storage::Temporary;
+    // The words that hold the signs of others: for good, and until either changes in this block.
+    let (mut always, mut settled) = (FxHashMap::<Slot, Slot>::default(), vec![false; slots.len()]);
+    for block in blocks {
+        let mut lately: Vec<[Slot; 2]> = Vec::new();
+        for op in &mut block.ops {
+            let has_sign = |low, high| always.get(&high) == Some(&low) || lately.contains(&[low, high]);
+            let fused = match (op.kind, &op.ins[..]) {
+                (Kind::Compute(Operation::Int(IntOp::ShiftLeft, Int::S64 | Int::U64)), &[low, high, by])
+                    if let Storage::Constant(shift @ 1..16) = slots[by.index()]
+                        && (has_sign(low, high) || slots[high.index()] == Storage::Constant(0)) =>
+                {
+                    Some((WordOp::Widen { shift: shift as u8, signed: has_sign(low, high) }, vec![low]))
+                }
+                (Kind::Compute(Operation::Int(IntOp::Add, Int::S64 | Int::U64)), &[a, b, low, high])
+                    if has_sign(low, high) =>
+                {
+                    Some((WordOp::Index { shift: 0, signed: true }, vec![a, b, low]))
+                }
+                _ => None,
+            };
+            if let Some((operation, ins)) = fused {
+                (op.kind, op.ins) = (Kind::Compute(Operation::Word(operation)), ins.into());
+            }
+            lately.retain(|words| !op.outs.iter().any(|out| words.contains(out)));
+            for &out in &op.outs {
+                settled[out.index()] = is_temporary(out) && definitions[out.index()] == 1 && !block.in_loop;
+            }
+            if let (SIGN, &[low], &[high]) = (op.kind, &op.ins[..], &op.outs[..]) {
+                if settled[low.index()] && settled[high.index()] {
+                    always.insert(high, low);
+                } else if low != high && is_temporary(low) && is_temporary(high) {
+                    lately.truncate(7);
+                    lately.insert(0, [low, high]);
                 }
             }
         }

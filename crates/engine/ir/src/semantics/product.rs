@@ -1,15 +1,15 @@
 //! Matrix products ("mma"). PTX leaves the order and rounding of a sum open. Here it starts from C and
 //! takes the terms in a fixed order with fused multiply-adds, in singles unless the factors are doubles.
 //!
-//! The factors are unpacked once into blocks of singles. Small integers go the same way, since
-//! their sums stay exact.
+//! The factors are unpacked once into planes: rows of singles, one for each element of a word.
+//! Small integers go the same way, since their sums stay exact.
 
 use super::float::{canonical, directed_double};
 use super::narrow::{from_half, to_half};
 use crate::geometry::LANES;
 use crate::matrix::{Element, Product, Variant};
 use crate::operation::{ByteFloat, FloatOp, Format, Rounding};
-use crate::simd::{Octet, Octets, Row, RowId};
+use crate::simd::{Isa, OnQuads, Quads, Row, RowId, on_quads};
 
 /// One matrix's words, among a frame's rows.
 #[derive(Clone, Copy)]
@@ -26,24 +26,19 @@ impl<'r> Fragment<'r> {
     }
 }
 
-/// Eight lines, with eight elements of each.
-#[derive(Clone, Copy)]
-#[repr(align(32))]
-struct Block([Octet; 8]);
-
-/// Eight whole lines of a factor.
-type Strip = [Block; 8];
+/// The planes of a factor's tiles along the sum. The terms go through each two planes word by word.
+type Strip = [Row; 16];
 
 /// Room for the unpacked factors, which is kept because clearing it would take longer than a product.
 pub struct Unpacked {
     left: [Strip; Product::MOST_ROWS],
     right: Strip,
+    wave: [super::waves::Planes; 2],
 }
 
 impl Unpacked {
     pub const fn new() -> Unpacked {
-        const STRIP: Strip = [Block([[0.0; 8]; 8]); 8];
-        Unpacked { left: [STRIP; _], right: STRIP }
+        Unpacked { left: [[Row::ZERO; _]; _], right: [Row::ZERO; _], wave: [[Row::ZERO; _]; _] }
     }
 }
 
@@ -53,19 +48,69 @@ impl Default for Unpacked {
     }
 }
 
+/// The operands of a product, split into A, B and C. C is empty where it doesn't count.
 #[inline(always)]
-pub fn multiply<S: Octets>(
-    simd: S,
-    p: &Product,
-    [a, b, c]: [Fragment; 3],
-    d: &mut [Row],
-    room: &mut Unpacked,
-) {
-    match (p.variant, p.a.bits()) {
-        (Variant::Quads { by_rows }, _) => quads(p, by_rows, [a, b, c], d),
-        (_, 1) => bits(p, [a, b, c], d),
-        (_, 64) => doubles(p, [a, b, c], d),
-        _ => singles(simd, p, [a, b, c], d, room),
+pub fn factors<'r>(product: &Product, all: Fragment<'r>) -> [Fragment<'r>; 3] {
+    let [a, b, c, _] = product.words();
+    let counts = !product.gated || all.word(a + b + c).0[0] != 0;
+    let part = |start: usize, len: usize| Fragment { ids: &all.ids[start..start + len], ..all };
+    [part(0, a), part(a, b), part(a + b, if counts { c } else { 0 })]
+}
+
+pub fn multiply(isa: Isa, product: &Product, operands: Fragment, results: &mut [Row], room: &mut Unpacked) {
+    use Element::{Brain, Half, Single};
+    let work = Multiplication { product, operands, results, room };
+    match *product {
+        Product {
+            a: a @ (Half | Brain),
+            c: Single,
+            d: Single,
+            rows: 2,
+            depth: 2,
+            variant: Variant::Plain,
+            ..
+        } => {
+            if a == Half {
+                on_quads(isa, Common::<true>(work))
+            } else {
+                on_quads(isa, Common::<false>(work))
+            }
+        }
+        _ => on_quads(isa, work),
+    }
+}
+
+struct Multiplication<'a> {
+    product: &'a Product,
+    operands: Fragment<'a>,
+    results: &'a mut [Row],
+    room: &'a mut Unpacked,
+}
+
+impl OnQuads for Multiplication<'_> {
+    #[inline(always)]
+    fn run(self, simd: impl Quads) {
+        let Multiplication { product: p, operands, results: d, room } = self;
+        match (p.variant, p.a.bits()) {
+            (Variant::Quads { by_rows }, _) => quads(p, by_rows, factors(p, operands), d),
+            (Variant::Wave(layout), _) => super::waves::multiply(simd, p, layout, factors(p, operands), d, &mut room.wave),
+            (_, 1) => bits(p, factors(p, operands), d),
+            (_, 64) => doubles(p, factors(p, operands), d),
+            _ => singles(simd, p, operands, d, room),
+        }
+    }
+}
+
+/// The commonest products, of halves or of bfloat16, get code of their own with no decisions in it.
+struct Common<'a, const OF_HALVES: bool>(Multiplication<'a>);
+
+impl<const OF_HALVES: bool> OnQuads for Common<'_, OF_HALVES> {
+    #[inline(always)]
+    fn run(self, simd: impl Quads) {
+        let Multiplication { product, operands, results, room } = self.0;
+        let (a, c) = (if OF_HALVES { Element::Half } else { Element::Brain }, Element::Single);
+        let known = Product { a, b: a, c, d: c, rows: 2, depth: 2, variant: Variant::Plain, ..*product };
+        singles(simd, &known, operands, results, room);
     }
 }
 
@@ -84,139 +129,110 @@ fn bytes_as_halves(word: u32, odd: bool, format: ByteFloat) -> u32 {
     if format == ByteFloat::E5M2 { bytes } else { signs | (nans | sizes) >> 1 }
 }
 
-/// Unpacks `depth` tiles, the first at word `first` and the others `step` apart.
+/// Unpacks the tile with this index along the sum.
 #[inline(always)]
-fn unpack<S: Octets>(
-    simd: S,
-    (element, depth): (Element, usize),
-    factor: Fragment,
-    (first, step): (usize, usize),
-    strip: &mut Strip,
-) {
-    macro_rules! each_line {
-        ($blocks:literal, |$words:ident, $part:pat_param| $octet:expr) => {
-            for (tile, blocks) in strip.chunks_exact_mut($blocks).enumerate().take(depth) {
-                let tile = lines(factor.word(first + tile * step));
-                for ($part, block) in blocks.iter_mut().enumerate() {
-                    for line in 0..8 {
-                        let $words = tile[line];
-                        block.0[line] = $octet;
-                    }
-                }
-            }
-        };
-    }
-    macro_rules! octet {
-        (|$index:ident| $value:expr) => {{
-            let mut octet = [0.0; 8];
-            for $index in 0..8 {
-                octet[$index] = $value;
-            }
-            octet
-        }};
-    }
+fn unpack(simd: impl Quads, element: Element, (index, tile): (usize, &Row), strip: &mut Strip) {
     match element {
-        Element::Half => each_line!(1, |words, _| simd.halves(words)),
-        Element::Brain => each_line!(1, |words, _| simd.brains(words)),
+        Element::Half => [strip[2 * index], strip[2 * index + 1]] = simd.halves(tile),
+        Element::Brain => {
+            strip[2 * index] = Row::from_fn(|lane| tile.0[lane] << 16);
+            strip[2 * index + 1] = Row::from_fn(|lane| tile.0[lane] & !0xffff);
+        }
         Element::Byte(format) => {
             let scale = if format == ByteFloat::E4M3 { 256.0 } else { 1.0 };
-            for (index, block) in strip[..2 * depth].iter_mut().enumerate() {
-                let tile = factor.word(first + index / 2 * step);
-                let halves = Row::from_fn(|lane| bytes_as_halves(tile.0[lane], index % 2 == 1, format));
-                for (line, &words) in block.0.iter_mut().zip(lines(&halves)) {
-                    let unscaled = simd.halves(words);
-                    *line = octet!(|at| unscaled[at] * scale);
+            for (odd, planes) in strip[4 * index..][..4].chunks_exact_mut(2).enumerate() {
+                let halves = Row::from_fn(|lane| bytes_as_halves(tile.0[lane], odd == 1, format));
+                for (plane, unscaled) in planes.iter_mut().zip(&simd.halves(&halves)) {
+                    *plane = Row::from_fn(|lane| (f32::from_bits(unscaled.0[lane]) * scale).to_bits());
                 }
             }
         }
-        Element::Int { bits: 8, signed } => {
-            let sign = i32::from(signed) << 7;
-            each_line!(2, |words, part| octet!(|at| {
-                (((words[2 * part + at / 4] >> (at % 4 * 8) & 0xff) as i32 ^ sign) - sign) as f32
-            }))
-        }
-        Element::Int { signed, .. } => {
-            let sign = i32::from(signed) << 3;
-            each_line!(4, |words, part| octet!(|at| {
-                (((words[part] >> (at * 4) & 0xf) as i32 ^ sign) - sign) as f32
-            }))
-        }
-        // Two tiles fill a block. The bits below the format's ten of fraction are ignored.
-        _ => {
-            let second = if depth > 1 { factor.word(first + step) } else { &Row::ZERO };
-            let tiles = [lines(factor.word(first)), lines(second)];
-            for (line, octet) in strip[0].0.iter_mut().enumerate().take(8) {
-                *octet = octet!(|at| f32::from_bits(tiles[at / 4][line][at % 4] & !0x1fff));
+        Element::Int { bits, signed } => {
+            let (count, mask, sign) =
+                (32 / usize::from(bits), !(!0 << bits), i32::from(signed) << (bits - 1));
+            for (place, plane) in (0..).zip(&mut strip[count * index..][..count]) {
+                let field = |lane: usize| (tile.0[lane] >> (place * bits) & mask) as i32;
+                *plane = Row::from_fn(|lane| ((field(lane) ^ sign).wrapping_sub(sign) as f32).to_bits());
             }
         }
+        // The bits below the format's ten of fraction are ignored. A lone tile is padded with zeros.
+        _ => [strip[index], strip[index + 1]] = [Row::from_fn(|lane| tile.0[lane] & !0x1fff), Row::ZERO],
     }
 }
 
-/// A tile of sums is in two rows, of its even and its odd columns. So a vector has them in this order.
-const COLUMNS: [usize; 8] = [0, 2, 4, 6, 1, 3, 5, 7];
+/// How many vectors of each side of the sums are worked on together, so that no addition waits for another.
+const TOGETHER: usize = 4;
 
+/// A tile of sums is in two rows, of its even and its odd columns.
 #[inline(always)]
-fn singles<S: Octets>(simd: S, p: &Product, [a, b, c]: [Fragment; 3], d: &mut [Row], room: &mut Unpacked) {
-    let (rows, depth) = (usize::from(p.rows), usize::from(p.depth));
-    let blocks = (depth * p.a.per_line()).div_ceil(8);
+fn singles<S: Quads>(simd: S, p: &Product, operands: Fragment, d: &mut [Row], room: &mut Unpacked) {
+    let ([a, b, c], rows, depth) = (factors(p, operands), usize::from(p.rows), usize::from(p.depth));
+    let (pairs, in_row) = ((depth * p.a.per_line()).div_ceil(8), LANES / S::LANES);
+    let tiles = TOGETHER / in_row;
     for (row, strip) in room.left[..rows].iter_mut().enumerate() {
-        unpack(simd, (p.a, depth), a, (row, rows), strip);
+        for index in 0..depth {
+            unpack(simd, p.a, (index, a.word(index * rows + row)), strip);
+        }
     }
     for column in 0..usize::from(p.columns) {
-        unpack(simd, (p.b, depth), b, (column * depth, 1), &mut room.right);
-        for block in &mut room.right[..blocks] {
-            let mut vectors = [simd.fill(0.0); 8];
-            for line in 0..8 {
-                vectors[line] = simd.vector(block.0[COLUMNS[line]]);
-            }
-            for (line, vector) in block.0.iter_mut().zip(simd.transposed(vectors)) {
-                *line = simd.singles(vector);
-            }
+        for index in 0..depth {
+            unpack(simd, p.b, (index, &simd.transposed(b.word(column * depth + index))), &mut room.right);
         }
-        for (tile, left) in (column * rows..).zip(&room.left[..rows]) {
-            let widened;
-            let [even, odd] = match p.c {
-                Element::Single => [c.word(2 * tile), c.word(2 * tile + 1)],
-                Element::Half => {
-                    let pairs = c.word(tile);
-                    widened = [
-                        Row::from_fn(|lane| from_half(pairs.0[lane]).to_bits()),
-                        Row::from_fn(|lane| from_half(pairs.0[lane] >> 16).to_bits()),
-                    ];
-                    widened.each_ref()
+        // Broadcasting from memory takes no shuffle, so the compiler must not keep these in registers.
+        let right = std::hint::black_box(&room.right);
+        // Past the last row of tiles, the work is on whatever is there.
+        for group in 0..rows.div_ceil(tiles) {
+            let (first, left) = (column * rows + group * tiles, &room.left[group * tiles..][..tiles]);
+            let mut sums = [[simd.load(&Row::ZERO, 0); 2]; TOGETHER];
+            for tile in 0..tiles {
+                let start = match p.c {
+                    Element::Single => [*c.word(2 * (first + tile)), *c.word(2 * (first + tile) + 1)],
+                    Element::Half => simd.halves(c.word(first + tile)),
+                    _ => [Row::ZERO; 2],
+                };
+                for part in 0..in_row {
+                    sums[tile * in_row + part] = [simd.load(&start[0], part), simd.load(&start[1], part)];
                 }
-                _ => [&Row::ZERO; 2],
-            };
-            let sums = accumulate(simd, &left[..blocks], &room.right[..blocks], [even, odd]);
-            finish(p, tile, &sums, c, d);
+            }
+            for pair in 0..pairs {
+                macro_rules! terms {
+                    ($($plane:literal $word:literal),*) => {{
+                        $(add_term::<S, { $word * 0x55 }>(simd, &mut sums, (left, right), 2 * pair + $plane);)*
+                    }};
+                }
+                if p.a.bits() == 32 {
+                    terms!(0 0, 0 1, 0 2, 0 3, 1 0, 1 1, 1 2, 1 3)
+                } else {
+                    terms!(0 0, 1 0, 0 1, 1 1, 0 2, 1 2, 0 3, 1 3)
+                }
+            }
+            for tile in (0..tiles).filter(|tile| group * tiles + tile < rows) {
+                let mut sides = [Row::ZERO; 2];
+                for part in 0..in_row {
+                    let [even, odd] = sums[tile * in_row + part];
+                    simd.store(&mut sides[0], part, even);
+                    simd.store(&mut sides[1], part, odd);
+                }
+                finish(p, first + tile, &sides, c, d);
+            }
         }
     }
 }
 
+/// For one word of a plane's lines, which `PICKS` names as for `Quads::spread`.
 #[inline(always)]
-fn accumulate<S: Octets>(simd: S, left: &[Block], right: &[Block], start: [&Row; 2]) -> [Row; 2] {
-    let mut sums = [simd.fill(0.0); 8];
-    for (line, sum) in sums.iter_mut().enumerate() {
-        let mut octet = [0.0; 8];
-        for (at, single) in octet.iter_mut().enumerate() {
-            *single = f32::from_bits(start[at / 4].0[4 * line + at % 4]);
-        }
-        *sum = simd.vector(octet);
+fn add_term<S: Quads, const PICKS: i32>(
+    simd: S,
+    sums: &mut [[S::V; 2]; TOGETHER],
+    (left, right): (&[Strip], &Strip),
+    plane: usize,
+) {
+    let (in_row, word, columns) = (LANES / S::LANES, PICKS as usize % 4, lines(&right[plane]));
+    let (even, odd) = (simd.repeated(&columns[word]), simd.repeated(&columns[4 + word]));
+    for (index, sum) in sums.iter_mut().enumerate() {
+        let factor = simd.spread::<PICKS>(simd.load(&left[index / in_row][plane], index % in_row));
+        *sum = [simd.mul_add(factor, even, sum[0]), simd.mul_add(factor, odd, sum[1])];
     }
-    for (left, right) in left.iter().zip(right) {
-        for (term, &factors) in right.0.iter().enumerate() {
-            for (sum, line) in sums.iter_mut().zip(&left.0) {
-                *sum = simd.mul_add(simd.fill(line[term]), simd.vector(factors), *sum);
-            }
-        }
-    }
-    let mut rows = [Row::ZERO; 2];
-    for (line, sum) in sums.into_iter().enumerate() {
-        for (at, single) in simd.singles(sum).into_iter().enumerate() {
-            rows[at / 4].0[4 * line + at % 4] = single.to_bits();
-        }
-    }
-    rows
 }
 
 /// Gives a tile of singles the result's type. Integers get C added only now, as a single can't hold it.

@@ -12,15 +12,13 @@ macro_rules! intrinsics {
     )*};
 }
 
-mod octets;
+mod quads;
 pub mod racy;
 mod routine;
 mod stack;
 mod vector;
 
-#[cfg(target_arch = "x86_64")]
-pub use octets::Fused;
-pub use octets::{Octet, Octets};
+pub use quads::{OnQuads, Quads, on_quads};
 pub use routine::{Routine, each_active_lane, every_lane, unless_large};
 pub use stack::{Active, Frame, Operands, Row, RowId, Stack};
 #[cfg(target_arch = "x86_64")]

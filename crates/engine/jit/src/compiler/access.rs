@@ -10,9 +10,9 @@ use smallvec::SmallVec;
 use super::banks::nth_row;
 use super::formula::Value;
 use super::state::{Compiler, Group};
-use super::{loads, locals, locate, stores};
+use super::{loads, locals, locate, matrices, stores};
 use crate::masm::Register::{A, Pointer};
-use crate::masm::{Address, Offsets, POINTERS, ScalarOp, Width};
+use crate::masm::{Address, Offsets, POINTERS, ScalarOp, VectorOp, Width};
 use crate::region::{Guess, Reason};
 use crate::scratch::{MOST_WORDS, STASH, in_scratch};
 use crate::shape::span;
@@ -37,6 +37,24 @@ fn update(step: &Step, transfer: Transfer) -> Option<ScalarOp> {
     }
 }
 
+/// The same where all lanes have one address, with a word that changes nothing.
+fn reduction(compiler: &Compiler, step: &Step, transfer: Transfer) -> Option<(VectorOp, u32)> {
+    let is_uniform = step.rows.ins[..2].iter().all(|&row| compiler.is_uniform(row));
+    Some(match step.kind {
+        _ if !is_uniform || (transfer.space, transfer.size, step.out_count) != (Space::Shared, 4, 0) => {
+            return None;
+        }
+        Kind::Atomic(_, AtomicOp::Add) => (VectorOp::Add, 0),
+        Kind::Atomic(_, AtomicOp::And) => (VectorOp::And, !0),
+        Kind::Atomic(_, AtomicOp::Or) => (VectorOp::Or, 0),
+        Kind::Atomic(_, AtomicOp::Xor) => (VectorOp::Xor, 0),
+        _ if compiler.job.watched => return None,
+        Kind::Atomic(_, AtomicOp::Min { signed }) => (VectorOp::Min { signed }, !0 >> u32::from(signed)),
+        Kind::Atomic(_, AtomicOp::Max { signed }) => (VectorOp::Max { signed }, u32::from(signed) << 31),
+        _ => return None,
+    })
+}
+
 /// Whether machine code can do the step's access, when it is in its window.
 fn is_direct(step: &Step, transfer: Transfer) -> bool {
     match step.kind {
@@ -56,9 +74,11 @@ pub fn access(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
     if transfer.space == Space::Local || may_be_local {
         return locals::access(compiler, step, transfer);
     }
-    if !is_direct(step, transfer) {
+    let reduction = reduction(compiler, step, transfer);
+    if !is_direct(step, transfer) && reduction.is_none() {
         return compiler.call_back(false);
     }
+    let transfer = Transfer { space: locate::space_of(compiler, step, transfer), ..transfer };
     let [low, high, ..] = step.rows.ins;
     let has_guessed = !compiler.values.whole && !compiler.is_uniform(low);
     let offsets = compiler.offsets_of(low).filter(|offsets| {
@@ -70,6 +90,13 @@ pub fn access(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
     let Some(offsets) = offsets else { return lane_by_lane(compiler, step, transfer, &data) };
 
     let grouped = join_group(compiler, transfer);
+    if let Some(transposed) = matrices::makes_tiles(compiler, step) {
+        let base = grouped.or_else(|| lead_group(compiler, step, transfer, &offsets)).unwrap_or_else(|| {
+            locate_group(compiler, step, transfer, (0, span(&offsets)));
+            Address::at(A, 0)
+        });
+        return matrices::load_tiles(compiler, (base, Offsets::Fixed(&offsets)), transposed);
+    }
     if loads::needs_gathering(compiler, 4, &offsets)
         && let Some((slot, words)) = stash_neighbours(compiler)
     {
@@ -84,12 +111,14 @@ pub fn access(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
         None => {
             let miss = compiler.begin_miss(Reason::Miss(has_guessed.then_some(Guess::AllLanes)));
             locate::pattern(compiler, step, transfer, &offsets, miss);
+            locate::journal(compiler, step, transfer, Some(&offsets), miss);
             (Address::at(A, 0), Some(miss))
         }
     };
     fetch_ahead(compiler, transfer, base, &offsets);
     match step.kind {
         Kind::Load(_) => loads::in_pattern(compiler, step, transfer.size, base, &offsets),
+        _ if let Some(reduction) = reduction => stores::reduce(compiler, reduction, base, data[0]),
         _ => stores::in_pattern(compiler, (transfer.size, update(step, transfer)), base, &offsets, &data),
     }
     miss.inspect(|&miss| compiler.end_miss(miss));
@@ -97,16 +126,29 @@ pub fn access(compiler: &mut Compiler, step: &Step, transfer: Transfer) {
 
 fn lane_by_lane(compiler: &mut Compiler, step: &Step, transfer: Transfer, data: &[Value]) {
     compiler.reserve_temporaries(locate::TEMPORARIES);
-    if let Some((slot, words)) = stash_neighbours(compiler) {
+    let locate_all = |compiler: &mut Compiler, extra| {
         let (again, miss) = (compiler.masm.label(), compiler.begin_miss(Reason::GroupMiss));
         compiler.masm.bind(again);
-        locate::each_lane(compiler, step, transfer, 4 * (words - 1) as u32, miss);
+        locate::each_lane(compiler, step, transfer, extra, miss);
         compiler.rescue(miss, again);
+    };
+    if let Some(transposed) = matrices::makes_tiles(compiler, step) {
+        locate_all(compiler, 0);
+        compiler.release();
+        return matrices::load_tiles(
+            compiler,
+            (Address::at(A, 0), Offsets::At(in_scratch!(offsets))),
+            transposed,
+        );
+    }
+    if let Some((slot, words)) = stash_neighbours(compiler) {
+        locate_all(compiler, 4 * (words - 1) as u32);
         loads::to_stash(compiler, 4 * words as u8, slot);
         return compiler.deliver_from(step.rows.outs[0], nth_row(in_scratch!(stash), slot));
     }
     let miss = compiler.begin_miss(Reason::Miss(None));
     locate::each_lane(compiler, step, transfer, 0, miss);
+    locate::journal(compiler, step, transfer, None, miss);
     compiler.release();
     match step.kind {
         Kind::Load(_) => loads::at_offsets(compiler, step, transfer.size),
@@ -167,7 +209,8 @@ fn lead_group(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets:
     locate_group(compiler, step, transfer, (least, most.abs_diff(least) + span(offsets)));
     let pointer = Pointer(index as u8);
     compiler.masm.load(Width::Wide, pointer, A.into());
-    compiler.run.groups[index] = Some(Group { offset: transfer.offset + least, members });
+    compiler.run.groups[index] =
+        Some(Group { offset: transfer.offset + least, members, fetched: Vec::new() });
     Some(Address::at(pointer, 0).moved(-least))
 }
 
@@ -216,11 +259,19 @@ fn stash_neighbours(compiler: &mut Compiler) -> Option<(usize, usize)> {
 
 fn fetch_ahead(compiler: &mut Compiler, transfer: Transfer, base: Address, offsets: &Row) {
     let mut lines: Vec<usize> = offsets.0.iter().map(|&offset| offset as usize / CACHE_LINE).collect();
+    lines.sort_unstable();
     lines.dedup();
     let is_dense = span(offsets) != 0 && lines.len() <= usize::from(transfer.size).max(4);
     for line in lines.into_iter().filter(|_| is_dense && transfer.space == Space::Global) {
-        compiler
-            .masm
-            .prefetch(base.plus(line * CACHE_LINE + FETCH_AHEAD * usize::from(transfer.size).div_ceil(4)));
+        let ahead = base.plus(line * CACHE_LINE + FETCH_AHEAD * usize::from(transfer.size).div_ceil(4));
+        if let Pointer(index) = base.base
+            && let Some(Group { fetched, .. }) = &mut compiler.run.groups[usize::from(index)]
+        {
+            if fetched.iter().any(|earlier| earlier.abs_diff(ahead.offset) < CACHE_LINE as u32) {
+                continue;
+            }
+            fetched.push(ahead.offset);
+        }
+        compiler.masm.prefetch(ahead);
     }
 }

@@ -59,7 +59,9 @@ impl Compiler<'_> {
             Some((Pc::MAX - self.next_reader(bank.row, self.pc).unwrap_or(Pc::MAX), bank.is_dirty))
         };
         let free = (0..self.bank_count()).filter(|index| self.reserved >> index & 1 == 0);
-        let index = free.min_by_key(worth).expect("no step needs more banks than there are");
+        let index = free
+            .min_by_key(|index| (worth(index), self.loop_banks[*index].is_some()))
+            .expect("no step needs more banks than there are");
         self.evict(index);
         self.reserved |= 1 << index;
         index

@@ -1,15 +1,15 @@
 //! Jumps and branches.
 
-use ir::LaneMask;
 use ir::code::{Pc, Step};
 use ir::simd::RowId;
+use ir::{Kind, LaneMask};
 use machine::spin::SpinDetector;
 
 use super::exits::active_lanes;
 use super::expansion::Sink;
 use super::formula::{Formula, NEGATIVE, NONE, SIGN};
 use super::state::Compiler;
-use super::{divergence, edges, guards};
+use super::{divergence, edges, guards, uniforms};
 use crate::masm::Register::A;
 use crate::masm::{Address, Comparison, Condition, Label, Scalar, ScalarOp, Width};
 use crate::region::{Guess, Reason};
@@ -37,11 +37,44 @@ fn jump_unless(compiler: &mut Compiler, comparison: Comparison, target: Pc) {
     (compiler.values, compiler.banks) = before;
 }
 
+/// The targets of a branch. The second is the one that may follow without a jump.
+fn in_order(pc: Pc, [yes, no]: [Pc; 2]) -> (Pc, Pc) {
+    let (near, far) = (yes.min(no), yes.max(no));
+    if near <= pc { (near, far) } else { (far, near) }
+}
+
+/// If the step compares uniform integers for the branch after it, compiles both.
+pub fn compare_and_branch(compiler: &mut Compiler, step: &Step) -> Option<()> {
+    let (pc, truth, code) = (compiler.pc + 1, step.rows.outs[0], compiler.job.code);
+    let next = compiler.next_step().filter(|next| next.kind == Kind::Branch && next.rows.ins[0] == truth)?;
+    let is_known = code.operands(step).all(|row| compiler.constant_of(row).is_some());
+    if is_known || !compiler.has_homes() || !code.operands(step).all(|row| compiler.is_uniform(row)) {
+        return None;
+    }
+    let (condition, width, a, b) = uniforms::comparison(compiler, step)?;
+    let is_yes_first = in_order(pc, next.targets).0 == next.targets[0];
+    let (otherwise, before) = (compiler.masm.label(), (compiler.values.clone(), compiler.banks));
+    let dying = std::mem::take(&mut compiler.dying);
+    let go_on = |compiler: &mut Compiler, holds: bool| {
+        compiler.discard(&dying);
+        compiler.define(truth, Shape::Constant(u32::from(holds).wrapping_neg()));
+        jump_to(compiler, next.targets[usize::from(!holds)]);
+    };
+    compiler.pc = pc;
+    compiler
+        .masm
+        .jump_if((if is_yes_first { condition.opposite() } else { condition }, width, a, b), otherwise);
+    go_on(compiler, is_yes_first);
+    compiler.masm.bind(otherwise);
+    (compiler.values, compiler.banks) = before;
+    go_on(compiler, !is_yes_first);
+    Some(())
+}
+
 pub fn branch(compiler: &mut Compiler, step: &Step) {
     let ([yes, no], truth) = (step.targets, step.rows.ins[0]);
     let (near, far) = (yes.min(no), yes.max(no));
-    // The second is the one that may follow without a jump.
-    let (first, second) = if near <= compiler.pc { (near, far) } else { (far, near) };
+    let (first, second) = in_order(compiler.pc, step.targets);
     if let Some(word) = compiler.constant_of(truth).or((yes == no).then_some(0)) {
         return jump_to(compiler, if word & SIGN != 0 { yes } else { no });
     }
@@ -57,16 +90,12 @@ pub fn branch(compiler: &mut Compiler, step: &Step) {
     let lanes = fixed.map_or_else(|| true_lanes(compiler, truth), |lanes| lanes.0.into());
     let (active, slot) = (active_lanes(compiler), divergence::may_wait_at(compiler, far));
     let expects_split = compiler.job.eager || fixed.is_some() || !compiler.may_guess(Guess::Shape);
-    // The lanes that go to the nearer step.
     compiler.masm.load(Width::LANES, A, lanes);
-    if near == no {
-        compiler.masm.operate(ScalarOp::Xor, Width::LANES, A.into(), LaneMask::ALL.0.into());
-    }
     if !compiler.values.whole {
         compiler.masm.operate(ScalarOp::And, Width::LANES, A.into(), active);
     }
     let unless_all_go_to =
-        |target| (Condition::Unequal, Width::LANES, A.into(), if target == near { active } else { 0.into() });
+        |target| (Condition::Unequal, Width::LANES, A.into(), if target == yes { active } else { 0.into() });
     let slot = match slot {
         Some(slot) if expects_split => slot,
         _ => {
@@ -88,6 +117,9 @@ pub fn branch(compiler: &mut Compiler, step: &Step) {
     }
     if !surely_splits {
         jump_unless(compiler, unless_all_go_to(far), far);
+    }
+    if near == no {
+        compiler.masm.operate(ScalarOp::Xor, Width::LANES, A.into(), active);
     }
     divergence::split(compiler, far, slot);
     jump_to(compiler, near);

@@ -10,16 +10,23 @@ use super::edges::pairs_doubles;
 use super::expansion::{Plan, Sink};
 use super::formula::{ALL, Formula, NONE, Outcome, Value};
 use super::state::Compiler;
-use super::{floats, guesses, integers, sums, uniforms};
-use crate::masm::Lanes;
+use super::{divisors, floats, guesses, integers, sums, uniforms, wides};
+use crate::masm::{Lanes, VectorFile};
 use crate::shape::{Shape, UNIFORM};
 
 pub fn compute(compiler: &mut Compiler, step: &Step, mut operation: Operation) {
     if let Operation::Float(_, Format::Single, modes) = &mut operation {
         modes.any_nan |= compiler.run.any_nan.binary_search_by(|pc| compiler.pc.cmp(pc)).is_ok();
     }
-    let ways =
-        [uniforms::on_constants, uniforms::on_truths, sums::as_sum, uniforms::on_scalars, guesses::by_guess];
+    let ways = [
+        uniforms::on_constants,
+        uniforms::on_truths,
+        sums::as_sum,
+        uniforms::on_scalars,
+        guesses::by_guess,
+        divisors::by_inverse,
+        wides::on_both_words,
+    ];
     let is_done =
         compiler.has_homes() && ways.into_iter().any(|way| way(compiler, step, operation).is_some());
     if !is_done && by_template(compiler, step, operation).is_none() {
@@ -30,10 +37,12 @@ pub fn compute(compiler: &mut Compiler, step: &Step, mut operation: Operation) {
 
 fn by_template(compiler: &mut Compiler, step: &Step, operation: Operation) -> Option<()> {
     let (ins, outs) = (&step.rows.ins[..step.in_count.into()], &step.rows.outs[..step.out_count.into()]);
-    let formula = &mut Formula { can_scale: compiler.file.can_scale, ..Formula::default() };
+    let VectorFile { can_scale, has_wides, .. } = compiler.file;
+    let formula = &mut Formula { can_scale, has_wides, ..Formula::default() };
     let operands =
         std::array::from_fn(|index| ins.get(index).map_or(NONE, |&row| compiler.value(formula, row)));
-    let outcome = integers::template(formula, operation, operands)
+    let outcome = wides::template(formula, operation, operands)
+        .or_else(|| integers::template(formula, operation, operands))
         .or_else(|| floats::template(formula, operation, operands))?;
     let is_uniform = compiler.has_homes() && ins.iter().all(|&row| compiler.is_uniform(row));
     let (results, shape): (SmallVec<[Value; 2]>, _) = match outcome {
@@ -51,7 +60,17 @@ fn by_template(compiler: &mut Compiler, step: &Step, operation: Operation) -> Op
         }
     };
     if !is_uniform {
-        return define_vectors(compiler, formula, outs, &results);
+        let constant = |index: usize| results[index].word().filter(|_| compiler.has_homes());
+        // Masks and shifts of 64 bits often leave one word that is known.
+        let Some((index, word)) = (0..outs.len()).rev().find_map(|index| Some((index, constant(index)?)))
+        else {
+            return define_vectors(compiler, formula, outs, &results);
+        };
+        if outs.len() == 2 {
+            define_vectors(compiler, formula, &[outs[1 - index]], &[results[1 - index]])?;
+        }
+        compiler.define(outs[index], Shape::Constant(word));
+        return Some(());
     }
     let results: SmallVec<[Value; 2]> = results.into_iter().map(|result| formula.computed(result)).collect();
     fits(compiler, formula, &results, 0)?;
@@ -105,13 +124,21 @@ pub fn define_vectors(
         outs.contains(&row) || compiler.dying.contains(&row) && !compiler.others_need(row)
     };
     let mut banks = SmallVec::<[usize; 2]>::new();
-    for &out in outs {
+    for (word, &out) in outs.iter().enumerate() {
         let is_free = |&index: &usize| {
             let rows = compiler.banks[index].map(|bank| bank.pair.unwrap_or([bank.row; 2]));
             !banks.contains(&index)
                 && rows.is_some_and(|rows| rows.into_iter().all(|row| is_spent(compiler, row)))
         };
-        let spent = compiler.bank_of(out).into_iter().chain(0..compiler.bank_count()).find(is_free);
+        let usual = compiler.loop_banks.iter().position(|bank| bank.is_some_and(|bank| bank.row == out));
+        let is_empty = |index: usize| compiler.banks[index].is_none() && compiler.reserved >> index & 1 == 0;
+        // Each half of a pair is computed from the same half of the operands.
+        let is_same_half = |&index: &usize| {
+            compiler.banks[index].is_some_and(|bank| bank.pair.is_some_and(|rows| rows[word] == bank.row))
+        };
+        let all = 0..compiler.bank_count();
+        let mut others = all.clone().filter(is_same_half).chain(compiler.bank_of(out)).chain(all);
+        let spent = usual.filter(|index| is_empty(*index) || is_free(index)).or_else(|| others.find(is_free));
         let bank = spent.unwrap_or_else(|| compiler.reserve_bank());
         compiler.reserved |= 1 << bank;
         banks.push(bank);

@@ -8,9 +8,9 @@ use rustc_hash::FxHashMap;
 
 use super::banks::row_place;
 use super::state::{Bank, Banks, Compiler, Start, Values, may_start_region};
+use super::wides;
 use crate::masm::{Input, VectorOp, Width};
 use crate::region::Reason;
-use crate::shape::Shape;
 
 /// A longer loop gains too little.
 const LONGEST_LOOP: Pc = 600;
@@ -38,10 +38,9 @@ pub fn enter(compiler: &mut Compiler, pc: Pc) {
     for (row, known) in compiler.values.known.clone() {
         match (known.shape, common.known.get(&row).map(|common| common.shape)) {
             (_, None) => compiler.store_row(row),
-            (Shape::Constant(_), Some(Shape::Constant(_))) => {}
-            (Shape::Constant(word), Some(_)) => {
-                let home = compiler.home_place(row);
-                compiler.masm.store(Width::Word, home, word.into());
+            (ours, Some(theirs)) if !ours.is_at_home() && theirs.is_at_home() => {
+                let (home, scalar) = (compiler.home_place(row), compiler.scalar(row));
+                compiler.masm.store(Width::Word, home, scalar);
                 common.overwrite_home(row);
             }
             _ => {}
@@ -91,16 +90,30 @@ fn banks_for_loop(compiler: &Compiler, head: Pc, values: &Values) -> Option<Bank
     }
     // Each row's worth, whether it is written, and its pair if it is last written as part of a double.
     let mut rows = FxHashMap::<RowId, (u32, Bank)>::default();
-    for step in &code.steps[head as usize..=end as usize] {
+    let steps = &code.steps[head as usize..=end as usize];
+    for (index, step) in steps.iter().enumerate() {
+        let pair_behind = |row| rows.get(&row)?.1.pair;
+        // The two words of a copy are two steps.
+        let copied = steps[index.saturating_sub(1)..=index].as_array().and_then(|both: &[Step; 2]| {
+            let sources = both.each_ref().map(|step| step.rows.ins[0]);
+            let are_copies = both.iter().all(|step| step.kind == Kind::Compute(Operation::Copy));
+            (are_copies && pair_behind(sources[0]) == Some(sources))
+                .then(|| both.each_ref().map(|it| it.rows.outs[0]))
+        });
+        let has_pair = code.operands(step).any(|row| pair_behind(row).is_some());
         let mut count = |row, worth| {
             rows.entry(row).or_insert((0, Bank { row, is_dirty: false, pair: None })).0 += worth;
         };
         code.operands(step).for_each(|row| count(row, 1));
         code.results(step).for_each(|row| count(row, 4));
-        let pair =
-            (gives_double(step) && pairs_doubles(compiler)).then(|| [step.rows.outs[0], step.rows.outs[1]]);
-        code.results(step)
-            .for_each(|row| _ = rows.entry(row).and_modify(|it| it.1 = Bank { row, is_dirty: true, pair }));
+        let gives_wide =
+            matches!(step.kind, Kind::Compute(operation) if wides::interleaves(operation, has_pair));
+        let pair = ((gives_double(step) || gives_wide && compiler.file.has_wides) && pairs_doubles(compiler))
+            .then(|| [step.rows.outs[0], step.rows.outs[1]]);
+        let pair = pair.or(copied);
+        for row in code.results(step).chain(copied.into_iter().flatten()) {
+            rows.entry(row).and_modify(|it| it.1 = Bank { row, is_dirty: true, pair });
+        }
     }
     let others_need = |row| values.waiting.keys().any(|&pc| liveness.at_start(pc).contains(row));
     let is_vector = |row| !values.known.contains_key(&row) && !compiler.fixed.contains_key(&row);

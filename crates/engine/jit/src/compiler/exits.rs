@@ -41,6 +41,7 @@ impl Compiler<'_> {
             reloaded: Box::default(),
             uniform_results: Box::default(),
             failures: 0.into(),
+            instructions: self.run.instructions,
         });
         self.pass.sites.len() as u32 - 1
     }
@@ -97,6 +98,7 @@ impl Compiler<'_> {
         }
         self.hand_over(site, |_| {});
         self.masm.bind(resume);
+        self.run.instructions = 0;
         self.run.groups = Default::default();
     }
 
@@ -112,7 +114,7 @@ impl Compiler<'_> {
         self.masm.end_aside();
     }
 
-    fn before_call(&mut self, step: &Step) {
+    pub fn before_call(&mut self, step: &Step) {
         self.evict_all();
         self.job.code.operands(step).chain(self.job.code.results(step)).for_each(|row| self.store_row(row));
         self.run.groups = Default::default();

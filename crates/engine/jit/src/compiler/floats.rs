@@ -1,13 +1,14 @@
 //! The vector templates for floating-point operations. `semantics` defines what they must give, and runs those
 //! that have none.
 
-use ir::operation::{Clamp, FloatOp, Format, Modes, Number, Operation, Relation, Rounding};
+use ir::operation::{Clamp, FloatOp, Format, Modes, Number, Operation, Primitive, Relation, Rounding};
 use ir::semantics::float::{SERIES, SHIFT, flushes_exact_result};
+use ir::semantics::primitive::{LEAST_MANTISSA, LOG2_SERIES};
 
 use super::formula::{ALL, Formula, NEGATIVE, NONE, Outcome, SIGN, Value, constant};
 use crate::masm::Arithmetic::{self, *};
 use crate::masm::Precision::{self, Double, Single};
-use crate::masm::{Input, Test, VectorOp};
+use crate::masm::{Input, Test, VectorOp, WideOp};
 
 const EXPONENT: Value = constant(0x7f80_0000);
 const LEAST: Value = single(f32::MIN_POSITIVE);
@@ -113,6 +114,13 @@ pub fn template(f: &mut Formula, operation: Operation, operands: [Value; 6]) -> 
             }
         }
         Operation::Convert { to, from, modes } if are_usual(modes) => convert(f, (to, from), modes, [a, b])?,
+        Operation::Primitive(Primitive::Log2, _) => Outcome::Word(log2(f, a)),
+        Operation::Primitive(Primitive::Scale, Format::Single) => Outcome::Word(scaled_single(f, a, b)),
+        Operation::Primitive(Primitive::Scale, _) => {
+            let value = doubles(f, 0);
+            let scaled = scaled_doubles(f, value, c);
+            Outcome::Words(f.part(scaled))
+        }
         Operation::RoundToWhole(Format::Single, modes) if are_usual(modes) => {
             let a = flushed(f, a, modes.flush);
             let whole = on_singles(f, ToWhole(modes.rounding), &[a]);
@@ -173,6 +181,17 @@ fn convert(
         (DOUBLE, SINGLE) if is_plain => {
             [false, true].map(|upper| f.push(VectorOp::SingleToDouble { upper }, &[a]))
         }
+        (Number::Int { bits: 64, signed }, SINGLE | DOUBLE) if f.has_wides => {
+            let single = flushed(f, a, modes.flush);
+            let doubles = match from {
+                SINGLE => [false, true].map(|upper| f.push(VectorOp::SingleToDouble { upper }, &[single])),
+                _ => f.join([a, high]),
+            };
+            on_doubles(f, ToWhole(modes.rounding), &[doubles]).map(|whole| whole_to_wide(f, whole, signed))
+        }
+        (DOUBLE, Number::Int { bits: 64, signed }) if is_plain && f.has_wides => {
+            f.join([a, high]).map(|half| f.push(VectorOp::Wide(WideOp::ToDouble { signed }), &[half]))
+        }
         (DOUBLE, Number::Int { bits: 64, signed }) if is_plain => {
             let (high, low) = (to_doubles(f, high, signed), to_doubles(f, a, false));
             on_doubles(f, MulAdd, &[high, [double(2f64.powi(32)); 2], low])
@@ -188,6 +207,10 @@ fn convert(
                     let doubles = f.join([a, high]);
                     let rounded = f.push(VectorOp::DoublesToSingle, &doubles);
                     finished(f, rounded, modes)
+                }
+                (SINGLE, Number::Int { bits: 64, signed }) if is_plain && f.has_wides => {
+                    let wides = f.join([a, high]);
+                    f.push(VectorOp::WidesToSingle { signed }, &wides)
                 }
                 (SINGLE, Number::Int { bits: 32, signed: false }) if is_plain => {
                     let halves = [f.right(a, constant(16), false), f.and(a, constant(0xffff))];
@@ -223,6 +246,17 @@ fn convert(
         }
     };
     Some(Outcome::Words(f.part(doubles)))
+}
+
+fn whole_to_wide(f: &mut Formula, whole: Value, signed: bool) -> Value {
+    let at_least = if signed { whole } else { f.push(VectorOp::Float(Max, Double), &[whole, NONE]) };
+    let wide = f.push(VectorOp::Wide(WideOp::FromDouble { signed }), &[at_least]);
+    if signed {
+        let most = Value::Same(Input::Constant(i64::MAX.cast_unsigned()));
+        f.choose(ordered(Relation::LessOrEqual, Double), [double(2f64.powi(63)), whole], most, wide)
+    } else {
+        if_nan(f, Double, whole, Value::Same(Input::Constant(1 << 63)), wide)
+    }
 }
 
 fn single_to_int(f: &mut Formula, a: Value, (bits, signed): (u8, bool), modes: Modes) -> Value {
@@ -331,6 +365,60 @@ fn exp2(f: &mut Formula, x: Value) -> Value {
     [half, f.sub(whole, half)].into_iter().fold(sum, |product, exponent| {
         let power = f.left(exponent, constant(23));
         on_singles(f, Mul, &[product, power])
+    })
+}
+
+fn log2(f: &mut Formula, x: Value) -> Value {
+    let above = f.sub(x, constant(LEAST_MANTISSA));
+    let (exponent, places) = (f.right(above, constant(23), true), f.and(above, constant(!0 << 23)));
+    let mantissa = f.sub(x, places);
+    let rest = on_singles(f, Sub, &[mantissa, single(1.0)]);
+    let terms = LOG2_SERIES[1..].iter();
+    let sum =
+        terms.fold(single(LOG2_SERIES[0]), |sum, &term| on_singles(f, MulAdd, &[rest, sum, single(term)]));
+    let small = on_singles(f, Mul, &[rest, sum]);
+    let fraction = on_singles(f, MulAdd, &[rest, single(std::f32::consts::LOG2_E), small]);
+    let whole = f.push(VectorOp::IntToSingle, &[exponent]);
+    let (result, special) =
+        (on_singles(f, Add, &[fraction, whole]), f.choose(Test::Equal, [x, EXPONENT], EXPONENT, NAN));
+    let result = f.choose(Test::Less { signed: false }, [x, EXPONENT], result, special);
+    f.choose(Test::Overlap, [x, EXPONENT], result, single(f32::NEG_INFINITY))
+}
+
+/// The top words of three powers of two whose product is two to this power, in the order in which to apply them.
+fn powers(f: &mut Formula, exponent: Value, bias: u32, fraction_bits: u32) -> [Value; 3] {
+    let within = |f: &mut Formula, value, most: u32| {
+        let at_most = f.min(value, constant(most), true);
+        f.push(VectorOp::Max { signed: true }, &[at_most, constant(1u32.wrapping_sub(most))])
+    };
+    let all = within(f, exponent, 3 * bias - 2);
+    let last = within(f, all, bias);
+    let rest = f.sub(all, last);
+    let second = within(f, rest, bias);
+    [f.sub(rest, second), second, last].map(|part| {
+        let biased = f.add(part, constant(bias));
+        f.left(biased, constant(fraction_bits))
+    })
+}
+
+fn scaled_single(f: &mut Formula, value: Value, exponent: Value) -> Value {
+    if f.can_scale {
+        let exponent = f.push(VectorOp::IntToSingle, &[exponent]);
+        return on_singles(f, Scale, &[value, exponent]);
+    }
+    powers(f, exponent, 127, 23)
+        .into_iter()
+        .fold(value, |product, power| on_singles(f, Mul, &[product, power]))
+}
+
+fn scaled_doubles(f: &mut Formula, value: Doubles, exponent: Value) -> Doubles {
+    if f.can_scale {
+        let exponent = to_doubles(f, exponent, true);
+        return on_doubles(f, Scale, &[value, exponent]);
+    }
+    powers(f, exponent, 1023, 20).into_iter().fold(value, |product, top| {
+        let power = f.join([NONE, top]);
+        on_doubles(f, Mul, &[product, power])
     })
 }
 

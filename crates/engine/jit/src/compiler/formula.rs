@@ -33,6 +33,10 @@ pub const SIGN: u32 = 1 << 31;
 pub const NEGATIVE: Test = Test::Less { signed: true };
 
 impl Value {
+    fn is_uniform(self) -> bool {
+        matches!(self, Value::Same(Input::Splat(_))) || self.word().is_some()
+    }
+
     pub fn word(self) -> Option<u32> {
         match self {
             Value::Same(Input::Constant(bits)) if self == constant(bits as u32) => Some(bits as u32),
@@ -60,6 +64,7 @@ pub struct Formula {
     /// Of all its sums, products and quotients.
     pub rounding: Rounding,
     pub can_scale: bool,
+    pub has_wides: bool,
 }
 
 macro_rules! binary {
@@ -122,6 +127,9 @@ impl Formula {
         Some(match (op, a.word(), b.word()) {
             (Interleave { .. }, Some(low), Some(high)) => {
                 Value::Same(Input::Constant(u64::from(high) << 32 | u64::from(low)))
+            }
+            (Interleave { upper: true }, ..) if [a, b].into_iter().all(Value::is_uniform) => {
+                self.push(Interleave { upper: false }, inputs)
             }
             (Interleave { upper }, ..) => self.doubles_behind([a, b])?[usize::from(upper)],
             (Add | Sub | Or | Xor | ShiftLeft | ShiftRight { .. }, _, Some(0)) | (And, _, Some(u32::MAX)) => {

@@ -27,6 +27,7 @@ fn rows_worth_guarding(compiler: &Compiler) -> BTreeSet<RowId> {
         let step = &code.steps[pc as usize];
         if !compiler.reach.contains(&pc)
             || !(may_start_region(step) || compiler.parks_at(step))
+            || compiler.is_trap(pc)
             || !seen.insert(pc)
         {
             continue;

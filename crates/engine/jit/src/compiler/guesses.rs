@@ -27,7 +27,8 @@ pub fn by_guess(compiler: &mut Compiler, step: &Step, operation: Operation) -> O
         return None;
     }
     // The upper word of a pointer is uniform, but not a constant.
-    let is_pointer = |high| compiler.shape(high) == Some(Shape::Stepping(UNIFORM));
+    let is_pointer =
+        |high| matches!(compiler.shape(high), Some(Shape::Stepping(UNIFORM) | Shape::Invariant(_)));
     let (word, is_uniform) = (compiler.constant_of(b), |row| compiler.is_uniform(row));
     match operation {
         Operation::Word(WordOp::Or) if is_uniform(a) => disjoint_or(compiler, out, b, a),
@@ -47,7 +48,14 @@ pub fn by_guess(compiler: &mut Compiler, step: &Step, operation: Operation) -> O
             divided(compiler, out, [a, b], op == IntOp::Rem)
         }
         Operation::Word(WordOp::Index { shift: shift @ ..16, .. }) if is_pointer(b) && is_uniform(a) => {
-            index_array(compiler, step, shift.into())
+            index_array(compiler, step, [a, b, c], shift.into())
+        }
+        Operation::Int(IntOp::Add, Int::U64 | Int::S64)
+            if compiler.pointer_behind(b).is_some()
+                && is_uniform(a)
+                && compiler.constant_of(d) == Some(0) =>
+        {
+            index_array(compiler, step, [a, b, c], 0)
         }
         Operation::Word(WordOp::Index { shift: shift @ ..16, signed }) if is_pointer(b) => {
             move_pointer(compiler, step, [a, b], Distance::Index(c, shift.into(), signed))
@@ -228,8 +236,13 @@ fn move_pointer(
 }
 
 /// The same for one pointer and indexes that are not negative, which one bound tests.
-fn index_array(compiler: &mut Compiler, step: &Step, shift: u32) -> Option<()> {
-    let ([low, high, index, ..], bound) = (step.rows.ins, in_scratch!(words));
+fn index_array(
+    compiler: &mut Compiler,
+    step: &Step,
+    [low, high, index]: [RowId; 3],
+    shift: u32,
+) -> Option<()> {
+    let bound = in_scratch!(words);
     compiler.load_scalar(A, low);
     compiler.masm.operate(ScalarOp::Xor, Width::Word, A.into(), u32::MAX.into());
     compiler.masm.operate(ScalarOp::ShiftRight { signed: false }, Width::Word, A.into(), shift.max(1).into());
@@ -244,6 +257,11 @@ fn index_array(compiler: &mut Compiler, step: &Step, shift: u32) -> Option<()> {
 }
 
 fn define_pointer(compiler: &mut Compiler, step: &Step, bank: usize, high: RowId) -> Option<()> {
+    if let Some(source) = compiler.invariant_behind(high) {
+        compiler.deliver(step.rows.outs[0], bank);
+        compiler.define(step.rows.outs[1], Shape::Invariant(source));
+        return Some(());
+    }
     compiler.load_scalar(A, high);
     compiler.deliver(step.rows.outs[0], bank);
     if step.rows.outs[1] != high {

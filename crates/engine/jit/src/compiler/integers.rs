@@ -40,7 +40,7 @@ fn wide_sum(f: &mut Formula, a: Wide, b: Wide) -> Wide {
     [low, carried(f, high, [low, b[0]], false)]
 }
 
-fn wide_product(f: &mut Formula, a: Value, b: Value, signed: bool) -> Wide {
+pub fn wide_product(f: &mut Formula, a: Value, b: Value, signed: bool) -> Wide {
     let odd_words = |f: &mut Formula, value| {
         if let Value::Same(_) = value { value } else { f.push(VectorOp::OddWords, &[value]) }
     };
@@ -128,6 +128,47 @@ fn count_ones(f: &mut Formula, a: Value) -> Value {
     f.right(total, constant(24), false)
 }
 
+/// It is in the exponent of the word as a single, once no rounding can reach the highest bit.
+fn leading_zeros(f: &mut Formula, a: Value) -> Value {
+    let lower = f.right(a, constant(1), false);
+    let sparse = f.and_not(lower, a);
+    let single = f.push(VectorOp::IntToSingle, &[sparse]);
+    let exponent = f.right(single, constant(23), false);
+    let count = f.sub(constant(127 + 31), exponent);
+    let count = f.push(VectorOp::Max { signed: true }, &[count, NONE]);
+    f.min(count, constant(32), true)
+}
+
+fn wide_leading_zeros(f: &mut Formula, [low, high]: Wide) -> Value {
+    let [upper, lower] = [high, low].map(|word| leading_zeros(f, word));
+    let both = f.add(lower, constant(32));
+    f.choose(Test::Equal, [high, NONE], both, upper)
+}
+
+/// Given how many bits of its width are above it.
+fn highest_bit(f: &mut Formula, above: Value, width: u32, as_shift: bool) -> Value {
+    if as_shift {
+        f.choose(Test::Equal, [above, constant(width)], ALL, above)
+    } else {
+        f.sub(constant(width - 1), above)
+    }
+}
+
+/// The word with its bits flipped, if it is signed and `top` is negative.
+fn unlike_sign(f: &mut Formula, word: Value, top: Value, signed: bool) -> Value {
+    let sign = if signed { f.right(top, constant(31), true) } else { NONE };
+    f.xor(word, sign)
+}
+
+fn reversed(f: &mut Formula, a: Value) -> Value {
+    let bytes = f.push(VectorOp::Bytes([3, 2, 1, 0].map(Some)), &[a]);
+    [(4, 0x0f0f_0f0f), (2, 0x3333_3333), (1, 0x5555_5555)].into_iter().fold(bytes, |word, (width, mask)| {
+        let (upper, lower) = (f.right(word, constant(width), false), f.and(word, constant(mask)));
+        let (lowered, raised) = (f.and(upper, constant(mask)), f.left(lower, constant(width)));
+        f.or(lowered, raised)
+    })
+}
+
 fn integer(f: &mut Formula, op: IntOp, signed: bool, [a, b, c, d, ..]: [Value; 6]) -> Option<Outcome> {
     Some(Outcome::Word(match op {
         IntOp::Add => f.add(a, b),
@@ -162,6 +203,13 @@ fn integer(f: &mut Formula, op: IntOp, signed: bool, [a, b, c, d, ..]: [Value; 6
         IntOp::ShiftLeft => f.left(a, b),
         IntOp::ShiftRight => f.right(a, b, signed),
         IntOp::CountOnes => count_ones(f, a),
+        IntOp::LeadingZeros => leading_zeros(f, a),
+        IntOp::HighestBit { as_shift } => {
+            let word = unlike_sign(f, a, a, signed);
+            let above = leading_zeros(f, word);
+            highest_bit(f, above, 32, as_shift)
+        }
+        IntOp::Reverse => reversed(f, a),
         IntOp::ExtractField => {
             let (at, len) = (f.and(b, constant(0xff)), f.and(c, constant(0xff)));
             let (shifted, len) = (f.right(a, at, signed), f.min(len, constant(32), false));
@@ -188,6 +236,13 @@ fn wide_less(f: &mut Formula, a: Wide, b: Wide, signed: bool) -> Value {
     f.choose(Test::Equal, [a[1], b[1]], low, high)
 }
 
+/// The places of its bits, if the factor is a word with two.
+pub fn sparse_factor([low, high]: Wide) -> Option<[u32; 2]> {
+    low.word()
+        .filter(|word| word.count_ones() == 2 && high == NONE)
+        .map(|word| [word.trailing_zeros(), word.ilog2()])
+}
+
 fn wide_integer(f: &mut Formula, op: IntOp, signed: bool, operands: [Value; 6]) -> Option<Outcome> {
     let [a, a_high, b, b_high, c, c_high] = operands;
     Some(Outcome::Words(match op {
@@ -195,6 +250,13 @@ fn wide_integer(f: &mut Formula, op: IntOp, signed: bool, operands: [Value; 6]) 
         IntOp::Sub => {
             let high = f.sub(a_high, b_high);
             [f.sub(a, b), carried(f, high, [a, b], true)]
+        }
+        IntOp::Mul if let Some(shifts) = sparse_factor([b, b_high]) => {
+            let [lower, upper] = shifts.map(|by| {
+                let (moved, carried) = (f.left(a_high, constant(by)), f.right(a, constant(32 - by), false));
+                [f.left(a, constant(by)), f.or(moved, carried)]
+            });
+            wide_sum(f, upper, lower)
         }
         IntOp::Mul | IntOp::MulAdd => {
             let [low, high] = wide_product(f, a, b, false);
@@ -234,6 +296,13 @@ fn wide_integer(f: &mut Formula, op: IntOp, signed: bool, operands: [Value; 6]) 
             };
             [low, f.right(a_high, b, signed)]
         }
+        IntOp::LeadingZeros => return Some(Outcome::Word(wide_leading_zeros(f, [a, a_high]))),
+        IntOp::HighestBit { as_shift } => {
+            let words = [a, a_high].map(|word| unlike_sign(f, word, a_high, signed));
+            let above = wide_leading_zeros(f, words);
+            return Some(Outcome::Word(highest_bit(f, above, 64, as_shift)));
+        }
+        IntOp::Reverse => [reversed(f, a_high), reversed(f, a)],
         IntOp::CountOnes => {
             let (low, high) = (count_ones(f, a), count_ones(f, a_high));
             return Some(Outcome::Word(f.add(low, high)));
@@ -255,6 +324,7 @@ fn compare(f: &mut Formula, relation: Relation, int: Int, [a, b, c, d, ..]: [Val
         _ if matches!(int, Int::U32 | Int::S32) => Outcome::Truth(test, [a, b]),
         Relation::Less => Outcome::Truth(Test::Unequal, [wide_less(f, [a, b], [c, d], signed), NONE]),
         Relation::LessOrEqual => Outcome::Truth(Test::Equal, [wide_less(f, [c, d], [a, b], signed), NONE]),
+        _ if b == d => Outcome::Truth(test, [a, c]),
         _ => {
             let (low, high) = (f.xor(a, c), f.xor(b, d));
             Outcome::Truth(test, [f.or(low, high), NONE])

@@ -49,7 +49,7 @@ fn is_blind_to_nans(step: &Step) -> bool {
     )
 }
 
-/// For one function. The rows of its addressable memory are always live.
+/// For one function. The rows of its addressable memory are always live, and so are a debugger's variables.
 pub struct Liveness {
     /// Where each run of steps without a jump in or out starts, then the function's end.
     starts: Vec<Pc>,
@@ -88,6 +88,7 @@ impl Liveness {
         starts.dedup();
         let mut memory = RowSet(vec![0; function.rows.div_ceil(64) as usize]);
         (0..function.memory_words).for_each(|word| memory.set(RowId::new(word), true));
+        function.shown.iter().for_each(|&row| memory.set(row, true));
         let mut liveness =
             Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory, loops, need };
         let (mut changed, mut passes) = (true, 0);
@@ -119,6 +120,11 @@ impl Liveness {
 
     pub fn end_of_loop(&self, head: Pc) -> Option<Pc> {
         self.loops.get(&head).copied()
+    }
+
+    /// Before the step.
+    pub fn is_live(&self, code: &Code, pc: Pc, row: RowId) -> bool {
+        self.memory.contains(row) || self.walk_back(code, pc, |_, _| {}).contains(row)
     }
 
     /// What is live at the start of a run.

@@ -1,9 +1,13 @@
 //! Moves data from memory to rows, once its bounds are known to hold.
 
+use ir::Kind;
 use ir::code::Step;
-use ir::simd::Row;
+use ir::geometry::LANES;
+use ir::operation::{Format, Operation};
+use ir::simd::{Row, RowId};
 
 use super::banks::nth_row;
+use super::edges::pairs_doubles;
 use super::locate::last_offset;
 use super::state::Compiler;
 use super::stores::{unless_idle, unless_in_line};
@@ -11,6 +15,7 @@ use crate::masm::Register::{A, B, C, D};
 use crate::masm::{
     Address, Condition, Input, Label, Lanes, Offsets, ScalarOp, Test, Vector, VectorOp, Width,
 };
+use crate::region::interleaved;
 use crate::scratch::{MOST_WORDS, in_scratch};
 use crate::shape::{Shape, UNIFORM, line, span};
 
@@ -40,12 +45,17 @@ fn way_for(offsets: &[u32], size: u8, extent: u32) -> Way {
         return Way::Splats;
     }
     let Some(last) = extent.checked_sub(bytes) else { return Way::Gather };
-    let mut starts: Vec<u32> = Vec::new();
-    for offset in distinct {
-        if starts.last().is_none_or(|start| offset + size > start + bytes) {
-            starts.push(offset.min(last));
+    let cover = |alignment: u32| {
+        let mut starts: Vec<u32> = Vec::new();
+        for &offset in &distinct {
+            if starts.last().is_none_or(|start| offset + size > start + bytes) {
+                starts.push((offset / alignment * alignment).min(last));
+            }
         }
-    }
+        starts
+    };
+    // Vectors that are in step with the first address usually keep to their cache lines.
+    let starts = std::cmp::min_by_key(cover(bytes), cover(1), Vec::len);
     let most = if size > 4 { offsets.len() / 4 } else { offsets.len() / 3 + 1 };
     if starts.len() <= most { Way::Windows(starts) } else { Way::Gather }
 }
@@ -58,9 +68,20 @@ fn load_part(
     (base, all): (Address, &Row),
     part: usize,
 ) {
+    load_within(compiler, to, (size, word), (base, all, span(all) + u32::from(size)), part);
+}
+
+/// The same, where this many bytes from `base` may be read.
+fn load_within(
+    compiler: &mut Compiler,
+    to: Vector,
+    (size, word): (u8, usize),
+    (base, all, extent): (Address, &Row, u32),
+    part: usize,
+) {
     let lanes = part * compiler.file.lanes..(part + 1) * compiler.file.lanes;
     let (offsets, at) = (&all.0[lanes.clone()], |offset: u32| base.plus(offset as usize));
-    match way_for(offsets, size, span(all) + u32::from(size)) {
+    match way_for(offsets, size, extent) {
         Way::Line => compiler.masm.load_line(size, to, at(offsets[0])),
         Way::Splats => {
             let words: Vec<_> =
@@ -110,6 +131,9 @@ pub fn in_pattern(compiler: &mut Compiler, step: &Step, size: u8, base: Address,
         transposed(compiler, size, (base, Offsets::Fixed(offsets)), 0);
         compiler.release();
     }
+    if size == 8 && !is_transposed && span(offsets) != 0 && wants_pair(compiler, step) {
+        return interleaved_pair(compiler, [step.rows.outs[0], step.rows.outs[1]], (base, offsets));
+    }
     for (word, row) in compiler.job.code.results(step).enumerate() {
         if span(offsets) == 0 && compiler.has_homes() {
             compiler.masm.load(Width::of(size.min(4).into()), B, base.plus(4 * word).into());
@@ -124,6 +148,35 @@ pub fn in_pattern(compiler: &mut Compiler, step: &Step, size: u8, base: Address,
             compiler.deliver(row, bank);
         }
     }
+}
+
+/// Whether the loaded words go straight into arithmetic on doubles.
+fn wants_pair(compiler: &Compiler, step: &Step) -> bool {
+    let [low, high, ..] = step.rows.outs;
+    let reader =
+        compiler.next_reader(low, compiler.pc + 1).map(|pc| compiler.job.code.steps[pc as usize].kind);
+    matches!(reader, Some(Kind::Compute(Operation::Float(_, Format::Double, _))))
+        && pairs_doubles(compiler)
+        && low != high
+        && !compiler.others_need(low)
+        && !compiler.others_need(high)
+}
+
+/// In memory the words are interleaved already.
+fn interleaved_pair(compiler: &mut Compiler, pair: [RowId; 2], (base, offsets): (Address, &Row)) {
+    let mut halves = [Row::ZERO; 2];
+    for (lane, word) in (0..LANES).flat_map(|lane| [(lane, 0), (lane, 1)]) {
+        let (half, place) = interleaved(lane, word);
+        halves[half].0[place] = offsets.0[lane] + 4 * word as u32;
+    }
+    compiler.discard(&pair);
+    let (banks, extent) = (pair.map(|_| compiler.reserve_bank()), span(offsets) + 8);
+    for (bank, offsets) in banks.into_iter().zip(&halves) {
+        for part in 0..compiler.parts() {
+            load_within(compiler, compiler.vector(bank, part), (4, 0), (base, offsets, extent), part);
+        }
+    }
+    pair.into_iter().zip(banks).for_each(|(row, bank)| compiler.define_bank(row, bank, Some(pair)));
 }
 
 /// At `A` plus the offsets in the scratch.

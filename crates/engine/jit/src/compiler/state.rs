@@ -10,12 +10,13 @@ use ir::geometry::LANES;
 use ir::simd::{Frame, Isa, Row, RowId};
 use ir::{Kind, LaneMask};
 use machine::Verdicts;
+use machine::window::Windows;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::liveness::Liveness;
 use crate::masm::{Label, MacroAssembler, POINTERS, Vector, VectorFile};
-use crate::region::{Ending, Guess, Region, Site, WatchedAccess};
+use crate::region::{Ending, Guess, Multiplication, Region, Site, WatchedAccess};
 use crate::scratch::{MOST_BANKS, STASH};
 use crate::shape::{Guard, Home, Shape};
 
@@ -28,6 +29,8 @@ pub struct Arrival<'a> {
     pub warp: u32,
     /// The block's, by region.
     pub verdicts: &'a mut Vec<Verdicts>,
+    /// The worker's, as the accesses have left them.
+    pub windows: Option<&'a Windows>,
     /// A row of the kernel's frame in the block's other full warps, if they are at hand.
     pub others: &'a dyn Fn(RowId) -> Option<Vec<Row>>,
 }
@@ -38,6 +41,8 @@ pub struct Job<'a> {
     pub function: &'a FunctionCode,
     pub liveness: &'a Liveness,
     pub nan_bits: &'a Liveness,
+    /// The offset in its frame and the size of each local object.
+    pub locals: &'a [(u32, u32)],
     pub arrival: &'a Arrival<'a>,
     /// The new region assumes no more than this one did.
     pub previous: Option<&'a Region>,
@@ -47,6 +52,8 @@ pub struct Job<'a> {
     pub cautious: bool,
     pub wrong_guesses: &'a [AtomicU8],
     pub watched: bool,
+    /// It counts instructions, has its stores to global memory journalled, and ends at traps.
+    pub is_debugged: bool,
     /// It expects every branch to split, whether or not one has.
     pub eager: bool,
     pub number: usize,
@@ -76,6 +83,8 @@ pub fn may_start_region(step: &Step) -> bool {
             | Kind::Atomic(..)
             | Kind::Fence(_)
             | Kind::Probe(_)
+            | Kind::Point
+            | Kind::FrameAccess { .. }
             | Kind::InSpace(_)
             | Kind::Collective(_)
             | Kind::Matrix(_)
@@ -134,7 +143,7 @@ impl Values {
 
     pub fn overwrite_home(&mut self, row: RowId) {
         for known in self.waiting.values_mut() {
-            if known.get(&row).is_some_and(|known| !matches!(known.shape, Shape::Constant(_))) {
+            if known.get(&row).is_some_and(|known| known.shape.is_at_home()) {
                 known.remove(&row);
             }
         }
@@ -167,6 +176,8 @@ pub struct Group {
     /// The pointer is for an access with this offset.
     pub offset: i32,
     pub members: Vec<Pc>,
+    /// What has been fetched ahead, in bytes from the pointer.
+    pub fetched: Vec<i32>,
 }
 
 /// What one pass over a region makes.
@@ -174,6 +185,8 @@ pub struct Pass {
     pub sites: Vec<Site>,
     #[expect(clippy::vec_box, reason = "the text has their addresses")]
     pub accesses: Vec<Box<WatchedAccess>>,
+    #[expect(clippy::vec_box, reason = "the text has their addresses")]
+    pub multiplications: Vec<Box<Multiplication>>,
     pub labels: FxHashMap<Start, Label>,
     /// The starts that it has yet to compile.
     pub ahead: BTreeSet<Start>,
@@ -188,8 +201,8 @@ pub struct Pass {
 impl Pass {
     pub fn new(masm: &mut dyn MacroAssembler) -> Pass {
         let [leave, save_and_leave, rescue] = [(); 3].map(|()| masm.label());
-        let (sites, accesses, labels, ahead, steps) = Default::default();
-        Pass { sites, accesses, labels, ahead, steps, leave, save_and_leave, rescue }
+        let (sites, accesses, multiplications, labels, ahead, steps) = Default::default();
+        Pass { sites, accesses, multiplications, labels, ahead, steps, leave, save_and_leave, rescue }
     }
 }
 
@@ -201,10 +214,17 @@ pub struct Run {
     pub readers: FxHashMap<RowId, SmallVec<[Pc; 4]>>,
     /// From the last to the first, the steps whose results may be any NaN.
     pub any_nan: Vec<Pc>,
+    /// The rows that the next step is the last to need, and whether this step has done that one too.
+    pub dying_next: Vec<RowId>,
+    pub has_taken_next: bool,
+    /// The steps of the products that the scratch has the sums of, in order.
+    pub multiplied: Vec<Pc>,
     /// For each row of the stash, the load whose word it holds.
     pub stashed: [Option<Pc>; STASH],
     /// One for each `Register::Pointer`.
     pub groups: [Option<Group>; POINTERS],
+    /// How many of a debugger's instructions have begun since they were last counted.
+    pub instructions: u32,
 }
 
 pub struct Compiler<'a> {
@@ -229,6 +249,8 @@ pub struct Compiler<'a> {
     pub run: Run,
     pub values: Values,
     pub banks: Banks,
+    /// What the latest loop starts with. A row that goes straight there needs no move at the loop's end.
+    pub loop_banks: Banks,
     pub pc: Pc,
     /// The rows that this step is the last to need.
     pub dying: Vec<RowId>,
@@ -242,6 +264,21 @@ impl<'a> Compiler<'a> {
         &self.job.code.steps[self.pc as usize]
     }
 
+    /// The step after this one, if the two may be done as one.
+    pub fn next_step(&self) -> Option<&'a Step> {
+        (self.pc + 1 < self.run.end && !self.job.is_debugged)
+            .then(|| &self.job.code.steps[self.pc as usize + 1])
+    }
+
+    /// This step does the next one too, and has no way out from here on.
+    pub fn take_next(&mut self) -> &'a Step {
+        let next = &self.job.code.steps[self.pc as usize + 1];
+        self.dying.retain(|&row| self.job.code.results(next).all(|result| result != row));
+        self.dying.extend(&self.run.dying_next);
+        self.run.has_taken_next = true;
+        next
+    }
+
     /// How many vectors a row takes.
     pub fn parts(&self) -> usize {
         LANES / self.file.lanes
@@ -250,6 +287,11 @@ impl<'a> Compiler<'a> {
     pub fn may_guess(&self, guess: Guess) -> bool {
         !self.job.cautious
             && self.job.wrong_guesses[self.pc as usize].load(Ordering::Relaxed) & guess as u8 == 0
+    }
+
+    /// Whether a debugger may want to stop at the step.
+    pub fn is_trap(&self, pc: Pc) -> bool {
+        self.job.wrong_guesses[pc as usize].load(Ordering::Relaxed) & Guess::NoTrap as u8 != 0
     }
 
     /// Whether whole warps can go on in the region after this step.

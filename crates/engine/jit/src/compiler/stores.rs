@@ -13,7 +13,7 @@ use super::expansion::Sink;
 use super::formula::{Formula, Value, splat};
 use super::state::Compiler;
 use crate::masm::Register::{A, B, C, D};
-use crate::masm::{Address, Condition, Input, Label, Lanes, Offsets, Scalar, ScalarOp, Width};
+use crate::masm::{Address, Condition, Input, Label, Lanes, Offsets, Scalar, ScalarOp, VectorOp, Width};
 use crate::region::interleaved;
 use crate::scratch::{MOST_WORDS, in_scratch};
 use crate::shape::{line, span};
@@ -48,6 +48,30 @@ pub fn in_pattern(compiler: &mut Compiler, effect: Effect, base: Address, offset
         (size, None) if by_vectors(compiler, size, base, offsets, data) => {}
         _ => scatter(compiler, effect, (base, Offsets::Fixed(offsets)), data),
     }
+}
+
+/// Combines the active lanes' words and the one at `place`, and leaves the result there.
+pub fn reduce(compiler: &mut Compiler, (op, identity): (VectorOp, u32), place: Address, data: Value) {
+    let ([total, more], own) = ([0, 1].map(|index| compiler.temporaries[index]), Input::Register);
+    for part in 0..compiler.parts() {
+        let (mut words, to) = (compiler.input(data, part), if part == 0 { total } else { more });
+        if !compiler.values.whole {
+            compiler.masm.compute(VectorOp::Blend(Lanes::Active), part, to, &[words, Input::word(identity)]);
+            words = own(to);
+        }
+        match part {
+            0 => compiler.masm.compute(VectorOp::Move, part, total, &[words]),
+            _ => compiler.masm.compute(op, part, total, &[own(total), words]),
+        }
+    }
+    for distance in (0..compiler.file.lanes.ilog2()).map(|power| 1 << power) {
+        let words: Vec<_> =
+            (0..compiler.file.lanes).map(|lane| Some((own(total), lane ^ distance))).collect();
+        compiler.masm.shuffle(more, &words);
+        compiler.masm.compute(op, 0, total, &[own(total), own(more)]);
+    }
+    compiler.masm.compute(op, 0, total, &[own(total), Input::Splat(place)]);
+    compiler.masm.store_first(place, own(total));
 }
 
 /// At `A` plus the offsets in the scratch.

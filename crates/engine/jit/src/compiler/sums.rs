@@ -11,7 +11,7 @@ use ir::simd::RowId;
 use super::guards;
 use super::state::Compiler;
 use crate::masm::Register::{self, A, B, C, D};
-use crate::masm::{Condition, Label, Scalar, ScalarOp, Width};
+use crate::masm::{Address, Condition, Label, Scalar, ScalarOp, Width};
 use crate::region::{Guess, Reason};
 use crate::shape::{Shape, UNIFORM, normalised, span};
 
@@ -37,6 +37,12 @@ impl Number {
 pub fn as_sum(compiler: &mut Compiler, step: &Step, operation: Operation) -> Option<()> {
     let (ins, outs) = (&step.rows.ins[..step.in_count.into()], &step.rows.outs[..step.out_count.into()]);
     ins.iter().try_for_each(|&row| compiler.pattern_of(row).map(drop))?;
+    if operation == Operation::Copy
+        && let Some(source) = compiler.invariant_behind(ins[0])
+    {
+        compiler.define(outs[0], Shape::Invariant(source));
+        return Some(());
+    }
     let (is, alone) = (
         |index: usize, word| compiler.constant_of(ins[index]) == Some(word),
         |index: usize| [Number::Word { row: ins[index], signed: false }, Number::Constant(1)],
@@ -136,7 +142,9 @@ fn sum(compiler: &mut Compiler, outs: &[RowId], mut terms: Vec<Term>) -> Option<
     if tested && !compiler.may_guess(Guess::Shape) {
         return None;
     }
-    let exit = tested.then(|| compiler.side_exit(Reason::WrongGuess(Guess::Shape)));
+    let high = take_upper_word(compiler, &mut terms).filter(|_| wide);
+    let guess = if high.is_some() { Guess::Near } else { Guess::Shape };
+    let exit = (tested || high.is_some()).then(|| compiler.side_exit(Reason::WrongGuess(guess)));
     let (mut fixed, mut first) = (least, true);
     for [number, factor] in terms {
         let by = constant(compiler, factor);
@@ -150,9 +158,19 @@ fn sum(compiler: &mut Compiler, outs: &[RowId], mut terms: Vec<Term>) -> Option<
             continue;
         }
         let register = if first { A } else { B };
-        load_number(compiler, register, number, exit);
+        // An index whose lanes extend differently is so large that the pointer is not near.
+        let is_too_far = high.is_some() && matches!((number, by), (Number::Word { .. }, Some(4..0x1_0000)));
+        load_number(compiler, register, number, exit.filter(|_| !is_too_far));
         match by {
             Some(1) => {}
+            Some(by @ (2 | 4 | 8)) if wide && !first => {
+                compiler.masm.load_address(A, Address::at(A, 0).indexed(B, by.ilog2() as u8));
+                continue;
+            }
+            _ if !wide && let Some(row) = factor.low().filter(|_| by.is_none()) => {
+                let factor = compiler.scalar(row);
+                compiler.masm.operate(ScalarOp::Mul, width, register.into(), factor);
+            }
             Some(by @ 2..=0x8000_0000) if by.count_ones() == 1 => {
                 compiler.masm.operate(ScalarOp::ShiftLeft, width, register.into(), by.ilog2().into())
             }
@@ -174,14 +192,52 @@ fn sum(compiler: &mut Compiler, outs: &[RowId], mut terms: Vec<Term>) -> Option<
     if fixed != 0 {
         compiler.masm.operate(ScalarOp::Add, width, A.into(), Scalar::Number(fixed));
     }
-    exit.inspect(|&exit| unless_it_fits(compiler, A, span(&pattern), false, exit));
+    match (exit, high) {
+        (Some(exit), Some(_)) => {
+            let most = (u32::MAX - span(&pattern)).into();
+            compiler.masm.jump_if((Condition::Greater { signed: false }, width, A.into(), most), exit)
+        }
+        (Some(exit), None) => unless_it_fits(compiler, A, span(&pattern), false, exit),
+        _ => {}
+    }
     let shape = compiler.stepping(pattern);
     compiler.define_scalar(outs[0], A, shape);
-    if wide {
+    if let Some(source) = high {
+        compiler.define(outs[1], Shape::Invariant(source));
+    } else if wide {
         compiler.masm.operate(ScalarOp::ShiftRight { signed: false }, width, A.into(), 32.into());
         compiler.define_scalar(outs[1], A, Shape::Stepping(UNIFORM));
     }
     Some(())
+}
+
+/// If one of two terms is a pointer that is likely to keep its upper word, leaves only its lower word in the sum.
+/// Gives the setup's row that has the upper one.
+fn take_upper_word(compiler: &mut Compiler, terms: &mut [Term]) -> Option<RowId> {
+    let pointer = |term: &Term| match *term {
+        [Number::Wide(low, high), Number::Constant(1)] if compiler.constant_of(low).is_none() => {
+            Some((low, compiler.pointer_behind(high)?))
+        }
+        _ => None,
+    };
+    let (index, (low, source)) = match *terms {
+        [first, second] if compiler.may_guess(Guess::Near) => match (pointer(&first), pointer(&second)) {
+            (Some(found), None) => (0, found),
+            (None, Some(found)) => (1, found),
+            _ => return None,
+        },
+        _ => return None,
+    };
+    // The difference of two pointers is no pointer.
+    if matches!(terms[1 - index][0], Number::Wide(_, high) if compiler.pointer_behind(high).is_some()) {
+        return None;
+    }
+    terms[index][0] = Number::Word { row: low, signed: false };
+    terms.swap(0, index);
+    if let Number::Wide(_, high) = terms[1][0] {
+        guards::specialise(compiler, high);
+    }
+    Some(source)
 }
 
 /// Leaves if adding `span` to the word would wrap.

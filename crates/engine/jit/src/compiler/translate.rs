@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::mem::offset_of;
 
+use ir::asynchrony::AsyncOp;
 use ir::code::{Pc, Step};
 use ir::simd::{Row, RowId};
 use ir::{Dim3, Kind, LaneMask, Special};
 use rustc_hash::FxHashMap;
 
 use super::state::{Banks, Compiler, Job, Pass, Run, Values, may_start_region};
-use super::{access, branches, collectives, compute, edges, guards};
+use super::{access, branches, collectives, compute, edges, guards, matrices};
 use crate::back_end;
 use crate::masm::Register::A;
-use crate::masm::{Address, Width};
+use crate::masm::{ScalarOp, Width};
 use crate::region::{Reason, Region};
 use crate::scratch::{in_scratch, lane_places};
 use crate::shape::{Guard, Shape, UNIFORM};
@@ -39,6 +40,7 @@ pub fn compile(job: &Job) -> Option<Region> {
         run: Run::default(),
         values: Values::default(),
         banks: Banks::default(),
+        loop_banks: Banks::default(),
         pc,
         dying: Vec::new(),
         reserved: 0,
@@ -57,6 +59,7 @@ pub fn compile(job: &Job) -> Option<Region> {
         guards,
         sites: pass.sites,
         _accesses: pass.accesses,
+        _multiplications: pass.multiplications,
         patterns,
         text: masm.finish()?,
         retired,
@@ -69,6 +72,7 @@ fn pass(compiler: &mut Compiler, guards: &[Guard]) {
     (compiler.pass, compiler.pc) = (Pass::new(&mut *compiler.masm), compiler.job.arrival.pc);
     (compiler.values, compiler.banks) =
         (Values { whole: compiler.job.is_whole(), ..Values::default() }, Banks::default());
+    compiler.run.instructions = 0;
     compiler.release();
     let door = compiler.masm.label();
     compiler.masm.keep(door);
@@ -80,6 +84,9 @@ fn pass(compiler: &mut Compiler, guards: &[Guard]) {
     edges::enter(compiler, compiler.job.arrival.pc);
     while let Some(start) = compiler.pass.ahead.pop_first() {
         (compiler.values, compiler.banks) = compiler.starts[&start].clone();
+        if compiler.job.liveness.end_of_loop(start.pc).is_some() {
+            compiler.loop_banks = compiler.banks;
+        }
         let label = compiler.label_of(start);
         compiler.masm.bind(label);
         run_from(compiler, start.pc);
@@ -110,15 +117,29 @@ fn run_from(compiler: &mut Compiler, start: Pc) {
         compiler.pc = pc;
         compiler.dying =
             std::iter::from_fn(|| deaths.pop_if(|death| death.0 == pc)).map(|death| death.1).collect();
+        if std::mem::take(&mut compiler.run.has_taken_next) {
+            continue;
+        }
+        let next = deaths.iter().rev().take_while(|death| death.0 == pc + 1);
+        compiler.run.dying_next = next.map(|death| death.1).collect();
         let step = compiler.step();
         let parks = compiler.parks_at(step) && compiler.values.whole;
         if !(may_start_region(step) || parks) || !compiler.reach.contains(&pc) {
             return compiler.leave(if may_start_region(step) { Reason::Edge } else { Reason::Step });
         }
+        if compiler.is_trap(pc) {
+            return compiler.leave(Reason::Step);
+        }
         compiler.pass.steps += 1;
+        if code.steps[pc as usize..].iter().take(2).any(|it| matches!(it.kind, Kind::Jump | Kind::Branch)) {
+            count_instructions(compiler);
+        }
         match step.kind {
+            Kind::Point => compiler.run.instructions += 1,
+            Kind::FrameAccess { .. } => {}
             Kind::Jump => return branches::jump_to(compiler, step.targets[0]),
             Kind::Branch => return branches::branch(compiler, step),
+            Kind::Compute(_) if branches::compare_and_branch(compiler, step).is_some() => return,
             _ if parks => compiler.park(),
             _ => translate(compiler, step),
         }
@@ -126,7 +147,15 @@ fn run_from(compiler: &mut Compiler, start: Pc) {
         let dying = std::mem::take(&mut compiler.dying);
         compiler.discard(&dying);
     }
+    count_instructions(compiler);
     edges::edge(compiler, end);
+}
+
+/// At the end of a run of steps. Until then, each site knows how many it adds.
+fn count_instructions(compiler: &mut Compiler) {
+    if let count @ 1.. = std::mem::take(&mut compiler.run.instructions) {
+        compiler.masm.operate(ScalarOp::Add, Width::Word, in_scratch!(instructions).into(), count.into());
+    }
 }
 
 fn translate(compiler: &mut Compiler, step: &Step) {
@@ -137,10 +166,13 @@ fn translate(compiler: &mut Compiler, step: &Step) {
             access::access(compiler, step, transfer)
         }
         Kind::Collective(collective) => collectives::collective(compiler, step, collective),
+        Kind::Probe(_)
+        | Kind::Async(AsyncOp::InFlight { .. } | AsyncOp::Commit(_) | AsyncOp::Wait { .. })
+            if !compiler.job.watched => {}
+        Kind::Matrix(op) => matrices::matrix(compiler, step, op),
         Kind::Special(Special::Block(axis)) if compiler.has_homes() => {
             let offset = [offset_of!(Dim3, x), offset_of!(Dim3, y), offset_of!(Dim3, z)][usize::from(axis)];
-            compiler.masm.load(Width::Wide, A, in_scratch!(position).into());
-            compiler.masm.load(Width::Word, A, Address::at(A, offset).into());
+            compiler.masm.load(Width::Word, A, in_scratch!(position).plus(offset).into());
             compiler.define_scalar(out, A, uniform);
         }
         Kind::Special(Special::ActiveLanes) if compiler.has_homes() && compiler.values.whole => {

@@ -1,12 +1,13 @@
 //! Operations on constants, on truth values and on uniform words, done once for the warp.
 
+use ir::Kind;
 use ir::code::Step;
 use ir::operation::{Int, IntOp, Operation, Relation, WordOp};
 use ir::simd::Row;
 
 use super::state::Compiler;
 use crate::masm::Register::{A, B};
-use crate::masm::{Condition, ScalarOp, Width};
+use crate::masm::{Comparison, Condition, ScalarOp, Width};
 use crate::shape::{Shape, UNIFORM};
 
 pub fn on_constants(compiler: &mut Compiler, step: &Step, _: Operation) -> Option<()> {
@@ -50,8 +51,31 @@ pub fn on_truths(compiler: &mut Compiler, step: &Step, operation: Operation) -> 
     Some(())
 }
 
+/// Of a step that compares uniform integers. It may use the temporaries.
+pub fn comparison(compiler: &mut Compiler, step: &Step) -> Option<Comparison> {
+    let (Kind::Compute(Operation::CompareInt(relation, int)), [a, b, c, d, ..]) = (step.kind, step.rows.ins)
+    else {
+        return None;
+    };
+    let (signed, is_wide) = (matches!(int, Int::S32 | Int::S64), matches!(int, Int::U64 | Int::S64));
+    let condition = match relation {
+        Relation::Equal => Condition::Equal,
+        Relation::Unequal => Condition::Unequal,
+        Relation::Less => Condition::Less { signed },
+        Relation::LessOrEqual => Condition::AtMost { signed },
+        Relation::Never | Relation::Always => return None,
+    };
+    Some(if is_wide {
+        super::sums::load_wide(compiler, A, [a, b]);
+        super::sums::load_wide(compiler, B, [c, d]);
+        (condition, Width::Wide, A.into(), B.into())
+    } else {
+        (condition, Width::Word, compiler.scalar(a), compiler.scalar(b))
+    })
+}
+
 pub fn on_scalars(compiler: &mut Compiler, step: &Step, operation: Operation) -> Option<()> {
-    let ([a, b, c, d, ..], out) = (step.rows.ins, step.rows.outs[0]);
+    let ([a, b, c, ..], out) = (step.rows.ins, step.rows.outs[0]);
     if operation == Operation::Select && compiler.is_uniform(a) {
         let shape = compiler.shape(b)?.meet(compiler.shape(c)?)?;
         let (truth, yes) = (compiler.scalar(a), compiler.scalar(b));
@@ -64,22 +88,8 @@ pub fn on_scalars(compiler: &mut Compiler, step: &Step, operation: Operation) ->
         return None;
     }
     let steps: &[_] = match operation {
-        Operation::CompareInt(relation, int) => {
-            let (signed, is_wide) = (matches!(int, Int::S32 | Int::S64), matches!(int, Int::U64 | Int::S64));
-            let condition = match relation {
-                Relation::Equal => Condition::Equal,
-                Relation::Unequal => Condition::Unequal,
-                Relation::Less => Condition::Less { signed },
-                Relation::LessOrEqual => Condition::AtMost { signed },
-                Relation::Never | Relation::Always => return None,
-            };
-            let comparison = if is_wide {
-                super::sums::load_wide(compiler, A, [a, b]);
-                super::sums::load_wide(compiler, B, [c, d]);
-                (condition, Width::Wide, A.into(), B.into())
-            } else {
-                (condition, Width::Word, compiler.scalar(a), compiler.scalar(b))
-            };
+        Operation::CompareInt(..) => {
+            let comparison = comparison(compiler, step)?;
             compiler.masm.load_truth(comparison, A);
             compiler.define_scalar(out, A, Shape::Truth);
             return Some(());

@@ -58,7 +58,25 @@ impl Compiler<'_> {
 
     /// Of a row that has a shape.
     pub fn scalar(&mut self, row: RowId) -> Scalar {
-        self.constant_of(row).map_or_else(|| self.home_place(row).into(), Scalar::from)
+        match self.shape(row) {
+            Some(Shape::Constant(word)) => word.into(),
+            Some(Shape::Invariant(source)) => row_place(source).into(),
+            _ => self.home_place(row).into(),
+        }
+    }
+
+    /// The uniform row of the kernel's setup that has the same value.
+    pub fn invariant_behind(&self, row: RowId) -> Option<RowId> {
+        match self.shape(row)? {
+            Shape::Invariant(source) => Some(source),
+            shape => (shape == Shape::Stepping(UNIFORM) && self.fixed.contains_key(&row)).then_some(row),
+        }
+    }
+
+    /// The same, if it seems to be the upper word of a pointer.
+    pub fn pointer_behind(&self, high: RowId) -> Option<RowId> {
+        self.invariant_behind(high)
+            .filter(|&row| !matches!(self.job.arrival.frame.get(row).0[0], 0 | u32::MAX))
     }
 
     pub fn load_scalar(&mut self, register: Register, row: RowId) {
@@ -97,6 +115,7 @@ impl Compiler<'_> {
         let is_stored = self.values.known.get(&row).is_none_or(|known| known.stored);
         match self.shape(row) {
             Some(Shape::Constant(word)) => constant(word),
+            Some(Shape::Invariant(source)) => splat(row_place(source)),
             Some(Shape::Truth | Shape::Stepping(UNIFORM)) => splat(self.home_place(row)),
             Some(Shape::Lanes) => formula.blend(Lanes::At(self.home_place(row)), ALL, NONE),
             Some(Shape::Stepping(pattern)) if !is_stored => {
@@ -130,6 +149,12 @@ impl Compiler<'_> {
 
     /// The row is getting another value.
     pub fn forget(&mut self, row: RowId) {
+        // The other word of a pair needn't be parted from it, only to die.
+        let pair =
+            self.pair_of(row).filter(|pair| pair.iter().all(|it| *it == row || self.dying.contains(it)));
+        self.drop_banks(|this, held| {
+            pair.is_some_and(|pair| pair.contains(&held)) && !this.others_need(held)
+        });
         self.discard(&[row]);
         self.values.overwrite_home(row);
     }
@@ -198,6 +223,7 @@ impl Compiler<'_> {
     fn pending(&self, row: RowId) -> Option<Pending> {
         Some(match self.values.known.get(&row).filter(|known| !known.stored)?.shape {
             Shape::Constant(word) => Pending::Constant(word),
+            Shape::Invariant(source) => Pending::Invariant(source),
             Shape::Stepping(pattern) => Pending::Stepping(self.homes[&row], pattern),
             Shape::Lanes | Shape::Truth => Pending::Lanes(self.homes[&row]),
         })

@@ -203,7 +203,13 @@ impl Assembler<Avx2> {
 
 impl MacroAssembler for Assembler<Avx2> {
     fn vectors(&self) -> VectorFile {
-        VectorFile { lanes: Avx2::LANES, count: 16 - Avx2::OWN, has_masks: false, can_scale: false }
+        VectorFile {
+            lanes: Avx2::LANES,
+            count: 16 - Avx2::OWN,
+            has_masks: false,
+            can_scale: false,
+            has_wides: false,
+        }
     }
 
     fn activate(&mut self, after_call: bool) {

@@ -8,11 +8,11 @@ use iced_x86::Register as Reg;
 use ir::geometry::LANES;
 use ir::operation::Rounding;
 
-use super::listing::{Assembler, Line, OWN, Operand, emit, word};
+use super::listing::{Assembler, Line, OWN, Operand, emit, wide, word};
 use super::vector::{Extension, float_predicate, sources_of, stays_put};
 use crate::masm::{
     Address, Arithmetic, Input, Label, Lanes, MacroAssembler, Offsets, Precision, Test, Vector, VectorFile,
-    VectorOp,
+    VectorOp, WideOp,
 };
 
 /// A mask for each part of a row.
@@ -78,6 +78,23 @@ impl Extension for Avx512 {
             VectorOp::Deinterleave { .. } => EVEX_Vshufps_zmm_k1z_zmm_zmmm512b32_imm8,
             VectorOp::IntToSingle => EVEX_Vcvtdq2ps_zmm_k1z_zmmm512b32_er,
             VectorOp::SingleToInt => EVEX_Vcvttps2dq_zmm_k1z_zmmm512b32_sae,
+            VectorOp::Wide(op) => match op {
+                WideOp::Add => EVEX_Vpaddq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Sub => EVEX_Vpsubq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Mul => EVEX_Vpmullq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::ShiftLeft => EVEX_Vpsllvq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::ShiftRight { signed: false } => EVEX_Vpsrlvq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::ShiftRight { signed: true } => EVEX_Vpsravq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Min { signed: false } => EVEX_Vpminuq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Min { signed: true } => EVEX_Vpminsq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Max { signed: false } => EVEX_Vpmaxuq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Max { signed: true } => EVEX_Vpmaxsq_zmm_k1z_zmm_zmmm512b64,
+                WideOp::Abs => EVEX_Vpabsq_zmm_k1z_zmmm512b64,
+                WideOp::ToDouble { signed: false } => EVEX_Vcvtuqq2pd_zmm_k1z_zmmm512b64_er,
+                WideOp::ToDouble { signed: true } => EVEX_Vcvtqq2pd_zmm_k1z_zmmm512b64_er,
+                WideOp::FromDouble { signed: false } => EVEX_Vcvttpd2uqq_zmm_k1z_zmmm512b64_sae,
+                WideOp::FromDouble { signed: true } => EVEX_Vcvttpd2qq_zmm_k1z_zmmm512b64_sae,
+            },
             VectorOp::Float(arithmetic, precision) => (match arithmetic {
                 Arithmetic::Add => [EVEX_Vaddps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vaddpd_zmm_k1z_zmm_zmmm512b64_er],
                 Arithmetic::Sub => [EVEX_Vsubps_zmm_k1z_zmm_zmmm512b32_er, EVEX_Vsubpd_zmm_k1z_zmm_zmmm512b64_er],
@@ -102,6 +119,17 @@ impl Extension for Avx512 {
 /// The first half of a register.
 fn ymm(register: Reg) -> Reg {
     Reg::YMM0 + (register as u32 - Reg::ZMM0 as u32)
+}
+
+/// If a shuffle takes two whole quarters from the source with these lanes and then two from another, which they are.
+fn quarters(lanes: u64, indexes: &[u32]) -> Option<u32> {
+    let quarter =
+        |words: &[u32]| (0..4).all(|at| words[at] == words[0] / 4 * 4 + at as u32).then_some(words[0] / 4);
+    indexes
+        .chunks(4)
+        .rev()
+        .try_fold(0, |all, words| Some(all << 2 | quarter(words)?))
+        .filter(|_| lanes == 0xff)
 }
 
 fn is_on_doubles(test: Test) -> bool {
@@ -177,11 +205,20 @@ impl Assembler<Avx512> {
 
 impl MacroAssembler for Assembler<Avx512> {
     fn vectors(&self) -> VectorFile {
-        VectorFile { lanes: Avx512::LANES, count: 32 - Avx512::OWN, has_masks: true, can_scale: true }
+        VectorFile {
+            lanes: Avx512::LANES,
+            count: 32 - Avx512::OWN,
+            has_masks: true,
+            can_scale: true,
+            has_wides: true,
+        }
     }
 
     fn activate(&mut self, _: bool) {
-        emit!(self, Mov_r32_rm32, word(OWN), self.places.active);
+        match self.just_stored.filter(|&(at, _)| at == self.places.active) {
+            Some((_, register)) => emit!(self, Mov_r32_rm32, word(OWN), word(wide(register))),
+            None => emit!(self, Mov_r32_rm32, word(OWN), self.places.active),
+        };
         for mask in ACTIVE {
             if mask != ACTIVE[0] {
                 emit!(self, Shr_rm32_imm8, word(OWN), Avx512::LANES as u32);
@@ -223,10 +260,17 @@ impl MacroAssembler for Assembler<Avx512> {
                 self.regroup(to, a, false, upper);
                 emit!(self, EVEX_Vcvtps2pd_zmm_k1z_ymmm256b32_sae, to, ymm(to));
             }
-            (VectorOp::DoublesToSingle, &[lower, upper]) => {
+            (VectorOp::DoublesToSingle | VectorOp::WidesToSingle { .. }, &[lower, upper]) => {
+                let code = match op {
+                    VectorOp::WidesToSingle { signed: false } => EVEX_Vcvtuqq2ps_ymm_k1z_zmmm512b64_er,
+                    VectorOp::WidesToSingle { signed: true } => EVEX_Vcvtqq2ps_ymm_k1z_zmmm512b64_er,
+                    _ => EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er,
+                };
                 let half = ymm(self.take());
-                emit!(self, EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er, half, self.whole(upper));
-                emit!(self, EVEX_Vcvtpd2ps_ymm_k1z_zmmm512b64_er, ymm(to), self.whole(lower));
+                for (singles, from) in [(half, upper), (ymm(to), lower)] {
+                    let from = self.whole(from);
+                    self.push(code, &[singles.into(), from]);
+                }
                 emit!(self, EVEX_Vinserti64x4_zmm_k1z_zmm_ymmm256_imm8, to, to, half, 1u32);
                 self.regroup(to, to.into(), true, false);
             }
@@ -238,6 +282,19 @@ impl MacroAssembler for Assembler<Avx512> {
         let ((sources, mut indexes), to) = (sources_of(words), self.vector(to));
         let (mut done, mut order) = (0, None);
         self.busy = 0;
+        if let [(Input::Splat(low), 0x5555), (Input::Splat(high), 0xaaaa)] = sources[..]
+            && high == low.plus(4)
+        {
+            emit!(self, EVEX_Vpbroadcastq_zmm_k1z_xmmm64, to, low);
+            return;
+        }
+        if let [first, second] = sources[..]
+            && let Some(quarters) = quarters(first.1, &indexes).filter(|_| !words.contains(&None))
+        {
+            let (first, second) = (self.register(first.0), self.whole(second.0));
+            emit!(self, EVEX_Vshufi32x4_zmm_k1z_zmm_zmmm512b32_imm8, to, first, second, quarters);
+            return;
+        }
         if let [first, second, ..] = sources[..]
             && !(stays_put(first, &indexes) && stays_put(second, &indexes))
         {

@@ -172,6 +172,24 @@ impl<E> Assembler<E> {
         self.drafts.push_mut(Draft { code, operands, count, mask: Reg::None, zeroes_others: false, rounding })
     }
 
+    /// Takes back the last instruction, if all that it does is to clear the register's upper half.
+    pub fn skip_clearing(&mut self, register: Reg) {
+        if self.last_move(register).is_some_and(|from| from == register.into()) {
+            self.take_back();
+        }
+    }
+
+    /// The source of the last instruction, if it moves a word from memory or a register to this one.
+    pub fn last_move(&self, register: Reg) -> Option<Operand> {
+        let &Line::Plain(last) = self.sections[self.suspended.len()].last()? else { return None };
+        let Draft { code, operands: [to, from, ..], .. } = self.drafts[last];
+        (code == Code::Mov_r32_rm32 && to == register.into()).then_some(from)
+    }
+
+    pub fn take_back(&mut self) {
+        self.sections[self.suspended.len()].pop();
+    }
+
     pub fn new_label(&mut self) -> Label {
         self.labels += 1;
         Label(self.labels - 1)

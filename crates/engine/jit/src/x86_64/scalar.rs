@@ -221,7 +221,9 @@ impl<E> ScalarAssembler for Assembler<E> {
     }
 
     fn extend_sign(&mut self, register: Register) {
-        emit!(self, Movsxd_r64_rm32, wide(register), word(wide(register)));
+        let own = word(wide(register));
+        let from = self.last_move(own).inspect(|_| self.take_back()).unwrap_or(own.into());
+        emit!(self, Movsxd_r64_rm32, wide(register), from);
     }
 
     fn load_address(&mut self, to: Register, address: Address) {
@@ -231,6 +233,16 @@ impl<E> ScalarAssembler for Assembler<E> {
     fn operate(&mut self, op: ScalarOp, width: Width, to: Scalar, with: Scalar) {
         if let Scalar::Memory(address) = to {
             self.outdate(address);
+        }
+        let reads = |register| match with {
+            Scalar::Memory(Address { base, index, .. }) => base == register || index.is_some(),
+            _ => false,
+        };
+        if let Scalar::Register(register) = to
+            && width == Width::Word
+            && !reads(register)
+        {
+            self.skip_clearing(word(wide(register)));
         }
         let to = operand(to, width);
         let codes = match op {

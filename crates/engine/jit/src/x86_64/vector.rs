@@ -53,7 +53,13 @@ pub trait Extension {
 
 /// Whether an operation's elements are words.
 fn is_on_words(op: VectorOp) -> bool {
-    !matches!(op, VectorOp::Float(_, Precision::Double) | VectorOp::EvenProducts { .. } | VectorOp::OddWords)
+    !matches!(
+        op,
+        VectorOp::Float(_, Precision::Double)
+            | VectorOp::EvenProducts { .. }
+            | VectorOp::OddWords
+            | VectorOp::Wide(_)
+    )
 }
 
 /// Of the payloads of two NaNs, only a double's is ever looked at.
@@ -128,10 +134,15 @@ impl<E: Extension> Assembler<E> {
     }
 
     pub fn register(&mut self, input: Input) -> Reg {
-        // What other registers point at changes without a store.
+        // What other registers point at changes without a store. In the frame, only invariants are spread.
         let lasting = match input {
             Input::Register(vector) => return self.vector(vector),
-            Input::Splat(at) if matches!(at.base, Register::Warp | Register::Scratch | Register::Windows) => {
+            Input::Splat(at)
+                if matches!(
+                    at.base,
+                    Register::Warp | Register::Scratch | Register::Windows | Register::Frame
+                ) =>
+            {
                 Some(at)
             }
             _ => None,

@@ -40,6 +40,8 @@ struct Round<'a> {
     started: &'a AtomicU64,
     early: &'a BTreeSet<u64>,
     positions: u64,
+    /// Each new position has the block that follows the last one's.
+    starts_in_order: bool,
     most_waiting: usize,
     claimed: OwnLine<AtomicU64>,
     /// For each worker, a position no later than that of the block it runs.
@@ -75,6 +77,11 @@ pub(super) fn run(grid: &mut Grid, memory: &Memory, workers: &Workers, interrupt
         started: &grid.started,
         early: &grid.early,
         positions,
+        starts_in_order: grid.early.is_empty()
+            && grid.launched.checks.seed.is_none()
+            && !(grid.launch().ends_only
+                || grid.launched.kernel.needs_cluster
+                || grid.launched.is_clustered()),
         most_waiting,
         claimed: OwnLine(AtomicU64::new(0)),
         running: (0..positions.min(workers.jobs() as u64)).map(|_| OwnLine(AtomicU64::new(IDLE))).collect(),
@@ -90,6 +97,7 @@ pub(super) fn run(grid: &mut Grid, memory: &Memory, workers: &Workers, interrupt
             recruit,
             alone_since,
             position: Cell::new(0),
+            claim_end: Cell::new(0),
             has_turn: Cell::new(false),
         }
         .work();
@@ -112,6 +120,7 @@ struct Worker<'a> {
     /// Set while this is the only worker.
     alone_since: Cell<Option<Instant>>,
     position: Cell<u64>,
+    claim_end: Cell<u64>,
     has_turn: Cell<bool>,
 }
 
@@ -136,10 +145,12 @@ impl Worker<'_> {
         let (mut spare, mut progress) = (None, false);
         round.running[self.number].0.store(0, SeqCst);
         while let Some(claim) = self.claim() {
-            for position in claim {
-                round.running[self.number].0.store(position, std::sync::atomic::Ordering::Release);
-                self.position.set(position);
-                self.has_turn.set(false);
+            self.claim_end.set(claim.end);
+            let mut next = claim.start;
+            while next < claim.end {
+                let position = next;
+                self.move_to(position);
+                next += 1;
                 if self.number == 0 {
                     let new = position.saturating_sub(round.resumed.len() as u64);
                     round.started.store(round.first_new + new, Relaxed);
@@ -147,11 +158,20 @@ impl Worker<'_> {
                 let Some(mut block) = self.block_at(position, cx, &mut spare) else { continue };
                 let end =
                     if round.is_over() { BlockEnd::Suspended } else { block.run(cx, round.plugins, None) };
-                progress |= !matches!(end, BlockEnd::Spinning { again: true } | BlockEnd::Suspended);
+                next = self.position.get() + 1;
+                progress |= next > position + 1
+                    || !matches!(end, BlockEnd::Spinning { again: true } | BlockEnd::Suspended);
                 spare = self.settle(block, end);
             }
         }
         lock(&round.results.0).progress |= progress;
+    }
+
+    #[inline]
+    fn move_to(&self, position: u64) {
+        self.round.running[self.number].0.store(position, std::sync::atomic::Ordering::Release);
+        self.position.set(position);
+        self.has_turn.set(false);
     }
 
     /// Blocks that take turns are claimed singly, or a worker would wait for all of another's claim.
@@ -254,5 +274,15 @@ impl Schedule for Worker<'_> {
             (self.recruit)(self.round.running.len());
         }
         self.round.is_over()
+    }
+
+    fn next_block(&self) -> Option<u64> {
+        let (round, position) = (self.round, self.position.get() + 1);
+        let new = position.checked_sub(round.resumed.len() as u64)?;
+        if !round.starts_in_order || position >= self.claim_end.get() || self.should_suspend() {
+            return None;
+        }
+        self.move_to(position);
+        Some(round.first_new + new)
     }
 }

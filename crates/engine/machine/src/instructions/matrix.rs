@@ -4,9 +4,9 @@ use std::cell::RefCell;
 
 use ir::address::shared_base;
 use ir::code::{CallRows, Step};
-use ir::matrix::{MatrixOp, Product};
+use ir::matrix::MatrixOp;
 use ir::semantics::{Descriptor, Fragment, Unpacked};
-use ir::simd::{Octets, Portable, Row, RowId};
+use ir::simd::{Portable, Row, RowId, Vectors};
 use ir::{Access, Address, LaneMask, Transfer, semantics};
 use memory::Problem;
 
@@ -25,14 +25,6 @@ struct Scratch {
 thread_local! {
     static SCRATCH: RefCell<Scratch> =
         const { RefCell::new(Scratch { results: Vec::new(), unpacked: Unpacked::new() }) };
-}
-
-/// The operands of a product, split into A, B and C. C is empty where it doesn't count.
-pub fn factors<'r>(product: &Product, all: Fragment<'r>) -> [Fragment<'r>; 3] {
-    let [a, b, c, _] = product.words();
-    let counts = !product.gated || all.word(a + b + c).0[0] != 0;
-    let part = |start: usize, len: usize| Fragment { ids: &all.ids[start..start + len], ..all };
-    [part(0, a), part(a, b), part(a + b, if counts { c } else { 0 })]
 }
 
 pub fn matrix_rows<'a>(runner: &Runner<'_, 'a>, step: &Step) -> &'a CallRows {
@@ -98,19 +90,18 @@ pub fn preview(runner: &Runner, op: MatrixOp, operands: Fragment, count: usize) 
 #[inline(never)]
 fn evaluate(runner: &Runner, op: MatrixOp, operands: Fragment, results: &mut [Row], room: &mut Unpacked) {
     #[cfg(target_arch = "x86_64")]
-    if let Some(fused) = runner.cx.launched.avx2.and_then(ir::simd::Fused::detect) {
-        return fused.run(
+    if let Some(avx2) = runner.cx.launched.avx2 {
+        return avx2.apart(
             #[inline(always)]
-            || evaluate_with(runner, fused, op, operands, results, room),
+            || evaluate_inline(runner, op, operands, results, room),
         );
     }
-    ir::simd::Vectors::apart(Portable, || evaluate_with(runner, Portable, op, operands, results, room));
+    Portable.apart(|| evaluate_inline(runner, op, operands, results, room));
 }
 
 #[inline(always)]
-fn evaluate_with<S: Octets>(
+fn evaluate_inline(
     runner: &Runner,
-    simd: S,
     op: MatrixOp,
     operands: Fragment,
     results: &mut [Row],
@@ -118,7 +109,7 @@ fn evaluate_with<S: Octets>(
 ) {
     match op {
         MatrixOp::Multiply(product) => {
-            semantics::multiply(simd, &product, factors(&product, operands), results, room)
+            semantics::multiply(runner.cx.launched.kernel.options.isa, &product, operands, results, room)
         }
         MatrixOp::Move(movement) => semantics::moved(movement, operands, results),
         MatrixOp::Locate(factor) => {

@@ -27,12 +27,12 @@ impl BlockData {
     /// The shared memory of a block of the cluster, whether or not it has exited.
     pub(crate) fn shared_of(&self, rank: usize) -> Option<&[u8]> {
         let member = self.cluster.as_ref()?.members.get(rank)?;
-        Some(member.block.as_ref().map_or(&self.shared, |peer| &peer.data.shared))
+        Some(member.block.as_ref().map_or(&*self.shared, |peer| &peer.data.shared))
     }
 
     pub(crate) fn shared_of_mut(&mut self, rank: usize) -> &mut [u8] {
         let peer = self.cluster.as_mut().and_then(|cluster| cluster.members[rank].block.as_mut());
-        peer.map_or(&mut self.shared, |peer| &mut peer.data.shared)
+        peer.map_or(&mut *self.shared, |peer| &mut peer.data.shared)
     }
 
     /// The block whose shared memory is in `shared` now.
