@@ -1,4 +1,4 @@
-//! Ten kernels under warpstep and under its peers, as ratios from one run.
+//! Two sets of kernels under warpstep and under its peers, as ratios from one run.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -24,20 +24,27 @@ const OCLGRIND_SCALE: &str = "0.004";
 const LEAST_RUN: f64 = 1.2;
 const LEAST_FOR_A_KERNEL: f64 = 0.5;
 const LEAST_CHECK: f64 = 0.5;
+/// The same for the varied kernels.
+const LEAST_VARIED_RUN: f64 = 1.0;
+const LEAST_VARIED_CHECK: f64 = 0.35;
 /// And of Oclgrind's with the same checks.
 const LEAST_OVER_OCLGRIND: f64 = 800.0;
 
 /// Whether the targets are met.
 pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     let (cuda, opencl) = build(toolkit)?;
-    let intel = install_intel_runtime()?;
+    let runtime = install_intel_runtime()?;
 
-    let (mut on_pocl, mut on_intel) = (Command::new(&opencl), Command::new(&opencl));
+    let mut on_pocl = Command::new(&opencl);
     on_pocl.env("OCL_ICD_VENDORS", "pocl.icd");
-    on_intel
-        .env("LD_LIBRARY_PATH", intel.join("lib"))
-        .env("OCL_ICD_FILENAMES", intel.join("lib/libintelocl.so"))
-        .env("OCL_ICD_VENDORS", intel.join("no-others"));
+    let on_intel = |program: &Path| {
+        let mut command = Command::new(program);
+        command
+            .env("LD_LIBRARY_PATH", runtime.join("lib"))
+            .env("OCL_ICD_FILENAMES", runtime.join("lib/libintelocl.so"))
+            .env("OCL_ICD_VENDORS", runtime.join("no-others"));
+        command
+    };
     let on_oclgrind = |checks: &[&str]| {
         let mut command = Command::new("oclgrind");
         command.args(checks).arg(&opencl).args(["-s", OCLGRIND_SCALE]);
@@ -52,7 +59,7 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
         on_pocl,
         ours("run", &cuda),
         ours("run", &opencl),
-        on_intel,
+        on_intel(&opencl),
         ours("check", &cuda),
         ours("check", &opencl),
         on_oclgrind(&[]),
@@ -77,11 +84,19 @@ pub fn measure(toolkit: &Toolkit, warpstep: &Path) -> Result<bool> {
     ];
     draw_chart(&pocl, &series)?;
 
+    let (cuda, opencl) = build_set(toolkit, "varied", "varied.h")?;
+    let [run, intel, check] =
+        speeds::in_turns([ours("run", &cuda), on_intel(&opencl), ours("check", &cuda)])?;
+    let varied = [("run/intel", ratios(&run, &intel)), ("check/intel", ratios(&check, &intel))];
+    println!("{}", speeds::table(&varied));
+
     let targets = [
         ("run/intel", mean(&runs[0].1), LEAST_RUN),
         ("run/intel for each kernel", speeds::least(&runs[0].1), LEAST_FOR_A_KERNEL),
         ("check/intel", mean(&checks[0].1), LEAST_CHECK),
         ("check/oclgrind-all", mean(&others[3].1), LEAST_OVER_OCLGRIND),
+        ("run/intel for the varied kernels", mean(&varied[0].1), LEAST_VARIED_RUN),
+        ("check/intel for the varied kernels", mean(&varied[1].1), LEAST_VARIED_CHECK),
     ];
     for (name, ratio, least) in targets {
         println!("{name}, target at least {least}: {}", crate::outputs::verdict(ratio >= least));
@@ -106,14 +121,19 @@ fn draw_chart(pocl: &Speeds, series: &[(&str, Speeds)]) -> Result<()> {
     Ok(())
 }
 
-/// The same source, as a CUDA program and as an OpenCL one.
+/// The ten kernels' programs.
 pub fn build(toolkit: &Toolkit) -> Result<(PathBuf, PathBuf)> {
+    build_set(toolkit, "bench", "kernels.h")
+}
+
+/// The same source, as a CUDA program and as an OpenCL one.
+fn build_set(toolkit: &Toolkit, name: &str, kernels: &str) -> Result<(PathBuf, PathBuf)> {
     packages::require(PEER_PACKAGES)?;
     let (sources, folder) = (xtask::root().join("bench"), crate::outputs::target_folder("bench")?);
-    let (cuda, opencl) = (folder.join("bench-cuda"), folder.join("bench-opencl"));
-    let (source, flags) = (sources.join("bench.cpp"), ["-std=c++17", "-O2", "-o"]);
-    xtask::run(toolkit.nvcc().args(flags).arg(&cuda).args(["-lineinfo", "-x", "cu"]).arg(&source))?;
-    let kernels = format!("-DKERNELS_PATH=\"{}\"", sources.join("kernels.h").display());
+    let (cuda, opencl) = (folder.join(format!("{name}-cuda")), folder.join(format!("{name}-opencl")));
+    let (source, flags) = (sources.join(format!("{name}.cpp")), ["-std=c++17", "-O2", "-o"]);
+    let kernels = format!("-DKERNELS_PATH=\"{}\"", sources.join(kernels).display());
+    xtask::run(toolkit.nvcc().args(flags).arg(&cuda).args([&kernels, "-lineinfo", "-x", "cu"]).arg(&source))?;
     xtask::run(Command::new("g++").args(flags).arg(&opencl).arg(kernels).arg(&source).arg("-lOpenCL"))?;
     Ok((cuda, opencl))
 }
