@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 /// Each crate, and all the project's crates that it may reach. Formats that are no part of the engine come last.
-const LAYERS: [(&str, &[&str]); 7] = [
+const LAYERS: [(&str, &[&str]); 8] = [
     ("ir", &["tensormap", "texture"]),
     ("memory", &["ir", "tensormap", "texture"]),
     ("front-ptx", &["ir", "memory", "tensormap", "texture", "ptx", "debuginfo", "debugfile", "sources"]),
+    ("front-amd", &["ir", "memory", "tensormap", "texture", "amdgpu", "codeobject", "debuginfo", "debugfile", "sources"]),
     ("machine", &["ir", "memory", "tensormap", "texture"]),
     ("analyses", &["ir", "memory", "machine", "tensormap", "texture"]),
     ("jit", &["ir", "memory", "machine", "tensormap", "texture"]),

@@ -58,7 +58,14 @@ impl Deref for Kernel {
 impl Kernel {
     pub(crate) fn new(program: &Arc<Program>, lowered: Lowered) -> Arc<Kernel> {
         let (analyses, jit) = (Arc::new(KernelAnalyses::new(lowered.ir())), Jit::new(lowered.ir()));
-        Arc::new(Kernel { program: program.clone(), lowered, for_any_block: OnceLock::new(), analyses, jit, unwatched_jit: OnceLock::new() })
+        Arc::new(Kernel {
+            program: program.clone(),
+            lowered,
+            for_any_block: OnceLock::new(),
+            analyses,
+            jit,
+            unwatched_jit: OnceLock::new(),
+        })
     }
 
     pub fn program(&self) -> &Arc<Program> {
@@ -135,11 +142,15 @@ impl Kernel {
     pub(crate) fn prepare(self: Arc<Self>, launch: &mut Launch) -> Arc<Kernel> {
         let Some(kernel) = self.amd() else { return self };
         let &mut Launch { grid, block, dynamic_shared, cooperative, .. } = launch;
-        kernel.complete_arguments(&front_amd::Dispatch { grid, block, dynamic_shared, cooperative }, &mut launch.arguments);
+        kernel.complete_arguments(
+            &front_amd::Dispatch { grid, block, dynamic_shared, cooperative },
+            &mut launch.arguments,
+        );
         if kernel.suits(block.count()) {
             return self;
         }
-        let lower = || Lowered::Amd(kernel.for_any_block().expect("it has been lowered within the same limits"));
+        let lower =
+            || Lowered::Amd(kernel.for_any_block().expect("it has been lowered within the same limits"));
         self.for_any_block.get_or_init(|| Kernel::new(&self.program, lower())).clone()
     }
 
@@ -151,13 +162,15 @@ impl Kernel {
     /// With `Checks::coverage`, every reachable instruction's count over all launches so far.
     /// A branch has an entry of its own, after its instruction's.
     pub fn coverage(&self) -> Vec<Covered> {
-        let all = self.analyses.coverage.as_ref().map(|coverage| coverage.counts(&self.code)).unwrap_or_default();
+        let all =
+            self.analyses.coverage.as_ref().map(|coverage| coverage.counts(&self.code)).unwrap_or_default();
         if self.amd().is_none() {
             return all;
         }
         // A wave's branches are the lowering's own, or skip only what no lane runs. Each half counts by itself.
         let points: Vec<Covered> = all.into_iter().filter(|it| it.branch.is_none()).collect();
-        let total = |halves: &[Covered]| Covered { count: halves.iter().map(|it| it.count).sum(), ..halves[0] };
+        let total =
+            |halves: &[Covered]| Covered { count: halves.iter().map(|it| it.count).sum(), ..halves[0] };
         points.chunk_by(|a, b| a.at == b.at).map(total).collect()
     }
 }

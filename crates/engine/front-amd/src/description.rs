@@ -7,11 +7,14 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use amdgpu::Target;
+use amdgpu::scalar::EXEC;
 use codeobject::{CodeObject, Symbol, SymbolKind};
 use debuginfo::{
     Action, DebugInfo, Error, FunctionSymbol, Instruction, LineTable, Name, Sections, Statement,
     VariableSymbol,
 };
+
+use crate::registers::Register;
 
 struct Described {
     object: Arc<CodeObject>,
@@ -34,6 +37,8 @@ struct Outline {
     /// The address that it jumps to, as a label.
     target: Option<Name>,
     action: Action<'static>,
+    /// See [`debuginfo::Module::saved_mask`].
+    saved_mask: Option<u8>,
 }
 
 pub fn debug_info(object: Arc<CodeObject>) -> DebugInfo {
@@ -70,7 +75,25 @@ fn action(instruction: &amdgpu::Instruction) -> Action<'static> {
         "s_barrier" | "s_barrier_wait" => Action::BlockBarrier,
         "s_swappc_b64" => Action::Effect,
         _ if name.contains("_store_") || name.contains("_atomic_") => Action::Effect,
+        _ if name.contains("_load_") => Action::Load,
+        "s_or_b32" | "s_or_b64" if scalar_of(instruction.destination) == Some(EXEC) => Action::Rejoin,
         _ => Action::Other,
+    }
+}
+
+fn scalar_of(operand: Option<amdgpu::Operand>) -> Option<u8> {
+    if let amdgpu::Value::Scalar(number) = operand?.value { Some(number) } else { None }
+}
+
+/// Where EXEC is kept after an instruction. A spill saves it, switches lanes on, and moves it back.
+fn saved_mask(before: Option<u8>, instruction: &amdgpu::Instruction) -> Option<u8> {
+    let (target, source) = (scalar_of(instruction.destination), instruction.sources.first().copied());
+    let is_all =
+        source.is_some_and(|it| matches!(it.value, amdgpu::Value::Constant(bits) if bits as u32 == u32::MAX));
+    match instruction.name {
+        name if is_all && (name.starts_with("s_or_saveexec") || name.starts_with("s_xor_saveexec")) => target,
+        name if target == Some(EXEC) && !is_all || name.contains("branch") || name.contains("pc_b64") => None,
+        _ => before,
     }
 }
 
@@ -95,6 +118,7 @@ impl Described {
         self.bodies[function].get_or_init(|| {
             let (&Symbol { mut address, size, .. }, mut body) = (self.function_symbol(function), Vec::new());
             let end = address + self.object.stored(address, size).map_or(0, <[u8]>::len) as u64;
+            let mut saved = None;
             while address < end {
                 let decoded = self.decode(address);
                 let target = decoded.as_ref().and_then(|it| it.branch_target(address));
@@ -102,8 +126,13 @@ impl Described {
                     address: address as u32,
                     is_guarded: decoded.as_ref().is_some_and(|it| it.name.starts_with("s_cbranch")),
                     target: target.map(|target| format!("{target:#x}").into()),
-                    action: decoded.as_ref().map_or(Action::Other, action),
+                    action: decoded
+                        .as_ref()
+                        .filter(|it| saved.is_none() || !it.name.contains("_load_"))
+                        .map_or(Action::Other, action),
+                    saved_mask: saved,
                 });
+                saved = decoded.as_ref().and_then(|it| saved_mask(saved, it));
                 address += decoded.map_or(4, |it| u64::from(it.size));
             }
             body
@@ -134,6 +163,15 @@ impl debuginfo::Module for Described {
         Some(self.lines())
     }
 
+    fn shared_bytes(&self, function: usize) -> Option<u64> {
+        Some(self.object.kernel(&self.functions[function].name)?.descriptor.group_segment_bytes.into())
+    }
+
+    fn saved_mask(&self, function: usize, index: usize) -> Option<[Name; 2]> {
+        let first = self.body(function).get(index)?.saved_mask?;
+        Some([first, first + 1].map(|number| Register::Scalar(number).name().unwrap_or_default().into()))
+    }
+
     fn functions(&self) -> &[FunctionSymbol] {
         &self.functions
     }
@@ -156,7 +194,7 @@ impl debuginfo::Module for Described {
     }
 
     fn statement(&self, function: usize, index: usize) -> Option<Statement<'_>> {
-        let &Outline { address, is_guarded, ref target, action } = self.body(function).get(index)?;
+        let &Outline { address, is_guarded, ref target, action, .. } = self.body(function).get(index)?;
         let action = target.as_ref().map_or(action, Action::Jump);
         Some(Statement::Instruction(Instruction { line: address, is_guarded, action }))
     }
