@@ -4,7 +4,7 @@
 use std::sync::atomic::Ordering;
 
 use debuginfo::DebugInfo;
-use engine::{BlockState, CodeAddress, LaneMask, Moment, Scope as Reach, WarpView};
+use engine::{BlockState, CodeAddress, Lanes, Moment, Scope as Reach, WarpView};
 
 use crate::backstepping::{Backstepper, Landing};
 use crate::breakpoints::Hit;
@@ -12,7 +12,7 @@ use crate::focus::Thread;
 use crate::frame::modules_of;
 use crate::launch::Runner;
 use crate::watchpoints::{Alarm, Subject, Touch, Watcher, users_location};
-use crate::{Error, Result, Value};
+use crate::{Error, Motion, Result, Value};
 
 /// A reverse motion that [`Debugger::wait`] has yet to make.
 pub(crate) struct ReversePlan {
@@ -199,6 +199,10 @@ impl Runner<'_> {
         let modules = &modules_of(kernel.program());
         let (thread, is_stepping, is_locked) =
             (reverse_plan.thread, reverse_plan.stepper.is_some(), reverse_plan.is_locked);
+        // An instruction is the whole wave's, whichever lanes it has.
+        let motion = reverse_plan.stepper.as_ref().map(|stepper| stepper.motion);
+        let is_waves = kernel.amd().is_some()
+            && matches!(motion, Some(Motion::StepInstruction | Motion::NextInstruction));
         let mut watches = self.watchers.for_engine();
         watches.followed.extend(is_stepping.then_some((thread.block, thread.warp())));
         self.loan.grid.set_watches(watches);
@@ -235,8 +239,8 @@ impl Runner<'_> {
             let visit = &mut |warp: &WarpView| {
                 note_watches(modules, watchers, warp, history, &mut notes);
                 let Some(moment) = warp.moment() else { return };
-                let own = warp.active() & LaneMask(u32::from(thread.is_in(warp)) << thread.lane());
-                if is_stepping && !own.is_empty() {
+                let own = if thread.is_in(warp) { warp.active() & thread.mask() } else { Lanes::NONE };
+                if is_stepping && (!own.is_empty() || is_waves && thread.is_in(warp)) {
                     notes.push((moment, Note::Instruction(warp.at(), warp.depth())));
                 }
                 let lanes = if is_locked { own } else { warp.active() };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use debuginfo::DebugInfo;
-use engine::{CodeAddress, LaneMask, Program, WarpView};
+use engine::{CodeAddress, Lanes, Program, WarpView};
 use sources::Sources;
 
 use crate::expression::{self, Evaluator, Expression};
@@ -237,7 +237,7 @@ pub(crate) struct Hit {
     pub site: Site,
     pub block: u64,
     pub warp: u32,
-    pub lanes: LaneMask,
+    pub lanes: Lanes,
     pub is_conditional: bool,
     /// Why the condition could not be tested in the first of the lanes. As in GDB, that stops too.
     pub error: Option<Error>,
@@ -253,14 +253,14 @@ impl Triggers {
         &self,
         modules: &[&DebugInfo],
         warp: &WarpView,
-        lanes: LaneMask,
+        lanes: Lanes,
         history: &crate::History,
     ) -> Vec<Hit> {
         let test = |trigger: &Trigger| {
             let site = Site { point: warp.at(), level: trigger.level };
             let lanes = trigger.filter.as_ref().map_or(lanes, |filter| filter.narrow(modules, warp, lanes));
             let (mut stopping, mut error) =
-                (if trigger.condition.is_some() { LaneMask(0) } else { lanes }, None);
+                (if trigger.condition.is_some() { Lanes::NONE } else { lanes }, None);
             for (lane, condition) in lanes.lanes().zip(trigger.condition.iter().cycle()) {
                 let thread = warp.thread(lane);
                 let scope = Scope { modules, site: Some(site), thread: Some((&thread, 0)) };
@@ -270,7 +270,7 @@ impl Triggers {
                 if stopping.is_empty() {
                     error = holds.as_ref().err().cloned();
                 }
-                stopping.0 |= u32::from(holds.unwrap_or(true)) << lane;
+                stopping.0 |= u64::from(holds.unwrap_or(true)) << lane;
             }
             let (number, is_conditional) = (trigger.number, trigger.condition.is_some());
             (!stopping.is_empty()).then(|| Hit {

@@ -59,8 +59,14 @@ impl Code {
             LocationSpec::Line { file: None, line } => {
                 place::main_file(&modules).map(|file| SourceLine { file, line: *line })
             }
+            LocationSpec::Address(_) => {
+                place.sites(&self.sources, &modules)?.first().and_then(|&site| frame::line_at(&modules, site))
+            }
             LocationSpec::Function { .. } => match place.sites(&self.sources, &modules)?.first() {
-                Some(&site) => Some(frame::heading(&modules, site).ok_or(Error::NoLines)?),
+                Some(&site) => Some(
+                    frame::heading(&modules, site)
+                        .ok_or_else(|| Error::no_lines(frame::are_machine_code(&modules)))?,
+                ),
                 None => None,
             },
         };

@@ -40,7 +40,7 @@ impl Live for Stopped<'_> {
 
     fn apply(&self, changes: &[Change]) -> Result<()> {
         let Loan { grid, memory, .. } = &mut **self.loan.borrow_mut();
-        let Thread { block, index } = self.thread;
+        let Thread { block, index, .. } = self.thread;
         let mut thread = grid.edit(memory, block, index).ok_or(Error::NoFocus)?;
         // Nothing is written unless everything can be.
         for change in changes {

@@ -32,7 +32,22 @@ pub enum Error {
 /// Said wherever lines are wanted from a program that has none.
 pub const NO_LINES: &str = "The program has no line information. Build it with nvcc -G for lines and variables, or -lineinfo for lines.";
 
+/// [`NO_LINES`] and [`crate::NO_VARIABLES`], or what says the same of a HIP program.
+pub(crate) fn advice(is_hip: bool) -> (&'static str, &'static str) {
+    match is_hip {
+        true => (
+            "The program has no line information. Build it with -g, and with -O0 to see every variable.",
+            "Build the program with -g -O0 to see its variables.",
+        ),
+        false => (NO_LINES, crate::NO_VARIABLES),
+    }
+}
+
 impl Error {
+    pub(crate) fn no_lines(is_hip: bool) -> Error {
+        if is_hip { Error::new(advice(true).0) } else { Error::NoLines }
+    }
+
     pub(crate) fn new(message: impl Into<String>) -> Error {
         Error::Other(message.into())
     }

@@ -1,7 +1,7 @@
 //! What a running program has to tell.
 
 use check::Finding;
-use engine::ThreadId;
+use engine::{Lanes, ThreadId};
 
 use crate::{Breakpoint, Error, Exit, Touch, Value};
 
@@ -27,6 +27,8 @@ pub enum Reason {
     Breakpoint {
         breakpoint: Box<Breakpoint>,
         error: Option<Error>,
+        /// Those of the focused warp that have hit it.
+        lanes: Lanes,
     },
     /// With none, the function of a watched variable has been left.
     Watchpoints(Vec<(Breakpoint, Touch)>),

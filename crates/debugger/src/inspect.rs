@@ -37,17 +37,7 @@ impl<'a> Inspector<'a> {
     }
 
     pub fn focus(&self) -> Option<Focus> {
-        let (view, Focused { thread, .. }) = self.focused()?;
-        let launch = view.launch();
-        Some(Focus {
-            grid: launch.id,
-            device: launch.device,
-            thread: view.id(),
-            grid_extent: launch.grid,
-            block_extent: launch.block,
-            warp: thread.warp(),
-            lane: thread.lane() as u32,
-        })
+        Some(Focus::on(&self.focused()?.0))
     }
 
     /// Looks through a frame of any live thread of the launch. The focus stays where it is.
@@ -56,7 +46,7 @@ impl<'a> Inspector<'a> {
         if id != view.id() {
             let (block, index) =
                 (view.launch().grid.index_of(id.block), view.launch().block.index_of(id.thread));
-            (focus.thread, focus.level) = (Thread { block, index: index as u32 }, None);
+            (focus.thread, focus.level) = (Thread::new(&loan.grid, block, index as u32), None);
             focus.view(loan).ok_or_else(|| Error::new("That thread is not running."))?;
         }
         Ok(Inspector { focus: Some(Focused { selected_frame: frame, ..focus }), ..self })
@@ -70,6 +60,19 @@ impl<'a> Inspector<'a> {
     /// That of the launch which is running or stopped. `None` for CUDA and OpenCL.
     pub fn model(&self) -> Option<Model> {
         self.loan?.grid.kernel().model()
+    }
+
+    /// Whether the device code is AMD's: that of the launch, or else all that is known.
+    pub fn has_waves(&self) -> bool {
+        match self.loan {
+            Some(loan) => loan.grid.kernel().amd().is_some(),
+            None => crate::frame::are_machine_code(&self.code.modules()),
+        }
+    }
+
+    /// How to build the program so that it has lines, and how so that it has variables.
+    pub fn advice(&self) -> (&'static str, &'static str) {
+        crate::error::advice(self.has_waves())
     }
 
     /// Whether the launch has been run backwards, and has not caught up with where it was.

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use check::{Finding, Findings};
 use debuginfo::{DebugInfo, Target};
 use engine::{
-    Address, BlockState, CodeAddress, Fault, FaultKind, Helpers, LaneMask, Outcome, Problem, Scope as Reach,
+    Address, BlockState, CodeAddress, Fault, FaultKind, Helpers, Lanes, Outcome, Problem, Scope as Reach,
     ThreadState, ThreadView, Traps, WarpView, Workers,
 };
 
@@ -20,8 +20,6 @@ use crate::scope::{Scope, function_at};
 use crate::stepping::{Stepper, follows_barrier, is_return};
 use crate::watchpoints::{Alarm, Watchers};
 use crate::{SchedulerLocking, Value};
-
-const NO_LANES: LaneMask = LaneMask(0);
 
 /// A `step`, `next` or `finish` in progress.
 pub(crate) struct StepPlan {
@@ -111,9 +109,12 @@ impl StepPlan {
         let scope = Scope { modules, site: None, thread: Some((thread, 0)) };
         let slot = modules[at.module].module().functions()[at.function].result.as_ref();
         self.result = function_at(modules, at).and_then(|function| function.result_type().ok()?).map(|ty| {
-            let value =
-                slot.and_then(|slot| Value::at(ty.clone(), scope.address_of(slot)?).detached(&scope).ok());
-            value.unwrap_or_else(|| Value::unavailable(ty))
+            let in_registers = function_at(modules, at).and_then(debuginfo::Function::result_location);
+            let value = match in_registers {
+                Some(location) => Some(Value::stored(ty.clone(), location.evaluate(&scope), &scope)),
+                None => slot.and_then(|slot| Some(Value::at(ty.clone(), scope.address_of(slot)?))),
+            };
+            value.and_then(|value| value.detached(&scope).ok()).unwrap_or_else(|| Value::unavailable(ty))
         });
     }
 
@@ -153,8 +154,8 @@ impl Runner<'_> {
         };
         let helpers = is_quiet.then_some(Helpers { workers: self.workers, test: &test });
         if !armed.names_registers {
- self.loan.grid.hurry(&traps, *self.instructions);
-}
+            self.loan.grid.hurry(&traps, *self.instructions);
+        }
         loop {
             let outcome = self.debug_with(Reach::Grid, &traps, helpers, test);
             let mut hits = std::mem::take(&mut *found.lock().unwrap_or_else(PoisonError::into_inner));
@@ -180,26 +181,29 @@ impl Runner<'_> {
             let outcome = self.debug(reach, &traps, |warp| {
                 if !thread.is_in(warp) {
                     let stops = warp.block() == thread.block && plan.follow(&modules, warp);
-                    let tested = if locking.lets_others_stop() { warp.active() } else { NO_LANES };
+                    let tested = if locking.lets_others_stop() { warp.active() } else { Lanes::NONE };
                     return if stops {
-                        warp.active()
+                        Lanes::ALL
                     } else {
                         halt.add(armed.triggers.test(&modules, warp, tested, history))
                     };
                 }
-                if !warp.active().contains(thread.lane()) {
+                // An instruction is the whole wave's, whichever lanes it has.
+                let is_waves = kernel.amd().is_some() && plan.stepper.is_by_instruction();
+                if !is_waves && !warp.active().contains(thread.lane()) {
                     if warp.thread(thread.lane()).state() != ThreadState::Exited {
-                        return NO_LANES;
+                        return Lanes::NONE;
                     }
                     halt.add(armed.triggers.test(&modules, warp, warp.active(), history));
                     return warp.active();
                 }
                 if plan.start.take() == Some(warp.at()) {
-                    return NO_LANES;
+                    return Lanes::NONE;
                 }
                 plan.watch_return(&modules, &warp.thread(thread.lane()), warp.at(), warp.depth());
                 halt.arrived = plan.stepper.arrive(&modules, warp.at(), warp.depth());
-                let hit = halt.add(armed.triggers.test(&modules, warp, thread.mask(), history));
+                let hit =
+                    halt.add(armed.triggers.test(&modules, warp, thread.mask() & warp.active(), history));
                 if halt.arrived.is_some() { thread.mask() } else { hit }
             });
             halt.thread_exited = self.has_exited(thread) && !matches!(outcome, Outcome::Failed(_));
@@ -242,10 +246,10 @@ impl Runner<'_> {
         let outcome = self.debug(Reach::Block(thread.block), &traps, |warp| {
             let hit = halt.add(armed.triggers.test(&modules, warp, warp.active(), history));
             let is_last = thread.is_in(warp)
-                && warp.active().contains(thread.lane())
+                && (kernel.amd().is_some() || warp.active().contains(thread.lane()))
                 && warp.depth() == 1
                 && is_return(&modules, warp.at());
-            if is_last || (!has_breakpoints && Some(warp.at()) == fallback) { warp.active() } else { hit }
+            if is_last || (!has_breakpoints && Some(warp.at()) == fallback) { Lanes::ALL } else { hit }
         });
         if !matches!(outcome, Outcome::Finished | Outcome::Stalled) {
             self.settle(outcome, &mut halt, &mut KnownAccesses::new());
@@ -261,20 +265,20 @@ impl Runner<'_> {
             let threads = grid
                 .resident_blocks()
                 .into_iter()
-                .flat_map(|block| (0..count).map(move |index| Thread { block, index }));
-            let state =
-                |thread: Thread| grid.thread(memory, thread.block, thread.index).map(|view| view.state());
-            let live =
-                threads.filter(|&thread| state(thread).is_some_and(|state| state != ThreadState::Exited));
-            if let Some(thread) = live.min_by_key(|&thread| state(thread) != Some(ThreadState::Ready)) {
-                return Ok(thread);
+                .flat_map(|block| (0..count).map(move |index| (block, index)));
+            let views = threads.filter_map(|(block, index)| grid.thread(memory, block, index));
+            let live = views.filter(|view| view.state() != ThreadState::Exited);
+            if let Some(view) =
+                live.min_by_key(|view| (view.state() != ThreadState::Ready, !view.is_active()))
+            {
+                return Ok(Thread::of(&view));
             }
             let traps = grid.kernel().traps(|_| true);
             match grid.debug(
                 memory,
                 Reach::Grid,
                 &traps,
-                (&mut |warp| warp.active(), None),
+                (&mut |_| Lanes::ALL, None),
                 &AtomicBool::new(false),
             ) {
                 Outcome::Stopped { .. } => {}
@@ -291,7 +295,7 @@ impl Runner<'_> {
                 .is_some_and(|view| view.state() == ThreadState::Exited)
     }
 
-    pub fn debug(&mut self, reach: Reach, traps: &Traps, stop: impl FnMut(&WarpView) -> LaneMask) -> Outcome {
+    pub fn debug(&mut self, reach: Reach, traps: &Traps, stop: impl FnMut(&WarpView) -> Lanes) -> Outcome {
         self.debug_with(reach, traps, None, stop)
     }
 
@@ -300,7 +304,7 @@ impl Runner<'_> {
         reach: Reach,
         traps: &Traps,
         helpers: Option<Helpers>,
-        mut stop: impl FnMut(&WarpView) -> LaneMask,
+        mut stop: impl FnMut(&WarpView) -> Lanes,
     ) -> Outcome {
         if self.interrupt.load(std::sync::atomic::Ordering::Relaxed) {
             return Outcome::Interrupted;
@@ -354,18 +358,18 @@ impl Runner<'_> {
             let launch = self.loan.grid.launch();
             let (block, index) =
                 (launch.grid.index_of(fault.thread.block), launch.block.index_of(fault.thread.thread));
-            halt.findings.push((Thread { block, index: index as u32 }, finding));
+            halt.findings.push((Thread::new(&self.loan.grid, block, index as u32), finding));
         }
     }
 }
 
-fn lanes_of(hits: &[Hit]) -> LaneMask {
-    LaneMask(hits.iter().fold(0, |lanes, hit| lanes | hit.lanes.0))
+fn lanes_of(hits: &[Hit]) -> Lanes {
+    hits.iter().fold(Lanes::NONE, |lanes, hit| lanes | hit.lanes)
 }
 
 impl Halt {
     /// Records hits, and gives all their lanes.
-    pub fn add(&mut self, hits: Vec<Hit>) -> LaneMask {
+    pub fn add(&mut self, hits: Vec<Hit>) -> Lanes {
         let lanes = lanes_of(&hits);
         self.hits.extend(hits);
         lanes

@@ -41,6 +41,7 @@ mod stepping;
 mod survey;
 mod value;
 mod watchpoints;
+mod waves;
 mod writers;
 
 pub use breakpoints::Breakpoint;

@@ -54,8 +54,8 @@ impl Runner<'_> {
 
     /// Whether no lane of the thread's warp can go on by itself.
     pub fn is_waiting(&self, thread: Thread) -> bool {
-        let first = thread.warp() * engine::WARP_SIZE;
+        let first = thread.warp() * thread.width;
         let view = |index| self.loan.grid.thread(&self.loan.memory, thread.block, index);
-        (first..first + engine::WARP_SIZE).filter_map(view).all(|view| view.state() != ThreadState::Ready)
+        (first..first + thread.width).filter_map(view).all(|view| view.state() != ThreadState::Ready)
     }
 }

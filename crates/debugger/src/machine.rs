@@ -17,7 +17,7 @@ pub struct Disassembly {
 
 #[derive(Debug, Clone)]
 pub struct Instruction {
-    /// Its line in the module's PTX, which serves as its address.
+    /// Its address, or its line in the module's PTX, which serves as that.
     pub ptx_line: u32,
     pub text: String,
     /// Those that branches go to.
@@ -30,7 +30,8 @@ pub struct Instruction {
 #[derive(Debug, Clone)]
 pub struct Register {
     pub name: String,
-    pub bits: u64,
+    /// `None` for one of a wave's that has a value for each lane.
+    pub bits: Option<u64>,
     /// The bits as the type that it is declared with.
     pub value: Value,
 }
@@ -67,10 +68,17 @@ impl Inspector<'_> {
     pub fn registers(&self) -> Result<Vec<Register>> {
         let (thread, _) = self.focused().ok_or(Error::NoFocus)?;
         let frame = self.frames().get(self.selected_frame()).ok_or(Error::NoFocus)?.real;
+        if thread.is_in_wave() {
+            return Ok(self.in_selected_scope(crate::waves::registers));
+        }
         let read = |(name, ty): (&str, RegisterType)| {
             let bits = thread.register(frame, name)?;
             let ty = type_of(ty);
-            Some(Register { name: name.to_owned(), bits, value: Value::from_bytes(ty, &bits.to_le_bytes()) })
+            Some(Register {
+                name: name.to_owned(),
+                bits: Some(bits),
+                value: Value::from_bytes(ty, &bits.to_le_bytes()),
+            })
         };
         let mut registers: Vec<Register> = thread.registers(frame).filter_map(read).collect();
         registers.sort_by_cached_key(|Register { name, .. }| {
@@ -83,10 +91,16 @@ impl Inspector<'_> {
 impl Scope<'_> {
     /// What `$r1` or `$pc` means here, without its `$`.
     pub(crate) fn machine_value(&self, name: &str) -> Option<Value> {
-        let ((thread, frame), point) = (self.thread?, self.site?.point);
+        let point = self.site?.point;
+        let Some((thread, frame)) = self.thread else {
+            return crate::waves::stand_in(name).filter(|_| crate::frame::are_machine_code(self.modules));
+        };
         if name == "pc" {
             let line = function_at(self.modules, point)?.instruction(point.statement)?.line;
             return Some(Value::from_bytes(builtin::integer(4, false), &line.to_le_bytes()));
+        }
+        if thread.is_in_wave() {
+            return crate::waves::variable(thread, name).or_else(|| crate::waves::register(self, name));
         }
         let (name, ty) = thread.registers(frame).find(|(own, _)| own.trim_start_matches('%') == name)?;
         Some(Value::stored(type_of(ty), debuginfo::Storage::Register(name.into()), self))

@@ -139,7 +139,7 @@ impl Argument {
 }
 
 /// A string's characters. Any other value is written as `print` would.
-fn string_of(value: &Value, scope: &Scope) -> Result<Vec<u8>> {
+pub(crate) fn string_of(value: &Value, scope: &Scope) -> Result<Vec<u8>> {
     let is_character = |ty: &Type| {
         matches!(
             ty.resolved(),

@@ -8,7 +8,7 @@ use sources::Sources;
 
 use crate::scope::Site;
 use crate::source::{is_same_file, read_source};
-use crate::{Error, NO_LINES, Result, SourceLine};
+use crate::{Error, Result, SourceLine};
 
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum LocationSpec {
@@ -21,6 +21,8 @@ pub enum LocationSpec {
         file: Option<String>,
         line: u32,
     },
+    /// `*0x1f00`, in machine code.
+    Address(u32),
 }
 
 impl std::str::FromStr for LocationSpec {
@@ -28,8 +30,12 @@ impl std::str::FromStr for LocationSpec {
 
     fn from_str(text: &str) -> Result<LocationSpec> {
         let text = unquoted(text);
-        if text.starts_with('*') {
-            return Err(Error::new("Device code has no addresses. Give a function or a line."));
+        if let Some(address) = text.strip_prefix('*').map(str::trim) {
+            let number =
+                address.strip_prefix("0x").map_or(address.parse(), |digits| u32::from_str_radix(digits, 16));
+            return number
+                .map(LocationSpec::Address)
+                .map_err(|_| Error::new(format!("Invalid address \"{address}\".")));
         }
         let is_lone_colon =
             |&(index, _): &(usize, _)| !text[..index].ends_with(':') && !text[index + 1..].starts_with(':');
@@ -60,6 +66,7 @@ impl LocationSpec {
     /// The instructions at which a thread arrives here.
     pub(crate) fn sites(&self, sources: &Sources, modules: &[&DebugInfo]) -> Result<Vec<Site>> {
         match self {
+            &LocationSpec::Address(address) => address_sites(modules, address),
             LocationSpec::Function { file, name } => function_sites(sources, modules, file.as_deref(), name),
             LocationSpec::Line { file, line } => match file.clone().or_else(|| main_file(modules)) {
                 Some(file) => line_sites(sources, modules, &file, *line),
@@ -73,6 +80,9 @@ impl LocationSpec {
         let has_lines = modules.iter().any(|info| !info.module().files().is_empty());
         let has_functions = modules.iter().any(|info| !info.module().functions().is_empty());
         match self {
+            LocationSpec::Address(address) => {
+                format!("No instruction of device code starts at {address:#x}.")
+            }
             LocationSpec::Function { file: Some(file), name } => {
                 format!("Function \"{name}\" not defined in \"{file}\".")
             }
@@ -82,7 +92,9 @@ impl LocationSpec {
             {
                 format!("No kernel in {file} has been compiled yet.")
             }
-            LocationSpec::Line { .. } if has_functions && !has_lines => NO_LINES.to_owned(),
+            LocationSpec::Line { .. } if has_functions && !has_lines => {
+                crate::error::advice(crate::frame::are_machine_code(modules)).0.to_owned()
+            }
             LocationSpec::Line { file: Some(file), .. } if find_file(sources, modules, file).is_none() => {
                 format!("No source file named {file}.")
             }
@@ -109,7 +121,12 @@ pub(crate) fn main_file(modules: &[&DebugInfo]) -> Option<String> {
         .filter(|info| info.module().functions().iter().any(|function| function.is_kernel))
         .collect();
     let mut files = files(&with_kernels).chain(files(modules));
-    files.clone().find(|path| path.ends_with(".cu")).or_else(|| files.next()).cloned()
+    let is_main = |path: &&String| {
+        path.ends_with(".cu")
+            || [".hip", ".cpp", ".cc"].iter().any(|it| path.ends_with(it))
+                && crate::frame::are_machine_code(modules)
+    };
+    files.clone().find(is_main).or_else(|| files.next()).cloned()
 }
 
 /// Every function of a module, with the point of its first statement.
@@ -124,6 +141,23 @@ fn sites_in(start: CodeAddress, entries: Vec<(usize, usize)>) -> impl Iterator<I
     entries
         .into_iter()
         .map(move |(statement, level)| Site { point: CodeAddress { statement, ..start }, level })
+}
+
+/// Each code object has addresses of its own.
+fn address_sites(modules: &[&DebugInfo], address: u32) -> Result<Vec<Site>> {
+    let mut sites = Vec::new();
+    for (module, info) in modules.iter().enumerate().filter(|(_, info)| info.module().line_table().is_some())
+    {
+        for function in functions(info, module) {
+            let (start, function) = function?;
+            let found = function
+                .instructions()
+                .find(|&it| function.instruction(it).is_some_and(|it| it.line == address));
+            sites
+                .extend(sites_in(start, Vec::from_iter(found.map(|it| (it, function.levels(it).len() - 1)))));
+        }
+    }
+    Ok(sites)
 }
 
 fn function_sites(
@@ -246,7 +280,6 @@ pub(crate) fn is_script(file: &str) -> bool {
 impl LocationSpec {
     /// Whether its code can only come from a compilation while the program runs.
     pub fn is_in_script(&self) -> bool {
-        let (LocationSpec::Function { file, .. } | LocationSpec::Line { file, .. }) = self;
-        file.as_deref().is_some_and(is_script)
+        matches!(self, LocationSpec::Function { file: Some(file), .. } | LocationSpec::Line { file: Some(file), .. } if is_script(file))
     }
 }

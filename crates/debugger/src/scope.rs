@@ -5,8 +5,10 @@ use debuginfo::{
 };
 use engine::{Address, CodeAddress, Dim3, Problem, Space, ThreadView};
 
+use crate::error::advice;
+use crate::frame::are_machine_code;
 use crate::value::{Number, builtin};
-use crate::{Error, ExpressionError, NO_VARIABLES, Result, Value};
+use crate::{Error, ExpressionError, Result, Value};
 
 /// One level of inlining at one instruction.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -93,7 +95,9 @@ impl<'a> Scope<'a> {
                 Some(_) => !self.has_variables(),
                 None => !self.modules.is_empty() && !self.modules.iter().any(|module| module.has_dwarf()),
             };
-            let hint = self.offload_hint().or(lacks_dwarf.then(|| NO_VARIABLES.to_owned()));
+            let hint = self
+                .offload_hint()
+                .or(lacks_dwarf.then(|| advice(are_machine_code(self.modules)).1.to_owned()));
             let hint = hint.map(|hint| format!("\n{hint}")).unwrap_or_default();
             Error::from(ExpressionError::NoSymbol { name: name.to_string(), hint: hint.to_string() })
         })
@@ -169,7 +173,8 @@ impl<'a> Scope<'a> {
             "blockDim" => ("dim3", |thread| thread.launch().block),
             "gridDim" => ("dim3", |thread| thread.launch().grid),
             "warpSize" => {
-                return Some(Value::from_bytes(builtin::integer(4, true), &engine::WARP_SIZE.to_le_bytes()));
+                let width = self.thread.map_or(engine::WARP_SIZE, |(thread, _)| thread.width());
+                return Some(Value::from_bytes(builtin::integer(4, true), &width.to_le_bytes()));
             }
             _ => return None,
         };

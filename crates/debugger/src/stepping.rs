@@ -17,7 +17,7 @@ pub enum Motion {
     Step,
     /// Out of the selected frame.
     Finish,
-    /// One PTX instruction.
+    /// One instruction.
     StepInstruction,
     /// The same, over calls.
     NextInstruction,
@@ -60,6 +60,10 @@ impl Stepper {
             start: point.statement,
             goals: Vec::new(),
         }
+    }
+
+    pub fn is_by_instruction(&self) -> bool {
+        matches!(self.motion, Motion::StepInstruction | Motion::NextInstruction)
     }
 
     /// How many real frames the thread has while it is in the stepped one.

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::ops::Range;
 
-use engine::{
-    BlockState, CodeAddress, FaultKind, Grid, Hazard, Memory, ThreadId, ThreadState, ThreadView, WARP_SIZE,
-};
+use engine::{BlockState, CodeAddress, FaultKind, Grid, Hazard, Memory, ThreadId, ThreadState, ThreadView};
 
 use crate::expression::{self, Evaluator};
 use crate::frame::{frames, levels_at, locate, modules_of};
@@ -82,6 +80,8 @@ pub fn fold<K: Eq + Hash + Clone>(items: impl IntoIterator<Item = (u64, K)>) -> 
 pub enum Activity {
     NotStarted,
     Ready,
+    /// A lane that its wave's EXEC has switched off.
+    Inactive,
     /// `expected` threads complete the barrier; 0 for all that have not exited.
     AtBarrier {
         number: u32,
@@ -106,12 +106,18 @@ impl Standing {
 
     fn of(thread: &ThreadView) -> Standing {
         let activity = match (thread.state(), thread.barrier()) {
-            (_, Some((number, expected))) => Activity::AtBarrier { number, expected },
             (ThreadState::Exited, _) => Activity::Exited,
+            _ if !thread.is_active() => Activity::Inactive,
+            (_, Some((number, expected))) => Activity::AtBarrier { number, expected },
             (ThreadState::AtWarpSync, _) => Activity::AtWarpSync,
             _ => Activity::Ready,
         };
         Standing { activity, stack: thread.stack() }
+    }
+
+    /// Whether both are at one place, whatever they do there.
+    pub fn is_beside(&self, other: &Standing) -> bool {
+        self.stack == other.stack
     }
 
     /// Whether it has started and not exited.
@@ -186,6 +192,16 @@ impl Survey<'_> {
         self.grid.kernel().symbol()
     }
 
+    /// What AMD's code was built for, such as `gfx942`.
+    pub fn processor(&self) -> Option<&str> {
+        self.grid.kernel().program().code_objects().first().map(|object| object.processor.as_str())
+    }
+
+    /// Those that have started and not finished.
+    pub fn resident_blocks(&self) -> Vec<u64> {
+        self.grid.resident_blocks()
+    }
+
     pub fn focused_block(&self) -> u64 {
         self.focus.grid_extent.index_of(self.focus.thread.block)
     }
@@ -197,7 +213,7 @@ impl Survey<'_> {
 
     /// The threads of a warp, by their indices in the block.
     pub fn warp(&self, warp: u64) -> Range<u64> {
-        let size = u64::from(WARP_SIZE);
+        let size = u64::from(self.focus.width);
         warp * size..self.focus.block_extent.count().min((warp + 1) * size)
     }
 

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use debuginfo::{DebugInfo, Type};
-use engine::{Access, Address, CodeAddress, LaneMask, Space, ThreadId, ThreadView, WarpView};
+use engine::{Access, Address, CodeAddress, Lanes, Space, ThreadId, ThreadView, WarpView};
 
 use crate::breakpoints::Breakpoints;
 use crate::expression::{self, Evaluator};
@@ -199,7 +199,7 @@ impl Watcher {
             location: users_location(modules, &touch.stack),
             error: verdict.err(),
         };
-        let thread = Thread::in_warp(warp.block(), warp.warp(), LaneMask::only(lane));
+        let thread = Thread::of(&warp.thread(lane));
         Some(Alarm { number: self.number, thread, touch: Some(touch) })
     }
 
@@ -251,8 +251,7 @@ impl Watchers {
     pub fn for_engine(&self) -> engine::Watches {
         let memory = self.all.iter().filter_map(|Watcher { number, watch, .. }| {
             let Subject::Memory(address) = watch.subject else { return None };
-            let Thread { block, index } =
-                watch.owner.map_or(Thread { block: 0, index: 0 }, |owner| owner.thread);
+            let Thread { block, index, .. } = watch.owner.map_or(Thread::FIRST, |owner| owner.thread);
             let (reads, writes) = (watch.kind != WatchKind::Write, watch.kind != WatchKind::Read);
             Some(engine::Watched {
                 id: *number,
@@ -270,14 +269,14 @@ impl Watchers {
     }
 
     /// Going forwards: notes the alarms, and gives the lanes that must stop for them.
-    pub fn test(&mut self, modules: &[&DebugInfo], warp: &WarpView, history: &crate::History) -> LaneMask {
+    pub fn test(&mut self, modules: &[&DebugInfo], warp: &WarpView, history: &crate::History) -> Lanes {
         let known = self.alarms.len();
         for watcher in &mut self.all {
             let touches = warp.touches().iter().filter(|touch| touch.id == watcher.number);
             self.alarms.extend(touches.filter_map(|touch| watcher.judge(modules, warp, touch, history)));
             self.alarms.extend(watcher.follow(modules, warp, history));
         }
-        if self.alarms.len() > known { warp.active() } else { LaneMask(0) }
+        if self.alarms.len() > known { Lanes::ALL } else { Lanes::NONE }
     }
 }
 
@@ -315,12 +314,14 @@ pub(crate) fn watch_of(inspector: Inspector, text: &str, kind: WatchKind) -> Res
             )));
         }
         (Some(address), _) => match view.space_of(address) {
-            Space::Shared => (Subject::Memory(address), Some(Owner { depth: 0, ..owner })),
+            Space::Shared => (Subject::Memory(view.resolve(address)), Some(Owner { depth: 0, ..owner })),
             // What a pointer leads to may be a caller's, and outlive this frame.
             Space::Local if scope.variables()?.any(|variable| is_inside(&scope, variable, address)) => {
-                (Subject::Memory(address), Some(owner))
+                (Subject::Memory(view.resolve(address)), Some(owner))
             }
-            Space::Local | Space::Param => (Subject::Memory(address), Some(Owner { depth: 1, ..owner })),
+            Space::Local | Space::Param => {
+                (Subject::Memory(view.resolve(address)), Some(Owner { depth: 1, ..owner }))
+            }
             _ => (Subject::Memory(address), None),
         },
         (None, Some(variable)) if kind == WatchKind::Write => (

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, DwAt, DwTag, LittleEndian, UnitOffset};
 
-use crate::Error;
+use crate::machine_code::{self, Bases};
 use crate::module::{Body, Module, Name, Sections, Statement};
+use crate::{AddressSpace, Error};
 
 pub(crate) type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 
@@ -16,7 +17,10 @@ const MAX_ORIGINS: usize = 8;
 pub(crate) struct Dwarf {
     source: Source,
     units: Vec<Unit>,
-    /// Each function's entry, by the label at its start.
+    pub is_for_machine_code: bool,
+    /// `-gline-tables-only` leaves functions and inlined calls.
+    has_variables: bool,
+    /// Each function's entry, by the label at its start, which in machine code is its address.
     subprograms: HashMap<Name, usize>,
     /// The entries of host functions that have code, or that were inlined.
     pub bodies: Vec<usize>,
@@ -37,6 +41,7 @@ struct Unit {
     offset: usize,
     abbreviations: gimli::Abbreviations,
     language: Option<gimli::DwLang>,
+    bases: Bases,
 }
 
 #[derive(Clone)]
@@ -60,8 +65,11 @@ impl Dwarf {
     /// Makes one pass, which decodes only the attributes of functions.
     fn indexed(source: Source, sections: &dyn Sections) -> Result<Dwarf, Error> {
         let abbrev = gimli::DebugAbbrev::new(sections.section(".debug_abbrev"), LittleEndian);
+        let is_for_machine_code = matches!(&source, Source::Module(module) if module.line_table().is_some());
         let mut dwarf = Dwarf {
             source,
+            is_for_machine_code,
+            has_variables: !is_for_machine_code,
             bodies: Vec::new(),
             units: Vec::new(),
             subprograms: HashMap::new(),
@@ -72,8 +80,13 @@ impl Dwarf {
         let mut headers = gimli::DebugInfo::new(sections.section(".debug_info"), LittleEndian).units();
         while let Some(header) = headers.next()? {
             let abbreviations = header.abbreviations(&abbrev)?;
-            let mut unit = Unit { offset: header.offset().0, abbreviations, language: None };
+            let mut unit =
+                Unit { offset: header.offset().0, abbreviations, language: None, bases: Bases::default() };
             let root = header.entry(&unit.abbreviations, header.root_offset())?;
+            unit.bases = Bases::of(&root);
+            let start = root.attr_value(gimli::DW_AT_low_pc);
+            unit.bases.start =
+                start.and_then(|it| unit.bases.address(sections.section(".debug_addr"), it)).unwrap_or(0);
             // Numba says that its code is C++.
             if let Some(AttributeValue::String(producer)) = root.attr_value(gimli::DW_AT_producer)
                 && producer.ends_with(b"(Numba)")
@@ -102,6 +115,8 @@ impl Dwarf {
             let (offset, depth) = (unit.offset + entries.next_offset().0, entries.next_depth());
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             function_depth = function_depth.filter(|&outer| outer < depth);
+            self.has_variables |=
+                matches!(abbreviation.tag(), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter);
             match abbreviation.tag() {
                 gimli::DW_TAG_subprogram => {
                     function_depth.get_or_insert(depth);
@@ -114,6 +129,11 @@ impl Dwarf {
                             )
                         {
                             self.bodies.push(offset);
+                        } else if attribute.name() == gimli::DW_AT_low_pc && self.is_for_machine_code {
+                            let start =
+                                unit.bases.address(sections.section(".debug_addr"), attribute.value());
+                            self.subprograms
+                                .extend(start.map(|start| (format!("{start:#x}").into(), offset)));
                         } else if attribute.name() == gimli::DW_AT_low_pc
                             && let AttributeValue::Addr(address) = attribute.raw_value()
                             && let Some((label, _)) = sections.symbol(address)
@@ -144,15 +164,20 @@ impl Dwarf {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.units.is_empty()
+        self.units.is_empty() || !self.has_variables
     }
 
     /// The entry that describes this body.
     pub fn subprogram<'a>(self: &'a Arc<Self>, body: Body) -> Result<Option<Entry<'a>>, Error> {
-        let offset = body.statements().find_map(|statement| match statement {
-            Statement::Label(label) => self.subprograms.get(label),
-            _ => None,
-        });
+        let offset = match body.instruction(0).filter(|_| self.is_for_machine_code) {
+            Some(first) => {
+                self.subprograms.get(&*format!("{:#x}", first.line)).filter(|_| self.has_variables)
+            }
+            None => body.statements().find_map(|statement| match statement {
+                Statement::Label(label) => self.subprograms.get(label),
+                _ => None,
+            }),
+        };
         offset.map(|&offset| self.entry(offset)).transpose()
     }
 
@@ -178,6 +203,19 @@ impl<'a> Entry<'a> {
 
     pub fn encoding(&self) -> gimli::Encoding {
         self.header.encoding()
+    }
+
+    pub fn bases(&self) -> Bases {
+        self.unit.bases
+    }
+
+    pub fn address_space(&self) -> AddressSpace {
+        let class = self.number(gimli::DW_AT_address_class);
+        if self.dwarf.is_for_machine_code {
+            machine_code::address_space(class)
+        } else {
+            AddressSpace::of(class)
+        }
     }
 
     pub fn is_fortran(&self) -> bool {
@@ -219,7 +257,13 @@ impl<'a> Entry<'a> {
 
     pub fn text(&self, name: DwAt) -> Option<String> {
         let strings = gimli::DebugStr::new(self.dwarf.sections().ok()?.section(".debug_str"), LittleEndian);
-        Some(self.attribute(name)?.string_value(&strings)?.to_string_lossy().into_owned())
+        let text = match self.attribute(name)?.value() {
+            AttributeValue::DebugStrOffsetsIndex(index) => {
+                strings.get_str(machine_code::string_offset(self, index)?).ok()
+            }
+            value => value.string_value(&strings),
+        };
+        Some(text?.to_string_lossy().into_owned())
     }
 
     /// The code label that an address attribute names.

@@ -8,9 +8,11 @@ use crate::dwarf::Dwarf;
 use crate::flow::Flow;
 use crate::module::{Action, Body, Instruction, Line, Module, Name, Position, Statement};
 use crate::scopes::{self, Scope};
-use crate::{Error, LineTable, Location, Type, TypeKind, Variable, type_entries};
+use crate::{Error, LineTable, Location, Type, TypeKind, Variable, machine_code, type_entries};
 
 const NOWHERE: Position = Position { file: 0, line: 0, column: 0 };
+/// How many instructions a part of a line may be above the rest.
+const HOISTED: usize = 256;
 
 /// The function itself, or one call that was inlined into it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Default)]
@@ -57,7 +59,7 @@ impl Function {
         let scopes = dwarf.and_then(|dwarf| {
             let Some(entry) = dwarf.subprogram(body)? else { return Ok(Vec::new()) };
             result = Some((dwarf.clone(), entry.type_offset()?));
-            scopes::read(&entry)
+            scopes::read_for(&entry, body)
         });
         let mut function = Function {
             module: module.clone(),
@@ -131,18 +133,70 @@ impl Function {
             self.rows.push(Row { innermost, starts_line, is_instruction: true, scope: 0 });
         }
         self.prologue_end.get_or_insert(0);
+        let statements = |range: &Range<u64>| {
+            let [first, end] =
+                [range.start, range.end].map(|edge| addresses.partition_point(|&it| it < edge));
+            first..end.max(first)
+        };
+        // For each call its instance, and where the source has it if it is none there.
+        let mut calls: Vec<(Instance, Option<Position>)> = Vec::new();
         for call in table.calls_in(start) {
-            let caller = Instance(call.caller.map_or(0, |caller| caller + 1));
-            for range in &call.addresses {
-                let [first, end] =
-                    [range.start, range.end].map(|edge| addresses.partition_point(|&it| it < edge));
-                for row in self.rows.get_mut(first..end).unwrap_or_default() {
-                    row.innermost.instance = Instance(self.instances.len());
-                }
+            let (caller, hidden) = call.caller.map_or((Instance(0), None), |caller| calls[caller]);
+            let hidden = hidden.or(machine_code::is_builtin(&call.symbol).then_some(call.at));
+            let instance = if hidden.is_some() { caller } else { Instance(self.instances.len()) };
+            for statement in call.addresses.iter().flat_map(statements) {
+                let level = &mut self.rows[statement].innermost;
+                *level = Level { instance, position: hidden.unwrap_or(level.position) };
             }
+            calls.push((instance, hidden));
             let called_from = Some(Level { instance: caller, position: call.at });
-            self.instances.push(InstanceData { symbol: call.symbol.clone(), called_from });
+            self.instances
+                .extend(hidden.is_none().then(|| InstanceData { symbol: call.symbol.clone(), called_from }));
         }
+        for (index, scope) in self.scopes.iter().flatten().enumerate() {
+            scope
+                .addresses
+                .iter()
+                .flat_map(statements)
+                .for_each(|statement| self.rows[statement].scope = index);
+        }
+        self.move_line_starts(body);
+    }
+
+    /// LLVM starts a line at its first instruction, even if that is a constant which was hoisted above other lines,
+    /// or comes before the lanes that run the line have been switched on.
+    fn move_line_starts(&mut self, body: Body) {
+        let line =
+            |row: &Row| (row.innermost.instance, row.innermost.position.file, row.innermost.position.line);
+        let action = |statement| body.instruction(statement).map(|it| it.action);
+        for start in 0..self.rows.len() {
+            let own = line(&self.rows[start]);
+            let is_own = |statement: &usize| line(&self.rows[*statement]) == own;
+            let mut rest = (start..self.rows.len()).take_while(|_| self.rows[start].starts_line);
+            let Some(busy) = rest.find(|it| !is_own(it) || action(*it) != Some(Action::Other)) else {
+                continue;
+            };
+            let mut straight = (busy..self.rows.len())
+                .take_while(|&it| body.instruction(it).is_some_and(|it| !it.is_jump()));
+            let later = match is_own(&busy) {
+                true => straight.nth(1).filter(|it| is_own(it) && action(busy) == Some(Action::Rejoin)),
+                // Optimised code has no order to restore.
+                false => straight.take(HOISTED).find(is_own).filter(|_| self.has_frame_variables()),
+            };
+            if let Some(later) = later {
+                (self.rows[start].starts_line, self.rows[later].starts_line) = (false, true);
+            }
+        }
+        let first =
+            self.prologue_end.and_then(|end| (end..self.rows.len()).find(|&it| self.rows[it].starts_line));
+        self.prologue_end = first.filter(|_| self.has_frame_variables()).or(self.prologue_end);
+    }
+
+    /// Whether its first variable has a fixed place in its frame, as all do in unoptimised machine code.
+    fn has_frame_variables(&self) -> bool {
+        let first =
+            self.all_variables().find(|variable| variable.is_parameter).or(self.all_variables().next());
+        first.and_then(|it| it.single_location(None).ok()?).is_some_and(|it| it.as_symbol().is_some())
     }
 
     fn inlined_symbol(&self, loc: Line) -> Option<String> {
@@ -391,6 +445,12 @@ impl Function {
         statement: usize,
     ) -> Result<Option<&'a Location>, Error> {
         variable.location(Some((self.body(), statement)))
+    }
+
+    /// In machine code, where its result is as it returns, if that is known.
+    pub fn result_location(&self) -> Option<Location> {
+        self.module.line_table()?;
+        machine_code::result_location(&self.result_type().ok()??)
     }
 
     /// What it returns; `None` for `void`, and without DWARF.

@@ -11,6 +11,7 @@ pub mod host_version;
 mod identifiers;
 mod line_table;
 mod location;
+mod machine_code;
 mod module;
 mod names;
 mod numba;

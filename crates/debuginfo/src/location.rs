@@ -62,7 +62,7 @@ pub struct Location {
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
-enum Step {
+pub(crate) enum Step {
     Push(u64),
     PushAddress(Name),
     PushRegister(Name),
@@ -71,6 +71,8 @@ enum Step {
     Add(u64),
     Binary(gimli::DwOp),
     Load(u8),
+    /// Makes the address on top generic.
+    InSpace(AddressSpace),
     InRegister(Name),
     IsTop,
     Is(Vec<u8>),
@@ -78,6 +80,10 @@ enum Step {
 }
 
 impl Location {
+    pub(crate) fn of(steps: Vec<Step>) -> Location {
+        Location { steps, ..Location::default() }
+    }
+
     pub(crate) fn register(name: Name) -> Location {
         Location { steps: vec![Step::InRegister(name)], ..Location::default() }
     }
@@ -88,8 +94,11 @@ impl Location {
 
     /// `depot` is the function's local frame, which `DW_OP_fbreg` counts from.
     pub(crate) fn decode(owner: &Entry, mut bytes: Slice, depot: Option<&Name>) -> Result<Location, Error> {
+        if owner.dwarf.is_for_machine_code {
+            return crate::machine_code::decode(owner, bytes, depot);
+        }
         let mut steps = Vec::new();
-        let mut space = AddressSpace::of(owner.number(gimli::DW_AT_address_class));
+        let mut space = owner.address_space();
         while let Some(&code) = bytes.first() {
             let code = gimli::DwOp(code);
             if matches!(code, gimli::DW_OP_regx | gimli::DW_OP_bregx) {
@@ -203,6 +212,7 @@ impl Location {
                     target.read(address, bytes.get_mut(..usize::from(*size))?).then_some(())?;
                     u64::from_le_bytes(bytes)
                 }
+                Step::InSpace(space) => target.to_generic(*space, stack.pop()?),
                 Step::InRegister(name) => return Some(Storage::Register(name.clone())),
                 Step::IsTop => return Some(Storage::Constant(stack.pop()?.to_le_bytes().to_vec())),
                 Step::Is(bytes) => return Some(Storage::Constant(bytes.clone())),
@@ -214,7 +224,7 @@ impl Location {
     }
 }
 
-fn plain_step(code: gimli::DwOp, operation: Operation<Slice>) -> Result<Step, Error> {
+pub(crate) fn plain_step(code: gimli::DwOp, operation: Operation<Slice>) -> Result<Step, Error> {
     Ok(match operation {
         Operation::UnsignedConstant { value } => Step::Push(value),
         Operation::SignedConstant { value } => Step::Push(value as u64),
@@ -251,6 +261,6 @@ fn total_offset(steps: &[Step]) -> Option<u64> {
     })
 }
 
-fn unsupported(code: gimli::DwOp) -> Error {
+pub(crate) fn unsupported(code: gimli::DwOp) -> Error {
     Error(format!("the DWARF operation {code} is not supported"))
 }

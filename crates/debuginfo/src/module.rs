@@ -22,6 +22,17 @@ pub trait Module: Send + Sync {
         None
     }
 
+    /// For a kernel in machine code, the size of its static shared memory.
+    fn shared_bytes(&self, _function: usize) -> Option<u64> {
+        None
+    }
+
+    /// In machine code, where all lanes have been switched on to spill a register: the registers that have the
+    /// mask of the active ones meanwhile, lower half first.
+    fn saved_mask(&self, _function: usize, _index: usize) -> Option<[Name; 2]> {
+        None
+    }
+
     fn functions(&self) -> &[FunctionSymbol];
 
     fn variables(&self) -> &[VariableSymbol];
@@ -156,6 +167,10 @@ pub enum Action<'a> {
     TextureFetch,
     AsynchronousCopy,
     AsynchronousProduct,
+    /// Only in machine code, like the next: any other load but a spill's.
+    Load,
+    /// Lets lanes run again that a branch has masked off.
+    Rejoin,
     /// Any other store, call or barrier.
     Effect,
     Other,

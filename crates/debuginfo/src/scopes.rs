@@ -1,5 +1,6 @@
 //! A function's lexical scopes, inlined calls and variables, as its DWARF gives them.
 
+use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, LittleEndian, RawLocListEntry};
@@ -8,13 +9,15 @@ use crate::dwarf::{Dwarf, Entry};
 use crate::flow::Flow;
 use crate::module::{Action, Body, Name, Position};
 use crate::tracking::{Span, Track};
-use crate::{Error, Location, Type, TypeKind, type_entries};
+use crate::{Error, Location, Type, TypeKind, machine_code, type_entries};
 
 /// Scopes are kept in preorder, so the function's own is first and a parent precedes its children.
 pub(crate) struct Scope {
     pub parent: Option<usize>,
     /// The labels at its start and end.
     pub labels: Option<(Name, Name)>,
+    /// In machine code instead.
+    pub addresses: Vec<Range<u64>>,
     pub call: Option<InlinedCall>,
     /// How many inlined calls it is in.
     pub level: usize,
@@ -32,6 +35,8 @@ pub struct Variable {
     pub line: u64,
     dwarf: Arc<Dwarf>,
     entry: usize,
+    /// In machine code, what its function's frame starts at.
+    frame: Option<Name>,
     ty: OnceLock<Result<Type, Error>>,
     place: OnceLock<Result<Whereabouts, Error>>,
 }
@@ -39,6 +44,25 @@ pub struct Variable {
 enum Whereabouts {
     Fixed(Location),
     Moving(Track),
+    /// By the addresses of machine code.
+    Listed(Vec<(Range<u64>, Location)>),
+}
+
+/// Adds to [`read`] what only machine code needs.
+pub(crate) fn read_for(function: &Entry, body: Body) -> Result<Vec<Scope>, Error> {
+    let mut scopes = read(function)?;
+    if !function.dwarf.is_for_machine_code {
+        return Ok(scopes);
+    }
+    let (frame, total) = (machine_code::frame_register(function), body.module.shared_bytes(body.function));
+    let shared = total.map(|total| machine_code::shared_variables(function, total)).transpose()?;
+    for variable in scopes.iter_mut().flat_map(|scope| &mut scope.variables) {
+        variable.frame.clone_from(&frame);
+        if let Some((_, location)) = shared.iter().flatten().find(|(entry, _)| *entry == variable.entry) {
+            variable.place = Ok(Whereabouts::Fixed(location.clone())).into();
+        }
+    }
+    Ok(scopes)
 }
 
 pub(crate) fn read(function: &Entry) -> Result<Vec<Scope>, Error> {
@@ -52,6 +76,9 @@ pub(crate) fn read(function: &Entry) -> Result<Vec<Scope>, Error> {
             (Some(scope), gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter) => {
                 scopes[scope].variables.extend(Variable::new(&entry, entry.name()?)?);
             }
+            (_, gimli::DW_TAG_inlined_subroutine)
+                if entry.dwarf.is_for_machine_code
+                    && entry.symbol()?.is_some_and(|it| machine_code::is_builtin(&it)) => {}
             (Some(parent), gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine) => {
                 opened = Some(scopes.len());
                 scopes.push(Scope::new(&entry, Some(parent), scopes[parent].level)?);
@@ -89,7 +116,16 @@ impl Scope {
             }
         }
         let labels = entry.label(gimli::DW_AT_low_pc).zip(entry.label(gimli::DW_AT_high_pc));
-        Ok(Scope { parent, labels, level: outer_level + usize::from(call.is_some()), call, variables })
+        let addresses =
+            if entry.dwarf.is_for_machine_code { machine_code::addresses(entry)? } else { Vec::new() };
+        Ok(Scope {
+            parent,
+            labels,
+            addresses,
+            level: outer_level + usize::from(call.is_some()),
+            call,
+            variables,
+        })
     }
 }
 
@@ -102,6 +138,7 @@ impl Variable {
             line,
             dwarf: entry.dwarf.clone(),
             entry: entry.offset(),
+            frame: None,
             ty: OnceLock::new(),
             place: OnceLock::new(),
         }))
@@ -119,6 +156,10 @@ impl Variable {
         Ok(match place.as_ref().map_err(Error::clone)? {
             Whereabouts::Fixed(location) => Some(location),
             Whereabouts::Moving(track) => at.and_then(|(_, statement)| track.at(statement)),
+            Whereabouts::Listed(list) => at.and_then(|(body, statement)| {
+                let address = body.instruction(statement)?.line.into();
+                list.iter().find(|(range, _)| range.contains(&address)).map(|(_, location)| location)
+            }),
         })
     }
 
@@ -136,7 +177,7 @@ impl Variable {
         if let Some(location) = entry.attribute(gimli::DW_AT_location) {
             return location
                 .exprloc_value()
-                .map(|bytes| Location::decode(&entry, bytes.0, depot))
+                .map(|bytes| Location::decode(&entry, bytes.0, depot.or(self.frame.as_ref())))
                 .transpose();
         }
         let constant =
@@ -153,10 +194,21 @@ impl Variable {
         if let Some(single) = self.single_location(depot)? {
             return Ok(vec![single]);
         }
+        if self.dwarf.is_for_machine_code {
+            return Ok(self.listed()?.into_iter().map(|(_, location)| location).collect());
+        }
         Ok(self.spans(flow, depot)?.into_iter().map(|span| span.location).collect())
     }
 
+    fn listed(&self) -> Result<Vec<(Range<u64>, Location)>, Error> {
+        machine_code::listed_locations(&self.dwarf.entry(self.entry)?, self.frame.as_ref())
+    }
+
     fn place(&self, body: Option<Body>) -> Result<Whereabouts, Error> {
+        if self.dwarf.is_for_machine_code {
+            let single = self.single_location(None)?.map(Whereabouts::Fixed);
+            return single.map_or_else(|| self.listed().map(Whereabouts::Listed), Ok);
+        }
         let depot = body.and_then(Body::depot);
         let (single, Some(body)) = (self.single_location(depot)?, body) else {
             return Ok(Whereabouts::Fixed(self.single_location(None)?.unwrap_or_default()));

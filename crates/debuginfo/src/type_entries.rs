@@ -5,9 +5,7 @@ use std::sync::{Arc, OnceLock};
 use gimli::AttributeValue;
 
 use crate::dwarf::{Dwarf, Entry};
-use crate::{
-    AddressSpace, Encoding, Enum, Error, Location, Member, Placement, Record, Type, TypeKind, demangle,
-};
+use crate::{Encoding, Enum, Error, Location, Member, Placement, Record, Type, TypeKind, demangle};
 
 /// Records are read lazily, so real types stay far below these limits; cyclic ones don't.
 const MAX_DEPTH: usize = 128;
@@ -48,10 +46,7 @@ impl Reader<'_> {
         let kind = match entry.tag() {
             gimli::DW_TAG_base_type => base(&entry, name.unwrap_or_default(), size),
             gimli::DW_TAG_unspecified_type if name.as_deref() == Some("void") => TypeKind::Void,
-            gimli::DW_TAG_pointer_type => TypeKind::Pointer {
-                target,
-                space: AddressSpace::of(entry.number(gimli::DW_AT_address_class)),
-            },
+            gimli::DW_TAG_pointer_type => TypeKind::Pointer { target, space: entry.address_space() },
             gimli::DW_TAG_reference_type => TypeKind::Reference { target, is_rvalue: false },
             gimli::DW_TAG_rvalue_reference_type => TypeKind::Reference { target, is_rvalue: true },
             gimli::DW_TAG_const_type => TypeKind::Qualified { qualifier: "const", target },

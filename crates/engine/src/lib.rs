@@ -52,5 +52,8 @@ pub fn debug_info_in(file: &[u8]) -> Vec<debuginfo::DebugInfo> {
     let objects = bundles.iter().filter_map(|bundle| {
         codeobject::CodeObject::parse(String::new(), bundle.contents(bundle.entries.first()?).to_vec()).ok()
     });
-    objects.map(|object| code_object_debug_info(object.into())).chain(front_ptx::debug_info_in(file)).collect()
+    objects
+        .map(|object| code_object_debug_info(object.into()))
+        .chain(front_ptx::debug_info_in(file))
+        .collect()
 }

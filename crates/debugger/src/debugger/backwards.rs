@@ -38,7 +38,7 @@ impl Debugger {
         if matches!(motion, Motion::Next | Motion::Step)
             && frames.iter().all(|frame| frame.location.source.is_none())
         {
-            return Err(Error::NoLines);
+            return Err(Error::no_lines(view.is_in_wave()));
         }
         let stepper = (motion != Motion::Continue)
             .then(|| Backstepper::new(motion, &modules_of(view.program()), view.stack().len(), frame));
@@ -71,7 +71,9 @@ impl Debugger {
             (run.hits, run.outcome) = (Vec::new(), None);
             run.postponed.append(&mut run.findings);
         }
-        let mover = arrival.map(|arrival| Thread::in_warp(arrival.block, arrival.warp, arrival.lanes));
+        let mover = arrival
+            .zip(run.loan.as_ref())
+            .map(|(it, loan)| Thread::in_warp(&loan.grid, it.block, it.warp, it.lanes.first()));
         let shown = if is_stepping || is_locked && run.view(thread).is_some() {
             Some(thread)
         } else {

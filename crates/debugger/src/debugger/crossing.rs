@@ -102,7 +102,7 @@ impl Debugger {
             self.start_replay()?;
         }
         let run = self.run.as_mut().ok_or(Error::NotRunning)?;
-        run.crossing = Some(Crossing { until, motion, thread: Thread { block: 0, index: 0 } });
+        run.crossing = Some(Crossing { until, motion, thread: Thread::FIRST });
         self.interrupt.store(false, Ordering::Relaxed);
         Ok(true)
     }
@@ -127,7 +127,8 @@ impl Debugger {
         if has_arrived {
             let launch = loan.grid.launch();
             let exists = thread.block < launch.grid.count() && u64::from(thread.index) < launch.block.count();
-            let thread = if exists { thread } else { Thread { block: 0, index: 0 } };
+            let Thread { block, index, .. } = if exists { thread } else { Thread::FIRST };
+            let thread = Thread::new(&loan.grid, block, index);
             let stepper = (motion != Motion::Continue).then(|| Backstepper::from_end(motion));
             run.reverse_plan = Some(ReversePlan { thread, is_locked: stepper.is_some(), stepper });
         }

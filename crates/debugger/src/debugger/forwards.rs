@@ -41,7 +41,7 @@ impl Debugger {
         }
         let needs_lines = matches!(motion, Motion::Next | Motion::Step | Motion::Until) && place.is_none();
         if needs_lines && frames.iter().all(|frame| frame.location.source.is_none()) {
-            return Err(Error::NoLines);
+            return Err(Error::no_lines(view.is_in_wave()));
         }
         let program = view.program().clone();
         let modules = modules_of(&program);
@@ -256,11 +256,13 @@ impl Debugger {
                     && hit.lanes.contains(thread.lane())
             })
         });
-        let Some(first) = own.next() else { return };
-        let thread = kept.unwrap_or(Thread::in_warp(first.block, first.warp, first.lanes));
+        let Some((first, loan)) = own.clone().next().zip(run.loan.as_ref()) else { return };
+        let lane = first.lanes.lanes().next().unwrap_or(0);
+        let thread = kept.unwrap_or(Thread::in_warp(&loan.grid, first.block, first.warp, lane));
+        let lanes = own.find(|hit| hit.warp == thread.warp()).map_or(first.lanes, |hit| hit.lanes);
         let reason = match breakpoint.number {
             AT_LAUNCH => Reason::Launched,
-            _ => Reason::Breakpoint { breakpoint: Box::new(breakpoint), error: first.error.clone() },
+            _ => Reason::Breakpoint { breakpoint: Box::new(breakpoint), error: first.error.clone(), lanes },
         };
         run.stop(Some(thread), Some(first.site.level), reason);
     }

@@ -21,8 +21,10 @@ impl Debugger {
     /// makes a finding on the way, that is the result, and the focus is on the thread at fault.
     pub fn set_focus(&mut self, id: ThreadId) -> Result<Option<Finding>> {
         self.host.deselect();
-        let unchanged = |why: String| Error::new(format!("{why} CUDA focus unchanged."));
-        let Focus { grid_extent, block_extent, .. } = self.inspector().focus().ok_or(Error::NoFocus)?;
+        let Focus { grid_extent, block_extent, width, is_in_wave, .. } =
+            self.inspector().focus().ok_or(Error::NoFocus)?;
+        let unchanged =
+            |why: String| Error::new(if is_in_wave { why } else { why + " CUDA focus unchanged." });
         for (what, point, extent) in [("grid", id.block, grid_extent), ("block", id.thread, block_extent)] {
             if point.x >= extent.x || point.y >= extent.y || point.z >= extent.z {
                 return Err(unchanged(format!(
@@ -30,8 +32,11 @@ impl Debugger {
                 )));
             }
         }
-        let thread =
-            Thread { block: grid_extent.index_of(id.block), index: block_extent.index_of(id.thread) as u32 };
+        let thread = Thread {
+            block: grid_extent.index_of(id.block),
+            index: block_extent.index_of(id.thread) as u32,
+            width,
+        };
         let is_unstarted = |loan: &Loan| loan.grid.block_state(thread.block) == BlockState::NotStarted;
         if self.inspector().is_in_past() && self.inspector().loan.is_some_and(is_unstarted) {
             return Err(Error::InThePast("start a block"));

@@ -66,6 +66,12 @@ impl Evaluator<'_> {
             _ => self.object(argument).map(Some),
         };
         let values = arguments.iter().map(typed).collect::<Result<Vec<_>>>()?;
+        if let (Expression::Convenience(name), [Some(one), Some(other)]) = (function, &values[..])
+            && name == "_streq"
+        {
+            let text = |value| self.look(|scope| crate::message::string_of(value, scope));
+            return Ok(Value::from_bool(text(one)? == text(other)?));
+        }
         let (name, candidates) = match function {
             Expression::Name(name) if !self.look(|scope| scope.is_variable(name)) => {
                 if self.language == Language::OpenCl

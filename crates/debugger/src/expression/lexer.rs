@@ -37,6 +37,19 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>> {
                 (Token::Literal(number(&rest[..length])?), length)
             }
             '\'' | '"' => quoted(rest, first)?,
+            _ if let Some((space, address)) = rest.split_once('#')
+                && let length @ 1.. = if address.starts_with(|c: char| c.is_ascii_digit()) {
+                    number_length(address)
+                } else {
+                    0
+                }
+                && let digits = &address[..length]
+                && let Ok(address) =
+                    digits.strip_prefix("0x").map_or(digits.parse(), |it| u64::from_str_radix(it, 16))
+                && let Some(pointer) = crate::waves::pointer_into(space, address) =>
+            {
+                (Token::Literal(pointer), space.len() + 1 + length)
+            }
             _ if is_word(first) => {
                 let word = &rest[..rest.find(|c| !is_word(c)).unwrap_or(rest.len())];
                 (if first == '$' { history(word)? } else { Token::Word(word) }, word.len())

@@ -110,6 +110,7 @@ impl Binary {
         let (symbol, address, line) = match place {
             LocationSpec::Function { file, name } => self.function(file.as_deref(), name)?,
             LocationSpec::Line { file, line } => self.line(file.as_ref()?, *line)?,
+            LocationSpec::Address(_) => return None,
         };
         let place = match (place, line) {
             (LocationSpec::Line { .. }, Some((file, line))) => {

@@ -95,6 +95,7 @@ impl Gdb {
         let (file, rest) = match place {
             LocationSpec::Line { file, line } => (file, format!("--line {line}")),
             LocationSpec::Function { file, name } => (file, format!("--function {}", quoted(name))),
+            LocationSpec::Address(_) => unreachable!("only device code is found by its address"),
         };
         let file = file.as_ref().map(|file| format!("--source {}", quoted(file))).unwrap_or_default();
         let condition = condition.map(|text| format!("-c {}", quoted(text))).unwrap_or_default();

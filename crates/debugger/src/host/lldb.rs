@@ -229,6 +229,7 @@ impl Backend for Lldb {
                 LocationSpec::Line { file, line } => {
                     (file.clone(), json!({ "line": line, "condition": condition }))
                 }
+                LocationSpec::Address(_) => unreachable!("only device code is found by its address"),
                 LocationSpec::Function { name, .. } => {
                     (None, json!({ "name": name, "condition": condition }))
                 }

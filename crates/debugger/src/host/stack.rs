@@ -11,6 +11,8 @@ use crate::{Error, Result};
 /// The toolkit's headers whose inline functions a launch or an API call passes through.
 const GLUE_FILES: [&str; 4] = ["vector_types.h", "cuda_runtime.h", "device_functions.h", ".cudafe1.stub.c"];
 const GLUE_FUNCTIONS: [&str; 2] = ["__device_stub_", "cudaLaunchKernel"];
+/// As GDB and LLDB name one.
+const SIGNAL_FRAMES: [&str; 2] = ["<signal handler called>", "__restore_rt"];
 /// What the shim itself calls into.
 const SYSTEM_FILES: [&str; 4] = ["libc.so", "libgcc_s.so", "ld-linux", "[vdso]"];
 /// With its plug-ins. It stands between the shim and a target construct.
@@ -61,7 +63,9 @@ impl Host {
         let is_ours = |frame| is_in_shim(frame) || is_in(frame, &SYSTEM_FILES) || is_in(frame, &LIBGOMP);
         let ours = frames.iter().take_while(|frame| is_ours(frame)).count();
         let Some(last) = frames[..ours].iter().rposition(is_in_shim) else { return 0 };
-        let hidden = last + 1 + frames[last + 1..].iter().take_while(|frame| is_toolkits(frame)).count();
+        // The shim also has the handler of a fault on a guarded page.
+        let is_glue = |frame: &&HostFrame| is_toolkits(frame) || SIGNAL_FRAMES.contains(&&*frame.function);
+        let hidden = last + 1 + frames[last + 1..].iter().take_while(is_glue).count();
         let hidden = hidden + usize::from(frames.get(hidden).is_some_and(|frame| self.is_stub(code, frame)));
         if hidden < frames.len() { hidden } else { 0 }
     }

@@ -9,7 +9,7 @@ use std::cell::Cell;
 use std::sync::OnceLock;
 
 use debuginfo::{AddressSpace, DebugInfo, Location, Storage, Target, Type, TypeKind};
-use engine::{LaneMask, WARP_SIZE, WarpView};
+use engine::{LaneMask, Lanes, WARP_SIZE, WarpView};
 
 use crate::Value;
 use crate::expression::{Binary, Evaluator, Expression, Unary};
@@ -115,7 +115,8 @@ impl Compiler<'_> {
                     _ => Node::Load(Box::new(self.address(expression)?), kind),
                 }
             }
-            // `warpSize`, or an enumerator.
+            Expression::Name(name) if name == "warpSize" && self.local(name).is_none() => once(),
+            // An enumerator.
             Expression::Name(name)
                 if self.local(name).is_none()
                     && let Ok(value) = self.scope.lookup(name)
@@ -240,11 +241,16 @@ impl LaneFilter {
     }
 
     /// Those of `lanes`, which are active, in which the condition may hold.
-    pub fn narrow(&self, modules: &[&DebugInfo], warp: &WarpView, lanes: LaneMask) -> LaneMask {
-        let Some(first) = lanes.lanes().next() else { return lanes };
-        let thread = warp.thread(first);
-        let scope = &Scope { modules, site: Some(self.0), thread: Some((&thread, 0)) };
-        self.1.run(scope, warp, lanes).map_or(lanes, |truths| true_lanes(&truths) & lanes)
+    pub fn narrow(&self, modules: &[&DebugInfo], warp: &WarpView, lanes: Lanes) -> Lanes {
+        let in_half = |half| {
+            let own = lanes.half(half);
+            let thread = warp.thread(Lanes::of_half(half, own).lanes().next()?);
+            let scope = &Scope { modules, site: Some(self.0), thread: Some((&thread, 0)) };
+            let kept =
+                self.1.run(scope, &warp.half(half), own).map_or(own, |truths| true_lanes(&truths) & own);
+            Some(Lanes::of_half(half, kept))
+        };
+        (0..2).filter_map(in_half).fold(Lanes::NONE, |all, half| all | half)
     }
 }
 

@@ -56,7 +56,7 @@ fn stops(jobs: usize, wanted: &[u64]) -> (Vec<Stop>, usize) {
     let test = |warp: &WarpView| {
         helped.fetch_add((std::thread::current().id() != home).into(), Relaxed);
         if !wanted.contains(&warp.block()) || warp.warp() != 1 {
-            return LaneMask::NONE;
+            return Lanes::NONE;
         }
         // The others get ahead meanwhile.
         std::thread::sleep(std::time::Duration::from_millis(20));

@@ -54,7 +54,7 @@ impl Way {
         loop {
             let outcome = match mode {
                 Mode::Debug => {
-                    grid.debug(memory, Scope::Grid, &traps, (&mut |_| LaneMask::NONE, None), &never)
+                    grid.debug(memory, Scope::Grid, &traps, (&mut |_| Lanes::NONE, None), &never)
                 }
                 _ => grid.run(memory, &workers, &never),
             };

@@ -14,6 +14,7 @@ use std::sync::atomic::AtomicBool;
 
 use check::Finding;
 use debugger::{Debugger, Event, Frame, LocationSpec, Motion, Reason};
+use debuginfo::DebugInfo;
 use engine::{Checks, Mode, ThreadId};
 use recording::Recording;
 
@@ -85,10 +86,9 @@ impl Session {
         Ok(())
     }
 
-    fn set_file(&mut self, path: PathBuf, read: impl FnOnce() -> Result<Vec<ptx::Module>> + 'static) {
+    fn set_file(&mut self, path: PathBuf, read: impl FnOnce() -> Result<Vec<DebugInfo>> + 'static) {
         let warn = self.warn.clone();
-        let modules = move || read().map_err(&*warn).unwrap_or_default().into_iter();
-        self.debugger.set_executable(|| modules().map(|module| engine::debug_info(module.into())).collect());
+        self.debugger.set_executable(move || read().map_err(&*warn).unwrap_or_default());
         self.file = Some(path);
     }
 

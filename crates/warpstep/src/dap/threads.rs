@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result};
 use debugger::{Inspector, Survey};
-use engine::{ThreadId, WARP_SIZE};
+use engine::ThreadId;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -56,7 +56,7 @@ pub struct StackQuery {
 fn representatives(survey: &Survey) -> Vec<(u64, u64, u64)> {
     let (block, own_warp) = (survey.focused_block(), u64::from(survey.focus.warp));
     let mut listed = Vec::new();
-    let warps = survey.focus.block_extent.count().div_ceil(WARP_SIZE.into());
+    let warps = survey.focus.warps_in_block();
     for warp in std::iter::once(own_warp).chain((0..warps).filter(|&warp| warp != own_warp)) {
         let standings = survey.warp(warp).map(|thread| (thread, survey.standing(block, thread)));
         let live = standings.filter(|(_, standing)| standing.is_live());

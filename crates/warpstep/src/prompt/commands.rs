@@ -8,7 +8,7 @@ use super::state::Prompt;
 use super::words::{expand, lacking, split_word};
 use super::{
     actions, breakpoints, completion, data, examine, focus, interpreter, language, listing, machine, openmp,
-    overview, past, running, settings, source_path, stack, watchpoints,
+    overview, past, running, settings, source_path, stack, watchpoints, waves,
 };
 
 pub struct Command {
@@ -50,7 +50,7 @@ const COMMANDS: &[Command] = commands! {
     "reverse-finish" [] "" Whole "Go back to the call of the selected frame." => past::reverse_finish;
     "until" ["u"] "[PLACE]" Whole "Like next, but out of a loop; or run to a place in this frame." => |p, a| running::run_to(p, Motion::Until, a);
     "advance" [] "PLACE" Whole "Run the focused thread to a place, or out of this frame." => |p, a| running::run_to(p, Motion::Advance, a);
-    "stepi" ["si"] "[N]" Whole "Step the focused thread one PTX instruction." => |p, a| running::step(p, Motion::StepInstruction, a);
+    "stepi" ["si"] "[N]" Whole "Step the focused thread one instruction." => |p, a| running::step(p, Motion::StepInstruction, a);
     "nexti" ["ni"] "[N]" Whole "Like stepi, but over calls." => |p, a| running::step(p, Motion::NextInstruction, a);
     "kill" ["k"] "" Never "End the program." => running::kill;
     "break" ["b", "br"] "[PLACE] [if CONDITION]" Never "Stop at FUNCTION, LINE or FILE:LINE." => |p, a| breakpoints::add_breakpoint(p, a, false);
@@ -81,9 +81,11 @@ const COMMANDS: &[Command] = commands! {
     "who-wrote" [] "VALUE" Whole "Name the thread or the copy that last wrote a value." => past::who_wrote;
     "printf" [] "\"FORMAT\",ARGS..." Whole "Show values as C's printf does." => actions::printf;
     "lanes" [] "[/FORMAT] [-block] EXPRESSION" Whole "Show a value for the whole warp, or block." => overview::lanes;
-    "disassemble" [] "[/s] [PLACE]" Never "Show a function's PTX, with /s among its source lines." => machine::disassemble;
+    "disassemble" [] "[/s] [PLACE]" Never "Show a function's code, with /s among its source lines." => machine::disassemble;
     "info" ["i", "inf"] "TOPIC" Whole "Show variables, breakpoints, registers or threads; see \"help info\"." => info;
     "cuda" [] "[block X,Y,Z] [thread X,Y,Z]" Whole "Move the focus, or show it; also by kernel, warp and lane." => focus::cuda;
+    "thread" ["t"] "[N | apply all|N... COMMAND]" Whole "Move the focus to a wave of a HIP kernel, or show it." => |p, a| waves::thread(p, a, interpreter::execute);
+    "lane" [] "[N | apply all|N... COMMAND]" Whole "Move the focus to a lane of that wave, or show it." => |p, a| waves::lane(p, a, interpreter::execute);
     "omp" [] "[team N] [thread M] [lane L]" Whole "Move the focus to an OpenMP thread, or show it." => openmp::omp;
     "file" [] "PROGRAM" Never "Choose the program to debug." => running::file;
     "set" [] "SETTING VALUE" Never "Change a setting; \"set\" alone lists them." => settings::set;
@@ -104,14 +106,28 @@ const LACKING: &str = "alias apropos attach bookmark catch cd checkpoint clear c
     explore find focus forward-search generate-core-file handle hbreak if inferior interrupt jump layout load \
     macro maintenance make pipe pwd python rbreak record refresh restart restore return \
     reverse-search save search select-frame \
-    sharedlibrary shell signal skip start starti symbol-file target thbreak thread trace tty tui \
+    sharedlibrary shell signal skip start starti symbol-file target thbreak trace tty tui \
     while with";
-const LACKING_ALIASES: [(&str, &str); 1] = [("t", "thread")];
-const LACKING_INFO: &str = "address all-registers files frame functions inferiors line program \
-    scope sharedlibrary signals source sources symbol threads types variables";
+const LACKING_INFO: &str = "address files frame functions inferiors line program \
+    scope sharedlibrary signals source sources symbol types variables";
 
-pub const INFO: &[&str] =
-    &["args", "breakpoints", "cuda", "display", "locals", "omp", "registers", "stack", "watchpoints"];
+pub const INFO: &[&str] = &[
+    "agents",
+    "all-registers",
+    "args",
+    "breakpoints",
+    "cuda",
+    "dispatches",
+    "display",
+    "lanes",
+    "locals",
+    "omp",
+    "queues",
+    "registers",
+    "stack",
+    "threads",
+    "watchpoints",
+];
 
 pub fn names() -> Vec<&'static str> {
     COMMANDS.iter().map(|command| command.name).collect()
@@ -124,9 +140,9 @@ pub fn find(line: &str) -> Result<(&'static Command, &str)> {
         Some(0) => split_word(line),
         length => line.split_at(length.unwrap_or(line.len())),
     };
-    let aliases =
+    let mut aliases =
         COMMANDS.iter().flat_map(|command| command.aliases.iter().map(|alias| (*alias, command.name)));
-    let name = match aliases.chain(LACKING_ALIASES).find(|(alias, _)| *alias == word) {
+    let name = match aliases.find(|(alias, _)| *alias == word) {
         Some((_, name)) => name,
         None => expand("", word, COMMANDS.iter().map(|command| command.name).chain(LACKING.split(' ')))?,
     };
@@ -144,6 +160,7 @@ fn info(prompt: &mut Prompt, arguments: &str) -> Result<()> {
         "" => return help(prompt, "info"),
         "s" => "stack",
         "r" => "registers",
+        "disp" => "display",
         _ => expand("info ", word, INFO.iter().copied().chain(LACKING_INFO.split(' ')))?,
     };
     match name {
@@ -154,7 +171,8 @@ fn info(prompt: &mut Prompt, arguments: &str) -> Result<()> {
         "watchpoints" => watchpoints::show_watchpoints(prompt),
         "cuda" => overview::info_cuda(prompt, rest),
         "omp" => openmp::info_omp(prompt, rest),
-        "registers" => machine::show_registers(prompt, rest),
+        "agents" | "dispatches" | "lanes" | "queues" | "threads" => waves::info(prompt, name, rest),
+        "registers" | "all-registers" => machine::show_registers(prompt, rest),
         "stack" => stack::backtrace(prompt, rest),
         _ => lacking(&format!("info {name}")),
     }

@@ -21,11 +21,13 @@ pub fn examine(prompt: &mut Prompt, arguments: &str) -> Result<()> {
     for given in letters.chars() {
         match SIZES.iter().find(|size| size.0 == given) {
             Some(&(_, bytes)) => size = Some(bytes),
-            None if given == 'i' => bail!("Device code is not in memory. Use \"disassemble\"."),
+            None if given == 'i' && !prompt.inspector().has_waves() => {
+                bail!("Device code is not in memory. Use \"disassemble\".")
+            }
             None => letter = given,
         }
     }
-    let format = format(&letter.to_string())?;
+    let format = if letter == 'i' { None } else { format(&letter.to_string())? };
     let size = size.unwrap_or(match letter {
         'a' => 8,
         'c' | 's' => 1,
@@ -48,6 +50,10 @@ pub fn examine(prompt: &mut Prompt, arguments: &str) -> Result<()> {
         }
     };
     (prompt.state.examining.count, prompt.state.examining.letter) = (count, letter);
+    if letter == 'i' {
+        prompt.state.examining.next = super::machine::show_instructions(prompt, address, count)?;
+        return Ok(());
+    }
     prompt.state.examining.size = if "acs".contains(letter) { prompt.state.examining.size } else { size };
     let per_line = match (letter, size) {
         ('s', _) => 1,

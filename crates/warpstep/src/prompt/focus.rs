@@ -1,7 +1,7 @@
 //! `cuda`, which shows or moves the focus, with cuda-gdb's coordinates.
 
 use anyhow::{Context, Result, bail};
-use engine::{Dim3, ThreadId, WARP_SIZE};
+use engine::{Dim3, ThreadId};
 
 use super::naming::{AXES, coordinate, describe};
 use super::output::{show, write_raw};
@@ -60,8 +60,8 @@ pub fn cuda(prompt: &mut Prompt, arguments: &str) -> Result<()> {
     }
     if warp.or(lane).is_some() {
         let (warp, lane) = (warp.unwrap_or(focus.warp), lane.unwrap_or(focus.lane));
-        let index = u64::from(warp) * u64::from(WARP_SIZE) + u64::from(lane);
-        if lane >= WARP_SIZE || index >= focus.block_extent.count() {
+        let index = u64::from(warp) * u64::from(focus.width) + u64::from(lane);
+        if lane >= focus.width || index >= focus.block_extent.count() {
             bail!("Invalid coordinates: the block has no warp {warp}, lane {lane}. CUDA focus unchanged.");
         }
         id.thread = focus.block_extent.point_at(index);

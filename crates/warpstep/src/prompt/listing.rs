@@ -23,6 +23,14 @@ pub fn show_line(prompt: &mut Prompt, source: &SourceLine) {
 
 /// A place as the user writes it, where a bare line is in the file that was last shown.
 pub fn place(prompt: &Prompt, text: &str) -> Result<LocationSpec> {
+    if let Some(expression) = text.strip_prefix('*') {
+        anyhow::ensure!(
+            prompt.inspector().has_waves(),
+            "Device code has no addresses. Give a function or a line."
+        );
+        let address = prompt.inspector().address_in(&prompt.inspector().evaluate(expression)?)?;
+        return Ok(format!("*{address:#x}").parse()?);
+    }
     Ok(match (text.parse()?, &prompt.state.listing) {
         (
             LocationSpec::Line { file: None, line },

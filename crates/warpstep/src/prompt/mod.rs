@@ -33,6 +33,7 @@ mod state;
 mod stops;
 mod table;
 mod watchpoints;
+mod waves;
 mod words;
 
 use std::ffi::OsString;

@@ -1,7 +1,7 @@
 //! How places, threads and the focus are named.
 
 use debugger::{CodeLocation, Focus};
-use engine::{Model, TeamThread, ThreadId};
+use engine::{Dim3, Model, TeamThread, ThreadId};
 
 use super::output::{Ink, show};
 use super::state::Prompt;
@@ -25,6 +25,35 @@ pub fn coordinate(focus: &Focus, axis: &str) -> String {
 
 pub fn describe<'a>(focus: &Focus, axes: impl IntoIterator<Item = &'a str>) -> String {
     axes.into_iter().map(|axis| format!("{axis} {}", coordinate(focus, axis))).collect::<Vec<_>>().join(", ")
+}
+
+/// ROCgdb's agent, queue, dispatch and wave.
+pub fn wave_path(focus: &Focus, number: u64) -> String {
+    format!("{}:1:{}:{}", focus.device + 1, focus.grid, number - 1)
+}
+
+/// `AMDGPU Lane 1:1:1:3/5 (1,0,0)[5,0,0]`, for a lane of the focused wave.
+pub fn lane_id(focus: &Focus, lane: u32) -> String {
+    let Dim3 { x, y, z } = focus.block_extent.point_at((focus.warp * focus.width + lane).into());
+    format!(
+        "AMDGPU Lane {}/{lane} {}[{x},{y},{z}]",
+        wave_path(focus, focus.own_wave_number()),
+        focus.thread.block
+    )
+}
+
+pub fn lane_title(focus: &Focus) -> String {
+    format!("thread {}, lane {} ({})", focus.own_wave_number(), focus.lane, lane_id(focus, focus.lane))
+}
+
+/// The commands that focus a thread of a launch of waves.
+pub fn commands_for(focus: &Focus, id: ThreadId) -> String {
+    let (index, width) = (focus.block_extent.index_of(id.thread), u64::from(focus.width));
+    format!(
+        "thread {}, then lane {}",
+        focus.wave_number(focus.grid_extent.index_of(id.block), index / width),
+        index % width
+    )
 }
 
 /// `team 1, thread 3`
@@ -53,6 +82,7 @@ pub fn model_name(prompt: &Prompt) -> &'static str {
     match prompt.inspector().model() {
         Some(Model::OpenMp) => "OpenMP",
         Some(Model::OpenAcc) => "OpenACC",
+        None if prompt.inspector().has_waves() => "HIP",
         None => "CUDA",
     }
 }
@@ -79,7 +109,10 @@ pub fn announce_focus(prompt: &mut Prompt) {
     if let Some(focus) = focus.filter(|_| focus != prompt.state.announced) {
         let own = prompt.inspector().offload_thread().map(openmp_coordinates);
         let own = own.unwrap_or_else(|| describe(&focus, AXES));
-        show!(prompt, "[Switching focus to {} {own}]", model_name(prompt));
+        match focus.is_in_wave {
+            true => show!(prompt, "[Switching to {}]", lane_title(&focus)),
+            false => show!(prompt, "[Switching focus to {} {own}]", model_name(prompt)),
+        }
     }
     prompt.state.announced = focus;
 }

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use debugger::{Activity, Detail, Spans, Standing, Style, Survey, ThreadGroup, fold};
-use engine::{BlockState, Model, WARP_SIZE};
+use engine::{BlockState, Model};
 
 use super::output::show;
 use super::state::Prompt;
@@ -17,6 +17,7 @@ pub fn activity(standing: &Standing) -> String {
     match standing.activity {
         Activity::NotStarted => "not started".to_owned(),
         Activity::Ready => "ready".to_owned(),
+        Activity::Inactive => "inactive".to_owned(),
         Activity::AtBarrier { number, .. } => format!("barrier {number}"),
         Activity::AtWarpSync => "warp sync".to_owned(),
         Activity::Exited => "exited".to_owned(),
@@ -26,6 +27,13 @@ pub fn activity(standing: &Standing) -> String {
 /// A thread of the focused block is active if it is just where the focused one is.
 fn state_beside_focus(survey: &Survey, standing: &Standing) -> String {
     match standing.activity {
+        Activity::Inactive => activity(standing),
+        Activity::Ready
+            if survey.focus.is_in_wave
+                && standing.is_beside(&survey.standing(survey.focused_block(), survey.focused_thread())) =>
+        {
+            "active".to_owned()
+        }
         _ if *standing == survey.standing(survey.focused_block(), survey.focused_thread()) => {
             "active".to_owned()
         }
@@ -72,7 +80,7 @@ pub fn info_cuda(prompt: &mut Prompt, arguments: &str) -> Result<()> {
 }
 
 /// The address, then `scan at scan.cu:12`.
-fn place_cells(prompt: &Prompt, survey: &Survey, standing: &Standing) -> [String; 2] {
+pub fn place_cells(prompt: &Prompt, survey: &Survey, standing: &Standing) -> [String; 2] {
     survey.whereabouts(standing).map_or_else(Default::default, |place| {
         let name = check::abbreviate(&debuginfo::qualified_name(&place.symbol));
         [format!("{:#x}", place.ptx_line), format!("{name} {}", naming::whereabouts(prompt, &place))]
@@ -101,18 +109,27 @@ pub fn show_threads(prompt: &Prompt) {
 /// A warp whose lanes have diverged is in several rows.
 fn show_warps(prompt: &Prompt, survey: &Survey) {
     let (block, focus) = (survey.focused_block(), survey.focus);
-    let paths = (0..focus.block_extent.count().div_ceil(WARP_SIZE.into())).flat_map(|warp| {
+    let paths = (0..focus.warps_in_block()).flat_map(|warp| {
         let lanes = (0..).zip(survey.warp(warp).map(|thread| survey.standing(block, thread)));
         fold(lanes).into_iter().map(move |(lanes, standing)| {
-            let mask: u32 =
-                (0..WARP_SIZE).filter(|&lane| lanes.contains(lane.into())).map(|lane| 1 << lane).sum();
+            let mask: u64 =
+                (0..focus.width).filter(|&lane| lanes.contains(lane.into())).map(|lane| 1 << lane).sum();
             (warp, (mask, standing))
         })
     });
-    let row = |(warps, (mask, standing)): (Spans, (u32, Standing))| {
+    let row = |(warps, (mask, standing)): (Spans, (u64, Standing))| {
         let [pc, place] = place_cells(prompt, survey, &standing);
         let is_focused = warps.contains(focus.warp.into()) && mask >> focus.lane & 1 == 1;
-        (is_focused, [numbers(&warps), format!("{mask:#010x}"), activity(&standing), pc, place])
+        (
+            is_focused,
+            [
+                numbers(&warps),
+                format!("{mask:#0digits$x}", digits = 2 + focus.width as usize / 4),
+                activity(&standing),
+                pc,
+                place,
+            ],
+        )
     };
     show!(prompt, "Block {}", focus.thread.block);
     show_table(prompt, ["Warps", "Lanes", "State", "PC", "Where"], fold(paths).into_iter().map(row));
@@ -126,7 +143,8 @@ fn show_lanes(prompt: &Prompt, survey: &Survey) {
         let [pc, place] = place_cells(prompt, survey, &standing);
         let mut lanes = threads.clone();
         for span in &mut lanes.0 {
-            (span.first, span.last) = (span.first % u64::from(WARP_SIZE), span.last % u64::from(WARP_SIZE));
+            (span.first, span.last) =
+                (span.first % u64::from(focus.width), span.last % u64::from(focus.width));
         }
         let state = state_beside_focus(survey, &standing);
         let cells = [numbers(&lanes), coordinates(&threads, focus.block_extent), state, pc, place];
@@ -203,7 +221,7 @@ pub fn lanes(prompt: &mut Prompt, arguments: &str) -> Result<()> {
     let row = |(members, (value, standing)): (Spans, (String, Standing))| {
         let mut state = state_beside_focus(survey, &standing);
         if let Some(source) =
-            survey.whereabouts(&standing).and_then(|it| it.source).filter(|_| state != "active")
+            survey.whereabouts(&standing).and_then(|it| it.source).filter(|_| !state.ends_with("active"))
         {
             state += &format!(" at {}:{}", prompt.state.settings.file_name(&source.file), source.line);
         }
@@ -233,6 +251,9 @@ pub fn show_rival(prompt: &Prompt) {
     let (who, command) = match in_team {
         Some(in_team) => {
             (in_team.to_string(), format!("omp team {} thread {}", in_team.team, in_team.thread))
+        }
+        None if survey.focus.is_in_wave => {
+            (format!("thread {thread} of block {block}"), naming::commands_for(&survey.focus, rival.thread))
         }
         None => (format!("thread {thread} of block {block}"), format!("cuda block {block} thread {thread}")),
     };

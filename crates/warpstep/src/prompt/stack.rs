@@ -1,7 +1,7 @@
 //! `backtrace`, `frame`, `up`, `down`, `info args` and `info locals`.
 
 use anyhow::{Result, bail};
-use debugger::{Detail, Frame, NO_VARIABLES, Style, Variable};
+use debugger::{Detail, Frame, Style, Variable};
 
 use super::output::{Ink, complain, show};
 use super::state::Prompt;
@@ -14,8 +14,10 @@ pub fn frame_heading(prompt: &Prompt, frame: &Frame, may_show_address: bool) -> 
     let shows_address = frame.is_mid_line && (may_show_address || location.source.is_none());
     let address = prompt.paint(Ink::Address, format!("{:#018x}", location.ptx_line));
     let address = if shows_address { format!("{address} in ") } else { String::new() };
-    // A target region's grid is libgomp's business.
-    let launch = frame.launch.filter(|_| prompt.inspector().offload_thread().is_none());
+    // A target region's grid is libgomp's business, and ROCgdb shows none.
+    let launch = frame
+        .launch
+        .filter(|_| prompt.inspector().offload_thread().is_none() && !prompt.inspector().has_waves());
     let launch = launch.map(|(grid, block)| format!("<<<{grid},{block}>>>")).unwrap_or_default();
     let arguments = match prompt.inspector().variables(frame) {
         Ok(variables) => {
@@ -112,7 +114,7 @@ pub fn climb(prompt: &mut Prompt, count: &str, direction: isize) -> Result<()> {
     }
 }
 
-fn select(prompt: &mut Prompt, index: usize) -> Result<()> {
+pub fn select(prompt: &mut Prompt, index: usize) -> Result<()> {
     let frames = stack(prompt)?;
     if index >= frames.len() && prompt.session.debugger.has_host_frames() {
         return host::select_host_frame(prompt, index - frames.len());
@@ -132,8 +134,10 @@ pub fn show_variables(prompt: &mut Prompt, parameters: bool) -> Result<()> {
 
 fn list_variables(prompt: &Prompt, frame: &Frame, parameters: bool, indent: &str) -> Result<()> {
     let Some(mut variables) = prompt.inspector().variables(frame)? else {
-        let advice =
-            prompt.inspector().offload_thread().map_or(NO_VARIABLES, |_| "Build the program with -g.");
+        let advice = prompt
+            .inspector()
+            .offload_thread()
+            .map_or(prompt.inspector().advice().1, |_| "Build the program with -g.");
         show!(prompt, "{indent}No symbol table info available.\n{indent}{advice}");
         return Ok(());
     };

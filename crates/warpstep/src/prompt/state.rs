@@ -173,7 +173,7 @@ pub struct Display {
 impl Display {
     /// As in GDB, a count, a size or a string asks for `x`, and any other format for `print`.
     pub fn is_examined(&self) -> bool {
-        self.letters.contains(|c: char| c.is_ascii_digit() || "bhwgs".contains(c))
+        self.letters.contains(|c: char| c.is_ascii_digit() || "bhwgsi".contains(c))
     }
 
     pub fn heading(&self) -> String {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use check::Finding;
-use debugger::{Detail, Event, Exit, NO_LINES, NO_VARIABLES, Reason, Style, Value};
+use debugger::{Detail, Event, Exit, Reason, Style, Value};
 use session::launcher::signals;
 
 use super::output::{complain, show, write_raw};
@@ -61,7 +61,15 @@ pub fn show_event(prompt: &mut Prompt, event: Event, before: Option<&Call>) -> R
         Event::ThreadExited(_) if prompt.inspector().model().is_some() => {
             show!(prompt, "[The {} thread has left its region]", naming::model_name(prompt))
         }
-        Event::ThreadExited(id) => show!(prompt, "[CUDA thread {} of block {} exited]", id.thread, id.block),
+        Event::ThreadExited(id) => {
+            show!(
+                prompt,
+                "[{} thread {} of block {} exited]",
+                naming::model_name(prompt),
+                id.thread,
+                id.block
+            )
+        }
         Event::Yielded => {}
         Event::WatchpointEnded(number) => watchpoints::show_watchpoint_end(prompt, number),
         Event::Note(note) => report::say(&note),
@@ -95,7 +103,7 @@ fn show_stop(prompt: &mut Prompt, reason: Reason, is_in_another_call: bool) -> R
     match &reason {
         Reason::Finding(finding) => return show_finding(prompt, finding),
         Reason::Interrupted => show!(prompt, "\nProgram received signal SIGINT, Interrupt."),
-        Reason::Breakpoint { breakpoint, error: Some(error) } => {
+        Reason::Breakpoint { breakpoint, error: Some(error), .. } => {
             complain(&format!(
                 "Error in testing the condition of breakpoint {}:\n{error}",
                 breakpoint.number
@@ -113,6 +121,25 @@ fn show_stop(prompt: &mut Prompt, reason: Reason, is_in_another_call: bool) -> R
     };
     naming::announce_focus(prompt);
     match &reason {
+        Reason::Breakpoint { breakpoint, lanes, .. }
+            if let Ok(survey) = prompt.inspector().survey()
+                && survey.focus.is_in_wave =>
+        {
+            let lanes = debugger::Spans::of(&Vec::from_iter(lanes.lanes().map(|lane| lane as u64)));
+            show!(
+                prompt,
+                "\nThread {} \"{}\" hit {}, with {}, {}",
+                survey.focus.own_wave_number(),
+                debuginfo::qualified_name(survey.kernel()),
+                breakpoints::title(breakpoint),
+                if lanes.count() == 1 {
+                    format!("lane {}", lanes.first())
+                } else {
+                    format!("lanes [{}]", super::table::numbers(&lanes))
+                },
+                stack::frame_heading(prompt, &frame, false)
+            );
+        }
         Reason::Breakpoint { breakpoint, .. } => {
             show!(
                 prompt,
@@ -195,8 +222,8 @@ fn hint(prompt: &mut Prompt) {
         prompt.state.has_hinted = true;
         let advice = match kernel.location.source {
             _ if prompt.inspector().model().is_some() => "Build the program with -g for lines and variables.",
-            Some(_) => NO_VARIABLES,
-            None => NO_LINES,
+            Some(_) => prompt.inspector().advice().1,
+            None => prompt.inspector().advice().0,
         };
         complain(&format!("note: {advice}"));
     }

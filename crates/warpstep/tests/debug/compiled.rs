@@ -6,9 +6,11 @@ use crate::support::{fixture, nvcc, run, warpstep};
 /// The transcript, which must be the same without machine code. `@word` is the line with that comment.
 fn transcript(flag: &str, commands: &str) -> String {
     let source = std::fs::read_to_string(fixture("debug/compiled.cu")).unwrap();
-    let comments = source.lines().zip(1..).filter_map(|(text, line)| Some((text.split_once("; // ")?.1, line)));
-    let commands =
-        comments.fold(commands.to_owned(), |text, (word, line)| text.replace(&format!("@{word}"), &format!("{line}")));
+    let comments =
+        source.lines().zip(1..).filter_map(|(text, line)| Some((text.split_once("; // ")?.1, line)));
+    let commands = comments.fold(commands.to_owned(), |text, (word, line)| {
+        text.replace(&format!("@{word}"), &format!("{line}"))
+    });
     let [interpreted, hot, eager] = ["never", "hot", "always"].map(|native| {
         let mut debug = warpstep(&["debug", "-batch", "--host-debugger", "none"]);
         debug.args(commands.split(';').flat_map(|command| ["-ex", command.trim()]));
@@ -40,7 +42,10 @@ fn a_far_stop_has_its_variables_its_past_and_its_writers() {
     );
     let expected = [product(85, 70), 85070, product(70, 3), 0, 0, product(40, 9), product(95, 95)];
     assert_eq!(printed(&shown), expected, "{shown}");
-    assert!(shown.contains("block (0,4,0), thread (3,6,0)") && shown.contains("exited normally"), "{shown}");
+    assert!(
+        shown.contains("thread (3,6,0) of block (0,4,0)") && shown.contains("exited normally"),
+        "{shown}"
+    );
 }
 
 #[test]
@@ -71,7 +76,8 @@ fn findings_stop_lanes_that_have_parted() {
 #[test]
 fn without_checks_only_faults_stop() {
     let mut debug = warpstep(&["debug", "-batch", "--no-checks", "--host-debugger", "none"]);
-    let ran = run(debug.args(["-ex", "run orbits", "-ex", "continue"]).arg(nvcc("debug/compiled.cu", &["-G"])));
+    let ran =
+        run(debug.args(["-ex", "run orbits", "-ex", "continue"]).arg(nvcc("debug/compiled.cu", &["-G"])));
     let shown = ran.stdout + &ran.stderr;
     assert!(shown.contains("error[out-of-bounds]") && shown.contains("[Inferior 1"), "{shown}");
     assert!(!shown.contains("error[race]"), "{shown}");
@@ -84,6 +90,7 @@ fn one_long_block_keeps_its_variables_across_snapshots() {
         "break compiled.cu:@rare if lap == 55999 && threadIdx.x == 33; run grind; print value; print first;
          condition 1 lap == 20999 && threadIdx.x == 33; reverse-continue; print value; print first; delete; continue",
     );
-    let after = |laps: u32| i64::from((0..laps).fold(33u32, |value, _| value.wrapping_mul(5).wrapping_add(1)));
+    let after =
+        |laps: u32| i64::from((0..laps).fold(33u32, |value, _| value.wrapping_mul(5).wrapping_add(1)));
     assert_eq!(printed(&shown), [after(56000), 231, after(21000), 231], "{shown}");
 }

@@ -94,7 +94,7 @@ __global__ void faults(int *out, int n) {
 }
 
 __global__ void spin(volatile int *out, int) {
-  while (out[0] == 0) {}
+  while (out[0] == 0) out[64 + threadIdx.x] = out[64 + threadIdx.x] + 1;
 }
 
 __global__ void stuck(int *, int) {

@@ -7,6 +7,7 @@ mod past;
 mod random_flow;
 mod terminal;
 mod walk_through;
+mod waves;
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -127,6 +128,10 @@ scripts! {
     locking: [past::program()];
     clang_past: [nvcc("debug/loader.cu", &[]), clang_ptx()];
     linked: [linked_program()];
+    wave_frames: [waves::program("gfx942", &["-O0", "-g"])];
+    wave_lanes: [waves::program("gfx942", &["-O0", "-g"])];
+    wave_past: [waves::program("gfx942", &["-O0", "-g"])];
+    wave_code: [waves::program("gfx1100", &["-O2", "-g"])];
 }
 
 #[test]

@@ -48,10 +48,10 @@ impl WarpView<'_> {
         self.first.block.position.axis(axis)
     }
 
-    /// Each lane's `threadIdx` on one axis.
+    /// Each lane's `threadIdx` on one axis, in the half of the first thread.
     pub fn thread_indices(&self, axis: u8) -> [u64; LANES] {
         let extent = self.first.launch().block;
-        let mut at = extent.point_at(u64::from(self.warp()) * LANES as u64);
+        let mut at = extent.point_at(self.first.index().into());
         std::array::from_fn(|_| {
             let own = at.axis(axis);
             at.x += 1;

@@ -1,10 +1,11 @@
 //! A debugger's writes to a thread at rest. What it writes counts as set, and races with nothing.
 
 use ir::code::Register;
-use ir::{Address, Space, WARP_SIZE};
+use ir::{Address, LaneMask, Space};
 use memory::{Memory, Miss, Problem};
 
 use crate::block::Block;
+use crate::debug::view::seat;
 use crate::launched::{Launched, Location, RegionCache};
 use crate::warp::Path;
 
@@ -17,7 +18,7 @@ impl Block {
         address: Address,
         len: usize,
     ) -> Result<Location, Miss> {
-        let stack = self.warps[(thread / WARP_SIZE) as usize].stack.rows().len() * 4;
+        let stack = self.warps[seat(launched, thread).0].stack.rows().len() * 4;
         let is_write = address.space() != Space::Constant;
         launched.locate((memory, &mut RegionCache::new()), stack, address, len as u64, is_write)
     }
@@ -29,7 +30,7 @@ impl Block {
         address: Address,
         bytes: &[u8],
     ) -> Result<(), Miss> {
-        let (warp, lane) = ((thread / WARP_SIZE) as usize, (thread % WARP_SIZE) as usize);
+        let (warp, _, lane) = seat(launched, thread);
         match self.place_to_edit((launched, memory), thread, address, bytes.len())? {
             Location::Global(at) => {
                 // SAFETY: the place is valid for these bytes, and the memory is borrowed exclusively.
@@ -49,14 +50,13 @@ impl Block {
                     observer.edited((warp, lane), Some(slot), start..start + bytes.len());
                 }
             }
-            Location::Local(offset) => self.edit_stack(thread, offset, bytes),
+            Location::Local(offset) => self.edit_stack((warp, lane), offset, bytes),
             Location::Argument(_) => return Err(Miss::bare(Problem::ReadOnly)),
         }
         Ok(())
     }
 
-    fn edit_stack(&mut self, thread: u32, offset: usize, bytes: &[u8]) {
-        let (warp, lane) = ((thread / WARP_SIZE) as usize, (thread % WARP_SIZE) as usize);
+    fn edit_stack(&mut self, (warp, lane): (usize, usize), offset: usize, bytes: &[u8]) {
         for (at, &byte) in (offset..).zip(bytes) {
             let (word, shift) = (&mut self.warps[warp].stack.rows_mut()[at / 4].0[lane], at % 4 * 8);
             *word = *word & !(0xff << shift) | u32::from(byte) << shift;
@@ -66,11 +66,18 @@ impl Block {
         }
     }
 
-    pub(crate) fn edit_register(&mut self, thread: u32, (frame, register): (Path, &Register), bits: u64) {
+    pub(crate) fn edit_register(
+        &mut self,
+        (warp, lanes): (usize, LaneMask),
+        (frame, register): (Path, &Register),
+        bits: u64,
+    ) {
         let bits =
             if register.bits == 1 { u64::from(bits != 0).wrapping_neg() } else { bits & register.mask() };
         for (row, word) in register.rows.iter().zip(bits.to_le_bytes().chunks(4)) {
-            self.edit_stack(thread, (frame.base + row) as usize * 4, word);
+            lanes
+                .lanes()
+                .for_each(|lane| self.edit_stack((warp, lane), (frame.base + row) as usize * 4, word));
         }
     }
 }

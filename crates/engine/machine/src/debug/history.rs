@@ -83,7 +83,8 @@ impl History {
         let now = Moment { stretch: self.forgotten + self.stretches.len() as u64, tick: 0 };
         *block.trace() = Trace::new(now, self.watches.clone(), Journal::default());
         let is_long = self.is_apart || self.ticks >= WORTH_HURRYING || self.is_eager;
-        let is_hurried = self.is_hurried && is_long && self.watches.as_ref().is_none_or(|it| it.are_of_stores());
+        let is_hurried =
+            self.is_hurried && is_long && self.watches.as_ref().is_none_or(|it| it.are_of_stores());
         block.trace().is_hurried = is_hurried;
         block.data.has_stale_rows = is_hurried || block.data.has_stale_rows && !is_new;
     }

@@ -65,7 +65,7 @@ impl Block {
             return LaneMask::NONE;
         }
         let (block, warp) = (&self.data, &self.warps[index]);
-        let first = ThreadView { launched: cx.launched, memory: cx.memory, block, warp, lane: 0 };
+        let first = ThreadView { launched: cx.launched, memory: cx.memory, block, warp, lane: 0, half: 0 };
         let lanes = (debugging.stop)(&WarpView { first, path }) & path.lanes;
         // A watched value must stay as it is while it is shown.
         debugging.is_urgent |= !lanes.is_empty() && !trace.touches.is_empty();
@@ -102,13 +102,24 @@ impl Block {
             let pause = begun.take().unwrap_or_else(|| {
                 let trace = &mut self.data.trace;
                 trace.now.tick += u64::from(self.warps[index].interrupted.is_some());
-                trace.alarm = if !trace.sees_writes { u64::MAX } else if trace.touches.is_empty() { alarm } else { 0 };
+                trace.alarm = if !trace.sees_writes {
+                    u64::MAX
+                } else if trace.touches.is_empty() {
+                    alarm
+                } else {
+                    0
+                };
                 self.runner(cx, index, debugging.traps).run(observer, executor)
             });
             let Pause::Trapped(path) = pause else {
                 let was_cut = self.warps[index].interrupted.is_some();
                 let trace = &mut self.data.trace;
                 if was_cut {
+                    // A wave that is held in its upper half has stored with its lower one.
+                    let held_at = self.warps[index].paths.last().map(|path| path.pc);
+                    if cx.launched.kernel.wave_size.is_some() && held_at != Some(trace.last_writer) {
+                        trace.keep_last_write();
+                    }
                     trace.take_back();
                     trace.now.tick = trace.now.tick.saturating_sub(1).max(start);
                 }

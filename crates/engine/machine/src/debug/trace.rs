@@ -47,7 +47,7 @@ pub struct Touch {
     pub stack: Vec<CodeAddress>,
     /// Just before the instruction.
     pub moment: Moment,
-    /// Each lane, with its part of the watched bytes.
+    /// Each lane, counted through both halves of a wave, with its part of the watched bytes.
     pub lanes: Vec<(usize, Range<usize>)>,
     pub before: Vec<u8>,
 }
@@ -78,6 +78,8 @@ pub struct Trace {
     pub(crate) is_hurried: bool,
     /// The tick of the last write, and how many stores the journal had before it.
     pub(crate) last_write: (u64, usize),
+    /// Its step.
+    pub(crate) last_writer: ir::code::Pc,
 }
 
 impl Default for Trace {
@@ -93,6 +95,7 @@ impl Default for Trace {
             turns: Vec::new(),
             is_hurried: false,
             last_write: (0, 0),
+            last_writer: 0,
         }
     }
 }

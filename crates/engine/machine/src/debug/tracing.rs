@@ -28,7 +28,8 @@ pub(crate) fn trace_access(runner: &mut Runner, step: &Step, transfer: Transfer,
     trace_touches(runner, |lane| addresses[lane], transfer.size, access);
     if access != Access::Read && !matches!(transfer.space, Space::Shared | Space::Local) {
         let trace = &mut runner.block.trace;
-        trace.last_write = (trace.now.tick, trace.journal.stores.len());
+        (trace.last_write, trace.last_writer) =
+            ((trace.now.tick, trace.journal.stores.len()), runner.path.pc);
         trace_stores(runner, &addresses, transfer.size.into());
     }
 }
@@ -38,7 +39,9 @@ pub(crate) fn trace_access(runner: &mut Runner, step: &Step, transfer: Transfer,
 pub fn journal_store(runner: &mut Runner, first: Address, offsets: &Row, size: u8) -> bool {
     let addresses = offsets.0.map(|offset| first.offset(offset.into()));
     let is_touched = |watched: &Watched| {
-        let meets = |start: u64| start < watched.address.0 + watched.len && watched.address.0 < start + u64::from(size);
+        let meets = |start: u64| {
+            start < watched.address.0 + watched.len && watched.address.0 < start + u64::from(size)
+        };
         runner.path.lanes.lanes().any(|lane| meets(addresses[lane].0))
     };
     let is_watched = runner.block.trace.watches.iter().flat_map(|watches| &watches.memory).any(is_touched);
@@ -57,7 +60,7 @@ pub(crate) fn trace_frame_access(runner: &mut Runner, offset: u32, size: u8, acc
 fn trace_stores(runner: &mut Runner, addresses: &[Address], size: u64) {
     let trace = &mut runner.block.trace;
     let first_thread = runner.block.index.wrapping_mul(runner.cx.launched.launch.block.count())
-        + u64::from(runner.warp.number * WARP_SIZE);
+        + u64::from(runner.cx.launched.kernel.thread_at(runner.warp.number * WARP_SIZE, runner.path.pc));
     let (mut next, mut stack) = (0, [Pc::MAX; _]);
     stack.iter_mut().zip(runner.warp.frames(runner.path)).for_each(|(pc, frame)| *pc = frame.pc);
     for lane in runner.path.lanes.lanes() {
@@ -94,7 +97,8 @@ pub(crate) fn trace_touches(
     access: Access,
 ) {
     let Some(watches) = &runner.block.trace.watches else { return };
-    let mut touches = Vec::new();
+    let (mut touches, half) = (Vec::new(), runner.code.half(runner.path.pc) as usize);
+    let first_thread = runner.cx.launched.kernel.thread_at(runner.warp.number * WARP_SIZE, runner.path.pc);
     for watched in &watches.memory {
         let space = watched.address.space();
         if !(watched.reads && access != Access::Write || watched.writes && access != Access::Read)
@@ -105,15 +109,22 @@ pub(crate) fn trace_touches(
         let part = |lane: usize| {
             let start = plain(address_in(lane)).wrapping_sub(plain(watched.address)).cast_signed();
             let part = start.max(0)..start.saturating_add(size.into()).min(watched.len.cast_signed());
-            let is_own =
-                space != Space::Local || runner.warp.number * WARP_SIZE + lane as u32 == watched.thread;
-            (is_own && !part.is_empty()).then_some((lane, part.start as usize..part.end as usize))
+            let is_own = space != Space::Local || first_thread + lane as u32 == watched.thread;
+            (is_own && !part.is_empty())
+                .then_some((half * WARP_SIZE as usize + lane, part.start as usize..part.end as usize))
         };
         let lanes: Vec<_> = runner.path.lanes.lanes().filter_map(part).collect();
         let Some(&(lane, _)) = lanes.first() else { continue };
         let (launched, memory) = (runner.cx.launched, runner.cx.memory);
         let mut before = vec![0; watched.len as usize];
-        let thread = ThreadView { launched, memory, block: runner.block, warp: runner.warp, lane };
+        let thread = ThreadView {
+            launched,
+            memory,
+            block: runner.block,
+            warp: runner.warp,
+            lane: lane % WARP_SIZE as usize,
+            half,
+        };
         if thread.read(watched.address, &mut before).is_ok() {
             let now = runner.block.trace.now;
             let moment = Moment { tick: now.tick.saturating_sub(1), ..now };
@@ -122,8 +133,15 @@ pub(crate) fn trace_touches(
             touches.push(Touch { id: watched.id, address, access, stack, moment, lanes, before });
         }
     }
-    if !touches.is_empty() {
-        runner.block.trace.touches.append(&mut touches);
-        runner.block.trace.alarm = 0;
+    let (trace, is_wave) = (&mut runner.block.trace, runner.cx.launched.kernel.wave_size.is_some());
+    for touch in touches {
+        // A wave's instruction takes a step for each half.
+        let is_same =
+            |it: &&mut Touch| is_wave && (it.id, it.moment, it.access) == (touch.id, touch.moment, access);
+        match trace.touches.iter_mut().find(is_same) {
+            Some(earlier) => earlier.lanes.extend(touch.lanes),
+            None => trace.touches.push(touch),
+        }
+        trace.alarm = 0;
     }
 }

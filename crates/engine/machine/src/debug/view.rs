@@ -1,6 +1,7 @@
 //! Threads at rest, as a debugger reads them.
 
 use ir::code::{Pc, Register};
+use ir::geometry::LANES;
 use ir::{Address, CodeAddress, LaneMask, Space, ThreadId, WARP_SIZE};
 use memory::{Memory, Miss};
 
@@ -39,8 +40,9 @@ impl<'a> WarpView<'a> {
         self.path.depth as usize + 1
     }
 
+    /// In a wave, lanes count on through its upper half.
     pub fn thread(&self, lane: usize) -> ThreadView<'a> {
-        ThreadView { lane, ..self.first }
+        ThreadView { lane: lane % LANES, half: lane / LANES, ..self.first }
     }
 
     pub fn pc(&self) -> Pc {
@@ -75,11 +77,37 @@ pub struct ThreadView<'a> {
     pub block: &'a BlockData,
     pub warp: &'a Warp,
     pub lane: usize,
+    /// 1 for the last 32 threads of a wave of 64, which share the lanes of the first.
+    pub half: usize,
+}
+
+/// A thread's warp, half and lane.
+pub(crate) fn seat(launched: &Launched, thread: u32) -> (usize, usize, usize) {
+    let width = launched.kernel.wave_size.unwrap_or(WARP_SIZE);
+    ((thread / width) as usize, (thread % width / WARP_SIZE) as usize, (thread % WARP_SIZE) as usize)
 }
 
 impl ThreadView<'_> {
     pub fn id(&self) -> ThreadId {
-        self.block.thread_id(self.launched, self.warp, self.lane)
+        ThreadId { block: self.block.position, thread: self.launch().block.point_at(self.index().into()) }
+    }
+
+    /// How many threads a warp or a wave has.
+    pub fn width(&self) -> u32 {
+        self.launched.kernel.wave_size.unwrap_or(WARP_SIZE)
+    }
+
+    /// In its block.
+    pub fn index(&self) -> u32 {
+        self.warp.number * self.width() + (self.half * LANES + self.lane) as u32
+    }
+
+    /// A wave's lanes part only within an instruction, so all are where its running ones are.
+    fn path(&self) -> Option<Path> {
+        match self.launched.kernel.wave_size {
+            Some(_) => self.warp.paths.last().copied(),
+            None => self.warp.path_of(self.lane),
+        }
     }
 
     pub fn launch(&self) -> &Launch {
@@ -87,7 +115,7 @@ impl ThreadView<'_> {
     }
 
     pub fn state(&self) -> ThreadState {
-        match self.warp.path_of(self.lane).map(|path| path.wait) {
+        match self.path().map(|path| path.wait) {
             _ if self.waits_for_cluster() => ThreadState::AtBarrier,
             Some(Wait::Nothing | Wait::Yielded) => ThreadState::Ready,
             Some(Wait::Barrier) => ThreadState::AtBarrier,
@@ -105,7 +133,7 @@ impl ThreadView<'_> {
     }
 
     pub fn frames(&self) -> impl Iterator<Item = Path> {
-        self.warp.path_of(self.lane).into_iter().flat_map(|path| self.warp.frames(path))
+        self.path().into_iter().flat_map(|path| self.warp.frames(path))
     }
 
     /// The next instruction (or the one it waits at), then each call in progress. Empty once exited.
@@ -115,7 +143,7 @@ impl ThreadView<'_> {
 
     /// The number of the barrier that it waits at, and how many threads complete it: 0 for all.
     pub fn barrier(&self) -> Option<(u32, u32)> {
-        let path = self.warp.path_of(self.lane).filter(|path| path.wait == Wait::Barrier)?;
+        let path = self.path().filter(|path| path.wait == Wait::Barrier)?;
         let operands = self.launched.kernel.code.steps[path.pc as usize].rows.ins;
         let operand = |index: usize| self.warp.stack.get(path.base, operands[index]).0[self.lane];
         Some((operand(0) % 32, operand(1)))
@@ -174,7 +202,15 @@ impl Block {
         memory: &'a Memory,
         thread: u32,
     ) -> Option<ThreadView<'a>> {
-        let (warp, lane) = (self.warps.get((thread / WARP_SIZE) as usize)?, (thread % WARP_SIZE) as usize);
-        warp.present.contains(lane).then_some(ThreadView { launched, memory, block: &self.data, warp, lane })
+        let (warp, half, lane) = seat(launched, thread);
+        let warp = self.warps.get(warp).filter(|_| u64::from(thread) < launched.launch.block.count())?;
+        warp.present.contains(lane).then_some(ThreadView {
+            launched,
+            memory,
+            block: &self.data,
+            warp,
+            lane,
+            half,
+        })
     }
 }

@@ -60,7 +60,8 @@ impl Stepper<'_> {
         }
         let (launched, plugins, schedule) = (&grid.launched, &*grid.plugins, &Alone(self.interrupt));
         let checked = grid.checked.remove(&index);
-        let is_bare = checked.is_some() || grid.resident.get(&leader).is_some_and(|it| it.data.observer.0.is_none());
+        let is_bare =
+            checked.is_some() || grid.resident.get(&leader).is_some_and(|it| it.data.observer.0.is_none());
         let regions = &mut self.regions[usize::from(is_bare)];
         let cx = &mut Context { launched, memory: self.memory, regions, schedule };
         let mut block = grid.resident.remove(&leader).unwrap_or_else(|| {

@@ -1,11 +1,12 @@
 //! Changes that a debugger makes to a stopped launch.
 
-use ir::Address;
 use ir::code::{Pc, Register};
+use ir::{Address, LaneMask};
 use memory::journal::Journal;
 use memory::{Memory, Miss, Origin, Problem};
 
 use super::Grid;
+use crate::debug::view::seat;
 
 /// One thread of a resident block, in the present.
 pub struct ThreadEdit<'a> {
@@ -48,14 +49,27 @@ impl ThreadEdit<'_> {
         Ok(())
     }
 
-    /// `find` gives the register, from the step that the frame is at. Without one nothing happens.
-    pub fn write_register(&mut self, frame: usize, find: impl FnOnce(Pc) -> Option<Register>, bits: u64) {
+    /// Its half and its lane.
+    pub fn seat(&self) -> (usize, usize) {
+        let (_, half, lane) = seat(&self.grid.launched, self.thread);
+        (half, lane)
+    }
+
+    /// Writes to `lanes` of its warp. `find` gives the register, from the step that the frame is at. Without one
+    /// nothing happens.
+    pub fn write_register(
+        &mut self,
+        (frame, lanes): (usize, LaneMask),
+        find: impl FnOnce(Pc) -> Option<Register>,
+        bits: u64,
+    ) {
+        let (warp, ..) = seat(&self.grid.launched, self.thread);
         let thread = self.grid.thread(self.memory, self.block, self.thread);
         if let Some(frame) = thread.and_then(|thread| thread.frames().nth(frame))
             && let Some(register) = find(frame.pc)
             && let Some(block) = Grid::block_mut(&mut self.grid.resident, &self.grid.launched, self.block)
         {
-            block.edit_register(self.thread, (frame, &register), bits);
+            block.edit_register((warp, lanes), (frame, &register), bits);
         }
     }
 }
