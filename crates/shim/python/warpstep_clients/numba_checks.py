@@ -1,4 +1,4 @@
-"""Brings out the bugs that numba-cuda's own ways with memory hide. All this is only for runs that are checked."""
+"""Brings out the bugs that numba-cuda's own ways with memory hide, in runs that are checked."""
 
 # Numba and llvmlite have no types to name.
 # ruff: noqa: ANN401
@@ -65,7 +65,7 @@ def fail(context: Any, builder: Any, condition: Any, message: str) -> None:
 
 
 def adapt_indexing(module: ModuleType) -> None:
-    """An index past its axis may land in another row. One that leaves the whole array is found as any overrun is."""
+    """An index past its axis may land in another row. One that leaves the array is an ordinary overrun."""
     if not cache.checks():
         return
     arrays: Any = module
@@ -83,7 +83,9 @@ def adapt_indexing(module: ModuleType) -> None:
                 is_past = builder.or_(is_past, builder.icmp_unsigned(">=", index, size))
                 offset = builder.add(offset, builder.mul(index, stride))
                 last = builder.add(last, builder.mul(builder.sub(size, one), stride))
-            is_inside = builder.and_(builder.icmp_signed(">=", offset, zero), builder.icmp_signed("<=", offset, last))
+            is_inside = builder.and_(
+                builder.icmp_signed(">=", offset, zero), builder.icmp_signed("<=", offset, last)
+            )
             fail(context, builder, builder.and_(is_past, is_inside), "each index lies within its axis")
         return basic_indexing(context, builder, ty, array, kinds, indices, *rest, **settings)
 

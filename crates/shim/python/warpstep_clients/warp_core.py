@@ -78,8 +78,11 @@ class Core:
         self.streams: dict[int, int] = {}
         # Whether each stream's capture was begun by another library.
         self.captures: dict[int, bool] = {}
-        # What was allocated during a capture, and so lives as long as any graph may.
-        self.captured: set[int] = set()
+        # What was allocated during a capture, and so lives as long as its graph. That is 0 until the capture
+        # ends, and None if it is not known.
+        self.captured: dict[int, int | None] = {}
+        # Those of them that Python has dropped.
+        self.dropped: set[int] = set()
         # Frees that were asked for during a capture or in a routine: context, function and arguments.
         self.frees: list[tuple[int, str, tuple[int, ...]]] = []
         self.in_routine: set[int] = set()
@@ -157,7 +160,7 @@ class Core:
             if not self.wp_cuda_stream_is_capturing(stream):
                 return ask("cudaMallocAsync", size, stream)
             address = allocate(lambda: ask("cudaMalloc", size))
-            self.captured.add(address)
+            self.captured[address] = 0 if list(self.captures.values()) == [False] else None
             return address
 
     def free(self, context: int, name: str, *arguments: int) -> None:
@@ -183,7 +186,9 @@ class Core:
         self.free(context, "cudaFree", address)
 
     def wp_free_device_async(self, context: int, address: int, _node: int = 0) -> None:
-        if address not in self.captured:
+        if address in self.captured:
+            self.dropped.add(address)
+        else:
             self.free(context, "cudaFreeAsync", address, 0)
 
     def copy(self, direction: int, context: int, to: int, source: int, size: int, stream: int) -> None:
@@ -308,7 +313,11 @@ class Core:
         with inside(context):
             join_leaves(stream)
             if not self.captures.pop(stream, False):
-                give(result, ask("cudaStreamEndCapture", stream, at=1))
+                own = [address for address, graph in list(self.captured.items()) if graph == 0]
+                self.captured.update(dict.fromkeys(own))
+                graph = ask("cudaStreamEndCapture", stream, at=1)
+                self.captured.update(dict.fromkeys(own, None if self.captures else graph))
+                give(result, graph)
         self.make_frees()
 
     def wp_cuda_graph_create_exec(self, context: int, _stream: int, graph: int, result: int) -> None:
@@ -320,6 +329,11 @@ class Core:
 
     def wp_cuda_graph_destroy(self, context: int, graph: int) -> None:
         self.free(context, "cudaGraphDestroy", graph)
+        for address in [address for address, owner in list(self.captured.items()) if owner == graph]:
+            del self.captured[address]
+            if address in self.dropped:
+                self.dropped.remove(address)
+                self.free(context, "cudaFree", address)
 
     def wp_cuda_graph_exec_destroy(self, context: int, executable: int) -> None:
         self.free(context, "cudaGraphExecDestroy", executable)

@@ -65,7 +65,9 @@ pub fn install(handler: Handler) {
             let _ = exchange(signal, Some(old));
         }
         if bit(signal) & OURS != 0 {
-            let _ = exchange_real(signal, Some([handler as usize as u64, flags, restorer(), !OURS]));
+            // LLDB knows a signal's frame only by the C library's restorer.
+            let restorer = if crate::debugged::is_on() && old[2] != 0 { old[2] } else { restorer() };
+            let _ = exchange_real(signal, Some([handler as usize as u64, flags, restorer, !OURS]));
         }
     }
 }

@@ -55,7 +55,12 @@ fn warp_bugs_are_found_at_python_lines_that_may_have_moved() {
     let (copy, text) = (home.path().join("kernels.py"), fs::read_to_string(script("warp")).unwrap());
     for preamble in ["", "\n\n"] {
         fs::write(&copy, format!("{preamble}{text}")).unwrap();
-        let expected = ["out-of-bounds, bug: shift", "race, bug: count", "uninitialized, bug: sum"];
+        let expected = [
+            "out-of-bounds, bug: shift",
+            "race, bug: count",
+            "uninitialized, bug: sum",
+            "use-after-free, bug: freed",
+        ];
         assert_eq!(findings(&check_at(home.path(), &copy, "bugs"), &copy), expected);
     }
 }

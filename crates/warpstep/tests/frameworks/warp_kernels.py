@@ -101,6 +101,15 @@ def bugs():
     wp.launch(count, 64, [wp.zeros(1, dtype=int)])
     wp.utils.array_sum(wp.empty(4, dtype=float))  # bug: sum
 
+    with wp.ScopedCapture() as capture:
+        made = wp.zeros(32)
+    view = wp.array(ptr=made.ptr, shape=32, dtype=float)
+    del made
+    wp.capture_launch(capture.graph)
+    wp.utils.array_sum(view)
+    del capture
+    wp.utils.array_sum(view)  # bug: freed
+
 
 def grid():
     wp.init()

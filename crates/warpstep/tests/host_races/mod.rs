@@ -134,7 +134,8 @@ fn the_debugger_stops_at_a_race_and_at_a_crash_but_not_at_a_guard() {
     let attached = ["break main", "run", "continue", "backtrace", "continue"];
     for commands in [&attached[..], &["run", "backtrace", "continue"]] {
         let ran = debug(BUGS, commands, &["result"]);
-        let is_shown = ran.stdout.contains("result_scenario") && ran.stdout.contains("exited normally");
+        let is_shown = ran.stdout.lines().any(|it| it.starts_with("#0") && it.contains("result_scenario"))
+            && ran.stdout.contains("exited normally");
         assert!(is_shown && ran.stderr.matches("error[race]").count() == 1, "{ran:#?}");
         assert!(!ran.stdout.contains("SIGSEGV"), "{ran:#?}");
     }
