@@ -13,13 +13,15 @@ const WORDS: u64 = 4096;
 #[rustfmt::skip]
 const INDICES: [&[&str]; 2] = [
     &["mad.lo.s32 i, y, width, x;", "mov.b32 i, flat;", "mad.lo.s32 i, x, height, y;", "sub.s32 i, 4000, flat;",
-      "shl.b32 i, block, 7; or.b32 i, i, t;", "xor.b32 i, flat, 3;", "shl.b32 i, flat, 2; shr.s32 i, i, 2;",
+      "shl.b32 i, block, 7; or.b32 i, i, t;", "xor.b32 i, flat, 3;", "cvt.s32.s16 i, flat;",
+      "shl.b32 i, flat, 2; shr.s32 i, i, 2;",
       "and.b32 i, data, 1; mad.lo.s32 i, flat, 2, i;", "add.s32 i, flat, 0x7fffff00; sub.s32 i, i, 0x7fffff00;"],
     &["add.s32 i, flat, 1;", "sub.s32 i, flat, 1;", "mov.b32 i, t;", "mov.b32 i, x;", "shr.u32 i, flat, 1;",
       "and.b32 i, flat, 255;", "rem.u32 i, flat, 96;", "div.u32 i, flat, 2;", "min.s32 i, flat, 300;", "mov.b32 i, 5;",
       "mad.lo.s32 i, block, 16, t;", "and.b32 i, data, 3; mad.lo.s32 i, flat, 2, i;", "and.b32 i, data, 4095;",
       "sub.s32 i, width, 1; mad.lo.s32 i, y, i, x;", "add.s32 i, flat, 0x7fffff00; shr.s32 i, i, 5; and.b32 i, i, 1023;",
-      "or.b32 i, flat, 256;", "mul.lo.s32 i, flat, block;", "add.s32 i, flat, k;"],
+      "or.b32 i, flat, 256;", "cvt.u32.u8 i, flat;", "sub.s32 i, flat, 200; shr.s32 k, i, 31; xor.b32 i, i, k;",
+      "mul.lo.s32 i, flat, block;", "add.s32 i, flat, k;"],
 ];
 /// The same for shared memory.
 #[rustfmt::skip]
@@ -49,6 +51,7 @@ impl Writer<'_> {
             0..5 => format!("ld{place}.u32 i, [d]; add.s32 data, data, i;"),
             5..10 => format!("add.s32 i, data, flat; st{place}.u32 [d], i;"),
             10 => format!("st{place}.u8 [d+1], flat;"),
+            _ if self.random.below(3) == 0 => format!("atom{place}.add.u32 data, [d], 1;"),
             _ => format!("red{place}.add.u32 [d], 1;"),
         }
     }
@@ -75,7 +78,8 @@ impl Writer<'_> {
                 let array = self.random.below(3);
                 let index = if slips { self.random.pick(INDICES[1]) } else { self.indices[array] };
                 format!(
-                    "{index} mul.wide.s32 d, i, 4; add.s64 d, d, array{array}; {}",
+                    "{index} {} add.s64 d, d, array{array}; {}",
+                    self.random.pick(&["mul.wide.s32 d, i, 4;", "cvt.s64.s32 d, i; mul.lo.s64 d, d, 4;"]),
                     self.access(".global")
                 )
             }
@@ -88,9 +92,20 @@ impl Writer<'_> {
                 let access = self.random.pick(&["st.local.u32 [d], t;", "ld.local.u32 data, [d];"]);
                 format!("{index} mov.u64 d, own; mad.wide.s32 d, i, 4, d; {access}")
             }
-            7 if depth == 0 || slips => "bar.sync 0;".into(),
+            7 if depth == 0 || slips => self
+                .random
+                .pick(&[
+                    "bar.sync 0;",
+                    "bar.sync 0;",
+                    "bar.sync.orders::shared 0;",
+                    "bar.sync.orders::global 0;",
+                ])
+                .into(),
             8 if slips => format!("{} @p ret;", self.random.pick(CONDITIONS)),
-            7 | 8 => "add.s32 data, data, 1;".into(),
+            7 | 8 => self
+                .random
+                .pick(&["add.s32 data, data, 1;", "fence.acq_rel.gpu;", "bar.warp.sync -1;"])
+                .into(),
             9 | 10 => self.copy(slips),
             11..14 => {
                 let (condition, yes) = (self.random.pick(CONDITIONS), self.statements(depth + 1, 2));
@@ -105,6 +120,7 @@ impl Writer<'_> {
                     "mov.b32 i, 20;",
                     "and.b32 i, data, 3;",
                     "mov.b32 i, block;",
+                    "shr.u32 i, t, 5;",
                 ]);
                 format!(
                     "{laps} mov.b32 laps{depth}, i; mov.b32 k, 0; loop{label}: {} add.s32 k, k, 1;
@@ -127,8 +143,9 @@ fn kernel(random: &mut Random) -> String {
     let start = [fills, "st.local.v2.u32 [own], {t, t};"]
         .map(|text| if random.below(4) == 0 { "" } else { text })
         .concat();
+    let debug = random.pick(&["", "", ", debug"]);
     format!(
-        ".version 8.0\n.target sm_80\n.address_size 64
+        ".version 8.0\n.target sm_80{debug}\n.address_size 64
         .entry random(.param .u64 a0, .param .u64 a1, .param .u64 a2, .param .u64 input, .param .u32 w, .param .u32 h) {{
         .shared .align 4 .b8 tile[1024]; .local .align 8 .b8 own[8];
         .reg .b32 i, k, t, x, y, block, flat, width, height, data, laps<2>; .reg .b64 d, from, array<3>; .reg .pred p;

@@ -89,6 +89,30 @@ SCENARIO(upload_waits_first) {
   if (FIXED) upload(t.spare);
   get<<<1, N, 0, t.b>>>(t.data, t.out);
 }
+// Each large launch is followed at once by a wait, which is for it only once that is mended.
+__global__ void spread(int *to) {
+  to[blockIdx.x * N + threadIdx.x] = blockIdx.x + 1;  // @spread
+}
+const int MANY = 1 << 14;
+struct Large : Two {
+  int *all = zeros(MANY * BYTES);
+  cudaEvent_t done = event();
+  void start() { spread<<<MANY, N, 0, a>>>(all); }
+  ~Large() { get<<<1, N, 0, b>>>(all, out); }
+};
+SCENARIO(waits_for_another_stream) { Large t; t.start(); OK(cudaStreamSynchronize(FIXED ? t.a : t.b)); }
+SCENARIO(waits_for_an_older_event) {
+  Large t;
+  OK(cudaEventRecord(t.done, t.a));
+  t.start();
+  if (FIXED) OK(cudaEventRecord(t.done, t.a));
+  OK(cudaEventSynchronize(t.done));
+}
+SCENARIO(copies_within_the_device) {
+  Large t;
+  t.start();
+  OK(cudaMemcpyAsync(FIXED ? host : t.spare, t.data, BYTES, cudaMemcpyDefault, t.a));
+}
 SCENARIO(overlapping_copy) {
   Two t;
   OK(cudaMemcpy(t.data + !FIXED, t.data, 32, cudaMemcpyDefault));  // @shift

@@ -27,6 +27,12 @@ fn a_copy_from_pageable_memory_waits_only_for_earlier_work() {
 }
 
 #[test]
+fn only_a_wait_for_a_launch_spares_it_its_footprint() {
+    let scenarios = ["waits_for_another_stream", "waits_for_an_older_event", "copies_within_the_device"];
+    assert_races(&[], &scenarios.map(|scenario| (scenario, &["get", "spread"][..], "")));
+}
+
+#[test]
 fn a_copy_may_not_overlap_itself() {
     assert_races(
         &[],

@@ -26,8 +26,14 @@ pub struct Cell {
 }
 
 impl Cell {
-    const NEW: Cell =
-        Cell { phase: 0, threads: [NOBODY; 3], is_read: false, is_written: false, is_set: false, flight: None };
+    const NEW: Cell = Cell {
+        phase: 0,
+        threads: [NOBODY; 3],
+        is_read: false,
+        is_written: false,
+        is_set: false,
+        flight: None,
+    };
 
     /// Tells whether it races with nothing.
     #[inline]

@@ -50,13 +50,15 @@ pub struct Conclusion {
 
 pub struct Objects {
     by_base: BTreeMap<u64, Object>,
+    /// How many of a walk's barriers have ordered global memory.
+    pub phase: u32,
     /// A cell has `1 << shift` bytes.
     shift: u32,
 }
 
 impl Objects {
     pub fn new(shift: u32) -> Objects {
-        Objects { by_base: BTreeMap::new(), shift }
+        Objects { by_base: BTreeMap::new(), phase: 0, shift }
     }
 
     /// An access somewhere in the object.
@@ -90,7 +92,7 @@ impl Objects {
         for lane in attempt.lanes.lanes() {
             for number in offset(lane) >> shift..(offset(lane) + u64::from(attempt.transfer.size)) >> shift {
                 object.is_irregular |=
-                    !cells.get(number).access(attempt.phase, attempt.thread(lane), attempt.access);
+                    !cells.get(number).access(self.phase, attempt.thread(lane), attempt.access);
             }
         }
         object.is_irregular |= cells.count() > MOST_CELLS;

@@ -6,7 +6,7 @@
 //! grid is cut into boxes that don't. Both sides of a branch on data are taken.
 //!
 //! A proof never yields a finding. Whatever it leaves open is checked as the launch runs, and so is all of a kernel
-//! that signals, has bulk copies or prints. Bounds are always checked.
+//! with volatile accesses, locks, partial barriers, bulk copies or `printf`. Bounds are always checked.
 
 mod cells;
 mod copies;
@@ -18,8 +18,9 @@ mod walk;
 
 use std::sync::{Arc, Mutex};
 
-use ir::code::Step;
-use ir::{Access, Address, Kernel, Kind, LaneMask, Mode, Native, Scope, Space, Transfer, WARP_SIZE};
+use ir::code::{FunctionCode, Step};
+use ir::operation::AtomicOp;
+use ir::{Access, Address, Kernel, Kind, LaneMask, Mode, Native, Scope, Space, Transfer};
 use machine::launched::Launched;
 use memory::{Memory, lock};
 
@@ -44,14 +45,15 @@ struct Attempt {
     lanes: LaneMask,
     sure: LaneMask,
     warp: u32,
-    phase: u32,
+    /// Lane 0's, in its block.
+    first_thread: u32,
     /// It lasts until its thread has waited for it.
     is_copy: bool,
 }
 
 impl Attempt {
     fn thread(self, lane: usize) -> u16 {
-        (self.warp * WARP_SIZE) as u16 + lane as u16
+        self.first_thread as u16 + lane as u16
     }
 }
 
@@ -61,6 +63,7 @@ struct Proof {
     /// Shared memory has no race, nothing unset is read from it or from a stack, and all meet at barriers and collectives.
     is_orderly: bool,
     reads_constants: bool,
+    has_signals: bool,
 }
 
 /// What holds for one launch.
@@ -110,6 +113,13 @@ fn transfer_of(step: &Step) -> Option<Transfer> {
     }
 }
 
+/// Those that the check for unset values counts as unset in a new frame.
+fn unset_rows(function: &FunctionCode) -> impl Iterator<Item = u32> {
+    let registers =
+        function.unset.iter().filter(|_| function.attributes.for_debugging).map(|row| row.index());
+    function.local_words.iter().cloned().flatten().chain(registers)
+}
+
 impl Proofs {
     pub fn new(kernel: &Kernel) -> Proofs {
         let (code, options) = (&kernel.code, &kernel.options);
@@ -123,6 +133,11 @@ impl Proofs {
                 step.kind.is_pure() && !matches!(step.kind, Kind::FrameAddress { .. })
             }
             Kind::Load(it) | Kind::Store(it) => !it.strong && !it.is_uncached,
+            Kind::Atomic(_, AtomicOp::CompareExchange | AtomicOp::Exchange)
+                if kernel.traits.partial_order =>
+            {
+                false
+            }
             Kind::Atomic(it, _) => {
                 let scope = if it.space == Space::Shared { Scope::Block } else { Scope::Device };
                 it.scope >= scope && *atomic_size.get_or_insert(it.size) == it.size
@@ -135,10 +150,8 @@ impl Proofs {
                 && options.checks.unset
                 && !options.checks.coverage
                 && !options.checks.nan)
-            && !(kernel.traits.partial_order || kernel.traits.widens_atomics() || kernel.teams.is_some())
-            && kernel.wave_size.is_none()
-            && code.functions.iter().all(|function| !function.attributes.for_debugging)
-            && code.functions[1..].iter().all(|function| function.local_words.is_empty())
+            && !(kernel.traits.widens_atomics() || kernel.teams.is_some())
+            && code.functions[1..].iter().all(|function| unset_rows(function).next().is_none())
             && code.steps.iter().zip(0..).all(is_followed);
         let has_copies = code.steps.iter().any(|step| matches!(step.kind, Kind::Async(_)));
         let walk_cost = if has_copies { WALK_COST_WITH_COPIES } else { WALK_COST };
@@ -157,6 +170,10 @@ impl Proofs {
         let is_known =
             |it: &Conclusion| it.is_race_free && (is_set(it.base) || may_mark && it.written.is_some());
         let is_complete = is_orderly && proof.objects.iter().all(is_known);
+        // What an atomic tells its thread may order other accesses, so the race check must see all or none.
+        if proof.has_signals && !is_complete {
+            return Proved::default();
+        }
         for object in proof.objects.iter().filter(|_| is_complete && may_mark) {
             for bytes in object.written.iter().flatten() {
                 memory.make_set(Address(object.base + bytes.start), bytes.end - bytes.start);
@@ -198,8 +215,7 @@ impl Proofs {
         };
         kept.credit = kept.credit.saturating_sub((allowed - walks) * cost);
         // A kernel that defies proof is tried ever more rarely.
-        kept.wanted =
-            if proof.is_some() { cost } else { kept.credit.max(kept.wanted).saturating_mul(2) };
+        kept.wanted = if proof.is_some() { cost } else { kept.credit.max(kept.wanted).saturating_mul(2) };
         kept.proofs.drain(..kept.proofs.len().saturating_sub(KEPT - 1));
         kept.proofs.push((premises, proof.clone()));
         proof
@@ -231,7 +247,9 @@ fn attempt(scene: &Scene, walks: &mut u64, may_cut: bool) -> Result<Arc<Proof>, 
     for step in code.steps.iter().filter(|step| scene.reads_input(step)) {
         scene.objects[step.window()].iter().for_each(|&base| objects.access_anywhere(base, Access::Read));
     }
-    Ok(Arc::new(Proof { objects: objects.conclude(), is_orderly, reads_constants }))
+    let has_signals =
+        code.steps.iter().any(|step| matches!(step.kind, Kind::Atomic(..)) && step.out_count > 0);
+    Ok(Arc::new(Proof { objects: objects.conclude(), is_orderly, reads_constants, has_signals }))
 }
 
 impl<'l> Scene<'l> {
@@ -249,7 +267,8 @@ impl<'l> Scene<'l> {
                 bases
             }
         });
-        let mut scene = Scene { launched, memory, objects: objects.collect(), busy_steps: Vec::new(), global_shift: 0 };
+        let mut scene =
+            Scene { launched, memory, objects: objects.collect(), busy_steps: Vec::new(), global_shift: 0 };
         let sizes = steps.iter().filter(|step| !scene.reads_input(step)).filter_map(transfer_of);
         let sizes = sizes.filter(|it| !matches!(it.space, Space::Shared | Space::Local | Space::Param));
         scene.global_shift = sizes.map(|it| it.size.ilog2()).fold(2, u32::min);

@@ -17,6 +17,8 @@ pub struct Path {
     pub fork: Option<Pc>,
     /// It is among the stores of a `cp.async` with a short source, for which the copy as a whole stands.
     pub is_padding: bool,
+    /// A digest of the laps that a barrier may ask about. `None` if it depends on the lane or on data.
+    pub laps: Option<u64>,
 }
 
 impl Path {
@@ -26,6 +28,7 @@ impl Path {
         for (own, theirs) in self.rows.iter_mut().zip(&other.rows) {
             has_changed |= own.join(self.lanes, theirs, other.lanes);
         }
+        has_changed |= self.laps != other.laps && self.laps.take().is_some();
         (self.lanes, self.fork) = (self.lanes | other.lanes, self.fork.max(other.fork));
         has_changed
     }

@@ -15,6 +15,8 @@ const ALL: [Access; 3] = [Access::Read, Access::Write, Access::Atomic];
 pub struct Shared<'l> {
     launched: &'l Launched,
     cells: Cells,
+    /// How many barriers have ordered it.
+    phase: u32,
     pub copies: Copies,
     /// A cell has `1 << shift` bytes.
     pub shift: u32,
@@ -34,7 +36,7 @@ impl<'l> Shared<'l> {
             launched.shared.iter().enumerate().filter(|(slot, _)| reserved != slot.checked_sub(1));
         let unset = variables.map(|(_, &(_, size))| u64::from(size).div_ceil(1 << shift)).sum();
         let (cells, copies, made, anywhere) = Default::default();
-        Shared { launched, cells, copies, shift, unset, made, anywhere, is_clean: true }
+        Shared { launched, cells, phase: 0, copies, shift, unset, made, anywhere, is_clean: true }
     }
 
     /// `addresses` are known if they are the same in all the blocks.
@@ -66,8 +68,9 @@ impl<'l> Shared<'l> {
                 .then_some(())?;
             for number in first >> self.shift..(first + size) >> self.shift {
                 let cell = self.cells.get(number);
-                self.is_clean &= cell.access(attempt.phase, attempt.thread(lane), attempt.access);
-                self.is_clean &= cell.flight.is_none_or(|it| self.copies.has_landed(it, attempt.thread(lane)));
+                self.is_clean &= cell.access(self.phase, attempt.thread(lane), attempt.access);
+                self.is_clean &=
+                    cell.flight.is_none_or(|it| self.copies.has_landed(it, attempt.thread(lane)));
                 if attempt.is_copy {
                     cell.flight = Some(self.copies.start(attempt.warp, lane));
                 }
@@ -83,6 +86,7 @@ impl<'l> Shared<'l> {
 
     pub fn pass_barrier(&mut self) {
         (self.made, self.anywhere) = Default::default();
+        self.phase += 1;
         self.copies.pass_barrier();
     }
 }

@@ -3,10 +3,11 @@
 
 use std::rc::Rc;
 
-use ir::LaneMask;
 use ir::geometry::LANES;
 use ir::operation::{Int, IntOp, Number, Operation, Relation, WordOp};
 use ir::simd::{Routine, Row};
+use ir::{Collective, LaneMask};
+use machine::instructions::collective::shuffle_source;
 
 /// A box of a grid's blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -191,6 +192,23 @@ impl Blocks {
     }
 }
 
+/// The first result of a collective of all a warp's lanes.
+pub fn exchanged(collective: Collective, [value, b, c]: [&Value; 3]) -> Value {
+    if let (Collective::Shuffle(mode), Ok(b), Ok(c)) = (collective, b.invariant(), c.invariant()) {
+        let source = |lane: usize| shuffle_source(mode, lane as i32, b.0[lane] as i32, c.0[lane] as i32);
+        return value.permuted(|lane| source(lane).unwrap_or(lane));
+    }
+    let yes = value.invariant().map(|row| LaneMask::ALL.filter(|lane| row.0[lane].cast_signed() < 0));
+    let word = match (collective, yes) {
+        (Collective::Ballot, Ok(yes)) => yes.0,
+        (Collective::Any, Ok(yes)) => u32::from(!yes.is_empty()).wrapping_neg(),
+        (Collective::All, Ok(yes)) => u32::from(yes == LaneMask::ALL).wrapping_neg(),
+        (Collective::Ballot | Collective::Any | Collective::All, Err(cut)) => return Value::Unknown(cut),
+        _ => return UNKNOWN,
+    };
+    Value::fixed(Row::splat(word))
+}
+
 /// One computation, by some lanes in a box of blocks.
 pub struct Computation<'a> {
     pub operation: Operation,
@@ -319,9 +337,27 @@ impl Computation<'_> {
         self.blocks.keep_to_sides(&numbers, value.block_strides().map(i64::from), value.spread(), &bounds)
     }
 
+    fn keeps_sign(&self, value: &Affine) -> Outcome<()> {
+        self.within_word(value, true).and_then(|()| self.within_word(value, false))
+    }
+
     /// Whether the result is the same in all the blocks, though an operand isn't.
     fn is_invariant(&self, operands: &[&Affine]) -> Outcome<bool> {
-        let Operation::CompareInt(relation, int) = self.operation else { return Ok(false) };
+        let (relation, int) = match (self.operation, operands) {
+            (Operation::CompareInt(relation, int), _) => (relation, int),
+            (Operation::Word(WordOp::Extract { at: 31, .. }), [value]) => {
+                return self.keeps_sign(value).map(|()| true);
+            }
+            (Operation::Word(WordOp::Extract { at, bits, .. }), [value]) => {
+                return Ok(u32::from(at + bits) <= value.lowest_varying_bit());
+            }
+            (Operation::Int(IntOp::ShiftRight, Int::U32 | Int::S32), [value, by])
+                if !by.varies() && self.all(|lane| by.row.0[lane] == 31) =>
+            {
+                return self.keeps_sign(value).map(|()| true);
+            }
+            _ => return Ok(false),
+        };
         let (is_signed, (a, b)) = (matches!(int, Int::S32 | Int::S64), operands.split_at(operands.len() / 2));
         let number = |words: &[&Affine], lane| match words {
             [low, high] => low.number(lane, false) + (high.number(lane, is_signed) << 32),
@@ -358,6 +394,17 @@ impl Computation<'_> {
                 self.within_word(a, int == S32).and_then(|()| self.within_word(b, int == S32))
             }
             (Word(WordOp::Widen { signed, .. }), [word]) => self.within_word(word, signed),
+            (Word(WordOp::Extract { at: 0, bits, signed }), [value]) => {
+                let (end, numbers) =
+                    (1 << (bits - u8::from(signed)), self.numbers(|lane| value.number(lane, false)));
+                require(numbers.iter().all(|&number| number < end))?;
+                self.blocks.keep_to_sides(
+                    &numbers,
+                    value.block_strides().map(i64::from),
+                    value.spread(),
+                    &[0, end],
+                )
+            }
             (Word(WordOp::Index { signed, .. }), [low, high, index]) => {
                 long(low, high).and_then(|()| self.within_word(index, signed))
             }
@@ -377,7 +424,7 @@ impl Computation<'_> {
                     |lane| divisor(lane) > 0 && value.strides.iter().all(|it| it % divisor(lane) == 0);
                 require(!by.varies() && self.all(divides))?;
                 // A quotient is rounded towards zero, so it must keep its sign.
-                self.within_word(value, int == S32).and_then(|()| self.within_word(value, false))
+                if int == S32 { self.keeps_sign(value) } else { self.within_word(value, false) }
             }
             (Word(WordOp::And | WordOp::Or | WordOp::Xor), [a, b]) => {
                 let (value, mask) = if a.varies() { (a, b) } else { (b, a) };

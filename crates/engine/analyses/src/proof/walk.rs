@@ -1,22 +1,24 @@
 //! Runs a box of blocks as one, with the launch's arguments, and with all that memory holds left unknown.
 
+use std::hash::BuildHasher;
+
+use ir::BarrierOp;
 use ir::address::{LocalAddress, offset_within};
 use ir::asynchrony::{AsyncOp, Queue};
-use ir::matrix::{MatrixOp, Movement};
-use ir::Collective;
-use machine::instructions::collective::shuffle_source;
 use ir::code::{Code, Pc, Step, VARIES};
+use ir::matrix::{MatrixOp, Movement};
 use ir::simd::{Row, RowId};
-use ir::{Access, Address, Dim3, Kind, LaneMask, Service, Space, Spaces, Special, Transfer, WARP_SIZE};
+use ir::{Access, Address, Dim3, Kind, LaneMask, Service, Space, Special, Transfer, WARP_SIZE};
 use machine::launched::Launched;
 use memory::{Memory, Region};
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 
-use super::Attempt;
 use super::global::Objects;
 use super::paths::{Path, Paths};
 use super::shared::Shared;
-use super::values::{Affine, Blocks, Computation, Cut, UNKNOWN, Value};
+use super::values::{Affine, Blocks, Computation, Cut, UNKNOWN, Value, exchanged};
+use super::{Attempt, unset_rows};
 
 /// About a tenth of a second's worth.
 const MOST_STEPS: u32 = 1 << 21;
@@ -60,8 +62,6 @@ pub struct Walk<'s> {
     blocks: Blocks,
     may_cut: bool,
     steps: u32,
-    /// How many barriers it has passed.
-    phase: u32,
     region: Region,
     recent: Vec<(Attempt, Option<u32>, Value)>,
     pub shared: Shared<'s>,
@@ -87,14 +87,17 @@ impl Running {
 }
 
 impl<'s> Walk<'s> {
-    pub fn run(scene: &'s Scene<'s>, (blocks, may_cut): (Blocks, bool), shared_shift: u32) -> Result<Walk<'s>, Stop> {
+    pub fn run(
+        scene: &'s Scene<'s>,
+        (blocks, may_cut): (Blocks, bool),
+        shared_shift: u32,
+    ) -> Result<Walk<'s>, Stop> {
         let mut walk = Walk {
             scene,
             code: &scene.launched.kernel.code,
             blocks,
             may_cut,
             steps: 0,
-            phase: 0,
             region: Region::EMPTY,
             recent: Vec::new(),
             shared: Shared::new(scene.launched, shared_shift),
@@ -102,7 +105,7 @@ impl<'s> Walk<'s> {
             needs_watching: false,
             reads_constants: false,
         };
-        let count = (scene.launched.launch.block.count() as u32).div_ceil(WARP_SIZE);
+        let count = scene.launched.kernel.warps(scene.launched.launch.block.count() as u32);
         let mut warps = (0..count).map(|warp| walk.set_up(warp)).collect::<Result<Vec<_>, _>>()?;
         loop {
             let first = walk.run_warp(&mut warps[0], 0)?;
@@ -111,11 +114,15 @@ impl<'s> Walk<'s> {
                     return Err(Stop::Unprovable);
                 }
             }
-            if first.is_none() {
+            let Some(Kind::Barrier { orders, .. }) = first.map(|(pc, _)| walk.code.steps[pc as usize].kind)
+            else {
                 return Ok(walk);
+            };
+            walk.recent.clear();
+            walk.objects.phase += u32::from(orders.global);
+            if orders.shared {
+                walk.shared.pass_barrier();
             }
-            walk.phase += 1;
-            walk.shared.pass_barrier();
         }
     }
 
@@ -125,18 +132,21 @@ impl<'s> Walk<'s> {
         for &(row, word) in &function.constants {
             rows[row.index() as usize] = Value::fixed(Row::splat(word));
         }
-        function.local_words.iter().cloned().flatten().for_each(|word| rows[word as usize] = Value::Unset);
-        let lanes = LaneMask::lowest((threads - warp * WARP_SIZE).min(WARP_SIZE));
-        let mut running =
-            Running { path: Path { pc: function.entry, lanes, rows, fork: None, is_padding: false }, warp, sure: lanes };
+        unset_rows(function).for_each(|row| rows[row as usize] = Value::Unset);
+        let lanes = self.scene.launched.kernel.present_lanes(threads, warp);
+        let mut running = Running {
+            path: Path { pc: function.entry, lanes, rows, fork: None, is_padding: false, laps: Some(0) },
+            warp,
+            sure: lanes,
+        };
         for pc in function.setup.clone() {
             self.execute(&mut running, &self.code.steps[pc as usize])?;
         }
         Ok(Paths::new(running.path))
     }
 
-    /// Gives the barrier that all its lanes have reached, or `None` once they have exited.
-    fn run_warp(&mut self, paths: &mut Paths, warp: u32) -> Result<Option<Pc>, Stop> {
+    /// Gives the barrier that all its lanes have reached and after which laps, or `None` once they have exited.
+    fn run_warp(&mut self, paths: &mut Paths, warp: u32) -> Result<Option<(Pc, u64)>, Stop> {
         while let Some(path) = paths.take() {
             let mut running = Running { sure: path.lanes & !paths.elsewhere(), path, warp };
             loop {
@@ -150,14 +160,16 @@ impl<'s> Walk<'s> {
                     Kind::Exit | Kind::Return | Kind::Trap | Kind::Service(Service::AssertFailed) => {
                         paths.exited |= lanes
                     }
-                    Kind::Barrier { orders, .. } => {
-                        if running.sure != paths.present || orders != Spaces::ALL || step.targets[0] == VARIES
-                        {
+                    Kind::Barrier { op, .. } => {
+                        let is_plain =
+                            op != BarrierOp::Arrive && step.targets[0] != VARIES && step.targets[1] == 0;
+                        if running.sure != paths.present || !is_plain {
                             return Err(Stop::Unprovable);
                         }
                         self.forget_results(&mut running, step);
+                        let laps = running.path.laps.ok_or(Stop::Unprovable)?;
                         paths.put(Path { pc: pc + 1, ..running.path });
-                        return Ok(Some(pc));
+                        return Ok(Some((pc, laps)));
                     }
                     _ => {
                         self.execute(&mut running, step)?;
@@ -218,6 +230,12 @@ impl<'s> Walk<'s> {
         }
     }
 
+    /// Whether all the warp's lanes come here together, if any does.
+    fn is_whole(&self, running: &Running) -> bool {
+        let is_in_step = self.scene.launched.kernel.wave_size.is_some();
+        LaneMask::ALL == if is_in_step { running.path.lanes } else { running.sure }
+    }
+
     fn set(&self, running: &mut Running, row: RowId, value: Value) {
         // A store through a pointer may change any word of the frame's memory.
         let is_addressable = row.index() < self.code.functions[0].memory_words;
@@ -258,15 +276,16 @@ impl<'s> Walk<'s> {
             Kind::Atomic(transfer, _) => self.access(running, step, transfer, Access::Atomic)?,
             Kind::Collective(collective) => {
                 let is_full = running.get(step.rows.ins[0]).invariant() == Ok(&Row::splat(u32::MAX));
-                self.needs_watching |= !is_full || running.sure != LaneMask::ALL;
-                let [value, b, c] = [1, 2, 3].map(|operand| running.get(step.rows.ins[operand]));
-                if let (Collective::Shuffle(mode), Ok(b), Ok(c)) = (collective, b.invariant(), c.invariant())
-                    && is_full
-                    && running.sure == LaneMask::ALL
-                {
-                    let source = |lane: usize| shuffle_source(mode, lane as i32, b.0[lane] as i32, c.0[lane] as i32);
-                    results[0] = value.permuted(|lane| source(lane).unwrap_or(lane));
+                if is_full && self.is_whole(running) {
+                    results[0] =
+                        exchanged(collective, [1, 2, 3].map(|operand| running.get(step.rows.ins[operand])));
+                } else {
+                    self.needs_watching = true;
                 }
+            }
+            Kind::Probe(ir::Probe::Lap) => {
+                running.path.laps =
+                    running.path.laps.map(|laps| FxBuildHasher.hash_one((laps, running.path.pc)))
             }
             Kind::Matrix(op) => return self.matrix(running, step, op),
             Kind::Async(op) => self.copy(running, step, op)?,
@@ -275,6 +294,7 @@ impl<'s> Walk<'s> {
             | Kind::Special(_)
             | Kind::InSpace(_)
             | Kind::Probe(ir::Probe::Locals)
+            | Kind::Fence(_)
             | Kind::Yield => {}
             _ => return Err(Stop::Unprovable),
         }
@@ -288,14 +308,15 @@ impl<'s> Walk<'s> {
 
     fn matrix(&mut self, running: &mut Running, step: &Step, op: MatrixOp) -> Result<(), Stop> {
         let operands: SmallVec<[_; 4]> = match op {
-            _ if running.sure != LaneMask::ALL => return Err(Stop::Unprovable),
+            _ if !self.is_whole(running) => return Err(Stop::Unprovable),
             MatrixOp::Locate(_) => return Err(Stop::Unprovable),
             MatrixOp::Move(Movement::Spread(shift)) => {
                 self.code.operands(step).map(|row| running.get(row).permuted(|lane| lane >> shift)).collect()
             }
             MatrixOp::RequireAligned { is_uniform: true, .. } => {
                 let is_uniform = |it: &Affine| it.choices == 1 && it.row == Row::splat(it.row.0[0]);
-                self.needs_watching |= !self.code.operands(step).all(|row| running.get(row).affine().is_ok_and(is_uniform));
+                self.needs_watching |=
+                    !self.code.operands(step).all(|row| running.get(row).affine().is_ok_and(is_uniform));
                 SmallVec::new()
             }
             MatrixOp::Multiply(_) | MatrixOp::Move(_) | MatrixOp::RequireAligned { .. } => SmallVec::new(),
@@ -307,7 +328,8 @@ impl<'s> Walk<'s> {
 
     /// Follows `cp.async` from objects that the launch doesn't write.
     fn copy(&mut self, running: &mut Running, step: &Step, op: AsyncOp) -> Result<(), Stop> {
-        let (warp, lanes, before) = (running.warp, running.path.lanes, (running.path.pc as usize).saturating_sub(1));
+        let (warp, lanes, before) =
+            (running.warp, running.path.lanes, (running.path.pc as usize).saturating_sub(1));
         match op {
             AsyncOp::CheckSourceSize(_) => running.path.is_padding = true,
             AsyncOp::InFlight { queue: Queue::Copy, access: Access::Read, .. }
@@ -339,7 +361,8 @@ impl<'s> Walk<'s> {
         let (low, high) = (running.get(step.rows.ins[0]).clone(), running.get(step.rows.ins[1]).invariant());
         let (lanes, choices) = (running.path.lanes, low.affine().map_or(1, |it| it.choices));
         let sure = if choices == 1 { running.sure } else { LaneMask::NONE };
-        let attempt = Attempt { transfer, access, lanes, sure, warp: running.warp, phase: self.phase, is_copy };
+        let first_thread = self.scene.launched.kernel.thread_at(running.warp * WARP_SIZE, running.path.pc);
+        let attempt = Attempt { transfer, access, lanes, sure, warp: running.warp, first_thread, is_copy };
         let high = high.ok().filter(|row| lanes.lanes().all(|lane| row.0[lane] == row.0[lanes.first()]));
         let high = high.map(|row| row.0[lanes.first()]);
         let has_pointer = !is_copy && !self.scene.objects[step.window()].is_empty();
@@ -361,7 +384,9 @@ impl<'s> Walk<'s> {
         match space {
             Space::Generic => return Err(Stop::Unprovable),
             Space::Param => {}
-            Space::Shared if transfer.size.ilog2() < self.shared.shift => return Err(Stop::Finer(transfer.size.ilog2())),
+            Space::Shared if transfer.size.ilog2() < self.shared.shift => {
+                return Err(Stop::Finer(transfer.size.ilog2()));
+            }
             Space::Shared => match self.known(low.affine())?.filter(|it| it.block_strides() == [0; 3]) {
                 Some(low) => low.rows().for_each(|row| self.shared.access(attempt, Some(&row))),
                 None => self.shared.access(attempt, None),
