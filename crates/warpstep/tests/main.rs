@@ -41,3 +41,4 @@ mod streams;
 mod support;
 mod test_runners;
 mod textures;
+mod waves;

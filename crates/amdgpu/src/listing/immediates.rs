@@ -98,9 +98,9 @@ pub fn swizzle(n: u16) -> String {
     let (and, or, xor) = (n & 31, n >> 5 & 31, n >> 10 & 31);
     let fields = match n {
         0xe000.. => format!("FFT,{and}"),
-        0xc000.. => format!("ROTATE,{},{or}", xor & 1),
+        0xc000..0xe000 => format!("ROTATE,{},{or}", xor & 1),
         0x8000..0x8100 => format!("QUAD_PERM,{},{},{},{}", n & 3, n >> 2 & 3, n >> 4 & 3, n >> 6 & 3),
-        0x8000.. => return n.to_string(),
+        0x8100..0xc000 => return n.to_string(),
         _ if and == 31 && or == 0 && xor.is_power_of_two() => format!("SWAP,{xor}"),
         _ if and == 31 && or == 0 && xor > 0 && (xor + 1).is_power_of_two() => format!("REVERSE,{}", xor + 1),
         _ if and < 31 && (32 - and).is_power_of_two() && or < 32 - and && xor == 0 => {
