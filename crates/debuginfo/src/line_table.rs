@@ -6,9 +6,9 @@ use std::ops::Range;
 use gimli::{AttributeValue, LittleEndian};
 
 use crate::Error;
-use crate::dwarf::Slice;
 use crate::module::{Position, Sections};
 
+type Slice<'a> = gimli::EndianSlice<'a, LittleEndian>;
 type Dwarf<'a> = gimli::Dwarf<Slice<'a>>;
 type Unit<'a> = gimli::Unit<Slice<'a>>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Slice<'a>>;

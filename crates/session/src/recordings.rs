@@ -7,6 +7,9 @@ use recording::{Content, Recording};
 
 use crate::{DeviceChoice, Error, Result};
 
+/// The name and the bytes of one of AMD's code objects.
+pub type CodeObjectFile = (String, Vec<u8>);
+
 /// The open file if it is a recording, and `None` if it is anything else.
 pub fn recognise(path: &Path) -> Result<Option<File>> {
     match Content::of(path) {
@@ -46,7 +49,7 @@ pub(crate) fn device_for(recording: &Recording, config: device::Config) -> devic
 }
 
 /// The PTX that its processes loaded. An image that was refused then is left out.
-pub fn device_code(recording: &Recording) -> Result<(Vec<ptx::Source>, Vec<(String, Vec<u8>)>)> {
+pub fn device_code(recording: &Recording) -> Result<(Vec<ptx::Source>, Vec<CodeObjectFile>)> {
     let capability = ptx::Capability(recording.newest_ptx());
     let (mut all, mut code_objects, mut room) = (Vec::new(), Vec::new(), ptx::MAX_TEXT_BYTES);
     for (name, bytes) in device::recorded_images(recording).map_err(Error::device_code)? {

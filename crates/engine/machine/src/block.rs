@@ -34,7 +34,7 @@ pub struct BlockData {
     /// `None` unless the kernel needs one, and this block is in front.
     pub cluster: Option<Box<crate::cluster::Cluster>>,
     pub polled_outside: bool,
-    pub mailboxes: crate::instructions::hostcall::Mailboxes,
+    pub mailboxes: crate::mailbox::Mailboxes,
     /// The executor's. They outlast a block, as the rows of the kernel's setup do.
     pub verdicts: Vec<Verdicts>,
 }

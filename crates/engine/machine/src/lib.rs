@@ -25,6 +25,7 @@ pub mod last_word;
 pub mod launch;
 pub mod launched;
 pub mod linear;
+mod mailbox;
 pub mod mbarrier;
 pub mod misuse;
 mod observer;

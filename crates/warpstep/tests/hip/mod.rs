@@ -8,9 +8,13 @@ use serde_json::Value;
 
 use crate::support::{Checked, check, check_python, compile, fixture, generated, hip, hipcc, run, warpstep};
 
-/// With code for two GPUs, in a compressed bundle.
+/// With code for three GPUs, in a compressed bundle.
 fn optimised() -> PathBuf {
-    hipcc("hip/runtime.hip", "gfx1100", &["-O2", "-w", "--offload-arch=gfx942", "--offload-compress"])
+    hipcc(
+        "hip/runtime.hip",
+        "gfx1100",
+        &["-O2", "-w", "--offload-arch=gfx942", "--offload-arch=gfx90a", "--offload-compress"],
+    )
 }
 
 fn module(target: &str) -> PathBuf {
@@ -42,6 +46,7 @@ fn a_correct_program_uses_the_whole_runtime_and_is_clean() {
     for (program, options, target, device) in [
         (optimised(), &[][..], "gfx942", "9.4, waves of 64"),
         (optimised(), &["--arch", "gfx1100"], "gfx1100", "11.0, waves of 32"),
+        (optimised(), &["--arch", "gfx90a"], "gfx90a", "9.0, waves of 64"),
         (for_debugging, &[], "gfx1201", "12.0, waves of 32"),
     ] {
         let ran = check(options, program, &[module(target).to_str().unwrap()]).ran.exits(0);
@@ -142,7 +147,7 @@ fn every_function_of_amds_runtime_is_there_and_survives_null_arguments() {
 fn inspect_lists_kernels_and_writes_code_objects() {
     let listed = run(warpstep(&["inspect", "--json", "--arch", "gfx1100"]).arg(optimised())).exits(0);
     let module = &serde_json::from_str::<Value>(&listed.stdout).unwrap()["modules"][0];
-    assert_eq!((&module["target"], &module["other_targets"][0]), (&"gfx1100".into(), &"gfx942".into()));
+    assert_eq!((&module["target"], &module["other_targets"][1]), (&"gfx1100".into(), &"gfx942".into()));
     let kernel =
         module["kernels"].as_array().unwrap().iter().find(|it| it["name"] == "_Z10tell_shapePj").unwrap();
     assert_eq!((&kernel["max_threads"][0], &kernel["resources"]["wave_size"]), (&128.into(), &32.into()));

@@ -121,6 +121,17 @@ fn an_extensions_bug_is_found_in_its_source() {
 
 #[test]
 #[ignore = "cargo xtask pytorch"]
+fn tritons_kernels_for_amd_take_the_same_tensors() {
+    for target in ["gfx942", "gfx1100"] {
+        let checked = check(&["--arch", target], &[&script("amd")]);
+        let [finding] = checked.findings() else { panic!("{:#?}", checked.ran) };
+        assert_eq!((checked.ran.stdout.trim_end(), &finding["kind"]), (target, &"assert".into()));
+        assert!(shown_line(finding).contains("device_assert"));
+    }
+}
+
+#[test]
+#[ignore = "cargo xtask pytorch"]
 fn the_examples_test_fails_with_its_finding() {
     let example = xtask::root().join("examples/tests/test_relu.py");
     let checked = check(&[], &["-m", "pytest", "-p", "no:cacheprovider", example.to_str().unwrap()]);
