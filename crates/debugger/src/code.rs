@@ -65,7 +65,7 @@ impl Code {
             LocationSpec::Function { .. } => match place.sites(&self.sources, &modules)?.first() {
                 Some(&site) => Some(
                     frame::heading(&modules, site)
-                        .ok_or_else(|| Error::no_lines(frame::are_machine_code(&modules)))?,
+                        .ok_or_else(|| Error::no_lines(crate::scope::are_machine_code(&modules)))?,
                 ),
                 None => None,
             },

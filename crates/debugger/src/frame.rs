@@ -35,10 +35,6 @@ pub(crate) fn modules_of(program: &Program) -> Vec<&DebugInfo> {
     program.all_debug_info().iter().collect()
 }
 
-pub(crate) fn are_machine_code(modules: &[&DebugInfo]) -> bool {
-    modules.first().is_some_and(|first| first.module().line_table().is_some())
-}
-
 /// The levels of an instruction, outermost first.
 pub(crate) fn levels_at(modules: &[&DebugInfo], point: CodeAddress) -> Vec<Level> {
     function_at(modules, point).map(|function| function.levels(point.statement)).unwrap_or_default()

@@ -66,7 +66,7 @@ impl<'a> Inspector<'a> {
     pub fn has_waves(&self) -> bool {
         match self.loan {
             Some(loan) => loan.grid.kernel().amd().is_some(),
-            None => crate::frame::are_machine_code(&self.code.modules()),
+            None => crate::scope::are_machine_code(&self.code.modules()),
         }
     }
 

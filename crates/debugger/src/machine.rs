@@ -93,7 +93,7 @@ impl Scope<'_> {
     pub(crate) fn machine_value(&self, name: &str) -> Option<Value> {
         let point = self.site?.point;
         let Some((thread, frame)) = self.thread else {
-            return crate::waves::stand_in(name).filter(|_| crate::frame::are_machine_code(self.modules));
+            return crate::waves::stand_in(name).filter(|_| crate::scope::are_machine_code(self.modules));
         };
         if name == "pc" {
             let line = function_at(self.modules, point)?.instruction(point.statement)?.line;

@@ -93,7 +93,7 @@ impl LocationSpec {
                 format!("No kernel in {file} has been compiled yet.")
             }
             LocationSpec::Line { .. } if has_functions && !has_lines => {
-                crate::error::advice(crate::frame::are_machine_code(modules)).0.to_owned()
+                crate::error::advice(crate::scope::are_machine_code(modules)).0.to_owned()
             }
             LocationSpec::Line { file: Some(file), .. } if find_file(sources, modules, file).is_none() => {
                 format!("No source file named {file}.")
@@ -124,7 +124,7 @@ pub(crate) fn main_file(modules: &[&DebugInfo]) -> Option<String> {
     let is_main = |path: &&String| {
         path.ends_with(".cu")
             || [".hip", ".cpp", ".cc"].iter().any(|it| path.ends_with(it))
-                && crate::frame::are_machine_code(modules)
+                && crate::scope::are_machine_code(modules)
     };
     files.clone().find(is_main).or_else(|| files.next()).cloned()
 }

@@ -6,7 +6,6 @@ use debuginfo::{
 use engine::{Address, CodeAddress, Dim3, Problem, Space, ThreadView};
 
 use crate::error::advice;
-use crate::frame::are_machine_code;
 use crate::value::{Number, builtin};
 use crate::{Error, ExpressionError, Result, Value};
 
@@ -22,6 +21,10 @@ pub(crate) struct Scope<'a> {
     pub site: Option<Site>,
     /// The thread, and which of its real frames is at `site`.
     pub thread: Option<(&'a ThreadView<'a>, usize)>,
+}
+
+pub(crate) fn are_machine_code(modules: &[&DebugInfo]) -> bool {
+    modules.first().is_some_and(|first| first.module().line_table().is_some())
 }
 
 pub(crate) fn function_at<'a>(modules: &[&'a DebugInfo], point: CodeAddress) -> Option<&'a Function> {

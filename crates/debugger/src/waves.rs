@@ -15,20 +15,6 @@ fn text(text: String) -> Value {
     Value::from_bytes(builtin::char().array(text.len() as u64 + 1), (text + "\0").as_bytes())
 }
 
-/// What ROCgdb writes as `local#16`: a pointer into the memory that it names.
-pub(crate) fn pointer_into(space: &str, address: u64) -> Option<Value> {
-    let space = match space {
-        "local" => debuginfo::AddressSpace::Shared,
-        "private_lane" => debuginfo::AddressSpace::Local,
-        "global" | "generic" => debuginfo::AddressSpace::Generic,
-        _ => return None,
-    };
-    Some(number(
-        debuginfo::TypeKind::Pointer { target: debuginfo::TypeKind::Void.into(), space }.into(),
-        address,
-    ))
-}
-
 pub(crate) fn variable(thread: &ThreadView, name: &str) -> Option<Value> {
     let focus = Focus::on(thread);
     let (int, Dim3 { x, y, z }) = (|value| number(builtin::integer(4, true), value), focus.thread.thread);

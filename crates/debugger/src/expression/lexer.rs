@@ -1,5 +1,6 @@
 //! Splits an expression into tokens, and gives literals their C types.
 
+use debuginfo::{AddressSpace, TypeKind};
 use unicode_normalization::UnicodeNormalization;
 
 use super::HistoryIndex;
@@ -37,19 +38,7 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>> {
                 (Token::Literal(number(&rest[..length])?), length)
             }
             '\'' | '"' => quoted(rest, first)?,
-            _ if let Some((space, address)) = rest.split_once('#')
-                && let length @ 1.. = if address.starts_with(|c: char| c.is_ascii_digit()) {
-                    number_length(address)
-                } else {
-                    0
-                }
-                && let digits = &address[..length]
-                && let Ok(address) =
-                    digits.strip_prefix("0x").map_or(digits.parse(), |it| u64::from_str_radix(it, 16))
-                && let Some(pointer) = crate::waves::pointer_into(space, address) =>
-            {
-                (Token::Literal(pointer), space.len() + 1 + length)
-            }
+            _ if let Some((pointer, length)) = pointer_into_space(rest) => (Token::Literal(pointer), length),
             _ if is_word(first) => {
                 let word = &rest[..rest.find(|c| !is_word(c)).unwrap_or(rest.len())];
                 (if first == '$' { history(word)? } else { Token::Word(word) }, word.len())
@@ -66,6 +55,21 @@ pub(super) fn tokens(text: &str) -> Result<Vec<(usize, Token<'_>)>> {
         rest = rest[length..].trim_start();
     }
     Ok(tokens)
+}
+
+/// What ROCgdb writes as `local#16`, and its length: a pointer into the memory that it names.
+fn pointer_into_space(text: &str) -> Option<(Value, usize)> {
+    let (name, rest) = text.split_once('#')?;
+    let space = match name {
+        "local" => AddressSpace::Shared,
+        "private_lane" => AddressSpace::Local,
+        "global" | "generic" => AddressSpace::Generic,
+        _ => return None,
+    };
+    let digits = rest.split(|c: char| !c.is_ascii_alphanumeric()).next()?;
+    let address = digits.strip_prefix("0x").map_or(digits.parse(), |it| u64::from_str_radix(it, 16)).ok()?;
+    let ty = TypeKind::Pointer { target: TypeKind::Void.into(), space }.into();
+    Some((Value::from_bytes(ty, &address.to_le_bytes()), name.len() + 1 + digits.len()))
 }
 
 fn is_word(character: char) -> bool {

@@ -9,7 +9,7 @@ use super::output::{complain, show};
 use super::state::Prompt;
 use super::table::show_table;
 use super::words::{parse_number, split_word};
-use super::{focus, naming, overview, stack, stops};
+use super::{focus, naming, overview, stack};
 
 /// Runs a line, as the prompt would.
 type Execute = fn(&mut Prompt, &str) -> Result<()>;
@@ -235,7 +235,7 @@ fn show_threads(prompt: &Prompt, survey: &Survey, list: &str) -> Result<()> {
     let (focus, is_wanted) = (&survey.focus, selection(list)?);
     let (is_in_host, name) =
         (prompt.session.debugger.selected_host_frame().is_some(), debuginfo::qualified_name(survey.kernel()));
-    let host = (1, is_in_host, stops::inferior(prompt), "(host code)".to_owned());
+    let host = (1, is_in_host, "Host".to_owned(), "(host code)".to_owned());
     let waves = live_waves(survey).into_iter().map(|wave| {
         let number = focus.wave_number(wave.0, wave.1);
         let target = format!("{} \"{}\"", wave_id(focus, wave), check::abbreviate(&name));
