@@ -1,4 +1,4 @@
-"""conda_install.py PREFIX [--alone] SPEC...: installs packages from conda-forge, with the conda project's library.
+"""conda_install.py PREFIX [--alone] SPEC...: installs packages from conda-forge, with conda's library.
 
 With --alone, what they depend on is left out.
 """

@@ -1,4 +1,4 @@
-"""Triton kernels on PyTorch's tensors, for an AMD GPU: a product in another stream, and an assertion that fails."""
+"""Triton kernels for AMD on PyTorch's tensors: a product in another stream, and an assertion that fails."""
 
 import torch
 import triton
