@@ -17,17 +17,15 @@ use crate::footprint::Footprint;
 use crate::footprint::dependency::Dependency;
 use crate::footprint::trace::{self, BlockTrace, LaunchTrace};
 use crate::proof::{Proofs, Proved};
-use crate::races::aliases::Aliases;
 use crate::races::arrivals::Phases;
-use crate::races::compaction;
 use crate::races::disputes::Disputes;
 use crate::races::harmless::Harmless;
 use crate::races::ordering::BlockOrder;
-use crate::races::postings::{Heard, Postings};
+use crate::races::postings::{self, Heard, Postings};
 use crate::races::publications::{GlobalPublications, GuardedWrites};
 use crate::races::queues::{Exposed, Flights};
 use crate::races::repeats::Repeats;
-use crate::races::shadow::{BlockShadow, GlobalShadow};
+use crate::races::shadow::{Aliases, BlockShadow, GlobalShadow};
 use crate::races::unfenced::{Fences, Proxies};
 use crate::scripts::tree::{Cursor, Scripts};
 use crate::sites::{SiteCache, Sites};
@@ -66,7 +64,7 @@ impl KernelAnalyses {
             scripts: Mutex::default(),
             proofs: Proofs::new(kernel),
             steered: Mutex::default(),
-            may_look_back: compaction::may_look_back(&kernel.code),
+            may_look_back: postings::may_look_back(&kernel.code),
             orders_blocks: kernel.code.steps.iter().any(|step| match step.kind {
                 Kind::Fence(it) => it.scope > ir::Scope::Block,
                 Kind::Load(it) | Kind::Store(it) | Kind::Atomic(it, _) => {

@@ -12,23 +12,14 @@ use machine::hazard::Hazard;
 use machine::misuse::Missing;
 use machine::runner::Runner;
 use memory::lock;
-use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::races::cells::{Class, PAGE};
 use crate::races::flights;
 use crate::races::ordering::Event;
+use crate::races::shadow::Aliases;
 use crate::sites;
 use crate::state::BlockAnalyses;
 use crate::touch::{Attempt, Hazards, hazard};
-
-/// A launch's.
-#[derive(Default)]
-pub struct Aliases {
-    /// The sites that have accessed each mapping, by its base.
-    uses: FxHashMap<u64, FxHashSet<u32>>,
-    /// By block, the time of its last fence.
-    fences: FxHashMap<u64, u32>,
-}
 
 pub(super) fn fence(runner: &Runner, watch: &mut BlockAnalyses) {
     let time = watch.order.tick();

@@ -11,10 +11,9 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use ir::code::{Code, Step};
+use ir::code::Step;
 use ir::geometry::LANES;
-use ir::operation::AtomicOp;
-use ir::{Access, Kind, LaneMask, Role, Space};
+use ir::{Access, Kind, LaneMask, Role};
 use machine::linear::Linear;
 use machine::runner::Runner;
 use memory::lock;
@@ -28,19 +27,6 @@ use crate::state::BlockAnalyses;
 use crate::touch::{Attempt, Touch};
 
 const LINE: u64 = u128::BITS as u64;
-
-pub(crate) fn may_look_back(code: &Code) -> bool {
-    let polls = |step: &Step| match step.kind {
-        Kind::Atomic(_, AtomicOp::CompareExchange) => false,
-        Kind::Load(it) | Kind::Atomic(it, _) => {
-            it.space != Space::Shared
-                && step.out_count > 0
-                && (it.strong && it.role >= Role::Flag || it.is_uncached)
-        }
-        _ => false,
-    };
-    code.steps.iter().any(polls) && code.steps.iter().any(|step| matches!(step.kind, Kind::Barrier { .. }))
-}
 
 /// Any access of a launch that `looks_back`, before the race check.
 #[inline(never)]

@@ -5,12 +5,28 @@
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
+use ir::code::{Code, Step};
+use ir::operation::AtomicOp;
+use ir::{Kind, Role, Space};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::races::knowledge::Knowledge;
 use crate::races::ordering::block_key;
 
 pub(super) type PostId = u32;
+
+pub(crate) fn may_look_back(code: &Code) -> bool {
+    let polls = |step: &Step| match step.kind {
+        Kind::Atomic(_, AtomicOp::CompareExchange) => false,
+        Kind::Load(it) | Kind::Atomic(it, _) => {
+            it.space != Space::Shared
+                && step.out_count > 0
+                && (it.strong && it.role >= Role::Flag || it.is_uncached)
+        }
+        _ => false,
+    };
+    code.steps.iter().any(polls) && code.steps.iter().any(|step| matches!(step.kind, Kind::Barrier { .. }))
+}
 
 /// A strong write, with the time of its block's last barrier, and the posts that it comes after.
 struct Post {

@@ -160,6 +160,7 @@ fn breach(
     }
     let kernel = &runner.cx.launched.kernel;
     if kernel.wave_size.is_some() {
+        let other_pc = checked.launch.sites.pc(runner.code, checked.accessor.layout.site(stamp));
         let is_same_step =
             checked.accessor.layout.site(stamp) == checked.accessor.layout.site(checked.accessor.stamp);
         let is_atomic_load =
@@ -167,7 +168,7 @@ fn breach(
         if other_block == block
             && waves::is_in_step(runner, checked.touch, lane, (other_thread, is_same_step))
             || kernel.hides_atomic_stores && (is_atomic_load(own) || is_atomic_load(other))
-            || waves::may_be_guess(runner, [own, other].map(|it| (it.access, it.accumulates)))
+            || waves::may_be_guess(runner, [(own, runner.path.pc), (other, other_pc)].map(|(it, pc)| (it.access, it.accumulates, pc)))
         {
             return None;
         }

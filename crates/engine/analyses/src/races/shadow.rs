@@ -3,6 +3,7 @@
 use ir::Kernel;
 use machine::launch::Launch;
 use machine::launched::Launched;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::races::cells::Layout;
 use crate::races::deferred::SharedShadow;
@@ -14,6 +15,15 @@ pub const CALL_SITES: u32 = 1 << 16;
 pub struct GlobalShadow {
     pub layout: Layout,
     pub objects: Objects,
+}
+
+/// What a launch has done through memory that has several mappings.
+#[derive(Default)]
+pub struct Aliases {
+    /// The sites that have accessed each mapping, by its base.
+    pub(super) uses: FxHashMap<u64, FxHashSet<u32>>,
+    /// By block, the time of its last fence.
+    pub(super) fences: FxHashMap<u64, u32>,
 }
 
 impl GlobalShadow {

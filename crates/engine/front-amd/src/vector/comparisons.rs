@@ -3,7 +3,7 @@
 use amdgpu::Kind;
 use ir::operation::{Format, Int, Operation, Relation};
 
-use super::Call;
+use super::call::Call;
 use super::operands::{Site, format};
 use super::words::{Float, Word, narrow};
 

@@ -3,7 +3,7 @@
 use amdgpu::{Kind, Target};
 use ir::operation::{ByteFloat, Format, IntOp, Operation, Primitive, Rounding};
 
-use super::Call;
+use super::call::Call;
 use super::comparisons::size;
 use super::operands::{Site, format};
 use super::words::{Float, Wide, Word};

@@ -5,7 +5,8 @@ use ir::operation::{Format, IntOp, Operation, WordOp};
 
 use super::operands::{Site, format};
 use super::words::{Float, Wide, Word};
-use super::{Call, conversions, packed};
+use super::call::Call;
+use super::{conversions, packed};
 
 pub(super) fn result<'s>(site: &'s Site, call: &Call<'s>) -> Option<Wide<'s>> {
     let [a, b, c] = call.sources.map(Wide::low);

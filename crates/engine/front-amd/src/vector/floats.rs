@@ -3,7 +3,7 @@
 use amdgpu::scalar;
 use ir::operation::{Elementary, FloatOp, Format, Operation, Primitive, Relation, Rounding};
 
-use super::Call;
+use super::call::Call;
 use super::operands::{Site, format};
 use super::words::{Float, Wide, Word};
 

@@ -3,7 +3,7 @@
 use amdgpu::Kind;
 use ir::operation::{Int, IntOp, Operation, Permutation, Relation, WordOp};
 
-use super::Call;
+use super::call::Call;
 use super::operands::Site;
 use super::words::{Wide, Word, narrow};
 

@@ -1,6 +1,7 @@
 //! The meanings of the vector ALU's instructions, and of the scalar unit's floats, as operations of the IR.
 //! They follow the pseudocode in the chapter "Instructions" of each ISA's manual.
 
+mod call;
 mod comparisons;
 mod conversions;
 mod dots;
@@ -15,28 +16,9 @@ mod words;
 use amdgpu::{Encoding, Instruction, Kind, Operand, Value as Place, scalar};
 
 use crate::emitter::Emitter;
+use call::Call;
 use operands::Site;
 use words::{Wide, Word};
-
-/// An operation on the values of one lane.
-struct Call<'s> {
-    /// The name without its first and last parts: `mul_hi` of `v_mul_hi_u32`.
-    stem: &'s str,
-    /// The last part, which is mostly the type of the sources.
-    suffix: &'s str,
-    /// The type of the result.
-    result: Operand,
-    /// Those that the instruction lacks are 0.
-    sources: [Wide<'s>; 3],
-    clamp: bool,
-}
-
-impl<'s> Call<'s> {
-    fn new(name: &'s str, result: Operand, sources: [Wide<'s>; 3], clamp: bool) -> Call<'s> {
-        let (stem, suffix) = name.rsplit_once('_').unwrap_or((name, ""));
-        Call { stem: stem.trim_end_matches("_num"), suffix, result, sources, clamp }
-    }
-}
 
 /// It fails with the reason why the instruction can't run.
 pub(crate) fn lower(e: &mut Emitter, instruction: &Instruction) -> Result<(), String> {

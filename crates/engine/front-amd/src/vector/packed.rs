@@ -6,7 +6,8 @@ use ir::semantics::{from_double, to_double};
 
 use super::operands::{Site, format};
 use super::words::{Wide, Word};
-use super::{Call, floats, integers};
+use super::call::Call;
+use super::{floats, integers};
 
 /// The lower or the upper element that `op_sel` and `neg` make of a packed source.
 pub(super) fn element<'s>(site: &'s Site, index: usize, bits: Wide<'s>, is_upper: bool) -> Word<'s> {
