@@ -10,8 +10,8 @@ const WORDS: usize = 8;
 const WIDES: usize = 4;
 const TRUTHS: usize = 3;
 
-/// Each instruction with its operands: `r` a word, `d` two, `p` a truth value, and `s` a word that
-/// is often a small number. Capitals are results.
+/// Each instruction with its operands: `r` a word, `d` two, `p` a truth value, `m` a sign's mask, and `s` a word
+/// that is often a small number. Capitals are results.
 #[rustfmt::skip]
 const INTEGER: &[(&str, &str)] = &[
     ("mov.b32", "Rr"), ("mov.b64", "Dd"), ("add.s32|sub.s32|mul.lo.s32|or.b32", "Rrs"), ("mad.lo.s32", "Rrsr"),
@@ -34,6 +34,7 @@ const FLOAT: &[(&str, &str)] = &[
     ("cvt.rn.f32.s32|cvt.rn.f32.u32|cvt.rzi.s32.f32|cvt.rni.s32.f32|cvt.sat.f32.f32|cvt.ftz.f32.f32", "Rf"),
     ("cvt.rni.f32.f32|cvt.rmi.f32.f32|cvt.rpi.ftz.f32.f32|cvt.rzi.f32.f32", "Rf"),
     ("setp.lt.f32|setp.ltu.f32|setp.le.f32|setp.geu.f32|setp.eq.ftz.f32|setp.equ.f32|setp.ne.f32|setp.neu.f32|setp.nan.f32|setp.num.f32", "Pff"),
+    ("and.b32|or.b32|xor.b32", "Rfm"),
     ("add.rn.f64|mul.rn.f64|sub.rn.f64|max.f64", "Dgg"), ("fma.rn.f64", "Dggg"), ("neg.f64|sqrt.rn.f64", "Dg"), ("setp.lt.f64", "Pgg"),
     ("cvt.f64.f32|cvt.rn.f64.s32", "Dr"), ("cvt.rn.f32.f64", "Rd"),
 ];
@@ -183,6 +184,7 @@ impl Writer<'_> {
             'd' if self.random.below(6) == 0 => {
                 self.random.pick(&[-20, 4, 0xffff_fff0_i64, 1 << 32, 1 << 40]).to_string()
             }
+            'm' => self.random.pick(&[0x7fff_ffff, 0x8000_0000_u32]).to_string(),
             't' => self.random.below(256).to_string(),
             'D' | 'd' | 'g' => format!("%d{}", self.random.below(WIDES)),
             'P' | 'p' => format!("%p{}", self.random.below(TRUTHS)),

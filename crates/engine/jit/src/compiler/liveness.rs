@@ -2,7 +2,7 @@
 
 use ir::Kind;
 use ir::code::{Code, Pc, Step};
-use ir::operation::{Format, Number, Operation};
+use ir::operation::{Format, Number, Operation, WordOp};
 use ir::simd::RowId;
 use rustc_hash::FxHashMap;
 
@@ -56,6 +56,8 @@ pub struct Liveness {
     live_in: Vec<RowSet>,
     memory: RowSet,
     need: Need,
+    /// The rows that hold just a single's sign bit, and those that hold all its other bits.
+    sign_masks: [Vec<RowId>; 2],
     /// For the head of each loop, the last step that jumps back to it.
     loops: FxHashMap<Pc, Pc>,
 }
@@ -89,8 +91,16 @@ impl Liveness {
         let mut memory = RowSet(vec![0; function.rows.div_ceil(64) as usize]);
         (0..function.memory_words).for_each(|word| memory.set(RowId::new(word), true));
         function.shown.iter().for_each(|&row| memory.set(row, true));
-        let mut liveness =
-            Liveness { live_in: vec![memory.clone(); starts.len() - 1], starts, memory, loops, need };
+        let sign_masks = [1 << 31, !(1 << 31)]
+            .map(|mask| function.constants.iter().filter(|it| it.1 == mask).map(|it| it.0).collect());
+        let mut liveness = Liveness {
+            live_in: vec![memory.clone(); starts.len() - 1],
+            starts,
+            memory,
+            loops,
+            need,
+            sign_masks,
+        };
         let (mut changed, mut passes) = (true, 0);
         while std::mem::take(&mut changed) {
             passes += 1;
@@ -107,6 +117,16 @@ impl Liveness {
             }
         }
         liveness
+    }
+
+    /// Whether the step changes only a sign, so that any NaN stays one.
+    fn sets_sign(&self, step: &Step) -> bool {
+        let masks = match step.kind {
+            Kind::Compute(Operation::Word(WordOp::Or | WordOp::Xor)) => &self.sign_masks[0],
+            Kind::Compute(Operation::Word(WordOp::And)) => &self.sign_masks[1],
+            _ => return false,
+        };
+        step.rows.ins[..2].iter().any(|row| masks.contains(row))
     }
 
     fn run_of(&self, pc: Pc) -> usize {
@@ -145,6 +165,7 @@ impl Liveness {
                 _ if self.need == Need::Value => usize::MAX,
                 Kind::Compute(Operation::Copy) if !live.contains(step.rows.outs[0]) => 0,
                 Kind::Compute(Operation::Select) if !live.contains(step.rows.outs[0]) => 1,
+                _ if self.sets_sign(step) && !live.contains(step.rows.outs[0]) => 0,
                 _ if is_blind_to_nans(step) => 0,
                 _ => usize::MAX,
             };

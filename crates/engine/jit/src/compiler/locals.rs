@@ -258,7 +258,7 @@ fn among_rows(compiler: &mut Compiler, step: &Step, elements: &[u32], data: &[Va
         define_vectors(compiler, f, &[out], &[value]).expect("a choice needs few temporaries");
     }
     let [offsets, new] = [0, 1].map(|index| compiler.temporaries[index]);
-    for part in (0..compiler.parts()).filter(|_| !data.is_empty()).collect::<Vec<_>>() {
+    for part in (0..compiler.parts()).filter(|_| !data.is_empty()) {
         compiler.masm.load_line(4, offsets, compiler.part_place(in_scratch!(offsets), part));
         for (&element, (word, &value)) in
             elements.iter().flat_map(|it| std::iter::repeat(it).zip(data.iter().enumerate()))

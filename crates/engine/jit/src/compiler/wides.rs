@@ -164,5 +164,6 @@ pub fn on_both_words(compiler: &mut Compiler, step: &Step, operation: Operation)
     }
     let results = [0, 1].map(|half| f.push(op, &operands.map(|operand| operand[half])));
     let words = f.part(results);
-    Some(define_vectors(compiler, f, &outs, &words).expect("logic needs few temporaries"))
+    define_vectors(compiler, f, &outs, &words).expect("logic needs few temporaries");
+    Some(())
 }
