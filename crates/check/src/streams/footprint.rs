@@ -36,11 +36,27 @@ fn class_of(touch: TouchClass, device: u8) -> Class {
     Class { scope, device, is_volatile, releases, acquires, waits, ..plain }
 }
 
-/// For each object and class: the object's base, and the bytes.
-pub(super) fn convert(all: Vec<Touched>, device: u8) -> impl Iterator<Item = (u64, Class, Bytes, Witnesses)> {
-    all.into_iter().filter(|touched| !touched.bytes.is_empty()).map(move |mut touched| {
-        let (object, class, bytes) =
-            (touched.object.0, class_of(touched.class, device), std::mem::take(&mut touched.bytes).into());
-        (object, class, bytes, Witnesses { touched, by_instruction: OnceCell::new() })
+/// The bytes that it reads in loops that wait.
+pub(super) fn polled(all: &[Touched]) -> Bytes {
+    let (mut flags, waits) = (Bytes::default(), |it: &&Touched| class_of(it.class, 0).waits);
+    all.iter().filter(waits).for_each(|touched| flags.add(&touched.bytes.clone().into()));
+    flags
+}
+
+/// For each object and class: the object's base, and the bytes. The launch waits for the `flags`, so its other
+/// volatile reads of those are no reads of data.
+pub(super) fn convert(
+    all: Vec<Touched>,
+    device: u8,
+    flags: &Bytes,
+) -> impl Iterator<Item = (u64, Class, Bytes, Witnesses)> {
+    all.into_iter().filter_map(move |mut touched| {
+        let (object, class) = (touched.object.0, class_of(touched.class, device));
+        let mut bytes = Bytes::from(std::mem::take(&mut touched.bytes));
+        if touched.class.is_volatile && !class.is_strong() {
+            bytes.remove(flags);
+        }
+        let witnesses = Witnesses { touched, by_instruction: OnceCell::new() };
+        (!bytes.is_empty()).then_some((object, class, bytes, witnesses))
     })
 }

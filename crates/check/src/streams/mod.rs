@@ -85,8 +85,8 @@ struct NewLaunch {
     has_trigger: bool,
     triggers_early: bool,
     outrun: Clock,
-    /// With its device.
-    trace: Option<(Trace, u8)>,
+    /// With its device, and the flags that it polls.
+    trace: Option<(Trace, u8, Bytes)>,
 }
 
 /// How a launch came to start.
@@ -173,7 +173,9 @@ impl Streams {
         host: &dyn Host,
     ) -> Vec<Finding> {
         let (device, has_trigger) = (grid.launch().device, grid.kernel().traits.triggers_dependents);
-        let mut footprint: Vec<_> = footprint::convert(grid.take_footprint(), device).collect();
+        let touched = grid.take_footprint();
+        let polled = footprint::polled(&touched);
+        let mut footprint: Vec<_> = footprint::convert(touched, device, &polled).collect();
         footprint.iter_mut().for_each(|it| it.1.tells_host = flags::is_flag_for_host(it.0, it.1, memory));
         let flags = || footprint.iter().filter(|it| it.1.tells_host);
         let (tells_host, has_stalled) =
@@ -188,18 +190,19 @@ impl Streams {
 
         let trace = grid.take_trace();
         if let Some(trace) = &trace {
-            let trailing = footprint::convert(trace.trailing(), device);
+            let trailing = footprint::convert(trace.trailing(), device, &polled);
             footprint.extend(trailing.map(|it| (it.0, Class { trailing: true, ..it.1 }, it.2, it.3)));
             footprint.extend(footprint::convert(
                 if has_trigger { trace.stragglers() } else { Vec::new() },
                 device,
+                &polled,
             ));
         }
         let part =
             |(object, class, bytes, witnesses)| (class, self.accesses.part(object, bytes), Some(witnesses));
         let (range, [start, outrun]) =
             (host.nd_range().cloned().map(Rc::new), self.timelines.start_launch(timeline, overlaps_previous));
-        let (triggers_early, trace) = (grid.triggers_early(), trace.map(|trace| (trace, device)));
+        let (triggers_early, trace) = (grid.triggers_early(), trace.map(|trace| (trace, device, polled)));
         let newcomer = Newcomer {
             actor: Actor::Launch { kernel: grid.kernel().clone(), site: host.launch_site(), range },
             accesses: footprint.into_iter().map(part).collect(),
@@ -401,8 +404,9 @@ impl Streams {
 
         let comparison = Comparison { accesses: &self.accesses, settled, start: &start, outrun, passed_on };
         let trace = launch.and_then(|it| it.trace).filter(|_| !self.accesses.has_aliases());
-        let traced = trace.map(|(trace, device)| Traced {
+        let traced = trace.map(|(trace, device, polled)| Traced {
             trace,
+            polled,
             command: Rc::clone(&command),
             device,
             queued_after,

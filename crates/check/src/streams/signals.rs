@@ -43,6 +43,7 @@ pub(super) struct Traced {
     pub trace: Trace,
     pub command: Rc<Command>,
     pub device: u8,
+    pub polled: Bytes,
     /// What would come before it without any signal.
     pub queued_after: Clock,
     pub receipts: Vec<Receipt>,
@@ -114,7 +115,7 @@ fn picked(touched: Vec<Touched>, launch: &Traced) -> Picked {
         let (command, stamp) = (Rc::clone(&launch.command), launch.command.stamp);
         (Touch { command, stamp, class, witnesses: Some(witnesses), shift: 0 }, bytes)
     };
-    footprint::convert(touched, launch.device).map(touch).collect()
+    footprint::convert(touched, launch.device, &launch.polled).map(touch).collect()
 }
 
 impl<'a> Comparison<'a> {

@@ -26,7 +26,7 @@ impl Host for Nameless {
         None
     }
 
-    fn is_mapped(&self, _: Address) -> bool {
+    fn is_mapped(&self, _: engine::Address) -> bool {
         false
     }
 
