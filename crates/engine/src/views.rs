@@ -58,6 +58,10 @@ impl ThreadView<'_> {
     /// The lanes of its wave that run the next instruction. A spill's change of EXEC doesn't count.
     pub fn active_lanes(&self) -> Lanes {
         let Some(frame) = self.frames().next() else { return Lanes::NONE };
+        // A wave that has yet to start has no registers.
+        if frame.pc == 0 {
+            return self.present_lanes();
+        }
         let CodeAddress { module, function, statement } = self.kernel.code.point(frame.pc);
         let saved = self.program().debug_info(module).module().saved_mask(function, statement);
         let names =

@@ -16,7 +16,7 @@ pub(crate) fn in_pieces(runner: &mut Runner, observer: &mut impl Observer, step:
     let (lows, active) = (&runner.row(step.rows.ins[0]).0, &runner.warp.active.row.0);
     let bits =
         lows.iter().zip(active).fold(0, |all, (low, on)| all | low.wrapping_add_signed(transfer.offset) & on);
-    if transfer.strong || bits & u32::from(transfer.size - 1) == 0 {
+    if bits & u32::from(transfer.size - 1) == 0 {
         return None;
     }
     let window = *runner.cx.regions.windows(runner.code).at(step.window() as u32);

@@ -72,6 +72,9 @@ pub fn show_instructions(prompt: &Prompt, address: u64, count: u64) -> Result<Op
 
 /// After a step by instruction, where the source line alone would not show that anything moved.
 pub fn show_next_instruction(prompt: &Prompt) {
+    if prompt.state.examining.displays.iter().any(|it| it.letters.contains('i') && it.expression == "$pc") {
+        return;
+    }
     if let Some((frame, text)) =
         prompt.inspector().frames().first().zip(prompt.inspector().next_instruction())
     {

@@ -109,6 +109,7 @@ fn show_touch(prompt: &Prompt, watchpoint: &Breakpoint, touch: &Touch) {
     };
     let others = match touch.others {
         0 => String::new(),
+        count if prompt.inspector().has_waves() => format!(", and by {count} more of its wave"),
         count => format!(", and by {count} more of its warp"),
     };
     show!(prompt, "{verb} by {}{others}.", naming::culprit(prompt, touch.thread, touch.location.as_ref()));

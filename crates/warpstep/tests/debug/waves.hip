@@ -1,6 +1,6 @@
 // Kernels to debug as AMD's machine code.
 #include <hip/hip_runtime.h>
-
+#include <cassert>
 #include <cstring>
 
 struct Point {
@@ -78,6 +78,17 @@ __global__ void sums(int *out) {
     out[i / 97] = sum;
 }
 
+struct __attribute__((packed)) Tagged {
+  char tag;
+  int value;
+};
+
+// Its unaligned store could be taken for an atomic one, as the kernel signals.
+__global__ void fails(int *out) {
+  ((Tagged *)(out + 1))[threadIdx.x].value = atomicAdd(out, 1);
+  assert(threadIdx.x != 44);
+}
+
 int main(int, char **arguments) {
   int *out;
   (void)hipMalloc(&out, 192 * sizeof(int));
@@ -88,5 +99,6 @@ int main(int, char **arguments) {
   if (!strcmp(arguments[1], "overrun")) overrun<<<1, 64>>>(out);
   if (!strcmp(arguments[1], "several")) several<<<1, 60>>>(out);
   if (!strcmp(arguments[1], "sums")) sums<<<48, 96>>>(out);
+  if (!strcmp(arguments[1], "fails")) fails<<<1, 128>>>(out);
   return hipDeviceSynchronize();
 }

@@ -47,3 +47,17 @@ fn a_far_stop_is_reached_in_machine_code_and_has_its_past() {
     let expected = [sum(4559), sum(46 * 97), 0, 1940, sum(1940), 0, 0].map(|value| value.to_string());
     assert_eq!(printed("gfx942", &["-O0", "-g"], commands), expected);
 }
+
+#[test]
+fn a_failed_assertion_is_one_stop_and_ends_its_launch() {
+    let mut debug = warpstep(&["debug", "-batch", "--host-debugger", "none"]);
+    debug.args(["run fails", "print $_lane", "continue"].map(|it| ["-ex", it]).as_flattened());
+    let ran = run(debug.arg(program("gfx90a", &["-O1", "-g"])));
+    assert!(
+        ran.stderr.contains("error[assert]") && ran.stderr.matches("error[").count() == 1,
+        "{}",
+        ran.stderr
+    );
+    assert_eq!((ran.stdout.clone() + &ran.stderr).matches("Device-side assertion").count(), 1);
+    assert!(ran.stdout.contains("$1 = 44") && ran.stdout.contains("[Inferior 1"), "{}", ran.stdout);
+}

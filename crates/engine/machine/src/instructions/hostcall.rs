@@ -78,7 +78,15 @@ pub(crate) fn access(runner: &mut Runner, step: &Step, transfer: Transfer, acces
     }
     // One store may have filled the whole header.
     mailbox.bytes[CONTROL..][..4].fill(0);
+    // A debugger holds the wave before a failure, and then the step runs again.
+    let may_hold =
+        is_rung && runner.cx.launched.kernel.options.mode == ir::Mode::Debug && !runner.path.excused;
+    let unserved = may_hold.then(|| (mailbox.clone(), runner.block.log.output.stderr.len()));
     let failure = is_rung.then(|| serve(&mut mailbox, runner)).flatten();
+    if let Some((before, printed)) = unserved.filter(|_| failure.is_some()) {
+        mailbox = before;
+        runner.block.log.output.stderr.truncate(printed);
+    }
     runner.block.mailboxes.insert(wave, mailbox);
     Some(failure.map_or(Flow::Next, |fault| runner.fail(fault, lanes)))
 }
