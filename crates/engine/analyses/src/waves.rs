@@ -6,8 +6,11 @@
 //! Blind spot: the checks take lanes `n` and `n + 32` of a wave for one thread, so they miss a race between just
 //! those two within one store.
 
+use ir::code::{Code, Pc};
 use ir::geometry::LANES;
-use ir::{Access, CodeAddress};
+use ir::operation::Operation;
+use ir::simd::RowId;
+use ir::{Access, CodeAddress, Collective, Kind, Mode};
 use machine::hazard::Hazard;
 use machine::runner::Runner;
 
@@ -25,13 +28,37 @@ pub(crate) fn is_in_step(
         && !(is_same_step && touch.lanes.contains(peer) && offsets[peer] == offsets[lane])
 }
 
-/// In unoptimised code a value can't be followed through the spills of masks. So there a read is taken to be the
-/// guess for an atomic that it races with, unless that only adds up.
-pub(crate) fn may_be_guess(runner: &Runner, sides: [(Access, bool); 2]) -> bool {
-    runner.code.functions[0].attributes.for_debugging
-        && !runner.cx.launched.checks.strict
-        && sides.contains(&(Access::Read, false))
-        && sides.contains(&(Access::Atomic, false))
+/// Whether a read only decides which lanes try a later atomic, which the compiler has made one of for the whole wave.
+fn is_peek(code: &Code, read: usize, atomic: usize, is_opaque: bool) -> bool {
+    let mut between = code.steps.get(read..atomic).into_iter().flatten().map(|step| step.kind);
+    let is_combined = between
+        .clone()
+        .any(|it| matches!(it, Kind::Collective(Collective::Shuffle(_) | Collective::Ballot)))
+        && !between.any(|it| matches!(it, Kind::Barrier { .. } | Kind::Store(_) | Kind::Return | Kind::Exit));
+    let is_only_compared = |row: RowId| {
+        let rest = &code.steps[read + 1..];
+        let end = rest
+            .iter()
+            .position(|step| code.results(step).any(|it| it == row))
+            .map_or(rest.len(), |last| last + 1);
+        let mut users = rest[..end].iter().filter(|step| code.operands(step).any(|it| it == row));
+        users.all(|step| {
+            matches!(step.kind, Kind::Compute(Operation::CompareInt(..) | Operation::CompareFloat { .. }))
+        })
+    };
+    is_combined && (is_opaque || code.results(&code.steps[read]).all(is_only_compared))
+}
+
+/// Whether a read is taken to be the guess for an atomic that it races with, where its value can't be followed
+/// through the masks. Each side has its access, whether that only adds up, and its step.
+pub(crate) fn may_be_guess(runner: &Runner, sides: [(Access, bool, Pc); 2]) -> bool {
+    let (code, launched) = (runner.code, runner.cx.launched);
+    let side = |access| sides.into_iter().find(|side| side.0 == access && !launched.checks.strict);
+    let Some(((_, _, read), (_, adds_up, atomic))) = side(Access::Read).zip(side(Access::Atomic)) else {
+        return false;
+    };
+    let is_opaque = code.functions[0].attributes.for_debugging || launched.kernel.options.mode == Mode::Debug;
+    is_opaque && !adds_up || is_peek(code, read as usize, atomic as usize, is_opaque)
 }
 
 pub(crate) fn early_register(runner: &Runner, load: u32, hazards: &mut Hazards) {

@@ -8,10 +8,9 @@ use amdgpu::Target;
 use codeobject::Denormals;
 use ir::address::{SHARED_SLOT_BITS, SHARED_WINDOW, STACK_BYTES};
 use ir::code::{Attributes, Item, Pc, WholeWords};
-use ir::operation::AtomicOp;
 use ir::tables::{LocalObject, ObjectKind, SharedKey, Tables};
 use ir::teams::Author;
-use ir::{Address, KernelBuilder, Kind, Mode, Role, Slot, Space};
+use ir::{Address, CodeAddress, KernelBuilder, Kind, Mode, Slot, Space};
 use rustc_hash::FxHashMap;
 
 use crate::body::Body;
@@ -22,6 +21,7 @@ use crate::lower::{self, Job, LDS, Signature};
 use crate::program::{LoadError, Program};
 use crate::references::{self, Use};
 use crate::registers::Register;
+use crate::roles::{self, Roles};
 
 /// What each thread gets beyond its fixed scratch memory, if the compiler couldn't tell how deep its calls go.
 const DYNAMIC_STACK: u32 = 4096;
@@ -55,6 +55,8 @@ struct Plan {
     /// Every lane of every wave has a thread.
     is_whole: bool,
     signals: Signals,
+    /// For a debugger: the signals as they are seen while registers have no rows of their own.
+    roles: Option<Arc<Roles>>,
     /// It may call any function whose address is taken.
     calls_pointers: bool,
 }
@@ -66,7 +68,8 @@ impl Plan {
 
     /// The functions that any code may have made a pointer to.
     fn address_taken(&self) -> impl Iterator<Item = u64> {
-        let (object, image) = (&self.program.code_objects()[self.entry.module], &self.program.images[self.entry.module]);
+        let (object, image) =
+            (&self.program.code_objects()[self.entry.module], &self.program.images[self.entry.module]);
         let taken = image.references.iter().filter(|it| it.first_use != Use::Control).map(|it| it.target);
         taken.chain(object.relocations.iter().map(|it| it.target))
     }
@@ -76,7 +79,9 @@ impl Plan {
         let module = self.entry.module;
         let (object, image) = (&self.program.code_objects()[module], &self.program.images[module]);
         let add = |tables: &mut Tables, address| {
-            let index = image.function_at(object, address).filter(|&it| object.kernel(&image.function(object, it).name).is_none());
+            let index = image
+                .function_at(object, address)
+                .filter(|&it| object.kernel(&image.function(object, it).name).is_none());
             index.inspect(|&index| _ = tables.callee(Item { module, index }));
         };
         tables.callee(self.entry);
@@ -89,8 +94,11 @@ impl Plan {
                 continue;
             }
             let body = bodies.push_mut(Body::decode(object, image, symbol, 32 * self.wave.halves as u32));
-            let near = body.statements.iter().filter_map(|it| it.instruction.as_ref().ok().filter(|it| it.name == "s_call_b64")?.branch_target(it.address));
-            let far = references::within(&image.references, symbol.address, symbol.size).iter().map(|it| it.target);
+            let near = body.statements.iter().filter_map(|it| {
+                it.instruction.as_ref().ok().filter(|it| it.name == "s_call_b64")?.branch_target(it.address)
+            });
+            let far =
+                references::within(&image.references, symbol.address, symbol.size).iter().map(|it| it.target);
             far.chain(near).for_each(|address| add(tables, address));
         }
         bodies
@@ -102,7 +110,12 @@ impl Plan {
         tables.place(key, "LDS", fixed.into(), 16).map_err(LoadError::Unsupported)?;
         for half in 0..self.wave.halves as u32 {
             let size = self.wave.scratch_bytes;
-            tables.add_local(LocalObject { kind: ObjectKind::LocalFrame, name: None, offset: half * size, size });
+            tables.add_local(LocalObject {
+                kind: ObjectKind::LocalFrame,
+                name: None,
+                offset: half * size,
+                size,
+            });
         }
         Ok(tables)
     }
@@ -127,22 +140,34 @@ impl Plan {
 
     fn too_large(&self) -> LoadError {
         let name = &self.description().metadata.name;
-        LoadError::Unsupported(format!("{name} needs more than {} bytes of stack for each thread", STACK_BYTES / 4))
+        LoadError::Unsupported(format!(
+            "{name} needs more than {} bytes of stack for each thread",
+            STACK_BYTES / 4
+        ))
     }
 
     fn lower(&self) -> Result<(ir::Kernel, Vec<Pinned>), LoadError> {
         let (program, mut tables) = (&*self.program, self.tables()?);
         let bodies = self.bodies(&mut tables);
         let signature = Signature::of(bodies[1..].iter(), self.wave);
-        let callees = tables.functions.iter().map(|&item| program.function(item).address as u32).zip(0..).collect();
+        let callees =
+            tables.functions.iter().map(|&item| program.function(item).address as u32).zip(0..).collect();
         let (mut builder, mut pinned) = (KernelBuilder::new(program.options), Vec::new());
         for (&item, body) in tables.functions.iter().zip(&bodies) {
             let entry = (item == self.entry).then(|| (self.description(), self.is_whole));
             let job = Job { program, item, body, wave: self.wave, signature: &signature, entry };
             let mut emitter = lower::function(&job, &mut tables.refusals);
+            let is_strong = |statement: u32| {
+                let at =
+                    CodeAddress { module: item.module, function: item.index, statement: statement as usize };
+                self.roles.as_ref().is_some_and(|roles| roles.contains_key(&at))
+            };
+            graph::mark_loads(&mut emitter.graph, is_strong);
             graph::optimise(&mut emitter.graph, &callees, self.signals);
-            let scratch = Frame { scratch: self.wave.scratch_bytes / 4 * self.wave.halves as u32, ..Frame::default() };
-            let (function, slots) = graph::to_function(&emitter.graph, if entry.is_some() { scratch } else { signature.frame() });
+            let scratch =
+                Frame { scratch: self.wave.scratch_bytes / 4 * self.wave.halves as u32, ..Frame::default() };
+            let (function, slots) =
+                graph::to_function(&emitter.graph, if entry.is_some() { scratch } else { signature.frame() });
             builder.add(function, self.attributes(item), |_| {}).map_err(|_| self.too_large())?;
             pinned.push(slots.into_iter().map(|(key, slot)| (emitter.pinned[&key], slot)).collect());
         }
@@ -153,44 +178,20 @@ impl Plan {
         let mut kernel = builder.finish(self.program.clone(), self.program.id(), tables);
         kernel.wave_size = Some(32 * self.wave.halves as u32);
         kernel.hides_atomic_stores = matches!(self.wave.target, Target::Gfx90a | Target::Gfx1100);
-        // Without optimisation every value is lost from sight on the stack, so any access may be a signal.
-        for step in kernel.code.steps.iter_mut().filter(|_| self.is_unoptimised() && self.program.options.checks.races) {
-            match &mut step.kind {
-                Kind::Load(it) | Kind::Atomic(it, AtomicOp::CompareExchange | AtomicOp::Exchange) if it.strong => it.role = Role::Polled,
-                Kind::Store(it) | Kind::Atomic(it, _) if it.strong => it.role = Role::Flag,
-                _ => {}
-            }
-        }
-        // A store that might have been atomic wasn't, if no signal is read where it goes.
-        for pc in 0..kernel.code.steps.len() {
-            if matches!(kernel.code.steps[pc].kind, Kind::Store(it) if it.is_uncached && it.role != Role::Flag) {
-                kernel.code.weaken(pc as Pc);
-            }
-        }
+        roles::settle(&mut kernel, self.roles.as_deref());
         kernel
     }
 
-    /// Roles are known only once a kernel is lowered, and only if races are checked.
-    fn signals_of(&self, kernel: &ir::Kernel) -> Signals {
-        let mut signals = Signals::default();
-        // The device library's signals are for the host.
-        let is_own = |pc| !self.program.function(kernel.code.function_at(pc).attributes.item).name.starts_with("__ockl_");
-        let steps = kernel.code.steps.iter().zip(0..).filter(|_| kernel.options.checks.races);
-        for (step, _) in steps.filter(|&(step, pc)| step.out_count > 0 && is_own(pc)) {
-            let (Kind::Load(read) | Kind::Atomic(read, _)) = step.kind else { continue };
-            signals.has_any |= read.role >= Role::Flag;
-            // A counter whose value is only tested is no lock, and no flag that a store sets.
-            if read.role >= if matches!(step.kind, Kind::Load(_)) { Role::Flag } else { Role::Polled } {
-                signals.hidden_stores[0] |= read.space != Space::Global;
-                signals.hidden_stores[1] |= read.space != Space::Shared && kernel.hides_atomic_stores;
-            }
-        }
-        signals
-    }
-
     fn build(mut self) -> Result<Kernel, LoadError> {
+        if self.wave.pins_registers && self.program.options.checks.races && !self.is_unoptimised() {
+            let plain = Plan { wave: Wave { pins_registers: false, ..self.wave }, ..self.clone() }.build()?;
+            self = Plan { wave: self.wave, roles: Some(Arc::new(roles::roles_of(&plain))), ..plain.plan };
+            // There a flat address isn't known to be in LDS.
+            self.signals.hidden_stores[1] |= self.signals.hidden_stores[0] && plain.ir.hides_atomic_stores;
+        }
         let (mut ir, mut pinned) = self.lower()?;
-        let (object, image) = (&self.program.code_objects()[self.entry.module], &self.program.images[self.entry.module]);
+        let (object, image) =
+            (&self.program.code_objects()[self.entry.module], &self.program.images[self.entry.module]);
         let is_lacking = |index| !ir.tables.functions.contains(&Item { module: self.entry.module, index });
         if ir.code.steps.iter().any(|step| step.kind == Kind::CallIndirect)
             && !self.calls_pointers
@@ -199,26 +200,23 @@ impl Plan {
             self.calls_pointers = true;
             (ir, pinned) = self.lower()?;
         }
-        let signals = self.signals_of(&ir);
+        // The device library's signals are for the host.
+        let is_own =
+            |pc| !self.program.function(ir.code.function_at(pc).attributes.item).name.starts_with("__ockl_");
+        let signals = roles::signals_of(&ir, is_own);
         if signals.has_any && !self.signals.has_any {
             self.signals = signals;
             (ir, pinned) = self.lower()?;
         }
-        if std::env::var_os("WS_DUMP").is_some() { // TEMPORARY
-            for (pc, s) in ir.code.steps.iter().enumerate() { // TEMPORARY
-                let f = ir.code.function_at(pc as u32); // TEMPORARY
-                let n = |r: ir::simd::RowId| f.constants.iter().find(|c| c.0 == r).map_or(format!("r{}", r.index()), |c| format!("#{:x}", c.1)); // TEMPORARY
-                let k = match s.kind { Kind::Load(t) => format!("Load{} {:?}{:+} {:?}", t.size, t.space, t.offset, t.role), Kind::Store(t) => format!("Store{} {:?}{:+}", t.size, t.space, t.offset), Kind::Compute(ir::operation::Operation::Float(o, ..)) => format!("F{o:?}"), Kind::Compute(o) => format!("{o:?}"), Kind::Branch | Kind::Jump => format!("{:?} {:?}", s.kind, s.targets), k => format!("{k:?}") }; // TEMPORARY
-                eprintln!("{pc}{} {} = {k} {}", if f.setup.contains(&(pc as u32)) { "S" } else { "" }, ir.code.results(s).map(n).collect::<Vec<_>>().join(","), ir.code.operands(s).map(n).collect::<Vec<_>>().join(",")); // TEMPORARY
-            } // TEMPORARY
-        } // TEMPORARY
         Ok(Kernel { plan: self, ir: Arc::new(ir), registers: pinned.into_iter().map(by_name).collect() })
     }
 }
 
 fn by_name(pinned: Pinned) -> FxHashMap<String, [Option<Slot>; 2]> {
     let mut all = FxHashMap::<_, [Option<Slot>; 2]>::default();
-    for (name, register, slot) in pinned.into_iter().filter_map(|(register, slot)| Some((register.name()?, register, slot))) {
+    for (name, register, slot) in
+        pinned.into_iter().filter_map(|(register, slot)| Some((register.name()?, register, slot)))
+    {
         match (register, all.entry(name).or_default()) {
             (Register::Vector(_, half), slots) => slots[usize::from(half)] = Some(slot),
             (_, slots) => *slots = [Some(slot); 2],
@@ -230,12 +228,16 @@ fn by_name(pinned: Pinned) -> FxHashMap<String, [Option<Slot>; 2]> {
 impl Program {
     fn plan(self: &Arc<Self>, name: &str) -> Result<Option<Plan>, LoadError> {
         let mut objects = self.code_objects().iter().enumerate();
-        let Some((module, object, kernel)) = objects.find_map(|(module, it)| Some((module, it, it.kernel(name)?))) else {
+        let Some((module, object, kernel)) =
+            objects.find_map(|(module, it)| Some((module, it, it.kernel(name)?)))
+        else {
             return Ok(None);
         };
         let (image, descriptor, options) = (&self.images[module], &kernel.descriptor, self.options);
-        let index = object.symbol_at(kernel.entry).and_then(|symbol| image.function_at(object, symbol.address));
-        let index = index.ok_or_else(|| LoadError::Unsupported(format!("the code of {name} has no symbol with a size")))?;
+        let index =
+            object.symbol_at(kernel.entry).and_then(|symbol| image.function_at(object, symbol.address));
+        let index = index
+            .ok_or_else(|| LoadError::Unsupported(format!("the code of {name} has no symbol with a size")))?;
         let dynamic = if descriptor.uses_dynamic_stack() { DYNAMIC_STACK } else { 0 };
         let wave = Wave {
             target: image.target,
@@ -256,6 +258,7 @@ impl Program {
             // Breakpoints and counts go by steps, so there one lowering must serve every launch.
             is_whole: options.mode != Mode::Debug && !options.checks.coverage,
             signals: Signals::default(),
+            roles: None,
             calls_pointers: false,
         };
         if wave.scratch_bytes > STACK_BYTES / 4 { Err(plan.too_large()) } else { Ok(Some(plan)) }
@@ -267,10 +270,19 @@ impl Program {
     }
 
     /// Stands in for a kernel that took too long to lower. `Grid::run` times it out.
-    pub fn overdue_kernel(self: &Arc<Self>, name: &str, limit: Duration) -> Result<Option<Kernel>, LoadError> {
-        let Some(plan) = self.plan(name)?.map(|plan| Plan { is_whole: false, ..plan }) else { return Ok(None) };
+    pub fn overdue_kernel(
+        self: &Arc<Self>,
+        name: &str,
+        limit: Duration,
+    ) -> Result<Option<Kernel>, LoadError> {
+        let Some(plan) = self.plan(name)?.map(|plan| Plan { is_whole: false, ..plan }) else {
+            return Ok(None);
+        };
         let exit = ir::Op { kind: Kind::Exit, outs: ir::Slots::new(), ins: ir::Slots::new(), statement: 0 };
-        let stub = ir::Function { blocks: vec![ir::Block { ops: vec![exit], ..Default::default() }], ..Default::default() };
+        let stub = ir::Function {
+            blocks: vec![ir::Block { ops: vec![exit], ..Default::default() }],
+            ..Default::default()
+        };
         let mut builder = KernelBuilder::new(self.options);
         builder.add_stub(&stub, plan.attributes(plan.entry)).map_err(|_| plan.too_large())?;
         let ir = Arc::new(ir::Kernel { overdue: Some(limit), ..plan.finish(builder, plan.tables()?) });
@@ -311,7 +323,10 @@ impl Kernel {
 
     /// What a pointer holds that points to an offset in a thread's scratch memory, or in LDS.
     pub fn pointer(&self, space: Space, offset: u32) -> Address {
-        Address::join(offset, if space == Space::Shared { SHARED_WINDOW } else { self.plan.wave.scratch(0).high() })
+        Address::join(
+            offset,
+            if space == Space::Shared { SHARED_WINDOW } else { self.plan.wave.scratch(0).high() },
+        )
     }
 
     /// The same for what a stack pointer holds. On gfx90a that counts the bytes of the whole wave.
@@ -324,7 +339,9 @@ impl Kernel {
         match pointer.high() {
             _ if pointer.low() >= 1 << (SHARED_SLOT_BITS - 1) => pointer,
             SHARED_WINDOW => LDS.offset(pointer.low().into()),
-            high if high == self.plan.wave.scratch(0).high() => self.plan.wave.scratch(half).offset(pointer.low().into()),
+            high if high == self.plan.wave.scratch(0).high() => {
+                self.plan.wave.scratch(half).offset(pointer.low().into())
+            }
             _ => pointer,
         }
     }

@@ -16,6 +16,7 @@ mod lower;
 mod program;
 mod references;
 mod registers;
+mod roles;
 mod vector;
 
 pub use description::debug_info;

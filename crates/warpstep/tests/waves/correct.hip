@@ -65,6 +65,13 @@ BOTH Word uniform(Word i, const Word *in) {
   return r + (r >> 32) + i;
 }
 
+BOTH Word roots(Word i, const Word *in) {
+  // Zero, subnormals, infinity and all between.
+  Word bits = i < 8 ? i : i == 8 ? 0x7f800000 : in[i] % 0x7f800000 >> (i & 4);
+  float x = __builtin_bit_cast(float, bits), y = __builtin_bit_cast(float, in[i] % 0x7f000000 + 1);
+  return __builtin_bit_cast(Word, __builtin_sqrtf(x)) ^ 3 * __builtin_bit_cast(Word, x / y);
+}
+
 APART BOTH Word fibonacci(Word n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }
 APART BOTH Word twice(Word x) { return 2 * x; }
 APART BOTH Word squared(Word x) { return x * x; }
@@ -137,10 +144,16 @@ __global__ void atomics(const Word *in, Word *out) {
   atomicAdd(&own[x % 2], x), atomicMax(&own[2], x), atomicSub(&own[3], x), atomicAdd(&sum, float(x % 8));
   atomicXor(out + 4, x), atomicInc(out + 5, 99), atomicAdd((Wide *)(out + 6), (Wide)x);
   atomicAdd((float *)out + 8, float(x % 8)), atomicAdd((double *)(out + 10), double(x)), atomicMax((float *)out + 12, float(x % 999));
+  if (x > out[14]) atomicMax(out + 14, x);
   atomicAdd((float *)out + 16 + x % 4, 1.0f);
   for (Word old = out[13], seen; (seen = atomicCAS(out + 13, old, old + 3)) != old;) old = seen;
   __syncthreads();
   if (t == 0) atomicAdd(out, own[0]), atomicAdd(out + 1, own[1]), atomicMax(out + 2, own[2]), atomicAdd(out + 3, own[3]), atomicAdd(out + 9, Word(sum));
+}
+
+__global__ void peek(const Word *in, Word *out) {
+  int *taken = (int *)out;
+  if (*taken < 1000 && atomicAdd(taken, 1) < 40) atomicAdd(out + 1, 1);
 }
 
 __global__ void last_block(const Word *in, Word *out) {
@@ -225,6 +238,7 @@ int main(int argc, char **argv) {
   EACH(array<100>, 5, 128);
   EACH(unaligned, 5, 128);
   EACH(uniform, 5, 128);
+  EACH(roots, 5, 128);
   EACH(calls, 7, 90);
   TEST(bytes, FOR(128) { Wide value = (Wide)in[t] * 77777; memcpy((char *)out + 1 + 8 * t, &value, 8); });
   TEST(neighbours, FOR(64) out[t + 1] = "\3\1\4\1\5"[(t + 1) % 5] + (64 - t) * in[0]);
@@ -241,8 +255,11 @@ int main(int argc, char **argv) {
     float *singles = (float *)out;
     out[x % 2] += x, out[2] = std::max(out[2], x), out[3] -= x, out[4] ^= x, out[5] = 256 % 100, out[9] += x % 8, out[13] += 3;
     *(Wide *)(out + 6) += x, singles[8] += x % 8, *(double *)(out + 10) += x, singles[16 + x % 4]++;
-    singles[12] = std::max(singles[12], float(x % 999));
+    out[14] = out[2], singles[12] = std::max(singles[12], float(x % 999));
   });
+#ifdef __OPTIMIZE__
+  TEST(peek, out[0] = 256, out[1] = 40);
+#endif
   TEST(last_block, FOR(256) out[t % 128] += out[256 + t] = in[t]);
   TEST(message, FOR(8) out[t] = out[256 + t] = in[t], out[128 + t] = 1);
   TEST(lock, out[0] = 2 * (in[0] + in[64]));

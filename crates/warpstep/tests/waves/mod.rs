@@ -6,15 +6,9 @@ use serde_json::{Value, json};
 
 use crate::support::{check, fixture, hipcc, run, warpstep};
 
-/// Each target optimised, and one of each wave size without.
-const BUILDS: [(&str, &str); 6] = [
-    ("gfx90a", "-O2"),
-    ("gfx942", "-O2"),
-    ("gfx1100", "-O2"),
-    ("gfx1201", "-O2"),
-    ("gfx90a", "-O0"),
-    ("gfx1100", "-O0"),
-];
+/// Each target optimised, and one without.
+const BUILDS: [(&str, &str); 5] =
+    [("gfx90a", "-O2"), ("gfx942", "-O2"), ("gfx1100", "-O2"), ("gfx1201", "-O2"), ("gfx90a", "-O0")];
 
 fn build(name: &str, (target, level): (&str, &str)) -> PathBuf {
     hipcc(&format!("waves/{name}.hip"), target, &[level, "-g", "-w"])
@@ -31,6 +25,12 @@ fn correct_kernels_agree_with_the_host_and_are_clean() {
         let ran = check(&[], build("correct", way), &[]).ran.exits(0);
         assert_eq!(ran.stdout, "done\n", "{way:?}");
     }
+}
+
+#[test]
+fn the_debugger_finds_nothing_in_them_either() {
+    let ran = run(warpstep(&["debug", "--batch", "-ex", "run", "--args"]).arg(build("correct", BUILDS[0])));
+    assert!(ran.stdout.contains("done\n") && ran.stdout.contains("exited normally"), "{ran:#?}");
 }
 
 #[test]

@@ -23,12 +23,6 @@ fn word(op: WordOp, ins: &[Value]) -> Option<Simpler> {
     Some(Simpler::Node(Action::compute(Operation::Word(op)), ins.into()))
 }
 
-/// What has made the value, if that is a computation.
-pub(super) fn computation(graph: &Graph, value: Value) -> Option<(Operation, &[Value])> {
-    let node = graph.maker(value)?;
-    if let Action::Step(Kind::Compute(operation)) = node.action { Some((operation, &node.ins)) } else { None }
-}
-
 /// Whether they are the two results of one node.
 pub(super) fn are_results(graph: &Graph, [low, high]: [Value; 2]) -> bool {
     graph.maker(low).is_some_and(|node| node.count == 2 && [node.out(0), node.out(1)] == [low, high])
@@ -36,7 +30,7 @@ pub(super) fn are_results(graph: &Graph, [low, high]: [Value; 2]) -> bool {
 
 /// The word that the pair extends, how far that is shifted, and whether it has a sign.
 pub(super) fn widened(graph: &Graph, [low, high]: [Value; 2]) -> Option<(Value, u8, bool)> {
-    match computation(graph, high) {
+    match graph.computation(high) {
         _ if graph.known(low).is_some() => None,
         _ if high == Value::FALSE => Some((low, 0, false)),
         Some((Operation::Int(IntOp::ShiftRight, Int::S32), &[of, by]))
@@ -115,7 +109,7 @@ fn integer(graph: &Graph, op: IntOp, int: Int, ins: &[Value]) -> Option<Simpler>
 /// does. Takes the last one's operands, and returns the division's.
 fn division(graph: &Graph, format: Format, ins: &[Value]) -> Option<(Kind, Values)> {
     let (estimate, rest) = ins.split_at(ins.len() / 3);
-    let (Operation::Select, &[_, unscaled, _]) = computation(graph, estimate[0])? else { return None };
+    let (Operation::Select, &[_, unscaled, _]) = graph.computation(estimate[0])? else { return None };
     let expected = Kind::Compute(Operation::Primitive(Primitive::UnscaledMulAdd, format));
     let (divisor, dividend) = rest.split_at(estimate.len());
     [Action::Step(expected), Action::Masked(expected)].contains(&graph.maker(unscaled)?.action).then(|| {
@@ -126,10 +120,16 @@ fn division(graph: &Graph, format: Format, ins: &[Value]) -> Option<(Kind, Value
     })
 }
 
+/// The single of which this is the negative.
+fn negated(graph: &Graph, value: Value) -> Option<Value> {
+    let (Operation::Word(WordOp::Xor), &[of, sign]) = graph.computation(value)? else { return None };
+    (graph.known(sign)? == 1 << 31).then_some(of)
+}
+
 /// Code for 16-bit values keeps two in a register.
 fn field(graph: &Graph, op: WordOp, ins: &[Value]) -> Option<Simpler> {
     let (Operation::Word(WordOp::Insert { at: put, bits: width }), &[rest, part]) =
-        computation(graph, ins[0])?
+        graph.computation(ins[0])?
     else {
         return None;
     };
@@ -195,13 +195,24 @@ pub(super) fn simpler(graph: &Graph, action: Action, ins: &[Value]) -> Option<Si
                 division(graph, format, ins).map(|(kind, ins)| Simpler::Node(Action::Step(kind), ins))
             }
             (Operation::Copy, _) => same(ins),
-            (Operation::Select, &[truth, yes, no]) => select(truth, yes, no),
+            (Operation::Select, &[truth, yes, no]) => select(truth, yes, no).or_else(|| {
+                let (operation, value) = super::roots::root(graph, [truth, yes, no])?;
+                Some(Simpler::Node(Action::compute(operation), [value][..].into()))
+            }),
             (Operation::Word(WordOp::And), &[a, b]) => bitwise(Logic::And, a, b),
             (Operation::Word(WordOp::Or), &[a, b]) => bitwise(Logic::Or, a, b),
             (Operation::Word(WordOp::Xor), &[a, b]) => bitwise(Logic::Xor, a, b),
             (Operation::Word(WordOp::Index { .. }), &[low, high, Value::FALSE]) => same(&[low, high]),
             (Operation::Word(op @ (WordOp::Extract { .. } | WordOp::Insert { .. })), _) => {
                 field(graph, op, ins)
+            }
+            (Operation::Float(FloatOp::Add, Format::Single, modes), &[a, b]) => {
+                let (kept, taken) =
+                    [(a, b), (b, a)].into_iter().find_map(|(kept, it)| Some((kept, negated(graph, it)?)))?;
+                Some(Simpler::Node(
+                    Action::compute(Operation::Float(FloatOp::Sub, Format::Single, modes)),
+                    [kept, taken][..].into(),
+                ))
             }
             (Operation::Int(op, int), _) => integer(graph, op, int, ins),
             _ => None,

@@ -16,7 +16,9 @@ impl Set {
 type Choice = (u32, Set, Set);
 
 /// The most work for one operation. It bounds the depth of recursion too.
-const PATIENCE: u32 = 400;
+const PATIENCE: u32 = 200;
+/// Each time that this many results are known, the patience halves. Tangled masks then cost time to run, not to lower.
+const RESULTS_FOR_HALF: usize = 1 << 14;
 
 pub(super) struct Sets {
     choices: Vec<Choice>,
@@ -48,7 +50,12 @@ impl Sets {
 
     /// `None` if the formula is too large.
     pub fn apply(&mut self, logic: Logic, a: Set, b: Set) -> Option<Set> {
-        self.combine(logic, a, b, &mut { PATIENCE })
+        self.combine(
+            logic,
+            a,
+            b,
+            &mut PATIENCE.unbounded_shr((self.results.len() / RESULTS_FOR_HALF) as u32).max(8),
+        )
     }
 
     fn combine(&mut self, logic: Logic, a: Set, b: Set, patience: &mut u32) -> Option<Set> {

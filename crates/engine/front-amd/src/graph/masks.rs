@@ -198,6 +198,9 @@ struct Demand<'m> {
     masks: &'m mut Masks,
     lanes: Vec<Set>,
     has_grown: bool,
+    /// What the last pass has counted on: nodes that equal an operand, and values that come into a phi unread.
+    survivors: Vec<(Value, Value)>,
+    unread: Vec<(BlockId, usize, usize)>,
 }
 
 impl Demand<'_> {
@@ -245,7 +248,9 @@ impl Demand<'_> {
             )
         };
         let ((first, others), second) = (inside(node.ins[0]), node.ins[1]);
-        match (node.action, self.masks.survivor(node, lanes)) {
+        let survivor = self.masks.survivor(node, lanes);
+        self.survivors.extend(survivor.map(|survivor| (node.out(0), survivor)));
+        match (node.action, survivor) {
             (Action::Under, _) => self.add(second, first),
             (_, Some(survivor)) => self.add(survivor, lanes),
             (Action::Merge, _) => {
@@ -264,8 +269,13 @@ impl Demand<'_> {
 
     fn pass_back(&mut self, graph: &Graph, flow: &Flow, block: BlockId) {
         graph.blocks[block].nodes.iter().rev().for_each(|&id| self.pass_node(&graph.nodes[id]));
-        for phi in &graph.blocks[block].phis {
+        for (index, phi) in graph.blocks[block].phis.iter().enumerate() {
             let lanes = self.of_incoming(graph, flow, block, phi);
+            self.unread.extend(
+                (0..lanes.len())
+                    .filter(|&source| lanes[source] == Set::NONE)
+                    .map(|source| (block, index, source)),
+            );
             phi.incoming.iter().zip(lanes).for_each(|(&value, lanes)| self.add(value, lanes));
         }
     }
@@ -278,10 +288,7 @@ fn is_by_lanes(node: &Node) -> bool {
 /// Leaves only the merges that matter, and no `Under`.
 pub(super) fn drop_merges(graph: &mut Graph, flow: &Flow) {
     let mut masks = Masks::of(graph, flow);
-    let ids = |graph: &Graph| {
-        Vec::from_iter(flow.order.iter().flat_map(|&block| &graph.blocks[block].nodes).copied())
-    };
-    for id in ids(graph) {
+    for id in Vec::from_iter(flow.order.iter().flat_map(|&block| &graph.blocks[block].nodes).copied()) {
         if let (Action::Under, &[mask, value]) = (graph.nodes[id].action, &graph.nodes[id].ins[..]) {
             let lanes = masks.set(mask);
             graph.nodes[id].ins[1] = masks.simplest(graph, lanes, value);
@@ -289,24 +296,22 @@ pub(super) fn drop_merges(graph: &mut Graph, flow: &Flow) {
     }
     super::dead::remove_unused(graph);
 
-    let mut demand =
-        Demand { masks: &mut masks, lanes: vec![Set::NONE; graph.value_count()], has_grown: true };
+    let (survivors, unread) = Default::default();
+    let mut demand = Demand {
+        masks: &mut masks,
+        lanes: vec![Set::NONE; graph.value_count()],
+        has_grown: true,
+        survivors,
+        unread,
+    };
     while std::mem::take(&mut demand.has_grown) {
+        (demand.survivors, demand.unread) = Default::default();
         flow.order.iter().rev().for_each(|&block| demand.pass_back(graph, flow, block));
     }
-    for node in
-        ids(graph).into_iter().map(|id| graph.nodes[id].clone()).filter(is_by_lanes).collect::<Vec<_>>()
-    {
-        if let Some(survivor) = demand.masks.survivor(&node, demand.lanes[node.out(0).index()]) {
-            graph.replace(node.out(0), survivor);
-        }
-    }
-    for block in 0..graph.blocks.len() {
-        for index in 0..graph.blocks[block].phis.len() {
-            let lanes = demand.of_incoming(graph, flow, block, &graph.blocks[block].phis[index]);
-            let incoming = graph.blocks[block].phis[index].incoming.iter_mut().zip(lanes);
-            incoming.filter(|(_, lanes)| *lanes == Set::NONE).for_each(|(value, _)| *value = Value::UNREAD);
-        }
+    let Demand { survivors, unread, .. } = demand;
+    survivors.into_iter().for_each(|(value, survivor)| graph.replace(value, survivor));
+    for (block, phi, source) in unread {
+        graph.blocks[block].phis[phi].incoming[source] = Value::UNREAD;
     }
     graph.blocks.iter_mut().for_each(|block| block.masks.clear());
     graph.settle();

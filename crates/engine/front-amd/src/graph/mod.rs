@@ -13,13 +13,14 @@ mod lane_sets;
 mod masks;
 mod nodes;
 mod peepholes;
+mod roots;
 mod schedule;
 mod signals;
 mod steps;
 
 pub(crate) use nodes::{Action, Block, BlockId, Graph, Logic, Phi, Value, Values};
 pub(crate) use peepholes::Callees;
-pub(crate) use signals::Signals;
+pub(crate) use signals::{Signals, mark_loads};
 pub(crate) use steps::{Frame, to_function};
 
 /// Each round lets the masks of one more level of loops be known. Deeper ones are only slower.

@@ -214,6 +214,16 @@ impl Graph {
         if let Definition::Node(id) = self.definition(value) { Some(&self.nodes[id]) } else { None }
     }
 
+    /// What has made the value, if that is a computation.
+    pub fn computation(&self, value: Value) -> Option<(Operation, &[Value])> {
+        let node = self.maker(value)?;
+        if let Action::Step(Kind::Compute(operation)) = node.action {
+            Some((operation, &node.ins))
+        } else {
+            None
+        }
+    }
+
     pub fn replace(&mut self, old: Value, new: Value) {
         self.replacements[old.index()] = self.resolve(new);
     }

@@ -237,7 +237,7 @@ impl Rebuilder<'_> {
             return Some(words);
         }
         if let Some((Operation::Int(IntOp::Add, Int::U64), &[low, high, c, d])) =
-            algebra::computation(self.graph, ins[1])
+            self.graph.computation(ins[1])
             && algebra::are_results(self.graph, [ins[1], ins[2]])
             && let Some(offset) =
                 self.number(c, d).map(|it| it.offset(transfer.offset.into()).0.cast_signed())

@@ -2,16 +2,44 @@
 //!
 //! Loads pass only other loads, so every access sees what it would with the wave in step.
 
+use std::collections::BTreeSet;
+
 use ir::{Kind, UPPER_HALF};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::nodes::{Action, Definition, Graph, NodeId, Value};
 
 pub(super) fn reorder(graph: &mut Graph) {
     for block in 0..graph.blocks.len() {
         let nodes = by_halves(graph, &graph.blocks[block].nodes);
-        graph.blocks[block].nodes = with_increments_last(graph, by_masks(graph, &nodes));
+        graph.blocks[block].nodes =
+            with_increments_last(graph, by_masks(graph, &with_loads_late(graph, &nodes)));
     }
+}
+
+/// A GPU starts its loads early. Here each waits for its first use, or for the next effect.
+fn with_loads_late(graph: &Graph, nodes: &[NodeId]) -> Vec<NodeId> {
+    let (mut order, mut waiting) = (Vec::new(), BTreeSet::new());
+    let places: FxHashMap<NodeId, usize> = nodes.iter().copied().zip(0..).collect();
+    for (place, &id) in nodes.iter().enumerate() {
+        let node = &graph.nodes[id];
+        if !node.action.is_pure() && !node.action.is_load() {
+            order.extend(std::mem::take(&mut waiting).into_iter().map(|place: usize| nodes[place]));
+        }
+        for &value in &node.ins {
+            if let Definition::Node(maker) = graph.definition(value)
+                && places.get(&maker).is_some_and(|place| waiting.remove(place))
+            {
+                order.push(maker);
+            }
+        }
+        if node.action.is_load() && mask_of(graph, id).is_none() {
+            waiting.insert(place);
+        } else {
+            order.push(id);
+        }
+    }
+    order
 }
 
 /// A variable that is stepped after its last use can keep its slot.

@@ -7,7 +7,7 @@
 use ir::{Collective, Fence, Kind, Scope, Space, Transfer};
 
 use super::flow::Flow;
-use super::nodes::{Action, BlockId, Definition, Graph, Value};
+use super::nodes::{Action, BlockId, Definition, Graph, Node, Value};
 
 /// Implied fences slow the race check, so they are for kernels that have been seen to read signals.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -45,14 +45,21 @@ fn mark_polls(graph: &mut Graph, body: &[BlockId]) {
         | Action::Step(Kind::Barrier { .. } | Kind::Call(_) | Kind::CallIndirect) => false,
         _ => true,
     });
-    for &id in ids.iter().filter(|_| only_waits) {
-        if let Action::Masked(Kind::Load(it)) = &mut graph.nodes[id].action
-            && !it.strong
-            && it.size <= 8
-        {
-            *it = Transfer { strong: true, scope: Scope::Block, ..*it };
-        }
+    ids.iter().filter(|_| only_waits).for_each(|&id| make_strong(&mut graph.nodes[id]));
+}
+
+fn make_strong(node: &mut Node) {
+    if let Action::Masked(Kind::Load(it)) = &mut node.action
+        && !it.strong
+        && it.size <= 8
+    {
+        *it = Transfer { strong: true, scope: Scope::Block, ..*it };
     }
+}
+
+/// For the statements that another lowering has found to poll.
+pub(crate) fn mark_loads(graph: &mut Graph, polls: impl Fn(u32) -> bool) {
+    graph.nodes.iter_mut().filter(|node| polls(node.statement & !ir::UPPER_HALF)).for_each(make_strong);
 }
 
 pub(super) fn mark(graph: &mut Graph, flow: &Flow, signals: Signals) {
