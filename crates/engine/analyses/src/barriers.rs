@@ -29,6 +29,7 @@ fn first_thread(runner: &Runner) -> u32 {
 }
 
 fn id_of(runner: &Runner, thread: u32) -> ThreadId {
+    let thread = runner.cx.launched.kernel.thread_at(thread, runner.path.pc);
     ThreadId { block: runner.block.position, thread: runner.cx.launched.launch.block.point_at(thread.into()) }
 }
 

@@ -103,7 +103,6 @@ impl Program {
 
     /// A program whose names are resolved, but whose variables have no addresses yet.
     pub(crate) fn resolve(modules: Vec<Arc<Module>>, options: Options) -> Result<Program, LinkError> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
         if let Some(module) = modules.iter().find(|module| module.address_size != 64) {
             let name = &module.name;
             return Err(LinkError::Limit(format!(
@@ -113,7 +112,7 @@ impl Program {
         let counts =
             modules.iter().scan(0, |sum, module| Some(std::mem::replace(sum, *sum + module.functions.len())));
         Ok(Program {
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
+            id: ir::new_program_id(),
             options,
             debug_info: modules.iter().cloned().map(crate::debug_info).collect(),
             offloaded: crate::offload::Offloaded::find(&modules).map(Arc::new),

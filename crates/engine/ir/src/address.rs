@@ -21,6 +21,8 @@ pub enum Space {
 pub const SHARED_WINDOW: u32 = 0x0f00;
 pub const PARAM_WINDOW: u32 = 0x0f10;
 pub const CODE_WINDOW: u32 = 0x0f20;
+/// The upper half of the addresses through which AMD's kernels call the host.
+pub const HOSTCALL_WINDOW: u32 = 0x0f30;
 /// The bit in the upper half that marks local memory.
 pub const LOCAL_MARK: u32 = 1 << 30;
 pub const PARAM_BASE: Address = Address::join(1 << 31, PARAM_WINDOW);

@@ -89,6 +89,8 @@ pub struct FunctionCode {
 
     /// Each slot's row, kept only for a debugger.
     pub slot_rows: Vec<Option<u32>>,
+    /// The registers that a debugger may read at any instruction, whether or not the code still does.
+    pub shown: Vec<RowId>,
 }
 
 pub struct Code {
@@ -148,7 +150,22 @@ impl Code {
 
     pub fn point(&self, pc: Pc) -> CodeAddress {
         let Item { module, index } = self.function_at(pc).attributes.item;
-        CodeAddress { module, function: index, statement: self.sites[pc as usize].1 as usize }
+        let statement = self.sites[pc as usize].1 & !crate::UPPER_HALF;
+        CodeAddress { module, function: index, statement: statement as usize }
+    }
+
+    /// 1 if the step is for the upper half of a wave of 64 lanes, else 0.
+    pub fn half(&self, pc: Pc) -> u32 {
+        u32::from(self.sites[pc as usize].1 & crate::UPPER_HALF != 0)
+    }
+
+    /// Makes a strong store an ordinary one.
+    pub fn weaken(&mut self, pc: Pc) {
+        let step = &mut self.steps[pc as usize];
+        if let Kind::Store(crate::Transfer { space, size, offset, .. }) = step.kind {
+            step.kind = Kind::Store(crate::Transfer { offset, ..crate::Transfer::weak(space, size) });
+            step.quick = Quick::of(step.kind);
+        }
     }
 
     pub fn new_stack(&self) -> Stack {
@@ -197,6 +214,13 @@ impl Code {
             (Storage::Constant(value), Some(index)) => Some((row(*index), *value)),
             _ => None,
         });
+        let mut shown = Vec::new();
+        if attributes.has_registers {
+            let mut rows = frame.rows.clone();
+            function.anonymous.iter().for_each(|slot| rows[slot.index()] = None);
+            let pinned = rows.into_iter().zip(&function.slots).filter(|(_, it)| **it == Storage::Pinned);
+            shown.extend(pinned.filter_map(|(index, _)| index).map(row));
+        }
         self.by_address.insert(attributes.address, self.functions.len() as u32);
         self.largest_frame = self.largest_frame.max(frame.size);
         self.functions.push(FunctionCode {
@@ -212,6 +236,7 @@ impl Code {
 
             constants: constants.collect(),
             unset: rows_of(&frame.unset),
+            shown,
             slot_rows: if attributes.has_registers { frame.rows.clone() } else { Vec::new() },
         });
         Ok(())

@@ -33,9 +33,12 @@ pub struct Op {
     pub kind: Kind,
     pub outs: Slots,
     pub ins: Slots,
-    /// Where it came from, as an index into the source function.
+    /// Where it came from, as an index into the source function. It may have `UPPER_HALF` too.
     pub statement: u32,
 }
+
+/// Marks the operations that a wave of 64 lanes makes for its lanes from 32 on.
+pub const UPPER_HALF: u32 = 1 << 31;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Kind {
@@ -117,6 +120,14 @@ impl Kind {
                 | Kind::FrameAddress { .. }
                 | Kind::InSpace(_)
         )
+    }
+
+    /// Whether it has no operands, and gives a thread of the kernel the same in every block.
+    pub fn is_source(self) -> bool {
+        match self {
+            Kind::Special(special) => special.is_same_in_all_blocks(),
+            kind => matches!(kind, Kind::Argument(_) | Kind::FrameAddress { .. }),
+        }
     }
 
     /// Whether a debugger's call may have to undo it.
@@ -302,6 +313,10 @@ pub enum Probe {
     MatrixFence,
     /// What the next step does to a product's registers, as an index into the kernel's `register_uses`.
     Registers(u32),
+    /// The next instruction reads a register, and nothing has waited for this statement's load into it.
+    EarlyRegister(u32),
+    /// Takes the start and the end of some bytes of the stack, which a function has given up.
+    DeadFrame,
     /// The next step ends a turn of a loop.
     Lap,
 }
@@ -341,6 +356,8 @@ pub struct Function {
     pub local_words: Vec<std::ops::Range<u32>>,
     /// The frame's alignment in bytes.
     pub align: u32,
+    /// Pinned slots that hold no variable of the source. Machine code keeps them only for as long as they are read.
+    pub anonymous: Vec<Slot>,
 }
 
 impl Function {

@@ -24,6 +24,6 @@ pub use address::{Address, Space};
 pub use code::CodeAddress;
 pub use function::*;
 pub use geometry::{Dim3, LaneMask, ThreadId, WARP_SIZE};
-pub use kernel::{Kernel, KernelBuilder, Source, Traits, Traps};
+pub use kernel::{Kernel, KernelBuilder, Source, Traits, Traps, new_program_id};
 pub use options::{Checks, Mode, Native, Options, Revision};
 pub use simd::Isa;

@@ -120,6 +120,11 @@ impl Runner<'_, '_> {
         simd: S,
         step: &Step,
     ) -> Flow {
+        if self.cx.launched.kernel.wave_size.is_some()
+            && let Some(flow) = crate::unaligned::in_pieces(self, observer, step)
+        {
+            return flow;
+        }
         let observed = observer.before_step(self, simd, step);
         let mut frame = self.warp.stack.frame(self.path.base);
         match step.kind {

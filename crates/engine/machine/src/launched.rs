@@ -97,6 +97,7 @@ impl Launched {
         let fixed = kernel.tables.shared_bytes;
         let variables = kernel.tables.shared.iter().map(|variable| match variable.key {
             SharedKey::Dynamic => (fixed, launch.dynamic_shared),
+            SharedKey::Whole => (0, fixed + launch.dynamic_shared),
             _ => (variable.offset, variable.size),
         });
         let mut shared: Vec<_> = std::iter::once((0, 0)).chain(variables).collect();

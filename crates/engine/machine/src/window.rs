@@ -26,7 +26,7 @@ pub struct Window {
     pub limit: u64,
     /// The offsets below this are in bounds. It is 0 until the instruction has run.
     pub end: u64,
-    /// For one of the first shared variables, a bit for its slot. 1 for a global object whose reads may be logged.
+    /// For one of the first shared variables, a bit for its slot. 1 for a global object whose accesses may be logged.
     pub quiet_bit: u32,
     /// For a shared variable, its slot above the bits of an offset.
     pub place: u32,
@@ -87,6 +87,15 @@ impl Windows {
     #[inline(always)]
     pub fn start(&self) -> *const Window {
         self.0.as_ptr()
+    }
+
+    pub(crate) fn replace(&mut self, step: &Step, window: Window) {
+        self.0[step.window()] = window;
+    }
+
+    pub(crate) fn forget(&mut self, step: &Step) {
+        let window = &mut self.0[step.window()];
+        (window.limit, window.end, window.size) = (0, 0, 0);
     }
 
     /// The observer has no more to learn from the step's accesses to this object.
@@ -151,7 +160,7 @@ impl Windows {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Interest {
     None,
-    /// An executor may log them. Only for reads of global memory.
+    /// An executor may log them. Only for global memory.
     Later,
     AtOnce,
 }

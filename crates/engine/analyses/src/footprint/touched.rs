@@ -63,6 +63,8 @@ pub struct Touched {
     tracks: Vec<Track>,
     stacks: FxHashMap<u32, Arc<[CodeAddress]>>,
     extents: [Dim3; 2],
+    /// In waves of 64 lanes, the half that each site is for.
+    halves: FxHashMap<u32, u32>,
 }
 
 /// One of the accesses to a byte.
@@ -78,6 +80,7 @@ impl Touched {
         (object, class): (Address, TouchClass),
         mut tracks: Vec<Track>,
         stack: impl Fn(u32) -> Arc<[CodeAddress]>,
+        half: impl Fn(u32) -> Option<u32>,
         extents: [Dim3; 2],
     ) -> Touched {
         let mut addresses = Addresses::new();
@@ -85,7 +88,8 @@ impl Touched {
         tracks.iter().for_each(|track| track.add_to(&mut addresses));
         tracks.iter_mut().for_each(Track::shrink);
         let stacks = tracks.iter().flat_map(Track::sites).map(|site| (site, stack(site))).collect();
-        Touched { object, class, bytes: RoaringTreemap::from_bitmaps(addresses), tracks, stacks, extents }
+        let halves = tracks.iter().flat_map(Track::sites).filter_map(|site| Some((site, half(site)?))).collect();
+        Touched { object, class, bytes: RoaringTreemap::from_bitmaps(addresses), tracks, stacks, extents, halves }
     }
 
     /// `None` unless the byte was accessed.
@@ -93,9 +97,10 @@ impl Touched {
         let firsts = self.tracks.iter().filter_map(|track| track.first_at(address));
         let (site, thread) = firsts.min_by_key(|(_, thread)| thread.unwrap_or(u64::MAX))?;
         let [grid, block] = self.extents;
+        let in_wave = |lane: u64| self.halves.get(&site).map_or(lane, |&half| lane + (lane / 32 + u64::from(half)) * 32);
         let id = |thread| ThreadId {
             block: grid.point_at(thread / block.count()),
-            thread: block.point_at(thread % block.count()),
+            thread: block.point_at(in_wave(thread % block.count())),
         };
         Some(Witness { thread: thread.map(id), stack: self.stacks[&site].clone() })
     }

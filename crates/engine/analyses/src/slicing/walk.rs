@@ -74,7 +74,7 @@ impl Slice {
     /// If the walk is given up the slice is empty, and so every read counts as used.
     pub fn of(subject: Subject) -> Slice {
         let (code, threads) = (&subject.launched.kernel.code, subject.launched.launch.block.count() as usize);
-        let present = LaneMask(u32::MAX >> (LANES - (threads - subject.warp as usize * LANES).min(LANES)));
+        let present = subject.launched.kernel.present_lanes(threads as u32, subject.warp);
         let mut walker = Walker {
             subject,
             code,

@@ -18,6 +18,11 @@ pub(crate) fn probe(runner: &Runner, watch: &mut BlockAnalyses) {
     }
 }
 
+pub(crate) fn drop_frame(runner: &Runner, watch: &mut BlockAnalyses, step: &Step) {
+    let [start, end] = [0, 1].map(|operand| runner.row(step.rows.ins[operand]).0[runner.path.lanes.first()] / 4);
+    watch.taints[runner.warp.number as usize].refresh(start..end, runner.path.lanes);
+}
+
 /// Follows an access to the lanes' stacks, if it stores whole words or meets only set ones.
 #[inline(always)]
 pub(crate) fn follow_set_locals(

@@ -11,6 +11,7 @@ pub fn apply(op: AtomicOp, size: u8, global: bool, old: u64, a: u64, b: u64) -> 
         let flip = u64::from(signed) << (size * 8 - 1);
         x ^ flip < y ^ flip
     };
+    let single = |bits: u64| f32::from_bits(bits as u32);
     match op {
         AtomicOp::Add => old.wrapping_add(a),
         AtomicOp::Min { signed } if less(signed, a, old) => a,
@@ -26,6 +27,10 @@ pub fn apply(op: AtomicOp, size: u8, global: bool, old: u64, a: u64, b: u64) -> 
         AtomicOp::CompareExchange if old == a => b,
         AtomicOp::Min { .. } | AtomicOp::Max { .. } | AtomicOp::CompareExchange => old,
         AtomicOp::AddFloat(format) => add_float(format, size, global, old, a),
+        AtomicOp::MinFloat(Format::Single) => single(old).min(single(a)).to_bits().into(),
+        AtomicOp::MaxFloat(Format::Single) => single(old).max(single(a)).to_bits().into(),
+        AtomicOp::MinFloat(Format::Double) => f64::from_bits(old).min(f64::from_bits(a)).to_bits(),
+        AtomicOp::MaxFloat(Format::Double) => f64::from_bits(old).max(f64::from_bits(a)).to_bits(),
         AtomicOp::MinFloat(format) => on_halves(FloatOp::Min { keep_nan: false }, format, size, old, a),
         AtomicOp::MaxFloat(format) => on_halves(FloatOp::Max { keep_nan: false }, format, size, old, a),
     }
