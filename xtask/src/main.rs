@@ -156,7 +156,10 @@ fn main() -> Result<()> {
         }
         Task::Test { args } => {
             Toolkit::find_or_install()?;
-            packages::require(&[TEST_PACKAGES, xtask::dist::PACKAGES, xtask::hip::PACKAGES, xtask::listing::PACKAGES].concat())?;
+            packages::require(
+                &[TEST_PACKAGES, xtask::dist::PACKAGES, xtask::hip::PACKAGES, xtask::listing::PACKAGES]
+                    .concat(),
+            )?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/dap"))?;
             xtask::npm::install(&xtask::root().join("crates/warpstep/tests/reports"))?;
             packages::require(xtask::python::PACKAGES)?;

@@ -24,7 +24,9 @@ impl Plugins for AnalysesAndJit {
 
     fn run(&self, block: &mut Block, cx: &mut Context, debugging: Option<&mut Debugging>) -> BlockEnd {
         let jit = match &self.analyses {
-            Some(it) if it.is_needless() => self.kernel.unwatched_jit.get_or_init(|| Jit::unwatched(self.kernel.ir())),
+            Some(it) if it.is_needless() => {
+                self.kernel.unwatched_jit.get_or_init(|| Jit::unwatched(self.kernel.ir()))
+            }
             _ => &self.kernel.jit,
         };
         let end = block.run_with::<BlockAnalyses>(cx, jit, debugging);

@@ -131,7 +131,8 @@ impl<'a> Race<'a> {
             reason,
         };
         let model = later.model().or(earlier.model());
-        let words = Vocabulary::of_launch(model, is_opencl).unless_hip(later.is_hips(host) || earlier.is_hips(host));
+        let words =
+            Vocabulary::of_launch(model, is_opencl).unless_hip(later.is_hips(host) || earlier.is_hips(host));
         let mut finding = bugs::describe(&bug, words, host);
         let stacks = [later.locations(Role::Fault, host), earlier.locations(Role::Other, host)];
         finding.locations.splice(0..0, stacks.concat());

@@ -15,9 +15,6 @@ use crate::ordering::Watched;
 use crate::state::Device;
 use crate::tasks::{Source, Task};
 
-/// No process has memory below this address.
-const FIRST_PAGE: u64 = 4096;
-
 /// Which side can reach one end of a transfer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Residence {
@@ -202,7 +199,7 @@ pub fn locate(
         return Err(Refusal::InvalidValue.into());
     }
     let (address, span) = (region.address, region.span(extent));
-    let is_ordinary = !region.on_device && address >= FIRST_PAGE && address.checked_add(span).is_some();
+    let is_ordinary = region.may_be_ordinary(extent);
     if let (Turn::Later, Some(_)) | (Turn::Queued, Some(1..)) = (turn, device.space.promised(address, span)) {
         return Ok(Residence::Device);
     }

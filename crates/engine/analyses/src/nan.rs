@@ -26,7 +26,9 @@ pub(crate) fn check_finite(
     hazards: &mut Hazards,
 ) {
     let (to, from) = match operation {
-        Operation::Float(_, format, _) | Operation::Primitive(Primitive::Log2 | Primitive::Scale, format) => (format, Number::Float(format)),
+        Operation::Float(_, format, _) | Operation::Primitive(Primitive::Log2 | Primitive::Scale, format) => {
+            (format, Number::Float(format))
+        }
         Operation::Convert { to: Number::Float(to), from, .. } => (to, from),
         _ => return,
     };

@@ -29,7 +29,9 @@ pub(crate) fn try_global(
     let launched = runner.cx.launched;
     let (transfer, access) = match &step.kind {
         Kind::Load(transfer) => (transfer, Access::Read),
-        Kind::Store(transfer) if !(launched.launch.compares_stores && launched.launch.keep_footprint) => (transfer, Access::Write),
+        Kind::Store(transfer) if !(launched.launch.compares_stores && launched.launch.keep_footprint) => {
+            (transfer, Access::Write)
+        }
         _ => return false,
     };
     if !watch.launch.is_simple || transfer.strong || transfer.is_uncached || runner.path.depth != 0 {
@@ -39,7 +41,8 @@ pub(crate) fn try_global(
     let noted = Noted { site: runner.path.pc, transfer, access, region: &linear.region };
     let is_written = is_store || launched.may_be_written(runner.cx.memory, linear.region.base);
     let (unset, lanes) = (linear.unset().filter(|unset| !unset.is_all_set()), runner.path.lanes);
-    let may_race = is_written && watch.launch.may_race((launched, runner.cx.memory), linear.region.base, is_store);
+    let may_race =
+        is_written && watch.launch.may_race((launched, runner.cx.memory), linear.region.base, is_store);
     if !may_race && unset.is_none() {
         let is_open = watch.with_track(
             (runner, warp),

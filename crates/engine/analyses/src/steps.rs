@@ -32,7 +32,11 @@ pub(crate) fn observe<S: Vectors>(
         Kind::Store(transfer) => observe_access(runner, watch, simd, step, transfer, Access::Write),
         Kind::Atomic(transfer, _) => observe_access(runner, watch, simd, step, transfer, Access::Atomic),
         Kind::Jump | Kind::Call(_) | Kind::Return => Ok(()),
-        Kind::Async(_) | Kind::Matrix(_) | Kind::Probe(Probe::Locals | Probe::Lap) if watch.launch.is_orderly() => Ok(()),
+        Kind::Async(_) | Kind::Matrix(_) | Kind::Probe(Probe::Locals | Probe::Lap)
+            if watch.launch.is_orderly() =>
+        {
+            Ok(())
+        }
         Kind::Probe(Probe::Locals) if runner.warp.observe_computes => Ok(()),
         Kind::Compute(_) if !propagate::touches_unset(runner, watch, step) => Ok(()),
         Kind::Collective(_)

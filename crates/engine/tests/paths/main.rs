@@ -6,8 +6,8 @@ mod edges;
 mod harmless;
 mod kernel;
 mod late;
-mod proofs;
 mod matrices;
+mod proofs;
 mod ways;
 
 use std::sync::Arc;

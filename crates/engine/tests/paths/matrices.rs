@@ -69,7 +69,8 @@ fn kernel(statements: &[String]) -> String {
 fn matrices_give_the_same_bits_in_every_way() {
     let (statements, random) = (statements(), &mut Random::new(1));
     // Every other block has only small numbers, or most sums would be infinities and NaNs.
-    let word = |index: usize| random.word() & if index / (32 * 16) % 2 == 0 { 0xbfbf_bfbf } else { !0 };
+    let word =
+        |index: usize| random.word() & if (index / (32 * 16)).is_multiple_of(2) { 0xbfbf_bfbf } else { !0 };
     let bytes: Vec<u8> = (0..BLOCKS * 32 * 16).map(word).flat_map(u32::to_le_bytes).collect();
     let module = parse(&kernel(&statements));
     let results = |setting: (Mode, Checks), way: Way| {

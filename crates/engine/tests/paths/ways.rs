@@ -53,9 +53,7 @@ impl Way {
         let (traps, mut stalls) = (grid.kernel().traps(|_| false), 0);
         loop {
             let outcome = match mode {
-                Mode::Debug => {
-                    grid.debug(memory, Scope::Grid, &traps, (&mut |_| Lanes::NONE, None), &never)
-                }
+                Mode::Debug => grid.debug(memory, Scope::Grid, &traps, (&mut |_| Lanes::NONE, None), &never),
                 _ => grid.run(memory, &workers, &never),
             };
             stalls += u32::from(outcome == Outcome::Stalled);

@@ -11,7 +11,7 @@ const BUILDS: [(&str, &str); 5] =
     [("gfx90a", "-O2"), ("gfx942", "-O2"), ("gfx1100", "-O2"), ("gfx1201", "-O2"), ("gfx90a", "-O0")];
 
 fn build(name: &str, (target, level): (&str, &str)) -> PathBuf {
-    hipcc(&format!("waves/{name}.hip"), target, &[level, "-g", "-w"])
+    hipcc(format!("waves/{name}.hip"), target, &[level, "-g", "-w"])
 }
 
 fn line_of(kernel: &str) -> u64 {

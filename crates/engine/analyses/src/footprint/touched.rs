@@ -88,8 +88,17 @@ impl Touched {
         tracks.iter().for_each(|track| track.add_to(&mut addresses));
         tracks.iter_mut().for_each(Track::shrink);
         let stacks = tracks.iter().flat_map(Track::sites).map(|site| (site, stack(site))).collect();
-        let halves = tracks.iter().flat_map(Track::sites).filter_map(|site| Some((site, half(site)?))).collect();
-        Touched { object, class, bytes: RoaringTreemap::from_bitmaps(addresses), tracks, stacks, extents, halves }
+        let halves =
+            tracks.iter().flat_map(Track::sites).filter_map(|site| Some((site, half(site)?))).collect();
+        Touched {
+            object,
+            class,
+            bytes: RoaringTreemap::from_bitmaps(addresses),
+            tracks,
+            stacks,
+            extents,
+            halves,
+        }
     }
 
     /// `None` unless the byte was accessed.
@@ -97,7 +106,9 @@ impl Touched {
         let firsts = self.tracks.iter().filter_map(|track| track.first_at(address));
         let (site, thread) = firsts.min_by_key(|(_, thread)| thread.unwrap_or(u64::MAX))?;
         let [grid, block] = self.extents;
-        let in_wave = |lane: u64| self.halves.get(&site).map_or(lane, |&half| lane + (lane / 32 + u64::from(half)) * 32);
+        let in_wave = |lane: u64| {
+            self.halves.get(&site).map_or(lane, |&half| lane + (lane / 32 + u64::from(half)) * 32)
+        };
         let id = |thread| ThreadId {
             block: grid.point_at(thread / block.count()),
             thread: block.point_at(in_wave(thread % block.count())),

@@ -123,7 +123,7 @@ impl Objects {
             if ir::address::in_reservations(ir::Address(base)) {
                 return Conclusion { base, is_race_free: false, is_read, written: None };
             }
-            if !writes && !(reads && updates) {
+            if !(writes || reads && updates) {
                 return Conclusion { base, is_race_free: true, is_read, written: Some(Vec::new()) };
             }
             let written = if object.is_irregular { None } else { written_apart(&object.tiles) };

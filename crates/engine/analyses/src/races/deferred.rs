@@ -133,13 +133,20 @@ impl SharedShadow {
         (moment, floor): (Moment, u32),
     ) -> bool {
         let (class, cells) = (Class::StrongWrite, &self.cells);
-        let (conflicts, count) = (self.since(floor, class.conflicting()) & cells.classes, usize::from(size) >> cells.shift);
-        if !self.has_only_counts || count == 0 || conflicts & cells.crowded != Classes::NONE || self.deferred.len() >= MOST_DEFERRED {
+        let (conflicts, count) =
+            (self.since(floor, class.conflicting()) & cells.classes, usize::from(size) >> cells.shift);
+        if !self.has_only_counts
+            || count == 0
+            || conflicts & cells.crowded != Classes::NONE
+            || self.deferred.len() >= MOST_DEFERRED
+        {
             return false;
         }
         let (offsets, position, lanes) = (linear.offsets, linear.position as u32, *lanes);
         let firsts = Row::from_fn(|lane| position.wrapping_add(offsets.0[lane]) >> cells.shift);
-        let mut planes = conflicts.indexes().flat_map(|other| cells.planes[other].iter().take(cells.depths[other].max(1).into()));
+        let mut planes = conflicts
+            .indexes()
+            .flat_map(|other| cells.planes[other].iter().take(cells.depths[other].max(1).into()));
         let is_quiet = planes.all(|plane| accessor.doubtful(plane, (&firsts, count), lanes).is_empty());
         if is_quiet {
             self.list(Deferred { offsets, position, lanes, is_line: linear.is_line, size, class, moment });

@@ -43,7 +43,12 @@ impl Owners {
         if size / PAGE <= 1 << thread_bits {
             let _ = words.advise(Advice::HugePage);
         }
-        Some(Owners { layout, words, thread_bits, histories: (0..histories).map(|_| OnceLock::new()).collect() })
+        Some(Owners {
+            layout,
+            words,
+            thread_bits,
+            histories: (0..histories).map(|_| OnceLock::new()).collect(),
+        })
     }
 
     /// Each may be changed only under its page's lock.
@@ -61,7 +66,8 @@ impl Owners {
     #[inline(always)]
     pub fn try_stamp(&self, index: usize, stamp: u64, claim: &mut Claim) -> bool {
         let ((block, thread, _), word) = (self.layout.who(stamp), &self.words()[index]);
-        let (own, old) = ((block as u32) << (self.layout.time - self.layout.thread) | thread as u32, word.load(Relaxed));
+        let (own, old) =
+            ((block as u32) << (self.layout.time - self.layout.thread) | thread as u32, word.load(Relaxed));
         let before = old & !0 << self.thread_bits;
         if old != 0 && old != before | own {
             return false;
@@ -77,7 +83,8 @@ impl Owners {
     fn continued(&self, before: u32, class: Class, stamp: u64) -> Option<u32> {
         let mut history = self.history(before);
         history[usize::from(class == Class::Write)] = stamp & !self.layout.identity();
-        let number = (1..self.histories.len()).find(|&it| *self.histories[it].get_or_init(|| history) == history)?;
+        let number =
+            (1..self.histories.len()).find(|&it| *self.histories[it].get_or_init(|| history) == history)?;
         Some((number as u32) << self.thread_bits)
     }
 
@@ -92,7 +99,8 @@ impl Owners {
         let in_block = self.layout.time - self.layout.thread;
         for (index, word) in self.in_page(start) {
             let thread = word & !(!0 << self.thread_bits);
-            let who = self.layout.stamp((thread >> in_block).into(), 0, (thread & !(!0 << in_block)) as usize, 0);
+            let who =
+                self.layout.stamp((thread >> in_block).into(), 0, (thread & !(!0 << in_block)) as usize, 0);
             for (class, rest) in CLASSES.into_iter().zip(self.history(word)).filter(|&(_, rest)| rest != 0) {
                 cells.first_plane(class)[index] = who | rest;
             }

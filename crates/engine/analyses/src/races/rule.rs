@@ -168,7 +168,10 @@ fn breach(
         if other_block == block
             && waves::is_in_step(runner, checked.touch, lane, (other_thread, is_same_step))
             || kernel.hides_atomic_stores && (is_atomic_load(own) || is_atomic_load(other))
-            || waves::may_be_guess(runner, [(own, runner.path.pc), (other, other_pc)].map(|(it, pc)| (it.access, it.accumulates, pc)))
+            || waves::may_be_guess(
+                runner,
+                [(own, runner.path.pc), (other, other_pc)].map(|(it, pc)| (it.access, it.accumulates, pc)),
+            )
         {
             return None;
         }

@@ -19,7 +19,8 @@ pub(crate) fn probe(runner: &Runner, watch: &mut BlockAnalyses) {
 }
 
 pub(crate) fn drop_frame(runner: &Runner, watch: &mut BlockAnalyses, step: &Step) {
-    let [start, end] = [0, 1].map(|operand| runner.row(step.rows.ins[operand]).0[runner.path.lanes.first()] / 4);
+    let [start, end] =
+        [0, 1].map(|operand| runner.row(step.rows.ins[operand]).0[runner.path.lanes.first()] / 4);
     watch.taints[runner.warp.number as usize].refresh(start..end, runner.path.lanes);
 }
 

@@ -3,7 +3,7 @@
 
 use ir::LaneMask;
 use ir::code::Step;
-use ir::operation::{Format, Int, IntOp, Number, Operation, Relation, WordOp};
+use ir::operation::{Format, Int, IntOp, Number, Operation, Primitive, Relation, WordOp};
 use ir::simd::Row;
 use machine::runner::Runner;
 use memory::COMPUTED;
@@ -18,7 +18,8 @@ fn relevant_bits(operation: Operation) -> u32 {
         Operation::Float(_, format, _)
         | Operation::CompareFloat { format, .. }
         | Operation::RoundToWhole(format, _) => format,
-        Operation::Convert { from: Number::Float(format), .. } => format,
+        Operation::Primitive(Primitive::FromByte { .. }, _) => return 0xff,
+        Operation::Primitive(_, format) | Operation::Convert { from: Number::Float(format), .. } => format,
         Operation::Convert { from: Number::Int { bits: bits @ ..32, .. }, .. } => return (1 << bits) - 1,
         _ => Format::Single,
     };

@@ -28,9 +28,9 @@ pub struct Taint {
 }
 
 impl Taint {
-    pub fn clear(&mut self, has_probes: bool) {
+    pub fn clear(&mut self) {
         self.rows.clear();
-        self.is_confined = has_probes;
+        self.is_confined = true;
     }
 
     /// Whether any step may meet unset bits.

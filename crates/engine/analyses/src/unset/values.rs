@@ -261,6 +261,12 @@ pub(crate) fn follow_unset(
     if !runner.cx.launched.checks.unset {
         return;
     }
+    // AMD's `printf` stores its arguments there.
+    if !tainted.is_empty()
+        && runner.address(step, transfer, tainted.first()).high() == ir::address::HOSTCALL_WINDOW
+    {
+        return use_rows(runner, watch, data, Usage::Print, hazards);
+    }
     let words = usize::from(transfer.size.div_ceil(4));
     let mut visit = |watch: &mut BlockAnalyses, store, lane, offset| {
         for word in 0..words {

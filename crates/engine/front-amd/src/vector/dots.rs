@@ -3,9 +3,9 @@
 use amdgpu::Kind;
 use ir::operation::{Format, IntOp, Operation, WordOp};
 
+use super::call::Call;
 use super::operands::{Site, format};
 use super::words::{Float, Wide, Word};
-use super::call::Call;
 use super::{conversions, packed};
 
 pub(super) fn result<'s>(site: &'s Site, call: &Call<'s>) -> Option<Wide<'s>> {

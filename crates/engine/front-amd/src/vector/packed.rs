@@ -4,9 +4,9 @@ use amdgpu::{Encoding, Kind, Operand, Packed, Part, Value as Place};
 use ir::operation::{Format, Rounding};
 use ir::semantics::{from_double, to_double};
 
+use super::call::Call;
 use super::operands::{Site, format};
 use super::words::{Wide, Word};
-use super::call::Call;
 use super::{floats, integers};
 
 /// The lower or the upper element that `op_sel` and `neg` make of a packed source.

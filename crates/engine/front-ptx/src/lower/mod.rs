@@ -4,8 +4,8 @@
 //! An instruction that can't be lowered becomes a `Refuse`, so it stops only the launches that reach it.
 
 mod access;
-mod alignment;
 mod accumulators;
+mod alignment;
 mod bulk;
 mod cluster;
 mod compare;

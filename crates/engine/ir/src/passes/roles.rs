@@ -237,7 +237,9 @@ impl<'f> Analysis<'f> {
                         reach.comparisons.push(user);
                         pending.extend(site.outs.clone());
                     }
-                    Kind::Compute(Operation::Float(..) | Operation::Elementary(..)) => {}
+                    Kind::Compute(
+                        Operation::Float(..) | Operation::Elementary(..) | Operation::Primitive(..),
+                    ) => {}
                     Kind::Compute(operation)
                         if alone
                             && operation.moved_words().is_none()

@@ -17,7 +17,12 @@ pub fn hoist_sources(function: &mut Function) {
                 let own = Slot(slots.len() as u32);
                 slots.push(Storage::Pinned);
                 let (outs, ins) = ([std::mem::replace(out, own)][..].into(), [own][..].into());
-                block.ops.push(Op { kind: Kind::Compute(Operation::Copy), outs, ins, statement: op.statement });
+                block.ops.push(Op {
+                    kind: Kind::Compute(Operation::Copy),
+                    outs,
+                    ins,
+                    statement: op.statement,
+                });
             }
             setup.push(op);
         }

@@ -93,7 +93,9 @@ impl OnQuads for Multiplication<'_> {
         let Multiplication { product: p, operands, results: d, room } = self;
         match (p.variant, p.a.bits()) {
             (Variant::Quads { by_rows }, _) => quads(p, by_rows, factors(p, operands), d),
-            (Variant::Wave(layout), _) => super::waves::multiply(simd, p, layout, factors(p, operands), d, &mut room.wave),
+            (Variant::Wave(layout), _) => {
+                super::waves::multiply(simd, p, layout, factors(p, operands), d, &mut room.wave)
+            }
             (_, 1) => bits(p, factors(p, operands), d),
             (_, 64) => doubles(p, factors(p, operands), d),
             _ => singles(simd, p, operands, d, room),

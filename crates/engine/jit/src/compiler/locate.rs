@@ -46,11 +46,13 @@ fn test_high(compiler: &mut Compiler, step: &Step, transfer: Transfer, miss: Lab
 /// other accesses, and the checks' shortcuts depend on the space.
 pub fn space_of(compiler: &mut Compiler, step: &Step, transfer: Transfer) -> Space {
     let is_generic = transfer.space == Space::Generic && !transfer.strong && compiler.job.watched;
-    let may_guess = is_generic && compiler.is_uniform(step.rows.ins[1]) && compiler.may_guess(Guess::SameSpace);
+    let may_guess =
+        is_generic && compiler.is_uniform(step.rows.ins[1]) && compiler.may_guess(Guess::SameSpace);
     let Some(window) = compiler.job.arrival.windows.filter(|_| may_guess).and_then(|it| it.get(step)) else {
         return transfer.space;
     };
-    let (wrong, is_shared) = (compiler.side_exit(Reason::WrongGuess(Guess::SameSpace)), in_window!(step, shared));
+    let (wrong, is_shared) =
+        (compiler.side_exit(Reason::WrongGuess(Guess::SameSpace)), in_window!(step, shared));
     compiler.masm.load(Width::Byte, A, is_shared.into());
     if !window.shared {
         compiler.masm.jump_if((Condition::Unequal, Width::Word, A.into(), 0.into()), wrong);
@@ -118,8 +120,7 @@ pub fn pattern(compiler: &mut Compiler, step: &Step, transfer: Transfer, offsets
     let logs = matches!(
         (step.kind, transfer.space),
         (Kind::Load(_), Space::Shared | Space::Global) | (Kind::Store(_), Space::Global)
-    )
-        && compiler.job.is_in_kernel();
+    ) && compiler.job.is_in_kernel();
     let is_scripted = is_scripted(compiler, transfer);
     positions(compiler, step, transfer, (0, span(offsets)), miss.label);
     if !is_scripted {

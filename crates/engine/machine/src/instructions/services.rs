@@ -130,7 +130,10 @@ fn assertion_failed(
         let [expression, file, function] =
             pointers.map(|address| Reader::new(runner, observer, lane, 0).text(address));
         let line = runner.row(call.arguments[4]).0[lane];
-        let id = runner.block.party(runner.cx.launched, runner.warp, Path { lanes: LaneMask::only(lane), ..runner.path }).thread;
+        let id = runner
+            .block
+            .party(runner.cx.launched, runner.warp, Path { lanes: LaneMask::only(lane), ..runner.path })
+            .thread;
         let [block, thread] = [id.block, id.thread].map(|at| format!("[{},{},{}]", at.x, at.y, at.z));
         // The CUDA Programming Guide gives this wording, and scripts look for it.
         writeln!(
