@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use check::Timeline;
 use engine::{Address, Kernel};
-use protocol::{Message, Order, Region, Request, Transfer, Work};
+use protocol::{Message, Order, Queue, Region, Request, Transfer, Work};
 
 use crate::link::Line;
 use crate::programs::Programs;
@@ -85,6 +85,12 @@ pub fn may_stall(kernel: &Kernel) -> bool {
 fn bearing(messages: &VecDeque<Message>, place: usize, timeline: Timeline, known: Known) -> Bearing {
     let Message { context, request, horizon, site, site_number, .. } = &messages[place];
     let is_own = |queue| Timeline { context: *context, queue } == timeline;
+    // The legacy stream comes after the blocking ones.
+    let follows = |queue: Queue| {
+        is_own(queue)
+            || (*context, queue.order, timeline.queue.order)
+                == (timeline.context, Order::Exclusive, Order::Shared)
+    };
     let is_stream = !matches!(timeline.queue.order, Order::Graph | Order::Activity);
     let is_recorded = |event| {
         let records =
@@ -100,9 +106,9 @@ fn bearing(messages: &VecDeque<Message>, place: usize, timeline: Timeline, known
             _ => Bearing::MayRace,
         },
         Request::Finish(Work::Context) if *context == timeline.context => Bearing::Waits,
-        Request::Finish(Work::Queue(queue)) if is_own(*queue) => Bearing::Waits,
+        Request::Finish(Work::Queue(queue)) if follows(*queue) => Bearing::Waits,
         Request::Finish(Work::Event(event)) if is_recorded(*event) => Bearing::Waits,
-        Request::Copy { transfer, from } if is_own(transfer.queue) && known.has_implied_waits => {
+        Request::Copy { transfer, from } if follows(transfer.queue) && known.has_implied_waits => {
             let has_site = site.is_some() || site_number.is_some();
             if has_site && is_download(known.space, *transfer, *from) {
                 Bearing::Waits

@@ -108,6 +108,12 @@ SCENARIO(waits_for_an_older_event) {
   if (FIXED) OK(cudaEventRecord(t.done, t.a));
   OK(cudaEventSynchronize(t.done));
 }
+SCENARIO(waits_for_the_legacy_stream) {
+  Large t;
+  t.a = stream(!FIXED);
+  t.start();
+  OK(cudaMemcpy(host, t.data, BYTES, cudaMemcpyDefault));
+}
 SCENARIO(copies_within_the_device) {
   Large t;
   t.start();

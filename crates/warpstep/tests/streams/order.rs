@@ -28,7 +28,12 @@ fn a_copy_from_pageable_memory_waits_only_for_earlier_work() {
 
 #[test]
 fn only_a_wait_for_a_launch_spares_it_its_footprint() {
-    let scenarios = ["waits_for_another_stream", "waits_for_an_older_event", "copies_within_the_device"];
+    let scenarios = [
+        "waits_for_another_stream",
+        "waits_for_an_older_event",
+        "waits_for_the_legacy_stream",
+        "copies_within_the_device",
+    ];
     assert_races(&[], &scenarios.map(|scenario| (scenario, &["get", "spread"][..], "")));
 }
 
