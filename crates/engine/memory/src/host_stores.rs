@@ -76,7 +76,7 @@ pub(crate) fn follow(backing: &mut Backing, poisons: bool, tracks_unset: bool) -
         ends.filter_map(|index| words.word(index)).for_each(|it| it.store(POISON, Relaxed));
     }
     if tracks_unset && let Ok(mut unset) = UnsetBytes::new(size, false) {
-        unset.host = Some(words);
+        unset.host = Some(Box::new(words));
         backing.unset = Some(Box::new(unset));
     }
     middle

@@ -32,7 +32,7 @@ pub struct UnsetBytes {
     /// The unset bits of such bytes, by offset.
     partial: Mutex<BTreeMap<u64, u8>>,
     /// Only for memory that the host can store to.
-    pub(crate) host: Option<HostWords>,
+    pub(crate) host: Option<Box<HostWords>>,
 }
 
 impl UnsetBytes {

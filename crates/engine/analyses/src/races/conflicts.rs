@@ -21,7 +21,6 @@ use crate::races::checked::Checked;
 use crate::races::deferred::Moment;
 use crate::races::lanes::{check_cells, check_quietly};
 use crate::races::pages::Page;
-use crate::races::recurrences::Encounter;
 use crate::races::rule::{self, is_uncached_poll};
 use crate::races::shadow::BlockShadow;
 use crate::races::{aliases, compaction, flights, locks, scattered, signals};
@@ -282,22 +281,11 @@ fn check_pages<const QUIET: bool>(
         }
         if !is_summarised {
             let cells = page.cells(object, start, checked.accessor.layout);
-            let encounter =
-                Encounter::of(runner, checked, (cells, start), lanes).filter(|_| shadow.observed.is_empty());
-            let is_done = match &encounter {
-                Some(encounter) => encounter.recur(runner, checked, cells),
-                None => check_quietly(runner, checked, (cells, start), lanes),
-            };
-            if !is_done {
+            if !check_quietly(runner, checked, (cells, start), lanes) {
                 if QUIET {
                     return false;
                 }
-                let counts =
-                    check_cells(runner, checked, (cells, start), lanes, &mut shadow.observed, hazards);
-                encounter
-                    .zip(counts)
-                    .into_iter()
-                    .for_each(|(it, counts)| it.keep(runner, checked, cells, counts));
+                check_cells(runner, checked, (cells, start), lanes, &mut shadow.observed, hazards);
             }
         }
         // A block on another worker compares its value with memory as soon as it sees this stamp.

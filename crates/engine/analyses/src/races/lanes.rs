@@ -16,7 +16,6 @@ use crate::races::checked::Checked;
 use crate::races::completions;
 use crate::races::crowded::{self, Ruling};
 use crate::races::lines::lines_of;
-use crate::races::repeats::Counts;
 use crate::races::rule::{self, Outcome, is_uncached_poll};
 use crate::races::sightings::{Sighting, Sightings, Stamps};
 use crate::touch::{Hazards, hazard};
@@ -80,8 +79,7 @@ pub(super) fn check_quietly(
     accessor.stamp_lanes(cells, (*class, conflicts), depths, (&firsts, usize::from(size) >> shift), lanes)
 }
 
-/// `start` is the offset in the object of the first cell. Gives the races that it has met again, unless there was
-/// more to it than those.
+/// `start` is the offset in the object of the first cell.
 #[inline(never)]
 pub(super) fn check_cells(
     runner: &Runner,
@@ -90,13 +88,14 @@ pub(super) fn check_cells(
     lanes: LaneMask,
     observed: &mut Sightings,
     hazards: &mut Hazards,
-) -> Option<Counts> {
+) {
     let (few, third) = representatives(runner, checked, (cells, start), lanes)
         .filter(|_| observed.is_empty())
         .unwrap_or((lanes, 0));
     let (told, mut rest, mut repeated) = (hazards.len(), lanes & !few, Repeated::new());
-    let pardoned = check_lanes(runner, checked, (cells, start), few, observed, (hazards, &mut repeated));
-    if pardoned.contains(third) && !rest.is_empty() {
+    if check_lanes(runner, checked, (cells, start), few, observed, (hazards, &mut repeated)).contains(third)
+        && !rest.is_empty()
+    {
         check_lanes(
             runner,
             checked,
@@ -110,10 +109,9 @@ pub(super) fn check_cells(
         .iter_mut()
         .filter(|(lanes, _)| lanes.contains(third))
         .for_each(|(lanes, _)| *lanes |= rest);
-    let times = |lane| 1 + if lane == third { rest.0.count_ones() } else { 0 };
-    let counts: Counts = repeated.into_iter().map(|(lane, number)| (number, times(lane))).collect();
-    counts.iter().for_each(|&(number, times)| checked.repeats.borrow_mut().count(number, times));
-    (pardoned.is_empty() && hazards.len() == told).then_some(counts)
+    for (lane, number) in repeated {
+        checked.repeats.borrow_mut().count(number, 1 + if lane == third { rest.0.count_ones() } else { 0 });
+    }
 }
 
 /// Each lane that has had a known race again, with its number among the `Repeats`.

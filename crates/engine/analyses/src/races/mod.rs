@@ -35,7 +35,6 @@ pub mod postings;
 pub mod proxies;
 pub mod publications;
 pub mod queues;
-mod recurrences;
 pub mod repeats;
 pub mod rule;
 mod scattered;
